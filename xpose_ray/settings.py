@@ -1,0 +1,33 @@
+"""Building blocks of the settings, which otherwise live beside the code that they steer."""
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+
+class Section(BaseModel):
+    """A frozen group of settings in which an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+
+class Pool(Section):
+    """The actors that run one stage. None of this changes a result."""
+
+    replicas: PositiveInt | None = None
+    """How many actors to run; null means as many as fit and have work."""
+    cpus: PositiveFloat = 1
+    """CPUs that each actor needs."""
+    gpus: NonNegativeFloat = 0
+    """GPUs that each actor needs; a fraction shares a card."""
+    memory_gib: PositiveFloat = 1
+    """Main memory that each actor needs, which limits how many run on a node."""
+    batch_size: PositiveInt = 32
+    """Units handed to an actor at a time, and so the most that a kill loses."""
+
+
+class ModelRef(Section):
+    """A pretrained model."""
+
+    model: str = Field(min_length=1)
+    """A Hugging Face repository or a local folder."""
+    revision: str | None = None
+    """The repository's commit; null means the one that the workspace first used."""
