@@ -1,0 +1,68 @@
+"""Which vision-language model to run, and how."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+
+from xpose_ray.settings import ModelRef
+
+_RECIPE_FIELDS = {
+    "context_tokens",
+    "max_images",
+    "max_image_side_px",
+    "image_tokens",
+    "quantization",
+    "stop",
+    "chat_template_kwargs",
+    "processor_kwargs",
+    "extra_body",
+}
+
+
+class VlmSettings(ModelRef):
+    """A vision-language model and the engine that runs it."""
+
+    model: str = Field(default="HuggingFaceTB/SmolVLM-256M-Instruct", min_length=1)
+    """A Hugging Face repository, a local folder, or the name under which an endpoint serves the model."""
+    backend: Literal["transformers", "vllm", "endpoint"] = "transformers"
+    """What runs the model: transformers or vLLM inside the actor, or an OpenAI-compatible server."""
+    base_url: str | None = None
+    """The endpoint's address up to `/chat/completions`, such as `http://127.0.0.1:8000/v1`."""
+    api_key_env: str | None = None
+    """The name of the environment variable that holds the endpoint's key; null sends no key."""
+    concurrency: PositiveInt = 16
+    """Requests that each actor has in flight at once (endpoint) or generates together (transformers)."""
+    timeout_s: PositiveFloat = 180
+    """How long the endpoint may take over one request."""
+    max_attempts: PositiveInt = 5
+    """How often a request is sent to an endpoint that is busy or down."""
+    context_tokens: int = Field(default=8192, ge=1024)
+    """The most tokens in a request and its reply together; longer posts and pages are cut to fit."""
+    max_images: int = Field(default=1, ge=0)
+    """How many of a post's images the model sees; 0 suits a text-only model."""
+    max_image_side_px: int = Field(default=896, ge=32)
+    """Images are scaled down until their longer side is no more than this."""
+    image_tokens: PositiveInt = 1280
+    """Tokens of the context that are set aside for each image."""
+    tensor_parallel: PositiveInt = 1
+    """GPUs across which vLLM splits the model."""
+    quantization: str | None = None
+    """vLLM's quantisation method, such as `fp8`; null takes the checkpoint as it is."""
+    gpu_memory_share: float = Field(default=0.9, gt=0, le=1)
+    """The share of each GPU's memory that vLLM takes."""
+    trust_remote_code: bool = False
+    """Whether to run Python code from the model's repository, which MiniCPM-V needs."""
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """Strings that end a reply, beside the model's own end token."""
+    chat_template_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Variables for the model's chat template, such as `enable_thinking`."""
+    processor_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
+    """Arguments for the model's image processor, such as `do_image_splitting`."""
+    engine_args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Further arguments for `vllm.LLM`, taken not to change the replies."""
+    extra_body: dict[str, JsonValue] = Field(default_factory=dict)
+    """Further fields for each request to the endpoint, such as OpenRouter's `provider`."""
+
+    def recipe(self) -> dict[str, object]:
+        """What changes the replies, apart from the model and its revision."""
+        return self.model_dump(mode="json", include=_RECIPE_FIELDS)
