@@ -1,11 +1,13 @@
 """Which vision-language model to run, and how."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, HttpUrl, JsonValue, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from xpose_ray.settings import ModelRef
 
+# The longest prompt and its reply, with room for a post.
+_MIN_TEXT_TOKENS = 2560
 _RECIPE_FIELDS = {
     "context_tokens",
     "max_images",
@@ -22,13 +24,16 @@ _RECIPE_FIELDS = {
 class VlmSettings(ModelRef):
     """A vision-language model and the engine that runs it."""
 
+    # A key pasted into the wrong setting must not be echoed.
+    model_config = ConfigDict(hide_input_in_errors=True)
+
     model: str = Field(default="HuggingFaceTB/SmolVLM-256M-Instruct", min_length=1)
     """A Hugging Face repository, a local folder, or the name under which an endpoint serves the model."""
     backend: Literal["transformers", "vllm", "endpoint"] = "transformers"
     """What runs the model: transformers or vLLM inside the actor, or an OpenAI-compatible server."""
     base_url: str | None = None
     """The endpoint's address up to `/chat/completions`, such as `http://127.0.0.1:8000/v1`."""
-    api_key_env: str | None = None
+    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The name of the environment variable that holds the endpoint's key; null sends no key."""
     concurrency: PositiveInt = 16
     """Requests that each actor has in flight at once (endpoint) or generates together (transformers)."""
@@ -36,7 +41,7 @@ class VlmSettings(ModelRef):
     """How long the endpoint may take over one request."""
     max_attempts: PositiveInt = 5
     """How often a request is sent to an endpoint that is busy or down."""
-    context_tokens: int = Field(default=8192, ge=1024)
+    context_tokens: PositiveInt = 8192
     """The most tokens in a request and its reply together; longer posts and pages are cut to fit."""
     max_images: int = Field(default=1, ge=0)
     """How many of a post's images the model sees; 0 suits a text-only model."""
@@ -62,6 +67,22 @@ class VlmSettings(ModelRef):
     """Further arguments for `vllm.LLM`, taken not to change the replies."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     """Further fields for each request to the endpoint, such as OpenRouter's `provider`."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        if any(mark in value for mark in "@?#"):
+            raise ValueError("must hold no password or query; name the key's variable in api_key_env")
+        return str(HttpUrl(value)).rstrip("/")
+
+    @model_validator(mode="after")
+    def _room_for_text(self) -> Self:
+        needed = self.max_images * self.image_tokens + _MIN_TEXT_TOKENS
+        if self.context_tokens < needed:
+            raise ValueError(f"context_tokens must be at least {needed}; or lower max_images or image_tokens")
+        return self
 
     def recipe(self) -> dict[str, object]:
         """What changes the replies, apart from the model and its revision."""

@@ -1,0 +1,39 @@
+"""What every backend takes and gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from PIL import Image
+
+from xpose_ray.errors import ItemError
+from xpose_ray.vlm.settings import VlmSettings
+
+
+@dataclass(frozen=True)
+class Request:
+    """One user turn. Its images come before its text, so that requests about one post share a cached prefix."""
+
+    text: str
+    images: Sequence[Image.Image]
+    schema: dict[str, Any]
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    cut_off: bool = False
+    """Whether the token cap, not the model, ended the reply."""
+    reasoning: str = ""
+    """What a server set apart as the model's thinking."""
+
+
+class Vlm(Protocol):
+    settings: VlmSettings
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
+        """Greedy replies held to each request's schema, in order. Raises SetupError if the engine cannot go on."""
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        """The tokens in each text, or a high estimate."""

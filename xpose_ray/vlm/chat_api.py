@@ -1,0 +1,117 @@
+"""The wire format of OpenAI-compatible chat completions, with the ways in which servers report faults."""
+
+import base64
+import io
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from PIL import Image
+
+from xpose_ray.vlm.base import Reply, Request
+from xpose_ray.vlm.settings import VlmSettings
+
+_TOO_LONG = re.compile(r"context.(length|size|window)|maximum model length|max_model_len|too long", re.IGNORECASE)
+
+
+class ChatError(Exception):
+    """A request that brought no reply. Its status is 0 if no answer came at all."""
+
+    def __init__(self, status: int, message: str, retry_after_s: float = 0) -> None:
+        super().__init__(f"HTTP {status}: {message}" if status else message)
+        self.status = status
+        self.retry_after_s = retry_after_s
+
+    @property
+    def transient(self) -> bool:
+        return self.status in (0, 408, 409, 425, 429) or self.status >= 500
+
+
+def means_too_long(message: str) -> bool:
+    return _TOO_LONG.search(message) is not None
+
+
+def request_body(request: Request, settings: VlmSettings) -> dict[str, Any]:
+    images = [{"type": "image_url", "image_url": {"url": _data_url(image)}} for image in request.images]
+    # Only vLLM knows the last two, and strict servers refuse unknown fields, so they are sent only when set.
+    optional = {
+        "stop": list(settings.stop),
+        "chat_template_kwargs": settings.chat_template_kwargs,
+        "mm_processor_kwargs": settings.processor_kwargs,
+    }
+    return {
+        "model": settings.model,
+        "messages": [{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],
+        "max_tokens": request.max_tokens,
+        "temperature": 0,
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "answer", "strict": True, "schema": request.schema},
+        },
+        **{name: value for name, value in optional.items() if value},
+        **settings.extra_body,
+    }
+
+
+def _data_url(image: Image.Image) -> str:
+    buffer = io.BytesIO()
+    image.convert("RGB").save(buffer, "JPEG", quality=92)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def read_document(status: int, headers: Mapping[str, str], text: str) -> dict[str, Any]:
+    """A response's JSON. Raises ChatError for a fault, which OpenRouter can report inside a 200."""
+    retry_after_s = _retry_after_s(headers.get("Retry-After", ""))
+    try:
+        document = json.loads(text)
+    except ValueError:
+        document = None
+    if not isinstance(document, dict):
+        raise ChatError(502 if status == 200 else status, f"not a JSON object: {text[:200]!a}", retry_after_s)
+    if status != 200 or document.get("error"):
+        raise _fault(status, document.get("error") or document, retry_after_s)
+    return document
+
+
+def read_reply(document: dict[str, Any]) -> Reply:
+    try:
+        choice = document["choices"][0]
+        finish = choice.get("finish_reason")
+        if choice.get("error") or finish in ("error", "abort"):
+            raise _fault(200, choice.get("error") or "the model stopped with an error")
+        message = choice["message"]
+        if message.get("refusal") or finish == "content_filter":
+            raise ChatError(403, f"the model declined: {message.get('refusal') or finish!a:.200}")
+        reasoning = message.get("reasoning") or message.get("reasoning_content")
+        return Reply(_text(message.get("content")), finish == "length", _text(reasoning))
+    except (LookupError, TypeError, AttributeError):
+        raise ChatError(502, f"not a chat completion: {document!a:.200}") from None
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    return json.dumps(content) if isinstance(content, dict) else str(content or "")
+
+
+def _fault(status: int, error: Any, retry_after_s: float = 0) -> ChatError:
+    fields = error if isinstance(error, dict) else {}
+    code = str(fields.get("code"))
+    if status == 200:
+        status = int(code) if code.isdecimal() else 502
+    # OpenAI reports an empty account as a 429, which would otherwise be waited out.
+    status = {"insufficient_quota": 402, "invalid_api_key": 401, "model_not_found": 404}.get(code, status)
+    message = str(fields.get("message") or error).encode(errors="replace").decode()
+    return ChatError(status, message[:300], retry_after_s)
+
+
+def _retry_after_s(header: str) -> float:
+    with suppress(ValueError):
+        return max(0.0, float(header))
+    with suppress(ValueError, TypeError):
+        return max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
+    return 0.0
