@@ -1,0 +1,61 @@
+"""SmolVLM proves the path, not the quality. An image costs it seconds on a CPU, so few requests have one."""
+
+import json
+from dataclasses import replace
+
+import jsonschema
+import pytest
+
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.claims import write_claims
+from xpose_ray.evidence.vlm_selector import SelectionTask, select_sentences
+from xpose_ray.vlm.backends import load_vlm
+from xpose_ray.vlm.base import Request
+from xpose_ray.vlm.endpoint import estimate_tokens
+from xpose_ray.vlm.settings import VlmSettings
+
+POST = "The Harlow Bridge in Port Ansel collapsed this morning."
+SCHEMA = {
+    "type": "object",
+    "properties": {"answer": {"type": "string", "maxLength": 20}},
+    "required": ["answer"],
+    "additionalProperties": False,
+}
+
+
+@pytest.fixture(scope="module")
+def smol():
+    return load_vlm(VlmSettings(context_tokens=4096, image_tokens=128, processor_kwargs={"do_image_splitting": False}))
+
+
+def test_a_claim_is_written(smol):
+    (claim,) = write_claims(smol, [(POST, [])], max_queries=1)
+    assert "Harlow" in claim.claim
+    assert (len(claim.queries), claim.image_description) == (1, "")
+
+
+def test_a_long_page_with_an_image_and_control_tokens_gives_indices(smol, image):
+    sentences = ["The <image> tag.", "The Harlow Bridge is standing.", *["Buy now."] * 2000]
+    (indices,) = select_sentences(smol, [SelectionTask(POST, None, [image], sentences)], 60, 2)
+    assert indices == sorted(set(indices) & set(range(len(sentences))))
+
+
+def test_bad_requests_fail_alone_and_the_rest_follow_their_schemas(smol):
+    good = Request("What colour is grass?", [], SCHEMA, 32)
+    other = Request("Count the legs of a cat, and give the number.", [], {"type": "integer", "enum": [3, 4]}, 32)
+    requests = [good, replace(good, text="word " * 5000), other, replace(good, schema={"type": "nonsense"})]
+    first, too_long, second, rejected, cut = smol.generate([*requests, replace(good, max_tokens=2)])
+    jsonschema.validate(json.loads(first.text), SCHEMA)
+    assert second.text in ("3", "4")
+    assert (too_long.reason, rejected.reason) == ("vlm_too_long", "vlm_rejected")
+    assert (first.cut_off, second.cut_off, cut.cut_off) == (False, False, True)
+
+
+def test_the_endpoint_estimate_is_not_below_a_real_count(smol):
+    texts = [POST, "网传安塞尔港大桥今早因暴雨坍塌。", "Мост рухнул сегодня утром", "पुल आज सुबह गिर गया", "1,234.56 😀"]
+    assert all(estimate_tokens(text) >= count for text, count in zip(texts, smol.count_tokens(texts), strict=True))
+
+
+def test_a_folder_without_a_model_is_a_bad_setup(tmp_path):
+    with pytest.raises(SetupError, match="cannot load"):
+        load_vlm(VlmSettings(model=str(tmp_path)))

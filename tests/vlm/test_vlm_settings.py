@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import jsonschema
+import pytest
+from pydantic import ValidationError
+
+from xpose_ray.errors import SetupError
+from xpose_ray.vlm.backends import check_setup
+from xpose_ray.vlm.prompts import claims_recipe, selection_recipe
+from xpose_ray.vlm.settings import VlmSettings
+from xpose_ray.vlm.vllm_engine import engine_arguments
+
+
+def test_the_recipe_ignores_where_and_how_fast_the_model_runs():
+    moved = VlmSettings(
+        backend="endpoint", base_url="http://127.0.0.1:1/v1", api_key_env="KEY", concurrency=2, tensor_parallel=4
+    )
+    assert moved.recipe() == VlmSettings().recipe()
+    assert VlmSettings(quantization="fp8").recipe() != VlmSettings().recipe()
+    assert VlmSettings(max_image_side_px=64).recipe() != VlmSettings().recipe()
+
+
+def test_prompt_recipes_are_json_and_hold_valid_schemas():
+    steps = [*claims_recipe().values(), selection_recipe()["selection"]]
+    assert json.loads(json.dumps(steps)) == steps
+    for step in steps:
+        jsonschema.Draft202012Validator.check_schema(step["schema"])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"api_key_env": "sk-hidden"},
+        {"base_url": "http://me:hidden@127.0.0.1/v1"},
+        {"base_url": "http://127.0.0.1/v1?key=hidden"},
+        {"base_url": "127.0.0.1:8000"},
+        {"max_images": 8},
+    ],
+)
+def test_bad_settings_are_refused_without_echoing_a_key(values):
+    with pytest.raises(ValidationError) as caught:
+        VlmSettings(**values)
+    assert "hidden" not in str(caught.value)
+
+
+def test_the_vllm_backend_needs_its_extra():
+    if find_spec("vllm"):
+        check_setup(VlmSettings(backend="vllm"))
+    else:
+        with pytest.raises(SetupError, match=r"xpose-ray\[vllm\]"):
+            check_setup(VlmSettings(backend="vllm"))
+
+
+def test_transformers_does_not_ignore_quantization():
+    with pytest.raises(SetupError, match="quantization"):
+        check_setup(VlmSettings(quantization="fp8"))
+
+
+def test_engine_args_override_ours():
+    arguments = engine_arguments(VlmSettings(revision="abc", engine_args={"enable_prefix_caching": False}))
+    assert (arguments["revision"], arguments["enable_prefix_caching"]) == ("abc", False)
+
+
+def test_stage_logic_and_preflight_import_no_torch():
+    code = """
+import sys
+import xpose_ray.evidence.claims, xpose_ray.evidence.vlm_selector, xpose_ray.vlm.endpoint
+from xpose_ray.vlm import backends, settings
+backends.check_setup(settings.VlmSettings())
+assert not {"torch", "transformers", "ray"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
