@@ -64,10 +64,14 @@ def measure(claims: Sequence[Claim], ranker: Ranker) -> dict[str, float | None]:
     scores = [claim.f1(indices) for claim, indices in zip(claims, chosen, strict=True)]
     held_out = [score for claim, score in zip(claims, scores, strict=True) if claim.held_out]
 
-    print("Pairing each claim with another claim's page", flush=True)
+    print("Pairing each held-out claim with another claim's page", flush=True)
     # Half the file away, since claims from one article may be listed together.
     others = [*claims[len(claims) // 2 :], *claims[: len(claims) // 2]]
-    pairs = [(claim.text, other.page) for claim, other in zip(claims, others, strict=True) if other.page != claim.page]
+    pairs = [
+        (claim.text, other.page)
+        for claim, other in zip(claims, others, strict=True)
+        if claim.held_out and other.page != claim.page
+    ]
     wrong = ranker.select([text for text, _ in pairs], [page for _, page in pairs])
     return {
         "f1": mean(scores),
