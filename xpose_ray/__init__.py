@@ -1,0 +1,17 @@
+"""Evidence retrieval and misinformation detection for image-and-text posts, on Ray."""
+
+from xpose_ray.api import build, demo, export, import_data, read, read_evidence, status
+from xpose_ray.errors import InputError, SetupError, XposeError
+
+__all__ = [
+    "InputError",
+    "SetupError",
+    "XposeError",
+    "build",
+    "demo",
+    "export",
+    "import_data",
+    "read",
+    "read_evidence",
+    "status",
+]

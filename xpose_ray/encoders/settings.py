@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from xpose_ray.settings import ModelRef
+from xpose_ray.settings import ModelRef, Section
+
+RANDOM_WEIGHTS = "random"
 
 
 class TextModel(ModelRef):
@@ -16,3 +18,37 @@ class TextModel(ModelRef):
     """How token vectors become one vector."""
     max_tokens: PositiveInt = 128
     """Longer texts are cut to this many tokens."""
+
+
+class ImageModel(ModelRef):
+    """A Hugging Face image model."""
+
+    model: str = "facebook/dinov2-small"
+    """A Hugging Face repository or a local folder."""
+
+
+class ClipModel(Section):
+    """An open_clip model, whose two towers share a space."""
+
+    architecture: str = "ViT-L-14"
+    """A name from `open_clip.list_models()`."""
+    weights: str = "openai"
+    """A pretrained tag, a checkpoint file, or `random` for seeded random weights, which only serve for timing."""
+    revision: str | None = None
+    """The commit of the tag's repository; null means the one that the workspace first used."""
+
+
+class EncoderSettings(Section):
+    """The models that embed post text, images and excerpts."""
+
+    kind: Literal["pair", "open_clip"] = "pair"
+    """`pair` uses `text` and `image`, which share no space; `open_clip` uses `clip`."""
+    text: TextModel = TextModel()
+    image: ImageModel = ImageModel()
+    clip: ClipModel = ClipModel()
+    evidence: TextModel | None = None
+    """Another text model for the excerpts; null embeds them like the post's text."""
+    unit_length: bool = True
+    """Whether vectors are scaled to length 1."""
+    strip_urls: bool = False
+    """Whether links are taken out of a post's text before it is embedded."""

@@ -1,0 +1,3 @@
+from xpose_ray.cli import main
+
+main()

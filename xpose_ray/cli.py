@@ -1,0 +1,101 @@
+"""The `xpose` command: arguments in, one call to the API, a summary out."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xpose_ray import api, display
+from xpose_ray.errors import XposeError
+
+app = typer.Typer(
+    help="Gathers quoted evidence for image-and-text posts, and says which are probably misleading.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+WorkspaceOption = Annotated[
+    str | None, typer.Option("--workspace", "-w", metavar="DIR|URI", help="Default: $XPOSE_WORKSPACE.")
+]
+ConfigOption = Annotated[
+    str | None,
+    typer.Option(
+        "--config",
+        metavar="PRESET|FILE",
+        help="cpu, gpu, xpose or a YAML file. Default: $XPOSE_CONFIG, else the last build's settings, else cpu.",
+    ),
+]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Changes one setting; can be repeated.")
+]
+
+
+@app.command()
+def demo(workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None) -> None:
+    """Run the whole flow on a few fictional posts, in ./xpose-demo unless -w is given. No key, no GPU."""
+    report, posts = api.demo(workspace, config=config, overrides=overrides or ())
+    print(f"{display.build_summary(report)}\n\n{display.evidence_summary(posts)}")
+
+
+@app.command("import")
+def import_data(
+    format: Annotated[str, typer.Argument(help="posts, pages or mr2.")],
+    sources: Annotated[list[str], typer.Argument(help="Files or folders.")],
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Add posts, pages or a data set to a workspace."""
+    print(display.import_summary(api.import_data(format, sources, workspace, config=config, overrides=overrides or ())))
+
+
+@app.command()
+def build(workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None) -> None:
+    """Take posts to claims, hits, pages, excerpts and embeddings. Only what is missing is done."""
+    print(display.build_summary(api.build(workspace, config=config, overrides=overrides or ())))
+
+
+@app.command()
+def status(
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Count a workspace's rows, outcomes and failures."""
+    _check_settings(config, overrides)
+    found = api.status(workspace)
+    print(json.dumps(found) if as_json else display.status_summary(found))
+
+
+@app.command()
+def export(
+    table: Annotated[str, typer.Argument(help="posts, claims, hits, pages, excerpts, embeddings, failures, ...")],
+    file: Annotated[Path, typer.Argument(help="A name that ends in .parquet, .jsonl or .csv.")],
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Write a table's current rows to a file."""
+    _check_settings(config, overrides)
+    print(f"{api.export(table, file, workspace):,} rows in {file}")
+
+
+def _check_settings(config: str | None, overrides: Sequence[str] | None) -> None:
+    """Every command takes the same options, so that a script can pass them to all. A wrong one is still an error."""
+    if config or overrides:
+        from xpose_ray.config import load_config
+
+        load_config(config, overrides or ())
+
+
+def main(command: str | None = None) -> None:
+    """Runs `xpose`, or for a job script one of its commands."""
+    try:
+        app([command, *sys.argv[1:]] if command else None, prog_name="xpose")
+    except (XposeError, OSError) as error:
+        sys.exit(f"Error: {error}")

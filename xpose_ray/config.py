@@ -1,0 +1,150 @@
+"""All settings, and how a preset or file, a workspace's memory and `--set` combine."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+
+from xpose_ray.encoders.settings import EncoderSettings
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.settings import (
+    ClaimsSettings,
+    CredibilitySettings,
+    ExcerptsSettings,
+    FetchSettings,
+    SearchSettings,
+    StageSettings,
+)
+from xpose_ray.settings import Section
+from xpose_ray.sources.settings import ImportSettings
+
+DEFAULT_PRESET = "cpu"
+PRESETS = resources.files("xpose_ray") / "presets"
+
+Overrides = Sequence[str] | Mapping[str, Any]
+
+
+class RunSettings(Section):
+    """How one run uses Ray. A workspace does not remember these."""
+
+    ray_address: str | None = None
+    """The cluster to join; null means `RAY_ADDRESS`, and without that a Ray of the command's own."""
+    posts_per_wave: PositiveInt = 20_000
+    """Posts taken through every stage together. Models load once a wave; the driver's memory grows with it."""
+    retry_failed: bool = False
+    """Whether to try every failed unit again, and not only those where a retry can help."""
+    max_actor_restarts: NonNegativeInt = 6
+    """How often an actor that died is started again before the job stops."""
+    resource_timeout_s: PositiveFloat = 900
+    """How long to wait for a busy or growing cluster to make room for a stage's first actor."""
+    stall_timeout_s: PositiveFloat = 3600
+    """How long a stage may go without finishing a batch before the job stops."""
+
+
+class Config(Section):
+    imports: ImportSettings = ImportSettings()
+    claims: ClaimsSettings = ClaimsSettings()
+    search: SearchSettings = SearchSettings()
+    fetch: FetchSettings = FetchSettings()
+    credibility: CredibilitySettings = CredibilitySettings()
+    excerpts: ExcerptsSettings = ExcerptsSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    embeddings: StageSettings = StageSettings()
+    run: RunSettings = RunSettings()
+
+    def to_remember(self) -> dict[str, Any]:
+        """What a later bare `build` continues with."""
+        return self.model_dump(mode="json", exclude={"imports", "run"})
+
+
+def load_config(
+    source: str | Path | None = None, overrides: Overrides = (), remembered: Mapping[str, Any] | None = None
+) -> Config:
+    """Starts from `source`, else `XPOSE_CONFIG`, else what the workspace remembers, else the default preset."""
+    source = source or os.environ.get("XPOSE_CONFIG")
+    values = dict(remembered) if remembered and not source else _read(str(source or DEFAULT_PRESET))
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
+    for key, value in pairs:
+        values = _merge(values, _nest(key, value))
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise SetupError("\n".join(map(_explain, error.errors()))) from None
+
+
+def preset_names() -> list[str]:
+    return sorted(file.name.removesuffix(".yaml") for file in PRESETS.iterdir() if file.name.endswith(".yaml"))
+
+
+def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        for option in (field.annotation, *get_args(field.annotation)):
+            if isinstance(option, type) and issubclass(option, BaseModel):
+                yield from setting_names(option, f"{prefix}{name}.")
+
+
+def _read(source: str, folder: Path = Path(), chain: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's settings on top of those that it `extends`: the default preset unless it names another, or a file."""
+    is_preset = source in preset_names()
+    file = Path(str(PRESETS / f"{source}.yaml")) if is_preset else (folder / Path(source).expanduser()).resolve()
+    if file in chain:
+        raise SetupError(f"{source} extends itself.")
+    try:
+        values = yaml.safe_load(file.read_bytes()) or {}
+    except (FileNotFoundError, IsADirectoryError):
+        raise SetupError(f"{source} is neither a file nor a preset ({', '.join(preset_names())}).") from None
+    except yaml.YAMLError as error:
+        raise SetupError(f"{source} is not valid YAML in UTF-8: {error}") from None
+    if not isinstance(values, dict):
+        raise SetupError(f"{source} must hold settings as `name: value` lines.")
+    base = values.pop("extends", None if is_preset else DEFAULT_PRESET)
+    merged = _read(str(base), file.parent, (*chain, file)) if base else {}
+    for key, value in values.items():
+        merged = _merge(merged, _nest(str(key), value))
+    return merged
+
+
+def _parse_override(text: str) -> tuple[str, Any]:
+    """A value stays text for its setting's type to convert, so a column named `2024` or `no` keeps its name."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise SetupError(f"--set {text}: write it as dotted.key=value.")
+    free_form = key.strip() not in set(setting_names()) and not key.strip().startswith("imports.")
+    if free_form or value == "null" or value.startswith(("[", "{")):
+        try:
+            return key.strip(), yaml.safe_load(value)
+        except yaml.YAMLError as error:
+            raise SetupError(f"--set {key}: cannot read the value: {error}") from None
+    return key.strip(), value
+
+
+def _nest(key: str, value: Any) -> dict[str, Any]:
+    head, dot, rest = key.partition(".")
+    return {head: _nest(rest, value) if dot else value}
+
+
+def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Merges section by section. An empty mapping clears one."""
+    merged = dict(base)
+    for key, value in changes.items():
+        both_sections = value and isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = _merge(merged[key], value) if both_sections else value
+    return merged
+
+
+def _explain(error: Any) -> str:
+    key, value = ".".join(map(str, error["loc"])), error["input"]
+    if error["type"] != "extra_forbidden":
+        return f"{key}: {error['msg'].removeprefix('Value error, ')} (got {value!r})."
+    while isinstance(value, dict) and len(value) == 1:
+        ((name, value),) = value.items()
+        key = f"{key}.{name}"
+    names = list(setting_names())
+    misplaced = [name for name in names if name.endswith(f".{key}")]
+    return f"There is no setting {key}. Did you mean {difflib.get_close_matches(key, misplaced or names, 1, 0)[0]}?"

@@ -1,0 +1,88 @@
+"""Reports as text for a terminal or a job's log."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from xpose_ray.sources.importer import ImportReport
+    from xpose_ray.stages.build import BuildReport
+
+STATUSES = ("ok", "reused", "empty", "skipped", "failed")
+EXAMPLES_PER_REASON = 3
+
+
+def printable(text: str) -> str:
+    """A stranger's text on one line, unable to steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\s]+", " ", text)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Numbers to the right, text to the left."""
+    rows = list(rows)
+    numeric = [bool(rows) and isinstance(rows[0][n], int | float) for n in range(len(header))]
+    cells = [list(header), *([f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, numeric, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], statuses: Sequence[str] = STATUSES) -> str:
+    rows = []
+    for stage, counts in stages.items():
+        totals = [sum(units for (status, _), units in counts.items() if status == wanted) for wanted in statuses]
+        reasons = [f"{reason} {units:,}" for (_, reason), units in Counter(counts).most_common() if reason]
+        rows.append([stage, *totals, ", ".join(reasons)])
+    return table(["stage", *statuses, "reasons"], rows)
+
+
+def build_summary(report: "BuildReport") -> str:
+    lines = [stage_table(report.stages), f"{report.posts:,} posts in {report.seconds:,.0f} s."]
+    if any(status == "failed" for counts in report.stages.values() for status, _ in counts):
+        lines.append("For each failure's detail, run `xpose export failures failures.csv`.")
+    if not any(status == "ok" or status == "reused" for status, _ in report.stages["excerpts"]):
+        lines.append("No post has evidence. To give the search something to find, run `xpose import pages FOLDER`.")
+    return "\n".join(lines)
+
+
+def import_summary(report: "ImportReport") -> str:
+    lines = [
+        f"{kind}: {', '.join(f'{number:,} {change}' for change, number in counts.items())}"
+        for kind, counts in report.counts.items()
+    ]
+    for reason, items in report.problems.items():
+        lines.append(f"{reason}: {len(items):,}")
+        lines += [f"  {printable(item)}" for item in items[:EXAMPLES_PER_REASON]]
+    return "\n".join([*lines, *map(printable, report.notes)])
+
+
+def status_summary(status: Mapping[str, Any]) -> str:
+    sections = [table(["table", "rows"], [row for row in status["tables"].items() if row[1] or row[0] == "posts"])]
+    if status["stages"]:
+        stages = {
+            stage: {(end["status"], end["reason"]): end["units"] for end in ends}
+            for stage, ends in status["stages"].items()
+        }
+        sections.append(stage_table(stages, [name for name in STATUSES if name != "reused"]))
+    if failures := [(stage, *pair) for stage, reasons in status["failures"].items() for pair in reasons.items()]:
+        sections.append(table(["failed in", "reason", "count"], failures))
+    if status["unfinished_posts"]:
+        sections.append(f"{status['unfinished_posts']:,} posts are not built yet; `xpose build` does them.")
+    return "\n\n".join(sections)
+
+
+def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
+    sections = []
+    for post in posts:
+        lines = [f"[{printable(post['post_id'])}] {printable(post['text'])}"]
+        for excerpt in post["excerpts"]:
+            date = f"{excerpt['published_at']:%Y-%m-%d}" if excerpt["published_at"] else "undated"
+            lines.append(f'  "{printable(excerpt["text"])}"')
+            lines.append(f"      {printable(excerpt['source'] or '')}, {date}, by {' and '.join(excerpt['routes'])}")
+        sections.append("\n".join(lines if post["excerpts"] else [*lines, "  No evidence found."]))
+    return "\n\n".join(sections)

@@ -1,0 +1,85 @@
+"""An open_clip model as a text tower and an image tower."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import open_clip
+import torch
+from PIL import Image
+
+from xpose_ray.encoders.batching import embed_by_length
+from xpose_ray.encoders.settings import RANDOM_WEIGHTS, ClipModel
+from xpose_ray.hardware import pick_device, pick_dtype
+
+
+class ClipTowers:
+    def __init__(self, settings: ClipModel) -> None:
+        self._device = pick_device()
+        self._dtype = pick_dtype(self._device)
+        self._tokenizer = open_clip.get_tokenizer(settings.architecture)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            model, _, self._transform = open_clip.create_model_and_transforms(
+                settings.architecture,
+                precision="bf16" if self._dtype == torch.bfloat16 else "fp32",
+                pretrained=_checkpoint(settings),
+                **training_conditions(settings),
+            )
+        self.model = model.to(self._device).eval()
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Returns float32 [texts, width], not normalised."""
+        tokens = self._tokenizer(list(texts)).to(self._device)
+        if not self._ignores_padding():
+            return embed_by_length([tokens.shape[1]] * len(texts), lambda rows: self._embed_padded(tokens[rows]))
+        # The end token has the highest id.
+        lengths = (tokens.argmax(1) + 1).tolist()
+        return embed_by_length(lengths, lambda rows: self._embed_cut(tokens[rows, : max(lengths[i] for i in rows)]))
+
+    def preprocess(self, image: Image.Image) -> torch.Tensor:
+        return self._transform(image)
+
+    @torch.inference_mode()
+    def embed_pixels(self, pixels: Sequence[torch.Tensor]) -> np.ndarray:
+        """Returns float32 [images, width], not normalised."""
+        return self.model.encode_image(torch.stack(list(pixels)).to(self._device, self._dtype)).float().cpu().numpy()
+
+    def _ignores_padding(self) -> bool:
+        """A causal tower that is read at the end token never sees what follows it."""
+        model = self.model
+        return type(model) is open_clip.CLIP and model.attn_mask is not None and model.text_pool_type == "argmax"
+
+    @torch.inference_mode()
+    def _embed_padded(self, tokens: torch.Tensor) -> np.ndarray:
+        return self.model.encode_text(tokens).float().cpu().numpy()
+
+    @torch.inference_mode()
+    def _embed_cut(self, tokens: torch.Tensor) -> np.ndarray:
+        model, length = self.model, tokens.shape[1]
+        states = (model.token_embedding(tokens) + model.positional_embedding[:length]).to(self._dtype)
+        states = model.transformer(states, attn_mask=model.attn_mask[:length, :length])
+        ends = model.ln_final(states[torch.arange(len(tokens)), tokens.argmax(1)])
+        projection = model.text_projection
+        if projection is not None:
+            ends = projection(ends) if isinstance(projection, torch.nn.Module) else ends @ projection
+        return ends.float().cpu().numpy()
+
+
+def training_conditions(settings: ClipModel) -> dict[str, object]:
+    """The activation and preprocessing that a tag's weights were trained with.
+
+    open_clip only warns when OpenAI's weights meet `ViT-L-14`, which has plain GELU, and the vectors come out wrong.
+    """
+    tag = open_clip.get_pretrained_cfg(settings.architecture, settings.weights)
+    preprocessing = {f"image_{name}": tag.get(name) for name in ("mean", "std", "interpolation", "resize_mode")}
+    return {"force_quick_gelu": tag.get("quick_gelu", False), **preprocessing}
+
+
+def _checkpoint(settings: ClipModel) -> str | None:
+    if settings.weights == RANDOM_WEIGHTS:
+        return None
+    tag = open_clip.get_pretrained_cfg(settings.architecture, settings.weights)
+    if not tag:
+        return settings.weights
+    repository, _, file = tag["hf_hub"].rpartition("/")
+    return open_clip.pretrained.download_pretrained_from_hf(repository, file or None, revision=settings.revision)

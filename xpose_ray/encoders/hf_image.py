@@ -1,0 +1,31 @@
+"""A Hugging Face image model as an image tower."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import AutoImageProcessor, AutoModel
+
+from xpose_ray.encoders.settings import ImageModel
+from xpose_ray.hardware import pick_device, pick_dtype
+
+
+class HfImageTower:
+    def __init__(self, settings: ImageModel) -> None:
+        self._device = pick_device()
+        self._dtype = pick_dtype(self._device)
+        self._processor = AutoImageProcessor.from_pretrained(settings.model, revision=settings.revision)
+        model = AutoModel.from_pretrained(settings.model, revision=settings.revision, dtype=self._dtype)
+        self._model = model.to(self._device).eval()
+
+    def preprocess(self, image: Image.Image) -> torch.Tensor:
+        return self._processor(images=image, return_tensors="pt")["pixel_values"][0]
+
+    @torch.inference_mode()
+    def embed_pixels(self, pixels: Sequence[torch.Tensor]) -> np.ndarray:
+        """Returns float32 [images, width], not normalised."""
+        batch = torch.stack(list(pixels)).to(self._device, self._dtype)
+        states = self._model(pixel_values=batch).last_hidden_state.float()
+        # Not `pooler_output`: ViT's checkpoints leave that layer random, and so different at every load.
+        return (states[:, 0] if states.ndim == 3 else states.mean((2, 3))).cpu().numpy()

@@ -1,0 +1,125 @@
+"""Which tower embeds what, and what identifies its vectors. Only loading one imports torch."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from xpose_ray.encoders.settings import RANDOM_WEIGHTS, ClipModel, EncoderSettings, ImageModel, TextModel
+from xpose_ray.errors import SetupError
+from xpose_ray.models import ModelPins, files_digest, identity
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.manifest import Tower
+
+Modality = Literal["text", "image"]
+TowerModel = TextModel | ImageModel | ClipModel
+
+_URL = re.compile(r"\s*https?://\S+")
+
+
+@dataclass(frozen=True)
+class TowerSpec:
+    model: TowerModel
+    modality: Modality
+    name: str
+    space: str
+    unit_length: bool
+    strip_urls: bool = False
+
+    @cached_property
+    def recipe(self) -> str:
+        return digest("embeddings", self.space, self.modality, self.unit_length, self.strip_urls)
+
+    def describe(self) -> Tower:
+        return Tower(encoder=self.name, modality=self.modality, space=self.space, unit_length=self.unit_length)
+
+    def embed(self, loaded: Any, inputs: Sequence[Any]) -> np.ndarray:
+        """Float32 [inputs, width], from texts or from what `loaded.preprocess` gave."""
+        if self.modality == "image":
+            vectors = loaded.embed_pixels(inputs)
+        else:
+            vectors = loaded.embed_texts([_URL.sub("", text).strip() if self.strip_urls else text for text in inputs])
+        if self.unit_length:
+            vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        return np.asarray(vectors, np.float32)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    post_text: TowerSpec
+    image: TowerSpec
+    evidence: TowerSpec
+
+    @property
+    def shares_space(self) -> bool:
+        """Whether a text's vector may be compared with an image's by cosine."""
+        return self.post_text.space == self.image.space
+
+    @property
+    def towers(self) -> dict[str, TowerSpec]:
+        return {tower.recipe: tower for tower in (self.post_text, self.image, self.evidence)}
+
+
+def resolve_encoder(settings: EncoderSettings, pins: ModelPins) -> Encoder:
+    text: TowerModel
+    image: TowerModel
+    if settings.kind == "open_clip":
+        text = image = _pin_clip(settings.clip, pins)
+    else:
+        text, image = pins.pin(settings.text, "encoder.text.model"), pins.pin(settings.image, "encoder.image.model")
+    evidence = pins.pin(settings.evidence, "encoder.evidence.model") if settings.evidence else text
+    return Encoder(
+        post_text=TowerSpec(text, "text", *_name_and_space(text), settings.unit_length, settings.strip_urls),
+        image=TowerSpec(image, "image", *_name_and_space(image), settings.unit_length),
+        evidence=TowerSpec(evidence, "text", *_name_and_space(evidence), settings.unit_length),
+    )
+
+
+def load_model(model: TowerModel) -> Any:
+    if isinstance(model, ClipModel):
+        from xpose_ray.encoders.clip import ClipTowers
+
+        return ClipTowers(model)
+    if isinstance(model, ImageModel):
+        from xpose_ray.encoders.hf_image import HfImageTower
+
+        return HfImageTower(model)
+    from xpose_ray.encoders.hf_text import HfTextTower
+
+    return HfTextTower(model)
+
+
+def _name_and_space(model: TowerModel) -> tuple[str, str]:
+    if isinstance(model, ClipModel):
+        file = Path(model.weights)
+        weights = files_digest(file) if file.is_absolute() else model.weights
+        return f"{model.architecture}/{file.name}", digest(model.architecture, weights, model.revision)
+    name = Path(model.model).name if Path(model.model).is_absolute() else model.model
+    return name, digest(identity(model), model.model_dump(exclude={"model", "revision"}))
+
+
+def _pin_clip(clip: ClipModel, pins: ModelPins) -> ClipModel:
+    name = f"open_clip:{clip.architecture}/{clip.weights}@{clip.revision}"
+    if name in pins.revisions:
+        return clip.model_copy(update={"revision": pins.revisions[name]})
+    import open_clip
+
+    if clip.architecture not in open_clip.list_models():
+        nearest = difflib.get_close_matches(clip.architecture, open_clip.list_models(), cutoff=0)[0]
+        raise SetupError(f"encoder.clip.architecture: open_clip has no {clip.architecture}. Did you mean {nearest}?")
+    if clip.weights == RANDOM_WEIGHTS:
+        return clip
+    if tag := open_clip.get_pretrained_cfg(clip.architecture, clip.weights):
+        repository = tag["hf_hub"].rpartition("/")[0]
+        pins.revisions[name] = pins.revision(repository, clip.revision, "encoder.clip.weights", "open_clip_config.json")
+        return clip.model_copy(update={"revision": pins.revisions[name]})
+    file = Path(clip.weights).expanduser().absolute()
+    if not file.is_file():
+        tags = ", ".join(open_clip.list_pretrained_tags_by_model(clip.architecture))
+        raise SetupError(f"encoder.clip.weights: {clip.weights} is neither a file nor one of the tags {tags}.")
+    return clip.model_copy(update={"weights": str(file)})

@@ -1,0 +1,94 @@
+"""A page's HTML to its title, body and dates."""
+
+import re
+import threading
+from concurrent.futures import TimeoutError as FutureTimeout
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+from loky import BrokenProcessPool, ProcessPoolExecutor
+
+from xpose_ray.errors import ItemError
+from xpose_ray.workspace.keys import page_id
+from xpose_ray.workspace.units import Row
+
+if TYPE_CHECKING:
+    from xpose_ray.evidence.dates import PageDates
+
+# Part of the recipe: raise it when a change here, in `walls` or in `dates` should redo stored pages.
+EXTRACTION_VERSION = 1
+IDLE_EXIT_S = 60
+
+_CLOSING_TAG = re.compile(r"</(p|section|article|em|div)>")
+
+
+@dataclass(frozen=True)
+class Article:
+    title: str
+    text: str
+    dates: "PageDates"
+    dropped: str | None
+    """Why this is no evidence: `no_text`, `consent_wall` or `error_page`."""
+
+    def page_row(self, url: str | None) -> Row:
+        return {**page_row(url, self.title, self.text, "full"), **asdict(self.dates)}
+
+
+def page_row(url: str | None, title: str, text: str, kind: str) -> Row:
+    content = {"url": url, "title": title, "text": text}
+    return {"page_id": page_id(url, title, text), **content, "kind": kind, "images": [], "image_hashes": []}
+
+
+def extract_article(html: bytes, url: str | None) -> Article:
+    import trafilatura
+    from trafilatura.metadata import extract_title
+
+    from xpose_ray.evidence.dates import PageDates, page_dates
+    from xpose_ray.evidence.walls import wall_reason
+
+    tree = trafilatura.load_html(html)
+    if tree is None:
+        return Article("", "", PageDates(), "no_text")
+    window_title = " ".join((tree.findtext(".//title") or "").split())
+    shared_titles = tree.xpath('//meta[@property="og:title"]/@content')
+    title = " ".join(next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "").split())
+    dates = page_dates(tree, url)
+    text = trafilatura.extract(tree, url=url, include_comments=False) or ""
+    if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
+        # Some sites ship the article as escaped markup, for a script to put in place.
+        text = trafilatura.extract(f"<html><body>{text}</body></html>", include_comments=False) or text
+    return Article(title, text, dates, wall_reason(title, text) or (None if text.strip() else "no_text"))
+
+
+class Extractor:
+    """Extracts in a child process, because a parser stuck in C can only be stopped by killing it.
+
+    Each calling thread has a child of its own, so that a kill costs no other page.
+    """
+
+    def __init__(self, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        self._children: dict[int, ProcessPoolExecutor] = {}
+
+    def extract(self, html: bytes, url: str | None) -> Article:
+        thread = threading.get_ident()
+        if thread not in self._children:
+            self._children[thread] = ProcessPoolExecutor(1, timeout=IDLE_EXIT_S)
+            # The child's imports are not the page's fault.
+            self._children[thread].submit(extract_article, b"", None).result()
+        future = self._children[thread].submit(extract_article, html, url)
+        try:
+            error = future.exception(self._timeout_s)
+        except FutureTimeout:
+            self._children.pop(thread).shutdown(kill_workers=True)
+            raise ItemError("extraction_timeout", f"no result after {self._timeout_s:g} s") from None
+        if isinstance(error, BrokenProcessPool):
+            self._children.pop(thread).shutdown(kill_workers=True)
+        if error:
+            raise ItemError("extraction_failed", repr(error)) from error
+        article: Article = future.result()
+        return article
+
+    def close(self) -> None:
+        while self._children:
+            self._children.popitem()[1].shutdown(kill_workers=True)

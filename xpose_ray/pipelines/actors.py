@@ -1,0 +1,95 @@
+"""The Ray Data actors that run a stage. Each publishes its own results, so only small tasks travel between them."""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import ray
+
+from xpose_ray.errors import ItemError, SetupError
+from xpose_ray.stages.base import Stage
+from xpose_ray.stages.batch import process_batch
+from xpose_ray.stages.embeddings import EmbeddingsStage
+from xpose_ray.workspace.units import Outcome, Unit
+
+
+class Ledger:
+    """What a stage's actors have begun, which outlives any one of them."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._open: Counter[str] = Counter()
+        self._taken = set(taken)
+        self._finished_any = False
+        self._set_aside = 0
+
+    def begin(self, name: str) -> int:
+        """How often this work was begun before and never finished."""
+        self._open[name] += 1
+        return self._open[name] - 1
+
+    def finish(self, name: str) -> None:
+        self._open.pop(name, None)
+        self._finished_any = True
+
+    def may_set_aside(self) -> bool:
+        """Not a second unit while none has succeeded: then it is the engine that dies, whatever it is given."""
+        self._set_aside += 1
+        return self._finished_any or self._set_aside == 1
+
+    def take(self, keys: Sequence[str]) -> set[str]:
+        """Those of the keys that nobody has taken yet."""
+        new = set(keys) - self._taken
+        self._taken |= new
+        return new
+
+
+class StageActor:
+    def __init__(self, stage: Stage, run_id: str, ledger: Any, feeds: EmbeddingsStage | None = None) -> None:
+        self._stage = stage
+        self._run_id = run_id
+        self._ledger = ledger
+        self._feeds = feeds
+        self._loaded = False
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
+        units = pickle.loads(batch["units"][0])
+        outcomes = self._do(units)
+        texts = [row["text"] for outcome in outcomes for row in outcome.rows.get("excerpts", ())]
+        return {"done": [len(units)], "units": [pickle.dumps(self._feeds.excerpt_units(texts) if self._feeds else [])]}
+
+    def _do(self, units: Sequence[Unit]) -> list[Outcome]:
+        # Not in the constructor, where a SetupError would reach the user as "the actor died".
+        if not self._loaded:
+            self._stage.load()
+            self._loaded = True
+        name = f"{units[0].key}/{len(units)}"
+        crashes = ray.get(self._ledger.begin.remote(name))
+        if crashes and len(units) > 1:
+            return [outcome for unit in units for outcome in self._do([unit])]
+        if crashes >= 2:
+            return [self._set_aside(units[0])]
+        outcomes = process_batch(self._stage, units)
+        self._stage.workspace.publish(self._run_id, self._stage.name, zip(units, outcomes, strict=True))
+        ray.get(self._ledger.finish.remote(name))
+        return outcomes
+
+    def _set_aside(self, unit: Unit) -> Outcome:
+        if not ray.get(self._ledger.may_set_aside.remote()):
+            raise SetupError(
+                f"The {self._stage.name} actor dies on everything that it is given; is it out of memory? Lower "
+                f"{self._stage.name}.pool.batch_size, then run again with --set run.retry_failed=true."
+            )
+        outcome = Outcome.failed(ItemError("worker_crashed", "its actor died twice while on this unit alone"))
+        self._stage.workspace.publish(self._run_id, self._stage.name, [(unit, outcome)])
+        return outcome
+
+
+class FedActor(StageActor):
+    """Embeds excerpts as they are made. Whatever it misses is found missing when its own stage's turn comes."""
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
+        units = {unit.key: unit for payload in batch["units"] for unit in pickle.loads(payload)}
+        if new := ray.get(self._ledger.take.remote(list(units))):
+            self._do([unit for key, unit in units.items() if key in new])
+        return {"done": list(batch["done"])}

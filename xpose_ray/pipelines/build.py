@@ -1,0 +1,36 @@
+"""A build on Ray, which is started only if there is work to do."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+from xpose_ray.config import Config, RunSettings
+from xpose_ray.progress import Progress
+from xpose_ray.stages.base import Stage
+from xpose_ray.stages.build import Build, BuildReport
+from xpose_ray.stages.embeddings import EmbeddingsStage
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.units import Unit
+
+
+class RayRunner:
+    def __init__(self, settings: RunSettings, cleanup: ExitStack) -> None:
+        self._settings = settings
+        self._cleanup = cleanup
+
+    def check_fit(self, stages: Sequence[Stage]) -> None:
+        from xpose_ray.pipelines import cluster, runner
+
+        self._cleanup.enter_context(cluster.ray_session(self._settings.ray_address))
+        runner.check_fit(stages)
+
+    def run(
+        self, stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, feeds: EmbeddingsStage | None
+    ) -> Iterator[int]:
+        from xpose_ray.pipelines import runner
+
+        return runner.run_stage(stage, batches, run_id, feeds, self._settings)
+
+
+def build_evidence(workspace: Workspace, config: Config, progress: Progress) -> BuildReport:
+    with workspace.writing() as run_id, ExitStack() as cleanup:
+        return Build(workspace, config, run_id, RayRunner(config.run, cleanup), progress).run()

@@ -1,0 +1,86 @@
+"""Joins a cluster, or starts a Ray that stays on loopback."""
+
+import logging
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+
+from xpose_ray.errors import SetupError
+
+# One for the life of the process, since Ray reads it only once.
+_TOKEN = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+
+
+@contextmanager
+def ray_session(address: str | None = None) -> Iterator[None]:
+    """Uses the caller's Ray if there is one, else the cluster at `address` or `RAY_ADDRESS`, else one of its own."""
+    if ray.is_initialized():
+        yield
+        return
+    address = address or os.environ.get("RAY_ADDRESS", "")
+    with tempfile.TemporaryDirectory(prefix="xpose-home-") as home:
+        # An http address is for `ray job submit`; a driver cannot join by it.
+        if address in ("", "local") or address.startswith("http"):
+            _start_own(Path(home))
+        else:
+            _join(address)
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _join(address: str) -> None:
+    try:
+        ray.init(address=address, logging_level=logging.WARNING)
+    except ConnectionError as error:
+        raise SetupError(f"No Ray cluster answers at {address}. Start it, or unset RAY_ADDRESS. ({error})") from error
+
+
+def _start_own(home: Path) -> None:
+    user_home = str(Path.home())
+    # Ray would keep this cluster's token in the borrowed home, where its workers do not look.
+    with _environment({**loopback_environment(home), "RAY_AUTH_TOKEN": _TOKEN}):
+        # Ray read this variable when it was imported.
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        # "local" ignores the address that a killed head leaves behind, on which a bare `ray.init()` hangs.
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=logging.WARNING,
+            runtime_env={"env_vars": {"HOME": user_home}},
+        )
+
+
+def loopback_environment(home: Path) -> dict[str, str]:
+    """The variables under which a Ray head neither listens on the network nor probes cloud metadata addresses.
+
+    A head asks those addresses which cloud it is in, even with usage statistics off, unless its home folder has a
+    cluster config. So it is given `home` as a home of its own; workers get the user's back, for caches and keys.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update({name: before[name] for name in variables if name in before})

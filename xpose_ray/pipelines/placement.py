@@ -1,0 +1,94 @@
+"""How many actors of a pool fit in what the cluster has or its autoscaler can add."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import ray
+from ray._private.state import state
+from ray.util.placement_group import placement_group, remove_placement_group
+
+from xpose_ray.errors import SetupError
+from xpose_ray.settings import Pool
+
+UNLIMITED_NODES = 10_000
+THREAD_COUNTS = (8, 4, 2)
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    count: int
+    cpus: float
+    gpus: float
+    memory_gib: float = math.inf
+
+    @classmethod
+    def of(cls, count: int, resources: Mapping[str, float]) -> "NodeGroup":
+        memory = resources.get("memory") or math.inf
+        return cls(count, resources.get("CPU", 0), resources.get("GPU", 0), memory / 2**30)
+
+    def room_for(self, pool: Pool) -> int:
+        """Actors on each node."""
+        by_gpus = self.gpus / pool.gpus if pool.gpus else math.inf
+        # The memory figure is an estimate, so it limits a pool and never refuses one.
+        return int(min(self.cpus / pool.cpus, by_gpus, max(1, self.memory_gib / pool.memory_gib)) + 1e-9)
+
+
+def capacity() -> list[NodeGroup]:
+    """The most that the cluster can be."""
+    config = state.get_cluster_config()
+    if config and config.node_group_configs:
+        groups = config.node_group_configs
+        return [NodeGroup.of(g.max_count if g.max_count >= 0 else UNLIMITED_NODES, g.resources) for g in groups]
+    return [NodeGroup.of(1, node["Resources"]) for node in ray.nodes() if node["Alive"]]
+
+
+def room_for(pool: Pool, nodes: Sequence[NodeGroup]) -> int:
+    return sum(group.count * group.room_for(pool) for group in nodes)
+
+
+def check_fit(name: str, pool: Pool, nodes: Sequence[NodeGroup]) -> None:
+    wanted, room = pool.replicas or 1, room_for(pool, nodes)
+    if room < wanted:
+        cpus, gpus = (sum(group.count * getattr(group, kind) for group in nodes) for kind in ("cpus", "gpus"))
+        raise SetupError(
+            f"{name} needs {wanted} actor(s) of {pool.cpus:g} CPU and {pool.gpus:g} GPU each, and only {room} fit: the "
+            f"cluster has at most {cpus:g} CPU and {gpus:g} GPU. Lower {name}.pool.replicas, .cpus or .gpus, "
+            f"{'use --config cpu, ' if pool.gpus and not gpus else ''}or add a node."
+        )
+
+
+def sized(pool: Pool, batches: int, nodes: Sequence[NodeGroup]) -> Pool:
+    """The pool as it will run. When there is too little work to fill the CPUs, each actor gets more of them."""
+    replicas = min(pool.replicas or room_for(pool, nodes), batches)
+    options = [pool.model_copy(update={"cpus": cpus}) for cpus in THREAD_COUNTS if cpus > pool.cpus]
+    roomy = [
+        option for option in options if not pool.replicas and not pool.gpus and room_for(option, nodes) >= replicas
+    ]
+    return next(iter(roomy), pool).model_copy(update={"replicas": replicas})
+
+
+def fit_together(first: Pool, second: Pool, nodes: Sequence[NodeGroup]) -> bool:
+    """Whether both sized pools can run at once, packing the first and then the second."""
+    unplaced, left = first.replicas or 1, []
+    for group in nodes:
+        count = group.count
+        while unplaced and count and (placed := min(unplaced, group.room_for(first))):
+            used = (placed * first.cpus, placed * first.gpus, placed * first.memory_gib)
+            left.append(NodeGroup(1, group.cpus - used[0], group.gpus - used[1], group.memory_gib - used[2]))
+            unplaced, count = unplaced - placed, count - 1
+        left.append(NodeGroup(count, group.cpus, group.gpus, group.memory_gib))
+    return not unplaced and room_for(second, left) >= (second.replicas or 1)
+
+
+def wait_for_room(name: str, pools: Sequence[Pool], timeout_s: float) -> None:
+    """Waits until one actor of each pool could start. Asking is what makes an autoscaler add the nodes."""
+    group = placement_group([{"CPU": pool.cpus, **({"GPU": pool.gpus} if pool.gpus else {})} for pool in pools])
+    try:
+        if not group.wait(math.ceil(timeout_s)):
+            raise SetupError(
+                f"After {timeout_s:g} s the cluster has no room for {name}: other jobs hold it, or new nodes did not "
+                "come. See `ray status`, or raise run.resource_timeout_s."
+            )
+    finally:
+        remove_placement_group(group)

@@ -1,0 +1,22 @@
+# For a laptop: small models, no GPU and no key.
+claims:
+  vlm:
+    model: HuggingFaceTB/SmolVLM-256M-Instruct
+    backend: transformers
+    max_image_side_px: 512
+    image_tokens: 128
+    processor_kwargs: {do_image_splitting: false}
+  pool: {memory_gib: 4, batch_size: 8}
+search:
+  pool: {batch_size: 256}
+fetch:
+  pool: {batch_size: 64}
+excerpts:
+  selector: ranker
+  # A model this small invents too much to steer the choice of quotes.
+  use_claim: false
+  pool: {memory_gib: 2, batch_size: 64}
+encoder:
+  kind: pair
+embeddings:
+  pool: {memory_gib: 2, batch_size: 256}

@@ -1,0 +1,45 @@
+"""What a person sees while a job runs: bars in a terminal, plain lines in a job's log."""
+
+import time
+from collections.abc import Iterable, Mapping
+
+from rich import progress
+from rich.console import Console
+
+LOG_EVERY_S = 15
+
+
+class Progress:
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def note(self, text: str) -> None:
+        self._console.print(text)
+
+    def plan(self, title: str, steps: Mapping[str, str]) -> None:
+        self._console.print(title, style="bold")
+        for name, summary in steps.items():
+            self.note(f"  {name:<11}{summary}")
+
+    def follow(self, name: str, total: int, advances: Iterable[int]) -> None:
+        """Consumes `advances`, each a number of units just finished."""
+        started = logged = time.monotonic()
+        interactive, done = self._console.is_terminal, 0
+        if not interactive:
+            self.note(f"{name}: {total:,} to do")
+        columns = (
+            *progress.Progress.get_default_columns(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+        )
+        with progress.Progress(*columns, console=self._console, transient=True, disable=not interactive) as bars:
+            bar = bars.add_task(name, total=total)
+            for advance in advances:
+                done += advance
+                bars.update(bar, completed=done)
+                if not interactive and done < total and time.monotonic() - logged > LOG_EVERY_S:
+                    logged = time.monotonic()
+                    self.note(
+                        f"{name}: {done:,} of {total:,}, about {(logged - started) * (total / done - 1):,.0f} s left"
+                    )
+        self.note(f"{name}: {done:,} done in {time.monotonic() - started:,.0f} s")

@@ -1,0 +1,27 @@
+"""The import formats by name. Format `a-b` is the function `import_a_b` of the module `a_b`."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from xpose_ray.config import Config
+from xpose_ray.errors import SetupError
+from xpose_ray.sources.files import File
+from xpose_ray.sources.importer import Importer, ImportReport
+from xpose_ray.workspace import Workspace
+
+FORMATS = ("posts", "pages", "mr2")
+
+
+def run_import(format: str, sources: Sequence[str | Path], location: str | Path, config: Config) -> ImportReport:
+    if format not in FORMATS:
+        raise SetupError(f"There is no import format {format!r}. The formats are: {', '.join(FORMATS)}.")
+    files = [File.existing(source) for source in sources]
+    name = format.replace("-", "_")
+    read = getattr(import_module(f"xpose_ray.sources.{name}"), f"import_{name}")
+    workspace = Workspace(location, create=True)
+    with workspace.writing() as run_id:
+        importer = Importer(workspace, run_id)
+        read(importer, files, config)
+        importer.flush()
+    return importer.report

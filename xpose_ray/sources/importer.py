@@ -1,0 +1,93 @@
+"""Publishes imported items, leaving out those that the workspace already has."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from xpose_ray.errors import InputError, ItemError
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit
+
+BATCH_ITEMS = 2000
+MISLEADING_NAMES = {
+    *("false", "fake", "misleading", "misinformation", "disinformation", "rumour", "rumor", "hoax"),
+    *("miscaptioned", "out-of-context", "manipulated", "falsified", "fabricated"),
+}
+
+
+@dataclass
+class ImportReport:
+    counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """For each kind of item, how many were `added`, `updated`, `unchanged`, `dropped` or `failed`."""
+    problems: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """The items concerned, by reason."""
+    notes: list[str] = field(default_factory=list)
+
+
+class Importer:
+    def __init__(self, workspace: Workspace, run_id: str) -> None:
+        self.workspace = workspace
+        self.report = ImportReport()
+        self._run_id = run_id
+        self._pending: list[tuple[Unit, Outcome]] = []
+        known = workspace.query("SELECT key, fingerprint FROM import_outcomes").to_pydict()
+        self._fingerprints = dict(zip(known["key"], known["fingerprint"], strict=True))
+
+    @staticmethod
+    def unit(kind: str, identity: object, item_id: str, content: object) -> Unit:
+        """An item is the same item while its `identity` is, and unchanged while its `content` is."""
+        fingerprint = digest(json.dumps(content, sort_keys=True, default=str))
+        return Unit(digest(IMPORT_STAGE, kind, identity), IMPORT_STAGE, item_id, kind, fingerprint)
+
+    def is_unchanged(self, unit: Unit) -> bool:
+        unchanged = self._fingerprints.get(unit.key) == unit.fingerprint
+        if unchanged:
+            self.report.counts[unit.task]["unchanged"] += 1
+        return unchanged
+
+    def add(self, kind: str, item_id: str, errors: Sequence[ItemError] = (), **rows: Sequence[Row]) -> None:
+        """Publishes an item's rows, in place of any that it had. Coming from a renamed file is no change."""
+        content = {table: [{**row, "imported_from": None} for row in table_rows] for table, table_rows in rows.items()}
+        unit = self.unit(kind, item_id, item_id, [content, [error.reason for error in errors]])
+        self.publish(unit, Outcome("ok", rows=rows, errors=errors))
+
+    def publish(self, unit: Unit, outcome: Outcome) -> None:
+        for error in outcome.errors:
+            self.report.problems[error.reason].append(f"{unit.item_id}: {error.detail}")
+        if self.is_unchanged(unit):
+            return
+        if outcome.status == "empty":
+            self.report.problems[str(outcome.reason)].append(unit.item_id)
+        change = "updated" if unit.key in self._fingerprints else "added"
+        self.report.counts[unit.task][{"empty": "dropped", "failed": "failed"}.get(outcome.status, change)] += 1
+        self._fingerprints[unit.key] = unit.fingerprint
+        # One commit holds one version of an item.
+        if len(self._pending) >= BATCH_ITEMS or (change == "updated" and self._is_pending(unit)):
+            self.flush()
+        self._pending.append((unit, outcome))
+
+    def _is_pending(self, unit: Unit) -> bool:
+        return any(unit.key == pending.key for pending, _ in self._pending)
+
+    def flush(self) -> None:
+        self.workspace.publish(self._run_id, IMPORT_STAGE, self._pending)
+        self._pending = []
+
+    def add_classes(self, labels: Iterable[str | None], misleading: Sequence[str] | None) -> None:
+        manifest = self.workspace.manifest
+        new = [label for label in dict.fromkeys(labels) if label and label not in manifest.classes]
+        classes = manifest.classes + new
+        if misleading is None:
+            marked = manifest.misleading + [label for label in new if label in MISLEADING_NAMES]
+        else:
+            marked = [label.strip().casefold() for label in misleading]
+        if unknown := set(marked) - set(classes):
+            raise InputError(f"imports.misleading names {min(unknown)!r}, but the labels are: {', '.join(classes)}.")
+        self.workspace.update_manifest(classes=classes, misleading=marked)
+        if classes:
+            meaning = ", ".join(marked) or "none yet"
+            self.report.notes.append(
+                f"Classes: {', '.join(classes)}. Meaning misleading: {meaning} (--set imports.misleading=LABEL,...)."
+            )

@@ -1,0 +1,109 @@
+"""`import posts`: a table of posts in any supported format."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from xpose_ray.config import Config
+from xpose_ray.errors import InputError
+from xpose_ray.sources.cells import as_text, filled, read_id, read_percentage, read_split, read_times
+from xpose_ray.sources.files import File
+from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.post_rows import Post, add_posts
+from xpose_ray.sources.settings import ImportSettings
+from xpose_ray.sources.tables import Columns, is_blank, read_table
+from xpose_ray.workspace.keys import digest
+
+IMAGE_COLUMN = ("image", "images", "image_path", "image_paths", "image_url", "image_urls", "image_file", "img", "photo")
+COLUMNS = Columns(
+    {
+        "text": ("text", "tweet_text", "post_text", "full_text", "caption", "content", "message", "tweet"),
+        "id": ("post_id", "id", "tweet_id"),
+        "source_id": ("source_id",),
+        "image": IMAGE_COLUMN,
+        "posted_at": ("posted_at", "created_at", "timestamp", "date", "published_at"),
+        "label": ("label", "class"),
+        "split": ("split",),
+        "language": ("language", "lang"),
+        "helpfulness": ("helpfulness",),
+        "group_id": ("group_id",),
+    },
+    required=("text",),
+)
+_IMAGE_SEPARATOR = re.compile(
+    r"(?<=\.jpg|\.png|\.gif|\.bmp|\.tif|jpeg|webp|heic|avif|tiff)\s*[,;]\s*|\s*[|\n]\s*|[,;\s]+(?=https?://)",
+    re.IGNORECASE,
+)
+
+
+def import_posts(importer: Importer, sources: Sequence[File], config: Config) -> None:
+    """Reads every file before it stores anything, so that a refused one changes nothing."""
+    files = [(file, read_posts(file, config.imports)) for file in sources]
+    if not config.imports.replace:
+        _refuse_id_clashes(importer, files)
+    importer.add_classes((post.label for _, posts in files for post in posts), config.imports.misleading)
+    for file, posts in files:
+        add_posts(importer, posts, file.parent, origin=file.name)
+
+
+def read_posts(file: File, settings: ImportSettings) -> list[Post]:
+    records = read_table(file, COLUMNS, settings)
+    times = read_times(records, "posted_at", settings.day_first)
+    posts: dict[str, tuple[str, Post]] = {}
+    for record, posted_at in zip(records, times, strict=True):
+        if isinstance(record.fields.get("text"), list | dict):
+            raise InputError(f"{record.where}: the text is a list or an object, not text.")
+        text = re.sub(r"\r\n?", "\n", as_text(record.fields.get("text")))
+        images = image_sources(filled(record, "image"))
+        if not text and not images:
+            raise InputError(f"{record.where} has neither text nor an image. Fill it in or delete it.")
+        given_id = read_id(record, "id", file.suffix == ".xlsx")
+        post = Post(
+            post_id=given_id or digest(text, images)[:16],
+            source_id=read_id(record, "source_id", file.suffix == ".xlsx") or given_id,
+            text=text,
+            image_sources=images,
+            posted_at=posted_at,
+            language=as_text(filled(record, "language")).lower() or None,
+            label=as_text(filled(record, "label")).casefold() or None,
+            split=read_split(record),
+            helpfulness=read_percentage(record, "helpfulness"),
+            group_id=as_text(filled(record, "group_id")) or None,
+            extra={name: None if is_blank(value) else value for name, value in record.others.items()},
+        )
+        while post.post_id in posts and posts[post.post_id][1] != post:
+            if given_id:
+                raise InputError(f"{record.where} has the id {given_id}, as has {posts[given_id][0]}. Change one.")
+            post = replace(post, post_id=digest(post.post_id)[:16])
+        posts.setdefault(post.post_id, (record.where, post))
+    return [post for _, post in posts.values()]
+
+
+def image_sources(cell: Any) -> list[str]:
+    """A cell that is a list, a list written out, or paths or URLs with a separator between them."""
+    if isinstance(cell, str) and re.fullmatch(r"\s*\[.*\]\s*", cell, re.DOTALL):
+        try:
+            cell = json.loads(cell)
+        except ValueError:
+            cell = [single or double for single, double in re.findall(r"""'([^']*)'|"([^"]*)\"""", cell)]
+    sources = cell if isinstance(cell, list) else _IMAGE_SEPARATOR.split(as_text(cell))
+    return list(dict.fromkeys(filter(None, map(as_text, sources))))
+
+
+def _refuse_id_clashes(importer: Importer, files: Sequence[tuple[File, Sequence[Post]]]) -> None:
+    """Two files that both count from 1 would otherwise overwrite each other's posts."""
+    stored = importer.workspace.current("posts", ["post_id", "text", "imported_from"]).to_pylist()
+    owners = {row["post_id"]: (row["imported_from"], row["text"]) for row in stored}
+    this_import: set[str] = set()
+    for file, posts in files:
+        for post in posts:
+            origin, text = owners.get(post.post_id, (file.name, post.text))
+            if text != post.text and (origin != file.name or post.post_id in this_import):
+                raise InputError(
+                    f"{file.name}: the id {post.post_id} already belongs to a different post, from {origin}. "
+                    "Give the posts distinct ids, or pass --set imports.replace=true to replace it."
+                )
+            owners[post.post_id] = (file.name, post.text)
+            this_import.add(post.post_id)

@@ -1,0 +1,86 @@
+"""What a stage is, and what it knows of the posts in hand."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from PIL import Image
+
+from xpose_ray.evidence.settings import StageSettings
+from xpose_ray.images import load_image
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+# Each post's units, by post id.
+Plan = dict[str, list[Unit]]
+
+
+@dataclass
+class Wave:
+    """Some posts on their way through the stages."""
+
+    workspace: Workspace
+    posts: list[Row]
+    plans: dict[str, Plan] = field(default_factory=dict)
+
+    def rows(self, stage: str, table: str, columns: Sequence[str]) -> dict[str, list[Row]]:
+        """What an earlier stage's units put in a table, by post id."""
+        plan = self.plans[stage]
+        keys = {unit.key for units in plan.values() for unit in units}
+        by_key = grouped(self.workspace.current(table, ["key", *columns], keys=keys).to_pylist(), "key")
+        return {post_id: [row for unit in units for row in by_key[unit.key]] for post_id, units in plan.items()}
+
+
+def grouped(rows: Sequence[Row], column: str) -> defaultdict[str, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[column]].append(row)
+    return groups
+
+
+class Stage(ABC):
+    """Cheap to make and to send to an actor, which then calls `load` once and `process` on each batch."""
+
+    name: ClassVar[str]
+    recipe: str
+    """A digest of what changes this stage's output for the same inputs."""
+    summary: str
+    """One line for the plan that a person sees."""
+
+    def __init__(self, workspace: Workspace, settings: StageSettings) -> None:
+        self.workspace = workspace
+        self.enabled = settings.enabled
+        self.pool = settings.pool
+
+    def basis(self) -> object:
+        """Whatever else decides which units a post has."""
+        return None
+
+    @abstractmethod
+    def plan(self, wave: Wave) -> Plan: ...
+
+    def check_setup(self) -> None:  # noqa: B027 - most stages have nothing to check
+        """Raises SetupError, in seconds, if the work could not be done."""
+
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
+        size = self.pool.batch_size
+        return [units[start : start + size] for start in range(0, len(units), size)]
+
+    def load(self) -> None:  # noqa: B027 - not every stage has a model
+        """Loads the model."""
+
+    @abstractmethod
+    def process(self, units: Sequence[Unit]) -> list[Outcome]: ...
+
+    def unit(self, item_id: str, inputs: object, task: object) -> Unit:
+        return Unit(digest(self.recipe, inputs), self.recipe, item_id, task)
+
+    def skip(self, item_id: str, reason: str) -> Unit:
+        """A unit with a key of its own, so that the real one is still missing once the reason has gone."""
+        return self.unit(item_id, ["skipped", reason, item_id], Outcome.skipped(reason))
+
+    def load_images(self, blobs: Sequence[str], at_least_px: int) -> list[Image.Image]:
+        return [load_image(self.workspace.read_blob(blob), at_least_px) for blob in blobs]

@@ -1,0 +1,134 @@
+"""Excerpts: one unit for each post and page, which gives a row for each route that found the page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence.sentences import sentence_spans
+from xpose_ray.evidence.settings import ExcerptsSettings
+from xpose_ray.evidence.vlm_selector import SelectionTask, select_sentences
+from xpose_ray.models import ModelPins, identity
+from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.excluded import ExcludedSources
+from xpose_ray.stages.snippets import Found, found_pages
+from xpose_ray.stages.vlm_model import pin_vlm
+from xpose_ray.vlm.backends import check_setup, load_vlm
+from xpose_ray.vlm.prompts import selection_recipe
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.parts import Address, locate, read_at
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+# Part of the recipe: raise it when a change to sentence splitting or to the ranker should redo stored excerpts.
+SELECTION_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ExcerptTask:
+    post_id: str
+    page_id: str
+    routes: Sequence[str]
+    text: str
+    claim: str | None
+    images: tuple[str, ...]
+    page_address: Address | None = None
+    """Actors read the pages themselves, so that no page passes through the driver or the object store."""
+
+
+class ExcerptsStage(Stage):
+    name = "excerpts"
+
+    def __init__(
+        self, workspace: Workspace, settings: ExcerptsSettings, pins: ModelPins, excluded: ExcludedSources
+    ) -> None:
+        super().__init__(workspace, settings)
+        self._excluded = excluded
+        self._uses_vlm = settings.selector == "vlm"
+        selector: object = None
+        if self.enabled and self._uses_vlm:
+            vlm, model = pin_vlm(settings.vlm, pins, self.name)
+            settings = settings.model_copy(update={"vlm": vlm})
+            selector = [model, selection_recipe(), settings.page_tokens, settings.max_sentences]
+        elif self.enabled:
+            encoder = pins.pin(settings.ranker.encoder, "excerpts.ranker.encoder.model")
+            settings = settings.model_copy(update={"ranker": settings.ranker.model_copy(update={"encoder": encoder})})
+            selector = [identity(encoder), settings.ranker.model_dump(exclude={"encoder": {"model", "revision"}})]
+        self._settings = settings
+        self.recipe = digest(self.name, SELECTION_VERSION, selector)
+        self.summary = f"{settings.vlm.model} on {settings.vlm.backend}" if self._uses_vlm else "the ranker"
+
+    def basis(self) -> object:
+        return self._settings.use_claim
+
+    def plan(self, wave: Wave) -> Plan:
+        claims, found = wave.rows("claims", "claims", ["claim"]), found_pages(wave)
+        return {
+            post["post_id"]: self._units(post, claims[post["post_id"]], found[post["post_id"]]) for post in wave.posts
+        }
+
+    def _units(self, post: Row, claims: Sequence[Row], found: Sequence[Found]) -> list[Unit]:
+        post_id = post["post_id"]
+        claim = claims[0]["claim"] if claims and (self._settings.use_claim or not post["text"]) else None
+        images = tuple(post["images"][: self._settings.vlm.max_images] if self._uses_vlm else ())
+        units = []
+        for page_id, url in {page.page_id: page.url for page in found if page.page_id}.items():
+            item_id = f"{post_id} {url or page_id}"
+            if reason := self._excluded.filter.reason(url):
+                units.append(self.skip(item_id, reason))
+                continue
+            routes = sorted({page.route for page in found if page.page_id == page_id})
+            inputs = (post_id, page_id, routes, post["text"], claim, images)
+            units.append(self.unit(item_id, inputs, ExcerptTask(*inputs)))
+        return units
+
+    def check_setup(self) -> None:
+        if self._uses_vlm:
+            check_setup(self._settings.vlm)
+
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
+        addresses = locate(self.workspace.store, "pages", "page_id", {unit.task.page_id for unit in units})
+        located = [replace(unit, task=replace(unit.task, page_address=addresses[unit.task.page_id])) for unit in units]
+        return super().batches(located)
+
+    def load(self) -> None:
+        if self._uses_vlm:
+            self._vlm = load_vlm(self._settings.vlm)
+        else:
+            from xpose_ray.evidence.ranker import Ranker
+
+            self._ranker = Ranker(self._settings.ranker)
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        tasks = [unit.task for unit in units]
+        addresses = {task.page_id: task.page_address for task in tasks}
+        pages = read_at(self.workspace.store, "pages", "page_id", addresses, ["text"])
+        texts = [pages[task.page_id]["text"] for task in tasks]
+        spans = [sentence_spans(text) for text in texts]
+        sentences = [[text[start:end] for start, end in page] for text, page in zip(texts, spans, strict=True)]
+        return list(map(_quote, tasks, texts, spans, self._select(tasks, sentences)))
+
+    def _select(self, tasks: Sequence[ExcerptTask], pages: Sequence[Sequence[str]]) -> Sequence[list[int] | ItemError]:
+        settings = self._settings
+        if not self._uses_vlm:
+            return self._ranker.select([f"{task.text}\n{task.claim or ''}".strip() for task in tasks], pages)
+        images = {blobs: self.load_images(blobs, settings.vlm.max_image_side_px) for blobs in {t.images for t in tasks}}
+        selections = [
+            SelectionTask(t.text, t.claim, images[t.images], page) for t, page in zip(tasks, pages, strict=True)
+        ]
+        return select_sentences(self._vlm, selections, settings.page_tokens, settings.max_sentences)
+
+
+def _quote(task: ExcerptTask, page: str, spans: Sequence[tuple[int, int]], chosen: list[int] | ItemError) -> Outcome:
+    if isinstance(chosen, ItemError):
+        return Outcome.failed(chosen)
+    if not chosen:
+        return Outcome.empty("nothing_relevant")
+    picked = [spans[number] for number in chosen]
+    quote = {
+        "post_id": task.post_id,
+        "page_id": task.page_id,
+        "kind": "quote",
+        "text": " ".join(page[start:end] for start, end in picked),
+        "spans": [{"start": start, "end": end} for start, end in picked],
+    }
+    return Outcome.ok(excerpts=[{**quote, "route": route} for route in task.routes])

@@ -1,0 +1,108 @@
+"""Search: one unit for each post and route, which merges what the providers find."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, astuple, dataclass
+
+from xpose_ray.evidence.search.hits import ROUTES, Hit, Route, interleave
+from xpose_ray.evidence.settings import SearchSettings
+from xpose_ray.images import perceptual_hash
+from xpose_ray.stages.base import Plan, Stage, Wave, grouped
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+LIBRARY = "FROM pages WHERE imported_from IS NOT NULL"
+RECORDED_COLUMNS = ("query", "url", "title", "snippet", "image_url", "image")
+
+
+@dataclass(frozen=True)
+class SearchTask:
+    route: Route
+    providers: Sequence[str]
+    """Those that have something to offer."""
+    queries: Sequence[str]
+    """Texts, or the blobs of images."""
+    recorded: Sequence[Hit]
+
+
+class SearchStage(Stage):
+    name = "search"
+
+    def __init__(self, workspace: Workspace, settings: SearchSettings) -> None:
+        super().__init__(workspace, settings)
+        self._settings = settings
+        self._providers = {"text": settings.text_providers, "image": settings.image_providers}
+        library = workspace.query(
+            f"""SELECT count(*) AS pages, coalesce(sum(len(images)), 0)::BIGINT AS images,
+                bit_xor(md5_number(page_id || array_to_string(images, '')))::VARCHAR AS digest {LIBRARY}"""
+        ).to_pylist()[0]
+        self._library = library
+        self.recipe = digest(self.name, settings.results_per_route, settings.max_hash_distance)
+        routes = "; ".join(f"by {route}: {', '.join(self._providers[route]) or 'off'}" for route in ROUTES)
+        self.summary = f"{routes}; {library['pages']:,} pages in the library"
+
+    def basis(self) -> object:
+        return [self._providers, self._library, self._settings.use_post_text, self._settings.generated_queries]
+
+    def plan(self, wave: Wave) -> Plan:
+        claims = wave.rows("claims", "claims", ["queries"])
+        post_ids = [post["post_id"] for post in wave.posts]
+        recorded = grouped(self.workspace.current("recorded_hits", where={"post_id": post_ids}).to_pylist(), "post_id")
+        plan = {}
+        for post_id, post in zip(post_ids, wave.posts, strict=True):
+            queries = {"text": self._text_queries(post, claims[post_id]), "image": post["images"]}
+            plan[post_id] = [self._unit(post_id, route, queries[route], recorded[post_id]) for route in ROUTES]
+        return plan
+
+    def _text_queries(self, post: Row, claims: Sequence[Row]) -> list[str]:
+        generated = [query for claim in claims for query in claim["queries"]][: self._settings.generated_queries]
+        own = [post["text"]] if self._settings.use_post_text or not generated else []
+        return list(dict.fromkeys(filter(None, own + generated)))
+
+    def _unit(self, post_id: str, route: Route, queries: Sequence[str], recorded_rows: Sequence[Row]) -> Unit:
+        rows = sorted((row for row in recorded_rows if row["route"] == route), key=lambda row: row["rank"])
+        recorded = [Hit("recorded", **{name: row[name] for name in RECORDED_COLUMNS}) for row in rows]
+        in_library = self._library["pages" if route == "text" else "images"]
+        inputs = {
+            "recorded": [astuple(hit) for hit in recorded],
+            "local": [queries, self._library["digest"]] if queries and in_library else None,
+        }
+        providers = [name for name in self._providers[route] if inputs[name]]
+        item_id = f"{post_id} ({route})"
+        if not providers:
+            return self.skip(item_id, "nothing_to_search" if queries else f"post_has_no_{route}")
+        task = SearchTask(route, providers, queries, recorded)
+        return self.unit(item_id, [post_id, route, [(name, inputs[name]) for name in providers]], (post_id, task))
+
+    def load(self) -> None:
+        if self._library["pages"] and any("local" in names for names in self._providers.values()):
+            from xpose_ray.evidence.search.local import LocalIndex
+
+            self._index = LocalIndex(self._library_pages())
+
+    def _library_pages(self) -> Iterator[Row]:
+        with self.workspace.connect() as connection:
+            query = f"SELECT page_id, url, title, text, images, image_hashes {LIBRARY} ORDER BY page_id"
+            for batch in connection.sql(query).to_arrow_reader(1024):
+                yield from batch.to_pylist()
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        outcomes = []
+        for post_id, task in (unit.task for unit in units):
+            rankings = [
+                interleave(self._rankings(name, task), self._settings.results_per_route) for name in task.providers
+            ]
+            hits = interleave(rankings, self._settings.results_per_route)
+            rows = [
+                {"post_id": post_id, "route": task.route, "rank": n, **asdict(hit)} for n, hit in enumerate(hits, 1)
+            ]
+            outcomes.append(Outcome.ok(hits=rows) if rows else Outcome.empty("no_results"))
+        return outcomes
+
+    def _rankings(self, provider: str, task: SearchTask) -> list[Sequence[Hit]]:
+        if provider == "recorded":
+            return [task.recorded]
+        if task.route == "text":
+            return [self._index.by_text(query, self._settings.results_per_route) for query in task.queries]
+        hashes = {blob: perceptual_hash(self.workspace.read_blob(blob)) for blob in task.queries}
+        return [self._index.by_image(blob, h, self._settings.max_hash_distance) for blob, h in hashes.items() if h]

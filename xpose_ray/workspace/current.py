@@ -1,0 +1,97 @@
+"""Which rows are current, said once, in SQL over the parts.
+
+- A key's *latest* outcome decides which commit's rows count, so repeated work doubles nothing.
+- A post's plan for a stage lists the keys that it needs under the current settings.
+- A row is *current* when its key is an import's, or is in a current plan.
+"""
+
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from xpose_ray.workspace.manifest import Manifest
+from xpose_ray.workspace.parts import list_parts
+from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, SCHEMAS
+from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.units import IMPORT_STAGE
+
+MEMORY_LIMIT = "2GB"
+
+
+def _latest(rows: str, identity: str) -> str:
+    return f"{rows} QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY commit_id DESC) = 1"
+
+
+def _committed(table: str, outcomes: str) -> str:
+    return f"FROM stored_{table} SEMI JOIN {outcomes} USING (key, commit_id)"
+
+
+_VIEWS = {
+    "latest_outcomes": _latest("FROM stored_outcomes", "key"),
+    "import_outcomes": _latest(f"FROM stored_outcomes WHERE stage = '{IMPORT_STAGE}'", "key"),
+    "posts": _committed("posts", "import_outcomes"),
+    "latest_plans": _latest("FROM stored_plans", "post_id, stage"),
+    "plans": "FROM latest_plans SEMI JOIN bases USING (stage, basis) SEMI JOIN posts USING (post_id, content_id)",
+    "planned": "SELECT post_id, stage, unnest(units) AS key FROM plans",
+    "outcomes": f"FROM latest_outcomes WHERE stage = '{IMPORT_STAGE}' OR key IN (SELECT key FROM planned)",
+    "unfinished_posts": """
+        SELECT post_id FROM posts LEFT JOIN plans USING (post_id) GROUP BY post_id
+        HAVING count(stage) < greatest((SELECT count(*) FROM bases), 1)
+        UNION SELECT post_id FROM planned ANTI JOIN stored_outcomes USING (key)""",
+    **{name: _committed(name, "import_outcomes") for name in ("replies", "recorded_hits", "saved_pages")},
+    **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "failures")},
+    # Two URLs can end on one page. The copy that came with images, or from the library, says most.
+    "pages": f"""
+        FROM stored_pages SEMI JOIN (
+            SELECT commit_id, position {_committed("pages", "outcomes")}
+            QUALIFY row_number() OVER (
+                PARTITION BY page_id ORDER BY imported_from IS NULL, len(images) DESC, key, position) = 1
+        ) USING (commit_id, position)""",
+    # Every encoder's vectors stay, side by side, for as long as their content is in use.
+    "embeddings": f"""
+        {_committed("embeddings", "latest_outcomes")} WHERE content_id IN (
+            SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts)""",
+    "verdicts": _latest(_committed("verdicts", "latest_outcomes"), "post_id, model"),
+    "reviews": "FROM stored_reviews",
+}
+
+
+def _dataset(store: Store, table: str) -> ds.Dataset:
+    paths = [part.path for part in list_parts(store, table)]
+    return ds.dataset(paths, schema=SCHEMAS[table], format="parquet", filesystem=store.filesystem)
+
+
+@contextmanager
+def connect(
+    store: Store, manifest: Manifest, keys: Collection[str] | None = None
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection in which each table's name stands for its current rows.
+
+    With `keys`, the names stand for the latest rows of just those keys, whether planned or not.
+    """
+    with tempfile.TemporaryDirectory() as spill:
+        config = {"temp_directory": spill, "memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}
+        with duckdb.connect(config={**config}) as connection:
+            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            # Outcomes are written last and listed first, so no outcome is seen without its rows.
+            for table in dict.fromkeys([*BOOKKEEPING_TABLES, *SCHEMAS]):
+                connection.register(f"stored_{table}", _dataset(store, table))
+            if keys is None:
+                connection.register("bases", string_table(stage=manifest.bases, basis=manifest.bases.values()))
+                views = _VIEWS
+            else:
+                connection.register("wanted_keys", string_table(key=keys))
+                views = {
+                    "outcomes": _latest("FROM stored_outcomes SEMI JOIN wanted_keys USING (key)", "key"),
+                    **{name: _committed(name, "outcomes") for name in SCHEMAS if name not in BOOKKEEPING_TABLES},
+                }
+            connection.execute(";".join(f"CREATE TEMP VIEW {name} AS {query}" for name, query in views.items()))
+            yield connection
+
+
+def string_table(**columns: Collection[str]) -> pa.Table:
+    return pa.table({name: pa.array(list(values), pa.string()) for name, values in columns.items()})

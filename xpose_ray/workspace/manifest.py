@@ -1,0 +1,57 @@
+"""What a workspace says about itself."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from xpose_ray.errors import SetupError
+
+FORMAT_VERSION = 1
+
+
+class Tower(BaseModel):
+    """One set of vectors: a model applied to texts or to images."""
+
+    encoder: str
+    modality: str
+    space: str
+    """Two towers' vectors can be compared by cosine only when this is equal."""
+    unit_length: bool
+
+
+class Manifest(BaseModel):
+    # Fields that a later release added survive a rewrite by this one.
+    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+
+    format_version: int = FORMAT_VERSION
+    runs: int = 0
+    """How many runs have written here. It orders commits without trusting any clock."""
+    classes: list[str] = []
+    misleading: list[str] = []
+    """The classes that mean "misleading"."""
+    settings: dict[str, Any] | None = None
+    """The settings of the last build."""
+    recipes: dict[str, str] = {}
+    """Each stage's current recipe."""
+    bases: dict[str, str] = {}
+    """Per stage, a digest of every setting that decides its units, those of earlier stages included."""
+    towers: dict[str, Tower] = {}
+    """Every set of vectors, by recipe."""
+    revisions: dict[str, str] = {}
+    """The commit at which each hub model was first used, so that a new upload does not redo finished work."""
+    credibility_lists: dict[str, str] = {}
+    """The blob that holds each list's entries, by the path that the settings give."""
+
+
+def parse_manifest(data: bytes, location: str) -> Manifest:
+    try:
+        fields = json.loads(data)
+        if fields["format_version"] > FORMAT_VERSION:
+            raise SetupError(
+                f"{location} has format version {fields['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade xpose-ray."
+            )
+        return Manifest.model_validate(fields)
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise SetupError(f"{location}/manifest.json is not a workspace's manifest: {error}") from error

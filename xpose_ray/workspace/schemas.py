@@ -1,0 +1,99 @@
+"""The Arrow schema of every table. A later release may add tables and nullable columns, and nothing else."""
+
+import pyarrow as pa
+
+TEXT = pa.string()
+TEXTS = pa.list_(TEXT)
+TIME = pa.timestamp("us", tz="UTC")
+SPANS = pa.list_(pa.struct([("start", pa.int32()), ("end", pa.int32())]))
+
+# A row counts once an outcome with the same key and commit_id exists; position orders a commit's rows.
+_PROVENANCE = {"key": TEXT, "recipe": TEXT, "run_id": TEXT, "commit_id": TEXT, "position": pa.int32()}
+_HIT = {
+    "post_id": TEXT,
+    "route": TEXT,
+    "query": TEXT,
+    "rank": pa.int32(),
+    "url": TEXT,
+    "title": TEXT,
+    "snippet": TEXT,
+    "image_url": TEXT,
+    "image": TEXT,
+}
+
+
+def _table(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema({**columns, **_PROVENANCE})
+
+
+SCHEMAS: dict[str, pa.Schema] = {
+    "posts": _table(
+        post_id=TEXT,
+        source_id=TEXT,
+        text=TEXT,
+        images=TEXTS,
+        image_sources=TEXTS,
+        posted_at=TIME,
+        language=TEXT,
+        label=TEXT,
+        split=TEXT,
+        helpfulness=pa.float64(),
+        group_id=TEXT,
+        extra=TEXT,
+        imported_from=TEXT,
+        content_id=TEXT,
+    ),
+    "replies": _table(post_id=TEXT, reply_id=TEXT, parent_id=TEXT, user_id=TEXT, text=TEXT, posted_at=TIME),
+    "recorded_hits": _table(**_HIT),
+    "saved_pages": _table(url=TEXT, html=TEXT),
+    "claims": _table(
+        post_id=TEXT,
+        claim=TEXT,
+        entities=TEXTS,
+        image_description=TEXT,
+        ocr_text=TEXT,
+        who=TEXT,
+        what=TEXT,
+        when=TEXT,
+        where=TEXT,
+        why=TEXT,
+        queries=TEXTS,
+    ),
+    "hits": _table(**_HIT, provider=TEXT, page_id=TEXT),
+    "fetches": _table(
+        url=TEXT, final_url=TEXT, status=pa.int32(), fetched_at=TIME, page_id=TEXT, html=TEXT, charset=TEXT
+    ),
+    "pages": _table(
+        page_id=TEXT,
+        url=TEXT,
+        kind=TEXT,
+        title=TEXT,
+        text=TEXT,
+        images=TEXTS,
+        image_hashes=TEXTS,
+        published_at=TIME,
+        modified_at=TIME,
+        date_source=TEXT,
+        imported_from=TEXT,
+    ),
+    "excerpts": _table(post_id=TEXT, page_id=TEXT, route=TEXT, kind=TEXT, text=TEXT, spans=SPANS),
+    "embeddings": _table(
+        content_id=TEXT, modality=TEXT, encoder=TEXT, unit_length=pa.bool_(), vector=pa.list_(pa.float32())
+    ),
+    "verdicts": _table(
+        post_id=TEXT,
+        probabilities=pa.list_(pa.struct([("label", TEXT), ("probability", pa.float64())])),
+        probability=pa.float64(),
+        verdict=TEXT,
+        model=TEXT,
+        excerpts=pa.list_(pa.struct([("page_id", TEXT), ("route", TEXT), ("text", TEXT)])),
+    ),
+    "reviews": _table(post_id=TEXT, verdict=TEXT, note=TEXT, reviewed_at=TIME),
+    "failures": _table(stage=TEXT, item_id=TEXT, reason=TEXT, detail=TEXT, retryable=pa.bool_()),
+    "outcomes": _table(stage=TEXT, item_id=TEXT, status=TEXT, reason=TEXT, retryable=pa.bool_(), fingerprint=TEXT),
+    "plans": pa.schema(
+        {"post_id": TEXT, "content_id": TEXT, "stage": TEXT, "basis": TEXT, "units": TEXTS, "commit_id": TEXT}
+    ),
+}
+
+BOOKKEEPING_TABLES = ("outcomes", "plans")

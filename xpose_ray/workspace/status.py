@@ -1,0 +1,50 @@
+"""Counts of what a workspace holds."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, SCHEMAS
+from xpose_ray.workspace.workspace import Workspace
+
+# Per stage, the number of units for each status and reason.
+Tally = dict[str, Counter[tuple[str, str | None]]]
+
+
+def tally(workspace: Workspace, run_id: str | None = None) -> Tally:
+    """How the current units ended. Given a run, what it took over from earlier ones counts as `reused`."""
+    rows = workspace.query("SELECT stage, status, reason, run_id, count(*) AS units FROM outcomes GROUP BY ALL")
+    counts: Tally = {stage: Counter() for stage in workspace.manifest.bases}
+    for row in rows.to_pylist():
+        if row["stage"] in counts:
+            # An earlier failure is still a failure.
+            reused = run_id not in (None, row["run_id"]) and row["status"] != "failed"
+            counts[row["stage"]][("reused", None) if reused else (row["status"], row["reason"])] += row["units"]
+    return counts
+
+
+def status(workspace: Workspace) -> dict[str, Any]:
+    tables = [name for name in SCHEMAS if name not in BOOKKEEPING_TABLES]
+    counts = ", ".join(f"(SELECT count(*) FROM {name}) AS {name}" for name in [*tables, "unfinished_posts"])
+    rows = workspace.query(f"SELECT {counts}").to_pylist()[0]
+
+    failures: dict[str, dict[str, int]] = defaultdict(dict)
+    for row in workspace.query(
+        "SELECT stage, reason, count(*) AS n FROM failures GROUP BY ALL ORDER BY ALL"
+    ).to_pylist():
+        failures[row["stage"]][row["reason"]] = row["n"]
+
+    manifest = workspace.manifest
+    return {
+        "format_version": manifest.format_version,
+        "tables": {name: rows[name] for name in tables},
+        "failures": dict(failures),
+        "stages": {
+            stage: [{"status": end, "reason": reason, "units": units} for (end, reason), units in counter.most_common()]
+            for stage, counter in tally(workspace).items()
+        },
+        "unfinished_posts": rows["unfinished_posts"],
+        "classes": manifest.classes,
+        "misleading": manifest.misleading,
+        "recipes": manifest.recipes,
+        "encoders": {recipe: tower.model_dump() for recipe, tower in manifest.towers.items()},
+    }

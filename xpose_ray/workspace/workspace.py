@@ -1,0 +1,198 @@
+"""The workspace: its manifest, its blobs, and reading and publishing its tables."""
+
+import gzip
+import re
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from tenacity import retry, retry_if_exception, stop_after_attempt
+
+from xpose_ray.errors import SetupError
+from xpose_ray.workspace import current, parts
+from xpose_ray.workspace.keys import content_id
+from xpose_ray.workspace.lease import hold_lease
+from xpose_ray.workspace.manifest import Manifest, parse_manifest
+from xpose_ray.workspace.schemas import SCHEMAS
+from xpose_ray.workspace.store import Store, display, resolve
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+MANIFEST = "manifest.json"
+MAX_DETAIL_CHARS = 500
+
+
+def _part_vanished(error: BaseException) -> bool:
+    return isinstance(error, FileNotFoundError) or bool(
+        re.search("No such file|does not exist'|NO_SUCH_KEY", str(error))
+    )
+
+
+# A reader holds no lease, so a writer can merge a part away between its listing and its reading.
+retry_if_compacted = retry(retry=retry_if_exception(_part_vanished), stop=stop_after_attempt(4), reraise=True)
+
+
+class Workspace:
+    def __init__(self, location: str | Path, create: bool = False) -> None:
+        self.location = display(location)
+        self.store = Store(*resolve(location))
+        if not self.store.exists(MANIFEST):
+            if not create:
+                raise SetupError(
+                    f"There is no workspace at {self.store.root}. Check -w, or make one with `xpose import`."
+                )
+            self._create()
+        self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
+
+    def _create(self) -> None:
+        if self.store.list(""):
+            raise SetupError(f"{self.location} holds other files and is not a workspace. Name a new or empty folder.")
+        # Keeps a workspace inside a job's working folder out of `ray job submit`'s upload.
+        self.store.write(".rayignore", b"*\n")
+        self.save_manifest(Manifest())
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        self.store.write(MANIFEST, manifest.model_dump_json(indent=2).encode())
+        self.manifest = manifest
+
+    def update_manifest(self, **changes: Any) -> None:
+        self.save_manifest(self.manifest.model_copy(update=changes))
+
+    @contextmanager
+    def writing(self) -> Iterator[str]:
+        """Holds the lease, and yields the id of a new run. Run ids sort in the order that runs began."""
+        with hold_lease(self.store):
+            self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
+            self.update_manifest(runs=self.manifest.runs + 1)
+            yield f"{self.manifest.runs:06d}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+            self.compact()
+
+    def put_blob(self, data: bytes) -> str:
+        blob = content_id(data)
+        if not self.store.exists(self._blob_name(blob)):
+            self.store.write(self._blob_name(blob), data)
+        return blob
+
+    def read_blob(self, blob: str) -> bytes:
+        return self.store.read(self._blob_name(blob))
+
+    def put_html(self, html: bytes) -> str:
+        """Stores HTML compressed, under the digest of the HTML itself, which no zlib version can change."""
+        blob = content_id(html)
+        if not self.store.exists(f"{self._blob_name(blob)}.gz"):
+            self.store.write(f"{self._blob_name(blob)}.gz", gzip.compress(html, compresslevel=5, mtime=0))
+        return blob
+
+    def read_html(self, blob: str) -> bytes:
+        return gzip.decompress(self.store.read(f"{self._blob_name(blob)}.gz"))
+
+    @staticmethod
+    def _blob_name(blob: str) -> str:
+        # A workspace from someone else must not be able to name a file outside itself.
+        if not re.fullmatch("[0-9a-f]{64}", blob):
+            raise SetupError(f"The workspace names a blob {blob!r}, which is not a SHA-256.")
+        return f"blobs/{blob[:2]}/{blob}"
+
+    def publish(self, run_id: str, stage: str, results: Iterable[tuple[Unit, Outcome]]) -> None:
+        """Commits units with their rows. The outcomes go last: until they exist, no reader counts the rows."""
+        commit_id = _new_commit_id(run_id)
+        tables: dict[str, list[Row]] = defaultdict(list)
+        for unit, outcome in results:
+            provenance = {"key": unit.key, "recipe": unit.recipe, "run_id": run_id, "commit_id": commit_id}
+            for table, rows in {**outcome.rows, **_bookkeeping(stage, unit, outcome)}.items():
+                for row in rows:
+                    tables[table].append({**row, **provenance, "position": len(tables[table])})
+        for table in sorted(tables, key=lambda name: name == "outcomes"):
+            parts.write_part(self.store, table, commit_id, _to_arrow(tables[table], SCHEMAS[table]))
+
+    def publish_plans(self, run_id: str, plans: Sequence[Row]) -> None:
+        if plans:
+            commit_id = _new_commit_id(run_id)
+            rows = [{**plan, "commit_id": commit_id} for plan in plans]
+            parts.write_part(self.store, "plans", commit_id, _to_arrow(rows, SCHEMAS["plans"]))
+
+    def compact(self) -> None:
+        for table in SCHEMAS:
+            parts.compact(self.store, table)
+
+    def current(
+        self,
+        table: str,
+        columns: Sequence[str] | None = None,
+        where: Mapping[str, Collection[str]] | None = None,
+        keys: Collection[str] | None = None,
+    ) -> pa.Table:
+        """A table's current rows, in the order they were written.
+
+        `where` keeps the rows whose column has one of the given values. `keys` gives the rows of those units instead,
+        planned or not.
+        """
+        schema = schema_of(table, columns)
+        names = ", ".join(f'"{name}"' for name in schema.names)
+        filters = {f"wanted_{column}": current.string_table(**{column: v}) for column, v in (where or {}).items()}
+        joins = " ".join(f'SEMI JOIN {name} USING ("{rows.column_names[0]}")' for name, rows in filters.items())
+        order = "commit_id" if table == "plans" else "commit_id, position"
+        return self.query(f"SELECT {names} FROM {table} {joins} ORDER BY {order}", keys, **filters).cast(schema)
+
+    @retry_if_compacted
+    def query(self, sql: str, keys: Collection[str] | None = None, **tables: pa.Table) -> pa.Table:
+        """Runs DuckDB SQL in which each table's name stands for its current rows, beside the given `tables`."""
+        with self.connect(keys) as connection:
+            for name, rows in tables.items():
+                connection.register(name, rows)
+            return connection.sql(sql).to_arrow_table()
+
+    @contextmanager
+    def connect(self, keys: Collection[str] | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+        try:
+            with current.connect(self.store, self.manifest, keys) as connection:
+                yield connection
+        except duckdb.Error as error:
+            if "Parquet" in str(error) and not _part_vanished(error):
+                raise SetupError(f"A part of {self.location} is damaged; restore it from a copy. {error}") from error
+            raise
+
+
+def schema_of(table: str, columns: Sequence[str] | None = None) -> pa.Schema:
+    if table not in SCHEMAS:
+        raise SetupError(f"There is no table {table!r}. The tables are: {', '.join(SCHEMAS)}.")
+    return SCHEMAS[table] if columns is None else pa.schema([SCHEMAS[table].field(name) for name in columns])
+
+
+def _new_commit_id(run_id: str) -> str:
+    return f"{run_id}-{datetime.now(UTC):%Y%m%d%H%M%S%f}-{uuid.uuid4().hex[:8]}"
+
+
+def _bookkeeping(stage: str, unit: Unit, outcome: Outcome) -> dict[str, list[Row]]:
+    item = {"stage": stage, "item_id": unit.item_id}
+    ending = {"status": outcome.status, "reason": outcome.reason, "retryable": outcome.retryable}
+    return {
+        "outcomes": [{**item, **ending, "fingerprint": unit.fingerprint}],
+        "failures": [
+            {**item, "reason": error.reason, "detail": error.detail[:MAX_DETAIL_CHARS], "retryable": error.retryable}
+            for error in outcome.errors
+        ],
+    }
+
+
+def _to_arrow(rows: list[Row], schema: pa.Schema) -> pa.Table:
+    if unknown := rows[0].keys() - set(schema.names):
+        raise ValueError(f"Columns {sorted(unknown)} are not in the schema and would be lost")
+    try:
+        return pa.Table.from_pylist(rows, schema)
+    except UnicodeEncodeError:
+        return pa.Table.from_pylist(well_formed(rows), schema)
+
+
+def well_formed(value: Any) -> Any:
+    """Replaces half an emoji, which JSON can carry and UTF-8 cannot, with U+FFFD."""
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {well_formed(name): well_formed(item) for name, item in value.items()}
+    return [well_formed(item) for item in value] if isinstance(value, list) else value
