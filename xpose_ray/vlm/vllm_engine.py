@@ -9,6 +9,7 @@ from xpose_ray.vlm.base import Reply, Request
 from xpose_ray.vlm.chat_api import means_too_long
 from xpose_ray.vlm.prompts import probe_request
 from xpose_ray.vlm.settings import VlmSettings
+from xpose_ray.vlm.watchdog import run_watched
 
 
 def engine_arguments(settings: VlmSettings) -> dict[str, Any]:
@@ -54,13 +55,13 @@ class VllmVlm:
         return [len(self._tokenizer.encode(text, add_special_tokens=False)) for text in texts]
 
     def generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
+        # When its engine process is killed, as for want of memory, vLLM 0.32 notes the death but waits for ever.
+        # An engine with no process of its own (VLLM_ENABLE_V1_MULTIPROCESSING=0) has no such check, and needs none.
+        ensure_alive = getattr(self._llm.llm_engine.engine_core, "ensure_alive", None)
         try:
-            # `LLM.chat` fails a whole batch for one bad request. Queued singly, they still run together.
-            refusals = [self._enqueue(request) for request in requests]
-            replies = iter(self._collect())
-            results = [refusal or next(replies) for refusal in refusals]
-            if failed := [r for r, result in zip(requests, results, strict=True) if isinstance(result, ItemError)]:
-                self._probe(max(len(request.images) for request in failed))
+            if ensure_alive is None:
+                return self._generate(requests)
+            return run_watched(lambda: self._generate(requests), ensure_alive)
         except SetupError:
             raise
         except Exception as error:
@@ -68,6 +69,15 @@ class VllmVlm:
                 f"The vLLM engine of {self.settings.model} died ({error!r}). Its log gives the cause; "
                 "if it ran out of memory, lower gpu_memory_share or context_tokens."
             ) from error
+
+    def _generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
+        # `LLM.chat` fails a whole batch for one bad request. Queued singly, they still run together.
+        refusals = [self._enqueue(request) for request in requests]
+        replies = iter(self._collect())
+        results = [refusal or next(replies) for refusal in refusals]
+        failed = [request for request, result in zip(requests, results, strict=True) if isinstance(result, ItemError)]
+        if failed:
+            self._probe(max(len(request.images) for request in failed))
         return results
 
     def _enqueue(self, request: Request) -> ItemError | None:
