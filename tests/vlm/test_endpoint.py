@@ -25,7 +25,8 @@ def only_for(post, make_response):
 
 def test_a_request_is_greedy_and_constrained_with_its_image_first(server, image):
     request = claim_request("a post", [image])
-    load_vlm(server.settings(stop=["<|im_end|>"], extra_body={"provider": {"a": 1}})).generate([request])
+    settings = server.settings(stop=["<|im_end|>"], extra_body={"provider": {"a": 1}}, processor_kwargs={"b": 2})
+    load_vlm(settings).generate([request])
     (seen,) = server.requests
     assert seen.images[0].startswith("data:image/jpeg;base64,")
     assert (seen.schema, seen.text, seen.authorization) == (request.schema, request.text, None)

@@ -37,12 +37,8 @@ def means_too_long(message: str) -> bool:
 
 def request_body(request: Request, settings: VlmSettings) -> dict[str, Any]:
     images = [{"type": "image_url", "image_url": {"url": _data_url(image)}} for image in request.images]
-    # Only vLLM knows the last two, and strict servers refuse unknown fields, so they are sent only when set.
-    optional = {
-        "stop": list(settings.stop),
-        "chat_template_kwargs": settings.chat_template_kwargs,
-        "mm_processor_kwargs": settings.processor_kwargs,
-    }
+    # Strict servers refuse fields that they do not know. Even vLLM refuses processor_kwargs in a request.
+    optional = {"stop": list(settings.stop), "chat_template_kwargs": settings.chat_template_kwargs}
     return {
         "model": settings.model,
         "messages": [{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],

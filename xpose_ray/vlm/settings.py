@@ -62,7 +62,7 @@ class VlmSettings(ModelRef):
     chat_template_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Variables for the model's chat template, such as `enable_thinking`."""
     processor_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
-    """Arguments for the model's image processor, such as `do_image_splitting`."""
+    """Arguments for the model's image processor, such as `do_image_splitting`; an endpoint uses its own."""
     engine_args: dict[str, JsonValue] = Field(default_factory=dict)
     """Further arguments for `vllm.LLM`, taken not to change the replies."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
