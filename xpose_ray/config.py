@@ -12,15 +12,15 @@ from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt, Vali
 
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.fetch_settings import FetchSettings
+from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.evidence.settings import (
     ClaimsSettings,
     CredibilitySettings,
     ExcerptsSettings,
-    FetchSettings,
-    SearchSettings,
-    StageSettings,
 )
-from xpose_ray.settings import Section
+from xpose_ray.evidence.spending import SpendingSettings
+from xpose_ray.settings import Section, StageSettings
 from xpose_ray.sources.settings import ImportSettings
 
 DEFAULT_PRESET = "cpu"
@@ -55,6 +55,7 @@ class Config(Section):
     excerpts: ExcerptsSettings = ExcerptsSettings()
     encoder: EncoderSettings = EncoderSettings()
     embeddings: StageSettings = StageSettings()
+    spending: SpendingSettings = SpendingSettings()
     run: RunSettings = RunSettings()
 
     def to_remember(self) -> dict[str, Any]:
@@ -141,7 +142,9 @@ def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 def _explain(error: Any) -> str:
     key, value = ".".join(map(str, error["loc"])), error["input"]
     if error["type"] != "extra_forbidden":
-        return f"{key}: {error['msg'].removeprefix('Value error, ')} (got {value!r})."
+        # A key pasted into the wrong setting must not be repeated in a log.
+        got = "" if isinstance(value, dict) or key.endswith(("_env", "_url")) else f" (got {value!r})"
+        return f"{key}: {error['msg'].removeprefix('Value error, ').rstrip('.')}{got}."
     while isinstance(value, dict) and len(value) == 1:
         ((name, value),) = value.items()
         key = f"{key}.{name}"

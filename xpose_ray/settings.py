@@ -43,3 +43,9 @@ class ModelRef(Section):
     """A Hugging Face repository or a local folder."""
     revision: str | None = None
     """The repository's commit; null means the one that the workspace first used."""
+
+
+class StageSettings(Section):
+    enabled: bool = True
+    """Whether the stage runs; if not, its units are `skipped`."""
+    pool: Pool = Pool()

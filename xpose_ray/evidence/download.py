@@ -10,7 +10,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver
 
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.settings import FetchSettings
+from xpose_ray.evidence.fetch_settings import FetchSettings
 
 USER_AGENT = "xpose-ray/0.1 (evidence for fact-checking)"
 MAX_REDIRECTS = 5

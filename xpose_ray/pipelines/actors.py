@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import ray
@@ -17,7 +17,8 @@ from xpose_ray.workspace.units import Outcome, Unit
 class Ledger:
     """What a stage's actors have begun, which outlives any one of them."""
 
-    def __init__(self, taken: Iterable[str]) -> None:
+    def __init__(self, taken: Iterable[str], stage: Stage, run_id: str) -> None:
+        self._shared = stage.make_shared(run_id)
         self._open: Counter[str] = Counter()
         self._taken = set(taken)
         self._finished_any = False
@@ -43,11 +44,23 @@ class Ledger:
         self._taken |= new
         return new
 
+    def call_shared(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._shared, method)(*arguments, **keywords)
+
+
+class SharedProxy:
+    def __init__(self, ledger: Any) -> None:
+        self._ledger = ledger
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *arguments, **keywords: ray.get(self._ledger.call_shared.remote(method, *arguments, **keywords))
+
 
 class StageActor:
     def __init__(self, stage: Stage, run_id: str, ledger: Any, feeds: EmbeddingsStage | None = None) -> None:
         self._stage = stage
-        self._run_id = run_id
+        self._run_id = stage.run_id = run_id
+        stage.shared = SharedProxy(ledger)
         self._ledger = ledger
         self._feeds = feeds
         self._loaded = False

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def run_stage(
         feeds = fed_pool = None
     placement.wait_for_room(stage.name, [pool, fed_pool] if fed_pool else [pool], settings.resource_timeout_s)
 
-    ledger = _start_ledger(feeds)
+    ledger = _start_ledger(stage, run_id, feeds)
     try:
         _configure_ray_data(settings)
         dataset = ray.data.from_blocks([pa.table({"units": [pickle.dumps(batch)]}) for batch in batches])
@@ -54,12 +55,12 @@ def run_stage(
         ray.kill(ledger)
 
 
-def _start_ledger(feeds: EmbeddingsStage | None) -> Any:
+def _start_ledger(stage: Stage, run_id: str, feeds: EmbeddingsStage | None) -> Any:
     query = "SELECT DISTINCT key FROM stored_outcomes WHERE stage = 'embeddings'"
     embedded = feeds.workspace.query(query)["key"].to_pylist() if feeds else []
     # Beside the driver, whose node the job cannot outlive anyway.
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=here).remote(embedded)
+    return ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=here).remote(embedded, stage, run_id)
 
 
 def _configure_ray_data(settings: RunSettings) -> None:
@@ -69,6 +70,8 @@ def _configure_ray_data(settings: RunSettings) -> None:
     context.execution_no_progress_timeout_s = settings.stall_timeout_s
     # A failure reaches the user as one message; Ray Data would also log it, with a trace, several times.
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    # The limits on restarts have no named parameter yet, which is why pyproject.toml holds Ray below 2.64.
+    warnings.filterwarnings("ignore", message="`ray_remote_args` is deprecated")
 
 
 def _through(

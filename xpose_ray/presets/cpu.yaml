@@ -6,6 +6,8 @@ claims:
     max_image_side_px: 512
     image_tokens: 128
     processor_kwargs: {do_image_splitting: false}
+  max_queries: 1
+  reply_scale: 0.3
   pool: {memory_gib: 4, batch_size: 8}
 search:
   pool: {batch_size: 256}

@@ -8,7 +8,7 @@ from datetime import date, datetime
 from typing import Any
 
 from xpose_ray.errors import InputError, ItemError
-from xpose_ray.evidence.settings import FetchSettings
+from xpose_ray.evidence.fetch_settings import FetchSettings
 from xpose_ray.images import load_image
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from PIL import Image
 
-from xpose_ray.evidence.settings import StageSettings
 from xpose_ray.images import load_image
+from xpose_ray.settings import StageSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -49,6 +49,10 @@ class Stage(ABC):
     """A digest of what changes this stage's output for the same inputs."""
     summary: str
     """One line for the plan that a person sees."""
+    shared: Any = None
+    """What `make_shared` gave, or a stand-in that passes each method call on to it, one at a time."""
+    run_id: str
+    """Set, like `shared`, before `load`."""
 
     def __init__(self, workspace: Workspace, settings: StageSettings) -> None:
         self.workspace = workspace
@@ -68,6 +72,10 @@ class Stage(ABC):
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         size = self.pool.batch_size
         return [units[start : start + size] for start in range(0, len(units), size)]
+
+    def make_shared(self, run_id: str) -> Any:
+        """An object whose state all of the stage's actors share, through `self.shared`. Its methods must not wait."""
+        return None
 
     def load(self) -> None:  # noqa: B027 - not every stage has a model
         """Loads the model."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from xpose_ray.errors import ItemError
+from xpose_ray.evidence.brevity import BriefVlm
 from xpose_ray.evidence.claims import write_claims
 from xpose_ray.evidence.settings import ClaimsSettings
 from xpose_ray.models import ModelPins
@@ -22,8 +23,9 @@ class ClaimsStage(Stage):
     def __init__(self, workspace: Workspace, settings: ClaimsSettings, pins: ModelPins) -> None:
         super().__init__(workspace, settings)
         self._max_queries = settings.max_queries
+        self._reply_scale = settings.reply_scale
         self._vlm_settings, model = pin_vlm(settings.vlm, pins, self.name) if self.enabled else (settings.vlm, None)
-        self.recipe = digest(self.name, model, claims_recipe(), settings.max_queries)
+        self.recipe = digest(self.name, model, claims_recipe(), settings.max_queries, settings.reply_scale)
         self.summary = f"{settings.vlm.model} on {settings.vlm.backend}"
 
     def plan(self, wave: Wave) -> Plan:
@@ -37,7 +39,7 @@ class ClaimsStage(Stage):
         check_setup(self._vlm_settings)
 
     def load(self) -> None:
-        self._vlm = load_vlm(self._vlm_settings)
+        self._vlm = BriefVlm(load_vlm(self._vlm_settings), self._reply_scale)
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         side_px = self._vlm_settings.max_image_side_px

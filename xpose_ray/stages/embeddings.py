@@ -9,8 +9,8 @@ import numpy as np
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.encoders.towers import TowerModel, TowerSpec, load_model, resolve_encoder
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.settings import StageSettings
 from xpose_ray.models import ModelPins
+from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id, digest

@@ -7,7 +7,7 @@ from xpose_ray.errors import ItemError
 from xpose_ray.evidence.credibility import SourceFilter, host_and_path
 from xpose_ray.evidence.download import Download, download_all
 from xpose_ray.evidence.extract import EXTRACTION_VERSION, Extractor
-from xpose_ray.evidence.settings import FetchSettings
+from xpose_ray.evidence.fetch_settings import FetchSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.workspace import Workspace

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass
 
 from xpose_ray.evidence.search.hits import ROUTES, Hit, Route, interleave
-from xpose_ray.evidence.settings import SearchSettings
+from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.images import perceptual_hash
 from xpose_ray.stages.base import Plan, Stage, Wave, grouped
 from xpose_ray.workspace import Workspace
@@ -81,10 +81,9 @@ class SearchStage(Stage):
             self._index = LocalIndex(self._library_pages())
 
     def _library_pages(self) -> Iterator[Row]:
-        with self.workspace.connect() as connection:
-            query = f"SELECT page_id, url, title, text, images, image_hashes {LIBRARY} ORDER BY page_id"
-            for batch in connection.sql(query).to_arrow_reader(1024):
-                yield from batch.to_pylist()
+        query = f"SELECT page_id, url, title, text, images, image_hashes {LIBRARY} ORDER BY page_id"
+        for batch in self.workspace.stream(query, 1024):
+            yield from batch.to_pylist()
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         outcomes = []

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xpose_ray.evidence.extract import page_row
-from xpose_ray.evidence.settings import StageSettings
 from xpose_ray.evidence.walls import wall_reason
+from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch import library_pages

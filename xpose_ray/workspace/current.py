@@ -5,8 +5,9 @@
 - A row is *current* when its key is an import's, or is in a current plan.
 """
 
+import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 import duckdb
@@ -30,6 +31,7 @@ def _committed(table: str, outcomes: str) -> str:
     return f"FROM stored_{table} SEMI JOIN {outcomes} USING (key, commit_id)"
 
 
+# Each view comes after those that it uses.
 _VIEWS = {
     "latest_outcomes": _latest("FROM stored_outcomes", "key"),
     "import_outcomes": _latest(f"FROM stored_outcomes WHERE stage = '{IMPORT_STAGE}'", "key"),
@@ -56,7 +58,7 @@ _VIEWS = {
         {_committed("embeddings", "latest_outcomes")} WHERE content_id IN (
             SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts)""",
     "verdicts": _latest(_committed("verdicts", "latest_outcomes"), "post_id, model"),
-    "reviews": "FROM stored_reviews",
+    **{name: f"FROM stored_{name}" for name in ("reviews", "spending")},
 }
 
 
@@ -65,32 +67,44 @@ def _dataset(store: Store, table: str) -> ds.Dataset:
     return ds.dataset(paths, schema=SCHEMAS[table], format="parquet", filesystem=store.filesystem)
 
 
+_VIEWS_BY_KEY = {
+    "outcomes": _latest("FROM stored_outcomes SEMI JOIN wanted_keys USING (key)", "key"),
+    **{name: _committed(name, "outcomes") for name in SCHEMAS if name not in BOOKKEEPING_TABLES},
+}
+
+
 @contextmanager
-def connect(
-    store: Store, manifest: Manifest, keys: Collection[str] | None = None
-) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection in which each table's name stands for its current rows.
+def select(
+    store: Store, manifest: Manifest, sql: str, keys: Collection[str] | None, tables: Mapping[str, pa.Table]
+) -> Iterator[duckdb.DuckDBPyRelation]:
+    """Runs SQL in which a table's name stands for its current rows, and `stored_<name>` for all that it ever had.
 
     With `keys`, the names stand for the latest rows of just those keys, whether planned or not.
     """
+    views = _VIEWS if keys is None else _VIEWS_BY_KEY
+    # Only what the query mentions is set up, since listing a table on an object store takes time.
+    names = set(re.findall(r"\w+", sql))
+    for name in reversed(views):
+        if name in names:
+            names.update(re.findall(r"\w+", views[name]))
+    given = {
+        "bases": string_table(stage=manifest.bases, basis=manifest.bases.values()),
+        "wanted_keys": string_table(key=keys or ()),
+        **tables,
+    }
     with tempfile.TemporaryDirectory() as spill:
         config = {"temp_directory": spill, "memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}
         with duckdb.connect(config={**config}) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             # Outcomes are written last and listed first, so no outcome is seen without its rows.
             for table in dict.fromkeys([*BOOKKEEPING_TABLES, *SCHEMAS]):
-                connection.register(f"stored_{table}", _dataset(store, table))
-            if keys is None:
-                connection.register("bases", string_table(stage=manifest.bases, basis=manifest.bases.values()))
-                views = _VIEWS
-            else:
-                connection.register("wanted_keys", string_table(key=keys))
-                views = {
-                    "outcomes": _latest("FROM stored_outcomes SEMI JOIN wanted_keys USING (key)", "key"),
-                    **{name: _committed(name, "outcomes") for name in SCHEMAS if name not in BOOKKEEPING_TABLES},
-                }
-            connection.execute(";".join(f"CREATE TEMP VIEW {name} AS {query}" for name, query in views.items()))
-            yield connection
+                if f"stored_{table}" in names:
+                    connection.register(f"stored_{table}", _dataset(store, table))
+            for name in names & given.keys():
+                connection.register(name, given[name])
+            for name in filter(names.__contains__, views):
+                connection.execute(f"CREATE TEMP VIEW {name} AS {views[name]}")
+            yield connection.sql(sql)
 
 
 def string_table(**columns: Collection[str]) -> pa.Table:

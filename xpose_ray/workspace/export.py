@@ -28,9 +28,8 @@ def export(workspace: Workspace, table: str, file: Path) -> int:
     draft = file.with_name(f".{file.name}.draft")
     order = "commit_id, position" if "position" in schema.names else "commit_id"
     try:
-        with workspace.connect() as connection:
-            batches = connection.sql(f"FROM {table} ORDER BY {order}").to_arrow_reader(BATCH_ROWS)
-            rows = write(draft, schema, (batch.cast(schema) for batch in batches))
+        batches = workspace.stream(f"FROM {table} ORDER BY {order}", BATCH_ROWS)
+        rows = write(draft, schema, (batch.cast(schema) for batch in batches))
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)

@@ -74,6 +74,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         published_at=TIME,
         modified_at=TIME,
         date_source=TEXT,
+        is_fact_check=pa.bool_(),
         imported_from=TEXT,
     ),
     "excerpts": _table(post_id=TEXT, page_id=TEXT, route=TEXT, kind=TEXT, text=TEXT, spans=SPANS),
@@ -89,6 +90,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         excerpts=pa.list_(pa.struct([("page_id", TEXT), ("route", TEXT), ("text", TEXT)])),
     ),
     "reviews": _table(post_id=TEXT, verdict=TEXT, note=TEXT, reviewed_at=TIME),
+    "spending": _table(provider=TEXT, calls=pa.int64(), micro_usd=pa.int64(), spent_at=TIME),
     "failures": _table(stage=TEXT, item_id=TEXT, reason=TEXT, detail=TEXT, retryable=pa.bool_()),
     "outcomes": _table(stage=TEXT, item_id=TEXT, status=TEXT, reason=TEXT, retryable=pa.bool_(), fingerprint=TEXT),
     "plans": pa.schema(

@@ -110,6 +110,12 @@ class Workspace:
         for table in sorted(tables, key=lambda name: name == "outcomes"):
             parts.write_part(self.store, table, commit_id, _to_arrow(tables[table], SCHEMAS[table]))
 
+    def append(self, run_id: str, table: str, rows: Sequence[Row]) -> None:
+        """Adds to a table that is a log, whose rows need no outcome."""
+        commit_id = _new_commit_id(run_id)
+        logged = [{**row, "run_id": run_id, "commit_id": commit_id, "position": n} for n, row in enumerate(rows)]
+        parts.write_part(self.store, table, commit_id, _to_arrow(logged, SCHEMAS[table]))
+
     def publish_plans(self, run_id: str, plans: Sequence[Row]) -> None:
         if plans:
             commit_id = _new_commit_id(run_id)
@@ -142,16 +148,21 @@ class Workspace:
     @retry_if_compacted
     def query(self, sql: str, keys: Collection[str] | None = None, **tables: pa.Table) -> pa.Table:
         """Runs DuckDB SQL in which each table's name stands for its current rows, beside the given `tables`."""
-        with self.connect(keys) as connection:
-            for name, rows in tables.items():
-                connection.register(name, rows)
-            return connection.sql(sql).to_arrow_table()
+        with self._select(sql, keys, tables) as relation:
+            return relation.to_arrow_table()
+
+    def stream(self, sql: str, batch_rows: int) -> Iterator[pa.RecordBatch]:
+        """Like `query`, for a result that may not fit in memory."""
+        with self._select(sql, None, {}) as relation:
+            yield from relation.to_arrow_reader(batch_rows)
 
     @contextmanager
-    def connect(self, keys: Collection[str] | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _select(
+        self, sql: str, keys: Collection[str] | None, tables: Mapping[str, pa.Table]
+    ) -> Iterator[duckdb.DuckDBPyRelation]:
         try:
-            with current.connect(self.store, self.manifest, keys) as connection:
-                yield connection
+            with current.select(self.store, self.manifest, sql, keys, tables) as relation:
+                yield relation
         except duckdb.Error as error:
             if "Parquet" in str(error) and not _part_vanished(error):
                 raise SetupError(f"A part of {self.location} is damaged; restore it from a copy. {error}") from error

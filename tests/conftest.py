@@ -1,0 +1,44 @@
+import os
+
+# Before anything imports Ray.
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+for name in ("RAY_ADDRESS", "XPOSE_WORKSPACE", "XPOSE_CONFIG"):
+    os.environ.pop(name, None)
+
+from pathlib import Path  # noqa: E402
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+from tests.ray_head import RayHead  # noqa: E402
+from tests.vlm.chat_server import ChatServer  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the public data sets in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def head(tmp_path_factory):
+    """One two-CPU cluster for all tests, joined by this process."""
+    with RayHead(tmp_path_factory.mktemp("ray-home")) as head:
+        yield head
+
+
+@pytest.fixture
+def chat():
+    with ChatServer() as server:
+        yield server
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return tmp_path / "workspace"

@@ -1,0 +1,82 @@
+import csv
+import io
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+import xpose_ray
+from xpose_ray.config import load_config
+from xpose_ray.progress import Progress
+from xpose_ray.stages.build import Build
+from xpose_ray.stages.inline import InlineRunner
+from xpose_ray.workspace import Workspace
+
+DEMO = Path(xpose_ray.__file__).parent / "demo_data"
+NO_MODELS = {"claims.enabled": False, "excerpts.enabled": False, "embeddings.enabled": False}
+
+
+def rows(table, workspace, *columns):
+    found = xpose_ray.read(table, workspace, columns=columns or None).to_pylist()
+    return [row[columns[0]] for row in found] if len(columns) == 1 else found
+
+
+def write_csv(file, *records):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream).writerows(records)
+    return file
+
+
+def picture(seed=0, format="JPEG", size=(96, 64)):
+    blocks = Image.frombytes("RGB", (6, 4), random.Random(seed).randbytes(72))
+    data = io.BytesIO()
+    blocks.resize(size, Image.Resampling.BICUBIC).save(data, format)
+    return data.getvalue()
+
+
+def article(title, *paragraphs, head=""):
+    body = "".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)
+    return f"<html><head><title>{title}</title>{head}</head><body><article>{body}</article></body></html>".encode()
+
+
+def import_demo(workspace):
+    xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
+    xpose_ray.import_data("pages", DEMO / "pages", workspace)
+
+
+def on_endpoint(server, *stages):
+    """Settings that put the stages' VLM on a ChatServer."""
+    vlm = {"backend": "endpoint", "model": "test-vlm", "base_url": server.base_url, "max_attempts": 1}
+    settings = {f"{stage}.vlm": vlm for stage in stages} | {f"{stage}.enabled": True for stage in stages}
+    return settings | ({"excerpts.selector": "vlm"} if "excerpts" in stages else {})
+
+
+def build_inline(location, overrides=()):
+    workspace = Workspace(location)
+    config = load_config(None, overrides, workspace.manifest.settings)
+    with workspace.writing() as run_id:
+        return Build(workspace, config, run_id, InlineRunner(), Progress(quiet=True)).run()
+
+
+def count(report, stage, status):
+    return sum(units for (ended, _), units in report.stages[stage].items() if ended == status)
+
+
+def table_files(workspace):
+    return sorted(path.relative_to(workspace) for path in Path(workspace).glob("*/*.parquet"))
+
+
+def xpose(*arguments, **options):
+    command = [sys.executable, "-m", "xpose_ray", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def assert_quotes_equal_their_spans(workspace):
+    texts = {page["page_id"]: page["text"] for page in rows("pages", workspace)}
+    quotes = [row for row in rows("excerpts", workspace) if row["kind"] == "quote"]
+    assert quotes
+    for quote in quotes:
+        assert quote["text"] == " ".join(texts[quote["page_id"]][s["start"] : s["end"]] for s in quote["spans"])

@@ -1,0 +1,36 @@
+"""Stages that misbehave, in a module that Ray's workers can import."""
+
+import os
+
+from xpose_ray.errors import SetupError
+from xpose_ray.settings import StageSettings
+from xpose_ray.stages.base import Stage
+from xpose_ray.workspace.units import Outcome
+
+
+class FaultyStage(Stage):
+    """A unit's task says what it does: `fine`, `raise`, `kill` its worker, or find the engine `dead`."""
+
+    name = "claims"
+    recipe = "faulty"
+
+    def __init__(self, workspace, dies_loading=False, **pool):
+        super().__init__(workspace, StageSettings(pool={"replicas": 1, "batch_size": 3, **pool}))
+        self._dies_loading = dies_loading
+
+    def plan(self, wave):
+        return {}
+
+    def load(self):
+        if self._dies_loading:
+            os._exit(1)
+
+    def process(self, units):
+        tasks = {unit.task for unit in units}
+        if "kill" in tasks:
+            os._exit(1)
+        if "dead" in tasks:
+            raise SetupError("The engine is dead.")
+        if "raise" in tasks:
+            raise KeyError("unforeseen")
+        return [Outcome.ok(excerpts=[{"text": unit.item_id[0]}]) for unit in units]

@@ -1,0 +1,80 @@
+"""The main job as users run it."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+
+import xpose_ray
+from tests.helpers import (
+    assert_quotes_equal_their_spans,
+    build_inline,
+    import_demo,
+    on_endpoint,
+    rows,
+    table_files,
+    xpose,
+)
+from tests.ray_head import wait_until
+from tests.vlm.chat_server import default_reply
+from xpose_ray.workspace.keys import content_id
+
+
+def test_ray_job_submit_builds_the_mr2_sample_with_the_default_preset(head, shared_data, workspace):
+    xpose_ray.import_data("mr2", shared_data / "mr2-sample", workspace)
+    head.submit("jobs/build_evidence.py", "-w", workspace)
+    assert len(set(rows("excerpts", workspace, "post_id"))) >= 4
+    assert_quotes_equal_their_spans(workspace)
+    embedded = set(rows("embeddings", workspace, "content_id"))
+    assert {content_id(text) for table in ("posts", "excerpts") for text in rows(table, workspace, "text")} <= embedded
+    assert {blobs[0] for blobs in rows("posts", workspace, "images")} <= embedded
+
+    before = table_files(workspace)
+    script = (
+        f"import sys, xpose_ray as x; x.build({str(workspace)!r}); assert not {{'ray', 'torch'}} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert table_files(workspace) == before
+
+
+def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace, tmp_path, chat):
+    import_demo(workspace)
+    unbroken = shutil.copytree(workspace, tmp_path / "unbroken")
+    settings = on_endpoint(chat, "claims", "excerpts") | {"excerpts.pool": {"batch_size": 4, "replicas": 1}}
+    build_inline(unbroken, settings)
+
+    def slow_reply(seen):
+        time.sleep(0.1 * (seen.step == "selection"))
+        return default_reply(seen)
+
+    chat.reply = slow_reply
+    (tmp_path / "home").mkdir()
+    cache = os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface"))  # noqa: PTH111
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
+    environment |= {"HOME": str(tmp_path / "home"), "HF_HOME": cache}
+    arguments = [f"--set={key}={value}" for key, value in settings.items()]
+    with subprocess.Popen(
+        [sys.executable, "-m", "xpose_ray", "build", "-w", workspace, *arguments], env=environment
+    ) as job:
+        wait_until(lambda: any(workspace.glob("excerpts/*.parquet")) or job.poll() is not None, 300)
+        ray_processes = psutil.Process(job.pid).children(recursive=True)
+        listening = {
+            c.laddr.ip for p in ray_processes if p.is_running() for c in p.net_connections() if c.status == "LISTEN"
+        }
+        job.kill()
+    assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert xpose_ray.status(workspace)["unfinished_posts"] == 8
+
+    chat.reply, chat.requests = default_reply, []
+    done = xpose("build", "-w", workspace, *arguments, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert {seen.step for seen in chat.requests} == {"selection"}
+    for table in ("claims", "hits", "pages", "excerpts", "embeddings"):
+        assert sorted(rows(table, workspace, "key")) == sorted(rows(table, unbroken, "key"))
+    expected = {row["key"]: row["vector"] for row in rows("embeddings", unbroken)}
+    assert min(np.dot(row["vector"], expected[row["key"]]) for row in rows("embeddings", workspace)) > 0.999
+    assert not any((tmp_path / "home").glob("*ray*"))

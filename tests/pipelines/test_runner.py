@@ -1,0 +1,78 @@
+import pytest
+
+from tests.pipelines.faulty import FaultyStage
+from xpose_ray import SetupError
+from xpose_ray.config import RunSettings, load_config
+from xpose_ray.models import ModelPins
+from xpose_ray.pipelines import placement
+from xpose_ray.pipelines.placement import NodeGroup
+from xpose_ray.pipelines.runner import run_stage
+from xpose_ray.settings import Pool
+from xpose_ray.stages.embeddings import EmbeddingsStage
+from xpose_ray.workspace import Workspace
+
+
+@pytest.fixture
+def opened(head, workspace):
+    return Workspace(workspace, create=True)
+
+
+def run(stage, tasks, feeds=None, **settings):
+    """Each unit's reason, or its status if it has none."""
+    units = [stage.unit(name, name, task) for name, task in tasks.items()]
+    assert sum(run_stage(stage, stage.batches(units), "1", feeds, RunSettings(**settings))) == len(units)
+    outcomes = stage.workspace.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
+    return {outcome["item_id"]: outcome["reason"] or outcome["status"] for outcome in outcomes}
+
+
+def test_units_that_raise_or_kill_their_worker_are_set_aside(opened):
+    ended = run(FaultyStage(opened), {"a": "fine", "b": "raise", "c": "fine", "d": "fine", "e": "kill", "f": "fine"})
+    assert ended == {"a": "ok", "b": "unexpected_error", "c": "ok", "d": "ok", "e": "worker_crashed", "f": "ok"}
+
+
+def test_a_dead_engine_stops_the_job_with_its_own_message(opened):
+    with pytest.raises(SetupError, match=r"^claims: The engine is dead\.$"):
+        run(FaultyStage(opened), {"a": "fine", "b": "fine", "c": "fine", "d": "dead"})
+
+
+def test_an_engine_that_dies_at_start_up_stops_the_job(opened):
+    with pytest.raises(SetupError, match="claims stopped"):
+        run(FaultyStage(opened, dies_loading=True), {"a": "fine"}, max_actor_restarts=1)
+
+
+def test_pools_that_fit_together_stream_and_embed_each_text_once(opened):
+    config = load_config(
+        overrides=["encoder.kind=open_clip", "encoder.clip={architecture: ViT-S-32-alt, weights: random}"]
+    )
+    feeds = EmbeddingsStage(opened, config.embeddings, config.encoder, ModelPins({}))
+    run(FaultyStage(opened), dict.fromkeys(["a1", "b1", "a2", "b2", "c1"], "fine"), feeds)
+    assert opened.query("SELECT count(*) AS n FROM stored_embeddings")["n"].to_pylist() == [3]
+
+
+def test_a_cluster_that_others_hold_is_waited_for_only_so_long(opened):
+    from ray.util.placement_group import placement_group, remove_placement_group
+
+    held = placement_group([{"CPU": 2}])
+    assert held.wait(30)
+    try:
+        with pytest.raises(SetupError, match="no room for claims"):
+            run(FaultyStage(opened), {"a": "fine"}, resource_timeout_s=1)
+    finally:
+        remove_placement_group(held)
+
+
+def test_a_plan_that_cannot_fit_is_refused_with_the_shortfall():
+    laptop = [NodeGroup(1, cpus=2, gpus=0)]
+    with pytest.raises(SetupError, match=r"1 GPU each, and only 0 fit.* 2 CPU and 0 GPU.*--config cpu"):
+        placement.check_fit("claims", load_config("gpu").claims.pool, laptop)
+    with pytest.raises(SetupError, match=r"needs 3 actor.* only 2 fit"):
+        placement.check_fit("fetch", Pool(replicas=3), laptop)
+    with pytest.raises(SetupError, match="only 0 fit"):
+        placement.check_fit("claims", Pool(gpus=2), [NodeGroup(8, cpus=8, gpus=1)])
+
+
+def test_a_pool_is_sized_by_work_and_memory():
+    workstation = [NodeGroup(1, cpus=16, gpus=0, memory_gib=16)]
+    assert placement.sized(Pool(), 1000, workstation) == Pool(replicas=16)
+    assert placement.sized(Pool(), 1, workstation) == Pool(replicas=1, cpus=8)
+    assert placement.sized(Pool(memory_gib=4), 1000, workstation) == Pool(replicas=4, cpus=4, memory_gib=4)

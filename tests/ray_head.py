@@ -1,0 +1,97 @@
+"""A real Ray head on loopback, as `ray start --head` makes it."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+REPOSITORY = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, timeout_s=120):
+    deadline = time.monotonic() + timeout_s
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.1)
+
+
+def kill_tree(pid):
+    processes = [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]
+    for process in processes:
+        try:
+            process.kill()
+        except psutil.NoSuchProcess:
+            continue
+    psutil.wait_procs(processes, timeout=10)
+
+
+class RayHead:
+    """It has four logical GPUs, which only the tests of placement ask for."""
+
+    def __init__(self, home):
+        self._home = home
+
+    def __enter__(self):
+        import ray
+
+        from xpose_ray.pipelines.cluster import loopback_environment
+
+        port, dashboard_port = free_port(), free_port()
+        self.address = f"127.0.0.1:{port}"
+        self.dashboard = f"http://127.0.0.1:{dashboard_port}"
+        self._temp = tempfile.TemporaryDirectory(prefix="ray")  # Short, since it holds Unix sockets.
+        os.environ["RAY_AUTH_MODE"] = "token"
+        os.environ["RAY_AUTH_TOKEN"] = os.urandom(16).hex()
+        self.environment = {
+            **os.environ,
+            **loopback_environment(self._home),
+            "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")),
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": str(REPOSITORY),
+        }
+        options = {
+            "port": port,
+            "dashboard-port": dashboard_port,
+            "dashboard-agent-listen-port": free_port(),
+            "ray-client-server-port": free_port(),
+            "num-cpus": 2,
+            "num-gpus": 4,
+            "object-store-memory": 2**30,
+            "temp-dir": self._temp.name,
+        }
+        command = [BIN / "ray", "start", "--head", "--block", *(f"--{name}={value}" for name, value in options.items())]
+        log = self._home / "head.log"
+        with log.open("w") as output:
+            self._process = subprocess.Popen(
+                command, env=self.environment, cwd=REPOSITORY, stdout=output, stderr=output
+            )
+        wait_until(lambda: "Ray runtime started" in log.read_text() or self._process.poll() is not None)
+        assert self._process.poll() is None, log.read_text()
+        ray.init(address=self.address)
+        return self
+
+    def __exit__(self, *_):
+        import ray
+
+        ray.shutdown()
+        kill_tree(self._process.pid)
+        self._temp.cleanup()
+
+    def submit(self, script, *arguments):
+        """`ray job submit`, returning the job's log."""
+        command = [BIN / "ray", "job", "submit", "--address", self.dashboard, "--", "python", script, *arguments]
+        done = subprocess.run(list(map(str, command)), env=self.environment, capture_output=True, text=True)
+        assert done.returncode == 0 and "succeeded" in done.stdout, done.stdout + done.stderr
+        return done.stdout

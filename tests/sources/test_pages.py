@@ -1,0 +1,129 @@
+import gzip
+import json
+
+import pytest
+
+import xpose_ray
+from tests.helpers import article, picture, rows, table_files, write_csv
+from xpose_ray import InputError
+from xpose_ray.sources.credibility_lists import read_low_credibility
+from xpose_ray.sources.files import File
+from xpose_ray.workspace.keys import content_id
+
+BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week. Ferries run again."
+
+
+def warc_record(url, content_type, body):
+    http = f"HTTP/1.1 200 OK\r\nContent-Type: {content_type}\r\n\r\n".encode() + body
+    header = (
+        f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: {url}\r\nWARC-Date: 2024-05-01T00:00:00Z\r\n"
+        f"Content-Type: application/http; msgtype=response\r\nContent-Length: {len(http)}\r\n\r\n"
+    )
+    return gzip.compress(header.encode() + http + b"\r\n\r\n")
+
+
+def test_a_folder_of_html_with_its_images(tmp_path, workspace):
+    folder = tmp_path / "pages"
+    (folder / "a_files").mkdir(parents=True)
+    (folder / "a_files" / "é 1.jpg").write_bytes(picture(1))
+    (tmp_path / "outside.jpg").write_bytes(picture(2))
+    images = '<img src="a_files/é%201.jpg?v=2"><img src="../outside.jpg">'
+    (folder / "a.html").write_bytes(
+        article("Harbour", BODY + images, head='<link rel="canonical" href="https://a.example/">')
+    )
+    (folder / "b.HTM").write_bytes(article("No address", BODY))
+    (folder / "empty.html").write_bytes(b"")
+    report = xpose_ray.import_data("pages", folder, workspace)
+    assert report.counts["pages"] == {"added": 2, "dropped": 1}
+    assert rows("pages", workspace, "url", "title", "text", "images") == [
+        {"url": "https://a.example/", "title": "Harbour", "text": BODY, "images": [content_id(picture(1))]},
+        {"url": None, "title": "No address", "text": BODY, "images": []},
+    ]
+    before = table_files(workspace)
+    assert xpose_ray.import_data("pages", folder, workspace).counts["pages"] == {"unchanged": 3}
+    assert table_files(workspace) == before
+
+
+def test_a_warc_with_its_images_and_a_table_with_its(tmp_path, workspace):
+    page = warc_record("https://w.example/news/a", "text/html", article("Harbour", BODY + '<img src="../i.jpg">'))
+    (tmp_path / "c.warc.gz").write_bytes(page + warc_record("https://w.example/i.jpg", "image/jpeg", picture(1)))
+    (tmp_path / "t.jpg").write_bytes(picture(2))
+    table = write_csv(
+        tmp_path / "t.csv", ["URL", "Text", "image", "date"], ["https://t.example", BODY, "t.jpg", "2020-01-31"]
+    )
+    xpose_ray.import_data("pages", [tmp_path / "c.warc.gz", table], workspace)
+    pages = {page["url"]: page for page in rows("pages", workspace)}
+    assert pages["https://w.example/news/a"]["images"] == [content_id(picture(1))]
+    assert pages["https://t.example"]["images"] == [content_id(picture(2))]
+    assert pages["https://t.example"]["published_at"].day == 31
+
+
+def test_a_common_crawl_capture(shared_data, workspace):
+    xpose_ray.import_data("pages", shared_data / "warc" / "whirlwind.warc.gz", workspace)
+    (page,) = rows("pages", workspace)
+    assert page["url"] == "https://an.wikipedia.org/wiki/Escopete"
+    assert "Guadalachara" in page["text"]
+
+
+def test_the_mr2_sample(shared_data, workspace):
+    xpose_ray.import_data("mr2", shared_data / "mr2-sample", workspace)
+    posts = {post["source_id"]: post for post in rows("posts", workspace)}
+    assert (len(posts), posts["430"]["label"], posts["430"]["split"], posts["430"]["language"]) == (
+        5,
+        "rumour",
+        "train",
+        "zh",
+    )
+    assert all(len(post["images"]) == 1 for post in posts.values())
+    assert set(rows("recorded_hits", workspace, "route")) == {"text", "image"}
+    assert len(rows("saved_pages", workspace)) == 54
+    before = table_files(workspace)
+    xpose_ray.import_data("mr2", shared_data / "mr2-sample", workspace)
+    assert table_files(workspace) == before
+
+
+def test_an_mr2_download_without_its_items_is_refused(tmp_path, workspace):
+    (tmp_path / "mr2" / "train" / "img").mkdir(parents=True)
+    with pytest.raises(
+        InputError, match=r"dataset_items_train\.json, dataset_items_val\.json, dataset_items_test\.json"
+    ):
+        xpose_ray.import_data("mr2", tmp_path / "mr2", workspace)
+
+
+def test_mr2_keys_restart_in_each_split(tmp_path, workspace):
+    for split in ("train", "val"):
+        paths = {"image_path": f"{split}/0.jpg", "direct_path": f"{split}/d/0", "inv_path": f"{split}/i/0"}
+        (tmp_path / f"dataset_items_{split}.json").write_text(
+            json.dumps({"0": {"caption": split, "label": 2, **paths}})
+        )
+    xpose_ray.import_data("mr2", tmp_path, workspace)
+    assert rows("posts", workspace, "post_id") == ["train-0", "validation-0"]
+    assert xpose_ray.status(workspace)["failures"]["import"] == {"image_missing": 2, "search_results_missing": 4}
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "not_low"),
+    [
+        ("credibility/cred1_current.csv", "actforamerica.org/news", "actforamerica.org/"),
+        ("credibility/mbfc_raw.csv", "100percentfedup.com", "9news.com"),
+        ("xpose/mbfc_low_cred.json", "1tv.ru", "9news.com"),
+    ],
+)
+def test_published_credibility_lists(shared_data, name, low, not_low):
+    sites = read_low_credibility(File.existing(shared_data / name))
+    assert len(sites) > 1000
+    assert low in sites
+    assert not_low not in sites
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Domain;Category;Credibility_Score\nWWW.Bad.example;fake;0,1\ngood.example;reliable;0,7",
+        "source,mbfc_credibility_rating\nhttps://bad.example/,Low Credibility\n"
+        "good.example,high credibility\nnew.example,",
+    ],
+)
+def test_only_low_ratings_count(content, tmp_path):
+    (tmp_path / "list.csv").write_text(content)
+    assert read_low_credibility(File.existing(tmp_path / "list.csv")) == ["bad.example"]

@@ -1,0 +1,183 @@
+import json
+from datetime import UTC, datetime
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from aiohttp import web
+
+import xpose_ray
+from tests.helpers import picture, rows, table_files, write_csv
+from tests.web_server import WebServer
+from xpose_ray import InputError
+from xpose_ray.sources.cells import parse_time
+from xpose_ray.sources.posts import image_sources
+from xpose_ray.workspace import Workspace
+
+TEXT = 'Le café de Zürich a déjà fermé; "très triste", dit-elle'
+MAY_FIRST = datetime(2024, 5, 1, 12, 30, tzinfo=UTC)
+QUOTED = '"' + TEXT.replace('"', '""') + '"'
+RECORD = {"id": "007", "text": TEXT, "posted_at": "2024-05-01T12:30:00Z", "label": "fake", "desk": "A"}
+
+
+def load(file, workspace, **settings):
+    return xpose_ray.import_data("posts", file, workspace, overrides={f"imports.{k}": v for k, v in settings.items()})
+
+
+def workbook(file, *records):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("data")
+    for record in records:
+        sheet.append(record)
+    book.save(file)
+    return file
+
+
+CLEAN = f"id,text,posted_at,label,desk\n007,{QUOTED},2024-05-01 12:30,fake,A\n"
+SAVED_AS = {
+    "clean.csv": CLEAN.encode(),
+    "bom.csv": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "windows.csv": CLEAN.encode("cp1252"),
+    "unicode.txt": f"id\ttext\tposted_at\tlabel\tdesk\n007\t{TEXT}\t1714566600\tfake\tA\n".encode("utf-16"),
+    "semicolons.csv": (
+        f"Posts, May\n\nID;Tweet Text;Date;Label;desk;\n007;{QUOTED};1 May 2024 14:30 +02:00; FAKE;A;\n;;\n"
+    ).encode(),
+    "list.json": json.dumps([RECORD], indent=2).encode(),
+    "wrapped.json": json.dumps({"count": 1, "data": [RECORD]}).encode(),
+    "lines.jsonl": f"{json.dumps(RECORD)}\n\n".encode(),
+}
+
+
+@pytest.mark.parametrize("name", [*SAVED_AS, "posts.parquet", "posts.xlsx"])
+def test_however_a_file_was_saved_the_post_is_the_same(name, tmp_path, workspace):
+    file = tmp_path / name
+    if name.endswith(".parquet"):
+        pq.write_table(pa.Table.from_pylist([{**RECORD, "posted_at": MAY_FIRST}]), file)
+    elif name.endswith(".xlsx"):
+        workbook(file, ["Title"], list(RECORD), ["007", TEXT, MAY_FIRST.replace(tzinfo=None), "Fake", "A"])
+    else:
+        file.write_bytes(SAVED_AS[name])
+    load(file, workspace)
+    assert rows("posts", workspace, "post_id", "text", "posted_at", "label", "language", "extra") == [
+        {
+            "post_id": "007",
+            "text": TEXT,
+            "posted_at": MAY_FIRST,
+            "label": "fake",
+            "language": "fr",
+            "extra": '{"desk": "A"}',
+        }
+    ]
+    assert Workspace(workspace).manifest.misleading == ["fake"]
+
+
+def test_importing_twice_adds_nothing_and_an_edit_updates(tmp_path, workspace):
+    for label, change in [("true", "added"), ("true", "unchanged"), ("false", "updated"), ("true", "updated")]:
+        before = table_files(workspace)
+        report = load(write_csv(tmp_path / "p.csv", ["text", "label"], ["A post", label]), workspace)
+        assert report.counts["posts"] == {change: 1}
+        assert rows("posts", workspace, "label") == [label]
+        assert (table_files(workspace) == before) == (change == "unchanged")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("body\nHello", "no column 'text'.*imports.columns.text"),
+        ("id,text\n1,A\n1,B", "row 3 has the id 1, as has p.csv, row 2"),
+        ("id,text\n1,A\n1.88278427955983e+18,B", r"row 3: the id 1.88278427955983e\+18 .* lost digits"),
+        ("id,text\n1,A, with a comma", "row 2 has more cells"),
+        ('id,text\n1,"Never closed\n2,B', "row 2 has a stray or unclosed quote"),
+        ("text,date\nA,01/02/2024", "row 2: 01/02/2024 .* imports.day_first"),
+        ("text,date\nA,yesterday", "row 2: cannot read posted_at 'yesterday'"),
+        ("text,date\nA,May 2024", "lacks the year, month or day"),
+        ("text,split\nA,later", "row 2: the split 'later'"),
+        ("id,text\n1,A\n2,", "row 3 has neither text nor an image"),
+        ("text,Text\nA,B", "two columns named"),
+        ("", "has no rows"),
+    ],
+)
+def test_a_bad_file_is_refused_by_row_and_cause_and_changes_nothing(content, message, tmp_path, workspace):
+    (tmp_path / "p.csv").write_text(content)
+    good = write_csv(tmp_path / "good.csv", ["text"], ["Fine"])
+    with pytest.raises(InputError, match=message):
+        load([good, tmp_path / "p.csv"], workspace)
+    assert table_files(workspace) == []
+
+
+def test_a_rounded_id_is_taken_from_the_posts_url(tmp_path, workspace):
+    url = "https://x.com/someone/status/1882784279559831552"
+    load(write_csv(tmp_path / "p.csv", ["id", "text", "link"], ["1.88278427955983e+18", "A", url]), workspace)
+    assert rows("posts", workspace, "post_id") == ["1882784279559831552"]
+    with pytest.raises(InputError, match="lost digits"):
+        load(workbook(tmp_path / "p.xlsx", ["id", "text"], [1882784279559830000, "A"]), workspace)
+
+
+def test_a_second_file_does_not_overwrite_the_first_unasked(tmp_path, workspace):
+    load(write_csv(tmp_path / "a.csv", ["id", "text"], [1, "First"]), workspace)
+    second = write_csv(tmp_path / "b.csv", ["id", "text"], [1, "Second"])
+    with pytest.raises(InputError, match=r"id 1 already belongs to a different post, from a\.csv"):
+        load(second, workspace)
+    load(second, workspace, replace=True)
+    assert rows("posts", workspace, "text") == ["Second"]
+
+
+def test_any_column_can_be_mapped_and_other_dates_settle_the_order(tmp_path, workspace):
+    file = write_csv(tmp_path / "p.csv", ["2024", "text", "date"], ["A", "x", "01/02/2024"], ["B", "y", "13/02/2024"])
+    xpose_ray.import_data("posts", file, workspace, overrides=["imports.columns.text=2024"])
+    first = rows("posts", workspace)[0]
+    assert (first["text"], first["posted_at"].month, first["extra"]) == ("A", 2, '{"text": "x"}')
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["Wed May 01 12:30:00 +0000 2024", 1714566600000, 45413.520833333, "2024年5月1日 20:30 GMT+8", "2024/05/01 12:30"],
+)
+def test_other_spellings_of_a_time(value):
+    assert parse_time(value, day_first=True) == MAY_FIRST
+
+
+@pytest.mark.parametrize(
+    "cell", ["a, b.jpg; c.png", "a, b.jpg|c.png", '["a, b.jpg", "c.png"]', "['a, b.jpg', 'c.png']"]
+)
+def test_several_images_in_a_cell(cell):
+    assert image_sources(cell) == ["a, b.jpg", "c.png"]
+
+
+def test_bad_images_are_counted_and_their_posts_kept_until_mended(tmp_path, workspace):
+    images = {
+        "half.jpg": picture(size=(400, 300))[:2000],
+        "dot.jpg": picture(size=(1, 1)),
+        "png.jpg": picture(format="PNG"),
+        "a/same.jpg": picture(1),
+        "b/same.jpg": picture(2),
+    }
+    for name, data in images.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+    file = write_csv(tmp_path / "p.csv", ["text", "image"], *(["A post", name] for name in [*images, "late.jpg"]))
+    load(file, workspace)
+    stored = [[Workspace(workspace).read_blob(blob) for blob in blobs] for blobs in rows("posts", workspace, "images")]
+    assert stored == [[], [], [images["png.jpg"]], [picture(1)], [picture(2)], []]
+    assert xpose_ray.status(workspace)["failures"]["import"] == {
+        "image_unreadable": 1,
+        "image_too_small": 1,
+        "image_missing": 1,
+    }
+    (tmp_path / "late.jpg").write_bytes(picture(3))
+    assert load(file, workspace).counts["posts"] == {"unchanged": 5, "updated": 1}
+    assert "image_missing" not in xpose_ray.status(workspace)["failures"]["import"]
+
+
+def test_an_image_url_is_downloaded_once(tmp_path, workspace):
+    with WebServer(
+        lambda request: web.Response(body=picture(), status=404 if "gone" in request.path else 200)
+    ) as server:
+        file = write_csv(tmp_path / "p.csv", ["text", "images"], ["A", f"{server.url}/a {server.url}/gone"])
+        load(file, workspace)
+        load(file, workspace)
+    assert sorted(server.paths) == ["/a", "/gone", "/gone"]
+    assert rows("posts", workspace, "image_sources") == [[f"{server.url}/a"]]
+    assert rows("failures", workspace, "reason") == ["image_not_downloaded"]

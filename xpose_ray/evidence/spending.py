@@ -1,0 +1,50 @@
+"""A cap on what a workspace spends on paid services, which holds across workers and across runs."""
+
+import threading
+from datetime import UTC, datetime
+
+from pydantic import NonNegativeFloat
+
+from xpose_ray.settings import Section
+from xpose_ray.workspace import Workspace
+
+MICRO = 1_000_000
+
+
+class SpendingSettings(Section):
+    cap_usd: NonNegativeFloat = 0
+    """The most that this workspace may spend on paid calls, over all of its runs."""
+
+
+def spent_usd(workspace: Workspace) -> float:
+    return sum(workspace.current("spending", ["micro_usd"])["micro_usd"].to_pylist()) / MICRO
+
+
+class Budget:
+    """A call is written down before it is made, so a killed run can overstate what it spent but never understate it."""
+
+    def __init__(self, workspace: Workspace, run_id: str, settings: SpendingSettings) -> None:
+        self._workspace = workspace
+        self._run_id = run_id
+        self._left = round(settings.cap_usd * MICRO) - round(spent_usd(workspace) * MICRO)
+        self._lock = threading.Lock()
+
+    def reserve(self, provider: str, usd: float) -> bool:
+        """Whether one call at this price may be made. A free one always may."""
+        price = round(usd * MICRO)
+        with self._lock:
+            if price > max(self._left, 0):
+                return False
+            self._record(provider, 1, price)
+            return True
+
+    def refund(self, provider: str, usd: float) -> None:
+        """Gives back what the service is known not to have billed."""
+        with self._lock:
+            self._record(provider, 0, -round(usd * MICRO))
+
+    def _record(self, provider: str, calls: int, price: int) -> None:
+        if price:
+            row = {"provider": provider, "calls": calls, "micro_usd": price, "spent_at": datetime.now(UTC)}
+            self._workspace.append(self._run_id, "spending", [row])
+            self._left -= price

@@ -1,0 +1,34 @@
+# The paper's models on vLLM and open_clip. Needs `pip install '.[vllm]'`, and HF_TOKEN with access to Gemma.
+#
+# As written, it suits 80 GB cards. With one card the stages take turns. On 24 GB cards MiniCPM-V (17 GB) and CLIP
+# fit as they are, and Gemma 3 27B (55 GB) does not: see configs/gpu-24gb.yaml.
+claims:
+  vlm:
+    model: google/gemma-3-27b-it
+    backend: vllm
+    image_tokens: 288
+    tensor_parallel: 1
+    quantization: null
+  # `gpus` must equal `tensor_parallel`; null replicas take every card.
+  pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 16, batch_size: 256}
+search:
+  pool: {batch_size: 256}
+fetch:
+  pool: {batch_size: 256}
+excerpts:
+  selector: vlm
+  vlm:
+    model: openbmb/MiniCPM-V-4_5
+    backend: vllm
+    image_tokens: 768
+    trust_remote_code: true
+    stop: ["<|im_end|>", "<|endoftext|>"]
+    chat_template_kwargs: {enable_thinking: false}
+    tensor_parallel: 1
+    quantization: null
+  pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 12, batch_size: 256}
+encoder:
+  kind: open_clip
+  clip: {architecture: ViT-L-14, weights: openai}
+embeddings:
+  pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 4, batch_size: 1024}

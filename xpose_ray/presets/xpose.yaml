@@ -1,0 +1,9 @@
+# `gpu`, with the protocol of the X-POSE paper to the letter.
+extends: gpu
+search:
+  use_post_text: false
+  generated_queries: 1
+  results_per_route: 10
+encoder:
+  strip_urls: true
+  unit_length: false
