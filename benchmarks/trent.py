@@ -1,0 +1,106 @@
+"""Times training epochs of TRENT's fast form against its readable one: python -m benchmarks.trent
+
+The posts and their numbers of excerpts on each route are X-POSE's training set. The vectors are random, since X-POSE's
+are not public, and their values do not change the work.
+"""
+
+import argparse
+import csv
+import json
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+
+from xpose_ray.detectors.settings import DetectorSettings, TrentSettings
+from xpose_ray.hardware import has_bf16, pick_device
+from xpose_ray.training.examples import Examples
+from xpose_ray.training.loop import Run
+from xpose_ray.training.settings import TrainSettings
+
+WIDTH = 768
+M = 10
+# X-POSE's names for the text route and the image route.
+EVIDENCE_TYPES = ("t2t", "i2t")
+
+
+def xpose_sized_examples(folder: Path) -> Examples:
+    with (folder / "xpose_training.csv").open(newline="") as file:
+        posts = list(csv.DictReader(file))
+    with (folder / "minicpm_excerpts_training.csv").open(newline="") as file:
+        excerpts = Counter((row["id"], row["evidence_type"]) for row in csv.DictReader(file))
+    counts = np.array([[excerpts[post["uniqueID"], kind] for kind in EVIDENCE_TYPES] for post in posts])
+    present = np.arange(M) < counts[..., None]
+    slots = np.full(present.shape, -1, np.int32)
+    slots[present] = np.arange(present.sum())
+    random = np.random.default_rng(0)
+    text, image, evidence = (
+        random.standard_normal((rows, WIDTH), np.float32) for rows in (len(posts), len(posts), present.sum())
+    )
+    labels = np.array([int(post["falsified"]) for post in posts])
+    return Examples(text, image, np.ones(len(posts), bool), text, image, evidence, slots, labels)
+
+
+def readable_epochs(examples: Examples) -> Callable[[int], float]:
+    """The baseline has the product's step and fused Adam, and its batches are padded before the clock starts."""
+    run = Run(DetectorSettings(m=M, trent=TrentSettings(fast=False)), TrainSettings(), examples.widths, classes=2)
+    batches = list(run.batches_of(examples)(1))
+    assert all(batch.padded_evidence.shape[2] == M for batch in batches)
+    return lambda number: run.train_epoch(number, batches)
+
+
+def fast_epochs(examples: Examples, settings: TrainSettings) -> Callable[[int], float]:
+    """The product's epoch, which shuffles and builds its batches on the clock."""
+    run = Run(DetectorSettings(m=M), settings, examples.widths, classes=2)
+    batches = run.batches_of(examples)
+    return lambda number: run.train_epoch(number, batches(number))
+
+
+def median_seconds(forms: dict[str, Callable[[int], float]], rounds: int) -> dict[str, float]:
+    """The forms take turns, so that a change in the machine's load falls on all. Round 0 warms up."""
+    seconds: dict[str, list[float]] = {name: [] for name in forms}
+    for number in range(rounds + 1):
+        for name, epoch in forms.items():
+            start = time.perf_counter()
+            loss = epoch(number + 1)
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
+            seconds[name].append(time.perf_counter() - start)
+            print(f"round {number}  {name:<9}  {seconds[name][-1]:6.2f} s  loss {loss:.4f}", flush=True)
+    return {name: median(times[1:]) for name, times in seconds.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("xpose", nargs="?", type=Path, default=Path("../shared/data/xpose"), help="the public files")
+    parser.add_argument("--rounds", type=int, default=3, help="timed epochs of each form")
+    arguments = parser.parse_args()
+    if not arguments.xpose.is_dir():
+        parser.error(f"{arguments.xpose} is not a folder; give the one with X-POSE's public files")
+    if arguments.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+
+    examples, device = xpose_sized_examples(arguments.xpose), pick_device()
+    forms = {"readable": readable_epochs(examples), "fast_fp32": fast_epochs(examples, TrainSettings())}
+    if has_bf16(device):
+        forms["fast_bf16"] = fast_epochs(examples, TrainSettings(precision="bf16"))
+    seconds = median_seconds(forms, arguments.rounds)
+    speedups = {name: round(seconds["readable"] / value, 2) for name, value in seconds.items()}
+    result = {
+        "speedup_fp32": speedups["fast_fp32"],
+        "speedup_bf16": speedups.get("fast_bf16"),
+        "epoch_seconds": {name: round(value, 3) for name, value in seconds.items()},
+        "posts": len(examples),
+        "excerpts": len(examples.evidence),
+        "device": device.type,
+        "threads": torch.get_num_threads(),
+    }
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Small generated examples, for the tests of detectors and of training."""
+
+import numpy as np
+
+from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.training.examples import Examples, Widths
+
+WIDTHS = Widths(text=6, image=10, evidence=7)
+
+
+def small(trent=None, **settings):
+    return DetectorSettings(trent={"hidden": 16, "heads": 4, "dropout": 0, **(trent or {})}, **settings)
+
+
+def generate(posts=24, seed=0, slots=4, classes=2):
+    """Read-only examples, some with no image or no evidence. Only the evidence tells the label."""
+    random = np.random.default_rng(seed)
+
+    def vectors(rows, width):
+        return random.standard_normal((rows, width), np.float32)
+
+    labels = random.integers(classes, size=posts)
+    counts = random.integers(slots + 1, size=(posts, 2))
+    counts[1::11] = 0
+    present = np.arange(slots) < counts[..., None]
+    rows = np.full(present.shape, -1, np.int32)
+    rows[present] = random.permutation(present.sum())
+    evidence = vectors(present.sum(), WIDTHS.evidence)
+    evidence[rows[present], labels[np.nonzero(present)[0]]] += 4
+    has_image = np.arange(posts) % 5 != 1
+    arrays = {
+        "text": vectors(posts, WIDTHS.text),
+        "image": vectors(posts, WIDTHS.image) * has_image[:, None],
+        "has_image": has_image,
+        "text_query": vectors(posts, WIDTHS.evidence),
+        "image_query": vectors(posts, WIDTHS.evidence),
+        "evidence": evidence,
+        "slots": rows,
+        "labels": labels,
+    }
+    for array in arrays.values():
+        array.flags.writeable = False
+    return Examples(**arrays)

@@ -1,0 +1,1 @@
+"""Models that give a verdict on a post from its vectors and those of its evidence. Plain torch, with no Ray."""

@@ -1,0 +1,61 @@
+"""What every detector takes and gives.
+
+B posts, M slots on each route, R evidence items in the whole batch, C classes; Dt, Di and De are the text, image and
+evidence widths.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Posts with their top evidence, which is stored without padding."""
+
+    text: Tensor
+    """[B, Dt]."""
+    image: Tensor
+    """[B, Di], zeros where there is none."""
+    has_image: Tensor
+    """bool [B]."""
+    evidence: Tensor
+    """[R, De], an item for each true entry of `present`, in row-major order."""
+    present: Tensor
+    """bool [B, 2, M]: the filled slots of the text route and of the image route, best item first. M is at least 1."""
+    labels: Tensor
+    """int64 [B], for the loss alone."""
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    @cached_property
+    def padded_evidence(self) -> Tensor:
+        """[B, 2, M, De], zeros in the empty slots."""
+        padded = self.evidence.new_zeros(*self.present.shape, self.evidence.shape[1])
+        padded[self.present] = self.evidence
+        return padded
+
+
+class Detector(nn.Module):
+    """Maps a batch to logits [B, C]. In eval mode, neither padding nor the other posts change a post's logits."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The mean over the batch's posts."""
+        return F.cross_entropy(self(batch).float(), batch.labels)
+
+
+def output_count(classes: int) -> int:
+    """Two classes take one output, as in the papers."""
+    return 1 if classes == 2 else classes
+
+
+def as_logits(outputs: Tensor) -> Tensor:
+    """[B, C]. A lone output is set against zero, which makes softmax its sigmoid and cross-entropy the binary kind."""
+    return torch.cat([torch.zeros_like(outputs), outputs], dim=1) if outputs.shape[1] == 1 else outputs

@@ -1,0 +1,73 @@
+"""Scores from 0 to 100, and their bootstrap intervals.
+
+N posts, S seeds, C classes, R resamples.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# The most draws that the bootstrap holds at a time.
+DRAWS_CHUNK = 1 << 21
+
+
+def scores(labels: ArrayLike, predicted: ArrayLike, classes: int) -> dict[str, Any]:
+    """`macro_f1`, `accuracy` and `f1_per_class`.
+
+    A class that is neither a label nor a prediction has an F1 of 0 and is left out of the macro mean, as in
+    scikit-learn. With no posts, the macro-F1 and the accuracy are NaN.
+    """
+    confusion = _confusions(_cells(labels, predicted, classes)[None], classes)
+    return {name: values[0].tolist() for name, values in _scores(confusion).items()}
+
+
+def bootstrap_interval(
+    labels: ArrayLike, predictions_by_seed: np.ndarray, classes: int, resamples: int = 1000, seed: int = 0
+) -> dict[str, Any]:
+    """95% percentile intervals, as (low, high), of each score's mean over the seeds; a list of them per class.
+
+    Posts are resampled, and every seed of `predictions_by_seed` [S, N] is scored on the same resamples.
+    """
+    cells = _cells(labels, predictions_by_seed, classes)
+    count = cells.shape[1]
+    random = np.random.default_rng(seed)
+    step = max(1, DRAWS_CHUNK // max(count, 1))
+    confusions = []
+    for start in range(0, resamples, step):
+        draws = random.integers(max(count, 1), size=(min(step, resamples - start), count))
+        confusions.append(np.stack([_confusions(of_seed[draws], classes) for of_seed in cells], axis=1))
+    ends = {
+        name: np.percentile(values.mean(axis=1), [2.5, 97.5], axis=0).T.tolist()
+        for name, values in _scores(np.concatenate(confusions)).items()
+    }
+    return {name: list(map(tuple, pair)) if name == "f1_per_class" else tuple(pair) for name, pair in ends.items()}
+
+
+def _cells(labels: ArrayLike, predicted: ArrayLike, classes: int) -> np.ndarray:
+    """Each prediction's place in the flattened confusion matrix."""
+    truth, guess = np.asarray(labels, np.int64), np.asarray(predicted, np.int64)
+    if truth.shape != guess.shape[-1:]:
+        raise ValueError(f"labels of shape {truth.shape} do not match predictions of shape {guess.shape}")
+    if any(((values < 0) | (values >= classes)).any() for values in (truth, guess)):
+        raise ValueError(f"labels and predictions must be from 0 to {classes - 1}; leave unlabelled posts out")
+    return truth * classes + guess
+
+
+def _confusions(cells: np.ndarray, classes: int) -> np.ndarray:
+    """[R, C, C] from [R, N]."""
+    size = classes * classes
+    apart = cells + size * np.arange(len(cells))[:, None]
+    return np.bincount(apart.ravel(), minlength=len(cells) * size).reshape(-1, classes, classes)
+
+
+def _scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
+    right = np.diagonal(confusion, axis1=-2, axis2=-1)
+    occurrences = confusion.sum(axis=-1) + confusion.sum(axis=-2)
+    f1 = 200 * right / np.maximum(occurrences, 1)
+    with np.errstate(invalid="ignore"):
+        return {
+            "macro_f1": f1.sum(axis=-1) / (occurrences > 0).sum(axis=-1),
+            "accuracy": 100 * right.sum(axis=-1) / confusion.sum(axis=(-2, -1)),
+            "f1_per_class": f1,
+        }
