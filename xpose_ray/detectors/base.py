@@ -43,6 +43,10 @@ class Batch:
 class Detector(nn.Module):
     """Maps a batch to logits [B, C]. In eval mode, neither padding nor the other posts change a post's logits."""
 
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.classes = classes
+
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 

@@ -66,10 +66,11 @@ def attend_to_sets(mha: nn.MultiheadAttention, query: Tensor, keys: KeySets) -> 
 
 def _pool(folded: Tensor, groups: list[Tensor]) -> Tensor:
     """[B, H, W]: each head's weighted mean of a post's keys, given its folded query [H, B, W]."""
-    queries = folded.split([len(group) for group in groups], dim=1)
-    return torch.cat(
-        [
-            torch.bmm(torch.bmm(query.transpose(0, 1), keys.mT).softmax(dim=2), keys)
-            for query, keys in zip(queries, groups, strict=True)
-        ]
-    )
+    pooled = []
+    # These products are small and their shapes change with each batch, so bf16 would lose precision for little gain.
+    with torch.autocast(folded.device.type, enabled=False):
+        for query, group in zip(folded.split([len(group) for group in groups], dim=1), groups, strict=True):
+            keys = group.float()
+            weights = torch.bmm(query.float().transpose(0, 1), keys.mT).softmax(dim=2)
+            pooled.append(torch.bmm(weights, keys).to(folded.dtype))
+    return torch.cat(pooled)

@@ -42,7 +42,7 @@ class Trent(Detector):
     """Three cross-attention streams, relational fusion and a linear classifier."""
 
     def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__()
+        super().__init__(classes)
         self.settings = trent = settings.trent
         self.streams: tuple[Stream, ...] = trent.streams if settings.use_image else ("text_evidence",)
         inputs = {side for stream in self.streams for side in stream.split("_")}
@@ -64,7 +64,7 @@ class Trent(Detector):
             fused += [query, result]
             if self.settings.fusion == "relational":
                 fused += [(query - result).abs(), query * result]
-        return as_logits(self.classify(fused))
+        return as_logits(self.classifier(torch.cat(fused, dim=1)))
 
     def attend(self, post: dict[Route, Tensor], batch: Batch) -> dict[Stream, Tensor]:
         """Each stream's attention output [B, W], given the post's projected text and image."""
@@ -80,9 +80,6 @@ class Trent(Detector):
                 # As in the authors' model, a post with no evidence attends to its padding.
                 attended[stream] = self.block(stream).attend(query, keys, present | ~present.any(dim=1, keepdim=True))
         return attended
-
-    def classify(self, fused: list[Tensor]) -> Tensor:
-        return self.classifier(torch.cat(fused, dim=1))
 
     def routes_seen(self, stream: Stream) -> slice:
         """The part of the route axis that an evidence stream attends to."""

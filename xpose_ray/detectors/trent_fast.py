@@ -11,8 +11,10 @@ from xpose_ray.detectors.widths import Widths
 
 
 class FastTrent(Trent):
+    """Replaces the attention alone."""
+
     def attend(self, post: dict[Route, Tensor], batch: Batch) -> dict[Stream, Tensor]:
-        attended = {}
+        attended: dict[Stream, Tensor] = {}
         keys = None
         for stream in self.streams:
             mha = self.block(stream).mha
@@ -25,7 +27,7 @@ class FastTrent(Trent):
         return attended
 
     def _keys(self, batch: Batch, routes: slice) -> KeySets:
-        """The evidence on these routes, projected. Padding never is."""
+        """The evidence on these routes, projected without its padding."""
         rows = torch.full_like(batch.present, -1, dtype=torch.long)
         rows[batch.present] = torch.arange(len(batch.evidence), device=rows.device)
         return KeySets.gather(batch.evidence, rows[:, routes].flatten(1), self.project["evidence"])

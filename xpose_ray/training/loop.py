@@ -274,9 +274,8 @@ def _labelled(examples: Examples) -> Examples:
 def _probabilities(model: Detector, examples: Examples, slots: np.ndarray, use_image: bool) -> np.ndarray:
     model.eval()
     device = next(model.parameters()).device
-    parts = []
-    # With no posts, one empty batch still tells the number of classes.
-    for start in range(0, max(len(examples), 1), PREDICT_BATCH_SIZE):
+    parts = [torch.empty(0, model.classes)]
+    for start in range(0, len(examples), PREDICT_BATCH_SIZE):
         rows = slice(start, start + PREDICT_BATCH_SIZE)
         parts.append(model(make_batch(examples.take(rows), slots[rows], use_image, device)).softmax(dim=1).cpu())
     return torch.cat(parts).numpy()

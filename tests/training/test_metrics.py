@@ -1,0 +1,53 @@
+import math
+
+import numpy as np
+import pytest
+from sklearn.metrics import accuracy_score, f1_score
+
+from xpose_ray.training import metrics
+from xpose_ray.training.metrics import bootstrap_interval, scores
+
+
+@pytest.mark.parametrize(
+    ("labels", "predicted", "classes"),
+    [
+        ([0, 1, 1, 0, 1], [0, 1, 0, 0, 1], 2),
+        ([0, 0], [0, 0], 2),
+        ([0, 0, 0], [0, 2, 0], 4),
+        ([0, 1, 2], [1, 1, 1], 3),
+        (*np.random.default_rng(0).integers(5, size=(2, 200)), 5),
+    ],
+)
+def test_scores_are_scikit_learns(labels, predicted, classes):
+    got = scores(labels, predicted, classes)
+    per_class = f1_score(labels, predicted, labels=range(classes), average=None, zero_division=0)
+    assert got["macro_f1"] == pytest.approx(100 * f1_score(labels, predicted, average="macro"))
+    assert got["accuracy"] == pytest.approx(100 * accuracy_score(labels, predicted))
+    assert got["f1_per_class"] == pytest.approx(100 * per_class)
+
+
+def test_no_posts_have_no_score():
+    assert math.isnan(scores([], [], 2)["macro_f1"])
+    assert np.isnan(bootstrap_interval([], np.empty((2, 0)), 2)["accuracy"]).all()
+
+
+@pytest.mark.parametrize(("labels", "predicted"), [([-1, 0], [0, 0]), ([0, 0], [0, 2]), ([0], [0, 1])])
+def test_unlabelled_or_mismatched_posts_are_refused(labels, predicted):
+    with pytest.raises(ValueError, match="labels"):
+        scores(labels, predicted, 2)
+
+
+def test_the_bootstrap_equals_scoring_each_resample_in_turn(monkeypatch):
+    monkeypatch.setattr(metrics, "DRAWS_CHUNK", 7 * 30)
+    labels, *predictions = np.random.default_rng(1).integers(3, size=(3, 30))
+    got = bootstrap_interval(labels, np.array(predictions), 3, resamples=50, seed=4)
+    draws = np.random.default_rng(4).integers(30, size=(50, 30))
+    for name, interval in got.items():
+        means = [np.mean([scores(labels[d], p[d], 3)[name] for p in predictions], axis=0) for d in draws]
+        np.testing.assert_allclose(interval, np.percentile(means, [2.5, 97.5], axis=0).T)
+
+
+def test_the_accuracy_interval_is_the_binomial_one():
+    labels = np.arange(400) % 2
+    predicted = np.where(np.arange(400) < 320, labels, 1 - labels)
+    assert bootstrap_interval(labels, predicted[None], 2)["accuracy"] == pytest.approx((76.08, 83.92), abs=0.5)
