@@ -54,9 +54,9 @@ def on_endpoint(server, *stages):
     return settings | ({"excerpts.selector": "vlm"} if "excerpts" in stages else {})
 
 
-def build_inline(location, overrides=()):
+def build_inline(location, overrides=(), preset=None):
     workspace = Workspace(location)
-    config = load_config(None, overrides, workspace.manifest.settings)
+    config = load_config(preset, overrides, workspace.manifest.settings)
     with workspace.writing() as run_id:
         return Build(workspace, config, run_id, InlineRunner(), Progress(quiet=True)).run()
 

@@ -34,7 +34,7 @@ def test_a_file_extends_a_preset_and_set_comes_last(tmp_path):
         ("excerpt.selector=vlm", r"Did you mean excerpts\.selector"),
         ("results_per_route=3", r"Did you mean search\.results_per_route"),
         ("search.results_per_route=0", r"search\.results_per_route: .* greater than 0"),
-        ("excerpts.selector=bm25", "'ranker' or 'vlm'"),
+        ("excerpts.selector=bm25", "'ranker', 'vlm' or 'lead'"),
         ("claims.enabled", "dotted.key=value"),
     ],
 )

@@ -1,6 +1,6 @@
 """Evidence retrieval and misinformation detection for image-and-text posts, on Ray."""
 
-from xpose_ray.api import build, demo, export, import_data, read, read_evidence, status
+from xpose_ray.api import build, demo, embed, evaluate, export, import_data, read, read_evidence, status, train, tune
 from xpose_ray.errors import InputError, SetupError, XposeError
 
 __all__ = [
@@ -9,9 +9,13 @@ __all__ = [
     "XposeError",
     "build",
     "demo",
+    "embed",
+    "evaluate",
     "export",
     "import_data",
     "read",
     "read_evidence",
     "status",
+    "train",
+    "tune",
 ]

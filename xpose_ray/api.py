@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from xpose_ray.config import Config, Overrides
+    from xpose_ray.experiments.models import Model
+    from xpose_ray.experiments.sweep import Sweep
     from xpose_ray.sources.importer import ImportReport
     from xpose_ray.stages.build import BuildReport
     from xpose_ray.workspace import Workspace
@@ -54,6 +56,77 @@ def build(
     return build_evidence(*_open_with_settings(workspace, config, overrides), Progress(quiet))
 
 
+def embed(
+    workspace: Location | None = None,
+    *,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
+    quiet: bool = False,
+) -> "BuildReport":
+    """Embeds posts and evidence with the settings' encoder, beside the vectors already there. Nothing else changes."""
+    from xpose_ray.pipelines.build import embed_again
+    from xpose_ray.progress import Progress
+
+    return embed_again(*_open_with_settings(workspace, config, overrides), Progress(quiet))
+
+
+def train(
+    workspace: Location | None = None,
+    *,
+    name: str | None = None,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
+    quiet: bool = False,
+) -> "Model":
+    """Fits a detector on Ray Train and saves it under the workspace's `models/`. Its `card` has the scores."""
+    opened, settings = _open_with_settings(workspace, config, overrides)
+    from xpose_ray.pipelines import experiments
+    from xpose_ray.progress import Progress
+
+    return experiments.train(opened, settings, name, Progress(quiet))
+
+
+def tune(
+    workspace: Location | None = None,
+    *,
+    name: str | None = None,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
+    quiet: bool = False,
+) -> tuple["Model", "Sweep"]:
+    """Sweeps `tune.space` on Ray Tune, and saves the model that is best on validation."""
+    opened, settings = _open_with_settings(workspace, config, overrides)
+    from xpose_ray.pipelines import experiments
+    from xpose_ray.progress import Progress
+
+    return experiments.tune(opened, settings, name, Progress(quiet))
+
+
+def evaluate(
+    workspace: Location | None = None,
+    *,
+    model: Location | None = None,
+    ablations: bool = False,
+    out: Location | None = None,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Runs the paper's experiments, or its ablations, or scores one saved `model`. Writes the report to `out`."""
+    if model and ablations:
+        raise SetupError("Ablations train their own models. Leave out --model or --ablations.")
+    opened, settings = _open_with_settings(workspace, config, overrides)
+    from xpose_ray.config import with_overrides
+    from xpose_ray.experiments.models import open_model
+    from xpose_ray.pipelines import experiments
+    from xpose_ray.progress import Progress
+
+    saved = open_model(opened, model, settings) if model else None
+    if saved:
+        settings = with_overrides(with_overrides(settings, saved.settings()), overrides)
+    return experiments.evaluate(opened, settings, saved, ablations, out, Progress(quiet))
+
+
 def status(workspace: Location | None = None) -> dict[str, Any]:
     """The format version, each table's current rows, and failures by stage and reason."""
     from xpose_ray.workspace.status import status
@@ -87,13 +160,21 @@ def demo(
     overrides: "Overrides" = (),
     quiet: bool = False,
 ) -> tuple["BuildReport", list[dict[str, Any]]]:
-    """Imports and builds the fictional posts that ship in the package. Returns the report and the evidence."""
+    """Builds the fictional posts that ship in the package, trains a toy model on them, and judges them.
+
+    Returns the build's report, and `read_evidence` with each post's `verdict` and `probability` added.
+    """
+    from xpose_ray.pipelines.demo import build_train_and_judge
+    from xpose_ray.progress import Progress
+
     # Not XPOSE_WORKSPACE: invented posts must never slip into a real workspace.
     workspace = workspace or DEMO_WORKSPACE
     data = Path(__file__).parent / "demo_data"
     import_data("posts", data / "posts.csv", workspace, config=config, overrides=overrides)
     import_data("pages", data / "pages", workspace, config=config, overrides=overrides)
-    return build(workspace, config=config, overrides=overrides, quiet=quiet), read_evidence(workspace)
+    report, verdicts = build_train_and_judge(*_open_with_settings(workspace, config, overrides), Progress(quiet))
+    judged = {row["post_id"]: {"verdict": row["verdict"], "probability": row["probability"]} for row in verdicts}
+    return report, [post | judged[post["post_id"]] for post in read_evidence(workspace)]
 
 
 def _location(workspace: Location | None) -> Location:

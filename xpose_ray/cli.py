@@ -32,6 +32,7 @@ ConfigOption = Annotated[
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Changes one setting; can be repeated.")
 ]
+NameOption = Annotated[str | None, typer.Option(help="What to call the model; it replaces one of that name.")]
 
 
 @app.command()
@@ -39,11 +40,12 @@ def demo(workspace: WorkspaceOption = None, config: ConfigOption = None, overrid
     """Run the whole flow on a few fictional posts, in ./xpose-demo unless -w is given. No key, no GPU."""
     report, posts = api.demo(workspace, config=config, overrides=overrides or ())
     print(f"{display.build_summary(report)}\n\n{display.evidence_summary(posts)}")
+    print("\nThe verdicts come from a toy model, trained on four of these posts. They show the flow and mean nothing.")
 
 
 @app.command("import")
 def import_data(
-    format: Annotated[str, typer.Argument(help="posts, pages or mr2.")],
+    format: Annotated[str, typer.Argument(help="posts, pages, community-notes, xpose, mr2, verite or mediaeval.")],
     sources: Annotated[list[str], typer.Argument(help="Files or folders.")],
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
@@ -57,6 +59,47 @@ def import_data(
 def build(workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None) -> None:
     """Take posts to claims, hits, pages, excerpts and embeddings. Only what is missing is done."""
     print(display.build_summary(api.build(workspace, config=config, overrides=overrides or ())))
+
+
+@app.command()
+def embed(workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None) -> None:
+    """Embed again with another encoder, beside the old vectors."""
+    print(display.build_summary(api.embed(workspace, config=config, overrides=overrides or ())))
+
+
+@app.command()
+def train(
+    name: NameOption = None, workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None
+) -> None:
+    """Fit a detector on the labelled posts. A killed run resumes."""
+    print(display.model_summary(api.train(workspace, name=name, config=config, overrides=overrides or ())))
+
+
+@app.command()
+def tune(
+    name: NameOption = None, workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None
+) -> None:
+    """Sweep M and the learning rate, and keep the model that is best on validation. A killed sweep resumes."""
+    model, sweep = api.tune(workspace, name=name, config=config, overrides=overrides or ())
+    print(f"{display.sweep_summary(sweep)}\n\n{display.model_summary(model)}")
+
+
+@app.command()
+def evaluate(
+    model: Annotated[
+        str | None, typer.Option(help="Score this saved model (a name, `latest` or a path) alone.")
+    ] = None,
+    ablations: Annotated[bool, typer.Option("--ablations", help="Run the paper's sixteen ablations.")] = False,
+    out: Annotated[str | None, typer.Option(help="Where the report goes. Default: the workspace's reports/.")] = None,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Train and score detectors under the paper's conditions; write a table, JSON and plots."""
+    report = api.evaluate(
+        workspace, model=model, ablations=ablations, out=out, config=config, overrides=overrides or ()
+    )
+    print(f"{report['markdown']}\nThe report is in {report['location']}.")
 
 
 @app.command()

@@ -3,13 +3,13 @@
 import difflib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import resources
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
-from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
+from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.fetch_settings import FetchSettings
@@ -22,9 +22,12 @@ from xpose_ray.evidence.settings import (
 from xpose_ray.evidence.spending import SpendingSettings
 from xpose_ray.settings import Section, StageSettings
 from xpose_ray.sources.settings import ImportSettings
+from xpose_ray.training.experiment_settings import DataSettings, EvaluateSettings, TuneSettings
+from xpose_ray.training.settings import TrainSettings
 
 DEFAULT_PRESET = "cpu"
-PRESETS = resources.files("xpose_ray") / "presets"
+PRESETS = Path(__file__).parent / "presets"
+ABLATIONS = "ablations/"
 
 Overrides = Sequence[str] | Mapping[str, Any]
 
@@ -42,6 +45,8 @@ class RunSettings(Section):
     """How often an actor that died is started again before the job stops."""
     resource_timeout_s: PositiveFloat = 900
     """How long to wait for a busy or growing cluster to make room for a stage's first actor."""
+    checkpoint_every_s: NonNegativeFloat = 30
+    """The least time between two checkpoints of a training run, and so about the most that a kill loses."""
     stall_timeout_s: PositiveFloat = 3600
     """How long a stage may go without finishing a batch before the job stops."""
 
@@ -55,6 +60,11 @@ class Config(Section):
     excerpts: ExcerptsSettings = ExcerptsSettings()
     encoder: EncoderSettings = EncoderSettings()
     embeddings: StageSettings = StageSettings()
+    data: DataSettings = DataSettings()
+    detector: DetectorSettings = DetectorSettings()
+    train: TrainSettings = TrainSettings()
+    tune: TuneSettings = TuneSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
     spending: SpendingSettings = SpendingSettings()
     run: RunSettings = RunSettings()
 
@@ -68,7 +78,21 @@ def load_config(
 ) -> Config:
     """Starts from `source`, else `XPOSE_CONFIG`, else what the workspace remembers, else the default preset."""
     source = source or os.environ.get("XPOSE_CONFIG")
-    values = dict(remembered) if remembered and not source else _read(str(source or DEFAULT_PRESET))
+    own = dict(remembered or _read(DEFAULT_PRESET, {}))
+    return _validated(_merge(Config().model_dump(), _read(str(source), own) if source else own), overrides)
+
+
+def with_overrides(config: Config, overrides: Overrides) -> Config:
+    return _validated(config.model_dump(), overrides)
+
+
+def ablations() -> dict[str, dict[str, Any]]:
+    """Each ablation's name, with the settings that it changes."""
+    names = [name for name in preset_names() if name.startswith(ABLATIONS)]
+    return {name.removeprefix(ABLATIONS): _read(name, {}) for name in names}
+
+
+def _validated(values: dict[str, Any], overrides: Overrides) -> Config:
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
     for key, value in pairs:
         values = _merge(values, _nest(key, value))
@@ -79,7 +103,7 @@ def load_config(
 
 
 def preset_names() -> list[str]:
-    return sorted(file.name.removesuffix(".yaml") for file in PRESETS.iterdir() if file.name.endswith(".yaml"))
+    return sorted(file.relative_to(PRESETS).with_suffix("").as_posix() for file in PRESETS.rglob("*.yaml"))
 
 
 def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
@@ -90,22 +114,27 @@ def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterat
                 yield from setting_names(option, f"{prefix}{name}.")
 
 
-def _read(source: str, folder: Path = Path(), chain: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A file's settings on top of those that it `extends`: the default preset unless it names another, or a file."""
+def _read(source: str, own: dict[str, Any], folder: Path = Path(), chain: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's settings on top of those that it `extends`: a preset (by default, the default one), a file, or
+    `workspace`, which stands for `own`.
+    """
+    if source == "workspace":
+        return own
     is_preset = source in preset_names()
-    file = Path(str(PRESETS / f"{source}.yaml")) if is_preset else (folder / Path(source).expanduser()).resolve()
+    file = PRESETS / f"{source}.yaml" if is_preset else (folder / Path(source).expanduser()).resolve()
     if file in chain:
         raise SetupError(f"{source} extends itself.")
     try:
         values = yaml.safe_load(file.read_bytes()) or {}
     except (FileNotFoundError, IsADirectoryError):
-        raise SetupError(f"{source} is neither a file nor a preset ({', '.join(preset_names())}).") from None
+        nearest = difflib.get_close_matches(source, preset_names(), 1, 0)[0]
+        raise SetupError(f"{source} is neither a file nor a preset. Did you mean {nearest}?") from None
     except yaml.YAMLError as error:
         raise SetupError(f"{source} is not valid YAML in UTF-8: {error}") from None
     if not isinstance(values, dict):
         raise SetupError(f"{source} must hold settings as `name: value` lines.")
     base = values.pop("extends", None if is_preset else DEFAULT_PRESET)
-    merged = _read(str(base), file.parent, (*chain, file)) if base else {}
+    merged = _read(str(base), own, file.parent, (*chain, file)) if base else {}
     for key, value in values.items():
         merged = _merge(merged, _nest(str(key), value))
     return merged

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from xpose_ray.experiments.models import Model
+    from xpose_ray.experiments.sweep import Sweep
     from xpose_ray.sources.importer import ImportReport
     from xpose_ray.stages.build import BuildReport
 
@@ -45,7 +47,7 @@ def build_summary(report: "BuildReport") -> str:
     lines = [stage_table(report.stages), f"{report.posts:,} posts in {report.seconds:,.0f} s."]
     if any(status == "failed" for counts in report.stages.values() for status, _ in counts):
         lines.append("For each failure's detail, run `xpose export failures failures.csv`.")
-    if not any(status == "ok" or status == "reused" for status, _ in report.stages["excerpts"]):
+    if report.stages.get("search", {}).keys() & {("skipped", "nothing_to_search")} and not report.stages["excerpts"]:
         lines.append("No post has evidence. To give the search something to find, run `xpose import pages FOLDER`.")
     return "\n".join(lines)
 
@@ -59,6 +61,25 @@ def import_summary(report: "ImportReport") -> str:
         lines.append(f"{reason}: {len(items):,}")
         lines += [f"  {printable(item)}" for item in items[:EXAMPLES_PER_REASON]]
     return "\n".join([*lines, *map(printable, report.notes)])
+
+
+def model_summary(model: "Model") -> str:
+    card = model.card
+    rows = [
+        [split, card["data"]["posts"][split], f"{scores['macro_f1']:.1f}", f"{scores['accuracy']:.1f}"]
+        for split, scores in card["scores"].items()
+    ]
+    heading = f"{card['data']['split']} split; the best of {card['epochs']} epochs was {card['best_epoch']}"
+    return f"{table(['split', 'posts', 'macro-F1', 'accuracy'], rows)}\nSaved {model.location} ({heading})."
+
+
+def sweep_summary(sweep: "Sweep") -> str:
+    rows = []
+    for changes, result in sweep.results:
+        note = "best" if changes == sweep.winner.changes else "stopped early" if result.stopped_early else ""
+        score = "diverged" if result.score is None else f"{result.score:.1f}"
+        rows.append([*map(str, changes.values()), result.epochs, score, note])
+    return table([*sweep.winner.changes, "epochs", "validation macro-F1", ""], rows)
 
 
 def status_summary(status: Mapping[str, Any]) -> str:
@@ -80,6 +101,8 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
     sections = []
     for post in posts:
         lines = [f"[{printable(post['post_id'])}] {printable(post['text'])}"]
+        if "verdict" in post:
+            lines.append(f"  Verdict: {printable(post['verdict'])} ({post['probability']:.0%} misleading)")
         for excerpt in post["excerpts"]:
             date = f"{excerpt['published_at']:%Y-%m-%d}" if excerpt["published_at"] else "undated"
             lines.append(f'  "{printable(excerpt["text"])}"')

@@ -11,6 +11,7 @@ LOG_EVERY_S = 15
 
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
+        self.quiet = quiet
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def note(self, text: str) -> None:

@@ -44,7 +44,7 @@ def test_pools_that_fit_together_stream_and_embed_each_text_once(opened):
     config = load_config(
         overrides=["encoder.kind=open_clip", "encoder.clip={architecture: ViT-S-32-alt, weights: random}"]
     )
-    feeds = EmbeddingsStage(opened, config.embeddings, config.encoder, ModelPins({}))
+    feeds = EmbeddingsStage(opened, config, ModelPins({}))
     run(FaultyStage(opened), dict.fromkeys(["a1", "b1", "a2", "b2", "c1"], "fine"), feeds)
     assert opened.query("SELECT count(*) AS n FROM stored_embeddings")["n"].to_pylist() == [3]
 

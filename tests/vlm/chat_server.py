@@ -18,7 +18,14 @@ from aiohttp import web
 from xpose_ray.vlm.settings import VlmSettings
 
 MODEL = "test-vlm"
-_STEPS = {"claim": "claim", "entities": "context", "queries": "queries", "sentences": "selection", "ready": "probe"}
+_STEPS = {
+    "claim": "claim",
+    "entities": "context",
+    "queries": "queries",
+    "sentences": "selection",
+    "ready": "probe",
+    "summary": "summary",
+}
 
 
 @dataclass(frozen=True)

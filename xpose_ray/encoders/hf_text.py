@@ -22,7 +22,8 @@ class HfTextTower:
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Returns float32 [texts, width], not normalised. `texts` is not empty."""
         max_tokens = min(self._settings.max_tokens, self._tokenizer.model_max_length)
-        token_ids = self._tokenizer(list(texts), truncation=True, max_length=max_tokens)["input_ids"]
+        prefixed = [self._settings.prefix + text for text in texts]
+        token_ids = self._tokenizer(prefixed, truncation=True, max_length=max_tokens)["input_ids"]
         return embed_by_length([len(ids) for ids in token_ids], lambda rows: self._embed([token_ids[i] for i in rows]))
 
     @torch.inference_mode()
@@ -32,5 +33,7 @@ class HfTextTower:
         states = self._model(**batch).last_hidden_state.float()
         if self._settings.pooling == "cls":
             return states[:, 0].cpu().numpy()
+        if self._settings.pooling == "last":
+            return states[torch.arange(len(states)), batch["attention_mask"].sum(1) - 1].cpu().numpy()
         mask = batch["attention_mask"].unsqueeze(-1)
         return ((states * mask).sum(1) / mask.sum(1).clamp(min=1)).cpu().numpy()

@@ -14,8 +14,10 @@ class TextModel(ModelRef):
 
     model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     """A Hugging Face repository or a local folder."""
-    pooling: Literal["mean", "cls"] = "mean"
+    pooling: Literal["mean", "cls", "last"] = "mean"
     """How token vectors become one vector."""
+    prefix: str = ""
+    """Put before each text, such as E5's `query: `."""
     max_tokens: PositiveInt = 128
     """Longer texts are cut to this many tokens."""
 
@@ -41,11 +43,14 @@ class ClipModel(Section):
 class EncoderSettings(Section):
     """The models that embed post text, images and excerpts."""
 
-    kind: Literal["pair", "open_clip"] = "pair"
-    """`pair` uses `text` and `image`, which share no space; `open_clip` uses `clip`."""
+    kind: Literal["pair", "open_clip", "imported"] = "pair"
+    """`pair` uses `text` and `image`, which share no space; `open_clip` uses `clip`; `imported` uses the
+    vectors that came with the data set, and `text` for the excerpts."""
     text: TextModel = TextModel()
     image: ImageModel = ImageModel()
     clip: ClipModel = ClipModel()
+    post_text: TextModel | None = None
+    """Another text model in place of the one that `kind` gives."""
     evidence: TextModel | None = None
     """Another text model for the excerpts; null embeds them like the post's text."""
     unit_length: bool = True

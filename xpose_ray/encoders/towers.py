@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -13,8 +13,9 @@ import numpy as np
 from xpose_ray.encoders.settings import RANDOM_WEIGHTS, ClipModel, EncoderSettings, ImageModel, TextModel
 from xpose_ray.errors import SetupError
 from xpose_ray.models import ModelPins, files_digest, identity
-from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.manifest import Tower
+from xpose_ray.workspace.units import Row
 
 Modality = Literal["text", "image"]
 TowerModel = TextModel | ImageModel | ClipModel
@@ -24,12 +25,23 @@ _URL = re.compile(r"\s*https?://\S+")
 
 @dataclass(frozen=True)
 class TowerSpec:
-    model: TowerModel
+    model: TowerModel | None
+    """None for vectors that came with a data set."""
     modality: Modality
     name: str
     space: str
     unit_length: bool
     strip_urls: bool = False
+
+    @classmethod
+    def imported(cls, tower: Tower) -> "TowerSpec":
+        return cls(None, "text" if tower.modality == "text" else "image", tower.encoder, tower.space, tower.unit_length)
+
+    def contents(self, post: Row) -> list[str]:
+        """The ids under which the post's vectors are stored. Imported ones go by the post: its image may be absent."""
+        if self.model is None:
+            return [content_id(post["post_id"])]
+        return [content_id(post["text"])] if self.modality == "text" else list(post["images"])
 
     @cached_property
     def recipe(self) -> str:
@@ -54,6 +66,8 @@ class Encoder:
     post_text: TowerSpec
     image: TowerSpec
     evidence: TowerSpec
+    query: TowerSpec
+    """Puts the post's text in the evidence's space, for reranking. Often the same as `post_text`."""
 
     @property
     def shares_space(self) -> bool:
@@ -61,23 +75,32 @@ class Encoder:
         return self.post_text.space == self.image.space
 
     @property
-    def towers(self) -> dict[str, TowerSpec]:
-        return {tower.recipe: tower for tower in (self.post_text, self.image, self.evidence)}
+    def roles(self) -> dict[str, TowerSpec]:
+        return {"post_text": self.post_text, "image": self.image, "evidence": self.evidence, "query": self.query}
 
 
-def resolve_encoder(settings: EncoderSettings, pins: ModelPins) -> Encoder:
-    text: TowerModel
-    image: TowerModel
+def resolve_encoder(settings: EncoderSettings, pins: ModelPins, imported: Mapping[str, Tower] | None = None) -> Encoder:
+    """`imported` has the `text` and `image` towers that came with the workspace's data, if any did."""
+
+    def tower(model: TowerModel, modality: Modality) -> TowerSpec:
+        return TowerSpec(model, modality, *_name_and_space(model), settings.unit_length)
+
+    def hub_text(setting: str) -> TowerSpec:
+        return tower(pins.pin(getattr(settings, setting), f"encoder.{setting}.model"), "text")
+
     if settings.kind == "open_clip":
-        text = image = _pin_clip(settings.clip, pins)
+        clip = _pin_clip(settings.clip, pins)
+        text, image = tower(clip, "text"), tower(clip, "image")
+    elif settings.kind == "pair":
+        text, image = hub_text("text"), tower(pins.pin(settings.image, "encoder.image.model"), "image")
+    elif imported:
+        text, image = TowerSpec.imported(imported["text"]), TowerSpec.imported(imported["image"])
     else:
-        text, image = pins.pin(settings.text, "encoder.text.model"), pins.pin(settings.image, "encoder.image.model")
-    evidence = pins.pin(settings.evidence, "encoder.evidence.model") if settings.evidence else text
-    return Encoder(
-        post_text=TowerSpec(text, "text", *_name_and_space(text), settings.unit_length, settings.strip_urls),
-        image=TowerSpec(image, "image", *_name_and_space(image), settings.unit_length),
-        evidence=TowerSpec(evidence, "text", *_name_and_space(evidence), settings.unit_length),
-    )
+        raise SetupError("encoder.kind is `imported`, but no vectors were imported into this workspace.")
+    text = hub_text("post_text") if settings.post_text else text
+    evidence = hub_text("evidence") if settings.evidence else text if text.model else hub_text("text")
+    post_text = replace(text, strip_urls=settings.strip_urls) if text.model else text
+    return Encoder(post_text, image, evidence, query=replace(evidence, strip_urls=settings.strip_urls))
 
 
 def load_model(model: TowerModel) -> Any:

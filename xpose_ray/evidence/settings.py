@@ -22,6 +22,8 @@ class ClaimsSettings(StageSettings):
 class CredibilitySettings(Section):
     """Sources that give no evidence."""
 
+    enabled: bool = True
+    """Whether any source is left out, by these settings or by the makers of an imported data set."""
     exclude_social: bool = True
     """Whether X, Facebook, Instagram, YouTube and TikTok are left out."""
     lists: Several[str] = ()
@@ -31,8 +33,8 @@ class CredibilitySettings(Section):
 class ExcerptsSettings(StageSettings):
     """The sentences of each page that bear on the post."""
 
-    selector: Literal["ranker", "vlm"] = "ranker"
-    """What picks the sentences."""
+    selector: Literal["ranker", "vlm", "lead"] = "ranker"
+    """What picks the sentences. `lead` takes a page's first ones with no model, which suits search snippets."""
     ranker: RankerSettings = RankerSettings()
     vlm: VlmSettings = VlmSettings()
     use_claim: bool = True
@@ -40,4 +42,4 @@ class ExcerptsSettings(StageSettings):
     page_tokens: PositiveInt = 3000
     """The most tokens of a page that the VLM is shown."""
     max_sentences: PositiveInt = 5
-    """The most sentences that the VLM may pick."""
+    """The most sentences that the VLM or `lead` may pick."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from xpose_ray.config import Config, RunSettings
+from xpose_ray.config import Config, RunSettings, with_overrides
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Stage
-from xpose_ray.stages.build import Build, BuildReport
+from xpose_ray.stages.build import Build, BuildReport, Reembedding
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Unit
@@ -34,3 +34,17 @@ class RayRunner:
 def build_evidence(workspace: Workspace, config: Config, progress: Progress) -> BuildReport:
     with workspace.writing() as run_id, ExitStack() as cleanup:
         return Build(workspace, config, run_id, RayRunner(config.run, cleanup), progress).run()
+
+
+def embed_again(workspace: Workspace, config: Config, progress: Progress) -> BuildReport:
+    config = with_overrides(config, {"embeddings.enabled": True})
+    with workspace.writing() as run_id, ExitStack() as cleanup:
+        return Reembedding(workspace, config, run_id, RayRunner(config.run, cleanup), progress, variant=True).run()
+
+
+def build_variant(workspace: Workspace, config: Config, progress: Progress) -> Workspace:
+    """Builds what other settings need, and returns the workspace as those settings see it."""
+    with workspace.writing() as run_id, ExitStack() as cleanup:
+        build = Build(workspace, config, run_id, RayRunner(config.run, cleanup), progress, variant=True)
+        build.run()
+        return build.workspace

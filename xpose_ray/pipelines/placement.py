@@ -47,13 +47,14 @@ def room_for(pool: Pool, nodes: Sequence[NodeGroup]) -> int:
     return sum(group.count * group.room_for(pool) for group in nodes)
 
 
-def check_fit(name: str, pool: Pool, nodes: Sequence[NodeGroup]) -> None:
+def check_fit(name: str, pool: Pool, nodes: Sequence[NodeGroup], settings: str | None = None) -> None:
+    settings = settings or f"{name}.pool.replicas, .cpus or .gpus"
     wanted, room = pool.replicas or 1, room_for(pool, nodes)
     if room < wanted:
         cpus, gpus = (sum(group.count * getattr(group, kind) for group in nodes) for kind in ("cpus", "gpus"))
         raise SetupError(
             f"{name} needs {wanted} actor(s) of {pool.cpus:g} CPU and {pool.gpus:g} GPU each, and only {room} fit: the "
-            f"cluster has at most {cpus:g} CPU and {gpus:g} GPU. Lower {name}.pool.replicas, .cpus or .gpus, "
+            f"cluster has at most {cpus:g} CPU and {gpus:g} GPU. Lower {settings}, "
             f"{'use --config cpu, ' if pool.gpus and not gpus else ''}or add a node."
         )
 

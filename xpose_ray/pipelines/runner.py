@@ -20,8 +20,13 @@ from xpose_ray.stages.base import Stage
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.workspace.units import Unit
 
-# Libraries' own progress bars would bury the job's in a cluster's log.
-QUIET = {"env_vars": {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}}
+ACTOR_ENVIRONMENT = {
+    # Libraries' own progress bars would bury the job's in a cluster's log.
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+    # Threads that spin while they wait make a model several times slower once anything else wants a core.
+    "GOMP_SPINCOUNT": "3000",
+}
 
 
 def check_fit(stages: Sequence[Stage]) -> None:
@@ -42,7 +47,7 @@ def run_stage(
 
     ledger = _start_ledger(stage, run_id, feeds)
     try:
-        _configure_ray_data(settings)
+        configure_ray_data(settings)
         dataset = ray.data.from_blocks([pa.table({"units": [pickle.dumps(batch)]}) for batch in batches])
         dataset = _through(dataset, StageActor, (stage, run_id, ledger, feeds), pool, settings)
         if feeds and fed_pool:
@@ -63,7 +68,7 @@ def _start_ledger(stage: Stage, run_id: str, feeds: EmbeddingsStage | None) -> A
     return ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=here).remote(embedded, stage, run_id)
 
 
-def _configure_ray_data(settings: RunSettings) -> None:
+def configure_ray_data(settings: RunSettings) -> None:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
@@ -89,14 +94,15 @@ def _through(
         # Ray Data's default for both is "for ever".
         max_restarts=settings.max_actor_restarts,
         max_task_retries=settings.max_actor_restarts,
-        runtime_env=QUIET,
+        runtime_env={"env_vars": ACTOR_ENVIRONMENT},
     )
 
 
 def _explained(stage: Stage, error: BaseException) -> BaseException:
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, XposeError) and not isinstance(cause, ray.exceptions.RayError):
-            return SetupError(f"{stage.name}: {cause}")
-        cause = getattr(cause, "cause", None) or cause.__cause__
+    link: BaseException | None = error
+    while link is not None:
+        # Ray wraps each error of the chain, and keeps the original as `cause`.
+        if isinstance(original := getattr(link, "cause", link), XposeError):
+            return SetupError(f"{stage.name}: {original}")
+        link = link.__cause__
     return SetupError(f"{stage.name} stopped; finished work is kept, and the same command continues it.\n{error}")

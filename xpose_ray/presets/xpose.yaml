@@ -7,3 +7,8 @@ search:
 encoder:
   strip_urls: true
   unit_length: false
+data:
+  images: first
+  same_day_is_past: true
+evaluate:
+  seeds: [0]

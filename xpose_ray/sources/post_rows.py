@@ -26,7 +26,8 @@ OWN_IMAGES = FetchSettings(allow_private_addresses=True, concurrency=8, max_page
 @dataclass(frozen=True)
 class Post:
     post_id: str
-    text: str
+    text: str | None
+    """None for a post that is known only by its id."""
     image_sources: Sequence[str] = ()
     """URLs, or paths relative to the folder given to `add_posts`."""
     source_id: str | None = None
@@ -36,6 +37,8 @@ class Post:
     split: str | None = None
     helpfulness: float | None = None
     group_id: str | None = None
+    evidence_imported: bool = False
+    """Whether the data set brings the excerpts, so that no search is made for this post."""
     extra: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -50,7 +53,7 @@ def add_posts(importer: Importer, posts: Sequence[Post], folder: File, origin: s
         batch = posts[start : start + POSTS_AT_ONCE]
         blobs = images.store([source for post in batch for source in post.image_sources[:MAX_IMAGES_PER_POST]])
         for post in batch:
-            if len(post.text) > MAX_TEXT_CHARS or len(post.image_sources) > MAX_IMAGES_PER_POST:
+            if len(post.text or "") > MAX_TEXT_CHARS or len(post.image_sources) > MAX_IMAGES_PER_POST:
                 error = ItemError("post_too_large", f"over {MAX_TEXT_CHARS} characters or {MAX_IMAGES_PER_POST} images")
                 importer.add("oversized posts", post.post_id, [error])
                 continue
@@ -60,7 +63,7 @@ def add_posts(importer: Importer, posts: Sequence[Post], folder: File, origin: s
                 **asdict(post),
                 "images": list(stored.values()),
                 "image_sources": list(stored),
-                "language": post.language or _detect_language(post.text),
+                "language": post.language or _detect_language(post.text or ""),
                 "extra": json.dumps(post.extra, ensure_ascii=False, default=_json_value) if post.extra else None,
                 "imported_from": origin,
                 "content_id": digest(post.text, list(stored.values())),

@@ -6,7 +6,7 @@ import json
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -41,13 +41,16 @@ class Columns:
 
     names: Mapping[str, Sequence[str]]
     required: Sequence[str]
+    quoted: bool = True
+    """False for a format in which a quotation mark is only ever part of the text."""
 
     def renamed(self, chosen: Mapping[str, str]) -> "Columns":
         if unknown := chosen.keys() - self.names.keys():
             raise InputError(f"imports.columns has no {min(unknown)}. The columns are: {', '.join(self.names)}.")
         taken = {_plain(name) for name in chosen.values()}
         names = {ours: [name for name in theirs if _plain(name) not in taken] for ours, theirs in self.names.items()}
-        return Columns({**names, **{ours: [name] for ours, name in chosen.items()}}, [*self.required, *chosen])
+        names |= {ours: [name] for ours, name in chosen.items()}
+        return replace(self, names=names, required=[*self.required, *chosen])
 
     def match(self, header: Iterable[Any]) -> dict[str, str]:
         """The header's name for each of our columns that it has."""
@@ -149,6 +152,8 @@ def _delimited_rows(file: File, text: str, columns: Columns) -> NumberedRows:
 
     usual = "\t" if file.suffix in (".tsv", ".txt") else ","
     delimiter = max(usual + DELIMITERS, key=lambda d: columns.score(_best_header(enumerate(split(d)), columns)[1]))
+    if not columns.quoted:
+        return enumerate(split(delimiter, quoting=csv.QUOTE_NONE), 1)
     rows: list[Sequence[str]] = []
     try:
         rows.extend(split(delimiter, strict=True, skipinitialspace=delimiter != "\t"))

@@ -45,6 +45,8 @@ class Stage(ABC):
     """Cheap to make and to send to an actor, which then calls `load` once and `process` on each batch."""
 
     name: ClassVar[str]
+    serves_imported_evidence: ClassVar[bool] = False
+    """Whether it also plans the posts that came with their excerpts. If not, they are skipped."""
     recipe: str
     """A digest of what changes this stage's output for the same inputs."""
     summary: str

@@ -1,12 +1,12 @@
 """A build: waves of posts through the stages, doing only the units that have no outcome yet."""
 
+import copy
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from xpose_ray.config import Config
-from xpose_ray.errors import SetupError
 from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Plan, Stage, Wave
@@ -15,14 +15,16 @@ from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.excerpts import ExcerptsStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch import FetchStage
+from xpose_ray.stages.scope import posts_with_content, without_idle_stages
 from xpose_ray.stages.search import SearchStage
 from xpose_ray.stages.snippets import SnippetsStage
+from xpose_ray.stages.summaries import SummariesStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.status import Tally, tally
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
-POST_COLUMNS = ("post_id", "text", "images", "content_id")
+POST_COLUMNS = ("post_id", "text", "images", "content_id", "evidence_imported")
 
 
 class Runner(Protocol):
@@ -46,38 +48,63 @@ class BuildReport:
     """Per stage, the number of units for each (status, reason); `reused` ones were done by an earlier run."""
 
 
+def _skip_reason(stage: Stage, post: Row) -> str | None:
+    if post["evidence_imported"] and not (stage.enabled and stage.serves_imported_evidence):
+        return "evidence_imported"
+    return None if stage.enabled else "turned_off"
+
+
 class Build:
-    def __init__(self, workspace: Workspace, config: Config, run_id: str, runner: Runner, progress: Progress) -> None:
-        self._workspace = workspace
+    """A `variant` adds rows beside the workspace's own, which stay current. `self.workspace` sees the new ones."""
+
+    title = "Building evidence"
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        config: Config,
+        run_id: str,
+        runner: Runner,
+        progress: Progress,
+        variant: bool = False,
+    ) -> None:
+        self._stored = workspace
+        self.workspace = workspace = copy.copy(workspace) if variant else workspace
         self._config = config
+        self._post_ids = posts_with_content(workspace)
+        config = without_idle_stages(workspace, config)
         self._run_id = run_id
         self._runner = runner
         self._progress = progress
         self._pins = pins = ModelPins(workspace.manifest.revisions)
-        self._excluded = excluded = ExcludedSources(workspace, config.credibility)
-        self._embeddings = EmbeddingsStage(workspace, config.embeddings, config.encoder, pins)
-        self._stages: list[Stage] = [
+        self._excluded = ExcludedSources(workspace, config.credibility)
+        self._embeddings = EmbeddingsStage(workspace, config, pins)
+        self._checked: set[str] = set()
+        self._bases: dict[str, str] = {}
+        self._stages = self._make_stages(config)
+
+    def _make_stages(self, config: Config) -> list[Stage]:
+        workspace, pins, excluded = self.workspace, self._pins, self._excluded
+        stages: list[Stage] = [
             ClaimsStage(workspace, config.claims, pins),
             SearchStage(workspace, config.search),
             FetchStage(workspace, config.fetch, excluded),
             SnippetsStage(workspace, excluded),
             ExcerptsStage(workspace, config.excerpts, pins, excluded),
+            *([SummariesStage(workspace, config, pins)] if config.data.evidence == "summaries" else []),
             self._embeddings,
         ]
-        self._checked: set[str] = set()
-        self._bases: dict[str, str] = {}
         basis = ""
-        for stage in self._stages:
+        for stage in stages:
             basis = self._bases[stage.name] = digest(basis, stage.enabled, stage.recipe, stage.basis())
+        return stages
 
     def run(self) -> BuildReport:
         started = time.monotonic()
-        workspace, size = self._workspace, self._config.run.posts_per_wave
-        post_ids = workspace.current("posts", ["post_id"])["post_id"]
-        if not len(post_ids):
-            raise SetupError(f"{workspace.location} has no posts. Add some with `xpose import posts FILE`.")
+        workspace, size = self.workspace, self._config.run.posts_per_wave
+        post_ids = self._post_ids
         self._progress.plan(
-            f"Building evidence for {len(post_ids):,} posts in {workspace.location}",
+            f"{self.title} for {len(post_ids):,} posts in {workspace.location}",
             {stage.name: stage.summary if stage.enabled else "off" for stage in self._stages},
         )
         self._adopt_settings()
@@ -88,20 +115,28 @@ class Build:
             wave = Wave(workspace, posts.to_pylist())
             for stage in self._stages:
                 self._run_stage(stage, wave)
-        return BuildReport(self._run_id, len(post_ids), time.monotonic() - started, tally(workspace, self._run_id))
+        counts = tally(workspace, self._run_id)
+        return BuildReport(
+            self._run_id,
+            len(post_ids),
+            time.monotonic() - started,
+            {stage.name: counts[stage.name] for stage in self._stages},
+        )
 
     def _adopt_settings(self) -> None:
         """New settings change which rows are current, so they are kept only once they are known to be workable."""
-        manifest = self._workspace.manifest
+        manifest = self._stored.manifest
         self._check([stage for stage in self._stages if manifest.bases.get(stage.name) != self._bases[stage.name]])
-        self._workspace.update_manifest(
-            settings=self._config.to_remember(),
-            recipes={stage.name: stage.recipe for stage in self._stages},
-            bases=self._bases,
+        self._stored.update_manifest(
             towers=manifest.towers | {recipe: tower.describe() for recipe, tower in self._embeddings.towers.items()},
             revisions=self._pins.revisions,
             credibility_lists=manifest.credibility_lists | self._excluded.blobs,
         )
+        recipes = {stage.name: stage.recipe for stage in self._stages}
+        current = {"settings": self._config.to_remember(), "recipes": recipes, "bases": self._bases}
+        self.workspace.manifest = self._stored.manifest.model_copy(update=current)
+        if self.workspace is self._stored:
+            self._stored.update_manifest()
 
     def _check(self, stages: Sequence[Stage]) -> None:
         stages = [stage for stage in stages if stage.enabled and stage.name not in self._checked]
@@ -112,26 +147,26 @@ class Build:
         self._checked.update(stage.name for stage in stages)
 
     def _run_stage(self, stage: Stage, wave: Wave) -> None:
-        if stage.enabled:
-            plan = stage.plan(wave)
-        else:
-            plan = {post["post_id"]: [stage.skip(post["post_id"], "turned_off")] for post in wave.posts}
+        skipped = {post["post_id"]: reason for post in wave.posts if (reason := _skip_reason(stage, post))}
+        posts = [post for post in wave.posts if post["post_id"] not in skipped]
+        plan = stage.plan(replace(wave, posts=posts)) if posts else {}
+        plan |= {post_id: [stage.skip(post_id, reason)] for post_id, reason in skipped.items()}
         wave.plans[stage.name] = plan
         self._publish_plan(stage, wave, plan)
         missing = self._missing({unit.key: unit for units in plan.values() for unit in units})
         known = [(unit, unit.task) for unit in missing if isinstance(unit.task, Outcome)]
-        self._workspace.publish(self._run_id, stage.name, known)
+        self.workspace.publish(self._run_id, stage.name, known)
         if work := [unit for unit in missing if not isinstance(unit.task, Outcome)]:
             self._check(self._stages[self._stages.index(stage) :])
-            feeds = self._embeddings if isinstance(stage, ExcerptsStage) and self._embeddings.enabled else None
+            feeds = self._embeddings if isinstance(stage, ExcerptsStage) and self._embeddings.embeds_quotes else None
             self._progress.follow(
                 stage.name, len(work), self._runner.run(stage, stage.batches(work), self._run_id, feeds)
             )
-            self._workspace.compact()
+            self.workspace.compact()
 
     def _publish_plan(self, stage: Stage, wave: Wave, plan: Plan) -> None:
         where = {"post_id": list(plan), "stage": [stage.name]}
-        stored = self._workspace.current("plans", ["post_id", "units"], where).to_pydict()
+        stored = self.workspace.current("plans", ["post_id", "units"], where).to_pydict()
         unchanged = dict(zip(stored["post_id"], stored["units"], strict=True))
         rows = [
             {
@@ -143,12 +178,23 @@ class Build:
             }
             for post in wave.posts
         ]
-        self._workspace.publish_plans(self._run_id, [r for r in rows if unchanged.get(r["post_id"]) != r["units"]])
+        self.workspace.publish_plans(self._run_id, [r for r in rows if unchanged.get(r["post_id"]) != r["units"]])
 
     def _missing(self, units: dict[str, Unit]) -> list[Unit]:
-        outcomes = self._workspace.current("outcomes", ["key", "status", "retryable", "run_id"], keys=units).to_pylist()
+        outcomes = self.workspace.current("outcomes", ["key", "status", "retryable", "run_id"], keys=units).to_pylist()
         for outcome in outcomes:
             worth_retrying = outcome["status"] == "failed" and (outcome["retryable"] or self._config.run.retry_failed)
             if not worth_retrying or outcome["run_id"] == self._run_id:
                 del units[outcome["key"]]
         return list(units.values())
+
+
+class Reembedding(Build):
+    """The embeddings stage alone, on the evidence as it stands. Make it with `variant=True`."""
+
+    title = "Embedding"
+
+    def _make_stages(self, config: Config) -> list[Stage]:
+        built, stage = self.workspace.manifest.bases, self._embeddings
+        self._bases = {**built, stage.name: digest("again", built, stage.recipe, stage.basis())}
+        return [stage]

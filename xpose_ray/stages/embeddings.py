@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from xpose_ray.encoders.settings import EncoderSettings
+from xpose_ray.config import Config
 from xpose_ray.encoders.towers import TowerModel, TowerSpec, load_model, resolve_encoder
 from xpose_ray.errors import ItemError
 from xpose_ray.models import ModelPins
-from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Plan, Stage, Wave, grouped
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.units import Outcome, Unit
 
@@ -21,31 +22,39 @@ DECODE_AT_LEAST_PX = 768
 IMAGES_AT_ONCE = 32
 
 
-def embedding_key(tower_recipe: str, content: str) -> str:
-    return digest(tower_recipe, content)
-
-
 class EmbeddingsStage(Stage):
     name = "embeddings"
+    serves_imported_evidence = True
 
-    def __init__(
-        self, workspace: Workspace, settings: StageSettings, encoder: EncoderSettings, pins: ModelPins
-    ) -> None:
-        super().__init__(workspace, settings)
-        self.encoder = resolve_encoder(encoder, pins) if self.enabled else None
-        self.towers = self.encoder.towers if self.encoder else {}
+    def __init__(self, workspace: Workspace, config: Config, pins: ModelPins) -> None:
+        super().__init__(workspace, config.embeddings)
+        self._form = config.data.evidence
+        self.encoder = (
+            resolve_encoder(config.encoder, pins, workspace.manifest.imported_towers) if self.enabled else None
+        )
+        self.towers = {t.recipe: t for t in self.encoder.roles.values() if t.model} if self.encoder else {}
         self.recipe = digest(self.name, list(self.towers))
         self.summary = " and ".join(dict.fromkeys(tower.name for tower in self.towers.values()))
-        self._models: dict[TowerModel, Any] = {}
+        self._models: dict[TowerModel | None, Any] = {}
+
+    @property
+    def embeds_quotes(self) -> bool:
+        return self.enabled and self._form == "excerpts"
+
+    def basis(self) -> object:
+        return self._form
 
     def plan(self, wave: Wave) -> Plan:
-        assert self.encoder, "a stage that is off is not planned"
-        excerpts = wave.rows("excerpts", "excerpts", ["text"])
+        encoder = self.encoder
+        assert encoder, "a stage that is off is not planned"
+        query = f"SELECT post_id, text FROM ({EVIDENCE_TEXTS[self._form]}) SEMI JOIN wave USING (post_id) ORDER BY ALL"
+        post_ids = string_table(post_id=[post["post_id"] for post in wave.posts])
+        evidence = grouped(self.workspace.query(query, wave=post_ids).to_pylist(), "post_id")
         return {
             post["post_id"]: [
-                _unit(self.encoder.post_text, post["text"]),
-                *(_unit(self.encoder.image, blob) for blob in post["images"]),
-                *self.excerpt_units(row["text"] for row in excerpts[post["post_id"]]),
+                *(_unit(tower, post["text"]) for tower in (encoder.post_text, encoder.query) if tower.model),
+                *(_unit(encoder.image, blob) for blob in post["images"] if encoder.image.model),
+                *self.excerpt_units(row["text"] for row in evidence[post["post_id"]]),
             ]
             for post in wave.posts
         }
@@ -74,7 +83,7 @@ class EmbeddingsStage(Stage):
         return [outcomes[unit.key] for unit in units]
 
     def load(self) -> None:
-        self._models = {model: load_model(model) for model in {tower.model for tower in self.towers.values()}}
+        self._models = {model: load_model(model) for model in {tower.model for tower in self.towers.values()} if model}
 
     def _embed(self, tower: TowerSpec, contents: Sequence[str]) -> np.ndarray:
         model = self._models[tower.model]
@@ -91,4 +100,4 @@ class EmbeddingsStage(Stage):
 def _unit(tower: TowerSpec, content: str) -> Unit:
     """`content` is a text, or an image's blob."""
     item_id = content_id(content) if tower.modality == "text" else content
-    return Unit(embedding_key(tower.recipe, item_id), tower.recipe, item_id, content)
+    return Unit(digest(tower.recipe, item_id), tower.recipe, item_id, content)

@@ -15,6 +15,7 @@ from xpose_ray.stages.vlm_model import pin_vlm
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.prompts import selection_recipe
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.parts import Address, locate, read_at
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -37,6 +38,7 @@ class ExcerptTask:
 
 class ExcerptsStage(Stage):
     name = "excerpts"
+    serves_imported_evidence = True
 
     def __init__(
         self, workspace: Workspace, settings: ExcerptsSettings, pins: ModelPins, excluded: ExcludedSources
@@ -44,27 +46,40 @@ class ExcerptsStage(Stage):
         super().__init__(workspace, settings)
         self._excluded = excluded
         self._uses_vlm = settings.selector == "vlm"
-        selector: object = None
+        selector: object = [settings.selector, settings.max_sentences]
         if self.enabled and self._uses_vlm:
             vlm, model = pin_vlm(settings.vlm, pins, self.name)
             settings = settings.model_copy(update={"vlm": vlm})
             selector = [model, selection_recipe(), settings.page_tokens, settings.max_sentences]
-        elif self.enabled:
+        elif self.enabled and settings.selector == "ranker":
             encoder = pins.pin(settings.ranker.encoder, "excerpts.ranker.encoder.model")
             settings = settings.model_copy(update={"ranker": settings.ranker.model_copy(update={"encoder": encoder})})
             selector = [identity(encoder), settings.ranker.model_dump(exclude={"encoder": {"model", "revision"}})]
         self._settings = settings
         self.recipe = digest(self.name, SELECTION_VERSION, selector)
-        self.summary = f"{settings.vlm.model} on {settings.vlm.backend}" if self._uses_vlm else "the ranker"
+        self.summary = (
+            f"{settings.vlm.model} on {settings.vlm.backend}" if self._uses_vlm else f"the {settings.selector}"
+        )
 
     def basis(self) -> object:
         return self._settings.use_claim
 
     def plan(self, wave: Wave) -> Plan:
-        claims, found = wave.rows("claims", "claims", ["claim"]), found_pages(wave)
+        claims, found = wave.rows("claims", "claims", ["claim"]), found_pages(wave) | self._held_back(wave)
         return {
             post["post_id"]: self._units(post, claims[post["post_id"]], found[post["post_id"]]) for post in wave.posts
         }
+
+    def _held_back(self, wave: Wave) -> dict[str, list[Found]]:
+        """The pages that an imported data set has no excerpt of because its makers distrusted the source."""
+        post_ids = [post["post_id"] for post in wave.posts if post["evidence_imported"]]
+        found: dict[str, list[Found]] = {post_id: [] for post_id in post_ids}
+        if post_ids and not self._excluded.enabled:
+            query = """SELECT post_id, route, url, page_id FROM hits SEMI JOIN wave USING (post_id)
+                ANTI JOIN (FROM excerpts WHERE kind = 'imported') USING (post_id, page_id) ORDER BY ALL"""
+            for hit in self.workspace.query(query, wave=string_table(post_id=post_ids)).to_pylist():
+                found[hit["post_id"]].append(Found(hit["route"], hit["url"], hit["page_id"], None))
+        return found
 
     def _units(self, post: Row, claims: Sequence[Row], found: Sequence[Found]) -> list[Unit]:
         post_id = post["post_id"]
@@ -93,7 +108,7 @@ class ExcerptsStage(Stage):
     def load(self) -> None:
         if self._uses_vlm:
             self._vlm = load_vlm(self._settings.vlm)
-        else:
+        elif self._settings.selector == "ranker":
             from xpose_ray.evidence.ranker import Ranker
 
             self._ranker = Ranker(self._settings.ranker)
@@ -109,7 +124,9 @@ class ExcerptsStage(Stage):
 
     def _select(self, tasks: Sequence[ExcerptTask], pages: Sequence[Sequence[str]]) -> Sequence[list[int] | ItemError]:
         settings = self._settings
-        if not self._uses_vlm:
+        if settings.selector == "lead":
+            return [list(range(min(len(page), settings.max_sentences))) for page in pages]
+        if settings.selector == "ranker":
             return self._ranker.select([f"{task.text}\n{task.claim or ''}".strip() for task in tasks], pages)
         images = {blobs: self.load_images(blobs, settings.vlm.max_image_side_px) for blobs in {t.images for t in tasks}}
         selections = [

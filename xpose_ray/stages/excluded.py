@@ -3,7 +3,7 @@
 import json
 
 from xpose_ray.errors import InputError
-from xpose_ray.evidence.credibility import SourceFilter
+from xpose_ray.evidence.credibility import SOCIAL_PLATFORMS, SourceFilter
 from xpose_ray.evidence.settings import CredibilitySettings
 from xpose_ray.sources.credibility_lists import read_low_credibility
 from xpose_ray.sources.files import File
@@ -13,10 +13,14 @@ from xpose_ray.workspace.keys import digest
 
 class ExcludedSources:
     def __init__(self, workspace: Workspace, settings: CredibilitySettings) -> None:
+        self.enabled = settings.enabled
+        if not self.enabled:
+            settings = CredibilitySettings(exclude_social=False)
         self.blobs = {location: _stored_list(workspace, location) for location in settings.lists}
         sites = sorted({site for blob in self.blobs.values() for site in json.loads(workspace.read_blob(blob))})
         self.filter = SourceFilter(settings.exclude_social, sites)
-        self.digest = digest(settings.exclude_social, sites)
+        self.sites = {*sites, *(SOCIAL_PLATFORMS if settings.exclude_social else ())}
+        self.digest = digest(self.enabled, settings.exclude_social, sites)
         kinds = ["social platforms"] * settings.exclude_social + [f"{len(sites):,} low-credibility sites"] * bool(sites)
         self.summary = f"without {' and '.join(kinds)}" if kinds else "every source"
 

@@ -36,7 +36,7 @@ _VIEWS = {
     "latest_outcomes": _latest("FROM stored_outcomes", "key"),
     "import_outcomes": _latest(f"FROM stored_outcomes WHERE stage = '{IMPORT_STAGE}'", "key"),
     "posts": _committed("posts", "import_outcomes"),
-    "latest_plans": _latest("FROM stored_plans", "post_id, stage"),
+    "latest_plans": _latest("FROM stored_plans", "post_id, stage, basis"),
     "plans": "FROM latest_plans SEMI JOIN bases USING (stage, basis) SEMI JOIN posts USING (post_id, content_id)",
     "planned": "SELECT post_id, stage, unnest(units) AS key FROM plans",
     "outcomes": f"FROM latest_outcomes WHERE stage = '{IMPORT_STAGE}' OR key IN (SELECT key FROM planned)",
@@ -54,10 +54,13 @@ _VIEWS = {
                 PARTITION BY page_id ORDER BY imported_from IS NULL, len(images) DESC, key, position) = 1
         ) USING (commit_id, position)""",
     # Every encoder's vectors stay, side by side, for as long as their content is in use.
-    "embeddings": f"""
-        {_committed("embeddings", "latest_outcomes")} WHERE content_id IN (
+    "all_embeddings": _committed("embeddings", "latest_outcomes"),
+    "embeddings": """
+        FROM all_embeddings WHERE key IN (SELECT key FROM outcomes) OR content_id IN (
             SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts)""",
-    "verdicts": _latest(_committed("verdicts", "latest_outcomes"), "post_id, model"),
+    "verdicts": _latest(
+        f"{_committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id)", "post_id, model"
+    ),
     **{name: f"FROM stored_{name}" for name in ("reviews", "spending")},
 }
 

@@ -38,6 +38,8 @@ class Manifest(BaseModel):
     """Per stage, a digest of every setting that decides its units, those of earlier stages included."""
     towers: dict[str, Tower] = {}
     """Every set of vectors, by recipe."""
+    imported_towers: dict[str, Tower] = {}
+    """The `text` and `image` vectors that came with a data set."""
     revisions: dict[str, str] = {}
     """The commit at which each hub model was first used, so that a new upload does not redo finished work."""
     credibility_lists: dict[str, str] = {}

@@ -39,6 +39,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         split=TEXT,
         helpfulness=pa.float64(),
         group_id=TEXT,
+        evidence_imported=pa.bool_(),
         extra=TEXT,
         imported_from=TEXT,
         content_id=TEXT,

@@ -65,3 +65,7 @@ class Store:
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
+
+    def delete_folder(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_dir(self.path(name))

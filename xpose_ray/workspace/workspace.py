@@ -103,10 +103,10 @@ class Workspace:
         commit_id = _new_commit_id(run_id)
         tables: dict[str, list[Row]] = defaultdict(list)
         for unit, outcome in results:
-            provenance = {"key": unit.key, "recipe": unit.recipe, "run_id": run_id, "commit_id": commit_id}
+            provenance = {"key": unit.key, "run_id": run_id, "commit_id": commit_id}
             for table, rows in {**outcome.rows, **_bookkeeping(stage, unit, outcome)}.items():
                 for row in rows:
-                    tables[table].append({**row, **provenance, "position": len(tables[table])})
+                    tables[table].append({"recipe": unit.recipe, **row, **provenance, "position": len(tables[table])})
         for table in sorted(tables, key=lambda name: name == "outcomes"):
             parts.write_part(self.store, table, commit_id, _to_arrow(tables[table], SCHEMAS[table]))
 
@@ -151,9 +151,9 @@ class Workspace:
         with self._select(sql, keys, tables) as relation:
             return relation.to_arrow_table()
 
-    def stream(self, sql: str, batch_rows: int) -> Iterator[pa.RecordBatch]:
+    def stream(self, sql: str, batch_rows: int, **tables: pa.Table) -> Iterator[pa.RecordBatch]:
         """Like `query`, for a result that may not fit in memory."""
-        with self._select(sql, None, {}) as relation:
+        with self._select(sql, None, tables) as relation:
             yield from relation.to_arrow_reader(batch_rows)
 
     @contextmanager

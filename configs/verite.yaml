@@ -1,0 +1,11 @@
+# VERITE with its recorded search results and published CLIP vectors, as `true` against the rest.
+claims: {enabled: false}
+search: {text_providers: [recorded], image_providers: [recorded]}
+# Its results are titles and snippets, which are excerpts already.
+excerpts:
+  selector: lead
+  pool: {batch_size: 1024}
+encoder:
+  kind: imported
+  text: {model: sentence-transformers/all-MiniLM-L6-v2}
+data: {classes: binary, split: grouped}

@@ -1,0 +1,146 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import xpose_ray
+from tests.experiments.stand_in import SMALL_TEXT_MODEL
+from tests.helpers import on_endpoint, rows
+from tests.ray_head import wait_until
+from tests.vlm.chat_server import default_reply
+from xpose_ray import SetupError
+from xpose_ray.config import ablations
+
+pytestmark = pytest.mark.usefixtures("head")
+
+
+def arguments(settings):
+    return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+
+
+def card(workspace, name):
+    return json.loads((workspace / "models" / name / "model.json").read_text())
+
+
+def assert_same_weights(first, second, tolerance):
+    weights = [load_file(folder / "model.safetensors") for folder in (first, second)]
+    for name, expected in weights[0].items():
+        np.testing.assert_allclose(weights[1][name], expected, atol=tolerance, err_msg=name)
+
+
+def kill_once(head, condition, *command):
+    environment = head.environment | {"RAY_ADDRESS": head.address}
+    with subprocess.Popen([sys.executable, "-m", "xpose_ray", *map(str, command)], env=environment) as job:
+        wait_until(lambda: condition() or job.poll() is not None, 300)
+        assert job.poll() is None, "it ended before it could be killed"
+        job.kill()
+
+
+def test_a_killed_run_on_two_workers_resumes_and_reaches_the_weights_of_one(built, head, tmp_path):
+    settings = {"detector.trent.dropout": 0, "train.epochs": 4, "train.batch_size": 47, "train.learning_rate": 0.001}
+    alone = shutil.copytree(built, tmp_path / "alone")
+    xpose_ray.train(alone, name="m", overrides=settings, quiet=True)
+
+    command = ["-w", built, "--name=m", *arguments(settings | {"train.workers": 2, "run.checkpoint_every_s": 0})]
+    kill_once(head, lambda: len(list(built.glob("runs/*/checkpoint_2*"))) >= 2, "train", *command)
+    log = head.submit("jobs/train.py", *command)
+    assert "epoch 4:" in log
+    assert "epoch 1:" not in log
+    assert_same_weights(alone / "models" / "m", built / "models" / "m", 1e-3)
+    assert card(built, "m")["encoder"]["image"]["encoder"] == "ViT-S-32-alt/random"
+
+
+def test_data_that_outgrows_memory_streams_and_the_model_learns(built, capfd):
+    model = xpose_ray.train(built, overrides={"train.in_memory_limit_gib": 1e-6, "train.workers": 2})
+    assert "(streamed)" in capfd.readouterr().err
+    assert model.card["scores"]["test"]["macro_f1"] >= 90
+
+
+def test_a_killed_sweep_resumes_and_keeps_the_best_finite_trial(built, head):
+    space = {"detector": {"m": [3, 0, 1, 2]}, "train": {"learning_rate": [0.003, 1e30]}}
+    command = ["-w", built, "--name=best", *arguments({"tune.space": space, "run.checkpoint_every_s": 0})]
+    kill_once(head, lambda: len(list(built.glob("trials/*/result.json"))) >= 2, "tune", *command)
+    finished = {file: file.stat().st_mtime_ns for file in built.glob("trials/*/result.json")}
+    log = head.submit("jobs/tune.py", *command)
+    assert "Training 8 trial" not in log
+    assert {file: file.stat().st_mtime_ns for file in finished} == finished
+
+    results = [json.loads(file.read_text())["score"] for file in built.glob("trials/*/result.json")]
+    assert (len(results), results.count(None)) == (8, 4)
+    best = card(built, "best")
+    assert best["scores"]["validation"]["macro_f1"] == pytest.approx(max(filter(None, results)))
+    (row,) = xpose_ray.evaluate(built, model="best")["rows"]
+    assert row["test"]["macro_f1"] == best["scores"]["test"]["macro_f1"]
+
+
+def test_poor_trials_are_stopped_early(built):
+    space = {"detector": {"m": None}, "train": {"learning_rate": [0.003, 1e-9, 2e-9, 3e-9]}}
+    settings = {"tune.space": space, "tune.stop_poor_trials": True, "tune.grace_epochs": 4, "tune.gpus_per_trial": 0}
+    _, sweep = xpose_ray.tune(built, overrides=settings | {"tune.cpus_per_trial": 2}, quiet=True)
+    assert sweep.winner.changes == {"train.learning_rate": 0.003}
+    assert [(result.stopped_early, result.epochs) for _, result in sweep.results] == [(False, 6)] + [(True, 4)] * 3
+
+
+def test_a_sweep_that_cannot_fit_is_refused(built):
+    with pytest.raises(SetupError, match=r"tune\.gpus_per_trial"):
+        xpose_ray.tune(built, overrides={"tune.gpus_per_trial": 8})
+
+
+def test_embed_adds_a_second_encoder_and_changes_nothing_else(built, head):
+    before, manifest = rows("embeddings", built, "key"), json.loads((built / "manifest.json").read_text())
+    head.submit("jobs/embed.py", "-w", built, *arguments({"encoder.post_text": SMALL_TEXT_MODEL}))
+    after = rows("embeddings", built, "key", "encoder")
+    assert [row["key"] for row in after if row["encoder"] != SMALL_TEXT_MODEL["model"]] == before
+    assert len(after) - len(before) == 72 + 12
+    changed = json.loads((built / "manifest.json").read_text())
+    assert (changed["settings"], changed["bases"]) == (manifest["settings"], manifest["bases"])
+
+
+def test_the_stand_in_gives_table_2_figure_3_and_all_sixteen_ablations(built, chat):
+    small = {
+        "tune.space": {"detector": {"m": [3]}, "train": {"learning_rate": [0.003]}},
+        "evaluate.m_values": [0, 1, 3],
+    }
+    report = xpose_ray.evaluate(built, overrides=small | {"evaluate.seeds": [0, 1]}, quiet=True)
+    assert [(row["split"], row["past_only"]) for row in report["rows"]] == [
+        ("given", False),
+        ("given", True),
+        ("chronological", True),
+    ]
+    test = report["rows"][0]["test"]
+    assert test["interval"]["macro_f1"][0] <= test["macro_f1"] == np.mean(test["macro_f1_by_seed"])
+    assert {"80", "90"} <= report["rows"][0]["by_helpfulness"].keys()
+    by_m = {row["m"]: row["test"]["macro_f1"] for row in report["by_m"]}
+    assert by_m[0] < 75 < 90 <= by_m[3]
+    assert {file.name for file in (built / "reports").iterdir()} == {
+        "report.md",
+        "report.json",
+        "figure3a.png",
+        "figure3b.png",
+    }
+
+    chat.reply = lambda seen: (
+        {"summary": seen.tagged("page")[:60]} if "summary" in seen.schema["properties"] else default_reply(seen)
+    )
+    swapped = {
+        "02-full-articles": {"encoder.evidence": SMALL_TEXT_MODEL | {"pooling": "mean", "max_tokens": 256}},
+        "04-text-encoder": {"encoder.post_text.model": "intfloat/e5-small-v2"},
+    }
+    before = xpose_ray.status(built)
+    settings = small | on_endpoint(chat, "excerpts") | {"evaluate.ablation_settings": swapped}
+    table = {
+        row["name"]: row
+        for row in xpose_ray.evaluate(built, ablations=True, overrides=settings, quiet=True)["ablations"]
+    }
+    assert list(table) == ["full model", *ablations()]
+    assert {int(name[:2]) for name in ablations()} == set(range(1, 17))
+    assert table["01-high-agreement-90"]["posts"]["train"] < table["01-high-agreement-80"]["posts"]["train"] < 48
+    assert table["08-no-evidence"]["test"]["macro_f1"] < 75 < 90 <= table["03-summaries"]["test"]["macro_f1"]
+    assert len(list(built.glob("trials/*"))) >= 10 + 16
+    assert sum("wild report" in seen.text for seen in chat.requests) == 72
+    after = xpose_ray.status(built)
+    assert (after["tables"]["excerpts"], after["recipes"]) == (before["tables"]["excerpts"], before["recipes"])

@@ -1,0 +1,59 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from xpose_ray import SetupError
+from xpose_ray.config import load_config
+from xpose_ray.experiments.splits import assign_splits
+from xpose_ray.experiments.sweep import expand_space
+from xpose_ray.training.experiment_settings import DataSettings
+
+
+def posts(groups, **fields):
+    blank = {"split": None, "posted_at": None, "extra": None}
+    return [{**blank, "post_id": str(n), "label": n % 2, "group_id": g, **fields} for n, g in enumerate(groups)]
+
+
+@given(st.lists(st.sampled_from("abcdefghijkl"), min_size=1, max_size=60), st.integers(0, 9))
+def test_grouped_folds_test_each_post_once_and_split_no_group_whatever_the_order(groups, seed):
+    tested = Counter()
+    for fold in range(5):
+        settings = DataSettings(split="grouped", test_share=0.2, fold=fold, split_seed=seed)
+        splits = assign_splits(posts(groups), settings)
+        assert splits == assign_splits(posts(groups)[::-1], settings)
+        assert len({(group, splits[str(n)]) for n, group in enumerate(groups)}) == len(set(groups))
+        tested.update(post_id for post_id, split in splits.items() if split == "test")
+    assert tested == dict.fromkeys(splits, 1)
+
+
+def test_a_random_split_keeps_the_classes_shares():
+    splits = assign_splits(posts([None] * 200), DataSettings())
+    counts = Counter((split, int(post_id) % 2) for post_id, split in splits.items())
+    assert counts == {(s, label): n for s, n in [("train", 80), ("validation", 10), ("test", 10)] for label in (0, 1)}
+
+
+def test_validation_is_taken_from_training_where_none_is_given():
+    given = posts([None] * 20, split="train")
+    given[0]["split"] = "test"
+    assert Counter(assign_splits(given, DataSettings()).values()) == {"train": 17, "validation": 2, "test": 1}
+
+
+@pytest.mark.parametrize(
+    ("split", "message"), [("chronological", "needs dates"), ("grouped", "group_by"), ("given", "no split")]
+)
+def test_a_split_that_cannot_be_made_says_why(split, message):
+    with pytest.raises(SetupError, match=message):
+        assign_splits(posts([None] * 9), DataSettings(split=split))
+
+
+def test_a_sweep_is_the_papers_grid_or_any_other_with_ranges():
+    grid = expand_space(load_config())
+    assert {tuple(changes.values()) for changes in grid} == {(m, lr) for m in (1, 3, 5, 10) for lr in (1e-4, 5e-5)}
+    ranged = ["tune.space.train.learning_rate={low: 1e-5, high: 1e-3, log: true}", "tune.space.detector.m=null"]
+    draws = [changes["train.learning_rate"] for changes in expand_space(load_config(overrides=ranged))]
+    assert len(set(draws)) == 8
+    assert 1e-5 <= min(draws) < 1e-4 < max(draws) <= 1e-3
+    with pytest.raises(SetupError, match="only `detector` and `train`"):
+        expand_space(load_config(overrides=["tune.space.data.past_only=[true, false]"]))

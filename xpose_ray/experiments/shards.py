@@ -1,0 +1,53 @@
+"""Examples as Parquet rows, for training data that is streamed because it outgrows memory."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from xpose_ray.detectors.widths import Widths
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.trials import Trial
+from xpose_ray.training.examples import Examples
+
+POSTS_PER_SHARD = 2048
+_OWN_VECTORS = ("text", "image", "text_query", "image_query")
+_EVIDENCE = ("by_text", "by_image")
+
+
+def write_shards(posts: PostSet, trial: Trial, folder: str) -> list[str]:
+    """Writes the training posts in a seeded random order, so that shuffling files and a small buffer mix them well."""
+    store, paths = posts.workspace.store, []
+    rows = np.random.default_rng(trial.train.seed).permutation(posts.rows["train"]).tolist()
+    for number, chunk in enumerate(posts.chunks(rows, POSTS_PER_SHARD)):
+        sink = pa.BufferOutputStream()
+        pq.write_table(to_rows(chunk, chunk.top_slots(trial.detector)), sink, compression="none", use_dictionary=False)
+        store.write(f"{folder}/{number}.parquet", sink.getvalue())
+        paths.append(store.path(f"{folder}/{number}.parquet"))
+    return paths
+
+
+def to_rows(examples: Examples, slots: np.ndarray) -> pa.Table:
+    """Vectors are float32 bytes; a route's evidence is its vectors one after another."""
+    own = {name: [vector.tobytes() for vector in getattr(examples, name)] for name in _OWN_VECTORS}
+    evidence = {
+        name: [examples.evidence[post[post >= 0]].tobytes() for post in slots[:, route]]
+        for route, name in enumerate(_EVIDENCE)
+    }
+    return pa.table({**own, **evidence, "has_image": examples.has_image, "labels": examples.labels})
+
+
+def from_rows(rows: pa.Table, widths: Widths) -> Examples:
+    def floats(cells: list[bytes]) -> np.ndarray:
+        return np.frombuffer(b"".join(cells), np.float32)
+
+    cells = [cell for routes in zip(*(rows[name].to_pylist() for name in _EVIDENCE), strict=True) for cell in routes]
+    counts = np.array([len(cell) // (4 * widths.evidence) for cell in cells])
+    places = np.arange(counts.max())
+    slots = np.where(places < counts[:, None], (np.cumsum(counts) - counts)[:, None] + places, -1)
+    return Examples(
+        **{name: floats(rows[name].to_pylist()).reshape(len(rows), -1) for name in _OWN_VECTORS},
+        has_image=rows["has_image"].to_numpy(),
+        evidence=floats(cells).reshape(-1, widths.evidence),
+        slots=slots.reshape(len(rows), 2, len(places)).astype(np.int32),
+        labels=rows["labels"].to_numpy(),
+    )

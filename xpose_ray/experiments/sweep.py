@@ -1,0 +1,113 @@
+"""Which settings a sweep tries, and which of them wins."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from xpose_ray.config import Config, with_overrides
+from xpose_ray.errors import SetupError
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.trials import Trial, TrialResult
+
+
+class TrialRunner(Protocol):
+    def __call__(self, posts: PostSet, trials: Sequence[Trial], stop_poor: bool = False) -> None:
+        """Leaves each trial with a result, and each that was not stopped early with a model."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    changes: dict[str, Any]
+    config: Config
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class Sweep:
+    winner: Candidate
+    results: list[tuple[dict[str, Any], TrialResult]]
+    """Each candidate's changes and its result on validation."""
+
+
+def candidate(posts: PostSet, config: Config, changes: Mapping[str, Any] | None = None) -> Candidate:
+    config = with_overrides(config, changes or {})
+    trial = Trial(
+        posts.workspace.store,
+        posts.recipe,
+        tuple(posts.classes),
+        config.detector,
+        config.train,
+        config.run.checkpoint_every_s,
+    )
+    settings = config.model_dump()
+    return Candidate({key: _lookup(settings, key) for key in changes or {}}, config, trial)
+
+
+def run_sweep(posts: PostSet, config: Config, run: TrialRunner) -> Sweep:
+    candidates = [candidate(posts, config, changes) for changes in expand_space(config)]
+    stop_poor = config.tune.stop_poor_trials
+
+    def is_done(trial: Trial) -> bool:
+        result = trial.result()
+        return result is not None and (stop_poor or not result.stopped_early)
+
+    to_do = [each.trial for each in candidates if not is_done(each.trial)]
+    run(posts, to_do, stop_poor)
+    results = [(each, result) for each in candidates if (result := each.trial.result())]
+    finite = [(each, result.score) for each, result in results if result.score is not None]
+    if not finite:
+        raise SetupError("Every trial diverged. Lower train.learning_rate.")
+    winner = max(finite, key=lambda pair: pair[1])[0]
+    for trial in to_do:
+        if trial.recipe != winner.trial.recipe:
+            trial.forget_model()
+    if not winner.trial.has_model():
+        run(posts, [winner.trial])
+    return Sweep(winner, [(each.changes, each.trial.result() or result) for each, result in results])
+
+
+def expand_space(config: Config) -> list[dict[str, Any]]:
+    """Every combination of the listed values, each with seeded draws from the ranges."""
+    dimensions = dict(_dimensions(config.tune.space))
+    lists = {key: values for key, values in dimensions.items() if isinstance(values, list)}
+    ranges = {key: bounds for key, bounds in dimensions.items() if key not in lists}
+    chance = random.Random(config.train.seed)
+    return [
+        dict(zip(lists, values, strict=True)) | {key: _draw(key, bounds, chance) for key, bounds in ranges.items()}
+        for values in itertools.product(*lists.values())
+        for _ in range(config.tune.samples if ranges else 1)
+    ]
+
+
+def _dimensions(space: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in space.items():
+        key = prefix + name
+        if not key.startswith(("detector", "train")):
+            raise SetupError(f"tune.space.{key}: only `detector` and `train` settings can be swept.")
+        if isinstance(value, dict) and not value.keys() & {"low", "high"}:
+            yield from _dimensions(value, f"{key}.")
+        elif value not in (None, []):
+            yield key, value if isinstance(value, list | dict) else [value]
+
+
+def _draw(key: str, bounds: Mapping[str, Any], chance: random.Random) -> float:
+    try:
+        # YAML reads 1e-4 as text.
+        low, high = float(bounds["low"]), float(bounds["high"])
+        if bounds.keys() - {"low", "high", "log"} or low > high:
+            raise ValueError(bounds)
+        value = (
+            math.exp(chance.uniform(math.log(low), math.log(high))) if bounds.get("log") else chance.uniform(low, high)
+        )
+    except (KeyError, TypeError, ValueError):
+        raise SetupError(f"tune.space.{key}: write a range as {{low: 1e-5, high: 1e-3, log: true}}.") from None
+    return round(value) if isinstance(bounds["low"], int) and isinstance(bounds["high"], int) else value
+
+
+def _lookup(settings: Any, key: str) -> Any:
+    for name in key.split("."):
+        settings = settings[name]
+    return settings

@@ -1,0 +1,141 @@
+"""One training run, keyed by content like all other work: what is finished is never trained again."""
+
+import json
+import math
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.training.examples import Examples
+from xpose_ray.training.settings import TrainSettings
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.store import Store
+
+if TYPE_CHECKING:
+    from xpose_ray.detectors.base import Detector
+    from xpose_ray.training.loop import Epoch, Fitted
+
+PROTOCOL = {"learning_rate", "batch_size", "epochs", "patience", "seed", "precision"}
+MODEL_FILES = ("model.safetensors", "model.json")
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    score: float | None
+    """The best macro-F1 on validation, or None if training diverged."""
+    best_epoch: int | None
+    epochs: int
+    stopped_early: bool = False
+
+
+@dataclass(frozen=True)
+class Trial:
+    store: Store
+    data_recipe: str
+    classes: tuple[str, ...]
+    detector: DetectorSettings
+    train: TrainSettings
+    checkpoint_every_s: float
+
+    @property
+    def recipe(self) -> str:
+        detector = self.detector.model_dump(exclude={"trent": {"fast"}})
+        return digest(self.data_recipe, detector, self.train.model_dump(include=PROTOCOL))
+
+    def result(self) -> TrialResult | None:
+        name = self._name("result.json")
+        return TrialResult(**json.loads(self.store.read(name))) if self.store.exists(name) else None
+
+    def has_model(self) -> bool:
+        return self.store.exists(self._name(MODEL_FILES[-1]))
+
+    def load_model(self) -> "Detector":
+        from xpose_ray.training.saved_model import load_model
+
+        return load_model({name: self.store.read(self._name(name)) for name in MODEL_FILES})[0]
+
+    def forget_model(self) -> None:
+        """Keeps the score and frees the weights of a trial that lost."""
+        for name in reversed(MODEL_FILES):
+            self.store.delete(self._name(name))
+
+    def finish(self, fitted: "Fitted", validation: Examples) -> None:
+        from xpose_ray.training.saved_model import model_files
+
+        card = {"detector": self.detector.model_dump(), "widths": validation.widths._asdict(), "classes": self.classes}
+        files = model_files(fitted.model, card)
+        for name in MODEL_FILES:
+            self.store.write(self._name(name), files[name])
+        self.record(TrialResult(fitted.best_score, fitted.best_epoch, fitted.epochs))
+
+    def record(self, result: TrialResult) -> None:
+        score = result.score if result.score is not None and math.isfinite(result.score) else None
+        self.store.write(self._name("result.json"), json.dumps({**vars(result), "score": score}).encode())
+        self.store.delete_folder(self._name("checkpoint"))
+
+    def run(self, train: Examples, validation: Examples, report: Callable[[dict[str, Any]], None]) -> None:
+        """Trains in this process, from the last checkpoint if there is one."""
+        from xpose_ray.training.loop import fit
+
+        clock = CheckpointClock(self.checkpoint_every_s)
+
+        def on_epoch(epoch: "Epoch") -> None:
+            if not epoch.is_last:
+                if clock.is_due():
+                    self._save_checkpoint(epoch)
+                report(
+                    {"best_score": epoch.best_score if math.isfinite(epoch.best_score) else -1, "epoch": epoch.number}
+                )
+
+        with self._checkpoint() as resume:
+            fitted = fit(
+                train, validation, self.detector, self.train, len(self.classes), resume=resume, on_epoch=on_epoch
+            )
+        self.finish(fitted, validation)
+
+    def _save_checkpoint(self, epoch: "Epoch") -> None:
+        """The index goes last and names a whole set of files, so a kill leaves the checkpoint before."""
+        older, prefix = self.store.list(self._name("checkpoint")), uuid.uuid4().hex
+        with tempfile.TemporaryDirectory() as folder:
+            epoch.save(Path(folder))
+            for file in Path(folder).iterdir():
+                self.store.write(self._name(f"checkpoint/{prefix}-{file.name}"), file.read_bytes())
+        self.store.write(self._name("checkpoint/index"), prefix.encode())
+        for name in {info.base_name for info in older} - {"index"}:
+            self.store.delete(self._name(f"checkpoint/{name}"))
+
+    @contextmanager
+    def _checkpoint(self) -> Iterator[Path | None]:
+        if not self.store.exists(self._name("checkpoint/index")):
+            yield None
+            return
+        prefix = self.store.read(self._name("checkpoint/index")).decode()
+        with tempfile.TemporaryDirectory() as folder:
+            for info in self.store.list(self._name("checkpoint")):
+                owner, _, name = info.base_name.partition("-")
+                if owner == prefix:
+                    Path(folder, name).write_bytes(self.store.read(self._name(f"checkpoint/{info.base_name}")))
+            yield Path(folder)
+
+    def _name(self, file: str) -> str:
+        return f"trials/{self.recipe}/{file}"
+
+
+class CheckpointClock:
+    """An epoch can take less time than writing its checkpoint would."""
+
+    def __init__(self, every_s: float) -> None:
+        self._every_s = every_s
+        self._last = time.monotonic()
+
+    def is_due(self) -> bool:
+        due = time.monotonic() - self._last >= self._every_s
+        if due:
+            self._last = time.monotonic()
+        return due

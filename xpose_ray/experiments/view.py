@@ -1,0 +1,63 @@
+"""The evidence that a detector may see: filtered when read, so that no experiment repeats a search."""
+
+from collections import defaultdict
+
+from xpose_ray.config import Config, load_config
+from xpose_ray.errors import SetupError
+from xpose_ray.stages.excluded import ExcludedSources
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
+from xpose_ray.workspace.units import Row
+
+# A page's place in the search is that of the hit which named its id, or else its URL (without one, its title).
+_EVIDENCE = """
+    WITH found AS (
+        SELECT post_id, route, rank, hits.page_id, coalesce(final_url, url, trim(title)) AS name, {rated} AS rated
+        FROM hits LEFT JOIN (SELECT url, any_value(final_url) AS final_url FROM fetches GROUP BY url) USING (url)),
+    by_id AS (SELECT post_id, route, page_id, min(rank) AS rank FROM found GROUP BY ALL),
+    by_name AS (SELECT post_id, route, name, min(rank) AS rank, bool_or(rated) AS rated FROM found GROUP BY ALL)
+    SELECT e.post_id, e.route, e.page_id, sha256(e.text) AS content_id, pages.url,
+        coalesce(is_fact_check OR by_name.rated, false) AS is_fact_check,
+        posts.evidence_imported AND NOT EXISTS (
+            FROM excerpts AS own WHERE own.post_id = e.post_id AND own.page_id = e.page_id AND own.kind = 'imported'
+        ) AS held_back,
+        posted_at::DATE - ({date})::DATE AS days_earlier
+    FROM ({texts}) AS e
+    JOIN posts USING (post_id) JOIN pages USING (page_id)
+    LEFT JOIN by_id ON (by_id.post_id, by_id.route, by_id.page_id) = (e.post_id, e.route, e.page_id)
+    LEFT JOIN by_name ON (by_name.post_id, by_name.route) = (e.post_id, e.route)
+        AND by_name.name = coalesce(pages.url, pages.title)
+    ORDER BY coalesce(by_id.rank, by_name.rank) NULLS LAST, e.page_id, content_id"""
+
+
+def visible_evidence(workspace: Workspace, config: Config) -> dict[str, list[Row]]:
+    """Each post's evidence in the search's order: `route`, `page_id` and `content_id`."""
+    settings, excluded = config.data, ExcludedSources(workspace, config.credibility)
+    _refuse_unbuilt(workspace, config, excluded)
+    date = "published_at"
+    if settings.use_modified_date:
+        date = "CASE WHEN published_at IS NOT NULL THEN greatest(published_at, modified_at) END"
+    least_days = 0 if settings.same_day_is_past else 1
+    evidence = defaultdict(list)
+    query = _EVIDENCE.format(texts=EVIDENCE_TEXTS[settings.evidence], date=date, rated="false")
+    for row in workspace.query(query).to_pylist():
+        distrusted = excluded.filter.reason(row["url"]) or (row["held_back"] and excluded.enabled)
+        too_late = settings.past_only and (row["days_earlier"] is None or row["days_earlier"] < least_days)
+        if not (distrusted or too_late or (row["is_fact_check"] and not settings.fact_checks)):
+            evidence[row["post_id"]].append({name: row[name] for name in ("route", "page_id", "content_id")})
+    return evidence
+
+
+def _refuse_unbuilt(workspace: Workspace, config: Config, excluded: ExcludedSources) -> None:
+    """A view that admits what the build skipped would quietly equal the filtered one."""
+    built = ExcludedSources(workspace, load_config("workspace", (), workspace.manifest.settings).credibility)
+    skipped = workspace.query("SELECT DISTINCT reason FROM outcomes WHERE status = 'skipped'")["reason"].to_pylist()
+    admits_sites = built.sites - excluded.sites and {"social_platform", "low_credibility"} & set(skipped)
+    admits_held_back = built.enabled and not excluded.enabled and "evidence_imported" in skipped
+    if admits_sites or admits_held_back:
+        raise SetupError(
+            "These credibility settings admit sources that the build skipped. Run `xpose build` with them first, as "
+            "in `xpose build --set credibility.enabled=false`; only the missing pages are done."
+        )
+    if config.data.evidence == "summaries" and "summaries" not in workspace.manifest.bases:
+        raise SetupError("No summaries are built. Run `xpose build --set data.evidence=summaries` first.")

@@ -1,0 +1,75 @@
+"""`train`, `tune` and `evaluate` on Ray, which is started only when something has to be trained or built."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from xpose_ray.config import Config
+from xpose_ray.experiments.evaluation import Evaluation, evaluate_model
+from xpose_ray.experiments.models import Model, check_name, save_model
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.report import markdown, write_report
+from xpose_ray.experiments.sweep import Sweep, TrialRunner, candidate, run_sweep
+from xpose_ray.experiments.trials import Trial
+from xpose_ray.pipelines.build import build_variant
+from xpose_ray.pipelines.cluster import ray_session
+from xpose_ray.progress import Progress
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.store import Store, display, resolve
+
+
+def train(workspace: Workspace, config: Config, name: str | None, progress: Progress) -> Model:
+    check_name(name)
+    posts = PostSet(workspace, config)
+    chosen = candidate(posts, config)
+    if not (chosen.trial.has_model() and chosen.trial.result()):
+        from xpose_ray.pipelines.train import train_on_ray
+
+        with ray_session(config.run.ray_address):
+            train_on_ray(posts, chosen.trial, config, progress)
+    return save_model(posts, chosen, name)
+
+
+def tune(workspace: Workspace, config: Config, name: str | None, progress: Progress) -> tuple[Model, Sweep]:
+    check_name(name)
+    posts = PostSet(workspace, config)
+    with ExitStack() as cleanup:
+        sweep = run_sweep(posts, config, trial_runner(config, progress, cleanup))
+    return save_model(posts, sweep.winner, name), sweep
+
+
+def evaluate(
+    workspace: Workspace,
+    config: Config,
+    model: Model | None,
+    ablations: bool,
+    out: str | Path | None,
+    progress: Progress,
+) -> dict[str, Any]:
+    if model:
+        report = evaluate_model(PostSet(workspace, config), model)
+    else:
+        with ExitStack() as cleanup:
+            evaluation = Evaluation(workspace, config, trial_runner(config, progress, cleanup), progress)
+            if ablations:
+                evaluation.run_ablations(lambda variant: build_variant(workspace, variant, progress))
+            else:
+                evaluation.run_conditions()
+        report = evaluation.report
+    folder = f"reports/{model.name}" if model else "reports"
+    write_report(
+        report, Store(*resolve(out)) if out else Store(workspace.store.filesystem, workspace.store.path(folder))
+    )
+    return {**report, "markdown": markdown(report), "location": display(out or f"{workspace.location}/{folder}")}
+
+
+def trial_runner(config: Config, progress: Progress, cleanup: ExitStack) -> TrialRunner:
+    def run(posts: PostSet, trials: Sequence[Trial], stop_poor: bool = False) -> None:
+        if distinct := list({trial.recipe: trial for trial in trials}.values()):
+            from xpose_ray.pipelines.tune import run_trials
+
+            cleanup.enter_context(ray_session(config.run.ray_address))
+            run_trials(posts, distinct, stop_poor, config, progress)
+
+    return run

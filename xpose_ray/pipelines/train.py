@@ -1,0 +1,115 @@
+"""Runs one trial on Ray Train, with one worker or several. A run with the same recipe resumes from its checkpoint."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+import ray.data
+import ray.train
+from ray.train.torch import TorchTrainer
+
+from xpose_ray.config import Config
+from xpose_ray.errors import SetupError
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.shards import from_rows, write_shards
+from xpose_ray.experiments.trials import CheckpointClock, Trial
+from xpose_ray.pipelines import placement
+from xpose_ray.pipelines.runner import configure_ray_data
+from xpose_ray.progress import Progress
+from xpose_ray.settings import Pool
+from xpose_ray.training.examples import Examples
+
+SHUFFLE_BUFFER_BATCHES = 16
+
+
+def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progress) -> None:
+    settings, store, rows = trial.train, posts.workspace.store, posts.rows["train"]
+    nodes = placement.capacity()
+    pool = Pool(replicas=settings.workers, cpus=settings.cpus_per_worker or 1, gpus=settings.gpus_per_worker)
+    placement.check_fit("train", pool, nodes, "train.workers, train.cpus_per_worker or train.gpus_per_worker")
+    if settings.cpus_per_worker is None:
+        pool = placement.sized(pool.model_copy(update={"replicas": None}), settings.workers, nodes)
+    placement.wait_for_room("train", [pool] * settings.workers, config.run.resource_timeout_s)
+
+    run = f"runs/{trial.recipe}"
+    job = {"trial": trial, "validation": ray.put(posts.examples(posts.rows["validation"])), "quiet": progress.quiet}
+    datasets = {}
+    if streams := posts.size_gib(rows) > settings.in_memory_limit_gib:
+        configure_ray_data(config.run)
+        files = write_shards(posts, trial, f"{run}/shards")
+        # Reading takes no CPU of its own, since the workers may hold them all.
+        datasets["train"] = ray.data.read_parquet(files, filesystem=store.filesystem, shuffle="files", num_cpus=0)
+    else:
+        job["train"] = ray.put(posts.examples(rows))
+    where = "streamed" if streams else "in memory"
+    progress.note(f"Training {trial.detector.name} on {len(rows):,} posts ({where}) with {settings.workers} worker(s)")
+
+    logging.getLogger("ray.train").setLevel(logging.ERROR)
+    trainer = TorchTrainer(
+        _train,
+        train_loop_config=job,
+        datasets=datasets,
+        scaling_config=ray.train.ScalingConfig(
+            num_workers=settings.workers,
+            use_gpu=pool.gpus > 0,
+            resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus},
+        ),
+        run_config=ray.train.RunConfig(
+            name=trial.recipe,
+            storage_path=store.path("runs"),
+            storage_filesystem=store.filesystem,
+            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
+            failure_config=ray.train.FailureConfig(max_failures=settings.max_failures, controller_failure_limit=2),
+            logging_config=ray.train.LoggingConfig(log_level="ERROR"),
+        ),
+    )
+    try:
+        trainer.fit()
+    except ray.train.TrainingFailedError as error:
+        raise SetupError(f"Training stopped; the same command continues it from its checkpoint.\n{error}") from error
+    store.delete_folder(run)
+
+
+def _train(job: dict[str, Any]) -> None:
+    from xpose_ray.training.loop import Epoch, fit
+
+    trial, validation = job["trial"], ray.get(job["validation"])
+    context = ray.train.get_context()
+    is_chief = context.get_world_rank() == 0
+    clock = CheckpointClock(trial.checkpoint_every_s)
+
+    def streamed(epoch: int) -> Iterator[Examples]:
+        size = max(1, trial.train.batch_size // context.get_world_size())
+        batches = ray.train.get_dataset_shard("train").iter_batches(
+            batch_size=size,
+            batch_format="pyarrow",
+            local_shuffle_buffer_size=SHUFFLE_BUFFER_BATCHES * size,
+            local_shuffle_seed=int(np.random.SeedSequence([trial.train.seed, epoch]).generate_state(1)[0]),
+        )
+        return (from_rows(batch, validation.widths) for batch in batches)
+
+    def on_epoch(epoch: Epoch) -> None:
+        if is_chief and not job["quiet"]:
+            print(f"epoch {epoch.number}: loss {epoch.loss:.4f}, validation macro-F1 {epoch.score:.1f}")
+        # Every worker reports every epoch, since their clocks differ; only the chief's report carries a checkpoint.
+        with tempfile.TemporaryDirectory() as folder:
+            checkpoint = None
+            if is_chief and not epoch.is_last and clock.is_due():
+                epoch.save(Path(folder))
+                checkpoint = ray.train.Checkpoint.from_directory(folder)
+            ray.train.report({"epoch": epoch.number, "loss": epoch.loss, "score": epoch.score}, checkpoint)
+
+    last = ray.train.get_checkpoint()
+    with last.as_directory() if last else nullcontext() as folder:
+        train = ray.get(job["train"]) if "train" in job else streamed
+        resume = Path(folder) if folder else None
+        fitted = fit(
+            train, validation, trial.detector, trial.train, len(trial.classes), resume=resume, on_epoch=on_epoch
+        )
+    if is_chief:
+        trial.finish(fitted, validation)

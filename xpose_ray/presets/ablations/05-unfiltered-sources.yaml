@@ -1,0 +1,3 @@
+# Social platforms and low-credibility sites are admitted.
+extends: workspace
+credibility: {enabled: false}

@@ -1,0 +1,3 @@
+# Evidence stays in the search's order.
+extends: workspace
+detector: {rerank: false}

@@ -1,0 +1,3 @@
+# Without the post's image.
+extends: workspace
+detector: {use_image: false}

@@ -1,0 +1,3 @@
+# Without the evidence that the image found.
+extends: workspace
+detector: {routes: [text]}

@@ -1,0 +1,3 @@
+# Without the evidence that the text found.
+extends: workspace
+detector: {routes: [image]}

@@ -1,0 +1,4 @@
+# Concatenation in place of relational fusion.
+extends: workspace
+detector:
+  trent: {fusion: concatenate}

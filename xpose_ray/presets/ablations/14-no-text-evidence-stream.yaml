@@ -1,0 +1,4 @@
+# Without the stream from the text to the evidence.
+extends: workspace
+detector:
+  trent: {streams: [image_evidence, text_image]}

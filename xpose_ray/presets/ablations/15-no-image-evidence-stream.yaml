@@ -1,0 +1,4 @@
+# Without the stream from the image to the evidence.
+extends: workspace
+detector:
+  trent: {streams: [text_evidence, text_image]}

@@ -1,0 +1,4 @@
+# Without the stream from the text to the image.
+extends: workspace
+detector:
+  trent: {streams: [image_evidence, text_evidence]}

@@ -1,0 +1,60 @@
+"""Summaries: one unit for each post and page that has an excerpt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xpose_ray.config import Config
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence import summaries
+from xpose_ray.models import ModelPins
+from xpose_ray.settings import StageSettings
+from xpose_ray.stages.base import Plan, Stage, Wave, grouped
+from xpose_ray.stages.vlm_model import pin_vlm
+from xpose_ray.vlm.backends import check_setup, load_vlm
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.parts import locate, read_at
+from xpose_ray.workspace.units import Outcome, Unit
+
+
+class SummariesStage(Stage):
+    name = "summaries"
+    serves_imported_evidence = True
+
+    def __init__(self, workspace: Workspace, config: Config, pins: ModelPins) -> None:
+        super().__init__(workspace, StageSettings(pool=config.excerpts.pool))
+        self._page_tokens = config.excerpts.page_tokens
+        self._vlm_settings, model = pin_vlm(config.excerpts.vlm, pins, "excerpts")
+        self.recipe = digest(self.name, model, summaries.PROMPT, summaries.SCHEMA, self._page_tokens)
+        self.summary = f"{self._vlm_settings.model} on {self._vlm_settings.backend}"
+
+    def plan(self, wave: Wave) -> Plan:
+        # The text's digest is an input because an imported page's id does not follow its text.
+        query = f"""SELECT post_id, page_id, sha256(text) AS content, list(route ORDER BY route) AS routes
+            FROM ({EVIDENCE_TEXTS["articles"]}) SEMI JOIN wave USING (post_id) GROUP BY ALL ORDER BY ALL"""
+        post_ids = [post["post_id"] for post in wave.posts]
+        pages = grouped(self.workspace.query(query, wave=string_table(post_id=post_ids)).to_pylist(), "post_id")
+        return {p: [self.unit(f"{p} {page['page_id']}", page, page) for page in pages[p]] for p in post_ids}
+
+    def check_setup(self) -> None:
+        check_setup(self._vlm_settings)
+
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
+        addresses = locate(self.workspace.store, "pages", "page_id", {unit.task["page_id"] for unit in units})
+        return super().batches([replace(u, task={**u.task, "address": addresses[u.task["page_id"]]}) for u in units])
+
+    def load(self) -> None:
+        self._vlm = load_vlm(self._vlm_settings)
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        tasks = [unit.task for unit in units]
+        pages = read_at(self.workspace.store, "pages", "page_id", {t["page_id"]: t["address"] for t in tasks}, ["text"])
+        texts = summaries.summarise(self._vlm, [pages[task["page_id"]]["text"] for task in tasks], self._page_tokens)
+        outcomes = []
+        for task, text in zip(tasks, texts, strict=True):
+            row = {"post_id": task["post_id"], "page_id": task["page_id"], "kind": "summary", "text": text}
+            rows = [{**row, "route": route} for route in task["routes"]]
+            outcomes.append(Outcome.failed(text) if isinstance(text, ItemError) else Outcome.ok(excerpts=rows))
+        return outcomes

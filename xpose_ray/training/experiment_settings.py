@@ -1,0 +1,78 @@
+"""Which data a detector sees, what a sweep tries, and what an evaluation reports."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from xpose_ray.settings import Section, Several
+
+Condition = Literal["configured", "past_only", "chronological", "random", "grouped"]
+
+
+class DataSettings(Section):
+    """A view of the workspace. Only `evidence` needs anything built."""
+
+    classes: Literal["all", "binary"] = "all"
+    """`binary` merges the classes into misleading and not."""
+    split: Literal["auto", "given", "random", "chronological", "grouped"] = "auto"
+    """`auto` is the posts' own split if they have one, else grouped if they have groups, else random."""
+    split_seed: NonNegativeInt = 0
+    """Seeds the random and grouped splits."""
+    group_by: str = "group_id"
+    """The column, ours or the user's, whose equal values a grouped split keeps on one side."""
+    validation_share: float = Field(default=0.1, gt=0, lt=0.5)
+    """The share of the posts that a made split gives to validation."""
+    test_share: float = Field(default=0.1, ge=0, le=0.5)
+    """The share of the posts that a made split gives to test."""
+    fold: NonNegativeInt = 0
+    """Which slice of that size is the test set; with a share of 0.2, folds 0 to 4 cover every post once."""
+    min_train_helpfulness: float = Field(default=0, ge=0, le=100)
+    """Training posts below this helpfulness are left out."""
+    images: Literal["mean", "first"] = "mean"
+    """How a post's several images become one vector."""
+    evidence: Literal["excerpts", "articles", "summaries"] = "excerpts"
+    """What is embedded for each page that has an excerpt."""
+    past_only: bool = False
+    """Whether to keep only pages known to be from an earlier UTC day than the post."""
+    same_day_is_past: bool = False
+    """Whether a page of the post's own day counts as earlier, as in the paper."""
+    use_modified_date: bool = False
+    """Whether a page is as late as its last change, since its text may then be newer than the post."""
+    fact_checks: bool = True
+    """Whether fact-check pages, which can give the label away, count as evidence."""
+
+
+class TuneSettings(Section):
+    """A sweep. The winner is chosen on validation."""
+
+    space: dict[str, Any] = Field(
+        default_factory=lambda: {"detector": {"m": [1, 3, 5, 10]}, "train": {"learning_rate": [1e-4, 5e-5]}}
+    )
+    """For any `detector` or `train` setting: a list of values, a range `{low, high, log}`, or null to leave it be."""
+    samples: PositiveInt = 8
+    """How many draws from the ranges each combination of listed values gets."""
+    stop_poor_trials: bool = False
+    """Whether trials that trail the others are stopped early (ASHA)."""
+    grace_epochs: PositiveInt = 5
+    """Epochs that every trial gets before it can be stopped."""
+    cpus_per_trial: PositiveFloat = 1
+    """CPUs that each trial needs."""
+    gpus_per_trial: NonNegativeFloat = 0
+    """GPUs that each trial needs; a fraction shares a card."""
+
+
+class EvaluateSettings(Section):
+    """What `evaluate` trains and reports."""
+
+    conditions: Several[Condition] = Field(default=("configured", "past_only", "chronological"), min_length=1)
+    """The table's rows: `data` as it is; past-only; a chronological split, past-only too; a random or grouped split."""
+    seeds: Several[NonNegativeInt] = Field(default=(0, 1, 2), min_length=1)
+    """Scores are means over these. The sweep uses the first."""
+    sweep: bool = True
+    """Whether each row gets the sweep of `tune`, as in the paper, or uses the settings as they are."""
+    thresholds: Several[int] = (10, 20, 30, 40, 50, 60, 70, 80, 90)
+    """Test subsets by least helpfulness, where the posts have one."""
+    m_values: Several[NonNegativeInt] = tuple(range(11))
+    """The amounts of evidence in the second plot."""
+    ablation_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Further settings for an ablation, by its name, such as a smaller model."""
