@@ -20,6 +20,7 @@ from xpose_ray.evidence.settings import (
     ExcerptsSettings,
 )
 from xpose_ray.evidence.spending import SpendingSettings
+from xpose_ray.evidence.topics import TopicsSettings
 from xpose_ray.settings import Section, StageSettings
 from xpose_ray.sources.settings import ImportSettings
 
@@ -55,6 +56,7 @@ class Config(Section):
     excerpts: ExcerptsSettings = ExcerptsSettings()
     encoder: EncoderSettings = EncoderSettings()
     embeddings: StageSettings = StageSettings()
+    topics: TopicsSettings = TopicsSettings()
     spending: SpendingSettings = SpendingSettings()
     run: RunSettings = RunSettings()
 

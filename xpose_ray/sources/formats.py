@@ -10,12 +10,14 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.workspace import Workspace
 
-FORMATS = ("posts", "pages", "mr2")
+FORMATS = ("posts", "pages", "mr2", "community-notes")
 
 
 def run_import(format: str, sources: Sequence[str | Path], location: str | Path, config: Config) -> ImportReport:
     if format not in FORMATS:
         raise SetupError(f"There is no import format {format!r}. The formats are: {', '.join(FORMATS)}.")
+    if config.imports.dry_run and format != "community-notes":
+        raise SetupError(f"Only community-notes has a dry run. Importing {format} costs nothing: leave out --dry-run.")
     files = [File.existing(source) for source in sources]
     name = format.replace("-", "_")
     read = getattr(import_module(f"xpose_ray.sources.{name}"), f"import_{name}")

@@ -30,7 +30,7 @@ class Importer:
     def __init__(self, workspace: Workspace, run_id: str) -> None:
         self.workspace = workspace
         self.report = ImportReport()
-        self._run_id = run_id
+        self.run_id = run_id
         self._pending: list[tuple[Unit, Outcome]] = []
         known = workspace.query("SELECT key, fingerprint FROM import_outcomes").to_pydict()
         self._fingerprints = dict(zip(known["key"], known["fingerprint"], strict=True))
@@ -72,7 +72,7 @@ class Importer:
         return any(unit.key == pending.key for pending, _ in self._pending)
 
     def flush(self) -> None:
-        self.workspace.publish(self._run_id, IMPORT_STAGE, self._pending)
+        self.workspace.publish(self.run_id, IMPORT_STAGE, self._pending)
         self._pending = []
 
     def add_classes(self, labels: Iterable[str | None], misleading: Sequence[str] | None) -> None:

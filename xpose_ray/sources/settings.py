@@ -1,8 +1,46 @@
 """How users' files are read. A workspace does not remember these."""
 
-from pydantic import Field
+from typing import Literal
+
+from pydantic import Field, HttpUrl, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from xpose_ray.settings import Section, Several
+
+IMAGE_WORDS = ("photo", "image", "picture", "screenshot", "foto", "immagin", "bild", "写真", "画像", "图片", "照片")
+
+
+class NotesSettings(Section):
+    """Which posts `import community-notes` takes, and where their text and images come from."""
+
+    disagreements: Literal["leave_out", "most_helpful"] = "leave_out"
+    """What becomes of a post with notes of both classes."""
+    about_images: bool = False
+    """Whether to take only posts with a media note, or a note that has one of `image_words`."""
+    image_words: Several[str] = Field(default=IMAGE_WORDS, min_length=1)
+    """Looked for in a note outside its links, in any case, and inside longer words too."""
+    posts_file: str | None = None
+    """A table of the posts' ids, texts and images, in any format that `import posts` reads."""
+    x_api: bool = False
+    """Whether to buy the remaining posts from the X API, within `spending.cap_usd`."""
+    require_photo: bool = True
+    """Whether a post that the X API gives without a photo is left out, as in the paper."""
+    base_url: str = "https://api.x.com"
+    """The X API's address up to `/2/tweets`."""
+    token_env: str = Field(default="X_BEARER_TOKEN", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The name of the environment variable that holds the bearer token."""
+    usd_per_post: NonNegativeFloat = 0.005
+    """What X bills for each post that it returns."""
+    timeout_s: PositiveFloat = 30
+    """How long one call may take."""
+    max_attempts: PositiveInt = 5
+    """How often a call is made while X is busy or down."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, value: str) -> str:
+        if any(mark in value for mark in "@?#"):
+            raise ValueError("must hold no password or query; name the token's variable in token_env")
+        return str(HttpUrl(value)).rstrip("/")
 
 
 class ImportSettings(Section):
@@ -18,3 +56,6 @@ class ImportSettings(Section):
     """The labels that mean "misleading"; null goes by well-known names such as `fake`."""
     replace: bool = False
     """Whether a post may replace a different one that has its id and came from another file."""
+    dry_run: bool = False
+    """Whether to report the paid calls that `community-notes` still needs, and import nothing."""
+    notes: NotesSettings = NotesSettings()

@@ -17,6 +17,7 @@ from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch import FetchStage
 from xpose_ray.stages.search import SearchStage
 from xpose_ray.stages.snippets import SnippetsStage
+from xpose_ray.stages.topics import TopicsStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.status import Tally, tally
@@ -64,6 +65,8 @@ class Build:
             ExcerptsStage(workspace, config.excerpts, pins, excluded),
             self._embeddings,
         ]
+        if config.topics.enabled:  # Last, so that turning it on or off changes no other stage's basis.
+            self._stages.append(TopicsStage(workspace, config.claims, pins))
         self._checked: set[str] = set()
         self._bases: dict[str, str] = {}
         basis = ""

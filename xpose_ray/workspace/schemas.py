@@ -46,6 +46,10 @@ SCHEMAS: dict[str, pa.Schema] = {
     "replies": _table(post_id=TEXT, reply_id=TEXT, parent_id=TEXT, user_id=TEXT, text=TEXT, posted_at=TIME),
     "recorded_hits": _table(**_HIT),
     "saved_pages": _table(url=TEXT, html=TEXT),
+    "x_posts": _table(
+        post_id=TEXT, status=TEXT, text=TEXT, language=TEXT, posted_at=TIME, photo_urls=TEXTS, looked_up_at=TIME
+    ),
+    "topics": _table(post_id=TEXT, topic=TEXT, code=TEXT),
     "claims": _table(
         post_id=TEXT,
         claim=TEXT,

@@ -1,0 +1,171 @@
+"""Finds the tables of a Community Notes download, zipped or plain, and streams their columns by name."""
+
+import csv
+import io
+import posixpath
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.csv
+
+from xpose_ray.errors import InputError
+from xpose_ray.sources.files import File
+from xpose_ray.sources.importer import ImportReport
+
+SUFFIXES = (".tsv", ".csv", ".txt", ".zip")
+# The reader holds a few dozen blocks ahead, so this bounds the memory.
+BLOCK_BYTES = 2 * 2**20
+MAX_HEADER_CHARS = 2**16
+MAX_SKIPPED_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Shard:
+    file: File
+    member: str | None
+    """The table's name inside a zip."""
+    size: int
+    encoding: str
+    header: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.member} in {self.file.path}" if self.member else self.file.path
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.member or self.file.name).lower()
+
+    @property
+    def delimiter(self) -> str:
+        return max("\t,;|", key=self.header.count)
+
+    @property
+    def columns(self) -> list[str]:
+        """In lower case."""
+        return [name.strip().lower() for name in next(csv.reader([self.header], delimiter=self.delimiter), [])]
+
+    def has(self, column: str) -> bool:
+        return column.lower() in self.columns
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with _explaining(self):
+            if self.member is None:
+                with self.file.filesystem.open_input_stream(self.file.path) as stream:
+                    yield stream
+            else:
+                with _archive(self.file) as archive, archive.open(self.member) as stream:
+                    yield stream
+
+    def batches(
+        self, types: Mapping[str, pa.DataType], optional: Sequence[str], report: ImportReport
+    ) -> Iterator[pa.RecordBatch]:
+        """The named columns; an optional one that is absent is null. A row of the wrong width is reported."""
+        for name in types:
+            if (found := self.columns.count(name.lower())) > 1 or not (found or name in optional):
+                raise InputError(f"{self} must have one column {name}, and has {found}. Use the file as X gives it.")
+        ours = {name.lower(): name for name in types}
+        skipped: list[str] = []
+
+        def skip(row: pyarrow.csv.InvalidRow) -> str:
+            if row.text.strip():
+                skipped.append(f"{self.name}, row {row.number}: {row.actual_columns} of {row.expected_columns} cells")
+            return "skip" if len(skipped) <= MAX_SKIPPED_ROWS else "error"
+
+        # X quotes nothing, so in its own files a quote that opens a note must not swallow the rows after it.
+        quoted = self.delimiter != "\t" or '"' in self.header
+        names = [ours.get(name, name) for name in self.columns]
+        with self.open() as stream:
+            yield from pyarrow.csv.open_csv(
+                stream,
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=BLOCK_BYTES,
+                    column_names=names,
+                    # Not `skip_rows`, which refuses a shard that has only its header.
+                    skip_rows_after_names=1,
+                    encoding=self.encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    quote_char=quoted and '"',
+                    newlines_in_values=quoted,
+                    invalid_row_handler=skip,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict(types), include_columns=list(types), include_missing_columns=True
+                ),
+            )
+        if skipped:
+            report.problems["malformed_row"] += skipped
+
+
+def find_shards(sources: Sequence[File], encoding: str | None, report: ImportReport) -> tuple[list[Shard], list[Shard]]:
+    """The shards of notes and of ratings, told apart by their columns."""
+    files = [
+        file
+        for source in sources
+        for file in ([f for f in source.files() if f.suffix in SUFFIXES] if source.is_folder() else [source])
+    ]
+    notes: list[Shard] = []
+    ratings: dict[str, Shard] = {}
+    others = []
+    for shard in (shard for file in files for shard in _shards_in(file, encoding or "utf-8")):
+        if shard.has("noteId") and shard.has("classification"):
+            notes.append(shard)
+        elif shard.has("noteId") and (shard.has("helpfulnessLevel") or shard.has("notHelpful")):
+            # A zip beside its unzipped table is one shard. Two days' downloads would count most votes twice.
+            if (twin := ratings.setdefault(shard.name, shard)).size != shard.size:
+                raise InputError(f"{twin} and {shard} are from two downloads. Each is cumulative: give only the later.")
+        elif shard.name.startswith(("notes-", "ratings-")):
+            raise InputError(
+                f"{shard} does not begin with the header of X's notes or ratings, but with {shard.header[:80]!r}. "
+                "Use the file as X gives it, or name its encoding with --set imports.encoding=NAME."
+            )
+        else:
+            others.append(shard.name)
+    if not notes:
+        raise InputError(
+            f"There are no notes in {', '.join(source.path for source in sources)}. Give X's notes-*.zip or "
+            "notes-*.tsv, whose first row names noteId and classification, along with the ratings."
+        )
+    if others:
+        report.notes.append(f"Neither notes nor ratings, so not read: {', '.join(others)}.")
+    return notes, list(ratings.values())
+
+
+def _shards_in(file: File, encoding: str) -> Iterator[Shard]:
+    sizes: dict[str | None, int] = {None: file.filesystem.get_file_info(file.path).size}
+    if file.suffix == ".zip":
+        with _explaining(file.path), _archive(file) as archive:
+            members = [m for m in archive.infolist() if not m.is_dir() and "/." not in f"/{m.filename}"]
+            sizes = {member.filename: member.file_size for member in members}
+    for member, size in sizes.items():
+        shard = Shard(file, member, size, encoding)
+        with shard.open() as stream:
+            header = io.TextIOWrapper(stream, encoding, errors="replace").readline(MAX_HEADER_CHARS)
+        yield replace(shard, header=header.removeprefix("\ufeff").rstrip("\n"))
+
+
+@contextmanager
+def _archive(file: File) -> Iterator[zipfile.ZipFile]:
+    with file.filesystem.open_input_file(file.path) as stream, zipfile.ZipFile(stream) as archive:
+        yield archive
+
+
+@contextmanager
+def _explaining(where: object) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError) as error:
+        raise InputError(f"Cannot read {where}: {error}. If the download was cut short, fetch it again.") from error
+    except (pa.ArrowInvalid, UnicodeError, LookupError) as error:
+        raise InputError(
+            f"Cannot read {where}: {str(error)[:200]}. Use the file as X gives it: a spreadsheet rounds its ids and "
+            "may change its encoding (--set imports.encoding=NAME)."
+        ) from error

@@ -1,0 +1,117 @@
+"""Buys posts from the X API, each call reserved against the cap before it is made."""
+
+import asyncio
+import json
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+
+import aiohttp
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
+
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.spending import Budget
+from xpose_ray.sources.community_notes.x_replies import Reply
+from xpose_ray.sources.settings import NotesSettings
+from xpose_ray.workspace.units import Row
+
+PROVIDER = "x_api"
+POSTS_PER_CALL = 100
+FIRST_WAIT_S = 1.0
+RATE_WINDOW_S = 15 * 60
+
+_FIELDS = {
+    "tweet.fields": "created_at,lang,attachments,note_tweet",
+    "expansions": "attachments.media_keys",
+    "media.fields": "type,url",
+}
+_CONTINUES = "The posts bought so far are kept, and the same command continues."
+
+
+class _Busy(Exception):
+    """A passing fault, with the wait that X asked for, if any."""
+
+    def __init__(self, what: str, wait_s: float = 0) -> None:
+        super().__init__(what)
+        self.wait_s = wait_s
+
+
+class XApi:
+    def __init__(self, settings: NotesSettings, budget: Budget) -> None:
+        self._settings = settings
+        self._budget = budget
+        self._token = os.environ.get(settings.token_env, "").strip()
+        if not re.fullmatch("[!-~]+", self._token):
+            raise SetupError(
+                "imports.notes.x_api needs a bearer token, and nothing else, in the variable that "
+                "imports.notes.token_env names (X_BEARER_TOKEN unless you changed it)."
+            )
+
+    def look_up(self, post_ids: Sequence[str]) -> tuple[int, list[Row]]:
+        """Asks for as many of the first posts as one call and the cap allow. Gives their number and X's answers."""
+        attempts = self._settings.max_attempts
+        retrying = Retrying(
+            retry=retry_if_exception_type(_Busy), stop=stop_after_attempt(attempts), wait=_wait_s, reraise=True
+        )
+        try:
+            return retrying(self._attempt, post_ids[:POSTS_PER_CALL])
+        except _Busy as busy:
+            raise SetupError(f"The X API failed {attempts} times, lastly with {busy}. {_CONTINUES}") from None
+
+    def _attempt(self, post_ids: Sequence[str]) -> tuple[int, list[Row]]:
+        price = self._settings.usd_per_post
+        while post_ids and not self._budget.reserve(PROVIDER, price * len(post_ids)):
+            post_ids = post_ids[: len(post_ids) // 2]
+        if not post_ids:
+            return 0, []
+        try:
+            status, headers, body = asyncio.run(self._get(post_ids))
+        except (aiohttp.ClientError, TimeoutError) as error:
+            # A call that may have arrived may have been billed.
+            if isinstance(error, aiohttp.ClientConnectorError):
+                self._budget.refund(PROVIDER, price * len(post_ids))
+            # Only its name, since an aiohttp error can hold the request's headers.
+            raise _Busy(type(error).__name__) from None
+        if status != 200:
+            self._budget.refund(PROVIDER, price * len(post_ids))
+            raise self._refusal(status, headers, body)
+        try:
+            # Not pydantic's own parser, which refuses the half of an emoji at which X may cut a text.
+            reply = Reply.model_validate(json.loads(body))
+        except ValueError:
+            raise SetupError(f"The X API's reply has an unknown shape: {self._quoted(body)}. {_CONTINUES}") from None
+        self._budget.refund(PROVIDER, price * (len(post_ids) - len(reply.data)))
+        return len(post_ids), reply.rows(post_ids)
+
+    async def _get(self, post_ids: Sequence[str]) -> tuple[int, Mapping[str, str], str]:
+        async with aiohttp.request(
+            "GET",
+            f"{self._settings.base_url}/2/tweets",
+            params={"ids": ",".join(post_ids), **_FIELDS},
+            headers={"Authorization": f"Bearer {self._token}"},
+            timeout=aiohttp.ClientTimeout(total=self._settings.timeout_s),
+            allow_redirects=False,
+        ) as response:
+            return response.status, response.headers, await response.text("utf-8", "replace")
+
+    def _refusal(self, status: int, headers: Mapping[str, str], body: str) -> Exception:
+        said = f"{status} {self._quoted(body)}"
+        if status == 402 or (status == 429 and "usage-capped" in body):
+            return SetupError(f"The X account has no credit left, or is at its monthly limit ({said}). {_CONTINUES}")
+        if status in (401, 403):
+            return SetupError(f"X refused the token in {self._settings.token_env} ({said}). {_CONTINUES}")
+        if status == 429 and (reset := headers.get("x-rate-limit-reset", "")).isdecimal():
+            return _Busy(said, int(reset) - time.time())
+        if status in (408, 429) or status >= 500:
+            return _Busy(said)
+        return SetupError(f"The X API answered {said}. Check imports.notes.base_url. {_CONTINUES}")
+
+    def _quoted(self, body: str) -> str:
+        return ascii(body.replace(self._token, "[token]")[:200])
+
+
+def _wait_s(state: RetryCallState) -> float:
+    busy = state.outcome and state.outcome.exception()
+    asked = busy.wait_s if isinstance(busy, _Busy) else 0
+    return float(min(max(asked, FIRST_WAIT_S * 2 ** (state.attempt_number - 1)), RATE_WINDOW_S))
