@@ -104,7 +104,7 @@ def _with_label(content: Post, post: Labelled) -> Post:
 
 def _relabel(importer: Importer, post: Labelled, earlier: Row) -> None:
     """Keeps the text and images that the post had. With none, its text is null, which tells it from an empty one."""
-    bare = {"text": None, "images": [], "image_sources": [], "content_id": digest(None, [])}
+    bare: Row = {"text": None, "images": [], "image_sources": [], "content_id": digest(None, [])}
     row = {
         **bare,
         **earlier,
