@@ -64,3 +64,8 @@ def test_a_users_mistake_is_one_line_and_a_failing_exit(workspace):
 def test_the_cluster_file_passes_rays_schema():
     schema = json.loads((resources.files("ray") / "autoscaler" / "ray-schema.json").read_text())
     jsonschema.validate(yaml.safe_load((REPOSITORY / "cluster.yaml").read_text()), schema)
+
+
+def test_the_settings_page_is_what_the_code_says():
+    generated = subprocess.run([sys.executable, "docs/generate_settings.py"], cwd=REPOSITORY, capture_output=True)
+    assert generated.stdout == (REPOSITORY / "docs" / "settings.md").read_bytes()

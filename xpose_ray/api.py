@@ -31,15 +31,19 @@ def import_data(
     sources: Location | Sequence[Location],
     workspace: Location | None = None,
     *,
+    dry_run: bool = False,
     config: Location | None = None,
     overrides: "Overrides" = (),
 ) -> "ImportReport":
     """Adds files to a workspace, which is made if it does not exist. Importing twice adds nothing."""
-    from xpose_ray.config import load_config
+    from xpose_ray.config import load_config, with_overrides
     from xpose_ray.sources.formats import run_import
+    from xpose_ray.workspace import Workspace
 
     files = [sources] if isinstance(sources, str | Path) else sources
-    return run_import(format, files, _location(workspace), load_config(config, overrides))
+    location = _location(workspace)
+    settings = load_config(config, overrides, _open(location).manifest.settings if Workspace.exists(location) else None)
+    return run_import(format, files, location, with_overrides(settings, {"imports.dry_run": True} if dry_run else {}))
 
 
 def build(
@@ -132,6 +136,13 @@ def status(workspace: Location | None = None) -> dict[str, Any]:
     from xpose_ray.workspace.status import status
 
     return status(_open(workspace))
+
+
+def describe(workspace: Location | None = None) -> dict[str, Any]:
+    """The set's classes, languages, topics and evidence domains, and how much evidence is later than its post."""
+    from xpose_ray.workspace.description import describe
+
+    return describe(_open(workspace))
 
 
 def read(table: str, workspace: Location | None = None, *, columns: Sequence[str] | None = None) -> "pa.Table":

@@ -32,6 +32,7 @@ ConfigOption = Annotated[
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Changes one setting; can be repeated.")
 ]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Print the paid calls still needed, and do nothing.")]
 NameOption = Annotated[str | None, typer.Option(help="What to call the model; it replaces one of that name.")]
 
 
@@ -47,12 +48,14 @@ def demo(workspace: WorkspaceOption = None, config: ConfigOption = None, overrid
 def import_data(
     format: Annotated[str, typer.Argument(help="posts, pages, community-notes, xpose, mr2, verite or mediaeval.")],
     sources: Annotated[list[str], typer.Argument(help="Files or folders.")],
+    dry_run: DryRunOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
     """Add posts, pages or a data set to a workspace."""
-    print(display.import_summary(api.import_data(format, sources, workspace, config=config, overrides=overrides or ())))
+    report = api.import_data(format, sources, workspace, dry_run=dry_run, config=config, overrides=overrides or ())
+    print(display.import_summary(report))
 
 
 @app.command()
@@ -105,13 +108,14 @@ def evaluate(
 @app.command()
 def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    describe: Annotated[bool, typer.Option("--describe", help="Add languages, topics, domains and dates.")] = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
     """Count a workspace's rows, outcomes and failures."""
     _check_settings(config, overrides)
-    found = api.status(workspace)
+    found = api.status(workspace) | ({"description": api.describe(workspace)} if describe else {})
     print(json.dumps(found) if as_json else display.status_summary(found))
 
 

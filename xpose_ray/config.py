@@ -20,6 +20,7 @@ from xpose_ray.evidence.settings import (
     ExcerptsSettings,
 )
 from xpose_ray.evidence.spending import SpendingSettings
+from xpose_ray.evidence.topics import TopicsSettings
 from xpose_ray.settings import Section, StageSettings
 from xpose_ray.sources.settings import ImportSettings
 from xpose_ray.training.experiment_settings import DataSettings, EvaluateSettings, TuneSettings
@@ -65,6 +66,7 @@ class Config(Section):
     train: TrainSettings = TrainSettings()
     tune: TuneSettings = TuneSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    topics: TopicsSettings = TopicsSettings()
     spending: SpendingSettings = SpendingSettings()
     run: RunSettings = RunSettings()
 

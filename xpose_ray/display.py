@@ -92,6 +92,10 @@ def status_summary(status: Mapping[str, Any]) -> str:
         sections.append(stage_table(stages, [name for name in STATUSES if name != "reused"]))
     if failures := [(stage, *pair) for stage, reasons in status["failures"].items() for pair in reasons.items()]:
         sections.append(table(["failed in", "reason", "count"], failures))
+    if "description" in status:
+        from xpose_ray.workspace.description import description_summary
+
+        sections.append(description_summary(status["description"]))
     if status["unfinished_posts"]:
         sections.append(f"{status['unfinished_posts']:,} posts are not built yet; `xpose build` does them.")
     return "\n\n".join(sections)

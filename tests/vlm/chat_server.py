@@ -25,6 +25,7 @@ _STEPS = {
     "sentences": "selection",
     "ready": "probe",
     "summary": "summary",
+    "topic": "topic",
 }
 
 

@@ -19,6 +19,7 @@ from xpose_ray.stages.scope import posts_with_content, without_idle_stages
 from xpose_ray.stages.search import SearchStage
 from xpose_ray.stages.snippets import SnippetsStage
 from xpose_ray.stages.summaries import SummariesStage
+from xpose_ray.stages.topics import TopicsStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.status import Tally, tally
@@ -94,6 +95,8 @@ class Build:
             *([SummariesStage(workspace, config, pins)] if config.data.evidence == "summaries" else []),
             self._embeddings,
         ]
+        if config.topics.enabled:  # Last, so that turning it on or off changes no other stage's basis.
+            stages.append(TopicsStage(workspace, config.claims, pins))
         basis = ""
         for stage in stages:
             basis = self._bases[stage.name] = digest(basis, stage.enabled, stage.recipe, stage.basis())

@@ -41,11 +41,13 @@ _VIEWS = {
     "planned": "SELECT post_id, stage, unnest(units) AS key FROM plans",
     "outcomes": f"FROM latest_outcomes WHERE stage = '{IMPORT_STAGE}' OR key IN (SELECT key FROM planned)",
     "unfinished_posts": """
-        SELECT post_id FROM posts LEFT JOIN plans USING (post_id) GROUP BY post_id
+        SELECT post_id FROM posts LEFT JOIN plans USING (post_id) WHERE text IS NOT NULL GROUP BY post_id
         HAVING count(stage) < greatest((SELECT count(*) FROM bases), 1)
         UNION SELECT post_id FROM planned ANTI JOIN stored_outcomes USING (key)""",
     **{name: _committed(name, "import_outcomes") for name in ("replies", "recorded_hits", "saved_pages")},
     **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "failures")},
+    "topics": _committed("topics", "outcomes"),
+    "x_posts": _latest("FROM stored_x_posts", "post_id"),
     # Two URLs can end on one page. The copy that came with images, or from the library, says most.
     "pages": f"""
         FROM stored_pages SEMI JOIN (

@@ -49,6 +49,10 @@ class Workspace:
             self._create()
         self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
 
+    @staticmethod
+    def exists(location: str | Path) -> bool:
+        return Store(*resolve(location)).exists(MANIFEST)
+
     def _create(self) -> None:
         if self.store.list(""):
             raise SetupError(f"{self.location} holds other files and is not a workspace. Name a new or empty folder.")
