@@ -41,16 +41,17 @@ def kill_once(head, condition, *command):
 
 
 def test_a_killed_run_on_two_workers_resumes_and_reaches_the_weights_of_one(built, head, tmp_path):
-    settings = {"detector.trent.dropout": 0, "train.epochs": 4, "train.batch_size": 47, "train.learning_rate": 0.001}
+    settings = {"detector.trent.dropout": 0, "train.epochs": 30, "train.patience": 30, "train.batch_size": 47}
     alone = shutil.copytree(built, tmp_path / "alone")
     xpose_ray.train(alone, name="m", overrides=settings, quiet=True)
 
     command = ["-w", built, "--name=m", *arguments(settings | {"train.workers": 2, "run.checkpoint_every_s": 0})]
-    kill_once(head, lambda: len(list(built.glob("runs/*/checkpoint_2*"))) >= 2, "train", *command)
+    kill_once(head, lambda: any(built.glob("trials/*/checkpoint/index")), "train", *command)
     log = head.submit("jobs/train.py", *command)
-    assert "epoch 4:" in log
+    assert "epoch 30:" in log
     assert "epoch 1:" not in log
     assert_same_weights(alone / "models" / "m", built / "models" / "m", 1e-3)
+    assert card(built, "m")["best_epoch"] > 3
     assert card(built, "m")["encoder"]["image"]["encoder"] == "ViT-S-32-alt/random"
 
 

@@ -63,7 +63,7 @@ def _by_chance(posts: Sequence[Row], settings: DataSettings, grouped: bool) -> d
         name = digest(settings.split_seed, ["post", post["post_id"]] if group is None else group)
         circles[None if grouped else post["label"]][name].append(post["post_id"])
 
-    splits = {}
+    splits: dict[str, str] = {}
     for groups in circles.values():
         total, before, places = sum(map(len, groups.values())), 0, {}
         for name in sorted(groups):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.training.examples import Examples
@@ -19,7 +19,7 @@ from xpose_ray.workspace.store import Store
 
 if TYPE_CHECKING:
     from xpose_ray.detectors.base import Detector
-    from xpose_ray.training.loop import Epoch, Fitted
+    from xpose_ray.training.loop import Epoch, Fitted, StreamedEpochs
 
 PROTOCOL = {"learning_rate", "batch_size", "epochs", "patience", "seed", "precision"}
 MODEL_FILES = ("model.safetensors", "model.json")
@@ -65,7 +65,7 @@ class Trial:
         for name in reversed(MODEL_FILES):
             self.store.delete(self._name(name))
 
-    def finish(self, fitted: "Fitted", validation: Examples) -> None:
+    def _finish(self, fitted: "Fitted", validation: Examples) -> None:
         from xpose_ray.training.saved_model import model_files
 
         card = {"detector": self.detector.model_dump(), "widths": validation.widths._asdict(), "classes": self.classes}
@@ -79,25 +79,32 @@ class Trial:
         self.store.write(self._name("result.json"), json.dumps({**vars(result), "score": score}).encode())
         self.store.delete_folder(self._name("checkpoint"))
 
-    def run(self, train: Examples, validation: Examples, report: Callable[[dict[str, Any]], None]) -> None:
-        """Trains in this process, from the last checkpoint if there is one."""
+    def run(
+        self,
+        train: "Examples | StreamedEpochs",
+        validation: Examples,
+        after_epoch: Callable[["Epoch"], None],
+        is_chief: bool = True,
+    ) -> None:
+        """Trains from the last checkpoint, if there is one. Of several workers, only the chief writes."""
         from xpose_ray.training.loop import fit
 
-        clock = CheckpointClock(self.checkpoint_every_s)
+        saved_at = time.monotonic()
 
         def on_epoch(epoch: "Epoch") -> None:
-            if not epoch.is_last:
-                if clock.is_due():
-                    self._save_checkpoint(epoch)
-                report(
-                    {"best_score": epoch.best_score if math.isfinite(epoch.best_score) else -1, "epoch": epoch.number}
-                )
+            nonlocal saved_at
+            # An epoch can take less time than writing its checkpoint would.
+            if is_chief and not epoch.is_last and time.monotonic() - saved_at >= self.checkpoint_every_s:
+                self._save_checkpoint(epoch)
+                saved_at = time.monotonic()
+            after_epoch(epoch)
 
         with self._checkpoint() as resume:
             fitted = fit(
                 train, validation, self.detector, self.train, len(self.classes), resume=resume, on_epoch=on_epoch
             )
-        self.finish(fitted, validation)
+        if is_chief:
+            self._finish(fitted, validation)
 
     def _save_checkpoint(self, epoch: "Epoch") -> None:
         """The index goes last and names a whole set of files, so a kill leaves the checkpoint before."""
@@ -125,17 +132,3 @@ class Trial:
 
     def _name(self, file: str) -> str:
         return f"trials/{self.recipe}/{file}"
-
-
-class CheckpointClock:
-    """An epoch can take less time than writing its checkpoint would."""
-
-    def __init__(self, every_s: float) -> None:
-        self._every_s = every_s
-        self._last = time.monotonic()
-
-    def is_due(self) -> bool:
-        due = time.monotonic() - self._last >= self._every_s
-        if due:
-            self._last = time.monotonic()
-        return due

@@ -1,23 +1,25 @@
-"""Runs one trial on Ray Train, with one worker or several. A run with the same recipe resumes from its checkpoint."""
+"""Runs one trial on Ray Train, with one worker or several. The trial keeps its own checkpoints."""
 
 import logging
-import tempfile
+import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import ray
 import ray.data
 import ray.train
+from pyarrow import fs
 from ray.train.torch import TorchTrainer
+from ray.train.v2.api.config import FailureConfig, RunConfig
 
 from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.shards import from_rows, write_shards
-from xpose_ray.experiments.trials import CheckpointClock, Trial
+from xpose_ray.experiments.trials import Trial
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.runner import configure_ray_data
 from xpose_ray.progress import Progress
@@ -38,12 +40,19 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
 
     run = f"runs/{trial.recipe}"
     job = {"trial": trial, "validation": ray.put(posts.examples(posts.rows["validation"])), "quiet": progress.quiet}
-    datasets = {}
+    datasets: dict[str, Any] = {}
     if streams := posts.size_gib(rows) > settings.in_memory_limit_gib:
         configure_ray_data(config.run)
         files = write_shards(posts, trial, f"{run}/shards")
-        # Reading takes no CPU of its own, since the workers may hold them all.
-        datasets["train"] = ray.data.read_parquet(files, filesystem=store.filesystem, shuffle="files", num_cpus=0)
+        # The workers may hold every CPU, and `read_parquet` would wait for one for ever.
+        shards = ray.data.from_blocks([pa.table({"path": [file]}) for file in files]).randomize_block_order()
+        datasets["train"] = shards.map_batches(
+            _read_shard,
+            fn_args=[store.filesystem],
+            batch_size=None,
+            num_cpus=0,
+            compute=ray.data.TaskPoolStrategy(size=2 * settings.workers),
+        )
     else:
         job["train"] = ray.put(posts.examples(rows))
     where = "streamed" if streams else "in memory"
@@ -59,12 +68,11 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
             use_gpu=pool.gpus > 0,
             resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus},
         ),
-        run_config=ray.train.RunConfig(
+        run_config=RunConfig(
             name=trial.recipe,
             storage_path=store.path("runs"),
             storage_filesystem=store.filesystem,
-            checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
-            failure_config=ray.train.FailureConfig(max_failures=settings.max_failures, controller_failure_limit=2),
+            failure_config=FailureConfig(max_failures=settings.max_failures, controller_failure_limit=2),
             logging_config=ray.train.LoggingConfig(log_level="ERROR"),
         ),
     )
@@ -76,12 +84,11 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
 
 
 def _train(job: dict[str, Any]) -> None:
-    from xpose_ray.training.loop import Epoch, fit
+    from xpose_ray.training.loop import Epoch
 
     trial, validation = job["trial"], ray.get(job["validation"])
     context = ray.train.get_context()
     is_chief = context.get_world_rank() == 0
-    clock = CheckpointClock(trial.checkpoint_every_s)
 
     def streamed(epoch: int) -> Iterator[Examples]:
         size = max(1, trial.train.batch_size // context.get_world_size())
@@ -93,23 +100,13 @@ def _train(job: dict[str, Any]) -> None:
         )
         return (from_rows(batch, validation.widths) for batch in batches)
 
-    def on_epoch(epoch: Epoch) -> None:
+    def after_epoch(epoch: Epoch) -> None:
         if is_chief and not job["quiet"]:
-            print(f"epoch {epoch.number}: loss {epoch.loss:.4f}, validation macro-F1 {epoch.score:.1f}")
-        # Every worker reports every epoch, since their clocks differ; only the chief's report carries a checkpoint.
-        with tempfile.TemporaryDirectory() as folder:
-            checkpoint = None
-            if is_chief and not epoch.is_last and clock.is_due():
-                epoch.save(Path(folder))
-                checkpoint = ray.train.Checkpoint.from_directory(folder)
-            ray.train.report({"epoch": epoch.number, "loss": epoch.loss, "score": epoch.score}, checkpoint)
+            # Ray Train turns `print` into logging, which a job's log then shows twice.
+            sys.stdout.write(f"epoch {epoch.number}: loss {epoch.loss:.4f}, validation macro-F1 {epoch.score:.1f}\n")
 
-    last = ray.train.get_checkpoint()
-    with last.as_directory() if last else nullcontext() as folder:
-        train = ray.get(job["train"]) if "train" in job else streamed
-        resume = Path(folder) if folder else None
-        fitted = fit(
-            train, validation, trial.detector, trial.train, len(trial.classes), resume=resume, on_epoch=on_epoch
-        )
-    if is_chief:
-        trial.finish(fitted, validation)
+    trial.run(ray.get(job["train"]) if "train" in job else streamed, validation, after_epoch, is_chief)
+
+
+def _read_shard(batch: dict[str, Any], filesystem: fs.FileSystem) -> pa.Table:
+    return pq.read_table(batch["path"][0], filesystem=filesystem)

@@ -60,8 +60,13 @@ def run_trials(posts: PostSet, trials: Sequence[Trial], stop_poor: bool, config:
 
 def _train(config: dict[str, int], trials: Sequence[Trial], data: Sequence[Examples], may_be_stopped: bool) -> None:
     trial = trials[config["number"]]
-    # A report waits for Tune's next turn, which is only worth it if Tune may stop the trial.
-    trial.run(data[0], data[1], tune.report if may_be_stopped else lambda metrics: None)
+
+    def after_epoch(epoch: Any) -> None:
+        # A report waits for Tune's next turn, which is only worth it if Tune may stop the trial.
+        if may_be_stopped and not epoch.is_last:
+            tune.report({"best_score": epoch.best_score, "epoch": epoch.number})
+
+    trial.run(data[0], data[1], after_epoch)
     result = trial.result()
     tune.report({"best_score": (result and result.score) or 0, "epoch": trial.train.epochs})
 

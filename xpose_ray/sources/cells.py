@@ -38,9 +38,9 @@ def filled(record: Record, column: str) -> Any:
 def read_id(record: Record, column: str, from_spreadsheet: bool = False) -> str | None:
     """Every digit of the id. One that was rounded is taken from a link to the post, or refused."""
     value = record.fields.get(column)
-    is_number = isinstance(value, float) or (from_spreadsheet and isinstance(value, int))
+    is_number = isinstance(value, float) or (from_spreadsheet and type(value) is int)
     text = re.sub(r"^(\d+)\.0$", r"\1", as_text(value))
-    if not (_SCIENTIFIC.fullmatch(text) or (is_number and value >= FIRST_INEXACT_ID)):
+    if not (_SCIENTIFIC.fullmatch(text) or (is_number and float(text) >= FIRST_INEXACT_ID)):
         return text or None
     rounded = float(text.replace(",", "."))
     cells = [*record.others.values(), *(cell for name, cell in record.fields.items() if name != "text")]

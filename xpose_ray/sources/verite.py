@@ -54,7 +54,7 @@ def _post(record: Record) -> Post:
 
 
 def _reverse_search_titles(file: File, config: Config) -> dict[str, Sequence[str]]:
-    titles = {}
+    titles: dict[str, Sequence[str]] = {}
     for record in read_table(file, COLUMNS, config.imports) if file.is_file() else ():
         try:
             titles[_post(record).post_id] = list(map(str, ast.literal_eval(record.fields.get("titles", "[]"))))
