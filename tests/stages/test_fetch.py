@@ -1,14 +1,25 @@
+import gzip
 import json
+import re
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
+import pytest
 from aiohttp import web
 
 import xpose_ray
 from tests.helpers import NO_MODELS, article, build_inline, on_endpoint, rows
+from tests.sources.test_pages import warc_record
 from tests.web_server import WebServer
+from xpose_ray.evidence.extract import extract_article
+from xpose_ray.stages import fetch
+from xpose_ray.stages.base import Wave
 
 BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week."
-DOWNLOAD = NO_MODELS | {"fetch.download_unsaved": True, "fetch.allow_private_addresses": True}
+LOCAL = NO_MODELS | {"fetch.allow_private_addresses": True, "fetch.host_gap_s": 0, "fetch.retry_wait_s": 0}
+DOWNLOAD = LOCAL | {"fetch.download_unsaved": True}
+# UTF-8 read as Latin-1, control characters from Windows-1252 read as Latin-1, and bytes that were not read at all.
+GARBLED = re.compile("[ÃÅÄ][\x80-\xbf]|â€|[\x80-\x9f\ufffd]|[a-z][±¶³][a-z]")
 
 
 def page(title="Harbour", text=BODY):
@@ -47,8 +58,10 @@ def test_nothing_is_downloaded_unless_a_setting_asks(tmp_path, workspace):
         build_inline(workspace, NO_MODELS)
         assert rows("pages", workspace, "kind", "text") == [{"kind": "snippet", "text": "Harbour 0\nIt reopened."}]
         build_inline(workspace, {"fetch.download_unsaved": True})
-    assert server.paths == []
-    assert xpose_ray.status(workspace)["failures"]["fetch"] == {"private_address": 1}
+        assert server.paths == []
+        assert xpose_ray.status(workspace)["failures"]["fetch"] == {"private_address": 1}
+        build_inline(workspace, LOCAL)
+    assert kinds(workspace) == {"a": "full"}
 
 
 def test_a_503_is_tried_again_by_the_next_run_and_a_404_is_not(tmp_path, workspace):
@@ -81,3 +94,84 @@ def test_a_source_is_judged_by_where_its_redirects_end(tmp_path, workspace, chat
         )
     (post,) = xpose_ray.read_evidence(workspace)
     assert [excerpt["source"].rpartition("/")[2] for excerpt in post["excerpts"]] == ["news"]
+
+
+def test_a_live_providers_hits_are_downloaded_and_flagged(tmp_path, workspace, monkeypatch):
+    recorded = Wave.rows
+    monkeypatch.setattr(
+        Wave, "rows", lambda *a: {id: [r | {"provider": "serper"} for r in rs] for id, rs in recorded(*a).items()}
+    )
+    head = '<meta property="article:published_time" content="2024-05-01T01:00:00+02:00">'
+    pages = {
+        "fact-check/a": lambda: web.Response(body=article("Harbour", BODY, head=head), content_type="text/html"),
+        "fact-check/b": lambda: web.Response(body=b"%PDF", content_type="application/pdf"),
+    }
+    with site(tmp_path, workspace, **pages):
+        build_inline(workspace, LOCAL)
+    assert {p["kind"]: (p["is_fact_check"], p["published_at"]) for p in rows("pages", workspace)} == {
+        "full": (True, datetime(2024, 4, 30, 23, tzinfo=UTC)),
+        "snippet": (True, None),
+    }
+
+
+def test_neither_a_rerun_nor_a_new_recipe_asks_again(tmp_path, workspace, monkeypatch):
+    pages = {"a": page, "gone": lambda: web.Response(status=404), "pdf": lambda: web.Response(text="%PDF")}
+    with site(tmp_path, workspace, **pages) as server:
+        build_inline(workspace, DOWNLOAD)
+        server.paths.clear()
+        build_inline(workspace)
+        monkeypatch.setattr(fetch, "EXTRACTION_VERSION", -1)
+        report = build_inline(workspace)
+        assert server.paths == []
+        assert report.stages["fetch"] == {("ok", None): 1, ("failed", "http_404"): 1, ("empty", "not_html"): 1}
+        build_inline(workspace, {"run.retry_failed": True})
+    assert fetched(server) == ["/gone"]
+
+
+def test_a_redirect_to_an_excluded_source_is_followed_only_once_that_is_admitted(tmp_path, workspace):
+    def answer(request):
+        return web.Response(status=302, headers={"Location": "/blogs/a"}) if request.path == "/short" else page()
+
+    (tmp_path / "low.txt").write_text("127.0.0.1/blogs")
+    with WebServer(answer) as server:
+        import_hits(tmp_path, workspace, [f"{server.url}/short"])
+        build_inline(workspace, DOWNLOAD | {"credibility.lists": str(tmp_path / "low.txt")})
+        build_inline(workspace)
+        assert (fetched(server), kinds(workspace)) == (["/short"], {})
+        build_inline(workspace, {"credibility.lists": []})
+        build_inline(workspace)
+    assert (fetched(server), kinds(workspace)) == (["/blogs/a", "/short", "/short"], {"a": "full"})
+
+
+@pytest.mark.parametrize("way", ["fetched", "files", "warc"])
+def test_legacy_encodings_come_out_ungarbled(shared_data, tmp_path, workspace, way):
+    folder = shared_data / "news-pages" / "legacy-encodings"
+    gold = list(json.loads((folder / "gold.json").read_text()).values())
+    bodies = [gzip.decompress((folder / f"{entry['file']}.gz").read_bytes()) for entry in gold]
+
+    def answer(request):
+        if request.path == "/robots.txt":
+            return web.Response(status=404)
+        _, header, n = request.path.split("/")
+        declared = re.search(rb"charset=[\"']?([\w-]+)", bodies[int(n)])[1].decode()
+        content_type = f"text/html; charset={declared}" if header == "with" else "text/html"
+        return web.Response(body=bodies[int(n)], headers={"Content-Type": content_type})
+
+    if way == "fetched":
+        with WebServer(answer) as server:
+            import_hits(tmp_path, workspace, [f"{server.url}/{h}/{n}" for h in ("with", "without") for n in range(27)])
+            build_inline(workspace, DOWNLOAD | {"search.max_results": 100})
+    else:
+        records = (warc_record(f"https://a.example/{n}", "text/html", body) for n, body in enumerate(bodies))
+        (tmp_path / "a.warc.gz").write_bytes(b"".join(records))
+        xpose_ray.import_data("pages", folder if way == "files" else tmp_path / "a.warc.gz", workspace)
+    texts = [f"{page['title']} {page['text']}" for page in rows("pages", workspace) if page["kind"] == "full"]
+    assert len(texts) == (54 if way == "fetched" else 27)
+    assert [match[0] for text in texts if (match := GARBLED.search(text))] == []
+    wanted = [phrase for entry in gold for phrase in entry["with"] if not phrase.isascii()]
+    assert [phrase for phrase in wanted if not any(phrase in text for text in texts)] == []
+
+
+def test_a_page_saved_as_utf8_is_not_read_by_its_stale_meta_tag(shared_data):
+    (file,) = (shared_data / "mr2-sample").glob("**/1159/1996.html")
+    assert extract_article(file.read_bytes(), None).title[:5] in file.read_text(encoding="utf-8")

@@ -1,56 +1,162 @@
-"""When a page was published and last changed, and how that is known."""
+"""When a page was published and last changed, and how that is known.
 
-import json
+A date that is too early lets the future into past-only evidence, so only a statement about the page itself counts.
+"""
+
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any
+from datetime import datetime
+from itertools import islice
 
-from htmldate import find_date
 from lxml.html import HtmlElement
+
+from xpose_ray.evidence.date_text import find_day, read_time
+from xpose_ray.evidence.json_ld import json_ld_objects, json_ld_scripts
+
+MAX_BYLINE_CHARS = 70
+MAX_BYLINE_TEXTS = 30
+MAX_CHARS_BELOW_HEADLINE = 1000
+MAX_CANDIDATES = 20
+
+_PUBLISHED = re.compile(
+    r"publish(ed)?[-_.:]?(time|date|at|on)|pub(lication)?[-_.]?(date|time)|date[-_.]?published|date\.issued"
+    r"|^(dc|dcterms|sailthru)[.:](date|issued)$|^article[.:]published$"
+)
+_MODIFIED = re.compile(r"(modified|updated)[-_.]?(time|date|at)|date[-_.]?modified|^dcterms\.modified$")
+_SOMETHING_ELSE = re.compile(r"ImageObject|Comment|WebSite|Organization|Person|Book|Movie|Product|Claim\b")
+_URL_DAY = re.compile(r"(?<![^/_-])(20\d\d)([/-]?)(\d\d)\2(\d\d)(?![^/_.-])")
+_ASIDE = re.compile(r"comment|related|sidebar|recommend|popular|trending|caption|ticker", re.IGNORECASE)
+
+Dated = tuple[datetime, str]
 
 
 @dataclass(frozen=True)
 class PageDates:
+    """The times keep the page's own offset, which the workspace turns into UTC."""
+
     published_at: datetime | None = None
     modified_at: datetime | None = None
     date_source: str | None = None
+    """`json_ld`, `meta`, `microdata`, `url`, `byline`, `script` or `date_element`."""
 
 
 def page_dates(tree: HtmlElement, url: str | None) -> PageDates:
-    """The page's structured data first, then htmldate's quick rules. A date without a time is midnight UTC."""
-    modified, _ = _stated(tree, "dateModified", "article:modified_time")
-    published, source = _stated(tree, "datePublished", "article:published_time")
-    if published is None:
-        published = _parse(find_date(tree, url=url, original_date=True, extensive_search=False))
-        source = "html" if published else None
+    page = _Page(tree, url)
+    published, source = next(page.publication_dates(), (None, None))
+    modified = max((time for time, _ in page.stated("dateModified", _MODIFIED)), default=None)
     return PageDates(published, modified if modified and (not published or modified > published) else None, source)
 
 
-def json_ld_objects(tree: HtmlElement) -> Iterator[dict[str, Any]]:
-    """The page's top-level JSON-LD objects."""
-    for script in tree.xpath('//script[@type="application/ld+json"]/text()'):
-        try:
-            data = json.loads(script, strict=False)
-        except (ValueError, RecursionError):
-            continue
-        for item in data if isinstance(data, list) else [data]:
-            graph = item.get("@graph", [item]) if isinstance(item, dict) else []
-            yield from (node for node in (graph if isinstance(graph, list) else [graph]) if isinstance(node, dict))
+class _Page:
+    def __init__(self, tree: HtmlElement, url: str | None) -> None:
+        self._tree = tree
+        self._url = url or ""
+        self._objects = [item for item in json_ld_objects(tree) if not _SOMETHING_ELSE.search(str(item.get("@type")))]
+        # An embedded video has a date of its own, so the article goes first.
+        self._objects.sort(key=lambda item: not re.search("Article|Posting|ClaimReview", str(item.get("@type"))))
+        languages = tree.xpath('/html/@lang | //meta[@property="og:locale"]/@content')
+        self._language = re.split("[-_]", languages[0].lower())[0] if languages else None
+
+    def publication_dates(self) -> Iterator[Dated]:
+        """The most trusted first."""
+        if stated := list(self.stated("datePublished", _PUBLISHED)):
+            # When two statements disagree, the later cannot let the future in.
+            yield max(stated, key=lambda dated: dated[0])
+        yield from self._only(self._microdata(), "microdata")
+        yield from self._url_day()
+        yield from self._byline()
+        yield from self._only(self._in_scripts(), "script")
+        yield from self._only(self._date_elements(), "date_element")
+
+    def stated(self, json_ld_name: str, meta_name: re.Pattern[str]) -> Iterator[Dated]:
+        """The first date in JSON-LD, and the first in a meta tag."""
+        metas = (
+            meta.get("content")
+            for meta in self._tree.iter("meta")
+            if meta_name.search((meta.get("property") or meta.get("name") or "").lower())
+            or (meta.get("itemprop") == json_ld_name and meta.getparent().tag == "head")
+        )
+        for source, values in (("json_ld", (item.get(json_ld_name) for item in self._objects)), ("meta", metas)):
+            times = (read_time(value, self._language) for value in islice(filter(None, values), MAX_CANDIDATES))
+            if time := next(filter(None, times), None):
+                yield time, source
+
+    def _only(self, values: list[str], source: str) -> Iterator[Dated]:
+        """Several days in one kind of markup belong to several stories, and nothing says which is the page's."""
+        times = [time for value in values[:MAX_CANDIDATES] if (time := read_time(value, self._language))]
+        if len({time.date() for time in times}) == 1:
+            yield times[0], source
+
+    def _microdata(self) -> list[str]:
+        marked = self._tree.xpath(
+            '//*[contains(@itemprop, "datePublished")] | //time[@pubdate]'
+            ' | //*[self::time or self::abbr][contains(concat(" ", @class, " "), " published ")]'
+        )
+        return [
+            node.get("content") or node.get("datetime") or node.get("title") or node.text_content()
+            for node in marked
+            if not _is_aside(node)
+        ]
+
+    def _url_day(self) -> Iterator[Dated]:
+        for url in [self._url, *self._tree.xpath('//link[@rel="canonical"]/@href')[:1]]:
+            match = _URL_DAY.search(url.partition("?")[0])
+            if match and (day := find_day(f"{match[1]}-{match[3]}-{match[4]}")):
+                yield day, "url"
+
+    def _byline(self) -> Iterator[Dated]:
+        """A date that stands on a short line just below the headline, or else just above it."""
+        if (headline := self._headline()) is None:
+            return
+        shown = "(self::time or self::text()[normalize-space()][not(parent::script or parent::style)])"
+        below = headline.xpath(f"following::node()[{shown}][position() <= {MAX_BYLINE_TEXTS}]")
+        above = headline.xpath(f"preceding::node()[{shown}][position() <= 3]")
+        for nodes in (below, reversed(above)):
+            passed = 0
+            for node in nodes:
+                if isinstance(node, str):
+                    text = " ".join(node.split())
+                    holder = node.getparent().getparent() if node.is_tail else node.getparent()  # type: ignore[attr-defined]
+                    time = find_day(text, self._language) if len(text) <= MAX_BYLINE_CHARS else None
+                    passed += len(text)
+                else:
+                    holder, time = node, read_time(node.get("datetime"), self._language)
+                if time and not _is_aside(holder):
+                    yield time, "byline"
+                if passed > MAX_CHARS_BELOW_HEADLINE:
+                    break
+
+    def _headline(self) -> HtmlElement | None:
+        """The heading that repeats the page's title, or else its only `h1`."""
+        titles = self._tree.xpath('//title/text() | //meta[@property="og:title"]/@content')
+        title = _letters(" ".join(titles))
+        headings = [(node, _letters(node.text_content())) for node in self._tree.iter("h1", "h2", "h3")]
+        if repeats := [(node, text) for node, text in headings if len(text) >= 8 and text in title]:
+            return max(repeats, key=lambda heading: (len(heading[1]), heading[0].tag == "h1"))[0]
+        first_level = [node for node, text in headings if node.tag == "h1" and text]
+        return first_level[0] if len(first_level) == 1 else None
+
+    def _in_scripts(self) -> list[str]:
+        """From JSON-LD that does not parse, or that keeps the article under another object."""
+        return re.findall(r'"datePublished"\s*:\s*"([^"]+)"', " ".join(json_ld_scripts(self._tree)))
+
+    def _date_elements(self) -> list[str]:
+        marked = self._tree.xpath('//body//*[self::time or contains(@class, "date") or contains(@class, "Date")]')
+        return [
+            node.get("datetime") or " ".join(node.text_content().split())
+            for node in marked
+            if not _is_aside(node) and not any(above.tag in ("a", "footer") for above in node.iterancestors())
+        ]
 
 
-def _stated(tree: HtmlElement, json_ld_name: str, meta_name: str) -> tuple[datetime | None, str | None]:
-    candidates = [(item.get(json_ld_name), "json_ld") for item in json_ld_objects(tree)]
-    candidates += [(value, "meta") for value in tree.xpath("//meta[@property=$n or @name=$n]/@content", n=meta_name)]
-    return next(((time, source) for value, source in candidates if (time := _parse(value))), (None, None))
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", text).lower()
 
 
-def _parse(value: object) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(str(value).strip())
-    except ValueError:
-        return None
-    # Earlier years are placeholders such as 1970 and 0001.
-    if not 1995 <= time.year < 2200:
-        return None
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+def _is_aside(node: HtmlElement) -> bool:
+    # Only the nearest few: a whole layout is often wrapped in a class such as "with-sidebar".
+    near = [node, *islice(node.iterancestors(), 3)]
+    return any(_ASIDE.search(n.get("class", "")) for n in near if n.tag not in ("body", "html", "article")) or any(
+        n.tag in ("aside", "nav", "figcaption", "blockquote") for n in node.iterancestors()
+    )

@@ -1,19 +1,23 @@
-"""Downloads URLs that strangers chose, within limits on size, time and address."""
+"""One request, within limits on size, time and address. The crawler adds the manners."""
 
 import asyncio
-import ipaddress
-import socket
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
+from yarl import URL
 
 from xpose_ray.errors import ItemError
+from xpose_ray.evidence.addresses import public_socket
 from xpose_ray.evidence.fetch_settings import FetchSettings
 
-USER_AGENT = "xpose-ray/0.1 (evidence for fact-checking)"
-MAX_REDIRECTS = 5
+PRODUCT_TOKEN = "xpose-ray"
+USER_AGENT = f"{PRODUCT_TOKEN}/0.1 (evidence for fact-checking)"
+REDIRECTS = (301, 302, 303, 307, 308)
 
 
 @dataclass(frozen=True)
@@ -24,51 +28,117 @@ class Download:
     content_type: str = ""
     charset: str | None = None
     error: ItemError | None = None
+    location: URL | None = None
+    """Where a redirect points."""
+    retry_after_s: float | None = None
+    excluded: str | None = None
+    """Why `final_url` was not asked for: a redirect led to a source that is left out."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which bodies to read, and how much of them."""
+
+    max_bytes: int
+    content_types: Collection[str] | None = None
+    truncate: bool = False
+
+
+def web_url(url: str, base: URL | None = None) -> URL:
+    """Raises ItemError unless it is an http or https URL."""
+    with suppress(ValueError):
+        parsed = base.join(URL(url.strip())) if base else URL(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.host and parsed.port:
+            return parsed.with_fragment(None)
+    raise ItemError("bad_url", "not an http or https URL")
+
+
+def open_session(settings: FetchSettings, resolver: AbstractResolver | None = None) -> aiohttp.ClientSession:
+    guard = None if settings.allow_private_addresses else public_socket
+    # No limit here, where waiting for a connection would count against the request's time.
+    connector = aiohttp.TCPConnector(limit=0, resolver=resolver, socket_factory=guard)
+    timeout = aiohttp.ClientTimeout(total=settings.timeout_s)
+    return aiohttp.ClientSession(
+        connector=connector, timeout=timeout, headers={"User-Agent": USER_AGENT}, max_field_size=2**16
+    )
+
+
+async def request(session: aiohttp.ClientSession, url: URL, wanted: Wanted) -> Download:
+    """Follows no redirect. A fault is the result's `error`."""
+    got = Download(str(url))
+    try:
+        async with session.get(url, allow_redirects=False) as response:
+            status, headers = response.status, response.headers
+            got = Download(str(url), status, b"", response.content_type, response.charset)
+            if status in REDIRECTS and "Location" in headers:
+                return replace(got, location=web_url(headers["Location"], url))
+            if status >= 300:
+                error = ItemError(f"http_{status}", retryable=status in (408, 425, 429) or status >= 500)
+                return replace(got, error=error, retry_after_s=retry_after_s(headers.get("Retry-After", "")))
+            if wanted.content_types is None or response.content_type in wanted.content_types:
+                return replace(got, body=await _read(response, wanted))
+            return got
+    except ItemError as error:
+        return replace(got, error=error)
+    except TimeoutError:
+        return replace(got, error=ItemError("timeout", retryable=True))
+    except aiohttp.ClientConnectorCertificateError:
+        return replace(got, error=ItemError("bad_certificate"))
+    except ValueError:
+        return replace(got, error=ItemError("bad_url"))
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        return replace(got, error=ItemError("connection_failed", type(error).__name__, retryable=True))
+
+
+async def _read(response: aiohttp.ClientResponse, wanted: Wanted) -> bytes:
+    too_large = ItemError("too_large", f"over {wanted.max_bytes} bytes")
+    if (response.content_length or 0) > wanted.max_bytes and not wanted.truncate:
+        raise too_large
+    body = bytearray()
+    # The chunks come decompressed, a few at a time.
+    async for chunk in response.content.iter_chunked(2**16):
+        body += chunk
+        if len(body) > wanted.max_bytes:
+            if not wanted.truncate:
+                raise too_large
+            # Whole lines only: half a rule of a robots.txt would say something else.
+            return bytes(body[: body.rfind(b"\n", 0, wanted.max_bytes) + 1])
+    return bytes(body)
+
+
+def retry_after_s(header: str) -> float | None:
+    """The header holds either seconds or a date."""
+    if header.strip().replace(".", "", 1).isdecimal():
+        return float(header)
+    try:
+        time = parsedate_to_datetime(header)
+    except (ValueError, OverflowError):
+        return None
+    return max(0, (time.replace(tzinfo=time.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
 
 
 def download_all(
     urls: Sequence[str], settings: FetchSettings, resolver: AbstractResolver | None = None
 ) -> list[Download]:
+    """For the user's own URLs: no robots.txt, no gaps and no retries."""
+    wanted = Wanted(int(settings.max_page_mib * 2**20))
+
+    async def follow(session: aiohttp.ClientSession, slots: asyncio.Semaphore, start: str) -> Download:
+        try:
+            url = web_url(start)
+        except ItemError as error:
+            return Download(start, error=error)
+        async with slots:
+            for _ in range(settings.max_redirects + 1):
+                got = await request(session, url, wanted)
+                if got.location is None:
+                    return got
+                url = got.location
+        return replace(got, error=ItemError("too_many_redirects"))
+
     async def run() -> list[Download]:
-        connector = aiohttp.TCPConnector(
-            resolver=resolver, socket_factory=None if settings.allow_private_addresses else _public_socket
-        )
         slots = asyncio.Semaphore(settings.concurrency)
-        timeout = aiohttp.ClientTimeout(total=settings.timeout_s)
-        async with aiohttp.ClientSession(connector=connector, timeout=timeout, headers={"User-Agent": USER_AGENT}) as s:
-            return await asyncio.gather(*(_download(s, slots, url, int(settings.max_page_mib * 2**20)) for url in urls))
+        async with open_session(settings, resolver) as session:
+            return await asyncio.gather(*(follow(session, slots, url) for url in urls))
 
     return asyncio.run(run())
-
-
-def _public_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """Called for each connection, after resolving, so neither a redirect nor a DNS answer gets round it."""
-    family, kind, protocol, _, (host, *_) = address
-    if not ipaddress.ip_address(host).is_global:
-        raise ItemError("private_address", "set fetch.allow_private_addresses to allow it")
-    return socket.socket(family, kind, protocol)
-
-
-async def _download(session: aiohttp.ClientSession, slots: asyncio.Semaphore, url: str, max_bytes: int) -> Download:
-    final_url, status = url, None
-    try:
-        async with slots, session.get(url, max_redirects=MAX_REDIRECTS) as response:
-            final_url, status = str(response.url), response.status
-            if status >= 300:
-                raise ItemError(f"http_{status}", retryable=status in (408, 429) or status >= 500)
-            body = bytearray()
-            async for chunk in response.content.iter_chunked(2**16):
-                body += chunk
-                if len(body) > max_bytes:
-                    raise ItemError("too_large", f"over {max_bytes} bytes")
-            return Download(final_url, status, bytes(body), response.content_type, response.charset)
-    except ItemError as error:
-        return Download(final_url, status, error=error)
-    except TimeoutError:
-        return Download(final_url, status, error=ItemError("timeout", retryable=True))
-    except aiohttp.TooManyRedirects:
-        return Download(final_url, status, error=ItemError("too_many_redirects"))
-    except (aiohttp.NonHttpUrlClientError, ValueError):
-        return Download(final_url, status, error=ItemError("bad_url"))
-    except aiohttp.ClientError as error:
-        return Download(final_url, status, error=ItemError("connection_failed", type(error).__name__, retryable=True))

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from xpose_ray.errors import ItemError
+from xpose_ray.evidence.fact_checks import has_claim_review, is_fact_check_url
 from xpose_ray.workspace.keys import page_id
 from xpose_ray.workspace.units import Row
 
 if TYPE_CHECKING:
     from xpose_ray.evidence.dates import PageDates
 
-# Part of the recipe: raise it when a change here, in `walls` or in `dates` should redo stored pages.
-EXTRACTION_VERSION = 1
+# Part of the recipe: raise it when a change here, in `walls`, `dates` or `fact_checks` should redo stored pages.
+EXTRACTION_VERSION = 2
 IDLE_EXIT_S = 60
 
 _CLOSING_TAG = re.compile(r"</(p|section|article|em|div)>")
@@ -29,13 +30,15 @@ class Article:
     dates: "PageDates"
     dropped: str | None
     """Why this is no evidence: `no_text`, `consent_wall` or `error_page`."""
+    has_claim_review: bool = False
 
     def page_row(self, url: str | None) -> Row:
-        return {**page_row(url, self.title, self.text, "full"), **asdict(self.dates)}
+        row = page_row(url, self.title, self.text, "full")
+        return {**row, **asdict(self.dates), "is_fact_check": row["is_fact_check"] or self.has_claim_review}
 
 
 def page_row(url: str | None, title: str, text: str, kind: str) -> Row:
-    content = {"url": url, "title": title, "text": text}
+    content = {"url": url, "title": title, "text": text, "is_fact_check": is_fact_check_url(url)}
     return {"page_id": page_id(url, title, text), **content, "kind": kind, "images": [], "image_hashes": []}
 
 
@@ -46,18 +49,20 @@ def extract_article(html: bytes, url: str | None) -> Article:
     from xpose_ray.evidence.dates import PageDates, page_dates
     from xpose_ray.evidence.walls import wall_reason
 
+    # This also decodes the bytes. It needs faust-cchardet beside it to get legacy encodings right.
     tree = trafilatura.load_html(html)
     if tree is None:
         return Article("", "", PageDates(), "no_text")
     window_title = " ".join((tree.findtext(".//title") or "").split())
     shared_titles = tree.xpath('//meta[@property="og:title"]/@content')
     title = " ".join(next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "").split())
-    dates = page_dates(tree, url)
+    dates, claim_review = page_dates(tree, url), has_claim_review(tree)
     text = trafilatura.extract(tree, url=url, include_comments=False) or ""
     if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
         # Some sites ship the article as escaped markup, for a script to put in place.
         text = trafilatura.extract(f"<html><body>{text}</body></html>", include_comments=False) or text
-    return Article(title, text, dates, wall_reason(title, text) or (None if text.strip() else "no_text"))
+    dropped = wall_reason(title, text) or (None if text.strip() else "no_text")
+    return Article(title, text, dates, dropped, claim_review)
 
 
 class Extractor:
@@ -70,12 +75,17 @@ class Extractor:
         self._timeout_s = timeout_s
         self._children: dict[int, ProcessPoolExecutor] = {}
 
-    def extract(self, html: bytes, url: str | None) -> Article:
+    def start(self) -> None:
+        """Starts this thread's child, if it has none."""
         thread = threading.get_ident()
         if thread not in self._children:
             self._children[thread] = ProcessPoolExecutor(1, timeout=IDLE_EXIT_S)
             # The child's imports are not the page's fault.
             self._children[thread].submit(extract_article, b"", None).result()
+
+    def extract(self, html: bytes, url: str | None) -> Article:
+        self.start()
+        thread = threading.get_ident()
         future = self._children[thread].submit(extract_article, html, url)
         try:
             error = future.exception(self._timeout_s)

@@ -1,21 +1,27 @@
 """Fetch and extract: one unit for each distinct URL that has a saved page or is to be downloaded."""
 
+import asyncio
+import math
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.credibility import SourceFilter, host_and_path
-from xpose_ray.evidence.download import Download, download_all
+from xpose_ray.evidence.crawl.crawler import PAGE_TYPES, Crawler
+from xpose_ray.evidence.crawl.hosts import Hosts
+from xpose_ray.evidence.credibility import host_and_path
+from xpose_ray.evidence.download import open_session
 from xpose_ray.evidence.extract import EXTRACTION_VERSION, Extractor
 from xpose_ray.evidence.fetch_settings import FetchSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.stages.excluded import ExcludedSources
+from xpose_ray.stages.fetch_history import History, histories
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-PAGE_TYPES = ("text/html", "application/xhtml+xml", "application/octet-stream")
+OFFLINE_PROVIDERS = ("recorded", "local")
 
 
 def library_pages(workspace: Workspace, urls: Collection[str]) -> dict[str, str]:
@@ -33,62 +39,89 @@ class FetchStage(Stage):
         self._settings = settings
         self._excluded = excluded
         self.recipe = digest(self.name, EXTRACTION_VERSION)
-        self.summary = f"saved pages{' and downloads' if settings.download_unsaved else ' only'}; {excluded.summary}"
+        downloads = "downloads" if settings.download_unsaved else "downloads of live hits"
+        self.summary = f"saved pages and {downloads}; {excluded.summary}"
 
     def basis(self) -> object:
-        return [self._settings.download_unsaved, self._excluded.digest]
+        return [self._settings.download_unsaved, self._settings.allow_private_addresses, self._excluded.digest]
 
     def plan(self, wave: Wave) -> Plan:
-        hits = wave.rows("search", "hits", ["url", "page_id"])
+        hits = wave.rows("search", "hits", ["url", "page_id", "provider"])
         wanted = {post_id: [h["url"] for h in rows if h["url"] and not h["page_id"]] for post_id, rows in hits.items()}
+        live = {hit["url"] for rows in hits.values() for hit in rows if hit["provider"] not in OFFLINE_PROVIDERS}
         urls = {url for post_urls in wanted.values() for url in post_urls}
         urls -= library_pages(self.workspace, urls).keys()
-        saved = self._first_by_url("SELECT url, html FROM saved_pages", urls)
-        # A new recipe extracts again from what was downloaded before, whether or not that row is still current.
-        downloaded = self._first_by_url(
-            "SELECT url, final_url, status, fetched_at, html, charset FROM stored_fetches", urls, "status IS NOT NULL"
+        saved = self._saved_pages(urls)
+        past = histories(
+            self.workspace, urls, self.recipe, self._excluded.filter, self._settings.allow_private_addresses
         )
-        units = {url: self._unit(url, saved.get(url), downloaded.get(url), self._excluded.filter) for url in urls}
+        units = {url: self._unit(url, saved.get(url), past.get(url, History()), url in live) for url in urls}
         return {post_id: [units[url] for url in dict.fromkeys(us) if url in units] for post_id, us in wanted.items()}
 
-    def _first_by_url(self, select: str, urls: Collection[str], condition: str = "true") -> dict[str, Row]:
-        query = f"""{select} SEMI JOIN urls USING (url) WHERE html IS NOT NULL AND {condition}
+    def _saved_pages(self, urls: Collection[str]) -> dict[str, Row]:
+        query = """SELECT url, html FROM saved_pages SEMI JOIN urls USING (url) WHERE html IS NOT NULL
             ORDER BY commit_id DESC, position DESC"""
         return {row["url"]: row for row in self.workspace.query(query, urls=string_table(url=urls)).to_pylist()}
 
-    def _unit(self, url: str, saved: Row | None, downloaded: Row | None, excluded: SourceFilter) -> Unit:
-        if reason := excluded.reason(url):
+    def _unit(self, url: str, saved: Row | None, past: History, live: bool) -> Unit:
+        if reason := self._excluded.filter.reason(url):
             return self.skip(url, reason)
         if saved:
             return self.unit(url, [url, saved["html"]], {**saved, "final_url": url})
-        if downloaded or self._settings.download_unsaved:
-            return self.unit(url, [url, None], downloaded)
+        if live or past.download or self._settings.download_unsaved:
+            return self.unit(url, [url, None, *past.lifted], past.download or past.outcome)
         return self.skip(url, "no_saved_page")
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
-        return super().batches(sorted(units, key=lambda unit: host_and_path(unit.item_id)))
+        """Dealt out like cards, so that a batch has as few URLs of any one host as it can."""
+        by_host = sorted(units, key=lambda unit: host_and_path(unit.item_id))
+        count = math.ceil(len(units) / self.pool.batch_size)
+        return [by_host[start::count] for start in range(count)]
+
+    def make_shared(self, run_id: str) -> Hosts:
+        return Hosts(self._settings)
 
     def load(self) -> None:
         self._extractor = Extractor(self._settings.extract_timeout_s)
+        self._extracting = ThreadPoolExecutor(math.ceil(self.pool.cpus))
+        # The child starts up while the first pages download.
+        self._extracting.submit(self._extractor.start)
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        urls = [unit.item_id for unit in units if unit.task is None]
-        downloads = dict(zip(urls, download_all(urls, self._settings), strict=True))
-        return [self._extract(unit.task) if unit.task else self._keep(unit, downloads[unit.item_id]) for unit in units]
+        return asyncio.run(self._process(units))
 
-    def _keep(self, unit: Unit, download: Download) -> Outcome:
+    async def _process(self, units: Sequence[Unit]) -> list[Outcome]:
+        loop = asyncio.get_running_loop()
+        # Name look-ups use these threads too, and slow ones must leave some for the hosts' turns.
+        loop.set_default_executor(ThreadPoolExecutor(2 * self._settings.concurrency))
+
+        async def do(unit: Unit) -> Outcome:
+            fetch = unit.task or await self._download(crawler, unit.item_id)
+            if isinstance(fetch, Outcome):
+                return fetch
+            return await loop.run_in_executor(self._extracting, self._extract, fetch)
+
+        async with open_session(self._settings) as session:
+            crawler = Crawler(session, self._settings, self.shared, self._excluded.filter.reason)
+            return await asyncio.gather(*map(do, units))
+
+    async def _download(self, crawler: Crawler, url: str) -> Row | Outcome:
+        """The fetch, with its HTML stored so that none waits in memory; or the outcome, if there is no HTML."""
+        got = await crawler.fetch(url)
         fetch = {
-            "url": unit.item_id,
-            "final_url": download.final_url,
-            "status": download.status,
+            "url": url,
+            "final_url": got.final_url,
+            "status": got.status,
             "fetched_at": datetime.now(UTC),
-            "charset": download.charset,
+            "charset": got.charset,
         }
-        if download.error:
-            return Outcome.failed(download.error, fetches=[fetch])
-        if download.content_type not in PAGE_TYPES:
+        if got.excluded:
+            return Outcome("skipped", got.excluded, {"fetches": [fetch]})
+        if got.error:
+            return Outcome.failed(got.error, fetches=[fetch])
+        if got.content_type not in PAGE_TYPES:
             return Outcome.empty("not_html", fetches=[fetch])
-        return self._extract({**fetch, "html": self.workspace.put_html(download.body)})
+        return {**fetch, "html": await asyncio.to_thread(self.workspace.put_html, got.body)}
 
     def _extract(self, fetch: Row) -> Outcome:
         try:

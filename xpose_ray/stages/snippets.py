@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xpose_ray.evidence.extract import page_row
+from xpose_ray.evidence.extract import EXTRACTION_VERSION, page_row
 from xpose_ray.evidence.walls import wall_reason
 from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
@@ -57,7 +57,7 @@ class SnippetsStage(Stage):
     def __init__(self, workspace: Workspace, excluded: ExcludedSources) -> None:
         super().__init__(workspace, StageSettings())
         self._excluded = excluded
-        self.recipe = digest(self.name)
+        self.recipe = digest(self.name, EXTRACTION_VERSION)
         self.summary = "title and snippet, for hits without a page"
 
     def plan(self, wave: Wave) -> Plan:

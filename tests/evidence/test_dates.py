@@ -1,0 +1,82 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+from trafilatura import load_html
+
+from xpose_ray.evidence.date_text import read_time
+from xpose_ray.evidence.dates import page_dates
+
+HEADLINE = "<h1>The harbour reopens</h1>"
+
+
+def ld(*objects):
+    return f'<script type="application/ld+json">{json.dumps({"@graph": objects})}</script>'
+
+
+def meta(name, content):
+    return f'<meta property="{name}" content="{content}">'
+
+
+def dated(head="", body="", url=None):
+    html = f"<html><head><title>The harbour reopens | Courier</title>{head}</head><body>{body}<p>Text</p></body></html>"
+    dates = page_dates(load_html(html), url)
+    return dates.published_at and (f"{dates.published_at:%Y-%m-%d}", dates.date_source)
+
+
+@pytest.mark.parametrize(
+    ("text", "utc"),
+    [
+        ("2020-03-04", "2020-03-04T00:00"),
+        ("2020-03-04T01:00:00+09:00", "2020-03-03T16:00"),
+        ("Wed, Mar 4 2020 22:01:00 EST", "2020-03-05T03:01"),
+        ("4 Mar 2020, 22:11 GMT+10", "2020-03-04T12:11"),
+        ("2020年3月4日", "2020-03-04T00:00"),
+        ("4 de marzo de 2020", "2020-03-04T00:00"),
+        ("04.03.2020", "2020-03-04T00:00"),
+        ("03/14/2020", "2020-03-14T00:00"),
+        *((text, None) for text in ("04/03/2020", "March 2020", "2020", "1970-01-01", "2020-13-45", "yesterday", 5)),
+    ],
+)
+def test_a_written_date_is_read_whole_or_not_at_all(text, utc):
+    assert read_time(text) == (utc and datetime.fromisoformat(utc).replace(tzinfo=UTC))
+
+
+@pytest.mark.parametrize(
+    ("page", "source"),
+    [
+        (
+            {
+                "head": ld(
+                    {"@type": "VideoObject", "datePublished": "2011-01-05"},
+                    {"@type": "NewsArticle", "datePublished": "2020-03-04"},
+                )
+            },
+            "json_ld",
+        ),
+        ({"head": ld({"datePublished": "2020-03-01"}) + meta("article:published_time", "2020-03-04")}, "meta"),
+        ({"body": '<p itemprop="datePublished" content="2020-03-04"></p>'}, "microdata"),
+        ({"url": "https://a.example/2020/03/04/harbour"}, "url"),
+        ({"body": f"{HEADLINE}<figcaption>May 2, 2011</figcaption><p>By A. Reed, March 4, 2020</p>"}, "byline"),
+        ({"head": '<script type="application/ld+json">{"datePublished": "2020-03-04",}</script>'}, "script"),
+        ({"body": '<span class="date">4 March 2020</span>'}, "date_element"),
+    ],
+)
+def test_the_source_of_a_date_is_recorded(page, source):
+    assert dated(**page) == ("2020-03-04", source)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        {"head": meta("og:image", "https://a.example/2011/05/02/a.jpg") + meta("copyrightYear", "2011")},
+        {"head": ld({"@type": "WebSite", "datePublished": "2011-05-02"})},
+        {"head": meta("article:published_time", "0001-01-01T00:00:00Z")},
+        {"url": "https://a.example/2020/03/harbour-20110502999"},
+        {"body": f"{HEADLINE}<p>The harbour, which first opened on 2 May 2011 and has grown since, is open again.</p>"},
+        {"body": f"{HEADLINE}<aside><time datetime='2011-05-02'>Older</time></aside>"},
+        {"body": '<p class="date">2011-05-02</p><p class="date">2012-06-03</p>'},
+    ],
+)
+def test_a_date_that_may_be_of_something_else_is_not_taken(page):
+    assert dated(**page) is None

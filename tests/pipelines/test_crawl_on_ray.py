@@ -1,0 +1,55 @@
+import asyncio
+import time
+from collections import Counter
+from itertools import pairwise
+
+from aiohttp import web
+
+from tests.helpers import article
+from tests.web_server import WebServer
+from xpose_ray.config import RunSettings, load_config
+from xpose_ray.pipelines.runner import run_stage
+from xpose_ray.stages.excluded import ExcludedSources
+from xpose_ray.stages.fetch import FetchStage
+from xpose_ray.workspace import Workspace
+
+GAP_S = 0.05
+BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week."
+
+
+def test_one_hosts_limits_hold_across_actors(head, workspace):
+    log = []
+
+    async def answer(request):
+        entry = {
+            "path": request.path,
+            "began": time.monotonic(),
+            "client": request.transport.get_extra_info("peername"),
+        }
+        log.append(entry)
+        entry["busy"] = len(log) % 25 == 0
+        await asyncio.sleep(0.02)
+        entry["ended"] = time.monotonic()
+        if entry["busy"]:
+            return web.Response(status=429, headers={"Retry-After": "1"})
+        if request.path == "/robots.txt":
+            return web.Response(text="User-agent: *\nDisallow: /private")
+        return web.Response(body=article(request.path, BODY), content_type="text/html")
+
+    pool = {"replicas": 3, "cpus": 0.25, "batch_size": 34}
+    settings = {"allow_private_addresses": True, "host_gap_s": GAP_S, "retry_wait_s": 0.01, "pool": pool}
+    config = load_config(overrides={f"fetch.{name}": value for name, value in settings.items()})
+    opened = Workspace(workspace, create=True)
+    stage = FetchStage(opened, config.fetch, ExcludedSources(opened, config.credibility))
+    with WebServer(answer) as server:
+        urls = [f"{server.url}/{'news' if n % 10 else 'private'}/{n}" for n in range(100)]
+        units = [stage.unit(url, url, None) for url in urls]
+        assert sum(run_stage(stage, stage.batches(units), "1", None, RunSettings())) == 100
+
+    outcomes = opened.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
+    assert Counter(o["reason"] or o["status"] for o in outcomes) == {"ok": 90, "robots_disallowed": 10}
+    assert Counter(entry["path"].split("/")[1] for entry in log) == {"robots.txt": 1, "news": 93}
+    for earlier, later in pairwise(log):
+        assert later["began"] - earlier["ended"] >= (1 if earlier["busy"] else GAP_S)
+    # A batch keeps one connection. More changes than batches means that actors were at work at the same time.
+    assert sum(earlier["client"] != later["client"] for earlier, later in pairwise(log)) >= 3

@@ -1,0 +1,1 @@
+"""The crawler: many hosts at once, and each one gently."""
