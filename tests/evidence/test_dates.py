@@ -56,9 +56,17 @@ def test_a_written_date_is_read_whole_or_not_at_all(text, utc):
         ),
         ({"head": ld({"datePublished": "2020-03-01"}) + meta("article:published_time", "2020-03-04")}, "meta"),
         ({"body": '<p itemprop="datePublished" content="2020-03-04"></p>'}, "microdata"),
+        (
+            {"head": ld({"@type": "LiveBlogPosting", "datePublished": "2020-03-01", "dateModified": "2020-03-04"})},
+            "json_ld",
+        ),
+        ({"body": f"{HEADLINE}<p>1 March 2020</p><p>4 March 2020</p><b>Updated</b><p>9 March 2020</p>"}, "byline"),
         ({"url": "https://a.example/2020/03/04/harbour"}, "url"),
         ({"body": f"{HEADLINE}<figcaption>May 2, 2011</figcaption><p>By A. Reed, March 4, 2020</p>"}, "byline"),
-        ({"head": '<script type="application/ld+json">{"datePublished": "2020-03-04",}</script>'}, "script"),
+        (
+            {"head": ld({"@type": "Article", "datePublished": "2020-03-04"}).replace("}", ",}")},
+            "script",
+        ),
         ({"body": '<span class="date">4 March 2020</span>'}, "date_element"),
     ],
 )
@@ -74,6 +82,7 @@ def test_the_source_of_a_date_is_recorded(page, source):
         {"head": meta("article:published_time", "0001-01-01T00:00:00Z")},
         {"url": "https://a.example/2020/03/harbour-20110502999"},
         {"body": f"{HEADLINE}<p>The harbour, which first opened on 2 May 2011 and has grown since, is open again.</p>"},
+        {"body": f"{HEADLINE}<h2>The storm of 2 May 2011 still haunts the town</h2>"},
         {"body": f"{HEADLINE}<aside><time datetime='2011-05-02'>Older</time></aside>"},
         {"body": '<p class="date">2011-05-02</p><p class="date">2012-06-03</p>'},
     ],

@@ -4,10 +4,11 @@ A date that is too early lets the future into past-only evidence, so only a stat
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
+from typing import Any
 
 from lxml.html import HtmlElement
 
@@ -24,8 +25,11 @@ _PUBLISHED = re.compile(
     r"|^(dc|dcterms|sailthru)[.:](date|issued)$|^article[.:]published$"
 )
 _MODIFIED = re.compile(r"(modified|updated)[-_.]?(time|date|at)|date[-_.]?modified|^dcterms\.modified$")
+_ARTICLE = re.compile("Article|Posting|ClaimReview")
 _SOMETHING_ELSE = re.compile(r"ImageObject|Comment|WebSite|Organization|Person|Book|Movie|Product|Claim\b")
 _URL_DAY = re.compile(r"(?<![^/_-])(20\d\d)([/-]?)(\d\d)\2(\d\d)(?![^/_.-])")
+_UPDATE = re.compile(r"updat|modifi|a[ckt]*tuali[sz]|à jour|aggiorn|новлен|güncel|更新|수정", re.IGNORECASE)
+_FIELD_BREAK = re.compile(r"[|·•—–]| [-/] |\b(?:by|von|par|por)\b", re.IGNORECASE)
 _ASIDE = re.compile(r"comment|related|sidebar|recommend|popular|trending|caption|ticker", re.IGNORECASE)
 
 Dated = tuple[datetime, str]
@@ -54,13 +58,17 @@ class _Page:
         self._url = url or ""
         self._objects = [item for item in json_ld_objects(tree) if not _SOMETHING_ELSE.search(str(item.get("@type")))]
         # An embedded video has a date of its own, so the article goes first.
-        self._objects.sort(key=lambda item: not re.search("Article|Posting|ClaimReview", str(item.get("@type"))))
+        self._objects.sort(key=lambda item: not _ARTICLE.search(str(item.get("@type"))))
         languages = tree.xpath('/html/@lang | //meta[@property="og:locale"]/@content')
         self._language = re.split("[-_]", languages[0].lower())[0] if languages else None
 
     def publication_dates(self) -> Iterator[Dated]:
         """The most trusted first."""
-        if stated := list(self.stated("datePublished", _PUBLISHED)):
+        stated = list(self.stated("datePublished", _PUBLISHED))
+        if any("LiveBlogPosting" in str(item.get("@type")) for item in self._objects):
+            # A live blog is written after it is published, so its text is as new as its last change.
+            stated += self.stated("dateModified", _MODIFIED)
+        if stated:
             # When two statements disagree, the later cannot let the future in.
             yield max(stated, key=lambda dated: dated[0])
         yield from self._only(self._microdata(), "microdata")
@@ -113,19 +121,26 @@ class _Page:
         below = headline.xpath(f"following::node()[{shown}][position() <= {MAX_BYLINE_TEXTS}]")
         above = headline.xpath(f"preceding::node()[{shown}][position() <= 3]")
         for nodes in (below, reversed(above)):
-            passed = 0
-            for node in nodes:
-                if isinstance(node, str):
-                    text = " ".join(node.split())
-                    holder = node.getparent().getparent() if node.is_tail else node.getparent()  # type: ignore[attr-defined]
-                    time = find_day(text, self._language) if len(text) <= MAX_BYLINE_CHARS else None
-                    passed += len(text)
-                else:
-                    holder, time = node, read_time(node.get("datetime"), self._language)
-                if time and not _is_aside(holder):
-                    yield time, "byline"
-                if passed > MAX_CHARS_BELOW_HEADLINE:
-                    break
+            # Two unlabelled days in one byline: the later cannot let the future in.
+            if times := list(self._first_dates(nodes)):
+                yield max(times, key=datetime.date), "byline"
+
+    def _first_dates(self, nodes: Iterable[Any]) -> Iterator[datetime]:
+        """The first date among texts and `time` elements, and any that follow before the body or the word "updated"."""
+        passed, found = 0, False
+        for node in nodes:
+            if isinstance(node, HtmlElement):
+                text, holder, time = "", node, read_time(node.get("datetime"), self._language)
+            else:
+                text = " ".join(node.split())
+                holder = node.getparent().getparent() if node.is_tail else node.getparent()
+                time = find_day(text, self._language) if _may_be_byline(text) else None
+            passed += len(text)
+            if passed > MAX_CHARS_BELOW_HEADLINE or (found and (len(text) > MAX_BYLINE_CHARS or _UPDATE.search(text))):
+                return
+            if time and not _is_aside(holder):
+                found = True
+                yield time
 
     def _headline(self) -> HtmlElement | None:
         """The heading that repeats the page's title, or else its only `h1`."""
@@ -138,8 +153,9 @@ class _Page:
         return first_level[0] if len(first_level) == 1 else None
 
     def _in_scripts(self) -> list[str]:
-        """From JSON-LD that does not parse, or that keeps the article under another object."""
-        return re.findall(r'"datePublished"\s*:\s*"([^"]+)"', " ".join(json_ld_scripts(self._tree)))
+        """From an article's JSON-LD that does not parse, or that lies under another object."""
+        scripts = " ".join(filter(_ARTICLE.search, json_ld_scripts(self._tree)))
+        return re.findall(r'"datePublished"\s*:\s*"([^"]+)"', scripts)
 
     def _date_elements(self) -> list[str]:
         marked = self._tree.xpath('//body//*[self::time or contains(@class, "date") or contains(@class, "Date")]')
@@ -150,6 +166,12 @@ class _Page:
         ]
 
 
+def _may_be_byline(text: str) -> bool:
+    """After its date a byline ends, or starts another field. A line that reads on is a sentence about some event."""
+    rest = _FIELD_BREAK.split(re.split(r"\d{4}", text)[-1])[0]
+    return len(text) <= MAX_BYLINE_CHARS and sum(len(word) >= 4 and word[0].isalpha() for word in rest.split()) < 3
+
+
 def _letters(text: str) -> str:
     return re.sub(r"\W", "", text).lower()
 
@@ -158,5 +180,5 @@ def _is_aside(node: HtmlElement) -> bool:
     # Only the nearest few: a whole layout is often wrapped in a class such as "with-sidebar".
     near = [node, *islice(node.iterancestors(), 3)]
     return any(_ASIDE.search(n.get("class", "")) for n in near if n.tag not in ("body", "html", "article")) or any(
-        n.tag in ("aside", "nav", "figcaption", "blockquote") for n in node.iterancestors()
+        n.tag in ("aside", "nav", "figcaption", "blockquote") for n in (node, *node.iterancestors())
     )

@@ -69,7 +69,9 @@ async def request(session: aiohttp.ClientSession, url: URL, wanted: Wanted) -> D
     try:
         async with session.get(url, allow_redirects=False) as response:
             status, headers = response.status, response.headers
-            got = Download(str(url), status, b"", response.content_type, response.charset)
+            # Stray bytes in a header arrive as surrogates, which no table can hold.
+            charset = response.charset if (response.charset or "").isascii() else None
+            got = Download(str(url), status, b"", response.content_type, charset)
             if status in REDIRECTS and "Location" in headers:
                 return replace(got, location=web_url(headers["Location"], url))
             if status >= 300:
