@@ -42,7 +42,7 @@ class RunSettings(Section):
     """Posts taken through every stage together. Models load once a wave; the driver's memory grows with it."""
     retry_failed: bool = False
     """Whether to try every failed unit again, and not only those where a retry can help."""
-    max_actor_restarts: NonNegativeInt = 6
+    max_actor_restarts: NonNegativeInt = 10
     """How often an actor that died is started again before the job stops."""
     resource_timeout_s: PositiveFloat = 900
     """How long to wait for a busy or growing cluster to make room for a stage's first actor."""

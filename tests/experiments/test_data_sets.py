@@ -59,6 +59,15 @@ def test_mediaeval_is_grouped_by_event(shared_data, workspace):
     assert sum(bool(post["images"]) for post in posts) == 13763
 
 
+def test_the_private_files_keep_the_votes_and_dates_and_need_their_excerpts(stand_in, workspace):
+    xpose_ray.import_data("xpose", stand_in, workspace)
+    xpose_ray.import_data("xpose", list(stand_in.glob("*_INTERNAL.csv")), workspace)
+    assert all(rows("posts", workspace, "helpfulness"))
+    assert all(rows("pages", workspace, "published_at"))
+    with pytest.raises(xpose_ray.InputError, match="minicpm_excerpts_testing_INTERNAL"):
+        xpose_ray.import_data("xpose", stand_in / "xpose_testing_INTERNAL.csv", workspace)
+
+
 def test_the_public_files_do_not_wipe_the_private_ones(stand_in, workspace, tmp_path):
     xpose_ray.import_data("xpose", stand_in, workspace)
     (tmp_path / "xpose_testing.csv").write_text("uniqueID,class\np072,miscaptioned\n")

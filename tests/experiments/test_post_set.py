@@ -6,9 +6,12 @@ from tests.experiments.stand_in import SMALL_TEXT_MODEL
 from tests.helpers import build_inline, write_csv
 from xpose_ray import SetupError
 from xpose_ray.config import load_config
+from xpose_ray.errors import ItemError
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.shards import from_rows, to_rows
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Unit
 
 
 def post_set(location, overrides=()):
@@ -57,6 +60,14 @@ def test_posts_that_are_not_built_are_refused(built, tmp_path):
     xpose_ray.import_data("posts", write_csv(tmp_path / "p.csv", ["text"], ["New"]), built)
     with pytest.raises(SetupError, match="1 posts are not built yet"):
         post_set(built)
+
+
+def test_evidence_whose_embedding_failed_is_left_out(built):
+    posts = post_set(built)
+    content, recipe = posts.evidence["p001"][0]["content_id"], posts.encoder.evidence.recipe
+    failed = (Unit(digest(recipe, content), recipe, content), Outcome.failed(ItemError("not_finite")))
+    posts.workspace.publish("999999", "embeddings", [failed])
+    assert (post_set(built).examples([0, 1]).slots >= 0).sum((1, 2)).tolist() == [0, 3]
 
 
 def test_streamed_rows_give_back_the_same_examples(built_once):

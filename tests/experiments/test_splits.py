@@ -12,7 +12,7 @@ from xpose_ray.training.experiment_settings import DataSettings
 
 
 def posts(groups, **fields):
-    blank = {"split": None, "posted_at": None, "extra": None}
+    blank = {"split": None, "posted_at": None, "extra": None, "source_id": None}
     return [{**blank, "post_id": str(n), "label": n % 2, "group_id": g, **fields} for n, g in enumerate(groups)]
 
 
@@ -32,6 +32,12 @@ def test_a_random_split_keeps_the_classes_shares():
     splits = assign_splits(posts([None] * 200), DataSettings())
     counts = Counter((split, int(post_id) % 2) for post_id, split in splits.items())
     assert counts == {(s, label): n for s, n in [("train", 80), ("validation", 10), ("test", 10)] for label in (0, 1)}
+
+
+def test_two_samples_of_one_post_stay_together_by_default():
+    twins = [{**post, "source_id": str(number // 2)} for number, post in enumerate(posts([None] * 100))]
+    splits = assign_splits(twins, DataSettings())
+    assert all(splits[str(number)] == splits[str(number + 1)] for number in range(0, 100, 2))
 
 
 def test_validation_is_taken_from_training_where_none_is_given():

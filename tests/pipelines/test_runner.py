@@ -35,6 +35,12 @@ def test_a_dead_engine_stops_the_job_with_its_own_message(opened):
         run(FaultyStage(opened), {"a": "fine", "b": "fine", "c": "fine", "d": "dead"})
 
 
+def test_a_worker_that_cannot_see_the_workspace_stops_the_job(opened, workspace):
+    (workspace / "manifest.json").unlink()
+    with pytest.raises(SetupError, match="cannot see the workspace"):
+        run(FaultyStage(opened), {"a": "fine"})
+
+
 def test_an_engine_that_dies_at_start_up_stops_the_job(opened):
     with pytest.raises(SetupError, match="claims stopped"):
         run(FaultyStage(opened, dies_loading=True), {"a": "fine"}, max_actor_restarts=1)

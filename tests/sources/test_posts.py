@@ -116,12 +116,28 @@ def test_a_rounded_id_is_taken_from_the_posts_url(tmp_path, workspace):
 
 
 def test_a_second_file_does_not_overwrite_the_first_unasked(tmp_path, workspace):
-    load(write_csv(tmp_path / "a.csv", ["id", "text"], [1, "First"]), workspace)
-    second = write_csv(tmp_path / "b.csv", ["id", "text"], [1, "Second"])
-    with pytest.raises(InputError, match=r"id 1 already belongs to a different post, from a\.csv"):
+    load(write_csv(tmp_path / "a" / "p.csv", ["id", "text"], [1, "First"]), workspace)
+    second = write_csv(tmp_path / "b" / "p.csv", ["id", "text"], [1, "Second"])
+    with pytest.raises(InputError, match=r"id 1 already belongs to a different post, from .*a/p\.csv"):
         load(second, workspace)
     load(second, workspace, replace=True)
     assert rows("posts", workspace, "text") == ["Second"]
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_posts_without_ids_in_two_folders_keep_their_own_images_even_once_those_are_gone(tmp_path, workspace, together):
+    files = [write_csv(tmp_path / folder / "p.csv", ["text", "image"], ["Look", "1.jpg"]) for folder in "ab"]
+    for seed, file in enumerate(files):
+        (file.parent / "1.jpg").write_bytes(picture(seed))
+    for sources in [files] if together else files:
+        load(sources, workspace)
+    assert load(files[::-1], workspace).counts["posts"] == {"unchanged": 2}
+    (tmp_path / "a" / "1.jpg").unlink()
+    load(files[0], workspace)
+    assert [Workspace(workspace).read_blob(blob) for (blob,) in rows("posts", workspace, "images")] == [
+        picture(0),
+        picture(1),
+    ]
 
 
 def test_any_column_can_be_mapped_and_other_dates_settle_the_order(tmp_path, workspace):

@@ -15,7 +15,7 @@ import xpose_ray
 from tests.helpers import rows, table_files, write_csv
 from tests.ray_head import REPOSITORY
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.workspace import Workspace, parts
+from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.store import Store, display
 from xpose_ray.workspace.units import Outcome, Unit
@@ -77,12 +77,13 @@ def test_compaction_keeps_each_row_once_and_in_order(opened, workspace, killed_b
     assert rows("posts", workspace, "post_id") == names
 
 
-def test_rows_are_found_by_address_across_row_groups(opened):
-    pages = [{"page_id": str(number), "text": f"text {number}"} for number in range(300)]
-    opened.publish("1", "import", [(Unit("k", "r", "k"), Outcome.ok(pages=pages))])
-    addresses = parts.locate(opened.store, "pages", "page_id", ["0", "128", "299"])
-    found = parts.read_at(opened.store, "pages", "page_id", addresses, ["text"])
-    assert {name: row["text"] for name, row in found.items()} == {"0": "text 0", "128": "text 128", "299": "text 299"}
+def test_a_page_is_read_at_its_current_row_even_beside_a_merged_older_one(opened):
+    for version in range(9):
+        pages = [{"page_id": str(number), "text": f"{number}, version {version}"} for number in range(300)]
+        opened.compact()
+        opened.publish("1", "import", [(Unit("k", "r", "k"), Outcome.ok(pages=pages))])
+    addresses = opened.locate_pages(["0", "128", "299"])
+    assert opened.page_texts([addresses["299"], addresses["128"]]) == ["299, version 8", "128, version 8"]
 
 
 def test_a_store_needs_no_rename(tmp_path):

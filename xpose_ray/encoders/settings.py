@@ -21,6 +21,10 @@ class TextModel(ModelRef):
     max_tokens: PositiveInt = 128
     """Longer texts are cut to this many tokens."""
 
+    def recipe(self) -> list[object]:
+        """Named one by one, so that a setting added later leaves stored vectors and models valid."""
+        return [self.pooling, self.prefix, self.max_tokens]
+
 
 class ImageModel(ModelRef):
     """A Hugging Face image model."""

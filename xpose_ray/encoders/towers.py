@@ -123,7 +123,7 @@ def _name_and_space(model: TowerModel) -> tuple[str, str]:
         weights = files_digest(file) if file.is_absolute() else model.weights
         return f"{model.architecture}/{file.name}", digest(model.architecture, weights, model.revision)
     name = Path(model.model).name if Path(model.model).is_absolute() else model.model
-    return name, digest(identity(model), model.model_dump(exclude={"model", "revision"}))
+    return name, digest(identity(model), model.recipe() if isinstance(model, TextModel) else None)
 
 
 def _pin_clip(clip: ClipModel, pins: ModelPins) -> ClipModel:

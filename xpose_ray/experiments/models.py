@@ -54,7 +54,9 @@ class Model:
 
     def settings(self) -> dict[str, Any]:
         """Those under which it was trained, as far as they decide what it sees."""
-        return {name: self.card["settings"][name] for name in ("encoder", "data") if "settings" in self.card}
+        return {
+            name: self.card["settings"][name] for name in ("encoder", "data", "credibility") if "settings" in self.card
+        }
 
 
 def check_name(name: str | None) -> None:
@@ -67,7 +69,7 @@ def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
     card = {
         "recipe": trial.recipe,
         "detector": trial.detector.model_dump(mode="json"),
-        "widths": posts.examples(posts.rows["validation"][:1]).widths._asdict(),
+        "widths": posts.widths._asdict(),
         "settings": chosen.config.model_dump(mode="json", include=RECORDED_SECTIONS),
         **posts.describe(),
     }

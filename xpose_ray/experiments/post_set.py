@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from xpose_ray.config import Config
+from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.splits import assign_splits, split_method
@@ -26,7 +27,7 @@ EVIDENCE_ROLES = ("by_text", "by_image")
 
 _POSTS = """
     SELECT post_id, source_id, text, images, posted_at, language, label, split, helpfulness, group_id, extra,
-        post_id IN (FROM unfinished_posts) AS unfinished
+        content_id, post_id IN (FROM unfinished_posts) AS unfinished
     FROM posts WHERE text IS NOT NULL ORDER BY post_id"""
 _VECTORS = "SELECT row, role, vector FROM wanted JOIN all_embeddings USING (recipe, content_id) ORDER BY row, place"
 
@@ -47,6 +48,7 @@ class PostSet:
         manifest = workspace.manifest
         self.encoder = resolve_encoder(config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
         self.evidence = visible_evidence(workspace, config)
+        self._leave_out_failed_vectors()
 
         # What is misleading comes last, so that with two classes the single logit is its.
         present = {post["label"] for post in self.posts}
@@ -56,6 +58,19 @@ class PostSet:
         self.misleading = BINARY_CLASSES[1:] if binary else [name for name in names if name in manifest.misleading]
         number = {name: int(name in manifest.misleading) if binary else n for n, name in enumerate(names)}
         self.labels = np.array([number.get(post["label"], -1) for post in self.posts], np.int64)
+
+    def _leave_out_failed_vectors(self) -> None:
+        """They are counted in `failures`, and no `xpose embed` would bring them."""
+        query = "SELECT recipe, item_id FROM latest_outcomes WHERE stage = 'embeddings' AND status = 'failed'"
+        if not (failed := {(row["recipe"], row["item_id"]) for row in self.workspace.query(query).to_pylist()}):
+            return
+        encoder = self.encoder
+        for items in self.evidence.values():
+            items[:] = [item for item in items if (encoder.evidence.recipe, item["content_id"]) not in failed]
+        for post in self.posts:
+            post["images"] = [blob for blob in post["images"] if (encoder.image.recipe, blob) not in failed]
+        texts = (encoder.post_text, encoder.query)
+        self.posts = [p for p in self.posts if not any((t.recipe, t.contents(p)[0]) in failed for t in texts)]
 
     @cached_property
     def split_method(self) -> str:
@@ -96,6 +111,7 @@ class PostSet:
             "classes": self.classes,
             "misleading": self.misleading,
             "encoder": {r: {"recipe": t.recipe, **t.describe().model_dump()} for r, t in self.encoder.roles.items()},
+            "text_and_image_share_a_space": self.encoder.shares_space,
             "data": {
                 "recipe": self.recipe,
                 "build_recipes": self.workspace.manifest.recipes,
@@ -104,9 +120,13 @@ class PostSet:
             },
         }
 
+    @cached_property
+    def widths(self) -> Widths:
+        return self.examples([0]).widths
+
     def size_gib(self, rows: Sequence[int]) -> float:
         vectors = sum(4 + len(self.evidence.get(self.posts[row]["post_id"], ())) for row in rows)
-        return vectors * max(self.examples(rows[:1]).widths) * 4 / 2**30
+        return vectors * max(self.widths) * 4 / 2**30
 
     @retry_if_compacted
     def examples(self, rows: Sequence[int]) -> Examples:

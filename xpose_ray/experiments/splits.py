@@ -15,7 +15,8 @@ def split_method(posts: Sequence[Row], settings: DataSettings) -> str:
         return settings.split
     if any(post["split"] for post in posts):
         return "given"
-    return "grouped" if any(_group(post, settings.group_by) for post in posts) else "random"
+    groups = [group for post in posts if (group := _group(post, settings.group_by)) is not None]
+    return "grouped" if len(set(map(str, groups))) < len(groups) else "random"
 
 
 def assign_splits(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
@@ -37,6 +38,9 @@ def assign_splits(posts: Sequence[Row], settings: DataSettings) -> dict[str, str
 
 
 def _group(post: Row, column: str) -> object:
+    if column == "group_id":
+        # Two samples of one post on the platform belong together.
+        return post["group_id"] or post["source_id"]
     return post[column] if column in post else json.loads(post["extra"] or "{}").get(column)
 
 

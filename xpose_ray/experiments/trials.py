@@ -16,6 +16,7 @@ from xpose_ray.training.examples import Examples
 from xpose_ray.training.settings import TrainSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.workspace import require_visible
 
 if TYPE_CHECKING:
     from xpose_ray.detectors.base import Detector
@@ -45,7 +46,9 @@ class Trial:
 
     @property
     def recipe(self) -> str:
-        detector = self.detector.model_dump(exclude={"trent": {"fast"}})
+        # Without defaults, so that a setting added later leaves finished trials valid.
+        detector = self.detector.model_dump(exclude={"trent": {"fast"}}, exclude_defaults=True)
+        detector = {name: value for name, value in detector.items() if value != {}}
         return digest(self.data_recipe, detector, self.train.model_dump(include=PROTOCOL))
 
     def result(self) -> TrialResult | None:
@@ -89,6 +92,7 @@ class Trial:
         """Trains from the last checkpoint, if there is one. Of several workers, only the chief writes."""
         from xpose_ray.training.loop import fit
 
+        require_visible(self.store)
         saved_at = time.monotonic()
 
         def on_epoch(epoch: "Epoch") -> None:

@@ -24,6 +24,7 @@ def judge(posts: PostSet, model: Model) -> list[Row]:
                 probabilities = dict(zip(classes, by_class.tolist(), strict=True))
                 verdict = {
                     "post_id": posts.posts[row]["post_id"],
+                    "content_id": posts.posts[row]["content_id"],
                     "probabilities": [{"label": name, "probability": p} for name, p in probabilities.items()],
                     "probability": sum(probabilities[name] for name in model.card["misleading"]),
                     "verdict": classes[by_class.argmax()],

@@ -12,6 +12,7 @@ from xpose_ray.stages.base import Stage
 from xpose_ray.stages.batch import process_batch
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.workspace import require_visible
 
 
 class Ledger:
@@ -21,22 +22,25 @@ class Ledger:
         self._shared = stage.make_shared(run_id)
         self._open: Counter[str] = Counter()
         self._taken = set(taken)
-        self._finished_any = False
+        self._finished: set[str] = set()
+        self._any_succeeded = False
         self._set_aside = 0
 
-    def begin(self, name: str) -> int:
-        """How often this work was begun before and never finished."""
+    def begin(self, name: str) -> int | None:
+        """How often this work was begun before and never finished, or None if it is finished."""
+        if name in self._finished:
+            return None
         self._open[name] += 1
         return self._open[name] - 1
 
-    def finish(self, name: str) -> None:
-        self._open.pop(name, None)
-        self._finished_any = True
+    def finish(self, name: str, succeeded: bool = True) -> None:
+        self._finished.add(name)
+        self._any_succeeded |= succeeded
 
     def may_set_aside(self) -> bool:
         """Not a second unit while none has succeeded: then it is the engine that dies, whatever it is given."""
         self._set_aside += 1
-        return self._finished_any or self._set_aside == 1
+        return self._any_succeeded or self._set_aside == 1
 
     def take(self, keys: Sequence[str]) -> set[str]:
         """Those of the keys that nobody has taken yet."""
@@ -71,17 +75,23 @@ class StageActor:
         texts = [row["text"] for outcome in outcomes for row in outcome.rows.get("excerpts", ())]
         return {"done": [len(units)], "units": [pickle.dumps(self._feeds.excerpt_units(texts) if self._feeds else [])]}
 
-    def _do(self, units: Sequence[Unit]) -> list[Outcome]:
+    def _do(self, units: Sequence[Unit], suspect: bool = False) -> list[Outcome]:
+        """One death may be a lost node. After two, the batch's units are suspects, and each is done alone."""
         # Not in the constructor, where a SetupError would reach the user as "the actor died".
         if not self._loaded:
+            require_visible(self._stage.workspace.store)
             self._stage.load()
             self._loaded = True
-        name = f"{units[0].key}/{len(units)}"
-        crashes = ray.get(self._ledger.begin.remote(name))
-        if crashes and len(units) > 1:
-            return [outcome for unit in units for outcome in self._do([unit])]
-        if crashes >= 2:
-            return [self._set_aside(units[0])]
+        name = f"{units[0].key}/{'alone' if suspect else 'batch'}"
+        deaths = ray.get(self._ledger.begin.remote(name))
+        if deaths is None:
+            return []
+        if deaths >= 2 and len(units) > 1:
+            return [outcome for unit in units for outcome in self._do([unit], suspect=True)]
+        if deaths >= (1 if suspect else 2):
+            outcome = self._set_aside(units[0])
+            ray.get(self._ledger.finish.remote(name, succeeded=False))
+            return [outcome]
         outcomes = process_batch(self._stage, units)
         self._stage.workspace.publish(self._run_id, self._stage.name, zip(units, outcomes, strict=True))
         ray.get(self._ledger.finish.remote(name))
@@ -93,7 +103,7 @@ class StageActor:
                 f"The {self._stage.name} actor dies on everything that it is given; is it out of memory? Lower "
                 f"{self._stage.name}.pool.batch_size, then run again with --set run.retry_failed=true."
             )
-        outcome = Outcome.failed(ItemError("worker_crashed", "its actor died twice while on this unit alone"))
+        outcome = Outcome.failed(ItemError("worker_crashed", "its actor kept dying on this unit"))
         self._stage.workspace.publish(self._run_id, self._stage.name, [(unit, outcome)])
         return outcome
 

@@ -9,7 +9,7 @@ claims:
     image_tokens: 288
     tensor_parallel: 1
     quantization: null
-  # `gpus` must equal `tensor_parallel`; null replicas take every card.
+  # With a `tensor_parallel` over 1, each replica takes that many cards. Null replicas take every card.
   pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 16, batch_size: 256}
 search:
   pool: {batch_size: 256}

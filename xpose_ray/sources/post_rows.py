@@ -57,7 +57,7 @@ def add_posts(importer: Importer, posts: Sequence[Post], folder: File, origin: s
                 error = ItemError("post_too_large", f"over {MAX_TEXT_CHARS} characters or {MAX_IMAGES_PER_POST} images")
                 importer.add("oversized posts", post.post_id, [error])
                 continue
-            results = {source: blobs[source] for source in post.image_sources}
+            results = {source: images.or_earlier(post.post_id, source, blobs[source]) for source in post.image_sources}
             stored = {source: blob for source, blob in results.items() if isinstance(blob, str)}
             row = {
                 **asdict(post),
@@ -78,7 +78,8 @@ class ImageStore:
     def __init__(self, workspace: Workspace, folder: File) -> None:
         self._workspace = workspace
         self._folder = folder
-        earlier = workspace.query("SELECT unnest(image_sources) AS source, unnest(images) AS blob FROM posts")
+        earlier = workspace.query("SELECT post_id, unnest(image_sources) AS source, unnest(images) AS blob FROM posts")
+        self._earlier = {(row["post_id"], row["source"]): row["blob"] for row in earlier.to_pylist()}
         self._results: dict[str, str | ItemError] = {
             row["source"]: row["blob"] for row in earlier.to_pylist() if is_url(row["source"])
         }
@@ -96,6 +97,11 @@ class ImageStore:
         with ThreadPoolExecutor(4) as threads:
             self._results.update(zip(new, threads.map(self._store, new, map(downloads.get, new)), strict=True))
         return self._results
+
+    def or_earlier(self, post_id: str, source: str, result: str | ItemError) -> str | ItemError:
+        """A post keeps the image that it has when the file has since been moved away."""
+        is_missing = isinstance(result, ItemError) and result.reason == "image_missing"
+        return self._earlier.get((post_id, source), result) if is_missing else result
 
     def _store(self, source: str, downloaded: bytes | ItemError | None) -> str | ItemError:
         try:

@@ -14,7 +14,7 @@ from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.settings import ImportSettings
 from xpose_ray.sources.tables import Columns, is_blank, read_table
-from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.keys import content_id, digest
 
 IMAGE_COLUMN = ("image", "images", "image_path", "image_paths", "image_url", "image_urls", "image_file", "img", "photo")
 COLUMNS = Columns(
@@ -37,15 +37,16 @@ _IMAGE_SEPARATOR = re.compile(
     re.IGNORECASE,
 )
 
+Files = list[tuple[File, list[Post]]]
+
 
 def import_posts(importer: Importer, sources: Sequence[File], config: Config) -> None:
     """Reads every file before it stores anything, so that a refused one changes nothing."""
     files = [(file, read_posts(file, config.imports)) for file in sources]
-    if not config.imports.replace:
-        _refuse_id_clashes(importer, files)
+    files = _without_id_clashes(importer, files, config.imports.replace)
     importer.add_classes((post.label for _, posts in files for post in posts), config.imports.misleading)
     for file, posts in files:
-        add_posts(importer, posts, file.parent, origin=file.name)
+        add_posts(importer, posts, file.parent, origin=file.path)
 
 
 def read_posts(file: File, settings: ImportSettings) -> list[Post]:
@@ -92,18 +93,37 @@ def image_sources(cell: Any) -> list[str]:
     return list(dict.fromkeys(filter(None, map(as_text, sources))))
 
 
-def _refuse_id_clashes(importer: Importer, files: Sequence[tuple[File, Sequence[Post]]]) -> None:
-    """Two files that both count from 1 would otherwise overwrite each other's posts."""
-    stored = importer.workspace.current("posts", ["post_id", "text", "imported_from"]).to_pylist()
-    owners = {row["post_id"]: (row["imported_from"], row["text"]) for row in stored}
-    this_import: set[str] = set()
-    for file, posts in files:
-        for post in posts:
-            origin, text = owners.get(post.post_id, (file.name, post.text))
-            if text != post.text and (origin != file.name or post.post_id in this_import):
-                raise InputError(
-                    f"{file.name}: the id {post.post_id} already belongs to a different post, from {origin}. "
-                    "Give the posts distinct ids, or pass --set imports.replace=true to replace it."
-                )
-            owners[post.post_id] = (file.name, post.text)
-            this_import.add(post.post_id)
+def _without_id_clashes(importer: Importer, files: Files, may_replace: bool) -> Files:
+    """Two files that both count from 1, or that both have a `1.jpg`, would otherwise overwrite each other's posts."""
+    stored = importer.workspace.current("posts", ["post_id", "imported_from", "text", "images", "image_sources"])
+    owners = {row["post_id"]: row for row in stored.to_pylist()}
+
+    def local_images(folder: File, sources: Sequence[str]) -> dict[str, str]:
+        return {name: content_id((folder / name).read()) for name in sources if (folder / name).is_file()}
+
+    def clashes(post: Post, file: File) -> bool:
+        owner = owners.get(post.post_id)
+        if owner is None or owner["imported_from"] == file.path or owner["text"] is None:
+            return False
+        if "folder" in owner:
+            theirs = local_images(owner["folder"], owner["image_sources"])
+        else:
+            theirs = dict(zip(owner["image_sources"], owner["images"], strict=True))
+        ours = local_images(file.parent, post.image_sources)
+        return bool(owner["text"] != post.text or (ours and theirs and not {*ours.values()} & {*theirs.values()}))
+
+    def placed(post: Post, file: File) -> Post:
+        # A made-up id can be made up again.
+        while post.source_id is None and clashes(post, file):
+            post = replace(post, post_id=digest(post.post_id, "elsewhere")[:16])
+        if not may_replace and clashes(post, file):
+            raise InputError(
+                f"{file.name}: the id {post.post_id} already belongs to a different post, from "
+                f"{owners[post.post_id]['imported_from']}. Give the posts distinct ids, or pass "
+                "--set imports.replace=true to replace it."
+            )
+        content = {"text": post.text, "image_sources": post.image_sources, "folder": file.parent}
+        owners[post.post_id] = {"imported_from": file.path, **content}
+        return post
+
+    return [(file, [placed(post, file) for post in posts]) for file, posts in files]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 import lxml.etree
 
@@ -48,6 +49,8 @@ class _Evidence:
     """None where only the public index names the excerpt."""
     dates: Mapping[EvidenceId, datetime | None]
     articles: Mapping[EvidenceId, File]
+    stored_dates: Mapping[str, datetime | None]
+    """By page id, from an earlier import of the public files."""
     distrusted: SourceFilter
 
 
@@ -71,6 +74,15 @@ def import_xpose(importer: Importer, sources: Sequence[File], config: Config) ->
         for r in table(f"minicpm_excerpts_{name}", {**_EVIDENCE, "text": ("article_text",)}, list(_EVIDENCE))
     ]
     dated = table("evidence_dates", {**_EVIDENCE, "date": ("evidenceDate",)}, [*_EVIDENCE, "date"])
+    for name, split_posts in posts.items():
+        if (
+            split_posts
+            and f"xpose_{name}_INTERNAL.csv" in files
+            and f"minicpm_excerpts_{name}_INTERNAL.csv" not in files
+        ):
+            raise InputError(
+                f"xpose_{name}_INTERNAL.csv came without its evidence, minicpm_excerpts_{name}_INTERNAL.csv."
+            )
     low_credibility = read_low_credibility(files["mbfc_low_cred.json"]) if "mbfc_low_cred.json" in files else []
     evidence = _Evidence(
         excerpts={_evidence_id(record): as_text(record.fields.get("text")) or None for record in excerpts},
@@ -80,22 +92,33 @@ def import_xpose(importer: Importer, sources: Sequence[File], config: Config) ->
             for name, file in files.items()
             if (found := ARTICLE_FILE.fullmatch(name))
         },
+        stored_dates=_stored(importer, "pages", "page_id", "published_at"),
         distrusted=SourceFilter(True, low_credibility),
     )
 
     importer.add_classes(CLASSES, config.imports.misleading)
     complete = set(importer.workspace.query("SELECT post_id FROM posts WHERE text IS NOT NULL")["post_id"].to_pylist())
+    stored_helpfulness = _stored(importer, "posts", "post_id", "helpfulness")
     by_post = defaultdict(list)
     for evidence_id in sorted({*evidence.excerpts, *evidence.articles}):
         by_post[evidence_id[0]].append(evidence_id)
     for name, split_posts in posts.items():
         # The public files must not wipe what the private ones gave.
         split_posts = [post for post in split_posts if post.text is not None or post.post_id not in complete]
+        if not helpfulness:
+            split_posts = [replace(post, helpfulness=stored_helpfulness.get(post.post_id)) for post in split_posts]
         for post in split_posts:
             _add_evidence(importer, post, by_post[post.post_id], evidence)
         add_posts(importer, split_posts, _image_folder(files, sources[0]), origin=f"xpose_{name}.csv")
+    if evidence.articles and not low_credibility:
+        importer.report.notes.append("Without mbfc_low_cred.json, ablation 5 adds only the social platforms' pages.")
     if not complete and all(post.text is None for split_posts in posts.values() for post in split_posts):
         importer.report.notes.append("These are the public files only: ids, labels and dates, with no text or images.")
+
+
+def _stored(importer: Importer, table: str, id_column: str, column: str) -> dict[str, Any]:
+    rows = importer.workspace.current(table, [id_column, column]).to_pydict()
+    return dict(zip(rows[id_column], rows[column], strict=True))
 
 
 def _helpfulness(records: Sequence[Record]) -> dict[str | None, float]:
@@ -164,8 +187,8 @@ def _add_evidence(importer: Importer, post: Post, evidence_ids: Sequence[Evidenc
             errors.append(error)
         if evidence_id not in evidence.excerpts and not evidence.distrusted.reason(page["url"]):
             continue
-        date = evidence.dates.get(evidence_id)
         page_id = digest("xpose", f"{post.post_id}_{'t1' if route == 'text' else 'lens'}_result_{number}")
+        date = evidence.dates.get(evidence_id) or evidence.stored_dates.get(page_id)
         link = {"post_id": post.post_id, "route": route, "page_id": page_id}
         rows["pages"].append({**page, "page_id": page_id, "published_at": date, "date_source": date and "import"})
         rows["hits"].append({**link, "rank": number + 1, "url": page["url"], "provider": "xpose"})

@@ -9,7 +9,7 @@ from xpose_ray.evidence.claims import write_claims
 from xpose_ray.evidence.settings import ClaimsSettings
 from xpose_ray.models import ModelPins
 from xpose_ray.stages.base import Plan, Stage, Wave
-from xpose_ray.stages.vlm_model import pin_vlm
+from xpose_ray.stages.vlm_model import pin_vlm, pool_for
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.prompts import claims_recipe
 from xpose_ray.workspace import Workspace
@@ -22,6 +22,7 @@ class ClaimsStage(Stage):
 
     def __init__(self, workspace: Workspace, settings: ClaimsSettings, pins: ModelPins) -> None:
         super().__init__(workspace, settings)
+        self.pool = pool_for(settings.vlm, self.pool)
         self._max_queries = settings.max_queries
         self._reply_scale = settings.reply_scale
         self._vlm_settings, model = pin_vlm(settings.vlm, pins, self.name) if self.enabled else (settings.vlm, None)

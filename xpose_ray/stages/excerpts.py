@@ -11,17 +11,18 @@ from xpose_ray.models import ModelPins, identity
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.snippets import Found, found_pages
-from xpose_ray.stages.vlm_model import pin_vlm
+from xpose_ray.stages.vlm_model import pin_vlm, pool_for
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.prompts import selection_recipe
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.parts import Address, locate, read_at
+from xpose_ray.workspace.parts import Address
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change to sentence splitting or to the ranker should redo stored excerpts.
 SELECTION_VERSION = 1
+RANKER_RECIPE = {"max_sentences", "shortlist_sentences", "min_relevance"}
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,14 @@ class ExcerptsStage(Stage):
         self._uses_vlm = settings.selector == "vlm"
         selector: object = [settings.selector, settings.max_sentences]
         if self.enabled and self._uses_vlm:
+            self.pool = pool_for(settings.vlm, self.pool)
             vlm, model = pin_vlm(settings.vlm, pins, self.name)
             settings = settings.model_copy(update={"vlm": vlm})
             selector = [model, selection_recipe(), settings.page_tokens, settings.max_sentences]
         elif self.enabled and settings.selector == "ranker":
             encoder = pins.pin(settings.ranker.encoder, "excerpts.ranker.encoder.model")
             settings = settings.model_copy(update={"ranker": settings.ranker.model_copy(update={"encoder": encoder})})
-            selector = [identity(encoder), settings.ranker.model_dump(exclude={"encoder": {"model", "revision"}})]
+            selector = [identity(encoder), encoder.recipe(), settings.ranker.model_dump(include=RANKER_RECIPE)]
         self._settings = settings
         self.recipe = digest(self.name, SELECTION_VERSION, selector)
         self.summary = (
@@ -101,7 +103,7 @@ class ExcerptsStage(Stage):
             check_setup(self._settings.vlm)
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
-        addresses = locate(self.workspace.store, "pages", "page_id", {unit.task.page_id for unit in units})
+        addresses = self.workspace.locate_pages({unit.task.page_id for unit in units})
         located = [replace(unit, task=replace(unit.task, page_address=addresses[unit.task.page_id])) for unit in units]
         return super().batches(located)
 
@@ -115,9 +117,7 @@ class ExcerptsStage(Stage):
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         tasks = [unit.task for unit in units]
-        addresses = {task.page_id: task.page_address for task in tasks}
-        pages = read_at(self.workspace.store, "pages", "page_id", addresses, ["text"])
-        texts = [pages[task.page_id]["text"] for task in tasks]
+        texts = self.workspace.page_texts([task.page_address for task in tasks])
         spans = [sentence_spans(text) for text in texts]
         sentences = [[text[start:end] for start, end in page] for text, page in zip(texts, spans, strict=True)]
         return list(map(_quote, tasks, texts, spans, self._select(tasks, sentences)))

@@ -9,13 +9,12 @@ from xpose_ray.evidence import summaries
 from xpose_ray.models import ModelPins
 from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Plan, Stage, Wave, grouped
-from xpose_ray.stages.vlm_model import pin_vlm
+from xpose_ray.stages.vlm_model import pin_vlm, pool_for
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.parts import locate, read_at
 from xpose_ray.workspace.units import Outcome, Unit
 
 
@@ -24,7 +23,7 @@ class SummariesStage(Stage):
     serves_imported_evidence = True
 
     def __init__(self, workspace: Workspace, config: Config, pins: ModelPins) -> None:
-        super().__init__(workspace, StageSettings(pool=config.excerpts.pool))
+        super().__init__(workspace, StageSettings(pool=pool_for(config.excerpts.vlm, config.excerpts.pool)))
         self._page_tokens = config.excerpts.page_tokens
         self._vlm_settings, model = pin_vlm(config.excerpts.vlm, pins, "excerpts")
         self.recipe = digest(self.name, model, summaries.PROMPT, summaries.SCHEMA, self._page_tokens)
@@ -42,7 +41,7 @@ class SummariesStage(Stage):
         check_setup(self._vlm_settings)
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
-        addresses = locate(self.workspace.store, "pages", "page_id", {unit.task["page_id"] for unit in units})
+        addresses = self.workspace.locate_pages({unit.task["page_id"] for unit in units})
         return super().batches([replace(u, task={**u.task, "address": addresses[u.task["page_id"]]}) for u in units])
 
     def load(self) -> None:
@@ -50,8 +49,8 @@ class SummariesStage(Stage):
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         tasks = [unit.task for unit in units]
-        pages = read_at(self.workspace.store, "pages", "page_id", {t["page_id"]: t["address"] for t in tasks}, ["text"])
-        texts = summaries.summarise(self._vlm, [pages[task["page_id"]]["text"] for task in tasks], self._page_tokens)
+        pages = self.workspace.page_texts([task["address"] for task in tasks])
+        texts = summaries.summarise(self._vlm, pages, self._page_tokens)
         outcomes = []
         for task, text in zip(tasks, texts, strict=True):
             row = {"post_id": task["post_id"], "page_id": task["page_id"], "kind": "summary", "text": text}

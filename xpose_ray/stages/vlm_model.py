@@ -1,6 +1,7 @@
 """A VLM as the stages that use one need it: held at one revision, with what it adds to a recipe."""
 
 from xpose_ray.models import ModelPins, identity
+from xpose_ray.settings import Pool
 from xpose_ray.vlm.settings import VlmSettings
 
 
@@ -10,3 +11,10 @@ def pin_vlm(vlm: VlmSettings, pins: ModelPins, section: str) -> tuple[VlmSetting
         return vlm, [vlm.model, vlm.revision, vlm.recipe()]
     pinned = pins.pin(vlm, f"{section}.vlm.model")
     return pinned, [identity(pinned), vlm.recipe()]
+
+
+def pool_for(vlm: VlmSettings, pool: Pool) -> Pool:
+    """An endpoint's client needs no GPU, and an engine that is split across cards needs each of them."""
+    if vlm.backend == "endpoint":
+        return pool.model_copy(update={"gpus": 0})
+    return pool.model_copy(update={"gpus": vlm.tensor_parallel}) if vlm.tensor_parallel > 1 else pool

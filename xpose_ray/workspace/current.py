@@ -1,7 +1,7 @@
 """Which rows are current, said once, in SQL over the parts.
 
 - A key's *latest* outcome decides which commit's rows count, so repeated work doubles nothing.
-- A post's plan for a stage lists the keys that it needs under the current settings.
+- A post's plan for a stage lists the keys that it needs under the current settings. A null list withdraws it.
 - A row is *current* when its key is an import's, or is in a current plan.
 """
 
@@ -37,13 +37,10 @@ _VIEWS = {
     "import_outcomes": _latest(f"FROM stored_outcomes WHERE stage = '{IMPORT_STAGE}'", "key"),
     "posts": _committed("posts", "import_outcomes"),
     "latest_plans": _latest("FROM stored_plans", "post_id, stage, basis"),
-    "plans": "FROM latest_plans SEMI JOIN bases USING (stage, basis) SEMI JOIN posts USING (post_id, content_id)",
+    "plans": """FROM latest_plans SEMI JOIN bases USING (stage, basis) SEMI JOIN posts USING (post_id, content_id)
+        WHERE units IS NOT NULL""",
     "planned": "SELECT post_id, stage, unnest(units) AS key FROM plans",
     "outcomes": f"FROM latest_outcomes WHERE stage = '{IMPORT_STAGE}' OR key IN (SELECT key FROM planned)",
-    "unfinished_posts": """
-        SELECT post_id FROM posts LEFT JOIN plans USING (post_id) WHERE text IS NOT NULL GROUP BY post_id
-        HAVING count(stage) < greatest((SELECT count(*) FROM bases), 1)
-        UNION SELECT post_id FROM planned ANTI JOIN stored_outcomes USING (key)""",
     **{name: _committed(name, "import_outcomes") for name in ("replies", "recorded_hits", "saved_pages")},
     **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "failures")},
     "topics": _committed("topics", "outcomes"),
@@ -55,13 +52,18 @@ _VIEWS = {
             QUALIFY row_number() OVER (
                 PARTITION BY page_id ORDER BY imported_from IS NULL, len(images) DESC, key, position) = 1
         ) USING (commit_id, position)""",
+    "unfinished_posts": """
+        SELECT post_id FROM posts LEFT JOIN plans USING (post_id) WHERE text IS NOT NULL GROUP BY post_id
+        HAVING count(stage) < greatest((SELECT count(*) FROM bases), 1)
+        UNION SELECT post_id FROM planned ANTI JOIN stored_outcomes USING (key)
+        UNION SELECT post_id FROM excerpts ANTI JOIN pages USING (page_id)""",
     # Every encoder's vectors stay, side by side, for as long as their content is in use.
     "all_embeddings": _committed("embeddings", "latest_outcomes"),
     "embeddings": """
         FROM all_embeddings WHERE key IN (SELECT key FROM outcomes) OR content_id IN (
             SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts)""",
     "verdicts": _latest(
-        f"{_committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id)", "post_id, model"
+        f"{_committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id, content_id)", "post_id, model"
     ),
     **{name: f"FROM stored_{name}" for name in ("reviews", "spending")},
 }

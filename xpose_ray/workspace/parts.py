@@ -3,19 +3,17 @@
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace.schemas import SCHEMAS
 from xpose_ray.workspace.store import Store
-from xpose_ray.workspace.units import Row
 
 MERGED_PREFIX = "merged-"
 MERGE_FROM_PARTS = 8
@@ -28,12 +26,13 @@ DEFAULT_ROW_GROUP_ROWS = 32_768
 class Address(NamedTuple):
     part: str
     row_group: int
+    row: int
 
 
 def write_part(store: Store, table: str, name: str, rows: pa.Table) -> None:
     sink = pa.BufferOutputStream()
     pq.write_table(rows, sink, compression="zstd", row_group_size=ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS))
-    store.write(f"{table}/{name}.parquet", sink.getvalue())
+    store.write(f"{table}/{name}.parquet", sink.getvalue(), durable=name.startswith(MERGED_PREFIX))
 
 
 def list_parts(store: Store, table: str) -> list[fs.FileInfo]:
@@ -66,36 +65,32 @@ def compact(store: Store, table: str) -> None:
             store.delete(f"{table}/{name}")
 
 
-def locate(store: Store, table: str, column: str, values: Collection[str]) -> dict[str, Address]:
-    """Where a row with each value lies, until the next compaction."""
-    wanted = pa.array(list(values), pa.string())
+def locate(store: Store, table: str, wanted: pa.Table) -> dict[str, Address]:
+    """Where the rows with these `commit_id` and `position` lie, by their `id`, until the next compaction."""
     addresses = {}
     for part in list_parts(store, table):
         with pq.ParquetFile(part.path, filesystem=store.filesystem) as file:
-            ids = file.read([column])[column]
+            rows = file.read(["commit_id", "position"])
             group_size = file.metadata.row_group(0).num_rows
-        rows = pc.indices_nonzero(pc.is_in(ids, wanted))
-        for row, value in zip(rows.to_pylist(), ids.take(rows).to_pylist(), strict=True):
-            addresses[value] = Address(part.base_name, row // group_size)
+        rows = rows.append_column("row", pa.array(range(len(rows))))
+        for found in rows.join(wanted, ["commit_id", "position"], join_type="inner").to_pylist():
+            addresses[found["id"]] = Address(part.base_name, *divmod(found["row"], group_size))
     return addresses
 
 
-def read_at(
-    store: Store, table: str, column: str, addresses: Mapping[str, Address], columns: Iterable[str]
-) -> dict[str, Row]:
-    """The rows that `locate` found, by value."""
+def read_at(store: Store, table: str, column: str, addresses: Sequence[Address]) -> list[Any]:
+    """A column's value at each address."""
     groups_by_part = defaultdict(set)
-    for address in addresses.values():
+    for address in addresses:
         groups_by_part[address.part].add(address.row_group)
-    wanted, names = pa.array(list(addresses), pa.string()), [column, *columns]
 
-    def read(part: str) -> list[Row]:
+    def read(part: str) -> dict[int, pa.ChunkedArray]:
         with pq.ParquetFile(store.path(f"{table}/{part}"), filesystem=store.filesystem) as file:
-            rows = file.read_row_groups(sorted(groups_by_part[part]), columns=names)
-        return list(rows.filter(pc.is_in(rows[column], wanted)).to_pylist())
+            return {group: file.read_row_group(group, [column])[column] for group in groups_by_part[part]}
 
     with ThreadPoolExecutor(8) as threads:
-        return {row[column]: row for rows in threads.map(read, groups_by_part) for row in rows}
+        values = dict(zip(groups_by_part, threads.map(read, groups_by_part), strict=True))
+    return [values[part][group][row].as_py() for part, group, row in addresses]
 
 
 def _live_and_replaced(store: Store, table: str) -> tuple[list[fs.FileInfo], list[fs.FileInfo]]:

@@ -88,6 +88,7 @@ SCHEMAS: dict[str, pa.Schema] = {
     ),
     "verdicts": _table(
         post_id=TEXT,
+        content_id=TEXT,
         probabilities=pa.list_(pa.struct([("label", TEXT), ("probability", pa.float64())])),
         probability=pa.float64(),
         verdict=TEXT,

@@ -1,5 +1,6 @@
 """Whole-file reads and writes under one root, on any `pyarrow.fs` file system."""
 
+import os
 import posixpath
 import uuid
 from contextlib import suppress
@@ -47,8 +48,11 @@ class Store:
         with self.filesystem.open_input_stream(self.path(name), compression=None) as stream:
             return bytes(stream.read())
 
-    def write(self, name: str, data: bytes | pa.Buffer) -> None:
-        """The file appears whole or not at all: an object store does that itself, a disk by a rename."""
+    def write(self, name: str, data: bytes | pa.Buffer, durable: bool = False) -> None:
+        """The file appears whole or not at all: an object store does that itself, a disk by a rename.
+
+        A `durable` one has reached the disk on return, as it must before the files that it replaces are deleted.
+        """
         path = self.path(name)
         if not isinstance(self.filesystem, fs.LocalFileSystem):
             with self.filesystem.open_output_stream(path, compression=None) as stream:
@@ -57,7 +61,11 @@ class Store:
         draft = Path(posixpath.dirname(path), f".{uuid.uuid4().hex}.draft")
         draft.parent.mkdir(parents=True, exist_ok=True)
         try:
-            draft.write_bytes(data)
+            with draft.open("wb") as file:
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

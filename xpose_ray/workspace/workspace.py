@@ -37,6 +37,12 @@ def _part_vanished(error: BaseException) -> bool:
 retry_if_compacted = retry(retry=retry_if_exception(_part_vanished), stop=stop_after_attempt(4), reraise=True)
 
 
+def require_visible(store: Store) -> None:
+    """For workers: on another node, a local path would quietly become a new folder on that node's own disk."""
+    if not store.exists(MANIFEST):
+        raise SetupError(f"A worker cannot see the workspace at {store.root}. Put it on shared storage, such as s3://.")
+
+
 class Workspace:
     def __init__(self, location: str | Path, create: bool = False) -> None:
         self.location = display(location)
@@ -61,7 +67,7 @@ class Workspace:
         self.save_manifest(Manifest())
 
     def save_manifest(self, manifest: Manifest) -> None:
-        self.store.write(MANIFEST, manifest.model_dump_json(indent=2).encode())
+        self.store.write(MANIFEST, manifest.model_dump_json(indent=2).encode(), durable=True)
         self.manifest = manifest
 
     def update_manifest(self, **changes: Any) -> None:
@@ -125,6 +131,14 @@ class Workspace:
             commit_id = _new_commit_id(run_id)
             rows = [{**plan, "commit_id": commit_id} for plan in plans]
             parts.write_part(self.store, "plans", commit_id, _to_arrow(rows, SCHEMAS["plans"]))
+
+    def locate_pages(self, page_ids: Collection[str]) -> dict[str, parts.Address]:
+        """Where the current pages lie, so that actors can read their texts and the driver need not."""
+        rows = self.current("pages", ["page_id", "commit_id", "position"], {"page_id": page_ids})
+        return parts.locate(self.store, "pages", rows.rename_columns({"page_id": "id"}))
+
+    def page_texts(self, addresses: Sequence[parts.Address]) -> list[str]:
+        return parts.read_at(self.store, "pages", "text", addresses)
 
     def compact(self) -> None:
         for table in SCHEMAS:
