@@ -10,11 +10,13 @@ from xpose_ray.errors import SetupError
 from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.claims import ClaimsStage
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.excerpts import ExcerptsStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch import FetchStage
+from xpose_ray.stages.preflight import check_providers
 from xpose_ray.stages.search import SearchStage
 from xpose_ray.stages.snippets import SnippetsStage
 from xpose_ray.workspace import Workspace
@@ -22,7 +24,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.status import Tally, tally
 from xpose_ray.workspace.units import Outcome, Unit
 
-POST_COLUMNS = ("post_id", "text", "images", "content_id")
+POST_COLUMNS = ("post_id", "text", "images", "image_sources", "content_id")
 
 
 class Runner(Protocol):
@@ -44,6 +46,8 @@ class BuildReport:
     seconds: float
     stages: Tally
     """Per stage, the number of units for each (status, reason); `reused` ones were done by an earlier run."""
+    calls_held_back: int = 0
+    """Calls that the spending cap did not allow. Their posts are unfinished until a build with a higher cap."""
 
 
 class Build:
@@ -58,6 +62,7 @@ class Build:
         self._embeddings = EmbeddingsStage(workspace, config.embeddings, config.encoder, pins)
         self._stages: list[Stage] = [
             ClaimsStage(workspace, config.claims, pins),
+            *([CallsStage(workspace, config.search, config.spending)] if config.search.live_providers() else []),
             SearchStage(workspace, config.search),
             FetchStage(workspace, config.fetch, excluded),
             SnippetsStage(workspace, excluded),
@@ -65,6 +70,7 @@ class Build:
             self._embeddings,
         ]
         self._checked: set[str] = set()
+        self._held_back: set[str] = set()
         self._bases: dict[str, str] = {}
         basis = ""
         for stage in self._stages:
@@ -80,6 +86,7 @@ class Build:
             f"Building evidence for {len(post_ids):,} posts in {workspace.location}",
             {stage.name: stage.summary if stage.enabled else "off" for stage in self._stages},
         )
+        check_providers(workspace, self._config)
         self._adopt_settings()
         for start in range(0, len(post_ids), size):
             if len(post_ids) > size:
@@ -88,7 +95,17 @@ class Build:
             wave = Wave(workspace, posts.to_pylist())
             for stage in self._stages:
                 self._run_stage(stage, wave)
-        return BuildReport(self._run_id, len(post_ids), time.monotonic() - started, tally(workspace, self._run_id))
+                if isinstance(stage, CallsStage):
+                    self._leave_unanswered_posts(stage, wave)
+        seconds, stages = time.monotonic() - started, tally(workspace, self._run_id)
+        return BuildReport(self._run_id, len(post_ids), seconds, stages, calls_held_back=len(self._held_back))
+
+    def _leave_unanswered_posts(self, stage: CallsStage, wave: Wave) -> None:
+        """A post goes no further with only some of its searches, which would pass for all that there is to find."""
+        plan = wave.plans[stage.name]
+        held_back = {unit.key for unit in self._missing({unit.key: unit for us in plan.values() for unit in us})}
+        self._held_back = (self._held_back - {unit.key for us in plan.values() for unit in us}) | held_back
+        wave.posts = [post for post in wave.posts if held_back.isdisjoint(u.key for u in plan[post["post_id"]])]
 
     def _adopt_settings(self) -> None:
         """New settings change which rows are current, so they are kept only once they are known to be workable."""
@@ -121,7 +138,8 @@ class Build:
         missing = self._missing({unit.key: unit for units in plan.values() for unit in units})
         known = [(unit, unit.task) for unit in missing if isinstance(unit.task, Outcome)]
         self._workspace.publish(self._run_id, stage.name, known)
-        if work := [unit for unit in missing if not isinstance(unit.task, Outcome)]:
+        work = [unit for unit in missing if not isinstance(unit.task, Outcome)]
+        if work := stage.affordable(work) if isinstance(stage, CallsStage) else work:
             self._check(self._stages[self._stages.index(stage) :])
             feeds = self._embeddings if isinstance(stage, ExcerptsStage) and self._embeddings.enabled else None
             self._progress.follow(

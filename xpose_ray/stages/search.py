@@ -1,12 +1,13 @@
 """Search: one unit for each post and route, which merges what the providers find."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 
 from xpose_ray.evidence.search.hits import ROUTES, Hit, Route, interleave
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.images import perceptual_hash
 from xpose_ray.stages.base import Plan, Stage, Wave, grouped
+from xpose_ray.stages.calls import RESULT_COLUMNS, post_queries
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -23,6 +24,10 @@ class SearchTask:
     queries: Sequence[str]
     """Texts, or the blobs of images."""
     recorded: Sequence[Hit]
+    answered: Mapping[str, Sequence[str]]
+    """The keys of each live provider's calls that have an answer."""
+    incomplete: bool
+    """Whether a call failed, so that finding nothing does not mean that there is nothing."""
 
 
 class SearchStage(Stage):
@@ -31,7 +36,7 @@ class SearchStage(Stage):
     def __init__(self, workspace: Workspace, settings: SearchSettings) -> None:
         super().__init__(workspace, settings)
         self._settings = settings
-        self._providers = {"text": settings.text_providers, "image": settings.image_providers}
+        self._providers = {route: settings.chosen(route) for route in ROUTES}
         library = workspace.query(
             f"""SELECT count(*) AS pages, coalesce(sum(len(images)), 0)::BIGINT AS images,
                 bit_xor(md5_number(page_id || array_to_string(images, '')))::VARCHAR AS digest {LIBRARY}"""
@@ -48,31 +53,48 @@ class SearchStage(Stage):
         claims = wave.rows("claims", "claims", ["queries"])
         post_ids = [post["post_id"] for post in wave.posts]
         recorded = grouped(self.workspace.current("recorded_hits", where={"post_id": post_ids}).to_pylist(), "post_id")
+        calls = wave.plans.get("calls", {})
+        outcomes = wave.rows("calls", "outcomes", ["status"]) if calls else {}
         plan = {}
         for post_id, post in zip(post_ids, wave.posts, strict=True):
-            queries = {"text": self._text_queries(post, claims[post_id]), "image": post["images"]}
-            plan[post_id] = [self._unit(post_id, route, queries[route], recorded[post_id]) for route in ROUTES]
+            queries = {"text": post_queries(post, claims[post_id], self._settings), "image": post["images"]}
+            statuses = {row["key"]: row["status"] for row in outcomes.get(post_id, ())}
+            made = [(unit, statuses[unit.key]) for unit in calls.get(post_id, ()) if statuses[unit.key] != "skipped"]
+            plan[post_id] = [self._unit(post_id, route, queries[route], recorded[post_id], made) for route in ROUTES]
         return plan
 
-    def _text_queries(self, post: Row, claims: Sequence[Row]) -> list[str]:
-        generated = [query for claim in claims for query in claim["queries"]][: self._settings.generated_queries]
-        own = [post["text"]] if self._settings.use_post_text or not generated else []
-        return list(dict.fromkeys(filter(None, own + generated)))
-
-    def _unit(self, post_id: str, route: Route, queries: Sequence[str], recorded_rows: Sequence[Row]) -> Unit:
+    def _unit(
+        self,
+        post_id: str,
+        route: Route,
+        queries: Sequence[str],
+        recorded_rows: Sequence[Row],
+        calls: Sequence[tuple[Unit, str]],
+    ) -> Unit:
         rows = sorted((row for row in recorded_rows if row["route"] == route), key=lambda row: row["rank"])
         recorded = [Hit("recorded", **{name: row[name] for name in RECORDED_COLUMNS}) for row in rows]
         in_library = self._library["pages" if route == "text" else "images"]
+        answered: dict[str, list[str]] = {}
+        incomplete = False
+        for call, status in calls:
+            if call.task.provider.route == route and status == "failed":
+                incomplete = True
+            elif call.task.provider.route == route:
+                answered.setdefault(call.task.provider.name, []).append(call.key)
         inputs = {
+            **answered,
             "recorded": [astuple(hit) for hit in recorded],
             "local": [queries, self._library["digest"]] if queries and in_library else None,
         }
-        providers = [name for name in self._providers[route] if inputs[name]]
+        providers = [name for name in self._providers[route] if inputs.get(name)]
         item_id = f"{post_id} ({route})"
+        if not providers and incomplete:
+            return self.skip(item_id, "calls_failed")
         if not providers:
             return self.skip(item_id, "nothing_to_search" if queries else f"post_has_no_{route}")
-        task = SearchTask(route, providers, queries, recorded)
-        return self.unit(item_id, [post_id, route, [(name, inputs[name]) for name in providers]], (post_id, task))
+        task = SearchTask(route, providers, queries, recorded, answered, incomplete)
+        identity = [post_id, route, [(name, inputs[name]) for name in providers]]
+        return self.unit(item_id, [*identity, "incomplete"] if incomplete else identity, (post_id, task))
 
     def load(self) -> None:
         if self._library["pages"] and any("local" in names for names in self._providers.values()):
@@ -86,19 +108,28 @@ class SearchStage(Stage):
             yield from batch.to_pylist()
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        answers = self._answers({key for unit in units for keys in unit.task[1].answered.values() for key in keys})
         outcomes = []
         for post_id, task in (unit.task for unit in units):
-            rankings = [
-                interleave(self._rankings(name, task), self._settings.results_per_route) for name in task.providers
-            ]
+            rankings = [interleave(self._rankings(name, task, answers)) for name in task.providers]
             hits = interleave(rankings, self._settings.results_per_route)
             rows = [
                 {"post_id": post_id, "route": task.route, "rank": n, **asdict(hit)} for n, hit in enumerate(hits, 1)
             ]
-            outcomes.append(Outcome.ok(hits=rows) if rows else Outcome.empty("no_results"))
+            nothing = Outcome.skipped("calls_failed") if task.incomplete else Outcome.empty("no_results")
+            outcomes.append(Outcome.ok(hits=rows) if rows else nothing)
         return outcomes
 
-    def _rankings(self, provider: str, task: SearchTask) -> list[Sequence[Hit]]:
+    def _answers(self, keys: set[str]) -> dict[str, list[Hit]]:
+        answers: dict[str, list[Hit]] = {key: [] for key in keys}
+        if keys:
+            for row in self.workspace.current("search_results", ["key", *RESULT_COLUMNS], keys=keys).to_pylist():
+                answers[row.pop("key")].append(Hit(**row))
+        return answers
+
+    def _rankings(self, provider: str, task: SearchTask, answers: Mapping[str, Sequence[Hit]]) -> list[Sequence[Hit]]:
+        if provider in task.answered:
+            return [answers[key] for key in task.answered[provider]]
         if provider == "recorded":
             return [task.recorded]
         if task.route == "text":

@@ -46,6 +46,7 @@ _VIEWS = {
         UNION SELECT post_id FROM planned ANTI JOIN stored_outcomes USING (key)""",
     **{name: _committed(name, "import_outcomes") for name in ("replies", "recorded_hits", "saved_pages")},
     **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "failures")},
+    "search_results": _committed("search_results", "outcomes"),
     # Two URLs can end on one page. The copy that came with images, or from the library, says most.
     "pages": f"""
         FROM stored_pages SEMI JOIN (

@@ -59,7 +59,18 @@ SCHEMAS: dict[str, pa.Schema] = {
         why=TEXT,
         queries=TEXTS,
     ),
-    "hits": _table(**_HIT, provider=TEXT, page_id=TEXT),
+    "search_results": _table(
+        provider=TEXT,
+        query=TEXT,
+        rank=pa.int32(),
+        url=TEXT,
+        title=TEXT,
+        snippet=TEXT,
+        image_url=TEXT,
+        published_at=TIME,
+        fact_check_rating=TEXT,
+    ),
+    "hits": _table(**_HIT, provider=TEXT, page_id=TEXT, published_at=TIME, fact_check_rating=TEXT),
     "fetches": _table(
         url=TEXT, final_url=TEXT, status=pa.int32(), fetched_at=TIME, page_id=TEXT, html=TEXT, charset=TEXT
     ),

@@ -1,7 +1,8 @@
 """A search result, and how several lists of them become one."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import zip_longest
 from typing import Literal
 
@@ -21,12 +22,24 @@ class Hit:
     image: str | None = None
     page_id: str | None = None
     """Set when the provider already has the page."""
+    published_at: datetime | None = None
+    """The date that the provider gives for the page."""
+    fact_check_rating: str | None = None
+    """Set when the provider knows the page to be a fact-check."""
 
 
-def interleave(rankings: Iterable[Sequence[Hit]], limit: int) -> list[Hit]:
+def interleave(rankings: Iterable[Sequence[Hit]], limit: int | None = None) -> list[Hit]:
     """Every list's first, then every list's second, without repeats: scores of different providers do not compare."""
     distinct: dict[object, Hit] = {}
     for tier in zip_longest(*rankings):
         for hit in filter(None, tier):
-            distinct.setdefault(hit.url.partition("#")[0] if hit.url else (hit.page_id, hit.title, hit.snippet), hit)
+            identity = hit.url.partition("#")[0] if hit.url else (hit.page_id, hit.title, hit.snippet)
+            first = distinct.setdefault(identity, hit)
+            if first is not hit:
+                # A fact-check stays one, whoever found it first; of two dates the later is the safe one.
+                distinct[identity] = replace(
+                    first,
+                    published_at=max(filter(None, (first.published_at, hit.published_at)), default=None),
+                    fact_check_rating=first.fact_check_rating or hit.fact_check_rating,
+                )
     return list(distinct.values())[:limit]

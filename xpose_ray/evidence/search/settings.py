@@ -1,20 +1,66 @@
-"""Settings of the search stage."""
+"""Settings of the search stage, and of the live services that it can ask."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Self
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from xpose_ray.settings import Several, StageSettings
+from xpose_ray.evidence.search.hits import ROUTES, Route
+from xpose_ray.evidence.search.image_access import PresignSettings
+from xpose_ray.evidence.search.service import Kind, Service
+from xpose_ray.evidence.search.services.factcheck import FactCheck
+from xpose_ray.evidence.search.services.scrapingdog import ScrapingDog
+from xpose_ray.evidence.search.services.searxng import SearXng
+from xpose_ray.evidence.search.services.serpapi import SerpApi
+from xpose_ray.evidence.search.services.serper import Serper
+from xpose_ray.evidence.search.services.vision import Vision
+from xpose_ray.evidence.search.services.wikipedia import Wikipedia
+from xpose_ray.settings import Pool, Section, Several, StageSettings
 
-ProviderName = Literal["recorded", "local"]
+OFFLINE_PROVIDERS = ("recorded", "local")
+
+
+@dataclass(frozen=True)
+class Provider:
+    """One kind of search at one live service."""
+
+    service_name: str
+    service: Service
+    kind: Kind
+
+    @property
+    def name(self) -> str:
+        return f"{self.service_name}_images" if self.kind == "images" else self.service_name
+
+    @property
+    def route(self) -> Route:
+        return "image" if self.kind == "reverse" else "text"
+
+    @property
+    def price_usd(self) -> float:
+        return self.service.price_usd(self.kind)
+
+
+class CallSettings(Section):
+    """How live services are called. None of this changes a result."""
+
+    pool: Pool = Pool(replicas=1, batch_size=64)
+    max_attempts: PositiveInt = 4
+    """How often a call is sent to a service that is busy or failing."""
+    backoff_s: PositiveFloat = 2
+    """The wait before the second attempt, which then doubles."""
+    max_wait_s: PositiveFloat = 120
+    """The longest wait between attempts. A service that asks for more stops the job."""
+    max_failures_in_a_row: PositiveInt = 10
+    """How many calls may fail with no answer between them before the provider counts as down."""
 
 
 class SearchSettings(StageSettings):
     """Pages found by a post's text and by its images."""
 
-    text_providers: Several[ProviderName] = ("recorded", "local")
+    text_providers: Several[str] = OFFLINE_PROVIDERS
     """Who is asked on the text route."""
-    image_providers: Several[ProviderName] = ("recorded", "local")
+    image_providers: Several[str] = OFFLINE_PROVIDERS
     """Who is asked on the image route."""
     results_per_route: PositiveInt = 10
     """Distinct results kept for each post and route, taken in turn from each provider and query."""
@@ -24,3 +70,36 @@ class SearchSettings(StageSettings):
     """How many of the model's queries are used."""
     max_hash_distance: NonNegativeInt = 10
     """How many of a perceptual hash's 64 bits may differ between two copies of an image."""
+    calls: CallSettings = CallSettings()
+    presign: PresignSettings = PresignSettings()
+
+    scrapingdog: ScrapingDog = ScrapingDog()
+    serpapi: SerpApi = SerpApi()
+    serper: Serper = Serper()
+    vision: Vision = Vision()
+    searxng: SearXng = SearXng()
+    wikipedia: Wikipedia = Wikipedia()
+    factcheck: FactCheck = FactCheck()
+
+    @model_validator(mode="after")
+    def _providers_exist(self) -> Self:
+        for route in ROUTES:
+            known = [*OFFLINE_PROVIDERS, *self.offered(route)]
+            if unknown := [name for name in self.chosen(route) if name not in known]:
+                raise ValueError(f"{route}_providers cannot have {unknown[0]}; choose from {', '.join(known)}")
+        return self
+
+    def chosen(self, route: Route) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.text_providers if route == "text" else self.image_providers))
+
+    def services(self) -> dict[str, Service]:
+        return {name: value for name, value in self if isinstance(value, Service)}
+
+    def offered(self, route: Route) -> dict[str, Provider]:
+        providers = (Provider(name, s, kind) for name, s in self.services().items() for kind in s.kinds)
+        return {provider.name: provider for provider in providers if provider.route == route}
+
+    def live_providers(self) -> list[Provider]:
+        """The chosen ones that make calls."""
+        chosen = (self.offered(route).get(name) for route in ROUTES for name in self.chosen(route))
+        return list(filter(None, chosen)) if self.enabled else []

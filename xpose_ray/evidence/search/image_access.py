@@ -1,0 +1,90 @@
+"""How a service gets to see an image: at the post's own URL, as bytes, or at a presigned URL in the user's bucket."""
+
+import io
+import ipaddress
+from typing import Any
+from urllib.parse import urlsplit
+
+from PIL import Image
+from pydantic import Field, PositiveInt
+
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.search.service import BaseUrl
+from xpose_ray.settings import Section
+
+MAX_SIDE_PX = 1600
+LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
+
+
+class PresignSettings(Section):
+    """A private bucket of the user's, through which local images reach a service that needs a URL."""
+
+    bucket_url: str | None = Field(default=None, pattern=r"^s3://[a-z0-9][a-z0-9.-]+(/[^@?#]*)?$")
+    """`s3://bucket/prefix`; null means that nothing is uploaded."""
+    endpoint_url: BaseUrl | None = None
+    """The address of an S3-compatible store; null means AWS."""
+    region: str | None = None
+    """The bucket's region; null takes it from the AWS configuration."""
+    expires_s: PositiveInt = 900
+    """How long each URL works."""
+
+
+def can_fetch(service_url: str, source: str) -> bool:
+    """Whether `source` is a URL that the service could open, and may be shown. Judged without asking DNS."""
+    try:
+        parts = urlsplit(source)
+    except ValueError:
+        return False
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+        return False
+    return _is_public(parts.hostname) or not _is_public(urlsplit(service_url).hostname or "")
+
+
+def _is_public(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." in host and not host.endswith(LOCAL_SUFFIXES)
+
+
+def as_jpeg(data: bytes, max_bytes: int) -> bytes:
+    """In a format that every service reads, and without the metadata, which can say where a photo was taken."""
+    from xpose_ray.images import load_image
+
+    image, side_px = load_image(data, MAX_SIDE_PX), MAX_SIDE_PX
+    image.info.clear()
+    while True:
+        image.thumbnail((side_px, side_px), Image.Resampling.LANCZOS)
+        jpeg = io.BytesIO()
+        image.save(jpeg, "JPEG", quality=90)
+        if jpeg.tell() <= max_bytes:
+            return jpeg.getvalue()
+        side_px = max(image.size) * 3 // 4
+
+
+class Presigner:
+    def __init__(self, settings: PresignSettings) -> None:
+        try:
+            import boto3
+            from botocore.config import Config
+        except ImportError:
+            raise SetupError("search.presign needs boto3: pip install 'xpose-ray[s3]'.") from None
+        self._settings = settings
+        self._bucket, _, self._prefix = str(settings.bucket_url).removeprefix("s3://").partition("/")
+        self._client: Any = boto3.Session().client(
+            "s3", settings.region, endpoint_url=settings.endpoint_url, config=Config(signature_version="s3v4")
+        )
+
+    def url(self, blob: str, jpeg: bytes) -> str:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        place = {"Bucket": self._bucket, "Key": f"{self._prefix.rstrip('/')}/{blob}.jpg".lstrip("/")}
+        try:
+            self._client.put_object(**place, Body=jpeg, ContentType="image/jpeg")
+            return str(self._client.generate_presigned_url("get_object", place, self._settings.expires_s))
+        except (BotoCoreError, ClientError) as error:
+            # Only the code, since the message can name the access key.
+            cause = error.response["Error"].get("Code") if isinstance(error, ClientError) else type(error).__name__
+        raise SetupError(
+            f"Cannot write to {self._settings.bucket_url} ({cause}). Check search.presign and the AWS credentials."
+        )

@@ -1,0 +1,1 @@
+"""One module for each live service. A field of `SearchSettings` makes it known."""

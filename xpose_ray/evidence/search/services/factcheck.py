@@ -1,0 +1,32 @@
+"""Google Fact Check Tools: published fact-checks of a claim or an image."""
+
+from pydantic import PositiveFloat
+
+from xpose_ray.evidence.search.hits import Hit
+from xpose_ray.evidence.search.reading import Entry, entries, hit, read_hits
+from xpose_ray.evidence.search.service import BaseUrl, GoogleApi, KeyVariable, Query, Request, Send
+
+
+class FactCheck(GoogleApi):
+    kinds = ("text", "reverse")
+
+    base_url: BaseUrl = "https://factchecktools.googleapis.com"
+    api_key_env: KeyVariable = "GOOGLE_FACTCHECK_API_KEY"
+    calls_per_minute: PositiveFloat | None = 240
+
+    async def search(self, send: Send, query: Query, key: str) -> list[Hit]:
+        by_text = query.kind == "text"
+        params = {"key": key, "query": query.text, "imageUri": query.image_url, "languageCode": self.language}
+        reply = await send(Request(f"/v1alpha1/claims:{'search' if by_text else 'imageSearch'}", params))
+        if reply.keys() <= {"nextPageToken"}:
+            return []
+        claims = entries(reply, "claims") if by_text else [result["claim"] for result in entries(reply, "results")]
+        reviews = [{**review, "claim": c.get("text")} for c in claims for review in c.get("claimReview") or [{}]]
+        return read_hits(reviews, _review)
+
+
+def _review(review: Entry) -> Hit:
+    rating = str(review.get("textualRating") or "unrated")
+    # In one sentence, so that no excerpt can quote a false claim without its rating.
+    snippet = f"Rated {rating}: {review['claim']}" if review["claim"] else None
+    return hit(review.get("url"), review.get("title"), snippet, date=review.get("reviewDate"), rating=rating)

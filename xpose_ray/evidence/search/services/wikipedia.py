@@ -1,0 +1,46 @@
+"""Wikipedia's own search."""
+
+from typing import Annotated
+from urllib.parse import quote
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from xpose_ray.evidence.search.hits import Hit
+from xpose_ray.evidence.search.reading import Entry, entries, hit, message_of, read_hits, without_markup
+from xpose_ray.evidence.search.service import BaseUrl, CallError, Fault, Query, Request, Send, Service
+
+BUSY_CODES = ("maxlag", "ratelimited", "cirrussearch-too-busy-error")
+SEARCH: dict[str, str | int] = {
+    "action": "query",
+    "list": "search",
+    "srlimit": 10,
+    "format": "json",
+    "formatversion": 2,
+    "maxlag": 5,
+}
+
+
+class Wikipedia(Service):
+    max_query_chars = 300
+
+    base_url: BaseUrl = "https://{language}.wikipedia.org"
+    language: Annotated[str, Field(pattern=r"^[a-z-]+$")] = "en"
+    concurrency: PositiveInt = 1
+    calls_per_minute: PositiveFloat | None = 180
+    contact: Annotated[str, Field(pattern=r"^[ -~]+$")] | None = None
+    """An e-mail address or URL for the user agent, which Wikimedia asks of every tool."""
+
+    async def search(self, send: Send, query: Query, key: str) -> list[Hit]:
+        headers = {"User-Agent": f"xpose-ray ({self.contact})"} if self.contact else {}
+        reply = await send(Request("/w/api.php", {**SEARCH, "srsearch": query.text}, headers))
+        if "error" in reply:
+            code = reply["error"]["code"]
+            passing = code.startswith(("internal_api_error", "cirrussearch-backend"))
+            fault = Fault.BUSY if code in BUSY_CODES else Fault.UNAVAILABLE if passing else Fault.REJECTED
+            raise CallError(fault, f"{code}: {message_of(reply)}")
+        return read_hits(entries(reply["query"], "search"), self._article)
+
+    def _article(self, entry: Entry) -> Hit:
+        # Its timestamp is the last edit, which is no date of publication.
+        url = f"{self.address}/wiki/{quote(entry['title'].replace(' ', '_'), safe='/:,()')}"
+        return hit(url, entry["title"], without_markup(entry.get("snippet")))

@@ -1,0 +1,156 @@
+"""Calls: one unit for each distinct search at a live service, whichever posts need it."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence.search.caller import Answer, Call, Caller
+from xpose_ray.evidence.search.gate import Gate
+from xpose_ray.evidence.search.hits import interleave
+from xpose_ray.evidence.search.image_access import can_fetch
+from xpose_ray.evidence.search.queries import plain_query, text_queries
+from xpose_ray.evidence.search.settings import Provider, SearchSettings
+from xpose_ray.evidence.spending import MICRO, Budget, SpendingSettings, spent_usd
+from xpose_ray.settings import StageSettings
+from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+RESULT_COLUMNS = ("provider", "query", "url", "title", "snippet", "image_url", "published_at", "fact_check_rating")
+MAX_RESULTS_PER_CALL = 100
+NO_PUBLIC_URL = "no_public_url"
+# What `process` returns for a unit that it has published itself, or that is to stay without an outcome.
+NOTHING_TO_PUBLISH = Outcome.skipped("nothing_to_publish")
+
+
+class _SelectiveWorkspace(Workspace):
+    """The same workspace, for a stage whose runner would otherwise publish an outcome for every unit."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.__dict__ = workspace.__dict__
+
+    def publish(self, run_id: str, stage: str, results: Iterable[tuple[Unit, Outcome]]) -> None:
+        super().publish(run_id, stage, [result for result in results if result[1] != NOTHING_TO_PUBLISH])
+
+
+def post_queries(post: Row, claims: Sequence[Row], settings: SearchSettings) -> list[str]:
+    generated = [query for claim in claims for query in claim["queries"]][: settings.generated_queries]
+    return text_queries(post["text"], generated, settings.use_post_text)
+
+
+class CallsStage(Stage):
+    name = "calls"
+
+    def __init__(self, workspace: Workspace, settings: SearchSettings, spending: SpendingSettings) -> None:
+        super().__init__(_SelectiveWorkspace(workspace), StageSettings(pool=settings.calls.pool))
+        self._settings = settings
+        self._spending = spending
+        self.providers = settings.live_providers()
+        # Changing this makes every workspace pay again.
+        self.recipe = digest(self.name)
+        names = ", ".join(dict.fromkeys(provider.name for provider in self.providers))
+        paid = any(provider.price_usd for provider in self.providers)
+        self.summary = f"{names}; capped at ${spending.cap_usd:,}" if paid else names
+
+    def basis(self) -> object:
+        settings = self._settings
+        asked = [_identity(provider) for provider in self.providers]
+        return [asked, settings.use_post_text, settings.generated_queries, bool(settings.presign.bucket_url)]
+
+    def plan(self, wave: Wave) -> Plan:
+        claims = wave.rows("claims", "claims", ["queries"])
+        queries = {post["post_id"]: post_queries(post, claims[post["post_id"]], self._settings) for post in wave.posts}
+        return self.plan_for(wave.posts, queries)
+
+    def plan_for(self, posts: Sequence[Row], queries: dict[str, list[str]]) -> Plan:
+        plan: Plan = {post["post_id"]: [] for post in posts}
+        for provider in self.providers:
+            service, identity = provider.service, _identity(provider)
+            urls = _image_urls(posts, provider)
+            for post in posts:
+                if provider.kind == "reverse":
+                    asked = post["images"]
+                else:
+                    limits = (service.max_query_words, service.max_query_chars)
+                    asked = [plain_query(text, *limits) for text in queries[post["post_id"]]]
+                plan[post["post_id"]] += [
+                    self.unit(f"{provider.name}: {query}", [identity, query], Call(provider, query, urls.get(query)))
+                    for query in dict.fromkeys(filter(None, asked))
+                ]
+        keys = {unit.key for units in plan.values() for unit in units}
+        outcomes = self.workspace.current("outcomes", ["key", "status"], keys=keys).to_pylist()
+        statuses = {row["key"]: row["status"] for row in outcomes}
+        return {post_id: [self._given(unit, statuses.get(unit.key)) for unit in us] for post_id, us in plan.items()}
+
+    def _given(self, unit: Unit, status: str | None) -> Unit:
+        """The unit, in view of how it ended before."""
+        call = unit.task
+        if status in ("ok", "empty"):
+            return unit
+        sendable = call.image_url or call.provider.service.max_image_bytes or self._settings.presign.bucket_url
+        if call.provider.kind == "reverse" and not sendable:
+            return self.skip(unit.item_id, NO_PUBLIC_URL)
+        return replace(unit, task=replace(call, failed_before=True)) if status else unit
+
+    def affordable(self, units: Sequence[Unit]) -> list[Unit]:
+        """Those that fit under the cap, in the posts' order, so that the money finishes posts and does not begin all.
+
+        The gate still has the last word, since a retry can cost too.
+        """
+        left = max(round(self._spending.cap_usd * MICRO) - round(spent_usd(self.workspace) * MICRO), 0)
+        chosen = []
+        for unit in units:
+            if (price := round(unit.task.provider.price_usd * MICRO)) <= left:
+                chosen.append(unit)
+                left -= price
+        return chosen
+
+    def make_shared(self, run_id: str) -> Gate:
+        return Gate(Budget(self.workspace, run_id, self._spending), self._settings.services())
+
+    def load(self) -> None:
+        self._caller = Caller(self._settings, self.shared, self.workspace.read_blob)
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        waiting = {unit.key: unit for unit in units}
+        if self.shared.begin(list(waiting)):
+            for row in self.workspace.current("outcomes", ["key", "run_id"], keys=list(waiting)).to_pylist():
+                if row["run_id"] == self.run_id:
+                    del waiting[row["key"]]
+
+        def store(key: str, answer: Answer) -> None:
+            self.workspace.publish(self.run_id, self.name, [(waiting[key], _outcome(answer))])
+
+        calling = self._caller.call_all({key: unit.task for key, unit in waiting.items()}, store)
+        with ThreadPoolExecutor(1) as thread:
+            # In a thread, since a notebook's already runs a loop, and so that Ctrl-C lets the replies in flight land.
+            try:
+                thread.submit(asyncio.run, calling).result()
+            except KeyboardInterrupt:
+                self.shared.stop("Interrupted.")
+                raise
+        return [NOTHING_TO_PUBLISH] * len(units)
+
+
+def _identity(provider: Provider) -> object:
+    """What decides an answer, beside the query. The address, key and price do not."""
+    return [provider.service_name, provider.kind, provider.service.options()]
+
+
+def _image_urls(posts: Sequence[Row], provider: Provider) -> dict[str, str]:
+    """Where the provider can fetch each blob."""
+    if provider.kind != "reverse" or not provider.service.takes_image_url:
+        return {}
+    pairs = (pair for post in posts for pair in zip(post["images"], post["image_sources"] or (), strict=False))
+    return {blob: source for blob, source in pairs if can_fetch(provider.service.address, source)}
+
+
+def _outcome(answer: Answer) -> Outcome:
+    if isinstance(answer, ItemError):
+        return Outcome.failed(answer)
+    hits = enumerate(interleave([answer], MAX_RESULTS_PER_CALL), 1)
+    rows = [{"rank": rank, **{name: getattr(hit, name) for name in RESULT_COLUMNS}} for rank, hit in hits]
+    return Outcome.ok(search_results=rows) if rows else Outcome.empty("no_results")
