@@ -1,6 +1,7 @@
 import os
 
 # Before anything imports Ray.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 for name in ("RAY_ADDRESS", "XPOSE_WORKSPACE", "XPOSE_CONFIG"):
@@ -11,6 +12,7 @@ from pathlib import Path  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
+from tests.providers.services import KEY, KEY_VARIABLES  # noqa: E402
 from tests.ray_head import RayHead  # noqa: E402
 from tests.vlm.chat_server import ChatServer  # noqa: E402
 
@@ -29,7 +31,7 @@ def shared_data():
 @pytest.fixture(scope="session")
 def head(tmp_path_factory):
     """One two-CPU cluster for all tests, joined by this process."""
-    with RayHead(tmp_path_factory.mktemp("ray-home")) as head:
+    with RayHead(tmp_path_factory.mktemp("ray-home"), dict.fromkeys(KEY_VARIABLES.values(), KEY)) as head:
         yield head
 
 

@@ -40,7 +40,8 @@ def kill_tree(pid):
 class RayHead:
     """It has four logical GPUs, which only the tests of placement ask for."""
 
-    def __init__(self, home):
+    def __init__(self, home, keys):
+        self._keys = keys
         self._home = home
 
     def __enter__(self):
@@ -57,6 +58,7 @@ class RayHead:
         self.environment = {
             **os.environ,
             **loopback_environment(self._home),
+            **self._keys,
             "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")),
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(REPOSITORY),

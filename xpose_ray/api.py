@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from xpose_ray.experiments.sweep import Sweep
     from xpose_ray.sources.importer import ImportReport
     from xpose_ray.stages.build import BuildReport
+    from xpose_ray.stages.dry_run import Estimate
     from xpose_ray.workspace import Workspace
 
 Location = str | Path
@@ -58,6 +59,15 @@ def build(
     from xpose_ray.progress import Progress
 
     return build_evidence(*_open_with_settings(workspace, config, overrides), Progress(quiet))
+
+
+def estimate(
+    workspace: Location | None = None, *, config: Location | None = None, overrides: "Overrides" = ()
+) -> "Estimate":
+    """`build --dry-run`: the search calls that a build still needs, and their cost. It calls and writes nothing."""
+    from xpose_ray.stages.dry_run import estimate
+
+    return estimate(*_open_with_settings(workspace, config, overrides))
 
 
 def embed(

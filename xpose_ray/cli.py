@@ -59,9 +59,17 @@ def import_data(
 
 
 @app.command()
-def build(workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None) -> None:
+def build(
+    dry_run: DryRunOption = False,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
     """Take posts to claims, hits, pages, excerpts and embeddings. Only what is missing is done."""
-    print(display.build_summary(api.build(workspace, config=config, overrides=overrides or ())))
+    if dry_run:
+        print(api.estimate(workspace, config=config, overrides=overrides or ()).summary())
+    else:
+        print(display.build_summary(api.build(workspace, config=config, overrides=overrides or ())))
 
 
 @app.command()

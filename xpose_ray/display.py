@@ -45,6 +45,11 @@ def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], stat
 
 def build_summary(report: "BuildReport") -> str:
     lines = [stage_table(report.stages), f"{report.posts:,} posts in {report.seconds:,.0f} s."]
+    if report.calls_held_back:
+        lines.append(
+            f"The spending cap held back {report.calls_held_back:,} calls, so some posts are unfinished. "
+            "`xpose build --dry-run` says what they cost; build again with a higher spending.cap_usd."
+        )
     if any(status == "failed" for counts in report.stages.values() for status, _ in counts):
         lines.append("For each failure's detail, run `xpose export failures failures.csv`.")
     if report.stages.get("search", {}).keys() & {("skipped", "nothing_to_search")} and not report.stages["excerpts"]:
@@ -92,6 +97,8 @@ def status_summary(status: Mapping[str, Any]) -> str:
         sections.append(stage_table(stages, [name for name in STATUSES if name != "reused"]))
     if failures := [(stage, *pair) for stage, reasons in status["failures"].items() for pair in reasons.items()]:
         sections.append(table(["failed in", "reason", "count"], failures))
+    if status["spent_usd"]:
+        sections.append(f"Spent on paid services: ${status['spent_usd']:,.4f}")
     if "description" in status:
         from xpose_ray.workspace.description import description_summary
 

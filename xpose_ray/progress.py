@@ -14,6 +14,10 @@ class Progress:
         self.quiet = quiet
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+    def __reduce__(self) -> tuple[type, tuple[bool]]:
+        """Tune pickles its callbacks, and a console cannot be."""
+        return Progress, (self.quiet,)
+
     def note(self, text: str) -> None:
         self._console.print(text)
 

@@ -118,6 +118,19 @@ def test_a_post_whose_claim_fails_is_counted_and_searched_by_its_own_text(demo, 
     assert xpose_ray.status(demo)["failures"] == {}
 
 
+def test_a_post_is_unfinished_from_when_an_early_stage_changes_until_the_last_has_run(demo, chat):
+    chat.reply = lambda seen: "" if "whale" in seen.tagged("post") else default_reply(seen)
+    build_inline(demo, with_vlm(chat))
+    assert xpose_ray.status(demo)["unfinished_posts"] == 0
+    chat.reply = lambda seen: (
+        failure(503) if seen.step == "selection" or len(chat.requests) > 3 else default_reply(seen)
+    )
+    chat.requests.clear()
+    with pytest.raises(SetupError):
+        build_inline(demo)
+    assert xpose_ray.status(demo)["unfinished_posts"] == 1
+
+
 def test_an_engine_that_dies_on_the_second_batch_stops_the_job_and_keeps_the_first(demo, chat):
     chat.reply = lambda seen: failure(503) if len(chat.requests) > 12 else default_reply(seen)
     with pytest.raises(SetupError):

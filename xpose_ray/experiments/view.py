@@ -12,7 +12,8 @@ from xpose_ray.workspace.units import Row
 # A page's place in the search is that of the hit which named its id, or else its URL (without one, its title).
 _EVIDENCE = """
     WITH found AS (
-        SELECT post_id, route, rank, hits.page_id, coalesce(final_url, url, trim(title)) AS name, {rated} AS rated
+        SELECT post_id, route, rank, hits.page_id, coalesce(final_url, url, trim(title)) AS name,
+            fact_check_rating IS NOT NULL AS rated
         FROM hits LEFT JOIN (SELECT url, any_value(final_url) AS final_url FROM fetches GROUP BY url) USING (url)),
     by_id AS (SELECT post_id, route, page_id, min(rank) AS rank FROM found GROUP BY ALL),
     by_name AS (SELECT post_id, route, name, min(rank) AS rank, bool_or(rated) AS rated FROM found GROUP BY ALL)
@@ -39,7 +40,7 @@ def visible_evidence(workspace: Workspace, config: Config) -> dict[str, list[Row
         date = "CASE WHEN published_at IS NOT NULL THEN greatest(published_at, modified_at) END"
     least_days = 0 if settings.same_day_is_past else 1
     evidence = defaultdict(list)
-    query = _EVIDENCE.format(texts=EVIDENCE_TEXTS[settings.evidence], date=date, rated="false")
+    query = _EVIDENCE.format(texts=EVIDENCE_TEXTS[settings.evidence], date=date)
     for row in workspace.query(query).to_pylist():
         distrusted = excluded.filter.reason(row["url"]) or (row["held_back"] and excluded.enabled)
         too_late = settings.past_only and (row["days_earlier"] is None or row["days_earlier"] < least_days)

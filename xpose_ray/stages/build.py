@@ -9,12 +9,14 @@ from typing import Protocol
 from xpose_ray.config import Config
 from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Stage, Wave
+from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.claims import ClaimsStage
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.excerpts import ExcerptsStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch import FetchStage
+from xpose_ray.stages.preflight import check_providers
 from xpose_ray.stages.scope import posts_with_content, without_idle_stages
 from xpose_ray.stages.search import SearchStage
 from xpose_ray.stages.snippets import SnippetsStage
@@ -25,7 +27,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.status import Tally, tally
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-POST_COLUMNS = ("post_id", "text", "images", "content_id", "evidence_imported")
+POST_COLUMNS = ("post_id", "text", "images", "image_sources", "content_id", "evidence_imported")
 
 
 class Runner(Protocol):
@@ -47,6 +49,8 @@ class BuildReport:
     seconds: float
     stages: Tally
     """Per stage, the number of units for each (status, reason); `reused` ones were done by an earlier run."""
+    calls_held_back: int = 0
+    """Calls that the spending cap did not allow. Their posts are unfinished until a build with a higher cap."""
 
 
 def _skip_reason(stage: Stage, post: Row) -> str | None:
@@ -81,6 +85,7 @@ class Build:
         self._excluded = ExcludedSources(workspace, config.credibility)
         self._embeddings = EmbeddingsStage(workspace, config, pins)
         self._checked: set[str] = set()
+        self._held_back: set[str] = set()
         self._bases: dict[str, str] = {}
         self._stages = self._make_stages(config)
 
@@ -88,6 +93,7 @@ class Build:
         workspace, pins, excluded = self.workspace, self._pins, self._excluded
         stages: list[Stage] = [
             ClaimsStage(workspace, config.claims, pins),
+            *([CallsStage(workspace, config.search, config.spending)] if config.search.live_providers() else []),
             SearchStage(workspace, config.search),
             FetchStage(workspace, config.fetch, excluded),
             SnippetsStage(workspace, excluded),
@@ -110,6 +116,8 @@ class Build:
             f"{self.title} for {len(post_ids):,} posts in {workspace.location}",
             {stage.name: stage.summary if stage.enabled else "off" for stage in self._stages},
         )
+        if any(isinstance(stage, CallsStage) and stage.enabled for stage in self._stages):
+            check_providers(workspace, self._config)
         self._adopt_settings()
         for start in range(0, len(post_ids), size):
             if len(post_ids) > size:
@@ -118,13 +126,18 @@ class Build:
             wave = Wave(workspace, posts.to_pylist())
             for stage in self._stages:
                 self._run_stage(stage, wave)
-        counts = tally(workspace, self._run_id)
-        return BuildReport(
-            self._run_id,
-            len(post_ids),
-            time.monotonic() - started,
-            {stage.name: counts[stage.name] for stage in self._stages},
-        )
+                if isinstance(stage, CallsStage):
+                    self._leave_unanswered_posts(stage, wave)
+        seconds, counts = time.monotonic() - started, tally(workspace, self._run_id)
+        stages = {stage.name: counts[stage.name] for stage in self._stages}
+        return BuildReport(self._run_id, len(post_ids), seconds, stages, calls_held_back=len(self._held_back))
+
+    def _leave_unanswered_posts(self, stage: CallsStage, wave: Wave) -> None:
+        """A post goes no further with only some of its searches, which would pass for all that there is to find."""
+        plan = wave.plans[stage.name]
+        held_back = {unit.key for unit in self._missing({unit.key: unit for us in plan.values() for unit in us})}
+        self._held_back = (self._held_back - {unit.key for us in plan.values() for unit in us}) | held_back
+        wave.posts = [post for post in wave.posts if held_back.isdisjoint(u.key for u in plan[post["post_id"]])]
 
     def _adopt_settings(self) -> None:
         """New settings change which rows are current, so they are kept only once they are known to be workable."""
@@ -155,11 +168,12 @@ class Build:
         plan = stage.plan(replace(wave, posts=posts)) if posts else {}
         plan |= {post_id: [stage.skip(post_id, reason)] for post_id, reason in skipped.items()}
         wave.plans[stage.name] = plan
-        self._publish_plan(stage, wave, plan)
         missing = self._missing({unit.key: unit for units in plan.values() for unit in units})
+        self._publish_plan(stage, wave, {unit.key for unit in missing})
         known = [(unit, unit.task) for unit in missing if isinstance(unit.task, Outcome)]
         self.workspace.publish(self._run_id, stage.name, known)
-        if work := [unit for unit in missing if not isinstance(unit.task, Outcome)]:
+        work = [unit for unit in missing if not isinstance(unit.task, Outcome)]
+        if work := stage.affordable(work) if isinstance(stage, CallsStage) else work:
             self._check(self._stages[self._stages.index(stage) :])
             feeds = self._embeddings if isinstance(stage, ExcerptsStage) and self._embeddings.embeds_quotes else None
             self._progress.follow(
@@ -167,21 +181,22 @@ class Build:
             )
             self.workspace.compact()
 
-    def _publish_plan(self, stage: Stage, wave: Wave, plan: Plan) -> None:
-        where = {"post_id": list(plan), "stage": [stage.name]}
-        stored = self.workspace.current("plans", ["post_id", "units"], where).to_pydict()
-        unchanged = dict(zip(stored["post_id"], stored["units"], strict=True))
-        rows = [
-            {
-                "post_id": post["post_id"],
-                "content_id": post["content_id"],
-                "stage": stage.name,
-                "basis": self._bases[stage.name],
-                "units": list(dict.fromkeys(unit.key for unit in plan[post["post_id"]])),
-            }
-            for post in wave.posts
-        ]
-        self.workspace.publish_plans(self._run_id, [r for r in rows if unchanged.get(r["post_id"]) != r["units"]])
+    def _publish_plan(self, stage: Stage, wave: Wave, missing: set[str]) -> None:
+        """Where this stage's rows are about to change, the last plan is withdrawn: the post is no longer done."""
+        plan, last = wave.plans[stage.name], self._stages[-1].name
+        where = {"post_id": list(plan), "stage": [stage.name, last]}
+        found = self.workspace.current("plans", ["post_id", "stage", "units"], where).to_pylist()
+        stored = {(row["post_id"], row["stage"]): row["units"] for row in found}
+        rows = []
+        for post in wave.posts:
+            post_id = post["post_id"]
+            keys = list(dict.fromkeys(unit.key for unit in plan[post_id]))
+            owner = {"post_id": post_id, "content_id": post["content_id"]}
+            if changed := stored.get((post_id, stage.name)) != keys:
+                rows.append({**owner, "stage": stage.name, "basis": self._bases[stage.name], "units": keys})
+            if stage.name != last and (post_id, last) in stored and (changed or not missing.isdisjoint(keys)):
+                rows.append({**owner, "stage": last, "basis": self._bases[last], "units": None})
+        self.workspace.publish_plans(self._run_id, rows)
 
     def _missing(self, units: dict[str, Unit]) -> list[Unit]:
         outcomes = self.workspace.current("outcomes", ["key", "status", "retryable", "run_id"], keys=units).to_pylist()

@@ -45,6 +45,7 @@ _VIEWS = {
     **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "failures")},
     "topics": _committed("topics", "outcomes"),
     "x_posts": _latest("FROM stored_x_posts", "post_id"),
+    "search_results": _committed("search_results", "outcomes"),
     # Two URLs can end on one page. The copy that came with images, or from the library, says most.
     "pages": f"""
         FROM stored_pages SEMI JOIN (

@@ -43,6 +43,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
             for stage, counter in tally(workspace).items()
         },
         "unfinished_posts": rows["unfinished_posts"],
+        "spent_usd": sum(workspace.current("spending", ["micro_usd"])["micro_usd"].to_pylist()) / 1e6,
         "classes": manifest.classes,
         "misleading": manifest.misleading,
         "recipes": manifest.recipes,
