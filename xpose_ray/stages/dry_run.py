@@ -84,10 +84,12 @@ class _StoredPins(ModelPins):
 
 def estimate(workspace: Workspace, config: Config) -> Estimate:
     stage = CallsStage(workspace, config.search, config.spending)
+    if not stage.providers:
+        return Estimate((), spent_usd(workspace), config.spending.cap_usd, exact=True)
     calls: Counter[tuple[str, Route]] = Counter()
     counted: set[str] = set()
     unwritten = without_url = 0
-    post_ids = workspace.current("posts", ["post_id"])["post_id"] if stage.providers else []
+    post_ids = workspace.current("posts", ["post_id"])["post_id"]
     size = config.run.posts_per_wave
     for start in range(0, len(post_ids), size):
         posts = workspace.current("posts", COLUMNS, {"post_id": post_ids[start : start + size].to_pylist()}).to_pylist()
