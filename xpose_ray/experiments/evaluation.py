@@ -9,7 +9,7 @@ from xpose_ray.config import Config, ablations, with_overrides
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.sweep import Candidate, TrialRunner, candidate, run_sweep
+from xpose_ray.experiments.sweep import Candidate, TrialRunner, candidate, run_sweeps
 from xpose_ray.progress import Progress
 from xpose_ray.training.metrics import bootstrap_interval, scores
 from xpose_ray.workspace import Workspace
@@ -44,41 +44,50 @@ class Evaluation:
                 continue
             config = with_overrides(self._config, CONDITIONS[name])
             posts = PostSet(self._workspace, config) if CONDITIONS[name] else self._posts
-            chosen, row = self._row(name, posts, config)
+            ((chosen, row),) = self._rows(posts, {name: config})
             self.report["rows"].append(row)
             first = first or (posts, chosen)
         if first:
             posts, chosen = first
-            changes = [{"detector.m": m} for m in self._config.evaluate.m_values]
-            results = self._over_seeds(posts, chosen.config, changes)
-            self.report["by_m"] = [{"m": c["detector.m"], **r} for c, r in zip(changes, results, strict=True)]
+            amounts = self._config.evaluate.m_values
+            results = self._over_seeds(posts, [with_overrides(chosen.config, {"detector.m": m}) for m in amounts])
+            self.report["by_m"] = [{"m": m, **result} for m, result in zip(amounts, results, strict=True)]
 
     def run_ablations(self, build_variant: Callable[[Config], Workspace]) -> None:
         """Table 4. One that needs other inputs builds them beside the workspace's own."""
-        self.report["ablations"] = [self._row("full model", self._posts, self._config)[1]]
+        configs = {"full model": self._config, **ablation_configs(self._config)}
         has_helpfulness = any(post["helpfulness"] is not None for post in self._posts.posts)
-        for name, config in ablation_configs(self._config).items():
+
+        def inputs(config: Config) -> object:
+            return config.encoder, config.credibility, config.data.evidence
+
+        own = (inputs(self._config), self._config.data)
+        on_own_posts = {name: config for name, config in configs.items() if (inputs(config), config.data) == own}
+        rows = {row["name"]: row for _, row in self._rows(self._posts, on_own_posts)}
+        for name, config in configs.items():
             if config.data.min_train_helpfulness and not has_helpfulness:
                 self.report["notes"].append(f"`{name}` was not run, because the posts have no helpfulness.")
-                continue
-            inputs = [(each.encoder, each.credibility, each.data.evidence) for each in (config, self._config)]
-            workspace = self._workspace if inputs[0] == inputs[1] else build_variant(config)
-            same_posts = inputs[0] == inputs[1] and config.data == self._config.data
-            posts = self._posts if same_posts else PostSet(workspace, config)
-            self.report["ablations"].append(self._row(name, posts, config)[1])
+            elif name not in rows:
+                workspace = self._workspace if inputs(config) == inputs(self._config) else build_variant(config)
+                rows[name] = self._rows(PostSet(workspace, config), {name: config})[0][1]
+        self.report["ablations"] = [rows[name] for name in configs if name in rows]
 
-    def _row(self, name: str, posts: PostSet, config: Config) -> tuple[Candidate, Result]:
-        self._progress.note(f"Evaluating {name}")
+    def _rows(self, posts: PostSet, configs: Mapping[str, Config]) -> list[tuple[Candidate, Result]]:
+        self._progress.note(f"Evaluating {', '.join(configs)}")
         _require_test(posts)
-        chosen = run_sweep(posts, config, self._run).winner if config.evaluate.sweep else candidate(posts, config)
-        return chosen, {
-            **_heading(name, posts),
-            "chosen": chosen.changes,
-            **self._over_seeds(posts, chosen.config, [{}])[0],
-        }
+        if self._config.evaluate.sweep:
+            chosen = [sweep.winner for sweep in run_sweeps(posts, list(configs.values()), self._run)]
+        else:
+            chosen = [candidate(posts, config) for config in configs.values()]
+        results = self._over_seeds(posts, [each.config for each in chosen])
+        return [
+            (each, {**_heading(name, posts), "chosen": each.changes, **result})
+            for name, each, result in zip(configs, chosen, results, strict=True)
+        ]
 
-    def _over_seeds(self, posts: PostSet, config: Config, changes: Sequence[Mapping[str, Any]]) -> list[Result]:
-        groups = [[candidate(posts, config, {**c, "train.seed": s}) for s in config.evaluate.seeds] for c in changes]
+    def _over_seeds(self, posts: PostSet, configs: Sequence[Config]) -> list[Result]:
+        seeds = self._config.evaluate.seeds
+        groups = [[candidate(posts, config, {"train.seed": seed}) for seed in seeds] for config in configs]
         self._run(posts, [each.trial for group in groups for each in group if not each.trial.has_model()])
         return [_test_scores(posts, [trained_model(posts, each) for each in group]) for group in groups]
 

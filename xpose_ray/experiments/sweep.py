@@ -46,6 +46,25 @@ def candidate(posts: PostSet, config: Config, changes: Mapping[str, Any] | None 
     return Candidate({key: _lookup(settings, key) for key in changes or {}}, config, trial)
 
 
+def run_sweeps(posts: PostSet, configs: Sequence[Config], run: TrialRunner) -> list[Sweep]:
+    """Sweeps on the same posts. Their trials go out together, which fills a cluster better than one sweep does."""
+    # Trials may only be stopped for trailing others of their own sweep.
+    together = [config for config in configs if not config.tune.stop_poor_trials]
+    trials = [candidate(posts, config, changes).trial for config in together for changes in expand_space(config)]
+    fresh = [trial for trial in trials if not trial.result()]
+    run(posts, fresh)
+    sweeps = [run_sweep(posts, config, run) for config in configs]
+    _forget_losers(fresh, [sweep.winner for sweep in sweeps])
+    return sweeps
+
+
+def _forget_losers(trials: Sequence[Trial], winners: Sequence[Candidate]) -> None:
+    recipes = {winner.trial.recipe for winner in winners}
+    for trial in trials:
+        if trial.recipe not in recipes:
+            trial.forget_model()
+
+
 def run_sweep(posts: PostSet, config: Config, run: TrialRunner) -> Sweep:
     candidates = [candidate(posts, config, changes) for changes in expand_space(config)]
     stop_poor = config.tune.stop_poor_trials
@@ -61,9 +80,7 @@ def run_sweep(posts: PostSet, config: Config, run: TrialRunner) -> Sweep:
     if not finite:
         raise SetupError("Every trial diverged. Lower train.learning_rate.")
     winner = max(finite, key=lambda pair: pair[1])[0]
-    for trial in to_do:
-        if trial.recipe != winner.trial.recipe:
-            trial.forget_model()
+    _forget_losers(to_do, [winner])
     if not winner.trial.has_model():
         run(posts, [winner.trial])
     return Sweep(winner, [(each.changes, each.trial.result() or result) for each, result in results])

@@ -71,6 +71,10 @@ class Stage(ABC):
     def check_setup(self) -> None:  # noqa: B027 - most stages have nothing to check
         """Raises SetupError, in seconds, if the work could not be done."""
 
+    def affordable(self, units: Sequence[Unit]) -> list[Unit]:
+        """Those of the missing units that this run may do."""
+        return list(units)
+
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         size = self.pool.batch_size
         return [units[start : start + size] for start in range(0, len(units), size)]

@@ -172,8 +172,7 @@ class Build:
         self._publish_plan(stage, wave, {unit.key for unit in missing})
         known = [(unit, unit.task) for unit in missing if isinstance(unit.task, Outcome)]
         self.workspace.publish(self._run_id, stage.name, known)
-        work = [unit for unit in missing if not isinstance(unit.task, Outcome)]
-        if work := stage.affordable(work) if isinstance(stage, CallsStage) else work:
+        if work := stage.affordable([unit for unit in missing if not isinstance(unit.task, Outcome)]):
             self._check(self._stages[self._stages.index(stage) :])
             feeds = self._embeddings if isinstance(stage, ExcerptsStage) and self._embeddings.embeds_quotes else None
             self._progress.follow(

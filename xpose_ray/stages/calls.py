@@ -1,7 +1,7 @@
 """Calls: one unit for each distinct search at a live service, whichever posts need it."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -17,23 +17,11 @@ from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Row, Unit
+from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
 
 RESULT_COLUMNS = ("provider", "query", "url", "title", "snippet", "image_url", "published_at", "fact_check_rating")
 MAX_RESULTS_PER_CALL = 100
 NO_PUBLIC_URL = "no_public_url"
-# What `process` returns for a unit that it has published itself, or that is to stay without an outcome.
-NOTHING_TO_PUBLISH = Outcome.skipped("nothing_to_publish")
-
-
-class _SelectiveWorkspace(Workspace):
-    """The same workspace, for a stage whose runner would otherwise publish an outcome for every unit."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self.__dict__ = workspace.__dict__
-
-    def publish(self, run_id: str, stage: str, results: Iterable[tuple[Unit, Outcome]]) -> None:
-        super().publish(run_id, stage, [result for result in results if result[1] != NOTHING_TO_PUBLISH])
 
 
 def post_queries(post: Row, claims: Sequence[Row], settings: SearchSettings) -> list[str]:
@@ -45,7 +33,7 @@ class CallsStage(Stage):
     name = "calls"
 
     def __init__(self, workspace: Workspace, settings: SearchSettings, spending: SpendingSettings) -> None:
-        super().__init__(_SelectiveWorkspace(workspace), StageSettings(pool=settings.calls.pool))
+        super().__init__(workspace, StageSettings(pool=settings.calls.pool))
         self._settings = settings
         self._spending = spending
         self.providers = settings.live_providers()

@@ -42,6 +42,10 @@ class Outcome:
         return any(error.retryable for error in self.errors)
 
 
+# For a unit that its stage has published itself, or that is to stay without an outcome.
+NOTHING_TO_PUBLISH = Outcome.skipped("nothing_to_publish")
+
+
 @dataclass(frozen=True, slots=True)
 class Unit:
     key: str

@@ -21,7 +21,7 @@ from xpose_ray.workspace.lease import hold_lease
 from xpose_ray.workspace.manifest import Manifest, parse_manifest
 from xpose_ray.workspace.schemas import SCHEMAS
 from xpose_ray.workspace.store import Store, display, resolve
-from xpose_ray.workspace.units import Outcome, Row, Unit
+from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
 
 MANIFEST = "manifest.json"
 MAX_DETAIL_CHARS = 500
@@ -113,6 +113,8 @@ class Workspace:
         commit_id = _new_commit_id(run_id)
         tables: dict[str, list[Row]] = defaultdict(list)
         for unit, outcome in results:
+            if outcome is NOTHING_TO_PUBLISH:
+                continue
             provenance = {"key": unit.key, "run_id": run_id, "commit_id": commit_id}
             for table, rows in {**outcome.rows, **_bookkeeping(stage, unit, outcome)}.items():
                 for row in rows:
