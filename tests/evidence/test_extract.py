@@ -6,7 +6,8 @@ import pytest
 from tests.helpers import article
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.credibility import SourceFilter
-from xpose_ray.evidence.extract import Extractor, extract_article
+from xpose_ray.evidence.extract import extract_article
+from xpose_ray.evidence.extractor import Extractor
 
 BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week."
 

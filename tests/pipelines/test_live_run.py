@@ -36,6 +36,7 @@ def test_the_cap_holds_on_four_workers_the_dry_run_is_right_and_a_rerun_calls_no
             **on_endpoint(chat, "claims", "excerpts"),
             **SMALL_TRENT,
             "search": {"text_providers": ["serper"], "image_providers": ["serper"]},
+            "search.serper": {"text_usd": CALL_USD, "reverse_usd": CALL_USD},
             "search.calls.pool": {"replicas": 4, "cpus": 0.25, "batch_size": 2},
             "fetch": {"allow_private_addresses": True, "host_gap_s": 0},
             "encoder": {"kind": "open_clip", "clip": TINY_CLIP},

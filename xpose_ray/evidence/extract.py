@@ -1,14 +1,9 @@
 """A page's HTML to its title, body and dates."""
 
 import re
-import threading
-from concurrent.futures import TimeoutError as FutureTimeout
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from loky import BrokenProcessPool, ProcessPoolExecutor
-
-from xpose_ray.errors import ItemError
 from xpose_ray.evidence.fact_checks import has_claim_review, is_fact_check_url
 from xpose_ray.workspace.keys import page_id
 from xpose_ray.workspace.units import Row
@@ -17,8 +12,7 @@ if TYPE_CHECKING:
     from xpose_ray.evidence.dates import PageDates
 
 # Part of the recipe: raise it when a change here, in `walls`, `dates` or `fact_checks` should redo stored pages.
-EXTRACTION_VERSION = 2
-IDLE_EXIT_S = 60
+EXTRACTION_VERSION = 1
 
 _CLOSING_TAG = re.compile(r"</(p|section|article|em|div)>")
 
@@ -63,42 +57,3 @@ def extract_article(html: bytes, url: str | None) -> Article:
         text = trafilatura.extract(f"<html><body>{text}</body></html>", include_comments=False) or text
     dropped = wall_reason(title, text) or (None if text.strip() else "no_text")
     return Article(title, text, dates, dropped, claim_review)
-
-
-class Extractor:
-    """Extracts in a child process, because a parser stuck in C can only be stopped by killing it.
-
-    Each calling thread has a child of its own, so that a kill costs no other page.
-    """
-
-    def __init__(self, timeout_s: float) -> None:
-        self._timeout_s = timeout_s
-        self._children: dict[int, ProcessPoolExecutor] = {}
-
-    def start(self) -> None:
-        """Starts this thread's child, if it has none."""
-        thread = threading.get_ident()
-        if thread not in self._children:
-            self._children[thread] = ProcessPoolExecutor(1, timeout=IDLE_EXIT_S)
-            # The child's imports are not the page's fault.
-            self._children[thread].submit(extract_article, b"", None).result()
-
-    def extract(self, html: bytes, url: str | None) -> Article:
-        self.start()
-        thread = threading.get_ident()
-        future = self._children[thread].submit(extract_article, html, url)
-        try:
-            error = future.exception(self._timeout_s)
-        except FutureTimeout:
-            self._children.pop(thread).shutdown(kill_workers=True)
-            raise ItemError("extraction_timeout", f"no result after {self._timeout_s:g} s") from None
-        if isinstance(error, BrokenProcessPool):
-            self._children.pop(thread).shutdown(kill_workers=True)
-        if error:
-            raise ItemError("extraction_failed", repr(error)) from error
-        article: Article = future.result()
-        return article
-
-    def close(self) -> None:
-        while self._children:
-            self._children.popitem()[1].shutdown(kill_workers=True)

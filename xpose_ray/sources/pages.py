@@ -15,7 +15,8 @@ from trafilatura import load_html
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError
-from xpose_ray.evidence.extract import EXTRACTION_VERSION, Extractor, page_row
+from xpose_ray.evidence.extract import EXTRACTION_VERSION, page_row
+from xpose_ray.evidence.extractor import Extractor
 from xpose_ray.images import perceptual_hash
 from xpose_ray.sources.cells import as_text, filled, read_times
 from xpose_ray.sources.files import File

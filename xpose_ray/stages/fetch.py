@@ -11,7 +11,8 @@ from xpose_ray.evidence.crawl.crawler import PAGE_TYPES, Crawler
 from xpose_ray.evidence.crawl.hosts import Hosts
 from xpose_ray.evidence.credibility import host_and_path
 from xpose_ray.evidence.download import open_session
-from xpose_ray.evidence.extract import EXTRACTION_VERSION, Extractor
+from xpose_ray.evidence.extract import EXTRACTION_VERSION
+from xpose_ray.evidence.extractor import Extractor
 from xpose_ray.evidence.fetch_settings import FetchSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.stages.excluded import ExcludedSources
