@@ -1,6 +1,6 @@
 """TRENT on VERITE: macro-F1 of `true` against the rest, over five folds grouped by source article.
 
-Each fold takes its validation posts from its training folds, and runs the paper's sweep on them. Every row is then
+Each fold takes its validation posts from its training folds, and chooses M on them. Every row is then
 predicted once, by the model that never saw its article.
 """
 

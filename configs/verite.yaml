@@ -9,3 +9,7 @@ encoder:
   kind: imported
   text: {model: sentence-transformers/all-MiniLM-L6-v2}
 data: {classes: binary, split: grouped}
+# With 700 training posts, the paper's batch of 512 makes two steps an epoch, and patience runs out before it learns.
+train: {batch_size: 64}
+tune:
+  space: {train: {learning_rate: null}}

@@ -29,6 +29,8 @@ class Progress:
     def follow(self, name: str, total: int, advances: Iterable[int]) -> None:
         """Consumes `advances`, each a number of units just finished."""
         started = logged = time.monotonic()
+        # The rate is taken from the first batch on, since that one also waits for the model to load.
+        first: tuple[float, int] | None = None
         interactive, done = self._console.is_terminal, 0
         if not interactive:
             self.note(f"{name}: {total:,} to do")
@@ -42,9 +44,10 @@ class Progress:
             for advance in advances:
                 done += advance
                 bars.update(bar, completed=done)
-                if not interactive and done < total and time.monotonic() - logged > LOG_EVERY_S:
+                first = first or (time.monotonic(), done)
+                if not interactive and first[1] < done < total and time.monotonic() - logged > LOG_EVERY_S:
                     logged = time.monotonic()
                     self.note(
-                        f"{name}: {done:,} of {total:,}, about {(logged - started) * (total / done - 1):,.0f} s left"
+                        f"{name}: {done:,} of {total:,}, about {(logged - first[0]) * (total - done) / (done - first[1]):,.0f} s left"
                     )
         self.note(f"{name}: {done:,} done in {time.monotonic() - started:,.0f} s")

@@ -1,8 +1,10 @@
 """Runs trials on Ray Tune. They keep their own checkpoints and results, so a killed sweep resumes by running again."""
 
+import io
 import logging
 import tempfile
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 from ray import tune
@@ -36,7 +38,8 @@ def run_trials(posts: PostSet, trials: Sequence[Trial], stop_poor: bool, config:
         "epoch", "best_score", "max", max(t.train.epochs for t in trials) + settings.grace_epochs, settings.grace_epochs
     )
     logging.getLogger("ray.tune").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as scratch:
+    # Even at verbosity 0, Tune prints a banner that points to the scratch folder.
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
         results = tune.Tuner(
             tune.with_resources(trainable, {"cpu": pool.cpus, "gpu": pool.gpus}),
             param_space={"number": tune.grid_search(range(len(trials)))},

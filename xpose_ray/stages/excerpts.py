@@ -59,9 +59,7 @@ class ExcerptsStage(Stage):
             selector = [identity(encoder), encoder.recipe(), settings.ranker.model_dump(include=RANKER_RECIPE)]
         self._settings = settings
         self.recipe = digest(self.name, SELECTION_VERSION, selector)
-        self.summary = (
-            f"{settings.vlm.model} on {settings.vlm.backend}" if self._uses_vlm else f"the {settings.selector}"
-        )
+        self.summary = f"{settings.vlm.model} on {settings.vlm.backend}" if self._uses_vlm else settings.selector
 
     def basis(self) -> object:
         return self._settings.use_claim
