@@ -98,7 +98,7 @@ def tune(
 @app.command()
 def evaluate(
     model: Annotated[
-        str | None, typer.Option(help="Score this saved model (a name, `latest` or a path) alone.")
+        str | None, typer.Option(help="Score a saved model (a name, `latest` or a path); fills `verdicts`.")
     ] = None,
     ablations: Annotated[bool, typer.Option("--ablations", help="Run the paper's sixteen ablations.")] = False,
     out: Annotated[str | None, typer.Option(help="Where the report goes. Default: the workspace's reports/.")] = None,
@@ -129,7 +129,7 @@ def status(
 
 @app.command()
 def export(
-    table: Annotated[str, typer.Argument(help="posts, claims, hits, pages, excerpts, embeddings, failures, ...")],
+    table: Annotated[str, typer.Argument(help="A table's name, or `evidence`: quotes with their sources.")],
     file: Annotated[Path, typer.Argument(help="A name that ends in .parquet, .jsonl or .csv.")],
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,

@@ -45,6 +45,8 @@ def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], stat
 
 def build_summary(report: "BuildReport") -> str:
     lines = [stage_table(report.stages), f"{report.posts:,} posts in {report.seconds:,.0f} s."]
+    if report.spent_usd:
+        lines.append(f"Spent on paid services so far: ${report.spent_usd:,.4f}")
     if report.calls_held_back:
         lines.append(
             f"The spending cap held back {report.calls_held_back:,} calls, so some posts are unfinished. "

@@ -47,7 +47,6 @@ class Progress:
                 first = first or (time.monotonic(), done)
                 if not interactive and first[1] < done < total and time.monotonic() - logged > LOG_EVERY_S:
                     logged = time.monotonic()
-                    self.note(
-                        f"{name}: {done:,} of {total:,}, about {(logged - first[0]) * (total - done) / (done - first[1]):,.0f} s left"
-                    )
+                    left_s = (logged - first[0]) * (total - done) / (done - first[1])
+                    self.note(f"{name}: {done:,} of {total:,}, about {left_s:,.0f} s left")
         self.note(f"{name}: {done:,} done in {time.monotonic() - started:,.0f} s")

@@ -74,7 +74,13 @@ def test_a_killed_sweep_resumes_and_keeps_the_best_finite_trial(built, head):
     assert (len(results), results.count(None)) == (8, 4)
     best = card(built, "best")
     assert best["scores"]["validation"]["macro_f1"] == pytest.approx(max(filter(None, results)))
-    (row,) = xpose_ray.evaluate(built, model="best")["rows"]
+    report = xpose_ray.evaluate(built, model="best")
+    (row,) = report["rows"]
+    assert report["notes"] == []
+    verdicts = {verdict["post_id"]: verdict for verdict in rows("verdicts", built)}
+    assert len(verdicts) == 72
+    assert verdicts["p001"]["probability"] < 0.5 < verdicts["p002"]["probability"]
+    assert "hoax" in verdicts["p002"]["excerpts"][0]["text"]
     assert row["test"]["macro_f1"] == best["scores"]["test"]["macro_f1"]
 
 

@@ -127,3 +127,18 @@ def test_published_credibility_lists(shared_data, name, low, not_low):
 def test_only_low_ratings_count(content, tmp_path):
     (tmp_path / "list.csv").write_text(content)
     assert read_low_credibility(File.existing(tmp_path / "list.csv")) == ["bad.example"]
+
+
+@pytest.mark.parametrize(
+    "content", ["domain,country\ngood.example,uk", "source,mbfc_credibility_rating\ngood.example,"]
+)
+def test_a_table_without_ratings_does_not_condemn_every_site(content, tmp_path):
+    (tmp_path / "list.csv").write_text(content)
+    with pytest.raises(InputError, match=r"no ratings|no low-credibility domain"):
+        read_low_credibility(File.existing(tmp_path / "list.csv"))
+
+
+def test_rows_that_share_a_url_or_have_none_are_all_kept(tmp_path, workspace):
+    records = [["https://a.example", "One"], ["https://a.example", "Two"], ["n/a", "Three"], ["n/a", "Four"]]
+    xpose_ray.import_data("pages", write_csv(tmp_path / "t.csv", ["url", "text"], *records), workspace)
+    assert rows("pages", workspace, "url") == ["https://a.example"] * 2 + [None] * 2

@@ -140,6 +140,34 @@ def test_posts_without_ids_in_two_folders_keep_their_own_images_even_once_those_
     ]
 
 
+def test_a_typo_is_an_edit_but_other_posts_under_the_old_file_name_are_refused(tmp_path, workspace):
+    for text, label in [("The dam has brust", "flase"), ("The dam has burst", "false")]:
+        load(write_csv(tmp_path / "today.csv", ["id", "text", "label"], [1, text, label]), workspace)
+    assert Workspace(workspace).manifest.classes == ["false"]
+    with pytest.raises(InputError, match="different post"):
+        load(write_csv(tmp_path / "today.csv", ["id", "text"], [1, "A whale on the beach"]), workspace)
+    assert rows("posts", workspace, "text") == ["The dam has burst"]
+
+
+def test_posts_that_left_the_file_are_reported_and_removed_on_request(tmp_path, workspace):
+    for text in ("The dam has brust", "The dam has burst"):
+        report = load(write_csv(tmp_path / "p.csv", ["text", "Verdict"], [text, "x"]), workspace)
+    assert "Only kept, as `extra`: Verdict" in report.notes[0]
+    assert "1 earlier posts are no longer in the file" in report.notes[1]
+    load(tmp_path / "p.csv", workspace, withdraw_missing=True)
+    assert rows("posts", workspace, "text") == ["The dam has burst"]
+
+
+def test_a_spreadsheets_percentage_is_read_as_shown(tmp_path, workspace):
+    book = openpyxl.Workbook()
+    for record in (["text", "helpfulness"], ["A", 0.85], ["B", "#N/A"]):
+        book.active.append(record)
+    book.active["B2"].number_format = "0%"
+    book.save(tmp_path / "p.xlsx")
+    load(tmp_path / "p.xlsx", workspace)
+    assert rows("posts", workspace, "helpfulness") == [85, None]
+
+
 def test_any_column_can_be_mapped_and_other_dates_settle_the_order(tmp_path, workspace):
     file = write_csv(tmp_path / "p.csv", ["2024", "text", "date"], ["A", "x", "01/02/2024"], ["B", "y", "13/02/2024"])
     xpose_ray.import_data("posts", file, workspace, overrides=["imports.columns.text=2024"])

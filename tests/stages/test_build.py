@@ -1,6 +1,7 @@
 """The stages together, in this process."""
 
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -19,6 +20,9 @@ from tests.helpers import (
 )
 from tests.vlm.chat_server import default_reply, failure
 from xpose_ray import InputError, SetupError
+from xpose_ray.config import load_config
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
 
 
@@ -55,6 +59,20 @@ def test_the_ranker_quotes_the_right_pages_and_everything_is_embedded_once(demo,
     images = {blob for blobs in rows("posts", demo, "images") for blob in blobs}
     assert sorted(rows("embeddings", demo, "content_id")) == sorted(texts | images)
     assert xpose_ray.status(demo)["unfinished_posts"] == 0
+
+    xpose_ray.export("evidence", tmp_path / "evidence.csv", demo)
+    lines = (tmp_path / "evidence.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert any("RIGHT NOW" in line and "has not burst" in line and "water.ostrevia.example" in line for line in lines)
+    # The demo's pages are found at the same rank by both routes, and such ties must not reorder the evidence.
+    opened = Workspace(demo)
+    assert len({PostSet(opened, load_config(None, (), opened.manifest.settings)).recipe for _ in range(5)}) == 1
+
+
+def test_a_missing_extra_is_named_before_any_model_is_looked_up(demo):
+    if find_spec("vllm"):
+        pytest.skip("vLLM is installed")
+    with pytest.raises(SetupError, match="needs vLLM"):
+        build_inline(demo, preset="gpu")
 
 
 def test_the_local_provider_finds_pages_by_words_and_by_a_resized_image(demo):
@@ -97,7 +115,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it_and_old_rows_stay(demo
 def test_an_edited_post_loses_its_old_evidence_and_only_it_is_redone(demo, chat, tmp_path):
     build_inline(demo, with_vlm(chat))
     edit = write_csv(tmp_path / "posts.csv", ["id", "text"], ["whale", "A record pumpkin at the harvest fair"])
-    xpose_ray.import_data("posts", edit, demo)
+    xpose_ray.import_data("posts", edit, demo, overrides={"imports.replace": True})
     assert "whale" not in rows("excerpts", demo, "post_id")
     assert xpose_ray.status(demo)["unfinished_posts"] == 1
     report = build_inline(demo)

@@ -160,3 +160,15 @@ if __name__ == "__main__":
     dist.init_process_group("gloo", init_method=f"file://{folder}/rendezvous", rank=int(rank), world_size=2)
     train_into(Path(folder, rank))
     dist.destroy_process_group()
+
+
+def test_balancing_the_classes_gives_the_rare_one_more_probability():
+    everything = generate(256)
+    rare = np.flatnonzero(everything.labels == 1)[:12]
+    skewed = everything.take(np.concatenate([np.flatnonzero(everything.labels == 0), rare]))
+
+    def rare_share(balance_classes):
+        fitted = fit(skewed, VALIDATION, small(m=0), quick(epochs=1, balance_classes=balance_classes), 2)
+        return predict(fitted.model, VALIDATION, small(m=0))[:, 1].mean()
+
+    assert rare_share(True) > 1.5 * rare_share(False)

@@ -50,9 +50,9 @@ class Detector(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def loss(self, batch: Batch) -> Tensor:
-        """The mean over the batch's posts."""
-        return F.cross_entropy(self(batch).float(), batch.labels)
+    def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
+        """The mean over the batch's posts, and not over their weights, so that shards of a batch add up."""
+        return F.cross_entropy(self(batch).float(), batch.labels, class_weights, reduction="sum") / len(batch)
 
 
 def output_count(classes: int) -> int:

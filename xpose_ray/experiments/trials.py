@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from xpose_ray.detectors.base import Detector
     from xpose_ray.training.loop import Epoch, Fitted, StreamedEpochs
 
-PROTOCOL = {"learning_rate", "batch_size", "epochs", "patience", "seed", "precision"}
+PROTOCOL = {"learning_rate", "batch_size", "epochs", "patience", "seed", "precision", "balance_classes"}
 MODEL_FILES = ("model.safetensors", "model.json")
 
 
@@ -49,7 +49,7 @@ class Trial:
         # Without defaults, so that a setting added later leaves finished trials valid.
         detector = self.detector.model_dump(exclude={"trent": {"fast"}}, exclude_defaults=True)
         detector = {name: value for name, value in detector.items() if value != {}}
-        return digest(self.data_recipe, detector, self.train.model_dump(include=PROTOCOL))
+        return digest(self.data_recipe, detector, self.train.model_dump(include=PROTOCOL, exclude_defaults=True))
 
     def result(self) -> TrialResult | None:
         name = self._name("result.json")

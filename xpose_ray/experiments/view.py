@@ -28,7 +28,7 @@ _EVIDENCE = """
     LEFT JOIN by_id ON (by_id.post_id, by_id.route, by_id.page_id) = (e.post_id, e.route, e.page_id)
     LEFT JOIN by_name ON (by_name.post_id, by_name.route) = (e.post_id, e.route)
         AND by_name.name = coalesce(pages.url, pages.title)
-    ORDER BY coalesce(by_id.rank, by_name.rank) NULLS LAST, e.page_id, content_id"""
+    ORDER BY coalesce(by_id.rank, by_name.rank) NULLS LAST, e.route, e.page_id, content_id"""
 
 
 def visible_evidence(workspace: Workspace, config: Config) -> dict[str, list[Row]]:

@@ -12,6 +12,7 @@ from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.report import markdown, write_report
 from xpose_ray.experiments.sweep import Sweep, TrialRunner, candidate, run_sweep
 from xpose_ray.experiments.trials import Trial
+from xpose_ray.experiments.verdicts import judge
 from xpose_ray.pipelines.build import build_variant
 from xpose_ray.pipelines.cluster import ray_session
 from xpose_ray.progress import Progress
@@ -48,7 +49,11 @@ def evaluate(
     progress: Progress,
 ) -> dict[str, Any]:
     if model:
-        report = evaluate_model(PostSet(workspace, config), model)
+        posts = PostSet(workspace, config)
+        report = evaluate_model(posts, model)
+        # The authors' checkpoints name neither their classes nor their encoder, so they get a score and no more.
+        if "recipe" in model.card:
+            judge(posts, model)
     else:
         with ExitStack() as cleanup:
             evaluation = Evaluation(workspace, config, trial_runner(config, progress, cleanup), progress)

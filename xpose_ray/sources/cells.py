@@ -79,8 +79,9 @@ def read_times(records: Sequence[Record], column: str, day_first: bool | None) -
         try:
             times.append(None if value is None else parse_time(value, day_first))
         except (ValueError, OverflowError, OSError, parser.UnknownTimezoneWarning) as error:
+            why = "a zone's abbreviation is ambiguous" if isinstance(error, Warning) else error
             raise InputError(
-                f"{record.where}: cannot read {column} {value!r} as a time ({error}). Write it as 2024-05-31 14:00."
+                f"{record.where}: cannot read {column} {value!r} as a time ({why}). Write it as 2024-05-31 14:00-05:00."
             ) from error
     return times
 

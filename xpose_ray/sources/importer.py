@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from xpose_ray.errors import InputError, ItemError
@@ -75,12 +75,15 @@ class Importer:
         self.workspace.publish(self.run_id, IMPORT_STAGE, self._pending)
         self._pending = []
 
-    def add_classes(self, labels: Iterable[str | None], misleading: Sequence[str] | None) -> None:
+    def add_classes(
+        self, labels: Iterable[str | None], misleading: Sequence[str] | None, without: Container[str] = ()
+    ) -> None:
         manifest = self.workspace.manifest
         new = [label for label in dict.fromkeys(labels) if label and label not in manifest.classes]
-        classes = manifest.classes + new
+        classes = [label for label in manifest.classes if label not in without] + new
         if misleading is None:
-            marked = manifest.misleading + [label for label in new if label in MISLEADING_NAMES]
+            marked = [label for label in manifest.misleading if label in classes]
+            marked += [label for label in new if label in MISLEADING_NAMES]
         else:
             marked = [label.strip().casefold() for label in misleading]
         if unknown := set(marked) - set(classes):

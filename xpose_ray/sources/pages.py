@@ -23,13 +23,14 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import ImageStore, is_url
 from xpose_ray.sources.posts import IMAGE_COLUMN, image_sources
-from xpose_ray.sources.tables import Columns, Record, read_table
+from xpose_ray.sources.tables import TABLE_SUFFIXES, Columns, Record, read_table
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.units import Outcome, Row
 
 HTML_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+UNREAD_DOCUMENTS = (".pdf", ".mht", ".mhtml", ".webarchive", ".doc", ".docx", ".odt", ".rtf", ".md", ".txt", ".csv")
 PAGES_AT_ONCE = 64
 COLUMNS = Columns(
     {
@@ -58,11 +59,17 @@ def import_pages(importer: Importer, sources: Sequence[File], config: Config) ->
     tables = []
     for source in sources:
         if source.is_file() and source.suffix not in (*HTML_SUFFIXES, ".warc"):
+            if source.suffix not in TABLE_SUFFIXES:
+                raise InputError(f"{source.name} is not HTML, WARC or a table. Save the page as HTML.")
             records = read_table(source, COLUMNS, config.imports)
             tables.append((source, records, read_times(records, "published_at", config.imports.day_first)))
             continue
         root = source if source.is_folder() else source.parent
-        files = [f for f in source.files() if f.suffix in (*HTML_SUFFIXES, ".warc")] if root is source else [source]
+        everything = source.files() if root is source else [source]
+        files = [file for file in everything if file.suffix in (*HTML_SUFFIXES, ".warc")]
+        for file in everything:
+            if file.suffix in UNREAD_DOCUMENTS:
+                importer.report.problems["not_html_so_passed_over"].append(file.name)
         if not files:
             raise InputError(f"{source.path} holds no HTML or WARC file. To import a table, name the file itself.")
         readers += [(_read_warc if f.suffix == ".warc" else _read_html)(importer.workspace, f, root) for f in files]
@@ -74,7 +81,7 @@ def import_pages(importer: Importer, sources: Sequence[File], config: Config) ->
 def _add_table(importer: Importer, file: File, records: Sequence[Record], times: Sequence[datetime | None]) -> None:
     images = ImageStore(importer.workspace, file.parent)
     for record, published_at in zip(records, times, strict=True):
-        url, title, text = (as_text(record.fields.get(name)) for name in ("url", "title", "text"))
+        url, title, text = (as_text(filled(record, name)) for name in ("url", "title", "text"))
         sources = image_sources(filled(record, "image"))
         results = [images.store(sources)[source] for source in sources]
         row = {
@@ -84,7 +91,8 @@ def _add_table(importer: Importer, file: File, records: Sequence[Record], times:
             "date_source": "import" if published_at else None,
         }
         errors = [error for error in results if isinstance(error, ItemError)]
-        unit = importer.unit("pages", url or row["page_id"], url or record.where, row)
+        # As with HTML, each version of a page is kept: quotes may already rest on the old one.
+        unit = importer.unit("pages", [row["page_id"], row["images"]], url or record.where, row)
         outcome = Outcome("ok", rows={"pages": [{**row, "imported_from": file.name}]}, errors=errors)
         importer.publish(unit, outcome if text else Outcome.empty("no_text"))
 

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from typing import Any
 
 from xpose_ray.config import Config
@@ -15,6 +16,7 @@ from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.settings import ImportSettings
 from xpose_ray.sources.tables import Columns, is_blank, read_table
 from xpose_ray.workspace.keys import content_id, digest
+from xpose_ray.workspace.units import Outcome
 
 IMAGE_COLUMN = ("image", "images", "image_path", "image_paths", "image_url", "image_urls", "image_file", "img", "photo")
 COLUMNS = Columns(
@@ -36,21 +38,42 @@ _IMAGE_SEPARATOR = re.compile(
     r"(?<=\.jpg|\.png|\.gif|\.bmp|\.tif|jpeg|webp|heic|avif|tiff)\s*[,;]\s*|\s*[|\n]\s*|[,;\s]+(?=https?://)",
     re.IGNORECASE,
 )
+MIN_EDIT_SIMILARITY = 0.6
 
 Files = list[tuple[File, list[Post]]]
 
 
 def import_posts(importer: Importer, sources: Sequence[File], config: Config) -> None:
     """Reads every file before it stores anything, so that a refused one changes nothing."""
-    files = [(file, read_posts(file, config.imports)) for file in sources]
+    files = [(file, read_posts(file, config.imports, importer.report.notes)) for file in sources]
     files = _without_id_clashes(importer, files, config.imports.replace)
-    importer.add_classes((post.label for _, posts in files for post in posts), config.imports.misleading)
+    new = {post.post_id: post.label for _, posts in files for post in posts}
+    stored = importer.workspace.current("posts", ["post_id", "label", "imported_from"]).to_pylist()
+    paths = {file.path for file in sources}
+    gone = [row["post_id"] for row in stored if row["imported_from"] in paths and row["post_id"] not in new]
+    withdrawn = set(gone if config.imports.withdraw_missing else ())
+    kept = {row["label"] for row in stored if row["post_id"] not in new and row["post_id"] not in withdrawn}
+    unused = {row["label"] for row in stored} - kept - set(new.values())
+
+    importer.add_classes(new.values(), config.imports.misleading, without=unused)
     for file, posts in files:
         add_posts(importer, posts, file.parent, origin=file.path)
+    for post_id in withdrawn:
+        importer.publish(importer.unit("posts", post_id, post_id, None), Outcome.empty("no_longer_in_file"))
+    if gone and not withdrawn:
+        importer.report.notes.append(
+            f"{len(gone):,} earlier posts are no longer in the file (without an id column, an edited post is a new "
+            "one), and are kept. To remove them, import again with --set imports.withdraw_missing=true."
+        )
 
 
-def read_posts(file: File, settings: ImportSettings) -> list[Post]:
+def read_posts(file: File, settings: ImportSettings, notes: list[str] | None = None) -> list[Post]:
     records = read_table(file, COLUMNS, settings)
+    if notes is not None and records:
+        used = ", ".join(ours if ours == name else f"{name} as {ours}" for ours, name in records[0].found.items())
+        others = ", ".join(dict.fromkeys(name for record in records for name in record.others))
+        rest = f" Only kept, as `extra`: {others} (--set imports.columns.label=NAME maps one)." if others else ""
+        notes.append(f"{file.name}: read {used}.{rest}")
     times = read_times(records, "posted_at", settings.day_first)
     posts: dict[str, tuple[str, Post]] = {}
     for record, posted_at in zip(records, times, strict=True):
@@ -103,8 +126,12 @@ def _without_id_clashes(importer: Importer, files: Files, may_replace: bool) -> 
 
     def clashes(post: Post, file: File) -> bool:
         owner = owners.get(post.post_id)
-        if owner is None or owner["imported_from"] == file.path or owner["text"] is None:
+        if owner is None or owner["text"] is None:
             return False
+        if owner["imported_from"] == file.path:
+            # An edit keeps most of the text. A new day's posts under the old file name do not.
+            old, new = owner["text"][:2000], post.text[:2000]
+            return bool(old != new and SequenceMatcher(None, old, new, False).ratio() < MIN_EDIT_SIMILARITY)
         if "folder" in owner:
             theirs = local_images(owner["folder"], owner["image_sources"])
         else:

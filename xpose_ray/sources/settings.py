@@ -55,7 +55,9 @@ class ImportSettings(Section):
     misleading: Several[str] | None = None
     """The labels that mean "misleading"; null goes by well-known names such as `fake`."""
     replace: bool = False
-    """Whether a post may replace a different one that has its id and came from another file."""
+    """Whether a post may replace a different one that has its id."""
+    withdraw_missing: bool = False
+    """Whether posts that came from this file, and are no longer in it, are removed."""
     dry_run: bool = False
     """Whether to report the paid calls that `community-notes` still needs, and import nothing."""
     notes: NotesSettings = NotesSettings()

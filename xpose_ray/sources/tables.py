@@ -33,6 +33,8 @@ class Record:
     """The wanted columns that are filled in, under our names."""
     others: dict[str, Any]
     """The other columns, under the file's names."""
+    found: dict[str, str]
+    """The file's name for each wanted column that it has."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ def read_table(file: File, columns: Columns, settings: ImportSettings) -> list[R
             f"{file.name}, row {number}",
             {ours: row[theirs] for ours, theirs in found.items() if not is_blank(row.get(theirs))},
             {name: value for name, value in row.items() if name not in found.values()},
+            found,
         )
         for number, row in rows
         if not all(map(is_blank, row.values()))
@@ -175,11 +178,19 @@ def _sheet_rows(file: File, columns: Columns, sheet_name: str | None) -> Numbere
     sheets = {}
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # Some programs write a wrong size.
-        sheets[sheet.title] = list(enumerate(sheet.iter_rows(values_only=True), 1))
+        sheets[sheet.title] = [(n, list(map(_as_shown, row))) for n, row in enumerate(sheet.iter_rows(), 1)]
     fitting = [name for name, rows in sheets.items() if columns.score(_best_header(rows, columns)[1])[0]]
     if (sheet_name and sheet_name not in sheets) or (not sheet_name and len(fitting) > 1):
         raise InputError(f"{file.name} has the sheets {', '.join(sheets)}. Choose with --set imports.sheet=NAME.")
     return sheets[sheet_name or next(iter(fitting or sheets))]
+
+
+def _as_shown(cell: Any) -> Any:
+    """A spreadsheet stores 85% as 0.85, and an error such as #N/A as text."""
+    if cell.data_type == "e":
+        return None
+    is_percentage = type(cell.value) in (int, float) and "%" in cell.number_format
+    return f"{cell.value * 100:.12g}%" if is_percentage else cell.value
 
 
 def _json_rows(file: File, text: str) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from xpose_ray.config import Config
+from xpose_ray.evidence.spending import spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Stage, Wave
@@ -51,6 +52,8 @@ class BuildReport:
     """Per stage, the number of units for each (status, reason); `reused` ones were done by an earlier run."""
     calls_held_back: int = 0
     """Calls that the spending cap did not allow. Their posts are unfinished until a build with a higher cap."""
+    spent_usd: float = 0
+    """By this workspace, over all of its runs."""
 
 
 def _skip_reason(stage: Stage, post: Row) -> str | None:
@@ -81,13 +84,13 @@ class Build:
         self._run_id = run_id
         self._runner = runner
         self._progress = progress
-        self._pins = pins = ModelPins(workspace.manifest.revisions)
+        self._pins = ModelPins(workspace.manifest.revisions)
         self._excluded = ExcludedSources(workspace, config.credibility)
-        self._embeddings = EmbeddingsStage(workspace, config, pins)
         self._checked: set[str] = set()
         self._held_back: set[str] = set()
         self._bases: dict[str, str] = {}
         self._stages = self._make_stages(config)
+        self._embeddings = next(stage for stage in self._stages if isinstance(stage, EmbeddingsStage))
 
     def _make_stages(self, config: Config) -> list[Stage]:
         workspace, pins, excluded = self.workspace, self._pins, self._excluded
@@ -99,7 +102,7 @@ class Build:
             SnippetsStage(workspace, excluded),
             ExcerptsStage(workspace, config.excerpts, pins, excluded),
             *([SummariesStage(workspace, config, pins)] if config.data.evidence == "summaries" else []),
-            self._embeddings,
+            EmbeddingsStage(workspace, config, pins),
         ]
         if config.topics.enabled:  # Last, so that turning it on or off changes no other stage's basis.
             stages.append(TopicsStage(workspace, config.claims, pins))
@@ -130,7 +133,7 @@ class Build:
                     self._leave_unanswered_posts(stage, wave)
         seconds, counts = time.monotonic() - started, tally(workspace, self._run_id)
         stages = {stage.name: counts[stage.name] for stage in self._stages}
-        return BuildReport(self._run_id, len(post_ids), seconds, stages, calls_held_back=len(self._held_back))
+        return BuildReport(self._run_id, len(post_ids), seconds, stages, len(self._held_back), spent_usd(workspace))
 
     def _leave_unanswered_posts(self, stage: CallsStage, wave: Wave) -> None:
         """A post goes no further with only some of its searches, which would pass for all that there is to find."""
@@ -212,6 +215,6 @@ class Reembedding(Build):
     title = "Embedding"
 
     def _make_stages(self, config: Config) -> list[Stage]:
-        built, stage = self.workspace.manifest.bases, self._embeddings
+        built, stage = self.workspace.manifest.bases, EmbeddingsStage(self.workspace, config, self._pins)
         self._bases = {**built, stage.name: digest("again", built, stage.recipe, stage.basis())}
         return [stage]

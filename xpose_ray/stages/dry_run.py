@@ -63,6 +63,9 @@ class Estimate:
             lines.append(f"To allow them all, add --set spending.cap_usd={_decimal(self.cap_needed_usd)}")
         if self.without_url:
             lines.append(f"{self.without_url:,} searches by image cannot be made: the image has no public URL.")
+            lines.append(
+                "If no image has one, the build is refused, and names the providers that take the image itself."
+            )
         return "\n".join(lines)
 
 

@@ -2,6 +2,7 @@
 
 from xpose_ray.models import ModelPins, identity
 from xpose_ray.settings import Pool
+from xpose_ray.vlm.backends import check_setup
 from xpose_ray.vlm.settings import VlmSettings
 
 
@@ -9,6 +10,9 @@ def pin_vlm(vlm: VlmSettings, pins: ModelPins, section: str) -> tuple[VlmSetting
     """An endpoint's model is known by its name alone, and by `revision` if the user sets one."""
     if vlm.backend == "endpoint":
         return vlm, [vlm.model, vlm.revision, vlm.recipe()]
+    if not any(name.partition("@")[0] == vlm.model for name in pins.revisions):
+        # A missing extra is known at once, and the hub can take a while to refuse.
+        check_setup(vlm)
     pinned = pins.pin(vlm, f"{section}.vlm.model")
     return pinned, [identity(pinned), vlm.recipe()]
 

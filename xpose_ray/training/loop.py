@@ -83,6 +83,11 @@ def fit(
         raise SetupError("No validation post has a label, so no epoch can be chosen. Label some, or change the split.")
     validation_slots = validation.top_slots(detector)
     run = Run(detector, settings, validation.widths, classes)
+    if settings.balance_classes:
+        # A stream's labels are not known beforehand, so the validation posts stand in for them.
+        labels = _labelled(train).labels if isinstance(train, Examples) else validation.labels
+        counts = np.bincount(labels, minlength=classes).clip(1)
+        run.class_weights = torch.tensor(counts.mean() / counts, dtype=torch.float32, device=run.device)
     batches = run.batches_of(train)
     if resume is not None:
         run.restore(resume)
@@ -129,6 +134,7 @@ class Run:
     def __init__(self, detector: DetectorSettings, settings: TrainSettings, widths: Widths, classes: int) -> None:
         self.detector, self.settings, self.classes = detector, settings, classes
         self.device = pick_device()
+        self.class_weights: Tensor | None = None
         distributed = dist.is_available() and dist.is_initialized()
         self.rank, self.ranks = (dist.get_rank(), dist.get_world_size()) if distributed else (0, 1)
         torch.manual_seed(settings.seed)
@@ -187,7 +193,7 @@ class Run:
         loss, count = 0.0, len(batch)
         if count:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.settings.precision == "bf16"):
-                mean = self.model.loss(batch)
+                mean = self.model.loss(batch, self.class_weights)
             mean.backward()
             loss = mean.item()
         # Adam skips a parameter with no gradient, and which have none depends on the shard and on the form.

@@ -69,7 +69,9 @@ def load_authors_checkpoint(file: Path) -> tuple[Detector, DetectorSettings, Wid
         classes = max(2, len(weights["classifier.weight"]))
         return _with_weights(settings, widths, classes, weights), settings, widths
     except (OSError, EOFError, ValueError, LookupError, RuntimeError, SafetensorError, pickle.PickleError) as error:
-        raise SetupError(f"{file} cannot be read as a checkpoint of the authors' TRENT: {error!r}") from error
+        # Torch's own message would advise running the file's code.
+        why = "it is not a file of plain tensors" if isinstance(error, pickle.PickleError) else repr(error)
+        raise SetupError(f"{file} cannot be read as a checkpoint of the authors' TRENT: {why}") from error
 
 
 def _read_state_dict(file: Path) -> Mapping[str, Tensor]:

@@ -22,6 +22,8 @@ class TrainSettings(Section):
     """Fixes the first weights, the order of posts and dropout."""
     precision: Literal["fp32", "bf16"] = "fp32"
     """The precision of matrix products in training; weights and validation are always float32."""
+    balance_classes: bool = False
+    """Whether each class weighs the same in the loss, which suits macro-F1 when one class is much the larger."""
     workers: PositiveInt = 1
     """Processes that share each batch."""
     cpus_per_worker: PositiveFloat | None = None

@@ -1,5 +1,8 @@
 """Posts joined to their excerpts and sources."""
 
+import pyarrow as pa
+
+from xpose_ray.workspace.schemas import TEXT, TEXTS, TIME
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import Workspace
 
@@ -16,17 +19,22 @@ EVIDENCE_TEXTS = {
         AS found JOIN pages USING (page_id)""",
 }
 
-_EXCERPTS = """
-    SELECT post_id, page_id, excerpts.text, excerpts.kind, list(route ORDER BY route DESC) AS routes,
-        title, coalesce(url, imported_from) AS source, published_at
-    FROM excerpts LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL
-    GROUP BY ALL ORDER BY published_at NULLS LAST, page_id"""
+# Each excerpt once, beside its post and its source: what a person needs in order to check it.
+EVIDENCE = """
+    SELECT post_id, posts.text AS post_text, excerpts.text, excerpts.kind, list(route ORDER BY route DESC) AS routes,
+        title, coalesce(url, pages.imported_from) AS source, published_at, page_id
+    FROM excerpts JOIN posts USING (post_id) LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL
+    GROUP BY ALL ORDER BY post_id, published_at NULLS LAST, page_id"""
+EVIDENCE_SCHEMA = pa.schema(
+    dict.fromkeys(("post_id", "post_text", "text", "kind"), TEXT)
+    | {"routes": TEXTS, "title": TEXT, "source": TEXT, "published_at": TIME, "page_id": TEXT}
+)
 
 
 def posts_with_evidence(workspace: Workspace) -> list[Row]:
     columns = ["post_id", "text", "posted_at", "label"]
     posts = {post["post_id"]: {**post, "excerpts": []} for post in workspace.current("posts", columns).to_pylist()}
-    for excerpt in workspace.query(_EXCERPTS).to_pylist():
+    for excerpt in workspace.query(f"SELECT * EXCLUDE (post_text) FROM ({EVIDENCE})").to_pylist():
         if post := posts.get(excerpt.pop("post_id")):
             post["excerpts"].append(excerpt)
     return list(posts.values())

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from xpose_ray.errors import SetupError
+from xpose_ray.workspace.evidence import EVIDENCE, EVIDENCE_SCHEMA
 from xpose_ray.workspace.workspace import Workspace, retry_if_compacted, schema_of
 
 BATCH_ROWS = 8192
@@ -20,7 +21,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 @retry_if_compacted
 def export(workspace: Workspace, table: str, file: Path) -> int:
     """Writes the file whole or leaves it as it was, and returns the number of rows."""
-    schema = schema_of(table)
+    schema = EVIDENCE_SCHEMA if table == "evidence" else schema_of(table)
     write = _WRITERS.get(file.suffix.lower())
     if write is None:
         raise SetupError(f"Cannot tell the format of {file.name}. End the name with {', '.join(_WRITERS)}.")
@@ -28,7 +29,7 @@ def export(workspace: Workspace, table: str, file: Path) -> int:
     draft = file.with_name(f".{file.name}.draft")
     order = "commit_id, position" if "position" in schema.names else "commit_id"
     try:
-        batches = workspace.stream(f"FROM {table} ORDER BY {order}", BATCH_ROWS)
+        batches = workspace.stream(EVIDENCE if table == "evidence" else f"FROM {table} ORDER BY {order}", BATCH_ROWS)
         rows = write(draft, schema, (batch.cast(schema) for batch in batches))
         draft.replace(file)
     finally:
