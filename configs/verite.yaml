@@ -10,6 +10,7 @@ encoder:
   text: {model: sentence-transformers/all-MiniLM-L6-v2}
 data: {classes: binary, split: grouped}
 # With 700 training posts, the paper's batch of 512 makes two steps an epoch, and patience runs out before it learns.
-train: {batch_size: 64}
+# One row in three is true, and macro-F1 weighs both classes alike.
+train: {batch_size: 64, balance_classes: true}
 tune:
   space: {train: {learning_rate: null}}
