@@ -1,9 +1,10 @@
 """Reports as text for a terminal or a job's log."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+from xpose_ray.plain_text import printable, table
 
 if TYPE_CHECKING:
     from xpose_ray.experiments.models import Model
@@ -13,25 +14,6 @@ if TYPE_CHECKING:
 
 STATUSES = ("ok", "reused", "empty", "skipped", "failed")
 EXAMPLES_PER_REASON = 3
-
-
-def printable(text: str) -> str:
-    """A stranger's text on one line, unable to steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\s]+", " ", text)
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Numbers to the right, text to the left."""
-    rows = list(rows)
-    numeric = [bool(rows) and isinstance(rows[0][n], int | float) for n in range(len(header))]
-    cells = [list(header), *([f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in cells
-    )
 
 
 def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], statuses: Sequence[str] = STATUSES) -> str:

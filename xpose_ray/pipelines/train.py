@@ -12,8 +12,8 @@ import ray
 import ray.data
 import ray.train
 from pyarrow import fs
-from ray.train.torch import TorchTrainer
 from ray.train.v2.api.config import FailureConfig, RunConfig
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from xpose_ray.config import Config
 from xpose_ray.errors import SetupError

@@ -130,7 +130,7 @@ def _without_id_clashes(importer: Importer, files: Files, may_replace: bool) -> 
             return False
         if owner["imported_from"] == file.path:
             # An edit keeps most of the text. A new day's posts under the old file name do not.
-            old, new = owner["text"][:2000], post.text[:2000]
+            old, new = owner["text"][:2000], (post.text or "")[:2000]
             return bool(old != new and SequenceMatcher(None, old, new, False).ratio() < MIN_EDIT_SIMILARITY)
         if "folder" in owner:
             theirs = local_images(owner["folder"], owner["image_sources"])
