@@ -12,7 +12,7 @@ import ray
 import ray.data
 import ray.train
 from pyarrow import fs
-from ray.train.v2.api.config import FailureConfig, RunConfig
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from xpose_ray.config import Config
@@ -63,7 +63,7 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
         _train,
         train_loop_config=job,
         datasets=datasets,
-        scaling_config=ray.train.ScalingConfig(
+        scaling_config=ScalingConfig(
             num_workers=settings.workers,
             use_gpu=pool.gpus > 0,
             resources_per_worker={"CPU": pool.cpus, "GPU": pool.gpus},
