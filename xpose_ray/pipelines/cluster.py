@@ -55,8 +55,15 @@ def _start_own(home: Path) -> None:
             address="local",
             include_dashboard=False,
             logging_level=logging.WARNING,
-            runtime_env={"env_vars": {"HOME": user_home}},
+            runtime_env={"env_vars": {"HOME": user_home}, "worker_process_setup_hook": f"{__name__}.settle_worker"},
         )
+
+
+def settle_worker() -> None:
+    """Ray Train's cleaner polls the dashboard of whichever cluster it finds. This one has no dashboard."""
+    os.environ["RAY_ADDRESS"] = ray.get_runtime_context().gcs_address
+    cleaner = logging.getLogger("ray.train.v2._internal.execution.controller.placement_group_cleaner")
+    cleaner.addFilter(lambda record: "State API" not in record.getMessage())
 
 
 def loopback_environment(home: Path) -> dict[str, str]:
