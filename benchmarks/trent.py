@@ -42,7 +42,8 @@ def xpose_sized_examples(folder: Path) -> Examples:
         random.standard_normal((rows, WIDTH), np.float32) for rows in (len(posts), len(posts), present.sum())
     )
     labels = np.array([int(post["falsified"]) for post in posts])
-    return Examples(text, image, np.ones(len(posts), bool), text, image, evidence, slots, labels)
+    has_image, cosines, cues = np.ones(len(posts), bool), np.zeros(len(posts), np.float32), evidence[:, :0]
+    return Examples(text, image, has_image, text, image, cosines, evidence, cues, slots, labels)
 
 
 def readable_epochs(examples: Examples) -> Callable[[int], float]:

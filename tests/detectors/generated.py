@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.training.examples import Examples, Widths
 
@@ -35,6 +36,8 @@ def generate(posts=24, seed=0, slots=4, classes=2):
         "text_query": vectors(posts, WIDTHS.evidence),
         "image_query": vectors(posts, WIDTHS.evidence),
         "evidence": evidence,
+        "cues": np.zeros((len(evidence), len(CUES)), np.float32),
+        "text_image_cosine": np.zeros(posts, np.float32),
         "slots": rows,
         "labels": labels,
     }

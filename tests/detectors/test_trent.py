@@ -68,7 +68,8 @@ def reference_examples(cases):
             pool += items
     text, image = (np.float32([case[side] for case in cases]) for side in ("text", "image"))
     labels = np.full(len(cases), -1)
-    return Examples(text, image, np.ones(len(cases), bool), text, image, np.float32(pool), slots, labels)
+    has_image, cosines, cues = np.ones(len(cases), bool), np.zeros(len(cases), np.float32), np.zeros((len(pool), 0))
+    return Examples(text, image, has_image, text, image, cosines, np.float32(pool), cues, slots, labels)
 
 
 @both_forms

@@ -19,6 +19,8 @@ POST = Examples(
     text_query=ALONG,
     image_query=ACROSS,
     evidence=np.float32([[0, 1], [9, 9], [1, 0], [-1, 0], [0, 0]]),
+    text_image_cosine=np.float32([0]),
+    cues=np.zeros((5, 0), np.float32),
     slots=np.int32([[[3, -1, 1, 2], [4, 1, 0, -1]]]),
     labels=np.array([0]),
 )

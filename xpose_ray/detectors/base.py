@@ -22,8 +22,16 @@ class Batch:
     """[B, Di], zeros where there is none."""
     has_image: Tensor
     """bool [B]."""
+    text_query: Tensor
+    """[B, De]: the post's text in the evidence's space."""
+    image_query: Tensor
+    """[B, De]: the post's image where it is in the evidence's space, and otherwise `text_query`."""
+    text_image_cosine: Tensor
+    """[B], 0 where there is no image or the two share no space."""
     evidence: Tensor
     """[R, De], an item for each true entry of `present`, in row-major order."""
+    cues: Tensor
+    """[R, Q]: each item's cues, in the order of `CUES`."""
     present: Tensor
     """bool [B, 2, M]: the filled slots of the text route and of the image route, best item first. M is at least 1."""
     labels: Tensor
@@ -53,6 +61,10 @@ class Detector(nn.Module):
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
         """The mean over the batch's posts, and not over their weights, so that shards of a batch add up."""
         return F.cross_entropy(self(batch).float(), batch.labels, class_weights, reduction="sum") / len(batch)
+
+    def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
+        """Adam or AdamW, whose state is what a checkpoint keeps."""
+        return torch.optim.Adam(self.parameters(), learning_rate, fused=True)
 
 
 def output_count(classes: int) -> int:

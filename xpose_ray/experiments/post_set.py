@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from xpose_ray.config import Config
+from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
@@ -19,15 +20,15 @@ from xpose_ray.stages.scope import posts_with_content
 from xpose_ray.training.examples import Examples
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.labels import BINARY_CLASSES
 from xpose_ray.workspace.workspace import retry_if_compacted
 
-BINARY_CLASSES = ["not misleading", "misleading"]
 VECTORS_AT_ONCE = 8192
 EVIDENCE_ROLES = ("by_text", "by_image")
 
 _POSTS = """
-    SELECT post_id, source_id, text, images, posted_at, language, label, split, helpfulness, group_id, extra,
-        content_id, post_id IN (FROM unfinished_posts) AS unfinished
+    SELECT post_id, source_id, text, images, image_hashes, posted_at, language, label, split, helpfulness, group_id,
+        extra, content_id, post_id IN (FROM unfinished_posts) AS unfinished
     FROM posts WHERE text IS NOT NULL ORDER BY post_id"""
 _VECTORS = "SELECT row, role, vector FROM wanted JOIN all_embeddings USING (recipe, content_id) ORDER BY row, place"
 
@@ -202,8 +203,12 @@ class PostSet:
             for route, role in enumerate(EVIDENCE_ROLES):
                 slots[number, route, : len(post[role])] = range(len(pool), len(pool) + len(post[role]))
                 pool += post[role]
+        text = np.stack([post["post_text"][0] for post in posts])
+        cosines = _cosines(text, image) if self.encoder.shares_space and has_image.any() else np.zeros(len(posts))
         return Examples(
-            text=np.stack([post["post_text"][0] for post in posts]),
+            text=text,
+            text_image_cosine=cosines.astype(np.float32),
+            cues=np.zeros((len(pool), len(CUES)), np.float32),
             image=image,
             has_image=has_image,
             text_query=query,
@@ -212,3 +217,7 @@ class PostSet:
             slots=slots,
             labels=labels,
         )
+
+
+def _cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left * right).sum(1) / (np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)).clip(1e-12)

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.trials import Trial
@@ -11,6 +12,7 @@ from xpose_ray.training.examples import Examples
 
 POSTS_PER_SHARD = 2048
 _OWN_VECTORS = ("text", "image", "text_query", "image_query")
+_SCALARS = ("has_image", "text_image_cosine", "labels")
 _EVIDENCE = ("by_text", "by_image")
 
 
@@ -33,7 +35,8 @@ def to_rows(examples: Examples, slots: np.ndarray) -> pa.Table:
         name: [examples.evidence[post[post >= 0]].tobytes() for post in slots[:, route]]
         for route, name in enumerate(_EVIDENCE)
     }
-    return pa.table({**own, **evidence, "has_image": examples.has_image, "labels": examples.labels})
+    cues = [examples.cues[post[post >= 0]].tobytes() for post in slots]
+    return pa.table({**own, **evidence, "cues": cues, **{name: getattr(examples, name) for name in _SCALARS}})
 
 
 def from_rows(rows: pa.Table, widths: Widths) -> Examples:
@@ -46,8 +49,8 @@ def from_rows(rows: pa.Table, widths: Widths) -> Examples:
     slots = np.where(places < counts[:, None], (np.cumsum(counts) - counts)[:, None] + places, -1)
     return Examples(
         **{name: floats(rows[name].to_pylist()).reshape(len(rows), -1) for name in _OWN_VECTORS},
-        has_image=rows["has_image"].to_numpy(),
+        **{name: rows[name].to_numpy() for name in _SCALARS},
         evidence=floats(cells).reshape(-1, widths.evidence),
+        cues=floats(rows["cues"].to_pylist()).reshape(-1, len(CUES)),
         slots=slots.reshape(len(rows), 2, len(places)).astype(np.int32),
-        labels=rows["labels"].to_numpy(),
     )

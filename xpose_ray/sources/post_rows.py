@@ -9,7 +9,7 @@ from typing import Any
 
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.evidence.fetch_settings import FetchSettings
-from xpose_ray.images import load_image
+from xpose_ray.images import perceptual_hash
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.workspace import Workspace
@@ -63,6 +63,7 @@ def add_posts(importer: Importer, posts: Sequence[Post], folder: File, origin: s
                 **asdict(post),
                 "images": list(stored.values()),
                 "image_sources": list(stored),
+                "image_hashes": [images.hashes[blob] for blob in stored.values()],
                 "language": post.language or _detect_language(post.text or ""),
                 "extra": json.dumps(post.extra, ensure_ascii=False, default=_json_value) if post.extra else None,
                 "imported_from": origin,
@@ -78,11 +79,13 @@ class ImageStore:
     def __init__(self, workspace: Workspace, folder: File) -> None:
         self._workspace = workspace
         self._folder = folder
-        earlier = workspace.query("SELECT post_id, unnest(image_sources) AS source, unnest(images) AS blob FROM posts")
-        self._earlier = {(row["post_id"], row["source"]): row["blob"] for row in earlier.to_pylist()}
-        self._results: dict[str, str | ItemError] = {
-            row["source"]: row["blob"] for row in earlier.to_pylist() if is_url(row["source"])
-        }
+        earlier = workspace.query(
+            """SELECT post_id, unnest(image_sources) AS source, unnest(images) AS blob, unnest(image_hashes) AS hash
+            FROM posts"""
+        ).to_pylist()
+        self._earlier = {(row["post_id"], row["source"]): row["blob"] for row in earlier}
+        self._results: dict[str, str | ItemError] = {r["source"]: r["blob"] for r in earlier if is_url(r["source"])}
+        self.hashes: dict[str, str | None] = {row["blob"]: row["hash"] for row in earlier}
 
     def store(self, sources: Sequence[str]) -> Mapping[str, str | ItemError]:
         """Each source's blob, or why it has none."""
@@ -108,10 +111,12 @@ class ImageStore:
             if isinstance(downloaded, ItemError):
                 raise ItemError("image_not_downloaded", str(downloaded), downloaded.retryable)
             data = self._read(source) if downloaded is None else downloaded
-            load_image(data, at_least_px=32)
+            looks = perceptual_hash(data)
         except ItemError as error:
             return ItemError(error.reason, f"{source} ({error.detail})", error.retryable)
-        return self._workspace.put_blob(data)
+        blob = self._workspace.put_blob(data)
+        self.hashes[blob] = looks
+        return blob
 
     def _read(self, source: str) -> bytes:
         try:

@@ -1,6 +1,7 @@
 """Posts and their evidence as numpy arrays, which Ray shares between processes without copying.
 
-N posts, E evidence items in the pool, K slots on each route; Dt, Di and De are the text, image and evidence widths.
+N posts, E evidence items in the pool, K slots on each route, Q cues; Dt, Di and De are the text, image and evidence
+widths.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -32,8 +33,12 @@ class Examples:
     """float32 [N, De], which the text route's evidence is reranked against."""
     image_query: np.ndarray
     """float32 [N, De], which the image route's evidence is reranked against."""
+    text_image_cosine: np.ndarray
+    """float32 [N], 0 where there is no image or the two share no space."""
     evidence: np.ndarray
     """float32 [E, De], the pool."""
+    cues: np.ndarray
+    """float32 [E, Q]: what a fact-checker would note about each item and its post, in the order of `CUES`."""
     slots: np.ndarray
     """int32 [N, 2, K], rows of the pool in search order, for the text route and then the image route; -1 pads."""
     labels: np.ndarray
@@ -51,7 +56,7 @@ class Examples:
         index = rows if isinstance(rows, slice) else np.asarray(rows)
         if isinstance(index, np.ndarray) and not index.size:
             index = index.astype(np.intp)
-        per_post = (field.name for field in fields(self) if field.name != "evidence")
+        per_post = (field.name for field in fields(self) if field.name not in ("evidence", "cues"))
         return replace(self, **{name: getattr(self, name)[index] for name in per_post})
 
     def top_slots(self, settings: DetectorSettings) -> np.ndarray:

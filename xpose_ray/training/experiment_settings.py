@@ -20,6 +20,12 @@ class DataSettings(Section):
     """Seeds the random and grouped splits."""
     group_by: str = "group_id"
     """The column, ours or the user's, whose equal values a grouped split keeps on one side."""
+    group_duplicates: bool = False
+    """Whether a grouped split also keeps near-duplicate texts and images on one side."""
+    conflicting_labels: Literal["keep", "drop"] = "keep"
+    """What becomes of a post that occurs under two labels."""
+    reviews: bool = False
+    """Whether the verdicts given in `xpose review` are labels, in place of any that those posts came with."""
     validation_share: float = Field(default=0.1, gt=0, lt=0.5)
     """The share of the posts that a made split gives to validation."""
     test_share: float = Field(default=0.1, ge=0, le=0.5)
@@ -40,6 +46,8 @@ class DataSettings(Section):
     """Whether a page is as late as its last change, since its text may then be newer than the post."""
     fact_checks: bool = True
     """Whether fact-check pages, which can give the label away, count as evidence."""
+    copies: bool = True
+    """Whether an excerpt that only repeats the post counts as evidence."""
 
 
 class TuneSettings(Section):

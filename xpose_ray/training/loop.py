@@ -122,7 +122,11 @@ def make_batch(examples: Examples, slots: np.ndarray, use_image: bool, device: t
         text=tensor(examples.text),
         image=tensor(examples.image if use_image else np.zeros_like(examples.image)),
         has_image=tensor(examples.has_image & use_image),
+        text_query=tensor(examples.text_query),
+        image_query=tensor(examples.image_query if use_image else examples.text_query),
+        text_image_cosine=tensor(examples.text_image_cosine * use_image),
         evidence=tensor(examples.evidence[slots[present]]),
+        cues=tensor(examples.cues[slots[present]]),
         present=tensor(present),
         labels=tensor(examples.labels),
     )
@@ -139,7 +143,7 @@ class Run:
         self.rank, self.ranks = (dist.get_rank(), dist.get_world_size()) if distributed else (0, 1)
         torch.manual_seed(settings.seed)
         self.model = make_detector(detector, widths, classes).to(self.device)
-        self.optimizer = torch.optim.Adam(self.model.parameters(), settings.learning_rate, fused=True)
+        self.optimizer = self.model.optimizer(settings.learning_rate)
         self.progress = Progress()
         self.best_weights = self._copy_weights()
 

@@ -66,7 +66,10 @@ _VIEWS = {
     "verdicts": _latest(
         f"{_committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id, content_id)", "post_id, model"
     ),
+    "latest_verdicts": _latest("FROM verdicts", "post_id"),
     **{name: f"FROM stored_{name}" for name in ("reviews", "spending")},
+    # Each review states the post's whole standing, so a null verdict takes an earlier one back.
+    "latest_reviews": _latest("FROM reviews SEMI JOIN posts USING (post_id, content_id)", "post_id"),
 }
 
 

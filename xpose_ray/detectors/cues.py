@@ -1,0 +1,3 @@
+"""The names of the cues that come with each evidence item."""
+
+CUES: tuple[str, ...] = ("dated",)

@@ -1,0 +1,1 @@
+"""The review page, and the report that is sent on from it."""

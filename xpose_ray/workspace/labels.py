@@ -1,0 +1,14 @@
+"""The names that verdicts and reviews use beside a workspace's own classes."""
+
+UNSURE = "unsure"
+MISLEADING = "misleading"
+NOT_MISLEADING = "not misleading"
+BINARY_CLASSES = [NOT_MISLEADING, MISLEADING]
+
+# Why a verdict is `unsure`, by its `reason`.
+UNSURE_BECAUSE = {
+    "no_evidence": "No evidence was found.",
+    "uncertain": "The probability is in the uncertain band.",
+    "no_judge": "No model or judge was chosen.",
+    "judge_failed": "The judge gave no usable answer.",
+}
