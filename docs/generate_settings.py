@@ -7,6 +7,7 @@ from typing import get_args
 from pydantic import BaseModel
 
 from xpose_ray.config import load_config
+from xpose_ray.detectors.registry import DETECTORS, detector_class, section_key
 
 INTRODUCTION = """\
 # Settings
@@ -42,16 +43,26 @@ def section_rows(section: BaseModel, prefix: str, described: dict[type, str]) ->
             default = "`null`" if value is None else ""
             yield f"| `{key}` | {default} | {f'{meaning} ' * bool(meaning)}Same keys as `{described[kinds[0]]}`. |"
         else:
-            choices = [f"`{choice}`" for choice in get_args(field.annotation) if isinstance(choice, str)]
+            options = DETECTORS if key == "detector.name" else get_args(field.annotation)
+            choices = [f"`{choice}`" for choice in options if isinstance(choice, str)]
             one_of = f" One of {', '.join(choices)}." if len(choices) > 1 else ""
             yield f"| `{key}` | `{json.dumps(values[name])}` | {meaning}{one_of} |"
+
+
+def own_detector_rows(section: BaseModel, described: dict[type, str]) -> Iterator[str]:
+    """The settings that live beside their models, and so are not fields of the section."""
+    for name in DETECTORS:
+        if (key := section_key(name)) not in type(section).model_fields:
+            yield from section_rows(detector_class(name).Settings(), f"detector.{key}.", described)
 
 
 def settings_page() -> str:
     described: dict[type, str] = {}
     parts = [INTRODUCTION]
     for name, section in load_config("cpu"):
-        rows = section_rows(section, f"{name}.", described)
+        rows = list(section_rows(section, f"{name}.", described))
+        if name == "detector":
+            rows += own_detector_rows(section, described)
         parts.append("\n".join([f"## {name}\n", "| Setting | Default | Meaning |", "|---|---|---|", *rows]))
     return "\n\n".join(parts)
 

@@ -6,10 +6,13 @@ evidence widths.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from xpose_ray.settings import Section
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,8 @@ class Batch:
     """bool [B, 2, M]: the filled slots of the text route and of the image route, best item first. M is at least 1."""
     labels: Tensor
     """int64 [B], for the loss alone."""
+    negatives: "Batch | None" = None
+    """In training, for a detector with `neighbours`: the same posts with other posts' evidence in place of theirs."""
 
     def __len__(self) -> int:
         return len(self.text)
@@ -49,7 +54,15 @@ class Batch:
 
 
 class Detector(nn.Module):
-    """Maps a batch to logits [B, C]. In eval mode, neither padding nor the other posts change a post's logits."""
+    """Maps a batch to logits [B, C]. In eval mode, neither padding nor the other posts change a post's logits.
+
+    A subclass is built from `(settings: DetectorSettings, widths: Widths, classes: int)`.
+    """
+
+    Settings: ClassVar[type[Section]] = Section
+    """The class of its own settings, which its constructor reads with `settings.own(TheClass)`."""
+    neighbours = 0
+    """How many of a post's nearest training posts lend it their evidence as `Batch.negatives`."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
@@ -60,11 +73,16 @@ class Detector(nn.Module):
 
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
         """The mean over the batch's posts, and not over their weights, so that shards of a batch add up."""
-        return F.cross_entropy(self(batch).float(), batch.labels, class_weights, reduction="sum") / len(batch)
+        return verdict_loss(self(batch), batch.labels, class_weights)
 
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         """Adam or AdamW, whose state is what a checkpoint keeps."""
         return torch.optim.Adam(self.parameters(), learning_rate, fused=True)
+
+
+def verdict_loss(logits: Tensor, labels: Tensor, class_weights: Tensor | None) -> Tensor:
+    """Cross-entropy, as a mean over the posts; 0 for none."""
+    return F.cross_entropy(logits.float(), labels, class_weights, reduction="sum") / max(len(labels), 1)
 
 
 def output_count(classes: int) -> int:

@@ -1,11 +1,15 @@
 """Which detector to build, and what it is shown."""
 
-from typing import Literal, Self, get_args
+import difflib
+from typing import Any, Literal, Self, TypeVar, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator, model_validator
 
+from xpose_ray.detectors.registry import DETECTORS, detector_class, section_key
+from xpose_ray.errors import SetupError
 from xpose_ray.settings import Section, Several
 
+Own = TypeVar("Own", bound=Section)
 Route = Literal["text", "image"]
 Stream = Literal["image_evidence", "text_evidence", "text_image"]
 
@@ -50,9 +54,15 @@ class TrentSettings(Section):
 
 
 class DetectorSettings(Section):
-    """A detector and its inputs."""
+    """A detector and its inputs.
 
-    name: Literal["trent"] = "trent"
+    Any detector's own settings may be given under its `section_key`. Their classes live beside the models, which import
+    torch, so all but TRENT's are kept as given and validated when they are first read.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str = "trent"
     """The detector."""
     m: NonNegativeInt = 10
     """The most evidence items kept from each route; 0 keeps none."""
@@ -65,8 +75,59 @@ class DetectorSettings(Section):
     trent: TrentSettings = TrentSettings()
     """TRENT's architecture."""
 
+    def own(self, kind: type[Own], name: str | None = None) -> Own:
+        """The own settings of the chosen detector, or of the one named. Raises SetupError for a wrong one."""
+        key = section_key(name or self.name)
+        try:
+            return kind.model_validate(dict(self).get(key, {}))
+        except ValidationError as error:
+            raise SetupError("\n".join(_explain(each, f"detector.{key}", kind) for each in error.errors())) from None
+
+    def chosen(self, with_defaults: bool) -> dict[str, Any]:
+        """The shared settings and the chosen detector's, as JSON values. Raises SetupError if any given are wrong."""
+        given = {name for name in DETECTORS if section_key(name) in (self.model_extra or {})}
+        sections = {name: self._section(name) for name in sorted(given | {self.name})}
+        values = self.model_dump(
+            mode="json", exclude=set(map(section_key, DETECTORS)), exclude_defaults=not with_defaults
+        )
+        own = sections[self.name].model_dump(mode="json", exclude_defaults=not with_defaults)
+        return {**values, section_key(self.name): own}
+
+    def _section(self, name: str) -> Section:
+        return self.trent if name == "trent" else self.own(detector_class(name).Settings, name)
+
+    @field_validator("name")
+    @classmethod
+    def _is_listed(cls, name: str) -> str:
+        if name not in DETECTORS:
+            nearest = difflib.get_close_matches(name.lower(), DETECTORS, 1, 0)[0]
+            raise ValueError(f"there is no such detector. The nearest is {nearest}, of {', '.join(DETECTORS)}")
+        return name
+
+    @model_validator(mode="after")
+    def _other_keys_name_detectors(self) -> Self:
+        keys = list(map(section_key, DETECTORS))
+        for key, value in (self.model_extra or {}).items():
+            if key in keys and isinstance(value, dict):
+                continue
+            if nearest := difflib.get_close_matches(key.lower(), keys, 1, 0.7):
+                raise ValueError(f"give the settings of {key} as detector.{nearest[0]}.KEY")
+            # The error of any other section, for which the config suggests the nearest setting.
+            raise ValidationError.from_exception_data(
+                "detector", [{"type": "extra_forbidden", "loc": (key,), "input": value}]
+            )
+        return self
+
     @model_validator(mode="after")
     def _leaves_a_stream(self) -> Self:
         if self.name == "trent" and not self.use_image and "text_evidence" not in self.trent.streams:
             raise ValueError("without use_image, trent.streams must include text_evidence: the others need an image")
         return self
+
+
+def _explain(error: Any, prefix: str, kind: type[Section]) -> str:
+    key = ".".join([prefix, *map(str, error["loc"])])
+    if error["type"] == "extra_forbidden":
+        return f"There is no setting {key}. {prefix} has: {', '.join(kind.model_fields) or 'none'}."
+    got = "" if isinstance(error["input"], dict) else f" (got {error['input']!r})"
+    return f"{key}: {error['msg'].removeprefix('Value error, ')}{got}."

@@ -41,6 +41,8 @@ class CrossAttention(nn.Module):
 class Trent(Detector):
     """Three cross-attention streams, relational fusion and a linear classifier."""
 
+    Settings = TrentSettings
+
     def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
         super().__init__(classes)
         self.settings = trent = settings.trent

@@ -5,15 +5,16 @@ from torch import Tensor
 
 from xpose_ray.detectors.base import Batch
 from xpose_ray.detectors.folded_attention import KeySets, attend_to_one, attend_to_sets
-from xpose_ray.detectors.settings import DetectorSettings, Route, Stream
+from xpose_ray.detectors.settings import Route, Stream
 from xpose_ray.detectors.trent import QUERY, Trent
-from xpose_ray.detectors.widths import Widths
 
 
 class FastTrent(Trent):
-    """Replaces the attention alone."""
+    """Replaces the attention alone, unless `fast` is off."""
 
     def attend(self, post: dict[Route, Tensor], batch: Batch) -> dict[Stream, Tensor]:
+        if not self.settings.fast:
+            return super().attend(post, batch)
         attended: dict[Stream, Tensor] = {}
         keys = None
         for stream in self.streams:
@@ -31,7 +32,3 @@ class FastTrent(Trent):
         rows = torch.full_like(batch.present, -1, dtype=torch.long)
         rows[batch.present] = torch.arange(len(batch.evidence), device=rows.device)
         return KeySets.gather(batch.evidence, rows[:, routes].flatten(1), self.project["evidence"])
-
-
-def make_trent(settings: DetectorSettings, widths: Widths, classes: int) -> Trent:
-    return (FastTrent if settings.trent.fast else Trent)(settings, widths, classes)

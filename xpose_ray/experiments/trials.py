@@ -46,8 +46,10 @@ class Trial:
 
     @property
     def recipe(self) -> str:
+        """Raises SetupError if a detector's own settings are wrong."""
         # Without defaults, so that a setting added later leaves finished trials valid.
-        detector = self.detector.model_dump(exclude={"trent": {"fast"}}, exclude_defaults=True)
+        detector = self.detector.chosen(with_defaults=False)
+        detector.get("trent", {}).pop("fast", None)
         detector = {name: value for name, value in detector.items() if value != {}}
         return digest(self.data_recipe, detector, self.train.model_dump(include=PROTOCOL, exclude_defaults=True))
 

@@ -36,7 +36,9 @@ AUTHORS_NAMES = {
 def model_files(model: Detector, card: dict[str, Any]) -> dict[str, bytes]:
     """The files' contents by name. The card needs `detector` (settings), `widths` and `classes` (names)."""
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    text = json.dumps({**card, "format_version": FORMAT_VERSION}, indent=2, ensure_ascii=False)
+    # With its defaults, so that a later change to one cannot alter this model.
+    detector = DetectorSettings.model_validate(card["detector"]).chosen(with_defaults=True)
+    text = json.dumps({**card, "detector": detector, "format_version": FORMAT_VERSION}, indent=2, ensure_ascii=False)
     return {WEIGHTS: safetensors.torch.save(weights), CARD: f"{text}\n".encode()}
 
 
