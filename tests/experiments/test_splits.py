@@ -46,6 +46,40 @@ def test_validation_is_taken_from_training_where_none_is_given():
     assert Counter(assign_splits(given, DataSettings()).values()) == {"train": 17, "validation": 2, "test": 1}
 
 
+def with_content(count):
+    content = {"images": [], "image_hashes": []}
+    return [{**p, **content, "text": f"post {n}", "content_id": str(n)} for n, p in enumerate(posts([None] * count))]
+
+
+@given(st.integers(0, 9))
+def test_duplicates_and_their_groups_stay_together_whatever_the_order(seed):
+    found = with_content(60)
+    found[0] |= {"text": "The dam has burst tonight"}
+    found[1] |= {"text": "RT @a: the dam has burst tonight!", "image_hashes": [None, "00ff00ff00ff00ff"]}
+    found[2] |= {"image_hashes": ["00ff00ff00ff00fc"], "group_id": "flood"}
+    found[3] |= {"group_id": "flood"}
+    found[4] |= {"text": "post 3", "content_id": "3"}
+    settings = DataSettings(group_duplicates=True, test_share=0.4, validation_share=0.3, split_seed=seed)
+    splits = assign_splits(found, settings)
+    assert splits == assign_splits(found[::-1], settings)
+    assert len({splits[str(n)] for n in range(5)}) == 1
+    assert len(set(splits.values())) == 3
+
+
+def test_a_post_under_two_labels_is_dropped_and_the_others_keep_their_split():
+    found = with_content(40)
+    found[1] |= {"text": "post 0", "content_id": "0"}
+    for n in (2, 3):
+        found[n] |= {"text": None, "source_id": "tweet", "content_id": "nothing"}
+    for n in (4, 5):
+        found[n] |= {"text": None, "content_id": "nothing"}
+    for n in (6, 7):
+        found[n] |= {"source_id": "an id used twice"}
+    found[10] |= {"text": "post 8", "content_id": "8"}
+    kept = assign_splits(found, DataSettings())
+    assert assign_splits(found, DataSettings(conflicting_labels="drop")) == {str(n): kept[str(n)] for n in range(4, 40)}
+
+
 @pytest.mark.parametrize(
     ("split", "message"), [("chronological", "needs dates"), ("grouped", "group_by"), ("given", "no split")]
 )

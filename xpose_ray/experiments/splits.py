@@ -4,7 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.duplicates import duplicate_groups, groups_sharing, joined
 from xpose_ray.training.experiment_settings import DataSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
@@ -15,16 +18,54 @@ def split_method(posts: Sequence[Row], settings: DataSettings) -> str:
         return settings.split
     if any(post["split"] for post in posts):
         return "given"
+    if settings.group_duplicates:
+        return "grouped"
     groups = [group for post in posts if (group := _group(post, settings.group_by)) is not None]
     return "grouped" if len(set(map(str, groups))) < len(groups) else "random"
 
 
 def assign_splits(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
-    """Each post's split, by id."""
+    """Each post's split, by id. Dropped posts have none, and dropping them moves no other."""
+    splits = _divide(posts, settings)
+    if settings.conflicting_labels == "drop":
+        for samples in label_conflicts(posts):
+            for post in samples:
+                del splits[post["post_id"]]
+    return splits
+
+
+def same_post_groups(posts: Sequence[Row]) -> np.ndarray:
+    """A number for each sample, shared by those of one post: the same text, with the same id or the same images."""
+    # Some data sets use an id again for another post. Posts known only by their ids all have one content id.
+    return groups_sharing(
+        [
+            (
+                (post["source_id"], post["text"]) if post["source_id"] else None,
+                post["content_id"] if post["text"] or post["images"] else None,
+            )
+            for post in posts
+        ]
+    )
+
+
+def label_conflicts(posts: Sequence[Row]) -> list[list[Row]]:
+    """The samples of each post that has more than one label."""
+    samples = defaultdict(list)
+    for post, group in zip(posts, same_post_groups(posts), strict=True):
+        samples[group].append(post)
+    return [own for own in samples.values() if len({post["label"] for post in own}) > 1]
+
+
+def column_value(post: Row, column: str) -> object:
+    """From a column of ours, or else from the user's."""
+    return post[column] if column in post else json.loads(post["extra"] or "{}").get(column)
+
+
+def _divide(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
     method = split_method(posts, settings)
     if method == "chronological":
         return _by_time(posts, settings)
-    if method == "grouped" and not any(_group(post, settings.group_by) for post in posts):
+    if method == "grouped" and not (settings.group_duplicates or any(_group(p, settings.group_by) for p in posts)):
         raise SetupError(f"No post has a {settings.group_by}. Set data.group_by to a column that names their groups.")
     if method != "given":
         return _by_chance(posts, settings, grouped=method == "grouped")
@@ -41,7 +82,22 @@ def _group(post: Row, column: str) -> object:
     if column == "group_id":
         # Two samples of one post on the platform belong together.
         return post["group_id"] or post["source_id"]
-    return post[column] if column in post else json.loads(post["extra"] or "{}").get(column)
+    return column_value(post, column)
+
+
+def _shuffling_names(posts: Sequence[Row], settings: DataSettings, grouped: bool) -> list[str]:
+    """A seeded digest for each post, shared by those that stay together."""
+    groups = [_group(post, settings.group_by) if grouped else None for post in posts]
+    names = [
+        digest(settings.split_seed, ["post", post["post_id"]] if group is None else group)
+        for post, group in zip(posts, groups, strict=True)
+    ]
+    if not (grouped and settings.group_duplicates):
+        return names
+    duplicates = duplicate_groups([p["text"] or "" for p in posts], [p["image_hashes"] or () for p in posts])
+    merged = joined(groups_sharing([[name] for name in names]), same_post_groups(posts), duplicates).tolist()
+    name_of = dict(sorted(zip(merged, names, strict=True)))
+    return [name_of[group] for group in merged]
 
 
 def _by_time(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
@@ -62,9 +118,7 @@ def _by_chance(posts: Sequence[Row], settings: DataSettings, grouped: bool) -> d
     if test_start >= 1 - 1e-9:
         raise SetupError(f"With data.test_share={settings.test_share:g} there is no fold {settings.fold}.")
     circles: dict[object, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for post in posts:
-        group = _group(post, settings.group_by) if grouped else None
-        name = digest(settings.split_seed, ["post", post["post_id"]] if group is None else group)
+    for post, name in zip(posts, _shuffling_names(posts, settings, grouped), strict=True):
         circles[None if grouped else post["label"]][name].append(post["post_id"])
 
     splits: dict[str, str] = {}
