@@ -1,10 +1,13 @@
 """Small generated examples, for the tests of detectors and of training."""
 
 import numpy as np
+import torch
 
 from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.registry import section_key
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.training.examples import Examples, Widths
+from xpose_ray.training.loop import make_batch
 
 WIDTHS = Widths(text=6, image=10, evidence=7)
 
@@ -44,3 +47,19 @@ def generate(posts=24, seed=0, slots=4, classes=2):
     for array in arrays.values():
         array.flags.writeable = False
     return Examples(**arrays)
+
+
+def tiny(name, own=None, **settings):
+    """Any of TRENT and its rivals, at a size that trains in a moment."""
+    if name == "trent":
+        return small(own, **settings)
+    size = {"width": 16}
+    if name in ("ecenet", "dt-transformer", "red-dot", "aitr"):
+        size |= {"layers": 2 if name == "aitr" else 1, "heads": 2, "feed_forward": 16}
+    return DetectorSettings(name=name, **{section_key(name): size | (own or {})}, **settings)
+
+
+def batch_of(examples, settings, neighbours=0):
+    slots = examples.top_slots(settings)
+    negatives = examples.hard_negatives(slots, neighbours, settings.use_image) if neighbours else None
+    return make_batch(examples, slots, settings.use_image, torch.device("cpu"), negatives)

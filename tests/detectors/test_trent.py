@@ -8,12 +8,11 @@ import torch
 from pydantic import ValidationError
 from torch.nn import functional as F
 
-from tests.detectors.generated import WIDTHS, generate, small
+from tests.detectors.generated import WIDTHS, batch_of, generate, small
 from xpose_ray.detectors.registry import make_detector
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.errors import SetupError
 from xpose_ray.training.examples import Examples, Widths
-from xpose_ray.training.loop import make_batch
 from xpose_ray.training.saved_model import load_authors_checkpoint
 
 REFERENCE = Path(__file__).parent / "reference"
@@ -50,10 +49,6 @@ def build(fast, classes=2, trent=None, **variant):
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.3)
     return model, settings
-
-
-def batch_of(examples, settings):
-    return make_batch(examples, examples.top_slots(settings), settings.use_image, torch.device("cpu"))
 
 
 def gradients(model):

@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 import torch.distributed as dist
 
-from tests.detectors.generated import generate, small
+from tests.detectors.generated import generate, small, tiny
 from xpose_ray.errors import SetupError
 from xpose_ray.training.loop import fit, predict
 from xpose_ray.training.metrics import scores
@@ -56,8 +56,10 @@ def test_stops_when_patience_runs_out_and_keeps_the_best_epoch():
     assert scores(VALIDATION.labels, predicted, 2)["macro_f1"] == fitted.best_score
 
 
-@pytest.mark.parametrize("stopped_after", [1, 3, 4])
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, stopped_after):
+@pytest.mark.parametrize(
+    ("name", "stopped_after"), [("trent", 1), ("trent", 3), ("trent", 4), ("ccn", 1), ("eric-fnd", 2), ("red-dot", 2)]
+)
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, name, stopped_after):
     def run(**options):
         losses = []
 
@@ -65,7 +67,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, stopped_after):
             losses.append(epoch.loss)
             epoch.save(tmp_path / str(epoch.number))
 
-        return fit(TRAIN, VALIDATION, small({"dropout": 0.3}), quick(), 2, on_epoch=on_epoch, **options), losses
+        return fit(TRAIN, VALIDATION, tiny(name, {"dropout": 0.3}), quick(), 2, on_epoch=on_epoch, **options), losses
 
     whole, losses = run()
     resumed, later_losses = run(resume=tmp_path / str(stopped_after))
@@ -132,10 +134,10 @@ def test_trains_and_predicts_with_no_evidence_or_image_at_all(fast):
     assert predict(model, posts.take([]), detector).shape == (0, 2)
 
 
-def train_into(folder):
+def train_into(folder, name="trent"):
     """Batches of five split unevenly between two ranks, and the last of 21 posts leaves one rank with none."""
     settings = quick(batch_size=5, learning_rate=1e-3)
-    fit(TRAIN.take(slice(21)), VALIDATION, small(), settings, 2, on_epoch=lambda epoch: epoch.save(folder))
+    fit(TRAIN.take(slice(21)), VALIDATION, tiny(name), settings, 2, on_epoch=lambda epoch: epoch.save(folder))
 
 
 def test_two_ranks_reach_the_weights_of_one(tmp_path):
@@ -153,12 +155,14 @@ def test_two_ranks_reach_the_weights_of_one(tmp_path):
     alone, first, second = (last_weights(tmp_path / name) for name in ("alone", "0", "1"))
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     torch.testing.assert_close(first, alone, atol=1e-5, rtol=0)
+    torch.testing.assert_close(*(last_weights(tmp_path / f"normalised{rank}") for rank in "01"), atol=0, rtol=0)
 
 
 if __name__ == "__main__":
     folder, rank = sys.argv[1:]
     dist.init_process_group("gloo", init_method=f"file://{folder}/rendezvous", rank=int(rank), world_size=2)
     train_into(Path(folder, rank))
+    train_into(Path(folder, f"normalised{rank}"), "ccn")
     dist.destroy_process_group()
 
 

@@ -17,6 +17,8 @@ __all__ = ["Examples", "Widths"]
 
 # The most numbers that reranking gathers from the pool at a time.
 RERANK_CHUNK = 1 << 21
+# The most cosines between posts that are held at a time.
+NEIGHBOURS_CHUNK = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,32 @@ class Examples:
                 top[:, axis] = np.take_along_axis(slots, np.argsort(rank, axis=1, kind="stable")[:, :kept], axis=1)
         return top
 
+    def hard_negatives(self, top: np.ndarray, neighbours: int, use_image: bool) -> np.ndarray:
+        """int32 [N, 2, 2M]: other posts' evidence, enough to fill each route of `top` [N, 2, M] to twice its slots.
+
+        The image route's comes from the posts nearest by text and the text route's from those nearest by image, nearest
+        first, so that it is on the subject but was not found for this post. Copies of a post's own items are left out.
+        """
+        negatives = np.full((*top.shape[:2], 2 * top.shape[2]), -1, np.int32)
+        if not (top >= 0).any():
+            return negatives
+        contents = np.zeros(top.shape, np.int64)
+        contents[top >= 0] = [hash(self.evidence[row].tobytes()) for row in top[top >= 0]]
+        own = contents.reshape(len(self), 1, -1)
+        for axis, route in enumerate(ROUTES):
+            lends = top[:, axis, 0] >= 0
+            by_image = self.has_image & (use_image and route == "text")
+            nearest = np.empty((len(self), neighbours), np.intp)
+            nearest[by_image] = _nearest(self.image, by_image, lends & by_image, neighbours)
+            nearest[~by_image] = _nearest(self.text, ~by_image, lends, neighbours)
+            offered = np.where(nearest[..., None] >= 0, top[nearest, axis], -1).reshape(len(self), -1)
+            usable = (offered >= 0) & (contents[nearest, axis].reshape(len(self), -1, 1) != own).all(axis=2)
+            places = usable.cumsum(axis=1) - 1
+            room = negatives.shape[2] - (top[:, axis] >= 0).sum(axis=1, keepdims=True)
+            taken = usable & (places < room)
+            negatives[np.nonzero(taken)[0], axis, places[taken]] = offered[taken]
+        return negatives
+
     def _cosines(self, slots: np.ndarray, queries: np.ndarray) -> np.ndarray:
         """[N, K], -inf at padding. Each row is left scaled by its query's length, which changes no order."""
         cosines = np.full(slots.shape, -np.inf, np.float32)
@@ -83,3 +111,22 @@ class Examples:
             lengths = np.sqrt(np.einsum("id,id->i", items, items))
             cosines[post, place] = np.einsum("id,id->i", items, queries[post]) / np.maximum(lengths, 1e-12)
         return cosines
+
+
+def _nearest(vectors: np.ndarray, asking: np.ndarray, candidates: np.ndarray, count: int) -> np.ndarray:
+    """For each row in the mask `asking`, the `count` other rows in `candidates` that are nearest by cosine; -1 pads."""
+    askers, others = np.flatnonzero(asking), np.flatnonzero(candidates)
+    nearest = np.full((len(askers), count), -1)
+    if not (kept := min(count, len(others))):
+        return nearest
+    units = vectors[others]
+    units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-12)
+    step = max(1, NEIGHBOURS_CHUNK // len(others))
+    for start in range(0, len(askers), step):
+        rows = askers[start : start + step, None]
+        distances = np.where(rows == others, np.inf, -vectors[rows[:, 0]] @ units.T)
+        best = np.argpartition(distances, kept - 1, axis=1)[:, :kept]
+        order = np.take_along_axis(distances, best, axis=1).argsort(axis=1)
+        found = others[np.take_along_axis(best, order, axis=1)]
+        nearest[start : start + step, :kept] = np.where(found == rows, -1, found)
+    return nearest

@@ -108,8 +108,10 @@ def predict(model: Detector, examples: Examples, detector: DetectorSettings) -> 
     return _probabilities(model, examples, examples.top_slots(detector), detector.use_image)
 
 
-def make_batch(examples: Examples, slots: np.ndarray, use_image: bool, device: torch.device) -> Batch:
-    """These posts as tensors, with the evidence that their `top_slots` name."""
+def make_batch(
+    examples: Examples, slots: np.ndarray, use_image: bool, device: torch.device, negatives: np.ndarray | None = None
+) -> Batch:
+    """These posts as tensors, with the evidence that their `top_slots` name, and any `hard_negatives`."""
 
     def tensor(array: np.ndarray) -> Tensor:
         # Torch has no read-only tensors, so shared memory is copied.
@@ -129,6 +131,7 @@ def make_batch(examples: Examples, slots: np.ndarray, use_image: bool, device: t
         cues=tensor(examples.cues[slots[present]]),
         present=tensor(present),
         labels=tensor(examples.labels),
+        negatives=None if negatives is None else make_batch(examples, negatives, use_image, device),
     )
 
 
@@ -163,18 +166,27 @@ class Run:
     def batches_of(self, train: Examples | StreamedEpochs) -> Callable[[int], Iterator[Batch]]:
         """A function from an epoch's number to this rank's batches."""
         detector, size = self.detector, self.settings.batch_size
-        if not isinstance(train, Examples):
-            return lambda number: (
-                make_batch(part, part.top_slots(detector), detector.use_image, self.device)
-                for part in map(_labelled, train(number))
+
+        def batch_maker(posts: Examples) -> Callable[[np.ndarray | slice], Batch]:
+            slots, neighbours = posts.top_slots(detector), self.model.neighbours
+            negatives = posts.hard_negatives(slots, neighbours, detector.use_image) if neighbours else None
+            return lambda rows: make_batch(
+                posts.take(rows),
+                slots[rows],
+                detector.use_image,
+                self.device,
+                None if negatives is None else negatives[rows],
             )
-        slots, labelled = train.top_slots(detector), np.flatnonzero(train.labels >= 0)
+
+        if not isinstance(train, Examples):
+            # A stream is never whole in memory, so a post's neighbours are those of its batch.
+            return lambda number: (batch_maker(_labelled(part))(slice(None)) for part in train(number))
+        batch_of, labelled = batch_maker(train), np.flatnonzero(train.labels >= 0)
 
         def shuffled(number: int) -> Iterator[Batch]:
             order = np.random.default_rng([self.settings.seed, number]).permutation(labelled)
             for start in range(0, len(order), size):
-                rows = order[start : start + size][self.rank :: self.ranks]
-                yield make_batch(train.take(rows), slots[rows], detector.use_image, self.device)
+                yield batch_of(order[start : start + size][self.rank :: self.ranks])
 
         return shuffled
 
@@ -189,6 +201,10 @@ class Run:
             total, posts = total + loss * count, posts + count
         if not posts:
             raise SetupError("No training post has a label. Label some, or change the split.")
+        if self.ranks > 1:
+            # Each rank's running statistics are of its own shards, and rank 0's are the ones that are scored.
+            for buffer in self.model.buffers():
+                dist.broadcast(buffer, src=0)
         return total / posts
 
     def _step(self, batch: Batch) -> tuple[float, int]:
