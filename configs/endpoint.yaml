@@ -1,4 +1,4 @@
-# Claims and excerpts from an OpenAI-compatible server, such as `vllm serve`; embeddings on the CPU.
+# Claims, excerpts and zero-shot verdicts from an OpenAI-compatible server, such as `vllm serve`; embeddings on the CPU.
 claims:
   vlm: &server
     backend: endpoint
@@ -12,4 +12,8 @@ excerpts:
   selector: vlm
   vlm: *server
   use_claim: true
+  pool: {replicas: 1, memory_gib: 1}
+judge:
+  kind: vlm
+  vlm: *server
   pool: {replicas: 1, memory_gib: 1}

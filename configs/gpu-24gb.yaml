@@ -2,4 +2,6 @@
 # For the 27B one on two such cards, keep fp8 and set tensor_parallel to 2.
 extends: gpu
 claims:
-  vlm: {model: google/gemma-3-12b-it, quantization: fp8}
+  vlm: &gemma {model: google/gemma-3-12b-it, quantization: fp8}
+judge:
+  vlm: *gemma

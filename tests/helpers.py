@@ -9,6 +9,9 @@ from PIL import Image
 
 import xpose_ray
 from xpose_ray.config import load_config
+from xpose_ray.experiments.models import save_model
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.sweep import candidate
 from xpose_ray.progress import Progress
 from xpose_ray.stages.build import Build
 from xpose_ray.stages.inline import InlineRunner
@@ -59,6 +62,19 @@ def build_inline(location, overrides=(), preset=None):
     config = load_config(preset, overrides, workspace.manifest.settings)
     with workspace.writing() as run_id:
         return Build(workspace, config, run_id, InlineRunner(), Progress(quiet=True)).run()
+
+
+def run_inline(posts, trials, stop_poor=False):
+    for trial in trials:
+        trial.run(*(posts.examples(posts.rows[name]) for name in ("train", "validation")), lambda epoch: None)
+
+
+def train_inline(location, name, overrides=()):
+    workspace = Workspace(location)
+    posts = PostSet(workspace, load_config(None, overrides, workspace.manifest.settings))
+    chosen = candidate(posts, posts.config)
+    run_inline(posts, [chosen.trial])
+    return save_model(posts, chosen, name)
 
 
 def count(report, stage, status):

@@ -2,6 +2,7 @@
 
 from xpose_ray.api import (
     build,
+    check,
     demo,
     describe,
     embed,
@@ -22,6 +23,7 @@ __all__ = [
     "SetupError",
     "XposeError",
     "build",
+    "check",
     "demo",
     "describe",
     "embed",

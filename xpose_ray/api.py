@@ -14,6 +14,7 @@ from xpose_ray.errors import SetupError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from xpose_ray.checking.results import CheckReport
     from xpose_ray.config import Config, Overrides
     from xpose_ray.experiments.models import Model
     from xpose_ray.experiments.sweep import Sweep
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Location = str | Path
 
 DEMO_WORKSPACE = "xpose-demo"
+CHECK_WORKSPACE = "xpose-check"
 
 
 def import_data(
@@ -141,6 +143,74 @@ def evaluate(
     return experiments.evaluate(opened, settings, saved, ablations, out, Progress(quiet))
 
 
+def check(
+    posts: Location | None = None,
+    workspace: Location | None = None,
+    *,
+    text: str | None = None,
+    images: Location | Sequence[Location] = (),
+    date: str | None = None,
+    model: Location | None = None,
+    out: Location | None = None,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
+    quiet: bool = False,
+) -> "CheckReport":
+    """Imports, builds and judges a file of `posts`, or the one post that `text`, `images` and `date` give.
+
+    `model` is a saved model or `zero-shot`; the default is the workspace's own, if it has one. `out` gets the file's
+    rows with the verdicts added. The workspace is made if it does not exist, by default as `xpose-check`.
+    """
+    from xpose_ray.checking.request import prepare
+    from xpose_ray.checking.results import write_results
+    from xpose_ray.pipelines.check import check
+    from xpose_ray.progress import Progress
+
+    location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
+    images = [images] if isinstance(images, str | Path) else images
+    opened, asked, chosen, settings = prepare(location, posts, (text, images, date), model, out, config, overrides)
+    report = check(opened, asked, chosen, settings, Progress(quiet))
+    if out:
+        write_results(out, asked.rows, report.posts, asked.types)
+    return report
+
+
+def review(
+    workspace: Location | None = None,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8800,
+    model: str | None = None,
+    open_browser: bool = False,
+) -> None:
+    """Serves the review page until it is interrupted. It shows the verdicts of `model`, or each post's latest."""
+    from xpose_ray.review.server import serve
+
+    serve(_open(workspace), host=host, port=port, model=model, open_browser=open_browser)
+
+
+def report(
+    file: Location, workspace: Location | None = None, *, posts: Sequence[str] | None = None, model: str | None = None
+) -> int:
+    """`review --report`: writes these posts, or the reviewed ones, as one HTML file, and returns their number."""
+    from xpose_ray.review.report import write_report
+
+    return write_report(_open(workspace), Path(file).expanduser(), posts, model)
+
+
+def audit(
+    workspace: Location | None = None,
+    *,
+    shortcuts: bool = True,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
+) -> dict[str, Any]:
+    """Counts the leaks in a labelled workspace's split and evidence, and scores the `shortcuts`."""
+    from xpose_ray.audit.report import audit
+
+    return audit(*_open_with_settings(workspace, config, overrides), shortcuts=shortcuts)
+
+
 def status(workspace: Location | None = None) -> dict[str, Any]:
     """The format version, each table's current rows, and failures by stage and reason."""
     from xpose_ray.workspace.status import status
@@ -161,7 +231,7 @@ def read(table: str, workspace: Location | None = None, *, columns: Sequence[str
 
 
 def export(table: str, file: Location, workspace: Location | None = None) -> int:
-    """Writes a table's current rows as `.parquet`, `.jsonl` or `.csv`, and returns how many there were."""
+    """Writes a table's current rows as `.parquet`, `.jsonl`, `.csv` or `.xlsx`, and returns how many there were."""
     from xpose_ray.workspace.export import export
 
     return export(_open(workspace), table, Path(file).expanduser())
@@ -183,7 +253,7 @@ def demo(
 ) -> tuple["BuildReport", list[dict[str, Any]]]:
     """Builds the fictional posts that ship in the package, trains a toy model on them, and judges them.
 
-    Returns the build's report, and `read_evidence` with each post's `verdict` and `probability` added.
+    Returns the build's report, and `read_evidence` with each post's `verdict`, `probability` and `reason` added.
     """
     from xpose_ray.pipelines.demo import build_train_and_judge
     from xpose_ray.progress import Progress
@@ -194,7 +264,7 @@ def demo(
     import_data("posts", data / "posts.csv", workspace, config=config, overrides=overrides)
     import_data("pages", data / "pages", workspace, config=config, overrides=overrides)
     report, verdicts = build_train_and_judge(*_open_with_settings(workspace, config, overrides), Progress(quiet))
-    judged = {row["post_id"]: {"verdict": row["verdict"], "probability": row["probability"]} for row in verdicts}
+    judged = {row["post_id"]: {name: row[name] for name in ("verdict", "probability", "reason")} for row in verdicts}
     return report, [post | judged[post["post_id"]] for post in read_evidence(workspace)]
 
 

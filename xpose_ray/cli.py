@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -33,6 +33,7 @@ SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Changes one setting; can be repeated.")
 ]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Print the paid calls still needed, and do nothing.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NameOption = Annotated[str | None, typer.Option(help="What to call the model; it replaces one of that name.")]
 
 
@@ -46,7 +47,9 @@ def demo(workspace: WorkspaceOption = None, config: ConfigOption = None, overrid
 
 @app.command("import")
 def import_data(
-    format: Annotated[str, typer.Argument(help="posts, pages, community-notes, xpose, mr2, verite or mediaeval.")],
+    format: Annotated[
+        str, typer.Argument(help="posts, pages, community-notes, xpose, mr2, verite, newsclippings or mediaeval.")
+    ],
     sources: Annotated[list[str], typer.Argument(help="Files or folders.")],
     dry_run: DryRunOption = False,
     workspace: WorkspaceOption = None,
@@ -114,8 +117,66 @@ def evaluate(
 
 
 @app.command()
+def audit(
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Look for leaks and shortcuts in the labelled posts, under the settings that `train` would use."""
+    from xpose_ray.audit.report import audit_text
+
+    found = api.audit(workspace, config=config, overrides=overrides or ())
+    print(json.dumps(found) if as_json else audit_text(found))
+
+
+@app.command()
+def check(
+    posts: Annotated[str | None, typer.Argument(help="A table of posts, as for `import posts`.")] = None,
+    text: Annotated[str | None, typer.Option(help="One post's text, in place of a file.")] = None,
+    image: Annotated[list[str] | None, typer.Option(help="Its image, as a file or URL; can be repeated.")] = None,
+    date: Annotated[str | None, typer.Option(help="When it was posted.")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="A saved model, or `zero-shot`. Default: the workspace's own, if it has one.")
+    ] = None,
+    out: Annotated[str | None, typer.Option(help="Your rows with verdicts: .csv, .xlsx, .jsonl or .parquet.")] = None,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Find evidence for posts and judge them, in ./xpose-check unless a workspace is named."""
+    one_post: dict[str, Any] = {"text": text, "images": image or (), "date": date}
+    report = api.check(posts, workspace, **one_post, model=model, out=out, config=config, overrides=overrides or ())
+    print(display.check_summary(report, out))
+
+
+@app.command()
+def review(
+    host: Annotated[str, typer.Option(help="Off loopback, the page needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8800,
+    model: Annotated[str | None, typer.Option(help="Whose verdicts to show. Default: each post's latest.")] = None,
+    open_browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
+    report: Annotated[Path | None, typer.Option(help="Write one HTML file to send on, and serve nothing.")] = None,
+    post: Annotated[
+        list[str] | None, typer.Option(help="A post for the report; can be repeated. Default: the reviewed ones.")
+    ] = None,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Work through the verdicts and their evidence in a local web page."""
+    _check_settings(config, overrides)
+    if report:
+        print(f"{api.report(report, workspace, posts=post or None, model=model):,} posts in {report}")
+    elif post:
+        raise typer.BadParameter("--post chooses the posts of a --report.")
+    else:
+        api.review(workspace, host=host, port=port, model=model, open_browser=open_browser)
+
+
+@app.command()
 def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: JsonOption = False,
     describe: Annotated[bool, typer.Option("--describe", help="Add languages, topics, domains and dates.")] = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
@@ -130,7 +191,7 @@ def status(
 @app.command()
 def export(
     table: Annotated[str, typer.Argument(help="A table's name, or `evidence`: quotes with their sources.")],
-    file: Annotated[Path, typer.Argument(help="A name that ends in .parquet, .jsonl or .csv.")],
+    file: Annotated[Path, typer.Argument(help="A name that ends in .parquet, .jsonl, .csv or .xlsx.")],
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,

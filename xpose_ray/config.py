@@ -13,6 +13,7 @@ from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.fetch_settings import FetchSettings
+from xpose_ray.evidence.judge_settings import JudgeSettings, VerdictSettings
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.evidence.settings import (
     ClaimsSettings,
@@ -40,6 +41,8 @@ class RunSettings(Section):
     """The cluster to join; null means `RAY_ADDRESS`, and without that a Ray of the command's own."""
     posts_per_wave: PositiveInt = 20_000
     """Posts taken through every stage together. Models load once a wave; the driver's memory grows with it."""
+    in_process_posts: NonNegativeInt = 200
+    """`check` does up to this many posts in its own process, with no Ray, apart from stages that need a GPU."""
     retry_failed: bool = False
     """Whether to try every failed unit again, and not only those where a retry can help."""
     max_actor_restarts: NonNegativeInt = 10
@@ -66,6 +69,8 @@ class Config(Section):
     train: TrainSettings = TrainSettings()
     tune: TuneSettings = TuneSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    judge: JudgeSettings = JudgeSettings()
+    verdicts: VerdictSettings = VerdictSettings()
     topics: TopicsSettings = TopicsSettings()
     spending: SpendingSettings = SpendingSettings()
     run: RunSettings = RunSettings()
@@ -79,9 +84,13 @@ def load_config(
     source: str | Path | None = None, overrides: Overrides = (), remembered: Mapping[str, Any] | None = None
 ) -> Config:
     """Starts from `source`, else `XPOSE_CONFIG`, else what the workspace remembers, else the default preset."""
-    source = source or os.environ.get("XPOSE_CONFIG")
+    source = config_source(source)
     own = dict(remembered or _read(DEFAULT_PRESET, {}))
     return _validated(_merge(Config().model_dump(), _read(str(source), own) if source else own), overrides)
+
+
+def config_source(source: str | Path | None) -> str | Path | None:
+    return source or os.environ.get("XPOSE_CONFIG")
 
 
 def with_overrides(config: Config, overrides: Overrides) -> Config:

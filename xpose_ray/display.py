@@ -1,12 +1,13 @@
 """Reports as text for a terminal or a job's log."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xpose_ray.plain_text import printable, table
 
 if TYPE_CHECKING:
+    from xpose_ray.checking.results import CheckReport
     from xpose_ray.experiments.models import Model
     from xpose_ray.experiments.sweep import Sweep
     from xpose_ray.sources.importer import ImportReport
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 STATUSES = ("ok", "reused", "empty", "skipped", "failed")
 EXAMPLES_PER_REASON = 3
+POSTS_SHOWN = 10
+QUOTES_SHOWN = 3
 
 
 def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], statuses: Sequence[str] = STATUSES) -> str:
@@ -26,7 +29,12 @@ def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], stat
 
 
 def build_summary(report: "BuildReport") -> str:
-    lines = [stage_table(report.stages), f"{report.posts:,} posts in {report.seconds:,.0f} s."]
+    totals = f"{report.posts:,} posts in {report.seconds:,.0f} s."
+    return "\n".join([stage_table(report.stages), totals, *_build_warnings(report)])
+
+
+def _build_warnings(report: "BuildReport") -> list[str]:
+    lines = []
     if report.spent_usd:
         lines.append(f"Spent on paid services so far: ${report.spent_usd:,.4f}")
     if report.calls_held_back:
@@ -38,7 +46,7 @@ def build_summary(report: "BuildReport") -> str:
         lines.append("For each failure's detail, run `xpose export failures failures.csv`.")
     if report.stages.get("search", {}).keys() & {("skipped", "nothing_to_search")} and not report.stages["excerpts"]:
         lines.append("No post has evidence. To give the search something to find, run `xpose import pages FOLDER`.")
-    return "\n".join(lines)
+    return lines
 
 
 def import_summary(report: "ImportReport") -> str:
@@ -46,10 +54,35 @@ def import_summary(report: "ImportReport") -> str:
         f"{kind}: {', '.join(f'{number:,} {change}' for change, number in counts.items())}"
         for kind, counts in report.counts.items()
     ]
-    for reason, items in report.problems.items():
-        lines.append(f"{reason}: {len(items):,}")
-        lines += [f"  {printable(item)}" for item in items[:EXAMPLES_PER_REASON]]
-    return "\n".join([*lines, *map(printable, report.notes)])
+    return "\n".join([*lines, *_problem_lines(report.problems), *map(printable, report.notes)])
+
+
+def _problem_lines(problems: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for reason, items in problems.items():
+        yield f"{reason}: {len(items):,}"
+        yield from (f"  {printable(item)}" for item in items[:EXAMPLES_PER_REASON])
+
+
+def check_summary(report: "CheckReport", out: str | None) -> str:
+    """The most doubtful posts first."""
+    by_risk = sorted(report.posts, key=lambda post: -(0.5 if post["probability"] is None else post["probability"]))
+    shown = [post | {"excerpts": post["excerpts"][:QUOTES_SHOWN]} for post in by_risk[:POSTS_SHOWN]]
+    counts = ", ".join(f"{n:,} {printable(name)}" for name, n in Counter(p["verdict"] for p in by_risk).most_common())
+    lines = [*_problem_lines(report.problems), *map(printable, report.notes)]
+    if report.build:
+        lines += _build_warnings(report.build)
+    if report.model == "none":
+        lines.append("No model judged them. With labels, run `xpose train`; for a VLM, see docs/checking.md.")
+    else:
+        lines.append(
+            f"Judged by {printable(report.model)}" + ", which is not calibrated" * (not report.calibrated) + "."
+        )
+    lines.append(
+        f"{len(by_risk):,} checked: {counts}."
+        + f" The {len(shown)} riskiest are above." * (by_risk[len(shown) :] != [])
+    )
+    lines.append(f"{f'All are in {out}. ' if out else ''}To go through them: xpose review -w {report.workspace}")
+    return f"{evidence_summary(shown)}\n\n" + "\n".join(lines)
 
 
 def model_summary(model: "Model") -> str:
@@ -93,14 +126,23 @@ def status_summary(status: Mapping[str, Any]) -> str:
 
 
 def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
+    from xpose_ray.workspace.facts import fact_sentence
+    from xpose_ray.workspace.labels import UNSURE_BECAUSE
+
     sections = []
     for post in posts:
         lines = [f"[{printable(post['post_id'])}] {printable(post['text'])}"]
         if "verdict" in post:
-            lines.append(f"  Verdict: {printable(post['verdict'])} ({post['probability']:.0%} misleading)")
+            chance = "" if post["probability"] is None else f" ({post['probability']:.0%} misleading)"
+            lines.append(
+                f"  Verdict: {printable(post['verdict'])}{chance}. {UNSURE_BECAUSE.get(post['reason'], '')}".rstrip()
+            )
+        for fact in post.get("facts", ()):
+            lines.append(f"  {printable(fact_sentence(fact))}: {printable(fact['source'] or fact['title'] or '')}")
         for excerpt in post["excerpts"]:
             date = f"{excerpt['published_at']:%Y-%m-%d}" if excerpt["published_at"] else "undated"
             lines.append(f'  "{printable(excerpt["text"])}"')
-            lines.append(f"      {printable(excerpt['source'] or '')}, {date}, by {' and '.join(excerpt['routes'])}")
-        sections.append("\n".join(lines if post["excerpts"] else [*lines, "  No evidence found."]))
+            routes = " and ".join(excerpt.get("routes") or [excerpt["route"]])
+            lines.append(f"      {printable(excerpt['source'] or 'no address')}, {date}, by {routes}")
+        sections.append("\n".join(lines))
     return "\n\n".join(sections)

@@ -128,6 +128,8 @@ def test_the_stand_in_gives_table_2_figure_3_and_all_sixteen_ablations(built, ch
         "report.json",
         "figure3a.png",
         "figure3b.png",
+        "coverage.png",
+        "reliability.png",
     }
 
     chat.reply = lambda seen: (

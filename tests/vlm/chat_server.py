@@ -26,6 +26,7 @@ _STEPS = {
     "ready": "probe",
     "summary": "summary",
     "topic": "topic",
+    "reasoning": "verdict",
 }
 
 

@@ -11,6 +11,7 @@ from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.sweep import Candidate, TrialRunner, candidate, run_sweeps
 from xpose_ray.progress import Progress
+from xpose_ray.training.calibration import reliability
 from xpose_ray.training.metrics import bootstrap_interval, scores
 from xpose_ray.workspace import Workspace
 
@@ -129,14 +130,23 @@ def helpfulness_subsets(posts: PostSet) -> dict[int, np.ndarray]:
 def _test_scores(posts: PostSet, models: Sequence[Model]) -> Result:
     rows, classes = posts.rows["test"], len(posts.classes)
     labels = posts.labels[rows]
-    predicted = np.stack([model.probabilities(posts, rows).argmax(1) for model in models])
+    probabilities = [model.probabilities(posts, rows) for model in models]
+    predicted = np.stack(probabilities).argmax(2)
     subsets = helpfulness_subsets(posts)
     return {
         "test": _summarise(labels, predicted, classes),
+        "reliability": _reliability(posts, models[0], probabilities[0]),
         "by_helpfulness": {
             str(h): _summarise(labels[keep], predicted[:, keep], classes) for h, keep in subsets.items()
         },
     }
+
+
+def _reliability(posts: PostSet, model: Model, probabilities: np.ndarray) -> Result:
+    on_the_side = np.isin(posts.classes, posts.misleading)
+    probability = model.calibrate(probabilities)[:, on_the_side].sum(axis=1)
+    measured = reliability(probability, on_the_side[posts.labels[posts.rows["test"]]])
+    return {"calibrated": bool(model.card.get("calibration")), **measured}
 
 
 def _summarise(labels: np.ndarray, predicted: np.ndarray, classes: int) -> Result:

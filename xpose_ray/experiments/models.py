@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,14 @@ import numpy as np
 
 from xpose_ray.config import Config
 from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.assessment import Assessor
+from xpose_ray.experiments.post_set import NO_IMAGES_WIDTH, PostSet
 from xpose_ray.experiments.sweep import Candidate
 from xpose_ray.experiments.trials import MODEL_FILES
+from xpose_ray.training.calibration import Calibration, fit_calibration
+from xpose_ray.training.examples import Examples
 from xpose_ray.training.loop import predict
 from xpose_ray.training.metrics import scores
 from xpose_ray.training.saved_model import load_authors_checkpoint, load_model, model_files
@@ -25,7 +30,6 @@ from xpose_ray.workspace.store import Store, resolve
 if TYPE_CHECKING:
     from xpose_ray.detectors.base import Detector
 
-POSTS_AT_ONCE = 8192
 RECORDED_SECTIONS = {"claims", "search", "fetch", "credibility", "excerpts", "encoder", "data", "detector", "train"}
 
 
@@ -36,21 +40,47 @@ class Model:
     detector: "Detector"
     card: dict[str, Any]
 
-    def probabilities(self, posts: PostSet, rows: Sequence[int]) -> np.ndarray:
-        """[rows, classes]. Raises SetupError if the posts were embedded by another encoder than the model's."""
+    @cached_property
+    def detector_settings(self) -> DetectorSettings:
+        return DetectorSettings(**self.card["detector"])
+
+    @property
+    def assessor(self) -> Assessor:
+        card = self.card
+        return Assessor(self.name, card["recipe"], card["classes"], card["misleading"], bool(card["calibration"]))
+
+    def inputs(self, posts: PostSet, rows: Sequence[int]) -> Iterator[Examples]:
+        """Raises SetupError if the posts were embedded by another encoder than the model's."""
         for role, recorded in self.card.get("encoder", {}).items():
             if (tower := posts.encoder.roles[role]).recipe != recorded["recipe"]:
                 raise SetupError(
                     f"The model {self.name} takes its {role} vectors from {recorded['encoder']}, and the `encoder` "
                     f"settings give other ones, from {tower.name}."
                 )
-        settings, widths = DetectorSettings(**self.card["detector"]), tuple(self.card["widths"].values())
-        chunks = []
-        for chunk in posts.chunks(rows, POSTS_AT_ONCE):
+        widths = Widths(**self.card["widths"])
+        for chunk in posts.to_score(rows):
+            if not chunk.has_image.any() or widths.image == NO_IMAGES_WIDTH:
+                # Where no post has an image, there is no width to go by.
+                blank = np.zeros((len(chunk), widths.image), np.float32)
+                chunk = replace(chunk, image=blank, has_image=np.zeros(len(chunk), bool))
             if chunk.widths != widths:
-                raise SetupError(f"The model {self.name} takes vectors of widths {widths}, not {tuple(chunk.widths)}.")
-            chunks.append(predict(self.detector, chunk, settings))
-        return np.concatenate(chunks)
+                raise SetupError(f"The model {self.name} takes vectors of {widths}, not of {chunk.widths}.")
+            yield chunk
+
+    def predict(self, examples: Examples) -> np.ndarray:
+        return predict(self.detector, examples, self.detector_settings)
+
+    def probabilities(self, posts: PostSet, rows: Sequence[int]) -> np.ndarray:
+        """[rows, classes], as the detector gives them. Scores go by these, as in the papers."""
+        return np.concatenate([self.predict(chunk) for chunk in self.inputs(posts, rows)])
+
+    def calibrate(self, probabilities: np.ndarray) -> np.ndarray:
+        """Verdicts go by these."""
+        fitted = self.card.get("calibration")
+        return Calibration(**fitted)(probabilities) if fitted else probabilities.astype(np.float64)
+
+    def misleading_share(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities[:, np.isin(self.card["classes"], self.card["misleading"])].sum(axis=1)
 
     def settings(self) -> dict[str, Any]:
         """Those under which it was trained, as far as they decide what it sees."""
@@ -73,7 +103,10 @@ def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
         "settings": chosen.config.model_dump(mode="json", include=RECORDED_SECTIONS),
         **posts.describe(),
     }
-    return Model(name or f"{trial.detector.name}-{trial.recipe[:8]}", "", trial.load_model(), card)
+    model = Model(name or f"{trial.detector.name}-{trial.recipe[:8]}", "", trial.load_model(), card)
+    rows = posts.rows["validation"]
+    calibration = fit_calibration(model.probabilities(posts, rows), posts.labels[rows])
+    return replace(model, card=card | {"calibration": calibration and asdict(calibration)})
 
 
 def save_model(posts: PostSet, chosen: Candidate, name: str | None) -> Model:
@@ -98,13 +131,27 @@ def save_model(posts: PostSet, chosen: Candidate, name: str | None) -> Model:
     return Model(model.name, f"{posts.workspace.location}/models/{model.name}", model.detector, card)
 
 
-def open_model(workspace: Workspace, name: str | Path, config: Config) -> Model:
-    """By its name in the workspace, `latest`, a model's folder, or a checkpoint file of TRENT's authors."""
+def saved_models(workspace: Workspace) -> dict[str, str]:
+    """Each model's name with its detector's, newest first."""
     store = workspace.store
-    names = [info.base_name for info in store.list("models") if store.exists(f"models/{info.base_name}/model.json")]
-    if name == "latest" and names:
-        name = max(names, key=lambda each: json.loads(store.read(f"models/{each}/model.json"))["trained_at"])
-    folder = Store(store.filesystem, store.path(f"models/{name}")) if name in names else Store(*resolve(name))
+    files = {info.base_name: f"models/{info.base_name}/model.json" for info in store.list("models")}
+    try:
+        cards = {name: json.loads(store.read(file)) for name, file in files.items() if store.exists(file)}
+        return {n: cards[n]["detector"]["name"] for n in sorted(cards, key=lambda n: cards[n]["trained_at"])[::-1]}
+    except (ValueError, KeyError, TypeError) as error:
+        raise SetupError(f"A model.json under {workspace.location}/models is damaged ({error!r}).") from error
+
+
+def open_model(workspace: Workspace | None, name: str | Path, config: Config) -> Model:
+    """By its name in the workspace, `latest`, a detector's name for the latest of that kind, a model's folder, or a
+    checkpoint file of TRENT's authors.
+    """
+    names = saved_models(workspace) if workspace else {}
+    if name not in names:
+        name = next((each for each, detector in names.items() if name in ("latest", detector)), name)
+    folder = Store(*resolve(name))
+    if workspace and name in names:
+        folder = Store(workspace.store.filesystem, workspace.store.path(f"models/{name}"))
     if name not in names and Path(name).is_file():
         detector, settings, widths = load_authors_checkpoint(Path(name))
         # The authors' files do not record M.

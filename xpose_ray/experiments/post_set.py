@@ -13,23 +13,28 @@ from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
+from xpose_ray.experiments.labels import labelled
 from xpose_ray.experiments.splits import assign_splits, split_method
 from xpose_ray.experiments.view import visible_evidence
 from xpose_ray.models import ModelPins
 from xpose_ray.stages.scope import posts_with_content
 from xpose_ray.training.examples import Examples
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.labels import BINARY_CLASSES
+from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import retry_if_compacted
 
+POSTS_AT_ONCE = 8192
 VECTORS_AT_ONCE = 8192
+NO_IMAGES_WIDTH = 1
 EVIDENCE_ROLES = ("by_text", "by_image")
 
 _POSTS = """
     SELECT post_id, source_id, text, images, image_hashes, posted_at, language, label, split, helpfulness, group_id,
         extra, content_id, post_id IN (FROM unfinished_posts) AS unfinished
-    FROM posts WHERE text IS NOT NULL ORDER BY post_id"""
+    FROM posts {among} WHERE text IS NOT NULL ORDER BY post_id"""
 _VECTORS = "SELECT row, role, vector FROM wanted JOIN all_embeddings USING (recipe, content_id) ORDER BY row, place"
 
 # A post's vectors by role: `post_text`, `image`, `query`, and the two EVIDENCE_ROLES.
@@ -37,27 +42,30 @@ Vectors = dict[str, list[np.ndarray]]
 
 
 class PostSet:
-    def __init__(self, workspace: Workspace, config: Config) -> None:
+    def __init__(self, workspace: Workspace, config: Config, only: Sequence[str] | None = None) -> None:
         posts_with_content(workspace)
         self.workspace = workspace
         self.config = config
-        self.posts = workspace.query(_POSTS).to_pylist()
+        query = _POSTS.format(among="" if only is None else "SEMI JOIN chosen USING (post_id)")
+        self.posts = workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist()
+        self._scored: dict[tuple[int, ...], Examples] = {}
         if unfinished := sum(post["unfinished"] for post in self.posts):
             raise SetupError(
                 f"{unfinished:,} posts are not built yet. Run `xpose build -w {workspace.location}` first."
             )
         manifest = workspace.manifest
         self.encoder = resolve_encoder(config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
-        self.evidence = visible_evidence(workspace, config)
+        self.evidence = visible_evidence(workspace, config, only)
         self._leave_out_failed_vectors()
 
         # What is misleading comes last, so that with two classes the single logit is its.
+        classes, misleading = labelled(workspace, self.posts, config.data)
         present = {post["label"] for post in self.posts}
-        names = sorted((name for name in manifest.classes if name in present), key=manifest.misleading.__contains__)
+        names = sorted((name for name in classes if name in present), key=misleading.__contains__)
         binary = config.data.classes == "binary"
         self.classes = BINARY_CLASSES if binary else names
-        self.misleading = BINARY_CLASSES[1:] if binary else [name for name in names if name in manifest.misleading]
-        number = {name: int(name in manifest.misleading) if binary else n for n, name in enumerate(names)}
+        self.misleading = BINARY_CLASSES[1:] if binary else [name for name in names if name in misleading]
+        number = {name: int(name in misleading) if binary else n for n, name in enumerate(names)}
         self.labels = np.array([number.get(post["label"], -1) for post in self.posts], np.int64)
 
     def _leave_out_failed_vectors(self) -> None:
@@ -81,7 +89,10 @@ class PostSet:
     def rows(self) -> dict[str, list[int]]:
         """The places in `posts` of each split. Raises SetupError if no detector could be trained on them."""
         if len(set(self.labels) - {-1}) < 2:
-            raise SetupError("Training needs posts of at least two classes. Import posts with a `label` column.")
+            raise SetupError(
+                "Training needs posts of at least two classes. Import posts with a `label` column, or give verdicts in "
+                "`xpose review` and pass --set data.reviews=true."
+            )
         if not self.misleading:
             raise SetupError(
                 f"None of the classes ({', '.join(self.classes)}) is known to mean misleading. Import the posts again "
@@ -102,7 +113,7 @@ class PostSet:
     def recipe(self) -> str:
         """A digest of all that training sees. The test posts are no part of it."""
         seen = [
-            [(int(self.labels[row]), self.wanted(row)) for row in self.rows[name]] for name in ("train", "validation")
+            [(int(self.labels[row]), self.seen(row)) for row in self.rows[name]] for name in ("train", "validation")
         ]
         return digest(self.classes, seen)
 
@@ -113,6 +124,7 @@ class PostSet:
             "misleading": self.misleading,
             "encoder": {r: {"recipe": t.recipe, **t.describe().model_dump()} for r, t in self.encoder.roles.items()},
             "text_and_image_share_a_space": self.encoder.shares_space,
+            "revisions": self.workspace.manifest.revisions,
             "data": {
                 "recipe": self.recipe,
                 "build_recipes": self.workspace.manifest.recipes,
@@ -133,14 +145,31 @@ class PostSet:
     def examples(self, rows: Sequence[int]) -> Examples:
         return next(self.chunks(rows, len(rows)))
 
+    def to_score(self, rows: Sequence[int]) -> Iterator[Examples]:
+        """Like `chunks`, but a small split is read once for all the models that are scored on it."""
+        if len(rows) > POSTS_AT_ONCE:
+            return self.chunks(rows, POSTS_AT_ONCE)
+        if tuple(rows) not in self._scored:
+            self._scored[tuple(rows)] = self.examples(rows)
+        return iter([self._scored[tuple(rows)]])
+
     def chunks(self, rows: Sequence[int], size: int) -> Iterator[Examples]:
         """The rows' examples, in order and `size` at a time, from one pass over the embeddings."""
         chunk: list[Vectors] = []
         for done, vectors in enumerate(self._vectors(rows), 1):
             chunk.append(vectors)
             if len(chunk) == size or done == len(rows):
-                yield self._assemble(chunk, self.labels[list(rows[done - len(chunk) : done])])
+                yield self._assemble(chunk, list(rows[done - len(chunk) : done]))
                 chunk = []
+
+    def pooled(self, row: int) -> list[Row]:
+        """The post's evidence as it lies in the pool of `Examples`: the text route, and then the image route."""
+        return sorted(self.evidence.get(self.posts[row]["post_id"], ()), key=lambda item: item["route"] != "text")
+
+    def seen(self, row: int) -> object:
+        """All that a detector's inputs for this post are made from."""
+        sources = [(item["url"], item["days_earlier"]) for item in self.pooled(row)]
+        return [self.posts[row]["content_id"], self.wanted(row), sources]
 
     def wanted(self, row: int) -> list[tuple[str, str, str]]:
         """The role, tower recipe and content id of each of the post's vectors."""
@@ -183,12 +212,12 @@ class PostSet:
 
     @cached_property
     def _image_width(self) -> int:
-        """Posts without an image get zeros of this width; 1 if no post has one."""
+        """Posts without an image get zeros of this width."""
         recipe = pa.table({"recipe": [self.encoder.image.recipe]})
         query = "SELECT len(vector) AS width FROM stored_embeddings SEMI JOIN tower USING (recipe) LIMIT 1"
-        return int(next(iter(self.workspace.query(query, tower=recipe)["width"].to_pylist()), 1))
+        return int(next(iter(self.workspace.query(query, tower=recipe)["width"].to_pylist()), NO_IMAGES_WIDTH))
 
-    def _assemble(self, posts: Sequence[Vectors], labels: np.ndarray) -> Examples:
+    def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
         no_image = np.zeros(self._image_width, np.float32)
         has_image = np.array([bool(post["image"]) for post in posts])
         image = np.stack([np.mean(post["image"], axis=0) if post["image"] else no_image for post in posts])
@@ -215,7 +244,7 @@ class PostSet:
             image_query=np.where(has_image[:, None], image, query) if comparable else query,
             evidence=np.stack(pool) if pool else np.zeros((0, query.shape[1]), np.float32),
             slots=slots,
-            labels=labels,
+            labels=self.labels[rows],
         )
 
 

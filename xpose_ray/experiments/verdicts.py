@@ -1,58 +1,68 @@
-"""A model's verdict on every post, kept in the `verdicts` table."""
+"""Turns assessments into verdicts that know their limits, and keeps them in the `verdicts` table."""
 
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.experiments.models import POSTS_AT_ONCE, Model
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.workspace.current import string_table
-from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
+from collections.abc import Iterable
+from itertools import islice
+
+from xpose_ray.evidence.judge_settings import VerdictSettings
+from xpose_ray.experiments.assessment import Assessment, Assessor
+from xpose_ray.experiments.influence import assess
+from xpose_ray.experiments.models import Model
+from xpose_ray.experiments.post_set import POSTS_AT_ONCE, PostSet
 from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.labels import UNSURE
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 STAGE = "verdicts"
 
 
 def judge(posts: PostSet, model: Model) -> list[Row]:
-    classes, recipe = model.card["classes"], digest(model.name, model.card["recipe"])
-    verdicts, workspace = [], posts.workspace
+    return record_verdicts(posts, model.assessor, assess(posts, range(len(posts.posts)), model))
+
+
+def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[Assessment]) -> list[Row]:
+    """Takes an assessment of each of the posts. A verdict that is already a post's latest is not written again."""
+    workspace, settings = posts.workspace, posts.config.verdicts
+    recipe = digest(assessor.name, assessor.recipe, settings.unsure_from, settings.unsure_to)
+    assessed, verdicts = enumerate(assessments), []
     with workspace.writing() as run_id:
-        for start in range(0, len(posts.posts), POSTS_AT_ONCE):
-            rows = range(start, min(start + POSTS_AT_ONCE, len(posts.posts)))
+        latest = set(workspace.query("SELECT key FROM latest_verdicts")["key"].to_pylist())
+        while batch := list(islice(assessed, POSTS_AT_ONCE)):
             results = []
-            for row, by_class, used in zip(
-                rows, model.probabilities(posts, rows), _used(posts, rows, model), strict=True
-            ):
-                probabilities = dict(zip(classes, by_class.tolist(), strict=True))
-                verdict = {
-                    "post_id": posts.posts[row]["post_id"],
-                    "content_id": posts.posts[row]["content_id"],
-                    "probabilities": [{"label": name, "probability": p} for name, p in probabilities.items()],
-                    "probability": sum(probabilities[name] for name in model.card["misleading"]),
-                    "verdict": classes[by_class.argmax()],
-                    "model": model.name,
-                    "excerpts": used,
-                }
-                key = digest(recipe, verdict["post_id"], posts.wanted(row))
-                results.append((Unit(key, recipe, verdict["post_id"]), Outcome.ok(verdicts=[verdict])))
-                verdicts.append(verdict)
-            stored = set(workspace.current(STAGE, ["key"], {"model": [model.name]})["key"].to_pylist())
-            workspace.publish(run_id, STAGE, [result for result in results if result[0].key not in stored])
+            for row, assessment in batch:
+                post = posts.posts[row]
+                verdicts.append(_verdict(post, bool(posts.evidence[post["post_id"]]), assessor, assessment, settings))
+                key = digest(recipe, post["post_id"], post["content_id"], posts.seen(row), verdicts[-1]["reason"])
+                outcome = Outcome("ok", rows={STAGE: verdicts[-1:]}, errors=list(filter(None, [assessment.error])))
+                results.append((Unit(key, recipe, post["post_id"]), outcome))
+            workspace.publish(run_id, STAGE, [result for result in results if result[0].key not in latest])
     return verdicts
 
 
-def _used(posts: PostSet, rows: range, model: Model) -> list[list[Row]]:
-    """The evidence that each post has left after reranking."""
-    post_ids = [posts.posts[row]["post_id"] for row in rows]
-    evidence = EVIDENCE_TEXTS[posts.config.data.evidence]
-    query = f"SELECT sha256(text) AS id, text FROM ({evidence}) SEMI JOIN wave USING (post_id)"
-    texts = {
-        row["id"]: row["text"] for row in posts.workspace.query(query, wave=string_table(post_id=post_ids)).to_pylist()
+def _verdict(post: Row, has_evidence: bool, by: Assessor, assessment: Assessment, settings: VerdictSettings) -> Row:
+    chances = dict(zip(by.classes, assessment.probabilities or (), strict=False))
+    probability = sum(chances[name] for name in by.misleading) if chances else None
+    verdict, reason = UNSURE, None
+    if not has_evidence:
+        reason = "no_evidence"
+    elif probability is None:
+        reason = "judge_failed" if assessment.error else "no_judge"
+    elif settings.unsure_from < probability < settings.unsure_to:
+        reason = "uncertain"
+    else:
+        side = [name for name in chances if (name in by.misleading) == (probability >= settings.unsure_to)]
+        verdict = max(side or chances, key=chances.__getitem__)
+    excerpts = [
+        {"page_id": item["page_id"], "route": item["route"], "text": item["text"], "influence": influence}
+        for item, influence in zip(assessment.evidence, assessment.influences, strict=True)
+    ]
+    return {
+        "post_id": post["post_id"],
+        "content_id": post["content_id"],
+        "probabilities": [{"label": name, "probability": chance} for name, chance in chances.items()],
+        "probability": probability,
+        "calibrated": by.calibrated,
+        "verdict": verdict,
+        "reason": reason,
+        "model": by.name,
+        "excerpts": sorted(excerpts, key=lambda excerpt: -abs(excerpt["influence"] or 0)),
     }
-    # The pool holds each post's text route and then its image route.
-    pool = [
-        e for post_id in post_ids for route in ("text", "image") for e in posts.evidence[post_id] if e["route"] == route
-    ]
-    slots = posts.examples(rows).top_slots(DetectorSettings(**model.card["detector"]))
-    used = [[pool[slot] for slot in post_slots.flatten() if slot >= 0] for post_slots in slots]
-    return [
-        [{"page_id": e["page_id"], "route": e["route"], "text": texts[e["content_id"]]} for e in post] for post in used
-    ]

@@ -1,13 +1,20 @@
 """The evidence that a detector may see: filtered when read, so that no experiment repeats a search."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from xpose_ray.config import Config, load_config
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.duplicates import is_copy
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
 from xpose_ray.workspace.units import Row
+
+# Of a whole article, this much is kept beside its vector.
+MAX_TEXT_CHARS = 4000
+ITEM_COLUMNS = ("route", "page_id", "content_id", "text", "url", "is_fact_check", "days_earlier")
 
 # A page's place in the search is that of the hit which named its id, or else its URL (without one, its title).
 _EVIDENCE = """
@@ -17,22 +24,23 @@ _EVIDENCE = """
         FROM hits LEFT JOIN (SELECT url, any_value(final_url) AS final_url FROM fetches GROUP BY url) USING (url)),
     by_id AS (SELECT post_id, route, page_id, min(rank) AS rank FROM found GROUP BY ALL),
     by_name AS (SELECT post_id, route, name, min(rank) AS rank, bool_or(rated) AS rated FROM found GROUP BY ALL)
-    SELECT e.post_id, e.route, e.page_id, sha256(e.text) AS content_id, pages.url,
+    SELECT e.post_id, e.route, e.page_id, sha256(e.text) AS content_id, left(e.text, {max_chars}) AS text,
+        pages.url, posts.text AS post_text,
         coalesce(is_fact_check OR by_name.rated, false) AS is_fact_check,
         posts.evidence_imported AND NOT EXISTS (
             FROM excerpts AS own WHERE own.post_id = e.post_id AND own.page_id = e.page_id AND own.kind = 'imported'
         ) AS held_back,
         posted_at::DATE - ({date})::DATE AS days_earlier
     FROM ({texts}) AS e
-    JOIN posts USING (post_id) JOIN pages USING (page_id)
+    {among} JOIN posts USING (post_id) JOIN pages USING (page_id)
     LEFT JOIN by_id ON (by_id.post_id, by_id.route, by_id.page_id) = (e.post_id, e.route, e.page_id)
     LEFT JOIN by_name ON (by_name.post_id, by_name.route) = (e.post_id, e.route)
         AND by_name.name = coalesce(pages.url, pages.title)
     ORDER BY coalesce(by_id.rank, by_name.rank) NULLS LAST, e.route, e.page_id, content_id"""
 
 
-def visible_evidence(workspace: Workspace, config: Config) -> dict[str, list[Row]]:
-    """Each post's evidence in the search's order: `route`, `page_id` and `content_id`."""
+def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] | None = None) -> dict[str, list[Row]]:
+    """The evidence of each post, or of `only` some, in the search's order and with the ITEM_COLUMNS."""
     settings, excluded = config.data, ExcludedSources(workspace, config.credibility)
     _refuse_unbuilt(workspace, config, excluded)
     date = "published_at"
@@ -40,12 +48,14 @@ def visible_evidence(workspace: Workspace, config: Config) -> dict[str, list[Row
         date = "CASE WHEN published_at IS NOT NULL THEN greatest(published_at, modified_at) END"
     least_days = 0 if settings.same_day_is_past else 1
     evidence = defaultdict(list)
-    query = _EVIDENCE.format(texts=EVIDENCE_TEXTS[settings.evidence], date=date)
-    for row in workspace.query(query).to_pylist():
+    among = "" if only is None else "SEMI JOIN chosen USING (post_id)"
+    query = _EVIDENCE.format(texts=EVIDENCE_TEXTS[settings.evidence], date=date, max_chars=MAX_TEXT_CHARS, among=among)
+    for row in workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist():
         distrusted = excluded.filter.reason(row["url"]) or (row["held_back"] and excluded.enabled)
         too_late = settings.past_only and (row["days_earlier"] is None or row["days_earlier"] < least_days)
-        if not (distrusted or too_late or (row["is_fact_check"] and not settings.fact_checks)):
-            evidence[row["post_id"]].append({name: row[name] for name in ("route", "page_id", "content_id")})
+        repeats_post = not settings.copies and is_copy(row["post_text"] or "", row["text"])
+        if not (distrusted or too_late or repeats_post or (row["is_fact_check"] and not settings.fact_checks)):
+            evidence[row["post_id"]].append({name: row[name] for name in ITEM_COLUMNS})
     return evidence
 
 

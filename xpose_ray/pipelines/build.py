@@ -6,8 +6,9 @@ from contextlib import ExitStack
 from xpose_ray.config import Config, RunSettings, with_overrides
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Stage
-from xpose_ray.stages.build import Build, BuildReport, Reembedding
+from xpose_ray.stages.build import Build, BuildReport, Reembedding, Runner
 from xpose_ray.stages.embeddings import EmbeddingsStage
+from xpose_ray.stages.inline import InlineRunner
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Unit
 
@@ -29,6 +30,27 @@ class RayRunner:
         from xpose_ray.pipelines import runner
 
         return runner.run_stage(stage, batches, run_id, feeds, self._settings)
+
+
+class FewPostsRunner:
+    """Starts Ray only for a stage that needs a GPU, which this process may not have and would never give back."""
+
+    def __init__(self, on_ray: RayRunner) -> None:
+        self._on_ray = on_ray
+
+    def check_fit(self, stages: Sequence[Stage]) -> None:
+        if on_gpus := [stage for stage in stages if stage.pool.gpus]:
+            self._on_ray.check_fit(on_gpus)
+
+    def run(
+        self, stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, feeds: EmbeddingsStage | None
+    ) -> Iterator[int]:
+        return (self._on_ray if stage.pool.gpus else InlineRunner()).run(stage, batches, run_id, None)
+
+
+def runner_for(posts: int, settings: RunSettings, cleanup: ExitStack) -> Runner:
+    on_ray = RayRunner(settings, cleanup)
+    return FewPostsRunner(on_ray) if posts <= settings.in_process_posts else on_ray
 
 
 def build_evidence(workspace: Workspace, config: Config, progress: Progress) -> BuildReport:

@@ -27,6 +27,10 @@ excerpts:
     tensor_parallel: 1
     quantization: null
   pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 12, batch_size: 256}
+judge:
+  kind: vlm
+  vlm: {model: google/gemma-3-27b-it, backend: vllm, image_tokens: 288}
+  pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 16, batch_size: 256}
 encoder:
   kind: open_clip
   clip: {architecture: ViT-L-14, weights: openai}

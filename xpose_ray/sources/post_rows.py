@@ -1,7 +1,7 @@
 """Stores posts with their images, whichever format they were read from."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
@@ -46,9 +46,11 @@ def is_url(source: str) -> bool:
     return source.lower().startswith(("http://", "https://"))
 
 
-def add_posts(importer: Importer, posts: Sequence[Post], folder: File, origin: str) -> None:
+def add_posts(
+    importer: Importer, posts: Sequence[Post], folder: File, origin: str, images: "ImageStore | None" = None
+) -> None:
     """A post whose image cannot be had is kept without it, and the image is a counted failure."""
-    images = ImageStore(importer.workspace, folder)
+    images = images or ImageStore(importer.workspace, folder)
     for start in range(0, len(posts), POSTS_AT_ONCE):
         batch = posts[start : start + POSTS_AT_ONCE]
         blobs = images.store([source for post in batch for source in post.image_sources[:MAX_IMAGES_PER_POST]])
@@ -67,7 +69,7 @@ def add_posts(importer: Importer, posts: Sequence[Post], folder: File, origin: s
                 "language": post.language or _detect_language(post.text or ""),
                 "extra": json.dumps(post.extra, ensure_ascii=False, default=_json_value) if post.extra else None,
                 "imported_from": origin,
-                "content_id": digest(post.text, list(stored.values())),
+                "content_id": _content_id(post, stored.values()),
             }
             errors = [result for result in results.values() if isinstance(result, ItemError)]
             importer.add("posts", post.post_id, errors, posts=[row])
@@ -101,6 +103,17 @@ class ImageStore:
             self._results.update(zip(new, threads.map(self._store, new, map(downloads.get, new)), strict=True))
         return self._results
 
+    def content_ids(self, posts: Sequence[Post]) -> list[str]:
+        """What each post's `content_id` would be."""
+        ids = []
+        for start in range(0, len(posts), POSTS_AT_ONCE):
+            batch = [(post, post.image_sources[:MAX_IMAGES_PER_POST]) for post in posts[start : start + POSTS_AT_ONCE]]
+            blobs = self.store([source for _, sources in batch for source in sources])
+            for post, sources in batch:
+                results = (self.or_earlier(post.post_id, source, blobs[source]) for source in sources)
+                ids.append(_content_id(post, (blob for blob in results if isinstance(blob, str))))
+        return ids
+
     def or_earlier(self, post_id: str, source: str, result: str | ItemError) -> str | ItemError:
         """A post keeps the image that it has when the file has since been moved away."""
         is_missing = isinstance(result, ItemError) and result.reason == "image_missing"
@@ -123,6 +136,10 @@ class ImageStore:
             return (File.existing(source) if "://" in source else self._folder / source).read()
         except (InputError, ValueError) as error:
             raise ItemError("image_missing", f"no such file under {self._folder.path}") from error
+
+
+def _content_id(post: Post, blobs: Iterable[str]) -> str:
+    return digest(post.text, list(blobs))
 
 
 def _detect_language(text: str) -> str | None:

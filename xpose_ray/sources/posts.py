@@ -14,7 +14,7 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import Columns, is_blank, read_table
+from xpose_ray.sources.tables import Columns, Record, is_blank, read_table
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.units import Outcome
 
@@ -70,12 +70,22 @@ def import_posts(importer: Importer, sources: Sequence[File], config: Config) ->
 def read_posts(file: File, settings: ImportSettings, notes: list[str] | None = None) -> list[Post]:
     records = read_table(file, COLUMNS, settings)
     if notes is not None and records:
-        used = ", ".join(ours if ours == name else f"{name} as {ours}" for ours, name in records[0].found.items())
-        others = ", ".join(dict.fromkeys(name for record in records for name in record.others))
-        rest = f" Only kept, as `extra`: {others} (--set imports.columns.label=NAME maps one)." if others else ""
-        notes.append(f"{file.name}: read {used}.{rest}")
+        notes.append(columns_note(file, records))
+    return list({post.post_id: post for post in posts_of(records, settings, file.suffix == ".xlsx")}.values())
+
+
+def columns_note(file: File, records: Sequence[Record]) -> str:
+    used = ", ".join(ours if ours == name else f"{name} as {ours}" for ours, name in records[0].found.items())
+    others = ", ".join(dict.fromkeys(name for record in records for name in record.others))
+    rest = f" Only kept, as `extra`: {others} (--set imports.columns.label=NAME maps one)." if others else ""
+    return f"{file.name}: read {used}.{rest}"
+
+
+def posts_of(records: Sequence[Record], settings: ImportSettings, from_spreadsheet: bool = False) -> list[Post]:
+    """A post for each record. Only records that are the same share an id."""
     times = read_times(records, "posted_at", settings.day_first)
     posts: dict[str, tuple[str, Post]] = {}
+    in_order = []
     for record, posted_at in zip(records, times, strict=True):
         if isinstance(record.fields.get("text"), list | dict):
             raise InputError(f"{record.where}: the text is a list or an object, not text.")
@@ -83,10 +93,10 @@ def read_posts(file: File, settings: ImportSettings, notes: list[str] | None = N
         images = image_sources(filled(record, "image"))
         if not text and not images:
             raise InputError(f"{record.where} has neither text nor an image. Fill it in or delete it.")
-        given_id = read_id(record, "id", file.suffix == ".xlsx")
+        given_id = read_id(record, "id", from_spreadsheet)
         post = Post(
             post_id=given_id or digest(text, images)[:16],
-            source_id=read_id(record, "source_id", file.suffix == ".xlsx") or given_id,
+            source_id=read_id(record, "source_id", from_spreadsheet) or given_id,
             text=text,
             image_sources=images,
             posted_at=posted_at,
@@ -102,7 +112,8 @@ def read_posts(file: File, settings: ImportSettings, notes: list[str] | None = N
                 raise InputError(f"{record.where} has the id {given_id}, as has {posts[given_id][0]}. Change one.")
             post = replace(post, post_id=digest(post.post_id)[:16])
         posts.setdefault(post.post_id, (record.where, post))
-    return [post for _, post in posts.values()]
+        in_order.append(post)
+    return in_order
 
 
 def image_sources(cell: Any) -> list[str]:

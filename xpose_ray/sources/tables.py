@@ -35,6 +35,8 @@ class Record:
     """The other columns, under the file's names."""
     found: dict[str, str]
     """The file's name for each wanted column that it has."""
+    cells: dict[str, Any]
+    """The whole row, in the file's order and under its names."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def read_table(file: File, columns: Columns, settings: ImportSettings) -> list[R
             {ours: row[theirs] for ours, theirs in found.items() if not is_blank(row.get(theirs))},
             {name: value for name, value in row.items() if name not in found.values()},
             found,
+            row,
         )
         for number, row in rows
         if not all(map(is_blank, row.values()))

@@ -2,9 +2,11 @@
 
 import copy
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
+
+import pyarrow as pa
 
 from xpose_ray.config import Config
 from xpose_ray.evidence.spending import spent_usd
@@ -56,6 +58,16 @@ class BuildReport:
     """By this workspace, over all of its runs."""
 
 
+def missing_units(workspace: Workspace, units: Mapping[str, Unit], run_id: str, retry_failed: bool) -> list[Unit]:
+    """Those with no outcome, or with an earlier run's failure that is worth another try."""
+    missing = dict(units)
+    for outcome in workspace.current("outcomes", ["key", "status", "retryable", "run_id"], keys=units).to_pylist():
+        worth_retrying = outcome["status"] == "failed" and (outcome["retryable"] or retry_failed)
+        if not worth_retrying or outcome["run_id"] == run_id:
+            del missing[outcome["key"]]
+    return list(missing.values())
+
+
 def _skip_reason(stage: Stage, post: Row) -> str | None:
     if post["evidence_imported"] and not (stage.enabled and stage.serves_imported_evidence):
         return "evidence_imported"
@@ -63,7 +75,10 @@ def _skip_reason(stage: Stage, post: Row) -> str | None:
 
 
 class Build:
-    """A `variant` adds rows beside the workspace's own, which stay current. `self.workspace` sees the new ones."""
+    """A `variant` adds rows beside the workspace's own, which stay current. `self.workspace` sees the new ones.
+
+    With `only`, the other posts are left alone, unless these settings would leave them unbuilt.
+    """
 
     title = "Building evidence"
 
@@ -75,14 +90,15 @@ class Build:
         runner: Runner,
         progress: Progress,
         variant: bool = False,
+        only: Sequence[str] | None = None,
     ) -> None:
         self._stored = workspace
         self.workspace = workspace = copy.copy(workspace) if variant else workspace
         self._config = config
-        self._post_ids = posts_with_content(workspace)
+        self.post_ids = posts_with_content(workspace)
         config = without_idle_stages(workspace, config)
         self._run_id = run_id
-        self._runner = runner
+        self.runner = runner
         self._progress = progress
         self._pins = ModelPins(workspace.manifest.revisions)
         self._excluded = ExcludedSources(workspace, config.credibility)
@@ -91,6 +107,8 @@ class Build:
         self._bases: dict[str, str] = {}
         self._stages = self._make_stages(config)
         self._embeddings = next(stage for stage in self._stages if isinstance(stage, EmbeddingsStage))
+        if only is not None and self._bases == workspace.manifest.bases:
+            self.post_ids = pa.chunked_array([only], pa.string())
 
     def _make_stages(self, config: Config) -> list[Stage]:
         workspace, pins, excluded = self.workspace, self._pins, self._excluded
@@ -114,7 +132,7 @@ class Build:
     def run(self) -> BuildReport:
         started = time.monotonic()
         workspace, size = self.workspace, self._config.run.posts_per_wave
-        post_ids = self._post_ids
+        post_ids = self.post_ids
         self._progress.plan(
             f"{self.title} for {len(post_ids):,} posts in {workspace.location}",
             {stage.name: stage.summary if stage.enabled else "off" for stage in self._stages},
@@ -162,7 +180,7 @@ class Build:
         for stage in stages:
             stage.check_setup()
         if stages:
-            self._runner.check_fit(stages)
+            self.runner.check_fit(stages)
         self._checked.update(stage.name for stage in stages)
 
     def _run_stage(self, stage: Stage, wave: Wave) -> None:
@@ -179,7 +197,7 @@ class Build:
             self._check(self._stages[self._stages.index(stage) :])
             feeds = self._embeddings if isinstance(stage, ExcerptsStage) and self._embeddings.embeds_quotes else None
             self._progress.follow(
-                stage.name, len(work), self._runner.run(stage, stage.batches(work), self._run_id, feeds)
+                stage.name, len(work), self.runner.run(stage, stage.batches(work), self._run_id, feeds)
             )
             self.workspace.compact()
 
@@ -201,12 +219,7 @@ class Build:
         self.workspace.publish_plans(self._run_id, rows)
 
     def _missing(self, units: dict[str, Unit]) -> list[Unit]:
-        outcomes = self.workspace.current("outcomes", ["key", "status", "retryable", "run_id"], keys=units).to_pylist()
-        for outcome in outcomes:
-            worth_retrying = outcome["status"] == "failed" and (outcome["retryable"] or self._config.run.retry_failed)
-            if not worth_retrying or outcome["run_id"] == self._run_id:
-                del units[outcome["key"]]
-        return list(units.values())
+        return missing_units(self.workspace, units, self._run_id, self._config.run.retry_failed)
 
 
 class Reembedding(Build):

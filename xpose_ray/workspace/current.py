@@ -42,8 +42,7 @@ _VIEWS = {
     "planned": "SELECT post_id, stage, unnest(units) AS key FROM plans",
     "outcomes": f"FROM latest_outcomes WHERE stage = '{IMPORT_STAGE}' OR key IN (SELECT key FROM planned)",
     **{name: _committed(name, "import_outcomes") for name in ("replies", "recorded_hits", "saved_pages")},
-    **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "failures")},
-    "topics": _committed("topics", "outcomes"),
+    **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "topics")},
     "x_posts": _latest("FROM stored_x_posts", "post_id"),
     "search_results": _committed("search_results", "outcomes"),
     # Two URLs can end on one page. The copy that came with images, or from the library, says most.
@@ -67,6 +66,8 @@ _VIEWS = {
         f"{_committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id, content_id)", "post_id, model"
     ),
     "latest_verdicts": _latest("FROM verdicts", "post_id"),
+    "judgements": _committed("judgements", "latest_outcomes"),
+    "failures": f"{_committed('failures', 'outcomes')} UNION ALL {_committed('failures', 'latest_verdicts')}",
     **{name: f"FROM stored_{name}" for name in ("reviews", "spending")},
     # Each review states the post's whole standing, so a null verdict takes an earlier one back.
     "latest_reviews": _latest("FROM reviews SEMI JOIN posts USING (post_id, content_id)", "post_id"),

@@ -11,4 +11,5 @@ UNSURE_BECAUSE = {
     "uncertain": "The probability is in the uncertain band.",
     "no_judge": "No model or judge was chosen.",
     "judge_failed": "The judge gave no usable answer.",
+    "not_built": "The post is over a limit, or its build failed or reached the spending cap.",
 }

@@ -98,6 +98,7 @@ SCHEMAS: dict[str, pa.Schema] = {
     "embeddings": _table(
         content_id=TEXT, modality=TEXT, encoder=TEXT, unit_length=pa.bool_(), vector=pa.list_(pa.float32())
     ),
+    "judgements": _table(post_id=TEXT, probability=pa.float64(), influences=pa.list_(pa.float64()), reasoning=TEXT),
     "verdicts": _table(
         post_id=TEXT,
         content_id=TEXT,

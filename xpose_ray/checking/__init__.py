@@ -1,0 +1,1 @@
+"""What is particular to `check`: its settings, its import and its table of results."""

@@ -1,0 +1,55 @@
+"""Settles what `check` is to do, and refuses what it cannot, before a workspace is made or changed."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from xpose_ray.checking.importing import require_evidence_source
+from xpose_ray.checking.inputs import Asked
+from xpose_ray.checking.settings import settings_for
+from xpose_ray.config import Config, Overrides, load_config
+from xpose_ray.errors import SetupError
+from xpose_ray.experiments.models import Model, open_model, saved_models
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.manifest import Manifest
+from xpose_ray.workspace.store import resolve
+from xpose_ray.workspace.table_files import table_suffix
+
+ZERO_SHOT = "zero-shot"
+PREFERRED_DETECTOR = "trent-plus"
+
+OnePost = tuple[str | None, Sequence[str | Path], str | None]
+
+
+def prepare(
+    location: str | Path,
+    file: str | Path | None,
+    one_post: OnePost,
+    model_name: str | Path | None,
+    out: str | Path | None,
+    source: str | Path | None,
+    overrides: Overrides,
+) -> tuple[Workspace, Asked, Model | None, Config]:
+    if bool(file) == any(one_post):
+        raise SetupError("Name a file of posts, or give one post with --text and --image, but not both.")
+    if out and table_suffix(out) and file and resolve(out)[1] == resolve(file)[1]:
+        raise SetupError(f"--out would overwrite {file}. Name another file.")
+    workspace = Workspace(location) if Workspace.exists(location) else None
+    manifest = workspace.manifest if workspace else Manifest()
+    config = load_config(source, overrides, manifest.settings)
+    model_name = model_name or _default_model(workspace, overrides)
+    model = None if model_name == ZERO_SHOT else open_model(workspace, model_name, config)
+    if model and "settings" not in model.card:
+        raise SetupError(f"{model_name} names neither its classes nor its encoder, so only `evaluate` can take it.")
+    if model:
+        config = settings_for(model, manifest, source, overrides)
+    if not workspace:
+        require_evidence_source(str(location), config)
+    asked = Asked.in_file(file, config.imports) if file else Asked.alone(*one_post, config.imports)
+    return workspace or Workspace(location, create=True), asked, model, config
+
+
+def _default_model(workspace: Workspace | None, overrides: Overrides) -> str:
+    keys = overrides if isinstance(overrides, Mapping) else map(str.strip, overrides)
+    models = saved_models(workspace) if workspace and not any(key.startswith("judge") for key in keys) else {}
+    preferred = [name for name, detector in models.items() if detector == PREFERRED_DETECTOR]
+    return next(iter(preferred or models), ZERO_SHOT)

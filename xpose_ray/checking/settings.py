@@ -1,0 +1,63 @@
+"""The settings under which a saved model is applied."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from xpose_ray.config import DEFAULT_PRESET, Config, Overrides, config_source, load_config, with_overrides
+from xpose_ray.encoders.towers import resolve_encoder
+from xpose_ray.errors import SetupError
+from xpose_ray.experiments.models import Model
+from xpose_ray.models import ModelPins
+from xpose_ray.workspace.manifest import Manifest
+
+# These decide what the model is shown. Where to search is the user's to say, since it can cost money.
+FROM_THE_MODEL = ("claims", "credibility", "excerpts", "encoder", "data")
+# A model can come from a stranger, and these would run code or send posts and keys elsewhere.
+NEEDS_CONSENT = re.compile(r"\w+\.vlm\.(base_url|api_key_env|trust_remote_code|engine_args)")
+
+
+def settings_for(model: Model, manifest: Manifest, source: str | Path | None, overrides: Overrides) -> Config:
+    """The model's encoder and evidence settings, under whatever the user has set. Another encoder is refused."""
+    own = load_config(source, (), manifest.settings)
+    recorded = {name: model.card["settings"][name] for name in FROM_THE_MODEL}
+    as_trained = load_config("workspace", (), own.model_dump() | recorded)
+    # A file says only what differs from the default preset; the rest of it is not the user's choice.
+    asked = dict(_differences(own, load_config(DEFAULT_PRESET))) if config_source(source) else {}
+    config = with_overrides(with_overrides(as_trained, asked), overrides)
+    trained_with = {key: value for key, value in _differences(as_trained, config) if key.startswith("encoder.")}
+    if trained_with and _changes_vectors(config, model, manifest):
+        raise SetupError(
+            f"The model {model.name} was trained with {', '.join(f'{k}={v}' for k, v in trained_with.items())}, and "
+            "cannot read another encoder's vectors. Leave that setting out, or train a model with it."
+        )
+    for key, value in _differences(config, with_overrides(own, overrides)):
+        if value and NEEDS_CONSENT.match(key) and getattr(config, key.partition(".")[0]).enabled:
+            raise SetupError(
+                f"The model {model.name} was trained with {key}={value!r}, which is never taken from a model's file. "
+                "If you trust it, give that setting yourself, by --set or --config."
+            )
+    return config
+
+
+def _changes_vectors(config: Config, model: Model, manifest: Manifest) -> bool:
+    try:
+        pins = ModelPins(model.card["revisions"] | manifest.revisions)
+        towers = resolve_encoder(config.encoder, pins, manifest.imported_towers).roles
+    except SetupError:
+        return True
+    return any(towers[role].recipe != recorded["recipe"] for role, recorded in model.card["encoder"].items())
+
+
+def _differences(config: Config, other: Config) -> Iterator[tuple[str, Any]]:
+    """The dotted key and value of each setting of `config` that `other` does not share."""
+
+    def walk(ours: Mapping[str, Any], theirs: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for name, value in ours.items():
+            if value and isinstance(value, dict) and isinstance(theirs.get(name), dict):
+                yield from walk(value, theirs[name], f"{prefix}{name}.")
+            elif value != theirs.get(name):
+                yield prefix + name, value
+
+    return walk(config.model_dump(mode="json"), other.model_dump(mode="json"), "")

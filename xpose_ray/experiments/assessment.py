@@ -1,0 +1,39 @@
+"""What a model or a judge makes of a post, before that becomes a verdict."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from xpose_ray.errors import ItemError
+from xpose_ray.workspace.units import Row
+
+
+@dataclass(frozen=True)
+class Assessor:
+    name: str
+    recipe: str
+    classes: Sequence[str]
+    misleading: Sequence[str]
+    calibrated: bool
+
+
+@dataclass(frozen=True)
+class Assessment:
+    probabilities: Sequence[float] | None
+    """For each of the assessor's classes; None if it gave none."""
+    evidence: Sequence[Row]
+    """The excerpts that it saw, each once."""
+    influences: Sequence[float | None]
+    """For each of them, how far the probability of being misleading falls without it."""
+    error: ItemError | None = None
+
+
+def excerpt_id(item: Row) -> tuple[str, str]:
+    """An excerpt that both routes found is one excerpt."""
+    return item["page_id"], item["content_id"]
+
+
+def distinct(items: Iterable[Row]) -> list[Row]:
+    first: dict[tuple[str, str], Row] = {}
+    for item in items:
+        first.setdefault(excerpt_id(item), item)
+    return list(first.values())

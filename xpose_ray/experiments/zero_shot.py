@@ -1,0 +1,49 @@
+"""Posts assessed by a judge that has seen no labels."""
+
+from collections.abc import Sequence
+
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence.judge_settings import JudgeSettings
+from xpose_ray.experiments.assessment import Assessment, Assessor, distinct
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.models import ModelPins
+from xpose_ray.progress import Progress
+from xpose_ray.stages.base import Wave
+from xpose_ray.stages.build import Runner, missing_units
+from xpose_ray.stages.judge import JudgeStage
+from xpose_ray.workspace.labels import BINARY_CLASSES
+
+
+def assess_zero_shot(
+    posts: PostSet, rows: Sequence[int], settings: JudgeSettings, runner: Runner, progress: Progress
+) -> tuple[Assessor, list[Assessment]]:
+    evidence = [distinct(posts.evidence[posts.posts[row]["post_id"]])[: settings.max_quotes] for row in rows]
+    if settings.kind == "none":
+        nobody = Assessor("none", "none", BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
+        return nobody, [Assessment(None, items, [None] * len(items)) for items in evidence]
+
+    workspace = posts.workspace
+    with workspace.writing() as run_id:
+        pins = ModelPins(workspace.manifest.revisions)
+        stage = JudgeStage(workspace, settings, pins)
+        workspace.update_manifest(revisions=pins.revisions)
+        cases = [
+            posts.posts[r] | {"quotes": [i["text"] for i in items]} for r, items in zip(rows, evidence, strict=True)
+        ]
+        units = {unit.key: unit for (unit,) in stage.plan(Wave(workspace, cases)).values()}
+        if missing := missing_units(workspace, units, run_id, posts.config.run.retry_failed):
+            stage.check_setup()
+            runner.check_fit([stage])
+            progress.follow(stage.name, len(missing), runner.run(stage, stage.batches(missing), run_id, None))
+    judged = {row["key"]: row for row in workspace.current("judgements", keys=units).to_pylist()}
+    failed = {row["key"]: row for row in workspace.current("failures", keys=units).to_pylist()}
+
+    assessments = []
+    for key, items in zip(units, evidence, strict=True):
+        if row := judged.get(key):
+            assessments.append(Assessment([1 - row["probability"], row["probability"]], items, row["influences"]))
+        else:
+            error = ItemError(*(failed[key][name] for name in ("reason", "detail", "retryable")))
+            assessments.append(Assessment(None, items, [None] * len(items), error))
+    judge = Assessor(f"zero-shot {stage.summary}", stage.recipe, BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
+    return judge, assessments

@@ -1,0 +1,66 @@
+"""`check`: import, build and judge. A few posts are done in this process, by the same stages and keys."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from xpose_ray.checking.importing import import_for_check
+from xpose_ray.checking.inputs import Asked
+from xpose_ray.checking.results import CheckReport, results
+from xpose_ray.config import Config
+from xpose_ray.experiments.influence import assess
+from xpose_ray.experiments.models import Model
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.verdicts import record_verdicts
+from xpose_ray.experiments.zero_shot import assess_zero_shot
+from xpose_ray.pipelines.build import runner_for
+from xpose_ray.progress import Progress
+from xpose_ray.sources.importer import Importer
+from xpose_ray.stages.build import Build, BuildReport
+from xpose_ray.stages.inline import InlineRunner
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+
+
+def check(workspace: Workspace, asked: Asked, model: Model | None, config: Config, progress: Progress) -> CheckReport:
+    with ExitStack() as cleanup:
+        with workspace.writing() as run_id:
+            if model:
+                # The hub may have moved on since the model was trained.
+                workspace.update_manifest(revisions=model.card["revisions"] | workspace.manifest.revisions)
+            importer = Importer(workspace, run_id)
+            post_ids = import_for_check(importer, asked.posts, asked.folder, asked.origin, config)
+            stored = _among(workspace, post_ids, "posts")
+            built = _build(workspace, stored, config, run_id, progress, cleanup) if stored else None
+
+        verdicts, name, calibrated = [], "none", False
+        # The spending cap can leave some unfinished.
+        if ready := _among(workspace, stored, "(FROM posts ANTI JOIN unfinished_posts USING (post_id))"):
+            posts = PostSet(workspace, config, only=ready)
+            rows = range(len(posts.posts))
+            if model:
+                assessor, assessments = model.assessor, list(assess(posts, rows, model))
+            else:
+                runner = runner_for(len(rows), config.run, cleanup)
+                assessor, assessments = assess_zero_shot(posts, rows, config.judge, runner, progress)
+            verdicts, name, calibrated = (
+                record_verdicts(posts, assessor, assessments),
+                assessor.name,
+                assessor.calibrated,
+            )
+    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], verdicts)
+    return CheckReport(found, name, calibrated, built, dict(importer.report.problems), asked.notes, workspace.location)
+
+
+def _build(
+    workspace: Workspace, post_ids: Sequence[str], config: Config, run_id: str, progress: Progress, cleanup: ExitStack
+) -> BuildReport:
+    build = Build(workspace, config, run_id, InlineRunner(), progress, only=post_ids)
+    if len(build.post_ids) > len(post_ids):
+        progress.note("The settings or the pages differ from the last build's, so the earlier posts are built too.")
+    build.runner = runner_for(len(build.post_ids), config.run, cleanup)
+    return build.run()
+
+
+def _among(workspace: Workspace, post_ids: Sequence[str], posts: str) -> list[str]:
+    query = f"SELECT post_id FROM {posts} SEMI JOIN checked USING (post_id) ORDER BY commit_id, position"
+    return list(workspace.query(query, checked=string_table(post_id=post_ids))["post_id"].to_pylist())
