@@ -1,0 +1,130 @@
+"""An audit as data, and in words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from xpose_ray.audit.audited_set import SPLITS, AuditedSet, NotMeasurable
+from xpose_ray.audit.leaks import LEAKS
+from xpose_ray.config import Config
+from xpose_ray.plain_text import printable, table
+from xpose_ray.workspace import Workspace
+
+EXAMPLES = 3
+IDS_SHOWN = 4
+
+
+def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> dict[str, Any]:
+    """Audits the split and the evidence that the settings give. What could not be measured is None, never 0."""
+    audited = AuditedSet(workspace, config)
+    findings, not_measured = {}, {}
+    for leak in LEAKS:
+        try:
+            found = leak.find(audited)
+        except NotMeasurable as error:
+            not_measured[leak.name] = str(error)
+            continue
+        findings[leak.name] = {
+            "count": len(found.cases),
+            "of": found.of,
+            "share": round(len(found.cases) / max(found.of, 1), 4),
+            "what": leak.what,
+            "settings": list(leak.settings),
+            "examples": list(found.cases[:EXAMPLES]),
+        }
+    scored: dict[str, Any] = {}
+    if shortcuts:
+        # scikit-learn takes seconds to import, which `train`'s summary need not wait for.
+        from xpose_ray.audit.shortcuts import score_shortcuts
+
+        scored, reasons = score_shortcuts(audited)
+        not_measured |= reasons
+
+    evidence = [item for items in audited.evidence.values() for item in items]
+    return {
+        "posts": len(audited.used),
+        "posts_left_out": len(audited.posts) - len(audited.used),
+        "posts_not_built": audited.unbuilt,
+        "split": audited.split_method,
+        "posts_by_split": {name: dict(Counter(map(audited.class_of, audited.of_split(name)))) for name in SPLITS},
+        "evidence": len(evidence),
+        **{leak.name: findings.get(leak.name, {}).get("count") for leak in LEAKS},
+        "later_evidence_share": findings.get("later_evidence", {}).get("share"),
+        "same_day_evidence": sum(item["days_earlier"] == 0 for item in evidence),
+        "undated_evidence": sum(item["days_earlier"] is None for item in evidence),
+        "evidence_without_url": sum(item["url"] is None for item in evidence),
+        "findings": findings,
+        "shortcuts": scored,
+        "not_measured": not_measured,
+    }
+
+
+def audit_text(report: Mapping[str, Any]) -> str:
+    return "\n\n".join(filter(None, [_overview(report), _leaks(report), _shortcuts(report), _gaps(report)]))
+
+
+def audit_summary(report: Mapping[str, Any]) -> str:
+    found = [finding for finding in report["findings"].values() if finding["count"]]
+    checks = f"{len(report['findings'])} of {len(LEAKS)} checks could run"
+    lines = [f"Audit: {'these scores may rest on leaks' if found else 'no leaks found'} ({checks}; see `xpose audit`)."]
+    return "\n".join(lines + [f"  {_sentence(finding)}: {_remedy(finding)}" for finding in found])
+
+
+def _sentence(finding: Mapping[str, Any]) -> str:
+    return f"{finding['count']:,} of {finding['of']:,} {finding['what']} ({finding['share']:.1%})"
+
+
+def _remedy(finding: Mapping[str, Any]) -> str:
+    return " ".join(f"--set {setting}" for setting in finding["settings"])
+
+
+def _overview(report: Mapping[str, Any]) -> str:
+    heading = f"{report['posts']:,} labelled posts with {report['evidence']:,} excerpts; {report['split']} split."
+    if report["posts_left_out"]:
+        heading += f" The settings leave out {report['posts_left_out']:,} more."
+    classes = sorted({name for counts in report["posts_by_split"].values() for name in counts})
+    rows = [[split, *(counts.get(name, 0) for name in classes)] for split, counts in report["posts_by_split"].items()]
+    return f"{heading}\n{table(['split', *map(printable, classes)], rows)}" if classes else heading
+
+
+def _leaks(report: Mapping[str, Any]) -> str:
+    lines = ["Leaks"]
+    for finding in report["findings"].values():
+        lines.append(f"  {_sentence(finding)}")
+        for example in finding["examples"]:
+            shown = filter(None, [" and ".join(example["post_ids"][:IDS_SHOWN]), example["detail"]])
+            lines.append(f"      {printable(': '.join(shown))}")
+        if finding["count"]:
+            lines.append(f"    Remove with {_remedy(finding)}")
+    return "\n".join(lines)
+
+
+def _shortcuts(report: Mapping[str, Any]) -> str:
+    rows = [
+        [_spoken(name), round(score["macro_f1"], 1), "{:.1f} to {:.1f}".format(*score["interval"]), score["model"]]
+        for name, score in report["shortcuts"].items()
+    ]
+    heading = "Shortcuts, fitted on the training posts and scored on validation"
+    return f"{heading}\n{table(['shortcut', 'macro-F1', '95% interval', 'model'], rows)}" if rows else ""
+
+
+def _gaps(report: Mapping[str, Any]) -> str:
+    names_by_reason = defaultdict(list)
+    for name, reason in report["not_measured"].items():
+        names_by_reason[reason].append(_spoken(name))
+    lines = [f"{', '.join(names)}: {printable(reason)}" for reason, names in names_by_reason.items()]
+    partly = {
+        "later_evidence": [
+            ("undated_evidence", "excerpts, or their posts, have no date"),
+            ("same_day_evidence", "excerpts are of their post's own day, and may be later"),
+        ],
+        "fact_check_evidence": [("evidence_without_url", "excerpts have no URL, and may be from a fact-checker")],
+        "copied_evidence": [("posts_not_built", "posts are not built, and may gain evidence")],
+    }
+    for name in filter(report["findings"].__contains__, partly):
+        lines += [f"{report[count]:,} {what}" for count, what in partly[name] if report[count]]
+    return "\n  ".join(["Not measured", *lines]) if lines else ""
+
+
+def _spoken(name: str) -> str:
+    return name.replace("_", " ")
