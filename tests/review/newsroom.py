@@ -1,0 +1,158 @@
+"""A small built workspace whose posts hold markup, emoji, Chinese and Arabic, and a real server over it."""
+
+import json
+import os
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from email.message import Message
+from urllib.parse import urlencode
+
+import lxml.html
+from pillow_heif import register_heif_opener
+
+import xpose_ray
+from tests.experiments.stand_in import SMALL_TRENT, TINY_CLIP
+from tests.helpers import build_inline, picture, rows
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Unit
+
+ODD_ID = '../a/b?c=d&e#f %41 "<i>\n雾'
+MARKUP = '<script>window.ran = 1</script><img src=x onerror="window.ran = 1"> Zeppelin & "crew" {{ 7 * 7 }}'
+FLOOD = "Port Quillon is flooded after the Tarn dam burst 🌊😱"
+CHINESE = "雾岚市体育场看台倒塌，数百人受伤。"
+ARABIC = "افتُتح جسر المدينة الجديد صباح اليوم"
+FLOOD_QUOTE = "The 🌊 photograph shows Port Quillon flooded in 2019."
+FLOOD_CONTEXT = "Sandbags lined the quay for a week afterwards."
+
+# Id: text, language, day of March 2025, image, label, and the model's verdict, probability and reason.
+POSTS = {
+    "flood": (FLOOD, "en", 14, "flood.jpg", None, ("false", 0.95, None)),
+    ODD_ID: (MARKUP, "en", 15, "scan.tiff", None, ("false", 0.85, None)),
+    "stadium": (CHINESE, "zh", 16, "phone.heic", None, ("unsure", 0.55, "uncertain")),
+    "bridge": (ARABIC, "ar", 17, None, None, ("true", 0.2, None)),
+    "flood-again": ("Archive picture of the harbour, años ago", "en", 18, "flood.jpg", None, ("true", 0.1, None)),
+    "tram": ("Vellmark tram tickets cost forty crowns", "en", 4, None, "false", None),
+    "comet": ("Comet Halvik visible tonight", "en", 3, None, "true", None),
+    "whale": ("Purple whale stranded near Gullhaven", "en", 2, None, "false", None),
+    "fair": ("Record pumpkin wins Dunmere fair", "en", 1, None, "true", None),
+}
+BY_RISK = ["flood", "flood-again", ODD_ID, "stadium", "bridge", "tram", "comet", "whale", "fair"]
+
+# Address: title, date, sentences, image.
+PAGES = {
+    "https://herald.example/flood": ("Quillon flood", "2019-11-02", [FLOOD_QUOTE, FLOOD_CONTEXT], "flood.jpg"),
+    "https://water.example/dam": ("Dam intact", "2025-03-15", ["The Tarn dam has not burst.", "It was checked."], None),
+    "https://tabloid.example/dam": ("Dam horror", "2025-03-14", ["The Tarn dam burst, a psychic says."], None),
+    "javascript:window.ran=1": ("<b>Zeppelin</b>", None, ["A <script>window.ran = 1</script> zeppelin crew."], None),
+    "https://wulan.example/1": ("体育场", "2025-11-16", ["雾岚市体育场看台没有倒塌。", "演唱会顺利结束。"], None),
+    "https://jisr.example/1": ("جسر المدينة", "2025-03-17", ["افتتح جسر المدينة الجديد.", "وحضر الحفل كثيرون."], None),
+}
+
+
+def build_newsroom(folder):
+    (folder / "flood.jpg").write_bytes(picture(1, size=(640, 420)))
+    (folder / "scan.tiff").write_bytes(picture(2, "TIFF"))
+    register_heif_opener()
+    (folder / "phone.heic").write_bytes(picture(3, "HEIF"))
+    posts = [
+        {"id": post_id, "text": text, "language": language, "posted_at": f"2025-03-{day:02d} 09:00"}
+        | {"image": image, "label": label, "desk": "<u>night</u>"}
+        for post_id, (text, language, day, image, label, _) in POSTS.items()
+    ]
+    pages = [
+        {"url": url, "title": title, "published_at": day, "text": "\n".join(sentences), "image": image}
+        for url, (title, day, sentences, image) in PAGES.items()
+    ]
+    workspace = folder / "workspace"
+    for name, records in {"posts": posts, "pages": pages}.items():
+        xpose_ray.import_data(name, write_jsonl(folder / f"{name}.jsonl", records), workspace)
+    (folder / "low.txt").write_text("tabloid.example\n")
+    settings = {"claims.enabled": False, "excerpts.selector": "lead", "excerpts.max_sentences": 1}
+    models = {"encoder.kind": "open_clip", "encoder.clip": TINY_CLIP, **SMALL_TRENT}
+    build_inline(workspace, settings | models | {"credibility.lists": [str(folder / "low.txt")]})
+    publish_verdicts(workspace, "first", {post_id: post[-1] for post_id, post in POSTS.items() if post[-1]})
+    return workspace
+
+
+def write_jsonl(file, records):
+    file.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return file
+
+
+def publish_verdicts(location, model, verdicts, calibrated=True):
+    """The model saw each post's excerpts, and only the flood's old photograph moved it."""
+    workspace = Workspace(location)
+    contents = {post["post_id"]: post["content_id"] for post in rows("posts", location)}
+    excerpts = sorted(rows("excerpts", location), key=lambda excerpt: excerpt["text"] != FLOOD_QUOTE)
+    results = []
+    for post_id, (verdict, probability, reason) in verdicts.items():
+        seen = [
+            {name: e[name] for name in ("page_id", "route", "text")} | {"influence": 0.3 * (e["text"] == FLOOD_QUOTE)}
+            for e in excerpts
+            if e["post_id"] == post_id
+        ]
+        row = {"post_id": post_id, "content_id": contents[post_id], "model": model, "calibrated": calibrated}
+        row |= {"verdict": verdict, "probability": probability, "reason": reason, "excerpts": seen}
+        results.append((Unit(digest(model, post_id), model, post_id), Outcome.ok(verdicts=[row])))
+    with workspace.writing() as run_id:
+        workspace.publish(run_id, "verdicts", results)
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: Message
+    body: bytes
+
+    @property
+    def html(self):
+        return lxml.html.fromstring(self.body.decode())
+
+
+class _StayPut(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_):
+        return None
+
+
+class ReviewServer:
+    """A real `xpose review` process."""
+
+    def __init__(self, workspace, *arguments, port=0, **environment):
+        command = [sys.executable, "-m", "xpose_ray", "review", "-w", workspace, "--port", port, *arguments]
+        self.process = subprocess.Popen(
+            list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | environment
+        )
+        self.link = next(line.strip() for line in self.process.stdout if line.startswith("http"))
+        self.origin = self.link.partition("?")[0].removesuffix("/")
+        self.port = int(self.origin.rpartition(":")[2])
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.communicate(timeout=60)
+
+    def request(self, path, form=None, headers=None, **query):
+        data = None if form is None else urlencode(form, doseq=True).encode()
+        headers = {"Origin": self.origin} if data is not None and headers is None else headers or {}
+        request = urllib.request.Request(f"{self.origin}{path}?{urlencode(query)}", data, headers)
+        try:
+            response = urllib.request.build_opener(urllib.request.ProxyHandler({}), _StayPut).open(request)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return Reply(response.status, response.headers, response.read())
+
+    def page(self, path, **query):
+        reply = self.request(path, **query)
+        assert reply.status == 200, reply.body
+        return reply.html
+
+    def review(self, post_id, **changes):
+        content_id = self.page("/post", id=post_id).forms[0].fields["content_id"]
+        return self.request("/review", {"content_id": content_id, **changes}, id=post_id)

@@ -1,0 +1,226 @@
+import io
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+import lxml.html
+import pytest
+from PIL import Image
+
+import xpose_ray
+from tests.helpers import DEMO, picture, rows, write_csv, xpose
+from tests.ray_head import wait_until
+from tests.review.newsroom import (
+    BY_RISK,
+    FLOOD,
+    FLOOD_CONTEXT,
+    FLOOD_QUOTE,
+    MARKUP,
+    ODD_ID,
+    ReviewServer,
+    publish_verdicts,
+    write_jsonl,
+)
+from xpose_ray.errors import InputError, SetupError
+from xpose_ray.review.report import write_report
+from xpose_ray.review.server import serve
+from xpose_ray.workspace import Workspace
+
+
+def listed(server, **filters):
+    return [unquote(value) for value in server.page("/", **filters).xpath("//li[@class='entry']/input/@value")]
+
+
+def words(element):
+    return " ".join(element.text_content().split())
+
+
+def following(server, post_id, **filters):
+    links = server.page("/post", id=post_id, **filters).xpath("//a[@data-key='j']/@href")
+    return parse_qs(urlsplit(links[0]).query)["id"][0] if links else None
+
+
+@pytest.mark.parametrize(
+    ("filters", "expected"),
+    [
+        ({}, BY_RISK),
+        ({"page": 99}, BY_RISK),
+        ({"q": "DAM quillon"}, ["flood"]),
+        ({"q": "体育场"}, ["stadium"]),
+        ({"q": "افتتح"}, ["bridge"]),
+        ({"q": "anos"}, ["flood-again"]),
+        ({"q": "🌊"}, ["flood"]),
+        ({"q": "' OR 1=1 --"}, []),
+        ({"verdict": "true"}, ["bridge", "flood-again"]),
+        ({"verdict": "(none)", "until": "2025-03-02"}, ["whale", "fair"]),
+        ({"since": "2025-03-16", "until": "2025-03-17"}, ["stadium", "bridge"]),
+        ({"language": "ar", "verdict": "", "since": ""}, ["bridge"]),
+        ({"story": "flood"}, ["flood", "flood-again"]),
+        ({"reviewed": "yes"}, []),
+    ],
+)
+def test_the_queue_is_searched_and_filtered(untouched, filters, expected):
+    assert listed(untouched, **filters) == expected
+
+
+def test_next_visits_every_post_in_the_order_of_the_queue(untouched):
+    assert [following(untouched, post_id) for post_id in BY_RISK] == [*BY_RISK[1:], None]
+    assert following(untouched, "flood", verdict="false") == ODD_ID
+
+
+def test_a_post_shows_its_quotes_in_context_with_dates_facts_and_what_was_dropped(untouched):
+    page = untouched.page("/post", id="flood")
+    first, second = page.find_class("quote")
+    assert first.xpath(".//mark/text()") == [FLOOD_QUOTE]
+    assert first.find("blockquote").text_content() == f"{FLOOD_QUOTE}\n{FLOOD_CONTEXT}"
+    for expected in ["herald.example", "2 Nov 2019", "5 years before the post", "found by text and image"]:
+        assert expected in words(first)
+    assert "Unrated source 30 points towards misleading" in words(first)
+    assert "1 day after the post" in words(second)
+    assert [words(stop) for stop in page.find_class("marks")] == ["1", "Post", "2"]
+    assert "The image is on a page dated 2019-11-02" in words(page.find_class("facts")[0])
+    assert "tabloid.example The site is on a low-credibility list" in words(page.find_class("dropped")[0])
+    assert page.find_class("query")[0].text.startswith("Port Quillon")
+
+
+def test_markup_stays_text_and_only_web_addresses_are_links(untouched):
+    page = untouched.page("/post", id=ODD_ID)
+    assert page.find_class("post-text")[0].text == MARKUP
+    assert "<b>Zeppelin</b>" in words(page.find_class("quote")[0])
+    assert page.xpath("//script/@src") == ["/static/review.js"]
+    assert not page.xpath("//b | //i | //u | //*[@onerror] | //script[not(@src)]")
+    assert all(link.startswith(("/", "#", "https://")) for link in page.xpath("//@href"))
+
+
+@pytest.mark.parametrize("post_id", [ODD_ID, "stadium"])
+def test_tiff_and_heic_are_shown_as_jpeg(untouched, post_id):
+    reply = untouched.request(untouched.page("/post", id=post_id).xpath("//div[@class='images']//img/@src")[0])
+    assert Image.open(io.BytesIO(reply.body)).format == "JPEG"
+
+
+@pytest.mark.parametrize(
+    ("path", "query", "status"),
+    [
+        ("/post", {"id": "nobody"}, 404),
+        ("/", {"since": "yesterday"}, 400),
+        ("/", {"page": 0}, 400),
+        (f"/image/{'0' * 64}/small", {}, 404),
+        ("/image/..%2Fmanifest.json/small", {}, 404),
+        ("/plot", {"name": "../manifest.json"}, 404),
+    ],
+)
+def test_a_wrong_address_is_refused(untouched, path, query, status):
+    assert untouched.request(path, **query).status == status
+
+
+def test_reviews_are_saved_while_a_build_holds_the_lease_and_outlast_compaction(newsroom):
+    with ReviewServer(newsroom) as server:
+        with Workspace(newsroom).writing():
+            assert server.review("flood", verdict="false").status == 303
+            for draft in range(9):
+                server.review("flood", note=f"Café photo, draft {draft}")
+        assert len(list(newsroom.glob("reviews/*.parquet"))) == 1
+        server.review("bridge", verdict="false")
+        server.review("bridge", verdict="")
+
+        standings = Workspace(newsroom).query("SELECT post_id, verdict, note FROM latest_reviews ORDER BY ALL")
+        assert [tuple(row.values()) for row in standings.to_pylist()] == [
+            ("bridge", None, None),
+            ("flood", "false", "Café photo, draft 8"),
+        ]
+        assert listed(server, reviewed="yes") == listed(server, reviewed="noted") == listed(server, q="cafe")
+        assert listed(server, reviewed="no") == BY_RISK[1:]
+        assert following(server, "flood", reviewed="no") == "flood-again"
+
+        assert server.review("flood", verdict="maybe").status == 400
+        assert server.request("/review", {"content_id": "older", "verdict": "true"}, id="flood").status == 409
+        assert len(rows("reviews", newsroom)) == 12
+
+
+def test_the_page_follows_the_workspace(newsroom, tmp_path):
+    with ReviewServer(newsroom) as server, ReviewServer(newsroom, "--model", "first") as pinned:
+        pinned.review("flood", verdict="true")
+        wait_until(lambda: listed(server, reviewed="yes") == ["flood"])
+
+        publish_verdicts(newsroom, "second", {"fair": ("misleading", 0.99, None)}, calibrated=False)
+        # Enough imports for the parts that hold the quoted pages to be merged away.
+        for number in range(8):
+            page = {"url": f"https://more.example/{number}", "text": "More news."}
+            xpose_ray.import_data("pages", write_jsonl(tmp_path / "more.jsonl", [page]), newsroom)
+        assert any(newsroom.glob("pages/merged-*"))
+        assert FLOOD_CONTEXT in words(server.page("/post", id="flood"))
+
+        edited = write_jsonl(tmp_path / "edited.jsonl", [{"id": "flood", "text": "Edited since"}])
+        xpose_ray.import_data("posts", edited, newsroom, overrides={"imports.replace": True})
+        wait_until(lambda: listed(server, q="edited") == listed(pinned, q="edited") == ["flood"])
+        assert listed(server, reviewed="yes") == []
+        assert (listed(server)[0], listed(pinned)[0]) == ("fair", ODD_ID)
+        page = server.page("/post", id="fair")
+        assert "Uncalibrated score 99%" in words(page.find_class("verdict")[0])
+        assert page.xpath("//*[@class='choices']/button/@value") == ["not misleading", "misleading", "unsure"]
+
+
+def test_unbuilt_posts_are_paged_and_no_duplicate_is_lost(workspace, tmp_path):
+    copies = [[f"copy{n}", "The very same words again", ""] for n in range(5)]
+    others = [[f"post{n:02d}", f"Text{n}", "gone.jpg" if n == 0 else ""] for n in range(40)]
+    xpose_ray.import_data("posts", write_csv(tmp_path / "p.csv", ["id", "text", "image"], *copies, *others), workspace)
+    with ReviewServer(workspace) as server:
+        assert listed(server) + listed(server, page=2) == [row[0] for row in copies[:3] + others]
+        assert "Show all 5" in words(server.page("/"))
+        assert listed(server, story="copy0") == [row[0] for row in copies]
+        assert following(server, "copy2") == "copy3"
+        page = words(server.page("/post", id="post00"))
+        assert "No model has judged" in page
+        assert "An image was not found" in page
+        assert "Not built yet: 45 posts" in words(server.page("/overview"))
+        assert server.review("post00", verdict="misleading").status == 303
+
+
+def test_the_overview_has_the_funnel_spending_and_plots(newsroom):
+    workspace = Workspace(newsroom)
+    workspace.append("test", "spending", [{"provider": "serper", "calls": 3, "micro_usd": 3000}])
+    workspace.store.write("reports/first/reliability.png", picture(format="PNG"))
+    with ReviewServer(newsroom) as server:
+        page = server.page("/overview")
+        quoted = len(set(rows("excerpts", newsroom, "post_id")))
+        assert f"With quotes {quoted} With a verdict 5" in " ".join(" ".join(page.itertext()).split())
+        assert "0.0030" in words(page)
+        assert page.xpath("//figure/img/@src") == ["/plot?name=first%2Freliability.png"]
+        assert server.request("/plot", name="first/reliability.png").body == picture(format="PNG")
+
+
+def test_a_report_stands_alone(newsroom, untouched, tmp_path):
+    file, workspace = tmp_path / "out" / "report.html", Workspace(newsroom)
+    with pytest.raises(InputError, match="no post to report"):
+        write_report(workspace, file)
+    with pytest.raises(InputError, match="'nobody'"):
+        write_report(workspace, file, ["nobody"])
+    flood = next(post for post in rows("posts", newsroom) if post["post_id"] == "flood")
+    review = {"post_id": "flood", "content_id": flood["content_id"], "reviewed_at": flood["posted_at"]}
+    workspace.append("review", "reviews", [review | {"verdict": "true", "note": "<b>Checked</b>"}])
+
+    assert write_report(workspace, file) == 1
+    report = lxml.html.fromstring(file.read_text())
+    for expected in [FLOOD, FLOOD_QUOTE, "Overruled: true", "<b>Checked</b>"]:
+        assert expected in words(report.body)
+    assert {source[:23] for source in report.xpath("//@src")} == {"data:image/jpeg;base64,"}
+    assert all(link.startswith(("#", "https://")) for link in report.xpath("//@href"))
+
+    download = untouched.request("/report", {"post": [quote(ODD_ID), "flood"]})
+    assert "attachment" in download.headers["Content-Disposition"]
+    assert [text.text for text in download.html.find_class("post-text")] == [MARKUP, FLOOD]
+
+
+def test_a_wrong_port_or_model_is_refused_by_name(untouched, newsroom_once):
+    with pytest.raises(SetupError, match=f"port {untouched.port}"):
+        serve(Workspace(newsroom_once), port=untouched.port)
+    with pytest.raises(SetupError, match=r"'second'.*verdicts of: first"):
+        serve(Workspace(newsroom_once), port=0, model="second")
+
+
+def test_review_starts_neither_ray_nor_torch(workspace, tmp_path, monkeypatch):
+    xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = xpose("review", "-w", workspace, "--report", tmp_path / "report.html", "--post", "flood")
+    assert done.returncode == 0, done.stderr[-2000:]
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "jinja2" in imported
+    assert not imported & {"ray", "torch"}

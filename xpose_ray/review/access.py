@@ -1,0 +1,83 @@
+"""Who may use the page. Any site that the reviewer visits can send requests to it, so loopback alone is not enough."""
+
+import hashlib
+import hmac
+import os
+import secrets
+import socket
+from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # With no-referrer, a browser would also blank the Origin of the page's own forms.
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    names: frozenset[str]
+    """What the Host header may name, beside an IP address. Any other name could be a stranger's, rebound to here."""
+    token: str | None
+
+    @classmethod
+    def when_bound_to(cls, host: str) -> "Access":
+        names = {"localhost", host, *os.environ.get("XPOSE_REVIEW_HOSTS", "").replace(",", " ").split()}
+        token = os.environ.get("XPOSE_REVIEW_TOKEN") or None
+        if not (host == "localhost" or (_is_address(host) and ip_address(host).is_loopback)):
+            names.add(socket.gethostname())
+            token = token or secrets.token_urlsafe(24)
+        return cls(frozenset(name.lower() for name in names if name), token)
+
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        host = request.headers.get("Host", "")
+        if not self._knows(host):
+            raise web.HTTPForbidden(text="This page does not answer to that name. XPOSE_REVIEW_HOSTS can add it.")
+        origin = request.headers.get("Origin")
+        if (origin or request.method not in ("GET", "HEAD")) and origin not in (f"http://{host}", f"https://{host}"):
+            raise web.HTTPForbidden(text="The request did not come from this page.")
+        if self.token:
+            self._require_token(request, host, _digest(self.token))
+        return await handler(request)
+
+    def _knows(self, host: str) -> bool:
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+        except ValueError:
+            return False
+        return name in self.names or _is_address(name)
+
+    @staticmethod
+    def _require_token(request: web.Request, host: str, expected: str) -> None:
+        # Cookies ignore ports, and two workspaces may be served side by side.
+        cookie = f"xpose_review_{_digest(host)[:8]}"
+        if hmac.compare_digest(_digest(request.query.get("token", "")), expected):
+            without_token = web.HTTPSeeOther("/")
+            without_token.set_cookie(cookie, expected, httponly=True, samesite="Lax")
+            raise without_token
+        if not hmac.compare_digest(_digest(request.cookies.get(cookie, "")), _digest(expected)):
+            raise web.HTTPForbidden(text="Open the link that `xpose review` printed; it holds the token.")
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -1,0 +1,47 @@
+"""The workspace as a whole: how far its posts came, what failed, what it cost, and how its models scored."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from pyarrow import fs
+
+from xpose_ray.review.snapshot import Snapshot
+from xpose_ray.review.wording import STAGES
+from xpose_ray.workspace.store import Store
+
+_COUNTS = """
+    SELECT (SELECT count(*) FROM posts) AS posts, (SELECT count(*) FROM posts WHERE unfinished) AS unfinished,
+        (SELECT count(DISTINCT post_id) FROM hits) AS with_hits, (SELECT count(*) FROM hits) AS hits,
+        (SELECT count(*) FROM queue WHERE sources > 0) AS with_quotes, (SELECT count(*) FROM quotes) AS excerpts,
+        (SELECT count(*) FROM claims) AS claims, (FROM page_count) AS pages"""
+_FAILURES = """
+    SELECT stage, reason, count(*) AS count, count(*) FILTER (retryable) AS retryable, min(item_id) AS item_id,
+        arg_min(detail, item_id) AS detail
+    FROM failures GROUP BY ALL ORDER BY count DESC, stage, reason"""
+
+
+def summarise(snapshot: Snapshot) -> dict[str, Any]:
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in snapshot.rows("FROM tally ORDER BY ALL"):
+        statuses[row["stage"]][row["status"]] += row["units"]
+        if row["reason"]:
+            reasons[row["stage"]][row["reason"]] += row["units"]
+    stages = [stage for stage in dict.fromkeys([*STAGES, *statuses]) if stage in statuses]
+    return {
+        "counts": snapshot.one(_COUNTS),
+        "stages": [(stage, statuses[stage], reasons[stage].most_common()) for stage in stages],
+        "verdicts": snapshot.rows(
+            """SELECT verdict, reason, count(*) AS posts, avg(probability) AS probability FROM verdicts
+            GROUP BY ALL ORDER BY posts DESC, verdict, reason"""
+        ),
+        "failures": snapshot.rows(_FAILURES),
+        "spending": snapshot.rows("FROM spending ORDER BY usd DESC, provider"),
+    }
+
+
+def plots(store: Store) -> list[str]:
+    """The evaluations' plots, by their paths under `reports/`."""
+    found = store.filesystem.get_file_info(fs.FileSelector(store.path("reports"), allow_not_found=True, recursive=True))
+    files = [file.path for file in found if file.is_file and file.extension == "png"]
+    return sorted(file.removeprefix(f"{store.path('reports')}/") for file in files)

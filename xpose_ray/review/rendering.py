@@ -1,0 +1,67 @@
+"""The templates, which escape every value, and the helpers that they use."""
+
+from datetime import date
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+
+from xpose_ray.review import timeline, wording
+from xpose_ray.review.queue import NO_VERDICT
+from xpose_ray.review.sources import source_name, web_link
+from xpose_ray.workspace.facts import fact_sentence
+from xpose_ray.workspace.labels import UNSURE_BECAUSE
+
+STATIC = Path(__file__).parent / "static"
+
+
+def url(path: str, **query: object) -> str:
+    """Ids go in the query, where a slash or `..` means nothing."""
+    return f"{path}?{urlencode(query)}" if query else path
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
+
+
+def _percent(probability: float) -> str:
+    """Rounding never makes a model look certain."""
+    return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(
+    day=_day,
+    percent=_percent,
+    counted=_counted,
+    number="{:,}".format,
+    quoted=quote,
+    web_link=web_link,
+    source_name=source_name,
+    reason=wording.reason_in_words,
+    fact_sentence=fact_sentence,
+)
+_TEMPLATES.globals.update(
+    url=url,
+    zip=zip,
+    side=timeline.side,
+    relative_to_post=timeline.relative_to_post,
+    wording=wording,
+    UNSURE_BECAUSE=UNSURE_BECAUSE,
+    NO_VERDICT=NO_VERDICT,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(values)

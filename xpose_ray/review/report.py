@@ -1,0 +1,48 @@
+"""Chosen posts with their evidence and reviews, as one HTML file that needs nothing else."""
+
+import base64
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from xpose_ray.errors import InputError
+from xpose_ray.review.desk import Desk
+from xpose_ray.review.dossier import find_post, gather
+from xpose_ray.review.pictures import as_jpeg
+from xpose_ray.review.queue import reviewed_posts
+from xpose_ray.review.rendering import STATIC, render
+from xpose_ray.workspace import Workspace
+
+
+def write_report(
+    workspace: Workspace, file: Path, post_ids: Sequence[str] | None = None, model: str | None = None
+) -> int:
+    """Without `post_ids`, the reviewed posts, riskiest first. Returns the number of posts."""
+    html, posts = render_report(Desk(workspace, model), post_ids)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(html, encoding="utf-8")
+    return posts
+
+
+def render_report(desk: Desk, post_ids: Sequence[str] | None) -> tuple[str, int]:
+    snapshot = desk.snapshot
+    chosen = reviewed_posts(snapshot, desk.reviews.table) if post_ids is None else post_ids
+    posts = {post_id: find_post(snapshot, post_id) for post_id in chosen}
+    if not posts:
+        raise InputError("There is no post to report on. Review some, or choose them.")
+    if unknown := [post_id for post_id, post in posts.items() if not post]:
+        raise InputError(f"There is no post with the id {unknown[0]!r}.")
+
+    def inlined(blob: str, size: str) -> str:
+        return f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(desk.workspace, blob, size) or b'').decode()}"
+
+    html = render(
+        "report.html",
+        dossiers=[gather(desk, snapshot, post) for post in posts.values()],
+        snapshot=snapshot,
+        image_url=inlined,
+        stylesheet=(STATIC / "review.css").read_text(encoding="utf-8"),
+        written_at=datetime.now(UTC),
+        live=False,
+    )
+    return html, len(posts)

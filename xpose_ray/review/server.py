@@ -1,0 +1,104 @@
+"""Serves the review page, and keeps it up with the workspace."""
+
+import asyncio
+import logging
+import socket
+import webbrowser
+from collections.abc import AsyncIterator, Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from xpose_ray.errors import SetupError
+from xpose_ray.review import views
+from xpose_ray.review.access import HEADERS, Access
+from xpose_ray.review.desk import Desk
+from xpose_ray.review.rendering import STATIC
+from xpose_ray.workspace import Workspace
+
+LOOK_FOR_CHANGES_EVERY_S = 2
+# An address holds a post's id and a search, each percent-encoded.
+MAX_ADDRESS_BYTES = 2**16
+
+View = Callable[[Desk, web.Request, views.Form], web.Response]
+
+
+def serve(
+    workspace: Workspace,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8800,
+    model: str | None = None,
+    open_browser: bool = False,
+) -> None:
+    """Blocks until interrupted. Port 0 takes any free one; the address is printed once the page is ready."""
+    access = Access.when_bound_to(host)
+    with _listen(host, port) as listener:
+        app = make_app(Desk(workspace, model), access)
+        name = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
+        link = URL.build(scheme="http", host=name, port=listener.getsockname()[1], path="/")
+        link = link.with_query(token=access.token) if access.token else link
+
+        def announce(_: str) -> None:
+            print(f"Reviewing {workspace.location}; Ctrl+C stops.\n{link}", flush=True)
+            if open_browser:
+                # A browser in the terminal returns only when it is closed.
+                asyncio.get_running_loop().run_in_executor(None, webbrowser.open, str(link))
+
+        web.run_app(app, sock=listener, print=announce, access_log=None)
+
+
+def make_app(desk: Desk, access: Access) -> web.Application:
+    def threaded(view: View) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            if request.method == "POST" and request.content_type != "application/x-www-form-urlencoded":
+                raise web.HTTPUnsupportedMediaType(text="Send a URL-encoded form.")
+            return await asyncio.to_thread(view, desk, request, await request.post())
+
+        return handle
+
+    async def following_the_workspace(_: web.Application) -> AsyncIterator[None]:
+        task = asyncio.create_task(_follow(desk))
+        yield
+        task.cancel()
+
+    limits = {"max_line_size": MAX_ADDRESS_BYTES, "max_field_size": MAX_ADDRESS_BYTES}
+    app = web.Application(middlewares=[access.guard], handler_args=limits)
+    app.add_routes(
+        [
+            web.get("/", threaded(views.queue_page)),
+            web.get("/post", threaded(views.post_page)),
+            web.post("/review", threaded(views.save_review)),
+            web.get("/overview", threaded(views.overview_page)),
+            web.post("/report", threaded(views.report)),
+            web.get("/image/{blob}/{size}", threaded(views.image)),
+            web.get("/plot", threaded(views.plot)),
+            web.static("/static", STATIC),
+        ]
+    )
+    app.on_response_prepare.append(_add_headers)
+    app.cleanup_ctx.append(following_the_workspace)
+    return app
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise SetupError(f"Cannot listen on {host}, port {port}: {error}. Choose another --port or --host.") from error
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(HEADERS)
+    # The Back button must not show a review as it was before.
+    response.headers.setdefault("Cache-Control", "no-cache" if request.path.startswith("/static/") else "no-store")
+
+
+async def _follow(desk: Desk) -> None:
+    while True:
+        await asyncio.sleep(LOOK_FOR_CHANGES_EVERY_S)
+        try:
+            await asyncio.to_thread(desk.catch_up)
+        except Exception:
+            logging.getLogger(__name__).exception("The workspace could not be read; the page shows it as it was.")

@@ -1,0 +1,161 @@
+"""A copy of the current rows, arranged so that a page needs a few short scans and no join over a whole table."""
+
+import copy
+import shutil
+import tempfile
+import weakref
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.duplicates import duplicate_groups
+from xpose_ray.review.choices import Choices
+from xpose_ray.review.sources import Credibility
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
+from xpose_ray.workspace.facts import FACTS
+from xpose_ray.workspace.manifest import parse_manifest
+from xpose_ray.workspace.units import IMPORT_STAGE, Row
+from xpose_ray.workspace.workspace import MANIFEST
+
+FOLDED = "lower(strip_accents({}))"
+
+# Most views are made from these, so each is worked out once, with the columns that are needed, and put in its place.
+_SHARED_VIEWS = {
+    "latest_outcomes": "key, commit_id, stage, item_id, status, reason",
+    "posts": "* EXCLUDE (key, recipe, run_id, commit_id, position)",
+    "plans": "post_id, stage, units",
+    "outcomes": "*",
+    "hits": "* EXCLUDE (key, recipe, run_id, commit_id, position, snippet)",
+    "fetches": "url, final_url, page_id",
+    "pages": "* EXCLUDE (key, recipe, run_id, text, images, image_hashes)",
+    "excerpts": "post_id, page_id, route, kind, text, spans",
+}
+
+_TABLES = {
+    "posts": """SELECT post_id, content_id, text, images, image_hashes, posted_at, language, label, extra,
+        post_id IN (FROM unfinished_posts) AS unfinished FROM posts""",
+    "claims": "SELECT * EXCLUDE (key, recipe, run_id, commit_id, position) FROM claims",
+    "verdicts": """SELECT post_id, probabilities, probability, calibrated, verdict, reason, model, excerpts FROM {}""",
+    "hits": """
+        SELECT post_id, route, rank, query, url, final_url, title, image, coalesce(page_id, fetched) AS page_id
+        FROM hits LEFT JOIN (SELECT url, min(final_url) AS final_url, min(page_id) AS fetched FROM fetches GROUP BY url)
+        USING (url)""",
+    "quotes": """
+        SELECT post_id, page_id, route, excerpts.kind, excerpts.text, spans, coalesce(url, imported_from) AS source,
+            title, pages.kind AS page_kind, published_at, modified_at, is_fact_check, commit_id, position
+        FROM excerpts LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL""",
+    "facts": FACTS,
+    "failures": "SELECT key, stage, item_id, reason, detail, retryable FROM failures",
+    "drops": f"""
+        SELECT post_id, stage, item_id, status, reason, detail FROM planned
+        JOIN (SELECT key, item_id, status, reason FROM outcomes WHERE status != 'ok') USING (key)
+        LEFT JOIN (SELECT key, min(detail) AS detail FROM snapshot.failures GROUP BY key) USING (key)
+        UNION ALL
+        SELECT item_id, stage, NULL, 'failed', reason, detail FROM snapshot.failures WHERE stage = '{IMPORT_STAGE}'""",
+    "tally": "SELECT stage, status, reason, count(*) AS units FROM outcomes GROUP BY ALL",
+    "spending": """SELECT provider, sum(calls)::BIGINT AS calls, sum(micro_usd) / 1e6 AS usd FROM spending
+        GROUP BY provider""",
+    "page_count": "SELECT count(*) AS pages FROM pages",
+}
+
+# A verdict without a probability is as likely to be wrong as right. Where risk is equal, facts and then news go first.
+_QUEUE = f"""
+    CREATE TABLE queue AS
+    SELECT row_number() OVER (
+            ORDER BY verdict IS NULL, coalesce(probability, 0.5) DESC, fact_kinds IS NULL, posted_at DESC, post_id
+        ) AS rank,
+        post_id, content_id, story, left(text, 400) AS text, images[1] AS image, posted_at, posted_at::DATE AS day,
+        language, unfinished, verdict, probability, calibrated, reason, coalesce(sources, 0) AS sources, fact_kinds,
+        {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text)")} AS words
+    FROM posts JOIN stories USING (post_id) LEFT JOIN verdicts USING (post_id)
+    LEFT JOIN (SELECT post_id, min(claim) AS claim, min(ocr_text) AS ocr_text FROM claims GROUP BY ALL) USING (post_id)
+    LEFT JOIN (SELECT post_id, count(DISTINCT page_id) AS sources FROM quotes GROUP BY ALL) USING (post_id)
+    LEFT JOIN (SELECT post_id, list_sort(list(DISTINCT kind)) AS fact_kinds FROM facts GROUP BY ALL) USING (post_id)
+    ORDER BY rank"""
+
+
+def fingerprint(workspace: Workspace) -> object:
+    """Changes whenever a snapshot would. Every commit ends with a part in one of these tables."""
+    store = workspace.store
+    parts = [part.path for table in ("outcomes", "plans", "spending") for part in store.list(table)]
+    return store.read(MANIFEST), parts
+
+
+class Snapshot:
+    """Lies in a temporary file, which goes when the last request that uses it has ended."""
+
+    def __init__(self, workspace: Workspace, model: str | None, earlier: "Snapshot | None" = None) -> None:
+        self.fingerprint = fingerprint(workspace)
+        self.taken_at = datetime.now(UTC)
+        workspace = copy.copy(workspace)
+        workspace.manifest = self.manifest = parse_manifest(workspace.store.read(MANIFEST), workspace.location)
+        self.credibility = Credibility(workspace)
+
+        folder = tempfile.mkdtemp(prefix="xpose-review-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        file = Path(folder, "snapshot.duckdb")
+        workspace.query(_copying_script(file, model), chosen=string_table(model=[model or ""]))
+        self._connection = duckdb.connect(
+            file, config={"memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}
+        )
+        self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._contents: Row = self.one("SELECT count(*), bit_xor(hash(post_id, content_id, image_hashes)) FROM posts")
+        self._stories: pa.Table = (
+            earlier._stories if earlier and earlier._contents == self._contents else self._group_duplicates()
+        )
+        self._connection.register("stories", self._stories)
+        self._connection.execute(_QUEUE)
+
+        self.models = self._values("SELECT DISTINCT model FROM verdicts ORDER BY ALL")
+        self.verdict_names = self._values("SELECT DISTINCT verdict FROM verdicts ORDER BY ALL")
+        self.languages = self._values("SELECT DISTINCT language FROM posts WHERE language IS NOT NULL ORDER BY ALL")
+        scored = self._values("SELECT DISTINCT unnest(probabilities).label FROM verdicts")
+        self.choices = Choices(self.manifest, {*self.verdict_names, *scored})
+
+    def rows(self, sql: str, **values: Any) -> list[Row]:
+        """An Arrow table among the `values` is a table of that name; any other is the parameter `$name`."""
+        with self._connection.cursor() as cursor:
+            for name in [name for name, value in values.items() if isinstance(value, pa.Table)]:
+                cursor.register(name, values.pop(name))
+            return list(cursor.sql(sql, params=values or None).to_arrow_table().to_pylist())
+
+    def one(self, sql: str, **values: Any) -> Row:
+        """The first row, or an empty one."""
+        return next(iter(self.rows(sql, **values)), {})
+
+    def _values(self, sql: str) -> list[str]:
+        return [value for (value,) in self._connection.execute(sql).fetchall()]
+
+    def _group_duplicates(self) -> pa.Table:
+        """Each post's `story`: the least id among its near duplicates, so that a link to it outlasts a snapshot."""
+        posts = self._connection.sql("SELECT post_id, text, image_hashes FROM posts").to_arrow_table()
+        texts = [text or "" for text in posts["text"].to_pylist()]
+        groups = duplicate_groups(texts, [hashes or () for hashes in posts["image_hashes"].to_pylist()])
+        self._connection.register("grouped", pa.table({"post_id": posts["post_id"], "number": groups}))
+        query = "SELECT post_id, min(post_id) OVER (PARTITION BY number) AS story FROM grouped"
+        return self._connection.sql(query).to_arrow_table()
+
+
+def require_verdicts_of(workspace: Workspace, model: str) -> None:
+    models = workspace.query("SELECT DISTINCT model FROM stored_verdicts ORDER BY ALL")["model"].to_pylist()
+    if model not in models:
+        known = f"There are verdicts of: {', '.join(models)}." if models else "`xpose check` writes verdicts."
+        raise SetupError(f"{workspace.location} has no verdicts of a model {model!r}. {known}")
+
+
+def _copying_script(file: Path, model: str | None) -> str:
+    """One script, so that every table is read from the same listing of the parts."""
+    quoted = str(file).replace("'", "''")
+    steps = [f"ATTACH '{quoted}' AS snapshot", "SET preserve_insertion_order = false"]
+    for view, columns in _SHARED_VIEWS.items():
+        steps.append(f"CREATE TEMP TABLE copied_{view} AS SELECT {columns} FROM {view}")
+        steps.append(f"CREATE OR REPLACE TEMP VIEW {view} AS FROM copied_{view}")
+    verdicts = "verdicts SEMI JOIN chosen USING (model)" if model else "latest_verdicts"
+    tables = _TABLES | {"verdicts": _TABLES["verdicts"].format(verdicts)}
+    steps += [f"CREATE OR REPLACE TABLE snapshot.{name} AS {query}" for name, query in tables.items()]
+    return ";\n".join([*steps, "DETACH snapshot", "SELECT 1"])

@@ -1,0 +1,133 @@
+"""What each address answers. These functions block, and the server runs them in threads."""
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
+
+from aiohttp import web
+from multidict import MultiDictProxy
+from pydantic import ValidationError
+
+from xpose_ray.errors import InputError
+from xpose_ray.review import overview, queue
+from xpose_ray.review.desk import Desk
+from xpose_ray.review.dossier import find_post, gather
+from xpose_ray.review.pictures import SIDES_PX, as_jpeg
+from xpose_ray.review.queue import Filters
+from xpose_ray.review.rendering import render, url
+from xpose_ray.review.report import render_report
+from xpose_ray.review.snapshot import Snapshot
+from xpose_ray.workspace.units import Row
+
+MAX_NOTE_CHARS = 10_000
+NEAR_DUPLICATES_SHOWN = 5
+
+Form = MultiDictProxy[Any]
+
+
+def queue_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
+    snapshot, standings, filters = desk.snapshot, desk.reviews.table, _filters(request.query)
+    found = queue.queue_page(snapshot, standings, filters)
+    progress = queue.progress(snapshot, standings)
+    return _page(desk, snapshot, "queue.html", filters=filters, queue=found, progress=progress)
+
+
+def post_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
+    snapshot, standings, filters = desk.snapshot, desk.reviews.table, _filters(request.query)
+    post = _post(snapshot, request)
+    return _page(
+        desk,
+        snapshot,
+        "post.html",
+        filters=filters,
+        dossier=gather(desk, snapshot, post),
+        around=queue.neighbours(snapshot, standings, filters, post["rank"]),
+        duplicates=queue.near_duplicates(snapshot, standings, post, NEAR_DUPLICATES_SHOWN),
+        max_note_chars=MAX_NOTE_CHARS,
+    )
+
+
+def save_review(desk: Desk, request: web.Request, form: Form) -> web.Response:
+    """A field that is left out keeps its value, and an empty one is cleared."""
+    snapshot, filters = desk.snapshot, _filters(request.query)
+    post = _post(snapshot, request)
+    if form.get("content_id") != post["content_id"]:
+        raise web.HTTPConflict(text="The post has changed since this page was loaded. Reload it.")
+    changes = {name: form[name].replace("\r\n", "\n").strip() or None for name in ("verdict", "note") if name in form}
+    if changes.get("verdict") and not snapshot.choices.allows(changes["verdict"]):
+        raise web.HTTPBadRequest(text=f"A verdict is one of: {', '.join(snapshot.choices.offered)}.")
+    if len(changes.get("note") or "") > MAX_NOTE_CHARS:
+        raise web.HTTPBadRequest(text=f"A note has at most {MAX_NOTE_CHARS:,} characters.")
+    try:
+        before, after = desk.reviews.save(post, changes)
+    except OSError as error:
+        raise web.HTTPServiceUnavailable(text=f"The workspace cannot be written to: {error}") from error
+    if request.headers.get("Accept") != "application/json":
+        raise web.HTTPSeeOther(url("/post", **filters.as_query(id=post["post_id"])))
+    verdict = snapshot.one("SELECT verdict, probability FROM queue WHERE rank = $rank", rank=post["rank"])
+    return web.json_response(
+        {
+            "before": {name: before[name] or "" for name in ("verdict", "note")},
+            "after": {name: after[name] or "" for name in ("verdict", "note")},
+            "standing": snapshot.choices.describe(after["verdict"], verdict),
+            "tone": snapshot.choices.tone(after["verdict"]),
+        }
+    )
+
+
+def overview_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
+    snapshot = desk.snapshot
+    progress, plots = queue.progress(snapshot, desk.reviews.table), overview.plots(desk.workspace.store)
+    return _page(desk, snapshot, "overview.html", progress=progress, plots=plots, **overview.summarise(snapshot))
+
+
+def report(desk: Desk, request: web.Request, form: Form) -> web.Response:
+    """The ids come percent-encoded, since a form would change a line break in one."""
+    try:
+        html, _ = render_report(desk, list(map(unquote, form.getall("post", ()))) or None)
+    except InputError as error:
+        raise web.HTTPBadRequest(text=str(error)) from error
+    download = {"Content-Disposition": 'attachment; filename="xpose-report.html"'}
+    return web.Response(text=html, content_type="text/html", headers=download)
+
+
+def image(desk: Desk, request: web.Request, _: Form) -> web.Response:
+    blob, size = request.match_info["blob"], request.match_info["size"]
+    if size not in SIDES_PX or not (jpeg := as_jpeg(desk.workspace, blob, size)):
+        raise web.HTTPNotFound(text="There is no such image.")
+    for_good = {"Cache-Control": "private, max-age=31536000, immutable"}
+    return web.Response(body=jpeg, content_type="image/jpeg", headers=for_good)
+
+
+def plot(desk: Desk, request: web.Request, _: Form) -> web.Response:
+    name, store = request.query.get("name"), desk.workspace.store
+    if name not in overview.plots(store):
+        raise web.HTTPNotFound(text="There is no such plot.")
+    return web.Response(body=store.read(f"reports/{name}"), content_type="image/png")
+
+
+def _filters(query: Mapping[str, str]) -> Filters:
+    try:
+        return Filters.model_validate({name: value for name, value in query.items() if value})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise web.HTTPBadRequest(text=f"{problem['loc'][0]}: {problem['msg']}.") from error
+
+
+def _post(snapshot: Snapshot, request: web.Request) -> Row:
+    if post := find_post(snapshot, request.query.get("id", "")):
+        return post
+    raise web.HTTPNotFound(text="There is no post with that id.")
+
+
+def _page(desk: Desk, snapshot: Snapshot, template: str, **values: Any) -> web.Response:
+    html = render(
+        template,
+        snapshot=snapshot,
+        workspace_name=PurePosixPath(desk.workspace.store.root).name,
+        image_url="/image/{}/{}".format,
+        live=True,
+        **values,
+    )
+    return web.Response(text=html, content_type="text/html")

@@ -1,0 +1,65 @@
+"""The workspace's codes, in a fact-checker's words."""
+
+STAGES = {
+    "import": "Import",
+    "claims": "Reading the post",
+    "calls": "Search services",
+    "search": "Search",
+    "fetch": "Download",
+    "snippets": "Search snippets",
+    "excerpts": "Choosing quotes",
+    "summaries": "Summaries",
+    "embeddings": "Embedding",
+    "topics": "Topics",
+    "judge": "Zero-shot judge",
+    "verdicts": "Verdicts",
+}
+CREDIBILITY = {
+    "fact_check": "Fact-check",
+    "low_credibility": "Low credibility",
+    "social_platform": "Social platform",
+    "unrated": "Unrated source",
+}
+FACT_KINDS = {
+    "rated": "Rated by a fact-checker",
+    "fact_check_page": "Fact-check found",
+    "earlier_image": "Image seen earlier",
+}
+EXCERPT_KINDS = {
+    "summary": "A model's summary, not the page's words",
+    "imported": "Came with the data set; may not be word for word",
+    "caption": "An image's caption",
+}
+_REASONS = {
+    "nothing_relevant": "Nothing on the page bears on the post",
+    "social_platform": "Social platforms are not used as evidence",
+    "low_credibility": "The site is on a low-credibility list",
+    "no_saved_page": "No saved copy, and downloads are off",
+    "not_html": "Not a web page",
+    "no_text": "No readable text",
+    "consent_wall": "Only a consent notice could be read",
+    "error_page": "Only an error page could be read",
+    "robots_disallowed": "The site forbids crawlers",
+    "robots_unreachable": "The site's rules for crawlers could not be read",
+    "host_deferred": "The site asked to be tried later",
+    "timeout": "No answer in time",
+    "connection_failed": "No connection",
+    "private_address": "The address is on a private network",
+    "no_results": "Nothing was found",
+    "nothing_to_search": "No search source was set up",
+    "post_has_no_image": "The post has no image",
+    "post_has_no_text": "The post has no text",
+    "calls_failed": "The search service failed",
+    "no_public_url": "The service needs a public address for the image",
+    "turned_off": "Turned off in the settings",
+    "evidence_imported": "The evidence came with the data set",
+    "image_missing": "An image was not found",
+    "image_unreadable": "An image could not be read",
+}
+
+
+def reason_in_words(reason: str | None) -> str:
+    reason = reason or "no reason recorded"
+    if reason.startswith("http_"):
+        return f"The site answered with error {reason.removeprefix('http_')}"
+    return _REASONS.get(reason, reason.replace("_", " ").capitalize())
