@@ -186,4 +186,6 @@ def test_a_random_split_of_mediaeval_shares_its_images(shared_data, workspace):
     xpose_ray.import_data("mediaeval", shared_data / "mediaeval", workspace)
     shared = audited(workspace, "data.split=random")["findings"]["duplicate_images_across_splits"]
     assert shared["share"] > 0.85
-    assert audited(workspace, *shared["settings"])["duplicate_images_across_splits"] == 0
+    by_event = audited(workspace, *shared["settings"])
+    assert by_event["duplicate_images_across_splits"] == 0
+    assert "The test split has no real posts" in audit_summary(by_event)

@@ -90,7 +90,11 @@ def _in_evidence(audited: AuditedSet, leaks: Callable[[Row, Row], bool], needed:
     if not audited.has_excerpts:
         raise NotMeasurable("there are no excerpts" + ("; run `xpose build`" if audited.unbuilt else ""))
     pairs = [(post, item) for post in audited.used for item in audited.evidence[post["post_id"]]]
-    cases = [_case([post], item["url"] or item["text"]) for post, item in pairs if leaks(post, item)]
+    cases = [
+        _case([post], item["url"] or item["text"] or f"page {item['page_id']}")
+        for post, item in pairs
+        if leaks(post, item)
+    ]
     if pairs and not cases and all(item[needed] is None for _, item in pairs):
         raise NotMeasurable(_WITHOUT[needed])
     return Found(cases, of=len(pairs))

@@ -67,7 +67,19 @@ def audit_summary(report: Mapping[str, Any]) -> str:
     found = [finding for finding in report["findings"].values() if finding["count"]]
     checks = f"{len(report['findings'])} of {len(LEAKS)} checks could run"
     lines = [f"Audit: {'these scores may rest on leaks' if found else 'no leaks found'} ({checks}; see `xpose audit`)."]
-    return "\n".join(lines + [f"  {_sentence(finding)}: {_remedy(finding)}" for finding in found])
+    lines += [f"{_sentence(finding)}: {_remedy(finding)}" for finding in found]
+    return "\n  ".join(lines + _missing_classes(report))
+
+
+def _missing_classes(report: Mapping[str, Any]) -> list[str]:
+    """A few large groups can make a split that is free of leaks and still measures little."""
+    by_split = report["posts_by_split"]
+    classes = {name for counts in by_split.values() for name in counts}
+    return [
+        f"The {split} split has no {printable(' or '.join(sorted(missing)))} posts, so its scores say little."
+        for split, counts in by_split.items()
+        if counts and (missing := classes - counts.keys())
+    ]
 
 
 def _sentence(finding: Mapping[str, Any]) -> str:
@@ -84,7 +96,9 @@ def _overview(report: Mapping[str, Any]) -> str:
         heading += f" The settings leave out {report['posts_left_out']:,} more."
     classes = sorted({name for counts in report["posts_by_split"].values() for name in counts})
     rows = [[split, *(counts.get(name, 0) for name in classes)] for split, counts in report["posts_by_split"].items()]
-    return f"{heading}\n{table(['split', *map(printable, classes)], rows)}" if classes else heading
+    if not classes:
+        return heading
+    return "\n".join([heading, table(["split", *map(printable, classes)], rows), *_missing_classes(report)])
 
 
 def _leaks(report: Mapping[str, Any]) -> str:
