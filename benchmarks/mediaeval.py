@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 import xpose_ray
-from xpose_ray.audit.audited_set import AuditedSet
-from xpose_ray.audit.shortcuts import SHORTCUTS, Shortcut, macro_f1, on_image_vectors
+from xpose_ray.auditing.audited_set import AuditedSet
+from xpose_ray.auditing.shortcuts import SHORTCUTS, Shortcut, macro_f1, on_image_vectors
 from xpose_ray.config import Config, load_config
 from xpose_ray.encoders.towers import load_model, resolve_encoder
 from xpose_ray.experiments.splits import assign_splits

@@ -1,6 +1,7 @@
 """Evidence retrieval and misinformation detection for image-and-text posts, on Ray."""
 
 from xpose_ray.api import (
+    audit,
     build,
     check,
     demo,
@@ -12,6 +13,8 @@ from xpose_ray.api import (
     import_data,
     read,
     read_evidence,
+    report,
+    review,
     status,
     train,
     tune,
@@ -22,6 +25,7 @@ __all__ = [
     "InputError",
     "SetupError",
     "XposeError",
+    "audit",
     "build",
     "check",
     "demo",
@@ -33,6 +37,8 @@ __all__ = [
     "import_data",
     "read",
     "read_evidence",
+    "report",
+    "review",
     "status",
     "train",
     "tune",

@@ -184,7 +184,7 @@ def review(
     open_browser: bool = False,
 ) -> None:
     """Serves the review page until it is interrupted. It shows the verdicts of `model`, or each post's latest."""
-    from xpose_ray.review.server import serve
+    from xpose_ray.reviewing.server import serve
 
     serve(_open(workspace), host=host, port=port, model=model, open_browser=open_browser)
 
@@ -193,7 +193,7 @@ def report(
     file: Location, workspace: Location | None = None, *, posts: Sequence[str] | None = None, model: str | None = None
 ) -> int:
     """`review --report`: writes these posts, or the reviewed ones, as one HTML file, and returns their number."""
-    from xpose_ray.review.report import write_report
+    from xpose_ray.reviewing.report import write_report
 
     return write_report(_open(workspace), Path(file).expanduser(), posts, model)
 
@@ -206,7 +206,7 @@ def audit(
     overrides: "Overrides" = (),
 ) -> dict[str, Any]:
     """Counts the leaks in a labelled workspace's split and evidence, and scores the `shortcuts`."""
-    from xpose_ray.audit.report import audit
+    from xpose_ray.auditing.report import audit
 
     return audit(*_open_with_settings(workspace, config, overrides), shortcuts=shortcuts)
 

@@ -124,7 +124,7 @@ def audit(
     overrides: SetOption = None,
 ) -> None:
     """Look for leaks and shortcuts in the labelled posts, under the settings that `train` would use."""
-    from xpose_ray.audit.report import audit_text
+    from xpose_ray.auditing.report import audit_text
 
     found = api.audit(workspace, config=config, overrides=overrides or ())
     print(json.dumps(found) if as_json else audit_text(found))

@@ -13,6 +13,7 @@ from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.cues import cues
 from xpose_ray.experiments.labels import labelled
 from xpose_ray.experiments.splits import assign_splits, split_method
 from xpose_ray.experiments.view import visible_evidence
@@ -234,10 +235,11 @@ class PostSet:
                 pool += post[role]
         text = np.stack([post["post_text"][0] for post in posts])
         cosines = _cosines(text, image) if self.encoder.shares_space and has_image.any() else np.zeros(len(posts))
+        noted = [each for row in rows for each in cues(self.posts[row]["text"], self.pooled(row))]
         return Examples(
             text=text,
             text_image_cosine=cosines.astype(np.float32),
-            cues=np.zeros((len(pool), len(CUES)), np.float32),
+            cues=np.array(noted, np.float32).reshape(len(pool), len(CUES)),
             image=image,
             has_image=has_image,
             text_query=query,

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
-from xpose_ray.review.snapshot import FOLDED, Snapshot
+from xpose_ray.reviewing.snapshot import FOLDED, Snapshot
 from xpose_ray.workspace.units import Row
 
 GROUPS_PER_PAGE = 30

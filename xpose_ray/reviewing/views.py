@@ -10,14 +10,14 @@ from multidict import MultiDictProxy
 from pydantic import ValidationError
 
 from xpose_ray.errors import InputError
-from xpose_ray.review import overview, queue
-from xpose_ray.review.desk import Desk
-from xpose_ray.review.dossier import find_post, gather
-from xpose_ray.review.pictures import SIDES_PX, as_jpeg
-from xpose_ray.review.queue import Filters
-from xpose_ray.review.rendering import render, url
-from xpose_ray.review.report import render_report
-from xpose_ray.review.snapshot import Snapshot
+from xpose_ray.reviewing import overview, queue
+from xpose_ray.reviewing.desk import Desk
+from xpose_ray.reviewing.dossier import find_post, gather
+from xpose_ray.reviewing.pictures import SIDES_PX, as_jpeg
+from xpose_ray.reviewing.queue import Filters
+from xpose_ray.reviewing.rendering import render, url
+from xpose_ray.reviewing.report import render_report
+from xpose_ray.reviewing.snapshot import Snapshot
 from xpose_ray.workspace.units import Row
 
 MAX_NOTE_CHARS = 10_000

@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.duplicates import duplicate_groups
-from xpose_ray.review.choices import Choices
-from xpose_ray.review.sources import Credibility
+from xpose_ray.reviewing.choices import Choices
+from xpose_ray.reviewing.sources import Credibility
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
 from xpose_ray.workspace.facts import FACTS

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 import xpose_ray
 from tests.helpers import rows
 from tests.ray_head import wait_until
-from tests.review.newsroom import ARABIC, CHINESE, FLOOD, FLOOD_QUOTE, MARKUP, ODD_ID, ReviewServer
+from tests.reviewing.newsroom import ARABIC, CHINESE, FLOOD, FLOOD_QUOTE, MARKUP, ODD_ID, ReviewServer
 from xpose_ray.workspace import Workspace
 
 OFF_THE_NETWORK = [

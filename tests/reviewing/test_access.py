@@ -1,8 +1,8 @@
 import pytest
 
 from tests.helpers import rows
-from tests.review.newsroom import ReviewServer
-from xpose_ray.review.access import Access
+from tests.reviewing.newsroom import ReviewServer
+from xpose_ray.reviewing.access import Access
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from xpose_ray.review.choices import Choices
-from xpose_ray.review.passages import CONTEXT_CHARS, in_context
-from xpose_ray.review.sources import source_name, web_link
-from xpose_ray.review.timeline import timeline
+from xpose_ray.reviewing.choices import Choices
+from xpose_ray.reviewing.passages import CONTEXT_CHARS, in_context
+from xpose_ray.reviewing.sources import source_name, web_link
+from xpose_ray.reviewing.timeline import timeline
 from xpose_ray.workspace.manifest import Manifest
 
 VERITE = Manifest(classes=["miscaptioned", "true", "out-of-context"], misleading=["miscaptioned", "out-of-context"])

@@ -5,8 +5,8 @@ from typing import Any
 
 from pyarrow import fs
 
-from xpose_ray.review.snapshot import Snapshot
-from xpose_ray.review.wording import STAGES
+from xpose_ray.reviewing.snapshot import Snapshot
+from xpose_ray.reviewing.wording import STAGES
 from xpose_ray.workspace.store import Store
 
 _COUNTS = """

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from xpose_ray.audit.audited_set import SPLITS, AuditedSet, NotMeasurable
-from xpose_ray.audit.leaks import LEAKS
+from xpose_ray.auditing.audited_set import SPLITS, AuditedSet, NotMeasurable
+from xpose_ray.auditing.leaks import LEAKS
 from xpose_ray.config import Config
 from xpose_ray.plain_text import printable, table
 from xpose_ray.workspace import Workspace
@@ -35,7 +35,7 @@ def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> di
     scored: dict[str, Any] = {}
     if shortcuts:
         # scikit-learn takes seconds to import, which `train`'s summary need not wait for.
-        from xpose_ray.audit.shortcuts import score_shortcuts
+        from xpose_ray.auditing.shortcuts import score_shortcuts
 
         scored, reasons = score_shortcuts(audited)
         not_measured |= reasons

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from xpose_ray.errors import InputError
-from xpose_ray.review.desk import Desk
-from xpose_ray.review.dossier import find_post, gather
-from xpose_ray.review.pictures import as_jpeg
-from xpose_ray.review.queue import reviewed_posts
-from xpose_ray.review.rendering import STATIC, render
+from xpose_ray.reviewing.desk import Desk
+from xpose_ray.reviewing.dossier import find_post, gather
+from xpose_ray.reviewing.pictures import as_jpeg
+from xpose_ray.reviewing.queue import reviewed_posts
+from xpose_ray.reviewing.rendering import STATIC, render
 from xpose_ray.workspace import Workspace
 
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.review.newsroom import ReviewServer, build_newsroom
+from tests.reviewing.newsroom import ReviewServer, build_newsroom
 
 
 @pytest.fixture(scope="session")

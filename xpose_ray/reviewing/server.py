@@ -11,10 +11,10 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from xpose_ray.errors import SetupError
-from xpose_ray.review import views
-from xpose_ray.review.access import HEADERS, Access
-from xpose_ray.review.desk import Desk
-from xpose_ray.review.rendering import STATIC
+from xpose_ray.reviewing import views
+from xpose_ray.reviewing.access import HEADERS, Access
+from xpose_ray.reviewing.desk import Desk
+from xpose_ray.reviewing.rendering import STATIC
 from xpose_ray.workspace import Workspace
 
 LOOK_FOR_CHANGES_EVERY_S = 2

@@ -5,7 +5,7 @@ import pytest
 import xpose_ray
 from tests.experiments.stand_in import TINY_CLIP
 from tests.helpers import NO_MODELS, build_inline, picture, write_csv
-from xpose_ray.audit.report import audit, audit_summary, audit_text
+from xpose_ray.auditing.report import audit, audit_summary, audit_text
 from xpose_ray.config import load_config
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.workspace import Workspace

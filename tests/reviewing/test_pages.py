@@ -8,7 +8,7 @@ from PIL import Image
 import xpose_ray
 from tests.helpers import DEMO, picture, rows, write_csv, xpose
 from tests.ray_head import wait_until
-from tests.review.newsroom import (
+from tests.reviewing.newsroom import (
     BY_RISK,
     FLOOD,
     FLOOD_CONTEXT,
@@ -20,8 +20,8 @@ from tests.review.newsroom import (
     write_jsonl,
 )
 from xpose_ray.errors import InputError, SetupError
-from xpose_ray.review.report import write_report
-from xpose_ray.review.server import serve
+from xpose_ray.reviewing.report import write_report
+from xpose_ray.reviewing.server import serve
 from xpose_ray.workspace import Workspace
 
 

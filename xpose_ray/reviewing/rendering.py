@@ -7,9 +7,9 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
-from xpose_ray.review import timeline, wording
-from xpose_ray.review.queue import NO_VERDICT
-from xpose_ray.review.sources import source_name, web_link
+from xpose_ray.reviewing import timeline, wording
+from xpose_ray.reviewing.queue import NO_VERDICT
+from xpose_ray.reviewing.sources import source_name, web_link
 from xpose_ray.workspace.facts import fact_sentence
 from xpose_ray.workspace.labels import UNSURE_BECAUSE
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xpose_ray.review.desk import Desk
-from xpose_ray.review.passages import Piece, in_context
-from xpose_ray.review.snapshot import Snapshot
-from xpose_ray.review.timeline import Stop, timeline
+from xpose_ray.reviewing.desk import Desk
+from xpose_ray.reviewing.passages import Piece, in_context
+from xpose_ray.reviewing.snapshot import Snapshot
+from xpose_ray.reviewing.timeline import Stop, timeline
 from xpose_ray.workspace.units import Row
 
 # For these, only a failure takes anything away from the evidence.

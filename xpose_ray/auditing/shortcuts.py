@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
-from xpose_ray.audit.audited_set import AuditedSet, NotMeasurable
+from xpose_ray.auditing.audited_set import AuditedSet, NotMeasurable
 from xpose_ray.detectors.settings import ROUTES
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.duplicates import image_groups

@@ -2,9 +2,9 @@
 
 import time
 
-from xpose_ray.review.page_texts import PageTexts
-from xpose_ray.review.reviews import Reviews
-from xpose_ray.review.snapshot import Snapshot, fingerprint, require_verdicts_of
+from xpose_ray.reviewing.page_texts import PageTexts
+from xpose_ray.reviewing.reviews import Reviews
+from xpose_ray.reviewing.snapshot import Snapshot, fingerprint, require_verdicts_of
 from xpose_ray.workspace import Workspace
 
 # A running build changes the workspace all the time, and should keep most of the machine.
