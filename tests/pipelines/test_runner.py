@@ -30,9 +30,11 @@ def test_units_that_raise_or_kill_their_worker_are_set_aside(opened):
     assert ended == {"a": "ok", "b": "unexpected_error", "c": "ok", "d": "ok", "e": "worker_crashed", "f": "ok"}
 
 
-def test_a_dead_engine_stops_the_job_with_its_own_message(opened):
-    with pytest.raises(SetupError, match=r"^claims: The engine is dead\.$"):
+def test_a_dead_engine_stops_the_job_with_its_own_message_and_frees_the_cluster(opened):
+    with pytest.raises(SetupError) as kept:
         run(FaultyStage(opened), {"a": "fine", "b": "fine", "c": "fine", "d": "dead"})
+    assert run(FaultyStage(opened), {"e": "fine"}, resource_timeout_s=20) == {"e": "ok"}
+    assert str(kept.value) == "claims: The engine is dead."
 
 
 def test_a_worker_that_cannot_see_the_workspace_stops_the_job(opened, workspace):

@@ -25,6 +25,13 @@ class Ledger:
         self._finished: set[str] = set()
         self._any_succeeded = False
         self._set_aside = 0
+        self._actors: list[Any] = []
+
+    def enrol(self, actor: Any) -> None:
+        self._actors.append(actor)
+
+    def actors(self) -> list[Any]:
+        return self._actors
 
     def begin(self, name: str) -> int | None:
         """How often this work was begun before and never finished, or None if it is finished."""
@@ -68,6 +75,7 @@ class StageActor:
         self._ledger = ledger
         self._feeds = feeds
         self._loaded = False
+        ray.get(ledger.enrol.remote(ray.get_runtime_context().current_actor))
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
         units = pickle.loads(batch["units"][0])

@@ -4,6 +4,7 @@ import logging
 import pickle
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -57,7 +58,14 @@ def run_stage(
     except ray.exceptions.RayError as error:
         raise _explained(stage, error) from error
     finally:
-        ray.kill(ledger)
+        _end_actors(ledger)
+
+
+def _end_actors(ledger: Any) -> None:
+    """After a failure, Ray Data's actors hold their CPUs and GPUs for as long as anyone keeps the exception."""
+    with suppress(ray.exceptions.RayError):
+        for actor in [*ray.get(ledger.actors.remote()), ledger]:
+            ray.kill(actor)
 
 
 def _start_ledger(stage: Stage, run_id: str, feeds: EmbeddingsStage | None) -> Any:
@@ -72,6 +80,7 @@ def configure_ray_data(settings: RunSettings) -> None:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
+    context.raise_original_map_exception = True
     context.execution_no_progress_timeout_s = settings.stall_timeout_s
     # A failure reaches the user as one message; Ray Data would also log it, with a trace, several times.
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
