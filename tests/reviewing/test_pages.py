@@ -61,6 +61,10 @@ def test_the_queue_is_searched_and_filtered(untouched, filters, expected):
     assert listed(untouched, **filters) == expected
 
 
+def test_the_queue_says_how_much_older_an_image_is(untouched):
+    assert words(untouched.page("/").find_class("fact")[0]) == "Image seen 5 years earlier"
+
+
 def test_next_visits_every_post_in_the_order_of_the_queue(untouched):
     assert [following(untouched, post_id) for post_id in BY_RISK] == [*BY_RISK[1:], None]
     assert following(untouched, "flood", verdict="false") == ODD_ID
@@ -76,8 +80,8 @@ def test_a_post_shows_its_quotes_in_context_with_dates_facts_and_what_was_droppe
     assert "Unrated source 30 points towards misleading" in words(first)
     assert "1 day after the post" in words(second)
     assert [words(stop) for stop in page.find_class("marks")] == ["1", "Post", "2"]
-    assert "The image is on a page dated 2019-11-02" in words(page.find_class("facts")[0])
-    assert "tabloid.example The site is on a low-credibility list" in words(page.find_class("dropped")[0])
+    assert "on a page dated 2 Nov 2019, 5 years before the post" in words(page.find_class("facts")[0])
+    assert "low-credibility list Dam horror tabloid.example" in words(page.find_class("dropped")[0])
     assert page.find_class("query")[0].text.startswith("Port Quillon")
 
 
@@ -183,6 +187,7 @@ def test_the_overview_has_the_funnel_spending_and_plots(newsroom):
         quoted = len(set(rows("excerpts", newsroom, "post_id")))
         assert f"With quotes {quoted} With a verdict 5" in " ".join(" ".join(page.itertext()).split())
         assert "0.0030" in words(page)
+        assert page.xpath("//figcaption/text()") == ["Whether the probabilities can be taken at their word (first)"]
         assert page.xpath("//figure/img/@src") == ["/plot?name=first%2Freliability.png"]
         assert server.request("/plot", name="first/reliability.png").body == picture(format="PNG")
 

@@ -9,6 +9,7 @@ from xpose_ray.reviewing.desk import Desk
 from xpose_ray.reviewing.passages import Piece, in_context
 from xpose_ray.reviewing.snapshot import Snapshot
 from xpose_ray.reviewing.timeline import Stop, timeline
+from xpose_ray.reviewing.wording import reason_in_words
 from xpose_ray.workspace.units import Row
 
 # For these, only a failure takes anything away from the evidence.
@@ -105,6 +106,7 @@ def _dropped(post_id: str, units: Sequence[Row], hits: Sequence[Row], quotes: Se
         source = hit.get("final_url") or hit.get("url") or (item if "://" in item[:8] else None)
         about = item if unit["stage"] in ("search", "calls") and item != post_id else ""
         entry = {**unit, "source": source, "title": hit.get("title"), "about": about}
+        entry["why"] = reason_in_words(unit["reason"])
         entry["snippet_used"] = source is not None and source in from_snippets
         dropped.setdefault((source or f"{unit['stage']} {item}", unit["reason"]), entry)
-    return sorted(dropped.values(), key=lambda entry: not (entry["source"] or entry["title"]))
+    return list(dropped.values())

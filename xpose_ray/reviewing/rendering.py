@@ -43,6 +43,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(
     day=_day,
+    duration=timeline.duration,
     percent=_percent,
     counted=_counted,
     number="{:,}".format,

@@ -71,11 +71,15 @@ _QUEUE = f"""
         ) AS rank,
         post_id, content_id, story, left(text, 400) AS text, images[1] AS image, posted_at, posted_at::DATE AS day,
         language, unfinished, verdict, probability, calibrated, reason, coalesce(sources, 0) AS sources, fact_kinds,
+        posted_at::DATE - image_seen_at::DATE AS image_age_days,
         {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text)")} AS words
     FROM posts JOIN stories USING (post_id) LEFT JOIN verdicts USING (post_id)
     LEFT JOIN (SELECT post_id, min(claim) AS claim, min(ocr_text) AS ocr_text FROM claims GROUP BY ALL) USING (post_id)
     LEFT JOIN (SELECT post_id, count(DISTINCT page_id) AS sources FROM quotes GROUP BY ALL) USING (post_id)
-    LEFT JOIN (SELECT post_id, list_sort(list(DISTINCT kind)) AS fact_kinds FROM facts GROUP BY ALL) USING (post_id)
+    LEFT JOIN (
+        SELECT post_id, list_sort(list(DISTINCT kind)) AS fact_kinds,
+            min(published_at) FILTER (kind = 'earlier_image') AS image_seen_at
+        FROM facts GROUP BY ALL) USING (post_id)
     ORDER BY rank"""
 
 

@@ -32,7 +32,7 @@ def relative_to_post(published_at: datetime | None, posted_at: datetime | None) 
     if not (published_at and posted_at):
         return ""
     days = abs((published_at.date() - posted_at.date()).days)
-    return f"{_length(days)} {side(published_at, posted_at)} the post" if days else "same day as the post"
+    return f"{duration(days)} {side(published_at, posted_at)} the post" if days else "same day as the post"
 
 
 def timeline(posted_at: datetime | None, published: Sequence[datetime | None]) -> list[Stop]:
@@ -46,11 +46,11 @@ def timeline(posted_at: datetime | None, published: Sequence[datetime | None]) -
         return []
     post_day = posted_at.date() if posted_at else None
     days = sorted({*numbers, post_day} if post_day else numbers)
-    gaps = ["", *(_length((later - earlier).days) for earlier, later in pairwise(days))]
+    gaps = ["", *(duration((later - earlier).days) for earlier, later in pairwise(days))]
     return [Stop(day, sides.get(day), day == post_day, numbers[day], gap) for day, gap in zip(days, gaps, strict=True)]
 
 
-def _length(days: int) -> str:
+def duration(days: int) -> str:
     if days >= 2 * DAYS_PER_YEAR:
         return f"{int(days / DAYS_PER_YEAR)} years"
     if days >= 2 * DAYS_PER_MONTH:

@@ -23,7 +23,12 @@ CREDIBILITY = {
 FACT_KINDS = {
     "rated": "Rated by a fact-checker",
     "fact_check_page": "Fact-check found",
-    "earlier_image": "Image seen earlier",
+}
+PLOTS = {
+    "figure3a": "Score by the least helpfulness of the test posts",
+    "figure3b": "Score by the amount of evidence",
+    "coverage": "Accuracy when only the surest posts are judged",
+    "reliability": "Whether the probabilities can be taken at their word",
 }
 EXCERPT_KINDS = {
     "summary": "A model's summary, not the page's words",
@@ -56,6 +61,13 @@ _REASONS = {
     "image_missing": "An image was not found",
     "image_unreadable": "An image could not be read",
 }
+
+
+def plot_caption(path: str) -> str:
+    """From a path under `reports/`, whose folder names the model."""
+    model, _, name = path.removesuffix(".png").rpartition("/")
+    caption = PLOTS.get(name, name.replace("_", " ").capitalize())
+    return f"{caption} ({model})" if model else caption
 
 
 def reason_in_words(reason: str | None) -> str:
