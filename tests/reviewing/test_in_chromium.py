@@ -109,7 +109,9 @@ def test_review_by_keyboard_restart_and_retrain(page, newsroom, request):
         expect(page.locator(".entry")).to_have_count(3)
 
         request.getfixturevalue("head")
-        model = xpose_ray.train(newsroom, name="retrained", overrides={"data.reviews": True}, quiet=True)
+        # The usual tenth of seven posts would leave none to test on.
+        settings = {"data.reviews": True, "data.test_share": 0.3}
+        model = xpose_ray.train(newsroom, name="retrained", overrides=settings, quiet=True)
         labelled = sum(label is not None for label in rows("posts", newsroom, "label"))
         assert sum(model.card["data"]["posts"].values()) == labelled + 3
         xpose_ray.evaluate(newsroom, model="retrained", quiet=True)
