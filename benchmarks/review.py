@@ -81,7 +81,7 @@ class Generator:
         for number, route in enumerate(ROUTES):
             url = f"https://{self._chance.choice(self._words)}.example/news/{story}/{number}"
             sentences = self._chance.choices(self._sentences, k=SENTENCES_PER_PAGE)
-            page = {"page_id": digest(url), "url": url, "kind": "full", "title": sentences[0][:60], "images": []}
+            page: Row = {"page_id": digest(url), "url": url, "kind": "full", "title": sentences[0][:60], "images": []}
             page |= {"text": " ".join(sentences), "published_at": self._time()}
             page |= {"is_fact_check": self._chance.random() < 0.02}
             fetched = Outcome.ok(pages=[page], fetches=[{"url": url, "final_url": url, "page_id": page["page_id"]}])

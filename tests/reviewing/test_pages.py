@@ -178,6 +178,13 @@ def test_unbuilt_posts_are_paged_and_no_duplicate_is_lost(workspace, tmp_path):
         assert server.review("post00", verdict="misleading").status == 303
 
 
+def test_an_empty_workspace_says_how_to_add_posts(workspace):
+    Workspace(workspace, create=True)
+    with ReviewServer(workspace) as server:
+        assert "The workspace has no posts" in words(server.page("/"))
+        assert "Nothing failed" in words(server.page("/overview"))
+
+
 def test_the_overview_has_the_funnel_spending_and_plots(newsroom):
     workspace = Workspace(newsroom)
     workspace.append("test", "spending", [{"provider": "serper", "calls": 3, "micro_usd": 3000}])

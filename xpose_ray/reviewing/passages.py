@@ -20,7 +20,8 @@ def in_context(quote: str, spans: Sequence[Row], page: str) -> list[Piece]:
     """The quote alone, if the spans do not give it: what is marked must be what was judged."""
     if quote != " ".join(page[span["start"] : span["end"]] for span in spans):
         return [Piece(quote, True)]
-    pieces, done = [], 0
+    pieces: list[Piece] = []
+    done = 0
     for start, end in sorted((span["start"], span["end"]) for span in spans):
         gap = page[done:start]
         if not pieces:

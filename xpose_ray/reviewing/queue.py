@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 from datetime import date
-from itertools import groupby
-from typing import Any, Literal
+from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
@@ -48,41 +48,32 @@ class QueuePage:
 
 
 def queue_page(snapshot: Snapshot, standings: pa.Table, filters: Filters) -> QueuePage:
-    matches, values = _matches(filters)
-    # A page beyond the end is the last one, as happens when its last post has just been reviewed.
-    query = f"""
-        WITH matches AS MATERIALIZED (SELECT rank, lead FROM ({matches}) WHERE wanted),
-        sizes AS MATERIALIZED (SELECT lead, count(*) AS size FROM matches GROUP BY lead),
-        totals AS (SELECT count(*) AS groups, sum(size)::BIGINT AS posts FROM sizes),
-        shown AS (
-            SELECT lead, size, groups, posts FROM sizes, totals
-            QUALIFY (row_number() OVER (ORDER BY lead) - 1) // {GROUPS_PER_PAGE}
-                = least($page - 1, (groups - 1) // {GROUPS_PER_PAGE}))
-        FROM matches JOIN shown USING (lead)
-        QUALIFY row_number() OVER (PARTITION BY lead ORDER BY rank) <= {SHOWN_PER_GROUP} ORDER BY lead, rank"""
-    found = snapshot.rows(query, standings=standings, page=filters.page, **values)
-    if not found:
+    ranks, leads = _in_order(snapshot, standings, filters)
+    if not len(ranks):
         return QueuePage([], 0, 1, 1)
-    ranks = ", ".join(str(row["rank"]) for row in found)
-    query = f"SELECT * EXCLUDE (words) FROM {_WITH_REVIEWS} WHERE rank IN ({ranks})"
+    _, starts, sizes = np.unique(leads, return_index=True, return_counts=True)
+    pages = math.ceil(len(starts) / GROUPS_PER_PAGE)
+    # A page beyond the end is the last one, as happens when its last post has just been reviewed.
+    number = min(filters.page, pages)
+    on_page = slice((number - 1) * GROUPS_PER_PAGE, number * GROUPS_PER_PAGE)
+    shown = [
+        (ranks[start : start + min(size, SHOWN_PER_GROUP)].tolist(), int(size))
+        for start, size in zip(starts[on_page], sizes[on_page], strict=True)
+    ]
+    listed = ", ".join(str(rank) for group, _ in shown for rank in group)
+    query = f"SELECT * EXCLUDE (words) FROM {_WITH_REVIEWS} WHERE rank IN ({listed})"
     posts = {post["rank"]: post for post in snapshot.rows(query, standings=standings)}
-    groups = [[row | posts[row["rank"]] for row in rows] for _, rows in groupby(found, lambda row: row["lead"])]
-    pages = math.ceil(found[0]["groups"] / GROUPS_PER_PAGE)
-    return QueuePage(groups, found[0]["posts"], min(filters.page, pages), pages)
+    groups = [[posts[rank] | {"size": size} for rank in group] for group, size in shown]
+    return QueuePage(groups, len(ranks), number, pages)
 
 
 def neighbours(snapshot: Snapshot, standings: pa.Table, filters: Filters, rank: int) -> Row:
     """The ids `before` and `after` a post, with its `place` among the `posts`. It counts even if it is filtered out."""
-    matches, values = _matches(filters, including=rank)
-    query = f"""
-        WITH matches AS MATERIALIZED (SELECT rank, (lead << 32) + rank AS turn FROM ({matches}) WHERE wanted),
-        around AS (
-            SELECT arg_max(rank, turn) FILTER (turn < own) AS earlier, count(*) FILTER (turn <= own) AS place,
-                arg_min(rank, turn) FILTER (turn > own) AS later, count(*) AS posts
-            FROM matches, (SELECT turn AS own FROM matches WHERE rank = {rank}))
-        SELECT place, posts, (SELECT post_id FROM queue WHERE rank = earlier) AS before,
-            (SELECT post_id FROM queue WHERE rank = later) AS after FROM around"""
-    return snapshot.one(query, standings=standings, **values)
+    ranks, _ = _in_order(snapshot, standings, filters, including=rank)
+    at = int(np.flatnonzero(ranks == rank)[0])
+    before = snapshot.id_at(ranks[at - 1]) if at else None
+    after = snapshot.id_at(ranks[at + 1]) if at + 1 < len(ranks) else None
+    return {"place": at + 1, "posts": len(ranks), "before": before, "after": after}
 
 
 def progress(snapshot: Snapshot, standings: pa.Table) -> Row:
@@ -101,10 +92,12 @@ def near_duplicates(snapshot: Snapshot, standings: pa.Table, post: Row, limit: i
     return snapshot.rows(query, standings=standings, story=post["story"], rank=post["rank"])
 
 
-def _matches(filters: Filters, including: int = 0) -> tuple[str, dict[str, Any]]:
-    """SQL for the posts' `rank`, their group's (`lead`), and whether their review state is `wanted`.
+def _in_order(
+    snapshot: Snapshot, standings: pa.Table, filters: Filters, including: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matching posts' ranks, group by group, and for each the best rank in its group (its lead).
 
-    That state has no part in `lead`, so reviewing one post moves no other.
+    The review state has no part in the leads, so reviewing one post moves no other.
     """
     tests = {
         "verdict": f"coalesce(verdict, '{NO_VERDICT}') = $verdict",
@@ -119,7 +112,15 @@ def _matches(filters: Filters, including: int = 0) -> tuple[str, dict[str, Any]]
         values[f"word{number}"] = word
         folded = FOLDED.format(f"$word{number}")
         conditions.append(f"(contains(words, {folded}) OR contains({FOLDED.format('note')}, {folded}))")
-    lead = "rank" if filters.story else "min(rank) OVER (PARTITION BY story)"
-    query = f"""SELECT rank, {lead} AS lead, {_REVIEW_STATES[filters.reviewed]} OR rank = {including} AS wanted
-        FROM {_WITH_REVIEWS} WHERE ({" AND ".join(conditions) or "true"}) OR rank = {including}"""
-    return query, values
+    source = _WITH_REVIEWS if filters.reviewed or filters.q else "queue"
+    query = f"""SELECT rank, {_REVIEW_STATES[filters.reviewed]} OR rank = {including} AS wanted
+        FROM {source} WHERE ({" AND ".join(conditions) or "true"}) OR rank = {including}"""
+    matches = snapshot.table(query, standings=standings, **values)
+    ranks, wanted = matches["rank"].to_numpy(), matches["wanted"].to_numpy()
+
+    # As window functions in SQL, this took most of a page's time.
+    groups = ranks if filters.story else snapshot.story_numbers[ranks - 1]
+    best = np.full(len(snapshot.story_numbers) + 1, np.iinfo(np.int64).max)
+    np.minimum.at(best, groups, ranks)
+    turns = np.sort(((best[groups] << 32) | ranks)[wanted])
+    return turns & 0xFFFFFFFF, turns >> 32

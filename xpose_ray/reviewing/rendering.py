@@ -64,5 +64,11 @@ _TEMPLATES.globals.update(
 )
 
 
+def compile_templates() -> None:
+    """Spares the first visitor the wait."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
+
+
 def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)

@@ -14,7 +14,7 @@ from xpose_ray.errors import SetupError
 from xpose_ray.reviewing import views
 from xpose_ray.reviewing.access import HEADERS, Access
 from xpose_ray.reviewing.desk import Desk
-from xpose_ray.reviewing.rendering import STATIC
+from xpose_ray.reviewing.rendering import STATIC, compile_templates
 from xpose_ray.workspace import Workspace
 
 LOOK_FOR_CHANGES_EVERY_S = 2
@@ -35,6 +35,8 @@ def serve(
     """Blocks until interrupted. Port 0 takes any free one; the address is printed once the page is ready."""
     access = Access.when_bound_to(host)
     with _listen(host, port) as listener:
+        print("Reading the workspace. A large one takes a minute.", flush=True)
+        compile_templates()
         app = make_app(Desk(workspace, model), access)
         name = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
         link = URL.build(scheme="http", host=name, port=listener.getsockname()[1], path="/")

@@ -114,6 +114,10 @@ class Snapshot:
         )
         self._connection.register("stories", self._stories)
         self._connection.execute(_QUEUE)
+        ranked = self.table("SELECT post_id, min(rank) OVER (PARTITION BY story) AS story FROM queue ORDER BY rank")
+        self._ids = ranked["post_id"]
+        self.story_numbers = ranked["story"].to_numpy()
+        """In order of rank. Near duplicates share a number, which is no more than the number of posts."""
 
         self.models = self._values("SELECT DISTINCT model FROM verdicts ORDER BY ALL")
         self.verdict_names = self._values("SELECT DISTINCT verdict FROM verdicts ORDER BY ALL")
@@ -121,12 +125,18 @@ class Snapshot:
         scored = self._values("SELECT DISTINCT unnest(probabilities).label FROM verdicts")
         self.choices = Choices(self.manifest, {*self.verdict_names, *scored})
 
-    def rows(self, sql: str, **values: Any) -> list[Row]:
+    def id_at(self, rank: int) -> str:
+        return str(self._ids[rank - 1].as_py())
+
+    def table(self, sql: str, **values: Any) -> pa.Table:
         """An Arrow table among the `values` is a table of that name; any other is the parameter `$name`."""
         with self._connection.cursor() as cursor:
             for name in [name for name, value in values.items() if isinstance(value, pa.Table)]:
                 cursor.register(name, values.pop(name))
-            return list(cursor.sql(sql, params=values or None).to_arrow_table().to_pylist())
+            return cursor.sql(sql, params=values or None).to_arrow_table()
+
+    def rows(self, sql: str, **values: Any) -> list[Row]:
+        return list(self.table(sql, **values).to_pylist())
 
     def one(self, sql: str, **values: Any) -> Row:
         """The first row, or an empty one."""

@@ -55,7 +55,7 @@ def save_review(desk: Desk, request: web.Request, form: Form) -> web.Response:
     if form.get("content_id") != post["content_id"]:
         raise web.HTTPConflict(text="The post has changed since this page was loaded. Reload it.")
     changes = {name: form[name].replace("\r\n", "\n").strip() or None for name in ("verdict", "note") if name in form}
-    if changes.get("verdict") and not snapshot.choices.allows(changes["verdict"]):
+    if (given := changes.get("verdict")) and not snapshot.choices.allows(given):
         raise web.HTTPBadRequest(text=f"A verdict is one of: {', '.join(snapshot.choices.offered)}.")
     if len(changes.get("note") or "") > MAX_NOTE_CHARS:
         raise web.HTTPBadRequest(text=f"A note has at most {MAX_NOTE_CHARS:,} characters.")
