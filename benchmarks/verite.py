@@ -1,66 +1,132 @@
-"""TRENT on VERITE: macro-F1 of `true` against the rest, over five folds grouped by source article.
+"""Detectors on VERITE: macro-F1 of `true` against the rest, over five folds grouped by source article.
 
-Each fold takes its validation posts from its training folds, and chooses M on them. Every row is then
-predicted once, by the model that never saw its article.
+Every row is predicted once, by a model that never saw its article. By default: TRENT on all evidence, with M chosen on
+validation, and trent-plus without fact-check pages. With --all: every detector in three conditions, each with the same
+single trial.
 """
 
-import argparse
 import json
-import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-import xpose_ray
-from xpose_ray.config import load_config, with_overrides
-from xpose_ray.experiments.models import trained_model
+from benchmarks.verite_folds import CONFIG, NO_FACT_CHECKS, built, folds, parser, rounded
+from xpose_ray.config import Config, load_config, with_overrides
+from xpose_ray.detectors.registry import DETECTORS, section_key
+from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.sweep import run_sweep
-from xpose_ray.pipelines.cluster import ray_session
+from xpose_ray.experiments.protocol import choose, train_seeds
+from xpose_ray.experiments.scoring import by_kind, summarise
 from xpose_ray.pipelines.experiments import trial_runner
 from xpose_ray.progress import Progress
-from xpose_ray.training.metrics import bootstrap_interval, scores
+from xpose_ray.training.calibration import reliability
+from xpose_ray.training.metrics import paired_difference
 from xpose_ray.workspace import Workspace
 
-FOLDS = 5
-CONFIG = Path(__file__).parents[1] / "configs" / "verite.yaml"
+ONE_TRIAL: dict[str, Any] = {"evaluate.sweep": False, "detector.m": 3}
+CONDITIONS: dict[str, dict[str, Any]] = {
+    "all_evidence": {},
+    "no_fact_checks": NO_FACT_CHECKS,
+    # The image route's evidence is those titles and nothing else.
+    "no_fact_checks_or_titles": NO_FACT_CHECKS | {"detector.routes": ["text"]},
+}
 
 
-def cross_validate(workspace: Workspace) -> dict[str, object]:
-    config = load_config(CONFIG)
-    labels, predicted, chosen = [], [], []
+@dataclass
+class HeldOut:
+    """One detector's answers, gathered over the folds."""
+
+    kinds: list[str] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
+    answers: list[int] = field(default_factory=list)
+    calibrated: list[float] = field(default_factory=list)
+    parameters: int = 0
+    seconds: float = 0
+
+    def add(self, posts: PostSet, model: Model, seconds: float) -> None:
+        rows = posts.rows["test"]
+        probabilities = model.probabilities(posts, rows)
+        self.kinds += [posts.posts[row]["label"] for row in rows]
+        self.labels += posts.labels[rows].tolist()
+        self.answers += probabilities.argmax(axis=1).tolist()
+        self.calibrated += model.calibrate(probabilities)[:, 1].tolist()
+        self.parameters = sum(each.numel() for each in model.detector.parameters())
+        self.seconds += seconds
+
+    def scores(self) -> dict[str, Any]:
+        labels, answers = np.array(self.labels, bool), np.array([self.answers], bool)
+        whole, measured = summarise(labels, answers, 2), reliability(np.array(self.calibrated), labels)
+        kinds = by_kind(self.kinds, labels, answers)
+        return {
+            "macro_f1": rounded(whole["macro_f1"]),
+            "interval": rounded(whole["interval"]["macro_f1"]),
+            "accuracy_against": {kind: rounded(each["accuracy"]) for kind, each in kinds.items()},
+            "calibration_error": rounded(measured["calibration_error"], 3),
+            "surer_half_gain": rounded(measured["surer_half_gain"]),
+            "parameters": self.parameters,
+            "training_seconds": round(self.seconds),
+        }
+
+
+def cross_validate(workspace: Workspace, config: Config, names: list[str]) -> Mapping[str, HeldOut]:
+    held_out: dict[str, HeldOut] = defaultdict(HeldOut)
     with ExitStack() as cleanup:
         run = trial_runner(config, Progress(quiet=True), cleanup)
-        for fold in range(FOLDS):
-            posts = PostSet(workspace, with_overrides(config, {"data.test_share": 1 / FOLDS, "data.fold": fold}))
-            winner = run_sweep(posts, posts.config, run).winner
-            labels.append(posts.labels[posts.rows["test"]])
-            predicted.append(trained_model(posts, winner).probabilities(posts, posts.rows["test"]).argmax(1))
-            chosen.append(winner.changes)
-            print(f"fold {fold}: {winner.changes}", flush=True)
-    truth, answers = np.concatenate(labels), np.concatenate(predicted)
+        for posts in folds(workspace, config):
+            chosen = choose(posts, [with_overrides(posts.config, {"detector.name": name}) for name in names], run)
+            trained = train_seeds(posts, [each.config for each in chosen], run)
+            for name, (only,) in zip(names, trained, strict=True):
+                result = only.trial.result()
+                held_out[name].add(posts, trained_model(posts, only), result.seconds if result else 0)
+            print(f"fold {posts.config.data.fold}", *(each.changes for each in chosen if each.changes), flush=True)
+    return held_out
+
+
+def headline(workspace: Workspace, config: Config) -> dict[str, Any]:
+    (trent,) = cross_validate(workspace, config, ["trent"]).values()
+    (plus,) = cross_validate(workspace, with_overrides(config, ONE_TRIAL | NO_FACT_CHECKS), ["trent-plus"]).values()
+    labels, theirs, ours = np.array(trent.labels), trent.scores(), plus.scores()
     return {
-        "trent": round(scores(truth, answers, 2)["macro_f1"], 2),
-        "trent_interval": np.round(bootstrap_interval(truth, answers[None], 2)["macro_f1"], 2).tolist(),
-        "majority": round(scores(truth, np.full_like(truth, np.bincount(truth).argmax()), 2)["macro_f1"], 2),
-        "rows": len(truth),
-        "chosen": chosen,
+        "trent": theirs["macro_f1"],
+        "trent_interval": theirs["interval"],
+        "trent_calibration_error": theirs["calibration_error"],
+        "trent_surer_half_gain": theirs["surer_half_gain"],
+        "trent_plus": ours["macro_f1"],
+        "trent_plus_interval": ours["interval"],
+        # These two are of trent-plus, which `check` prefers.
+        "calibration_error": ours["calibration_error"],
+        "surer_half_gain": ours["surer_half_gain"],
+        "majority": rounded(summarise(labels, np.full((1, len(labels)), np.bincount(labels).argmax()), 2)["macro_f1"]),
+        "rows": len(labels),
     }
 
 
+def compare_all(workspace: Workspace, config: Config) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for condition, changes in CONDITIONS.items():
+        held_out = cross_validate(workspace, with_overrides(config, ONE_TRIAL | changes), list(DETECTORS))
+        trent, result[condition] = held_out["trent"], {}
+        for name, own in held_out.items():
+            lead = paired_difference(own.labels, np.array([own.answers]), np.array([trent.answers]), 2)
+            against = {"lead": rounded(lead["macro_f1"]), "lead_interval": rounded(lead["interval"]["macro_f1"])}
+            result[condition][section_key(name)] = own.scores() | against
+            print(condition, name, own.scores()["macro_f1"], against, flush=True)
+    plus = result["no_fact_checks"]["trent_plus"]
+    return result | {"trent_plus": plus["macro_f1"], "trent_plus_lead_interval": plus["lead_interval"]}
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", default="../shared/data/verite")
-    parser.add_argument("-w", "--workspace", help="keeps the work, so that a second run reuses it")
-    arguments = parser.parse_args()
+    options = parser(__doc__)
+    options.add_argument("--all", action="store_true", help="all detectors, in three conditions")
+    arguments = options.parse_args()
     started = time.monotonic()
-    with tempfile.TemporaryDirectory() as scratch, ray_session():
-        location = arguments.workspace or scratch
-        xpose_ray.import_data("verite", arguments.data, location)
-        xpose_ray.build(location, config=CONFIG)
-        result = cross_validate(Workspace(location))
+    with built(arguments) as workspace:
+        result = (compare_all if arguments.all else headline)(workspace, load_config(CONFIG))
     print(json.dumps({**result, "seconds": round(time.monotonic() - started)}))
 
 

@@ -14,3 +14,10 @@ data: {classes: binary, split: grouped}
 train: {batch_size: 64, balance_classes: true}
 tune:
   space: {train: {learning_rate: null}}
+evaluate: {seeds: [0]}
+# The transformers are cut down, so that all nine detectors can be compared on a laptop.
+detector:
+  ecenet: {width: 256, feed_forward: 512}
+  dt_transformer: {width: 128, feed_forward: 256}
+  red_dot: {width: 128, layers: 2, feed_forward: 256}
+  aitr: {width: 96, feed_forward: 192}

@@ -143,6 +143,26 @@ def evaluate(
     return experiments.evaluate(opened, settings, saved, ablations, out, Progress(quiet))
 
 
+def compare(
+    workspace: Location | None = None,
+    *,
+    test_on: Location | Sequence[Location] = (),
+    out: Location | None = None,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """`evaluate --compare`: scores every detector and each of `evaluate.judges` against TRENT, here and on the
+    workspaces in `test_on`. Writes the report to `out`.
+    """
+    opened, settings = _open_with_settings(workspace, config, overrides)
+    others = [_open(other) for other in ([test_on] if isinstance(test_on, str | Path) else test_on)]
+    from xpose_ray.pipelines import experiments
+    from xpose_ray.progress import Progress
+
+    return experiments.compare(opened, settings, others, out, Progress(quiet))
+
+
 def check(
     posts: Location | None = None,
     workspace: Location | None = None,

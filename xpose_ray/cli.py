@@ -87,6 +87,7 @@ def train(
 ) -> None:
     """Fit a detector on the labelled posts. A killed run resumes."""
     print(display.model_summary(api.train(workspace, name=name, config=config, overrides=overrides or ())))
+    _print_leaks(workspace, config, overrides)
 
 
 @app.command()
@@ -96,6 +97,13 @@ def tune(
     """Sweep M and the learning rate, and keep the model that is best on validation. A killed sweep resumes."""
     model, sweep = api.tune(workspace, name=name, config=config, overrides=overrides or ())
     print(f"{display.sweep_summary(sweep)}\n\n{display.model_summary(model)}")
+    _print_leaks(workspace, config, overrides)
+
+
+def _print_leaks(workspace: str | None, config: str | None, overrides: Sequence[str] | None) -> None:
+    from xpose_ray.auditing.report import audit_summary
+
+    print(audit_summary(api.audit(workspace, shortcuts=False, config=config, overrides=overrides or ())))
 
 
 @app.command()
@@ -104,15 +112,25 @@ def evaluate(
         str | None, typer.Option(help="Score a saved model (a name, `latest` or a path); fills `verdicts`.")
     ] = None,
     ablations: Annotated[bool, typer.Option("--ablations", help="Run the paper's sixteen ablations.")] = False,
+    compare: Annotated[bool, typer.Option("--compare", help="Set every detector against TRENT.")] = False,
+    test_on: Annotated[
+        list[str] | None, typer.Option(metavar="DIR|URI", help="With --compare, another workspace to score them on.")
+    ] = None,
     out: Annotated[str | None, typer.Option(help="Where the report goes. Default: the workspace's reports/.")] = None,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
     """Train and score detectors under the paper's conditions; write a table, JSON and plots."""
-    report = api.evaluate(
-        workspace, model=model, ablations=ablations, out=out, config=config, overrides=overrides or ()
-    )
+    shared: dict[str, Any] = {"out": out, "config": config, "overrides": overrides or ()}
+    if compare and (model or ablations):
+        raise typer.BadParameter("--compare trains its own models, so it goes with neither --model nor --ablations.")
+    if test_on and not compare:
+        raise typer.BadParameter("--test-on needs --compare. To score one model elsewhere, use --model with -w.")
+    if compare:
+        report = api.compare(workspace, test_on=test_on or (), **shared)
+    else:
+        report = api.evaluate(workspace, model=model, ablations=ablations, **shared)
     print(f"{report['markdown']}\nThe report is in {report['location']}.")
 
 

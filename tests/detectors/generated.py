@@ -50,10 +50,10 @@ def generate(posts=24, seed=0, slots=4, classes=2):
 
 
 def tiny(name, own=None, **settings):
-    """Any of TRENT and its rivals, at a size that trains in a moment."""
+    """Any detector, at a size that trains in a moment."""
     if name == "trent":
         return small(own, **settings)
-    size = {"width": 16}
+    size = {"learning_rate_scale": 3} if name == "trent-plus" else {"width": 16}
     if name in ("ecenet", "dt-transformer", "red-dot", "aitr"):
         size |= {"layers": 2 if name == "aitr" else 1, "heads": 2, "feed_forward": 16}
     return DetectorSettings(name=name, **{section_key(name): size | (own or {})}, **settings)

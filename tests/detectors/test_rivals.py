@@ -19,7 +19,7 @@ from xpose_ray.training.settings import TrainSettings
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-NAMES = ["trent", "ccn", "eric-fnd", "ecenet", "dt-transformer", "red-dot", "muse", "aitr"]
+NAMES = ["trent", "trent-plus", "ccn", "eric-fnd", "ecenet", "dt-transformer", "red-dot", "muse", "aitr"]
 FORMS = {name: (name, {}) for name in NAMES} | {
     "red-dot baseline": ("red-dot", {"variant": "baseline"}),
     "red-dot guided": ("red-dot", {"guided": True}),

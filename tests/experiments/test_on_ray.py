@@ -50,6 +50,7 @@ def test_a_killed_run_on_two_workers_resumes_and_reaches_the_weights_of_one(buil
     log = head.submit("jobs/train.py", *command)
     assert "epoch 30:" in log
     assert "epoch 1:" not in log
+    assert "Audit: these scores may rest on leaks" in log
     assert_same_weights(alone / "models" / "m", built / "models" / "m", 1e-3)
     assert card(built, "m")["best_epoch"] > 3
     assert card(built, "m")["encoder"]["image"]["encoder"] == "ViT-S-32-alt/random"

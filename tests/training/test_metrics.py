@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score, f1_score
 
 from xpose_ray.training import metrics
-from xpose_ray.training.metrics import bootstrap_interval, scores
+from xpose_ray.training.metrics import bootstrap_interval, paired_difference, scores
 
 
 @pytest.mark.parametrize(
@@ -51,3 +51,15 @@ def test_the_accuracy_interval_is_the_binomial_one():
     labels = np.arange(400) % 2
     predicted = np.where(np.arange(400) < 320, labels, 1 - labels)
     assert bootstrap_interval(labels, predicted[None], 2)["accuracy"] == pytest.approx((76.08, 83.92), abs=0.5)
+
+
+def test_a_paired_interval_finds_a_small_steady_lead_that_separate_intervals_hide():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=400)
+    theirs = np.where(random.random(400) < 0.7, labels, 1 - labels)[None]
+    ours = np.where(np.arange(400) < 40, labels, theirs)
+    lead = paired_difference(labels, ours, theirs, 2)
+    assert lead["macro_f1"] == scores(labels, ours[0], 2)["macro_f1"] - scores(labels, theirs[0], 2)["macro_f1"]
+    assert 0 < lead["interval"]["macro_f1"][0] < lead["macro_f1"] < lead["interval"]["macro_f1"][1]
+    assert bootstrap_interval(labels, ours, 2)["macro_f1"][0] < bootstrap_interval(labels, theirs, 2)["macro_f1"][1]
+    assert paired_difference(labels, ours, ours, 2)["interval"]["macro_f1"] == (0, 0)

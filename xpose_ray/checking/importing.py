@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
@@ -30,7 +31,8 @@ def import_for_check(importer: Importer, posts: Sequence[Post], folder: File, or
     workspace = importer.workspace
     images = ImageStore(workspace, folder)
     stored = workspace.current("posts", ["post_id", "content_id", "posted_at"]).to_pylist()
-    taken, by_content = {row["post_id"] for row in stored}, defaultdict(dict)  # type: ignore[var-annotated]
+    taken = {row["post_id"] for row in stored}
+    by_content: dict[str | None, dict[str, datetime | None]] = defaultdict(dict)
     for row in stored:
         by_content[row["content_id"]][row["post_id"]] = row["posted_at"]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import pyarrow as pa
@@ -43,7 +44,7 @@ def results(workspace: Workspace, post_ids: Sequence[str], texts: Sequence[str],
     sources = {row["page_id"]: row for row in workspace.query(_SOURCES, cited=cited).to_pylist()}
     query = f"FROM ({FACTS}) SEMI JOIN checked USING (post_id) ORDER BY kind DESC, published_at NULLS LAST, source"
     facts = grouped(workspace.query(query, checked=string_table(post_id=post_ids)).to_pylist(), "post_id")
-    unjudged = {"verdict": UNSURE, "reason": "not_built", "probability": None, "calibrated": False, "excerpts": []}
+    unjudged: Row = {"verdict": UNSURE, "reason": "not_built", "probability": None, "calibrated": False, "excerpts": []}
     rows = []
     for post_id, text in zip(post_ids, texts, strict=True):
         verdict = judged.get(post_id, unjudged)
@@ -71,6 +72,6 @@ def _our_cells(post: Row) -> Row:
     cells = {name: post[name] for name in ("verdict", "probability", "calibrated")}
     cells["reason"] = UNSURE_BECAUSE.get(post["reason"])
     cells["facts"] = "\n".join(f"{fact_sentence(f)} ({f['source'] or f['title']})" for f in post["facts"]) or None
-    for number, excerpt in enumerate([*post["excerpts"], *[{}] * QUOTES][:QUOTES], 1):
-        cells |= {f"quote_{number}": excerpt.get("text"), f"link_{number}": excerpt.get("source")}
+    for number, excerpt in zip_longest(range(1, QUOTES + 1), post["excerpts"][:QUOTES]):
+        cells |= {f"quote_{number}": excerpt and excerpt["text"], f"link_{number}": excerpt and excerpt["source"]}
     return cells | {f"{PREFIX}post_id": post["post_id"]}

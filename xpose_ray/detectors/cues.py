@@ -1,3 +1,21 @@
-"""The names of the cues that come with each evidence item."""
+"""The names of the cues that come with each evidence item. A saved model picks its own by name, so more can follow."""
 
-CUES: tuple[str, ...] = ("dated",)
+from typing import Literal, get_args
+
+Cue = Literal[
+    "post_covered",
+    "item_covered",
+    "phrases_shared",
+    "names_found",
+    "names_new",
+    "year_agrees",
+    "year_conflicts",
+    "number_agrees",
+    "number_conflicts",
+    "doubt",
+    "question",
+    "institutional",
+    "age",
+]
+
+CUES: tuple[Cue, ...] = get_args(Cue)

@@ -49,6 +49,7 @@ class PostSet:
         self.config = config
         query = _POSTS.format(among="" if only is None else "SEMI JOIN chosen USING (post_id)")
         self.posts = workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist()
+        self._cues: dict[int, np.ndarray] = {}
         self._scored: dict[tuple[int, ...], Examples] = {}
         if unfinished := sum(post["unfinished"] for post in self.posts):
             raise SetupError(
@@ -218,6 +219,12 @@ class PostSet:
         query = "SELECT len(vector) AS width FROM stored_embeddings SEMI JOIN tower USING (recipe) LIMIT 1"
         return int(next(iter(self.workspace.query(query, tower=recipe)["width"].to_pylist()), NO_IMAGES_WIDTH))
 
+    def _cues_of(self, row: int) -> np.ndarray:
+        if row not in self._cues:
+            noted = cues(self.posts[row]["text"], self.pooled(row))
+            self._cues[row] = np.array(noted, np.float32).reshape(-1, len(CUES))
+        return self._cues[row]
+
     def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
         no_image = np.zeros(self._image_width, np.float32)
         has_image = np.array([bool(post["image"]) for post in posts])
@@ -235,11 +242,10 @@ class PostSet:
                 pool += post[role]
         text = np.stack([post["post_text"][0] for post in posts])
         cosines = _cosines(text, image) if self.encoder.shares_space and has_image.any() else np.zeros(len(posts))
-        noted = [each for row in rows for each in cues(self.posts[row]["text"], self.pooled(row))]
         return Examples(
             text=text,
             text_image_cosine=cosines.astype(np.float32),
-            cues=np.array(noted, np.float32).reshape(len(pool), len(CUES)),
+            cues=np.concatenate([self._cues_of(row) for row in rows]),
             image=image,
             has_image=has_image,
             text_query=query,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from xpose_ray.experiments.plots import coverage_plot, reliability_plot, score_plot
@@ -29,7 +29,7 @@ def write_report(report: Mapping[str, Any], store: Store) -> None:
         plots["figure3b.png"] = score_plot(curves, "Evidence items for each route (M)")
     if rows := {row["name"]: row["reliability"] for row in report.get("rows", ())}:
         plots |= {"coverage.png": coverage_plot(rows), "reliability.png": reliability_plot(rows)}
-    name = "report" if "rows" in report else "ablations"
+    name = next((part for part in ("ablations", "comparison") if part in report), "report")
     for file, image in plots.items():
         store.write(file, image)
     store.write(f"{name}.json", json.dumps(report, indent=2).encode())
@@ -40,31 +40,74 @@ def markdown(report: Mapping[str, Any]) -> str:
     seeds = f", as the mean over seeds {', '.join(map(str, report['seeds']))}" if report["seeds"] else ""
     sections = [f"Scores on the test posts{seeds}. In brackets: 95% bootstrap intervals over those posts."]
     sections += [_table(report[part], report["classes"]) for part in ("rows", "ablations") if report.get(part)]
+    sections += [part for table in report.get("comparison", ()) for part in _comparison(table)]
     if rows := report.get("rows"):
         sections += [COVERAGE_HEADING, _coverage_table(rows)]
     return "\n\n".join([*sections, *report["notes"]]) + "\n"
 
 
 def _table(rows: Sequence[Mapping[str, Any]], classes: Sequence[str]) -> str:
-    subsets = [least for least in HIGH_AGREEMENT if any(least in row["by_helpfulness"] for row in rows)]
-    header = ["Run", "Split", "Train / validation / test", "Macro-F1", *(f"Macro-F1, h ≥ {least}" for least in subsets)]
-    header += ["Accuracy", *(f"F1 {name}" for name in classes), "Chosen on validation"]
-    lines = [list(map(escaped, header))]
-    for row in rows:
-        test = row["test"]
-        lines.append(
-            [
-                escaped(row["name"]),
-                row["split"] + ", past only" * row["past_only"],
-                " / ".join(f"{size:,}" for size in row["posts"].values()),
-                with_interval(test, "macro_f1"),
-                *(with_interval(row["by_helpfulness"].get(least), "macro_f1") for least in subsets),
-                with_interval(test, "accuracy"),
-                *(f"{f1:.1f}" for f1 in test["f1_per_class"]),
-                ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in row["chosen"].items()),
-            ]
-        )
-    return grid(lines)
+    return _records(
+        {
+            "Run": escaped(row["name"]),
+            "Split": _split(row),
+            "Train / validation / test": " / ".join(f"{size:,}" for size in row["posts"].values()),
+            **_score_cells(row),
+            **{f"F1 {name}": f"{f1:.1f}" for name, f1 in zip(classes, row["test"]["f1_per_class"], strict=True)},
+            "Chosen on validation": _chosen(row),
+        }
+        for row in rows
+    )
+
+
+def _comparison(table: Mapping[str, Any]) -> list[str]:
+    sizes = ", ".join(f"{size:,} {split}" for split, size in table["posts"].items())
+    if "workspace" in table:
+        title = f"## Tested on {escaped(table['name'])}, as misleading or not ({sizes} posts)"
+    else:
+        title = f"## {table['name']}: {_split(table)} split ({sizes} posts)"
+    records = (
+        {
+            "Detector": escaped(row["name"]),
+            **_score_cells(row),
+            "Macro-F1 less TRENT's, paired": _lead(row["against_trent"]) if "against_trent" in row else "",
+            "Parameters": f"{row['parameters']:,}" if "parameters" in row else "",
+            "Training, s": f"{row['training_seconds']:,.1f}" if "training_seconds" in row else "",
+            "Chosen on validation": _chosen(row) if "chosen" in row else "zero-shot",
+        }
+        for row in table["rows"]
+    )
+    return [title, _records(records)]
+
+
+def _score_cells(row: Mapping[str, Any]) -> dict[str, str]:
+    subsets = {least: row["by_helpfulness"][least] for least in HIGH_AGREEMENT if least in row["by_helpfulness"]}
+    return {
+        "Macro-F1": with_interval(row["test"], "macro_f1"),
+        **{f"Macro-F1, h ≥ {least}": with_interval(scores, "macro_f1") for least, scores in subsets.items()},
+        "Accuracy": with_interval(row["test"], "accuracy"),
+        **{f"Accuracy against {kind}": with_interval(scores, "accuracy") for kind, scores in row["by_kind"].items()},
+    }
+
+
+def _split(row: Mapping[str, Any]) -> str:
+    return str(row["split"] + ", past only" * row["past_only"])
+
+
+def _chosen(row: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in row["chosen"].items())
+
+
+def _lead(lead: Scores) -> str:
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(lead["macro_f1"], *lead["interval"]["macro_f1"])
+
+
+def _records(records: Iterable[Mapping[str, str]]) -> str:
+    """A table of the columns that any record fills."""
+    rows = list(records)
+    header = list(dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row))
+    header = [name for name in header if any(row.get(name) for row in rows)]
+    return grid([list(map(escaped, header)), *([row.get(name, "") for name in header] for row in rows)])
 
 
 def _coverage_table(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -86,5 +129,5 @@ def escaped(text: str) -> str:
     return re.sub(r"([\\|<>\[\]*`&])", r"\\\1", " ".join(text.split()))
 
 
-def with_interval(scores: Scores | None, name: str) -> str:
-    return "{:.1f} ({:.1f}–{:.1f})".format(scores[name], *scores["interval"][name]) if scores else ""
+def with_interval(scores: Scores, name: str) -> str:
+    return "{:.1f} ({:.1f}–{:.1f})".format(scores[name], *scores["interval"][name])

@@ -33,6 +33,8 @@ class TrialResult:
     best_epoch: int | None
     epochs: int
     stopped_early: bool = False
+    seconds: float = 0
+    """How long the training took; after a kill, only from where it was resumed."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,14 @@ class Trial:
         for name in reversed(MODEL_FILES):
             self.store.delete(self._name(name))
 
-    def _finish(self, fitted: "Fitted", validation: Examples) -> None:
+    def _finish(self, fitted: "Fitted", validation: Examples, seconds: float) -> None:
         from xpose_ray.training.saved_model import model_files
 
         card = {"detector": self.detector.model_dump(), "widths": validation.widths._asdict(), "classes": self.classes}
         files = model_files(fitted.model, card)
         for name in MODEL_FILES:
             self.store.write(self._name(name), files[name])
-        self.record(TrialResult(fitted.best_score, fitted.best_epoch, fitted.epochs))
+        self.record(TrialResult(fitted.best_score, fitted.best_epoch, fitted.epochs, seconds=seconds))
 
     def record(self, result: TrialResult) -> None:
         score = result.score if result.score is not None and math.isfinite(result.score) else None
@@ -95,7 +97,7 @@ class Trial:
         from xpose_ray.training.loop import fit
 
         require_visible(self.store)
-        saved_at = time.monotonic()
+        started = saved_at = time.monotonic()
 
         def on_epoch(epoch: "Epoch") -> None:
             nonlocal saved_at
@@ -110,7 +112,7 @@ class Trial:
                 train, validation, self.detector, self.train, len(self.classes), resume=resume, on_epoch=on_epoch
             )
         if is_chief:
-            self._finish(fitted, validation)
+            self._finish(fitted, validation, time.monotonic() - started)
 
     def _save_checkpoint(self, epoch: "Epoch") -> None:
         """The index goes last and names a whole set of files, so a kill leaves the checkpoint before."""

@@ -1,11 +1,15 @@
-"""`train`, `tune` and `evaluate` on Ray, which is started only when something has to be trained or built."""
+"""`train`, `tune`, `evaluate` and `compare` on Ray, which is started only when something has to be trained or built."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from xpose_ray.config import Config
+from xpose_ray.evidence.judge_settings import JudgeSettings
+from xpose_ray.experiments.assessment import Assessment
+from xpose_ray.experiments.comparison import Comparison
 from xpose_ray.experiments.evaluation import Evaluation, evaluate_model
 from xpose_ray.experiments.models import Model, check_name, save_model
 from xpose_ray.experiments.post_set import PostSet
@@ -13,7 +17,8 @@ from xpose_ray.experiments.report import markdown, write_report
 from xpose_ray.experiments.sweep import Sweep, TrialRunner, candidate, run_sweep
 from xpose_ray.experiments.trials import Trial
 from xpose_ray.experiments.verdicts import judge
-from xpose_ray.pipelines.build import build_variant
+from xpose_ray.experiments.zero_shot import assess_zero_shot
+from xpose_ray.pipelines.build import build_variant, embed_again, runner_for
 from xpose_ray.pipelines.cluster import ray_session
 from xpose_ray.progress import Progress
 from xpose_ray.workspace import Workspace
@@ -62,7 +67,23 @@ def evaluate(
             else:
                 evaluation.run_conditions()
         report = evaluation.report
-    folder = f"reports/{model.name}" if model else "reports"
+    return _publish(report, workspace, f"reports/{model.name}" if model else "reports", out)
+
+
+def compare(
+    workspace: Workspace, config: Config, others: Sequence[Workspace], out: str | Path | None, progress: Progress
+) -> dict[str, Any]:
+    with ExitStack() as cleanup:
+
+        def zero_shot(posts: PostSet, rows: Sequence[int], settings: JudgeSettings) -> list[Assessment]:
+            return assess_zero_shot(posts, rows, settings, runner_for(len(rows), config.run, cleanup), progress)[1]
+
+        embed = partial(embed_again, progress=progress)
+        comparison = Comparison(trial_runner(config, progress, cleanup), zero_shot, embed, progress)
+        return _publish(comparison.report(workspace, config, others), workspace, "reports", out)
+
+
+def _publish(report: dict[str, Any], workspace: Workspace, folder: str, out: str | Path | None) -> dict[str, Any]:
     write_report(
         report, Store(*resolve(out)) if out else Store(workspace.store.filesystem, workspace.store.path(folder))
     )

@@ -82,5 +82,9 @@ class EvaluateSettings(Section):
     """Test subsets by least helpfulness, where the posts have one."""
     m_values: Several[NonNegativeInt] = tuple(range(11))
     """The amounts of evidence in the second plot."""
+    detectors: Several[str] = ()
+    """Those that `--compare` sets against TRENT; none means all."""
+    judges: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Zero-shot rows for `--compare`: for each row's name, how its settings differ from `judge`'s."""
     ablation_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Further settings for an ablation, by its name, such as a smaller model."""

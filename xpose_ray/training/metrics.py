@@ -29,6 +29,25 @@ def bootstrap_interval(
 
     Posts are resampled, and every seed of `predictions_by_seed` [S, N] is scored on the same resamples.
     """
+    resampled = _resampled(labels, predictions_by_seed, classes, resamples, seed)
+    ends = {name: np.percentile(values, [2.5, 97.5], axis=0).T.tolist() for name, values in resampled.items()}
+    return {name: list(map(tuple, pair)) if name == "f1_per_class" else tuple(pair) for name, pair in ends.items()}
+
+
+def paired_difference(
+    labels: ArrayLike, ours: np.ndarray, theirs: np.ndarray, classes: int, resamples: int = 1000, seed: int = 0
+) -> dict[str, Any]:
+    """Our mean macro-F1 less theirs, with a 95% interval from scoring both on the same resamples. Each is [S, N]."""
+    means = [np.mean([scores(labels, one, classes)["macro_f1"] for one in side]) for side in (ours, theirs)]
+    drawn = [_resampled(labels, side, classes, resamples, seed)["macro_f1"] for side in (ours, theirs)]
+    interval = tuple(np.percentile(drawn[0] - drawn[1], [2.5, 97.5]).tolist())
+    return {"macro_f1": float(means[0] - means[1]), "interval": {"macro_f1": interval}}
+
+
+def _resampled(
+    labels: ArrayLike, predictions_by_seed: np.ndarray, classes: int, resamples: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Each score's mean over the seeds, for each resample. The draws depend only on `seed` and the number of posts."""
     cells = _cells(labels, predictions_by_seed, classes)
     count = cells.shape[1]
     random = np.random.default_rng(seed)
@@ -37,11 +56,7 @@ def bootstrap_interval(
     for start in range(0, resamples, step):
         draws = random.integers(max(count, 1), size=(min(step, resamples - start), count))
         confusions.append(np.stack([_confusions(of_seed[draws], classes) for of_seed in cells], axis=1))
-    ends = {
-        name: np.percentile(values.mean(axis=1), [2.5, 97.5], axis=0).T.tolist()
-        for name, values in _scores(np.concatenate(confusions)).items()
-    }
-    return {name: list(map(tuple, pair)) if name == "f1_per_class" else tuple(pair) for name, pair in ends.items()}
+    return {name: values.mean(axis=1) for name, values in _scores(np.concatenate(confusions)).items()}
 
 
 def _cells(labels: ArrayLike, predicted: ArrayLike, classes: int) -> np.ndarray:

@@ -1,0 +1,58 @@
+"""trent-plus's ablation on VERITE without fact-check pages, scored on inner folds.
+
+Within each fold of `benchmarks.verite`, the training articles are split in five again. A model trains on four parts,
+takes its epoch from the fold's validation posts, and is scored on the fifth. No fold's test posts are read.
+"""
+
+import json
+from collections import defaultdict
+from typing import Any, get_args
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GroupKFold
+
+from benchmarks.verite import ONE_TRIAL
+from benchmarks.verite_folds import CONFIG, FOLDS, NO_FACT_CHECKS, built, folds, parser, rounded
+from xpose_ray.config import load_config, with_overrides
+from xpose_ray.detectors.trent_plus import Input
+from xpose_ray.training.loop import fit, predict
+from xpose_ray.training.metrics import scores
+
+INPUTS = get_args(Input)
+VARIANTS: dict[str, dict[str, Any]] = {
+    "whole": {},
+    **{f"no_{left_out}": {"inputs": [name for name in INPUTS if name != left_out]} for left_out in INPUTS},
+    "one_expert": {"two_experts": False},
+    "no_l2": {"l2": 0},
+    "similarities_alone": {"inputs": ["similarities"]},
+    "similarities_and_cues": {"inputs": ["similarities", "cues"]},
+}
+
+
+def main() -> None:
+    config = load_config(CONFIG, ONE_TRIAL | NO_FACT_CHECKS | {"detector.name": "trent-plus"})
+    detectors = {name: with_overrides(config, {"detector.trent_plus": own}).detector for name, own in VARIANTS.items()}
+    labels: list[int] = []
+    chances: dict[str, list[float]] = defaultdict(list)
+    with built(parser(__doc__).parse_args()) as workspace:
+        for posts in folds(workspace, config):
+            examples, validation = (posts.examples(posts.rows[name]) for name in ("train", "validation"))
+            articles = [posts.posts[row]["group_id"] for row in posts.rows["train"]]
+            for train, held_out in GroupKFold(FOLDS).split(articles, groups=articles):
+                labels += examples.labels[held_out].tolist()
+                for name, detector in detectors.items():
+                    model = fit(examples.take(train), validation, detector, config.train, 2).model
+                    chances[name] += predict(model, examples.take(held_out), detector)[:, 1].tolist()
+    result = {
+        name: {
+            "macro_f1": rounded(scores(labels, np.array(own) > 0.5, 2)["macro_f1"], 1),
+            "auc": rounded(100 * roc_auc_score(labels, own), 1),
+        }
+        for name, own in chances.items()
+    }
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
+from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.registry import make_detector
+from xpose_ray.training.loop import fit
+from xpose_ray.training.settings import TrainSettings
+
+QUICK = TrainSettings(learning_rate=1e-2, batch_size=32, epochs=8)
+
+
+def told_by_a_cue(seed):
+    examples = generate(300, seed)
+    examples = examples.take((examples.slots >= 0).any(axis=(1, 2)))
+    cues = np.zeros_like(examples.cues)
+    posts = np.nonzero(examples.slots >= 0)[0]
+    cues[examples.slots[examples.slots >= 0], CUES.index("year_conflicts")] = examples.labels[posts]
+    return replace(examples, cues=cues)
+
+
+@pytest.mark.parametrize(("names", "learns"), [(["doubt", "year_conflicts"], True), (["doubt"], False)])
+def test_it_reads_the_cues_that_it_names(names, learns):
+    settings = tiny("trent-plus", {"inputs": ["cues"], "cues": names})
+    assert (fit(told_by_a_cue(0), told_by_a_cue(1), settings, QUICK, 2).best_score > 90) == learns
+
+
+def test_a_post_is_true_only_if_both_experts_clear_it():
+    settings = tiny("trent-plus")
+    model, batch = make_detector(settings, WIDTHS, 2).eval(), batch_of(generate(), settings)
+    torch.testing.assert_close(model(batch).softmax(dim=1), torch.full((len(batch), 2), 0.5))
+    model.image_expert.bias.data, model.claim_expert.bias.data = torch.tensor([[0.9], [0.2]]).logit()
+    torch.testing.assert_close(model(batch).softmax(dim=1)[:, 0], torch.full((len(batch),), 0.1 * 0.8))
+
+
+def test_a_cue_that_training_hardly_saw_cannot_decide_a_verdict():
+    train, validation = generate(256), generate(64, seed=1)
+    cues = np.zeros_like(train.cues)
+    cues[train.slots[0][train.slots[0] >= 0]] = 1
+    settings = tiny("trent-plus")
+    model = fit(replace(train, cues=cues), validation, settings, QUICK, 2).model
+    rare = np.zeros_like(validation.cues)
+    rare[:, 0] = 1
+    moved = model(batch_of(replace(validation, cues=rare), settings)) - model(batch_of(validation, settings))
+    assert moved.abs().max() < 0.5

@@ -1,0 +1,75 @@
+"""Scores of predictions on test posts, whole and in the subsets that the papers report.
+
+S seeds, N posts.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xpose_ray.errors import SetupError
+from xpose_ray.experiments.models import Model
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.training.calibration import reliability
+from xpose_ray.training.metrics import bootstrap_interval, scores
+
+Result = dict[str, Any]
+
+
+def require_test(posts: PostSet) -> None:
+    if not posts.rows["test"]:
+        remedy = "set data.split=random" if posts.split_method == "given" else "raise data.test_share"
+        raise SetupError(f"The {posts.split_method} split has no test posts. Add some, or {remedy}.")
+
+
+def heading(name: str, posts: PostSet) -> Result:
+    sizes = {split: len(rows) for split, rows in posts.rows.items()}
+    return {"name": name, "split": posts.split_method, "past_only": posts.config.data.past_only, "posts": sizes}
+
+
+def score_models(posts: PostSet, models: Sequence[Model]) -> Result:
+    """One model for each seed."""
+    rows = posts.rows["test"]
+    probabilities = np.stack([model.probabilities(posts, rows) for model in models])
+    on_the_side = np.isin(posts.classes, posts.misleading)
+    probability = models[0].calibrate(probabilities[0])[:, on_the_side].sum(axis=1)
+    measured = reliability(probability, on_the_side[posts.labels[rows]])
+    return {
+        **score_predictions(posts, rows, probabilities.argmax(2)),
+        "reliability": {"calibrated": bool(models[0].card.get("calibration")), **measured},
+    }
+
+
+def score_predictions(posts: PostSet, rows: Sequence[int], predicted: np.ndarray) -> Result:
+    """`predicted` [S, N] holds a class for each of the rows."""
+    labels, classes = posts.labels[rows], len(posts.classes)
+    helpfulness = np.array([posts.posts[row]["helpfulness"] or 0 for row in rows])
+    subsets = {str(least): helpfulness >= least for least in posts.config.evaluate.thresholds}
+    on_the_side = np.isin(posts.classes, posts.misleading)
+    return {
+        "test": summarise(labels, predicted, classes),
+        "by_helpfulness": {
+            least: summarise(labels[keep], predicted[:, keep], classes) for least, keep in subsets.items() if keep.any()
+        },
+        "by_kind": by_kind([posts.posts[row]["label"] for row in rows], on_the_side[labels], on_the_side[predicted]),
+    }
+
+
+def by_kind(labels: Sequence[str], misleading: np.ndarray, called_misleading: np.ndarray) -> dict[str, Result]:
+    """VERITE's protocols: where posts mislead in several ways, each way is scored against the posts that do not."""
+    names = np.array(labels)
+    subsets = {str(kind): ~misleading | (names == kind) for kind in np.unique(names[misleading])}
+    if len(subsets) < 2:
+        return {}
+    return {kind: summarise(misleading[keep], called_misleading[:, keep], 2) for kind, keep in subsets.items()}
+
+
+def summarise(labels: np.ndarray, predicted: np.ndarray, classes: int) -> Result:
+    by_seed = [scores(labels, one_seed, classes) for one_seed in predicted]
+    return {
+        "posts": len(labels),
+        **{name: np.mean([each[name] for each in by_seed], axis=0).tolist() for name in by_seed[0]},
+        "macro_f1_by_seed": [each["macro_f1"] for each in by_seed],
+        "interval": bootstrap_interval(labels, predicted, classes),
+    }
