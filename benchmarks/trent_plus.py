@@ -1,7 +1,8 @@
 """trent-plus's ablation on VERITE without fact-check pages, scored on inner folds.
 
 Within each fold of `benchmarks.verite`, the training articles are split in five again. A model trains on four parts,
-takes its epoch from the fold's validation posts, and is scored on the fifth. No fold's test posts are read.
+takes its epoch from the fold's validation posts, and is scored on the fifth. The scores are pooled over the folds, so
+although no fold reads its own test posts, nearly every row counts in another fold.
 """
 
 import json

@@ -21,11 +21,11 @@ from xpose_ray.detectors.registry import DETECTORS, section_key
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, train_seeds
-from xpose_ray.experiments.scoring import by_kind, summarise
+from xpose_ray.experiments.scoring import by_kind, groups_of, summarise
 from xpose_ray.pipelines.experiments import trial_runner
 from xpose_ray.progress import Progress
 from xpose_ray.training.calibration import reliability
-from xpose_ray.training.metrics import paired_difference
+from xpose_ray.training.metrics import paired_difference, scores
 from xpose_ray.workspace import Workspace
 
 ONE_TRIAL: dict[str, Any] = {"evaluate.sweep": False, "detector.m": 3}
@@ -42,6 +42,7 @@ class HeldOut:
     """One detector's answers, gathered over the folds."""
 
     kinds: list[str] = field(default_factory=list)
+    articles: list[str] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
     answers: list[int] = field(default_factory=list)
     calibrated: list[float] = field(default_factory=list)
@@ -52,6 +53,7 @@ class HeldOut:
         rows = posts.rows["test"]
         probabilities = model.probabilities(posts, rows)
         self.kinds += [posts.posts[row]["label"] for row in rows]
+        self.articles += groups_of(posts, rows).tolist()
         self.labels += posts.labels[rows].tolist()
         self.answers += probabilities.argmax(axis=1).tolist()
         self.calibrated += model.calibrate(probabilities)[:, 1].tolist()
@@ -60,8 +62,9 @@ class HeldOut:
 
     def scores(self) -> dict[str, Any]:
         labels, answers = np.array(self.labels, bool), np.array([self.answers], bool)
-        whole, measured = summarise(labels, answers, 2), reliability(np.array(self.calibrated), labels)
-        kinds = by_kind(self.kinds, labels, answers)
+        articles = np.array(self.articles)
+        whole, measured = summarise(labels, answers, 2, articles), reliability(np.array(self.calibrated), labels)
+        kinds = by_kind(self.kinds, labels, answers, articles)
         return {
             "macro_f1": rounded(whole["macro_f1"]),
             "interval": rounded(whole["interval"]["macro_f1"]),
@@ -92,6 +95,7 @@ def headline(workspace: Workspace, config: Config) -> dict[str, Any]:
     (plus,) = cross_validate(workspace, with_overrides(config, ONE_TRIAL | NO_FACT_CHECKS), ["trent-plus"]).values()
     labels, theirs, ours = np.array(trent.labels), trent.scores(), plus.scores()
     return {
+        "conditions": {"trent": "all_evidence", "trent_plus": "no_fact_checks"},
         "trent": theirs["macro_f1"],
         "trent_interval": theirs["interval"],
         "trent_calibration_error": theirs["calibration_error"],
@@ -101,7 +105,7 @@ def headline(workspace: Workspace, config: Config) -> dict[str, Any]:
         # These two are of trent-plus, which `check` prefers.
         "calibration_error": ours["calibration_error"],
         "surer_half_gain": ours["surer_half_gain"],
-        "majority": rounded(summarise(labels, np.full((1, len(labels)), np.bincount(labels).argmax()), 2)["macro_f1"]),
+        "majority": rounded(scores(labels, np.full_like(labels, np.bincount(labels).argmax()), 2)["macro_f1"]),
         "rows": len(labels),
     }
 
@@ -112,7 +116,7 @@ def compare_all(workspace: Workspace, config: Config) -> dict[str, Any]:
         held_out = cross_validate(workspace, with_overrides(config, ONE_TRIAL | changes), list(DETECTORS))
         trent, result[condition] = held_out["trent"], {}
         for name, own in held_out.items():
-            lead = paired_difference(own.labels, np.array([own.answers]), np.array([trent.answers]), 2)
+            lead = paired_difference(own.labels, np.array([own.answers]), np.array([trent.answers]), 2, own.articles)
             against = {"lead": rounded(lead["macro_f1"]), "lead_interval": rounded(lead["interval"]["macro_f1"])}
             result[condition][section_key(name)] = own.scores() | against
             print(condition, name, own.scores()["macro_f1"], against, flush=True)

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.verite_folds import CONFIG, built, parser, rounded
 from xpose_ray.config import load_config
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.scoring import summarise
+from xpose_ray.experiments.scoring import groups_of, summarise
 from xpose_ray.experiments.zero_shot import assess_zero_shot
 from xpose_ray.pipelines.build import runner_for
 from xpose_ray.progress import Progress
@@ -25,7 +25,7 @@ def main() -> None:
     answers = {"entailment": probability > 0.5, "always_misleading": np.ones(len(probability), bool)}
     result = {"rows": len(probability), "entailment_auc": rounded(roc_auc_score(posts.labels, probability), 3)}
     for name, given in answers.items():
-        scores = summarise(posts.labels, given[None], 2)
+        scores = summarise(posts.labels, given[None], 2, groups_of(posts, rows))
         for score in ("accuracy", "macro_f1"):
             result[f"{name}_{score}"] = rounded(scores[score])
             result[f"{name}_{score}_interval"] = rounded(scores["interval"][score])

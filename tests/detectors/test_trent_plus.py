@@ -7,7 +7,7 @@ import torch
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
 from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.registry import make_detector
-from xpose_ray.training.loop import fit
+from xpose_ray.training.loop import fit, predict
 from xpose_ray.training.settings import TrainSettings
 
 QUICK = TrainSettings(learning_rate=1e-2, batch_size=32, epochs=8)
@@ -46,3 +46,16 @@ def test_a_cue_that_training_hardly_saw_cannot_decide_a_verdict():
     rare[:, 0] = 1
     moved = model(batch_of(replace(validation, cues=rare), settings)) - model(batch_of(validation, settings))
     assert moved.abs().max() < 0.5
+
+
+def test_a_missing_image_is_no_sign_of_a_mismatch_where_training_never_saw_one():
+    def with_images(seed):
+        examples = generate(256, seed, slots=0)
+        fit_of_image = 0.3 - 0.1 * examples.labels + 0.02 * examples.text[:, 0]
+        return replace(examples, has_image=np.ones(256, bool), text_image_cosine=np.float32(fit_of_image))
+
+    settings, posts = tiny("trent-plus", {"inputs": ["similarities"]}), with_images(1)
+    model = fit(with_images(0), posts, settings, QUICK, 2).model
+    assert (predict(model, posts, settings).argmax(axis=1) == posts.labels).mean() > 0.95
+    bare = replace(posts, has_image=np.zeros(256, bool), text_image_cosine=np.zeros(256, np.float32))
+    assert predict(model, bare, settings)[:, 1] == pytest.approx(0.5, abs=0.15)

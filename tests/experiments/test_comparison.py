@@ -97,5 +97,5 @@ def test_test_on_needs_compare(built):
 
 def test_each_kind_of_false_is_scored_against_the_true_posts():
     labels = ["true", "true", "old", "old", "edited"]
-    found = by_kind(labels, np.array([0, 0, 1, 1, 1], bool), np.array([[0, 1, 1, 1, 0]], bool))
+    found = by_kind(labels, np.array([0, 0, 1, 1, 1], bool), np.array([[0, 1, 1, 1, 0]], bool), np.arange(5))
     assert {kind: round(scores["accuracy"]) for kind, scores in found.items()} == {"old": 75, "edited": 33}

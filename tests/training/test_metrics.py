@@ -63,3 +63,12 @@ def test_a_paired_interval_finds_a_small_steady_lead_that_separate_intervals_hid
     assert 0 < lead["interval"]["macro_f1"][0] < lead["macro_f1"] < lead["interval"]["macro_f1"][1]
     assert bootstrap_interval(labels, ours, 2)["macro_f1"][0] < bootstrap_interval(labels, theirs, 2)["macro_f1"][1]
     assert paired_difference(labels, ours, ours, 2)["interval"]["macro_f1"] == (0, 0)
+
+
+def test_copies_of_a_post_in_one_group_do_not_narrow_the_interval():
+    labels, predicted = np.random.default_rng(0).integers(2, size=(2, 100))
+    copied = labels.repeat(4), predicted.repeat(4)[None], 2
+    once = bootstrap_interval(labels, predicted[None], 2)
+    assert bootstrap_interval(*copied, groups=np.arange(100).repeat(4)) == once
+    assert np.ptp(bootstrap_interval(*copied)["accuracy"]) < 0.6 * np.ptp(once["accuracy"])
+    assert bootstrap_interval(*copied, groups=np.zeros(400)) == bootstrap_interval(*copied)

@@ -14,7 +14,6 @@ from torch.nn import functional as F
 
 from xpose_ray.detectors.base import Batch, Detector
 from xpose_ray.detectors.cues import CUES, Cue
-from xpose_ray.detectors.layers import BatchNorm
 from xpose_ray.detectors.sets import Sets
 from xpose_ray.detectors.settings import ROUTES, DetectorSettings
 from xpose_ray.detectors.widths import Widths
@@ -22,7 +21,10 @@ from xpose_ray.settings import Section, Several
 
 Input = Literal["similarities", "cues", "post_vectors", "evidence_vectors"]
 
-SIMILARITIES = 8
+SIMILARITIES = 9
+# So that a value which training hardly saw cannot decide a verdict.
+MOST_DEVIATIONS = 5
+LEAST_VARIANCE = 1e-6
 # How sharply a route's cues follow its items that are nearest to the post's text.
 CUE_SHARPNESS = 10
 # The length that each standardised group has for each expert. Under one L2 penalty, a longer group costs less to use.
@@ -57,68 +59,97 @@ class TrentPlus(Detector):
             "evidence_vectors": {"image_route": widths.evidence, "text_route": widths.evidence},
         }
         sizes = {name: size for kind in self.settings.inputs for name, size in groups[kind].items()}
-        self.standardise = nn.ModuleDict({name: BatchNorm(size, affine=False) for name, size in sizes.items()})
+        self.standardise = nn.ModuleDict({name: Standardise(size) for name, size in sizes.items()})
         self.image_expert = Expert(IMAGE_EXPERT, sizes, classes - 1)
         self.claim_expert = Expert(CLAIM_EXPERT, sizes, classes - 1)
 
     def forward(self, batch: Batch) -> Tensor:
         features = self._features(batch)
-        standard = {name: norm(features[name].float()) for name, norm in self.standardise.items()}
+        standard = {name: standardise(*features[name]) for name, standardise in self.standardise.items()}
         image, claim = self.image_expert(standard), self.claim_expert(standard)
         # The odds that one of two independent faults occurs are a + b + ab.
         odds = torch.stack([image, claim, image + claim]).logsumexp(0) if self.settings.two_experts else image + claim
         return F.pad(odds, (1, 0))
 
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
-        weights = [*self.image_expert.weights.values(), *self.claim_expert.weights.values()]
-        return super().loss(batch, class_weights) + self.settings.l2 * sum(each.square().sum() for each in weights)
+        squares = self.image_expert.weight.square().sum() + self.claim_expert.weight.square().sum()
+        return super().loss(batch, class_weights) + self.settings.l2 * squares
 
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         return super().optimizer(learning_rate * self.settings.learning_rate_scale)
 
-    def _features(self, batch: Batch) -> dict[str, Tensor]:
+    def _features(self, batch: Batch) -> dict[str, tuple[Tensor, Tensor]]:
+        """Each group's values [B, K], and which of them a post has: bool [B, K] or [B, 1]."""
+        present, has_image = batch.present, batch.has_image[:, None]
+        has_route, counts = present.any(dim=2), present.sum(dim=2).clamp(min=1)
         items = F.normalize(batch.padded_evidence, dim=3)
         cosines = torch.einsum("brmd,bd->brm", items, F.normalize(batch.text_query))
-        counts = batch.present.sum(dim=2).clamp(min=1)
         across = (items[:, 0] @ items[:, 1].mT).flatten(1)
-        both = (batch.present[:, 0, :, None] & batch.present[:, 1, None]).flatten(1)
-        similarities = [
-            batch.text_image_cosine[:, None],
-            _largest(cosines, batch.present),
-            cosines.sum(dim=2) / counts,
-            _largest(across, both)[:, None],
-            batch.present.any(dim=2),
-        ]
-        slots = Sets.evidence(batch)
-        cues = slots.pad(batch.cues[:, self.cue_columns]).unflatten(1, batch.present.shape[1:])
-        nearness = (CUE_SHARPNESS * cosines).masked_fill(~batch.present, torch.finfo(cosines.dtype).min).softmax(dim=2)
-        by_text, by_image = (items.sum(dim=2) / counts[..., None]).unbind(dim=1)
+        both = (present[:, 0, :, None] & present[:, 1, None]).flatten(1)
+        flags = torch.cat([has_image, has_route], dim=1)
+        similarities, known = zip(
+            (batch.text_image_cosine[:, None], has_image),
+            (_largest(cosines, present), has_route),
+            (cosines.sum(dim=2) / counts, has_route),
+            (_largest(across, both)[:, None], has_route.all(dim=1, keepdim=True)),
+            (flags, torch.ones_like(flags)),
+            strict=True,
+        )
+        cues = Sets.evidence(batch).pad(batch.cues[:, self.cue_columns]).unflatten(1, present.shape[1:])
+        nearness = (CUE_SHARPNESS * cosines).masked_fill(~present, torch.finfo(cosines.dtype).min).softmax(dim=2)
+        means, always = items.sum(dim=2) / counts[..., None], torch.ones_like(has_image)
         return {
-            "similarities": torch.cat(similarities, dim=1),
-            "cues": (nearness[..., None] * cues).sum(dim=2).flatten(1),
-            "image": F.normalize(batch.image),
-            "text": F.normalize(batch.text),
-            "text_query": F.normalize(batch.text_query),
-            "image_route": by_image,
-            "text_route": by_text,
+            "similarities": (torch.cat(similarities, dim=1), torch.cat(known, dim=1)),
+            "cues": ((nearness[..., None] * cues).sum(dim=2).flatten(1), has_route.repeat_interleave(cues.shape[3], 1)),
+            "image": (F.normalize(batch.image), has_image),
+            "text": (F.normalize(batch.text), always),
+            "text_query": (F.normalize(batch.text_query), always),
+            "text_route": (means[:, 0], has_route[:, :1]),
+            "image_route": (means[:, 1], has_route[:, 1:]),
         }
+
+
+class Standardise(nn.Module):
+    """By all the values seen in training. One that a post lacks becomes the mean, not a zero far from any seen."""
+
+    seen: Tensor
+    mean: Tensor
+    mean_square: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        for name in ("seen", "mean", "mean_square"):
+            self.register_buffer(name, torch.zeros(size))
+
+    def forward(self, values: Tensor, known: Tensor) -> Tensor:
+        values = values.float()
+        if self.training:
+            self.seen += known.sum(dim=0)
+            share = known / self.seen.clamp(min=1)
+            self.mean += (share * (values - self.mean)).sum(dim=0)
+            self.mean_square += (share * (values.square() - self.mean_square)).sum(dim=0)
+        variance = self.mean_square - self.mean.square()
+        standard = ((values - self.mean) * variance.rsqrt()).clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+        return standard.where(known & (variance > LEAST_VARIANCE), 0)
 
 
 class Expert(nn.Module):
     """For each class but the first, the log-odds of one kind of fault."""
 
+    scales: Tensor
+
     def __init__(self, lengths: Mapping[str, float], sizes: Mapping[str, int], outputs: int) -> None:
         super().__init__()
-        self.scales = {name: length / math.sqrt(sizes[name]) for name, length in lengths.items() if name in sizes}
-        self.weights = nn.ParameterDict({name: torch.zeros(outputs, sizes[name]) for name in self.scales})
+        self.names = [name for name in lengths if name in sizes]
+        scales = [torch.full((sizes[name],), lengths[name] / math.sqrt(sizes[name])) for name in self.names]
+        self.register_buffer("scales", torch.cat(scales))
+        self.weight = nn.Parameter(torch.zeros(outputs, len(self.scales)))
         # Two experts that start here give even odds together.
         self.bias = nn.Parameter(torch.full((outputs,), math.log(math.sqrt(2) - 1)))
 
     def forward(self, groups: Mapping[str, Tensor]) -> Tensor:
         """[B, C - 1] from groups [B, K]."""
-        return self.bias + sum(
-            scale * F.linear(groups[name], self.weights[name]) for name, scale in self.scales.items()
-        )
+        return F.linear(self.scales * torch.cat([groups[name] for name in self.names], dim=1), self.weight, self.bias)
 
 
 def _largest(values: Tensor, present: Tensor) -> Tensor:

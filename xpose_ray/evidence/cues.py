@@ -1,4 +1,7 @@
-"""What a fact-checker would note on reading an excerpt beside its post. Each cue is from 0 to 1."""
+"""What a fact-checker would note on reading an excerpt beside its post. Each cue is from 0 to 1.
+
+Saved models rely on what each cue means, so add a new one rather than change one.
+"""
 
 import math
 from collections.abc import Sequence, Set

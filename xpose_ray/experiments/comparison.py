@@ -17,7 +17,7 @@ from xpose_ray.experiments.assessment import Assessment
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, conditions, train_seeds, with_first_seed
-from xpose_ray.experiments.scoring import Result, heading, require_test, score_predictions
+from xpose_ray.experiments.scoring import Result, groups_of, heading, require_test, score_predictions
 from xpose_ray.experiments.sweep import TrialRunner, expand_space
 from xpose_ray.progress import Progress
 from xpose_ray.training.metrics import paired_difference
@@ -49,11 +49,16 @@ class Comparison:
         _require_equal_budgets(config)
         judges = judge_settings(config)
         own = PostSet(workspace, with_first_seed(config))
-        elsewhere = [_other_set(other, own, self._embed) for other in others]
         tables: list[Result] = []
         for name, posts in conditions(own, self._notes):
             require_test(posts)
-            exams = [Exam(heading(name, posts), posts, posts.rows["test"], {}), *(() if tables else elsewhere)]
+            exams = [Exam(heading(name, posts), posts, posts.rows["test"], {})]
+            exams += [_other_set(other, posts, self._embed) for other in others if not tables]
+            self._notes += [
+                f"Under these `data` settings, no post of `{exam.heading['name']}` has evidence."
+                for exam in exams
+                if not any(exam.posts.evidence.values())
+            ]
             self._progress.note(f"Comparing under {name}")
             about = dict(self._enter_detectors(posts, exams))
             for exam in exams:
@@ -149,5 +154,7 @@ def _rows(exam: Exam, about: dict[str, Result]) -> Iterator[Result]:
     for name, answers in exam.answers.items():
         row = {"name": name, **about.get(name, {}), **score_predictions(exam.posts, exam.rows, answers)}
         if reference is not None and name != REFERENCE:
-            row["against_trent"] = paired_difference(labels, answers, reference, classes)
+            row["against_trent"] = paired_difference(
+                labels, answers, reference, classes, groups_of(exam.posts, exam.rows)
+            )
         yield row

@@ -38,7 +38,7 @@ def write_report(report: Mapping[str, Any], store: Store) -> None:
 
 def markdown(report: Mapping[str, Any]) -> str:
     seeds = f", as the mean over seeds {', '.join(map(str, report['seeds']))}" if report["seeds"] else ""
-    sections = [f"Scores on the test posts{seeds}. In brackets: 95% bootstrap intervals over those posts."]
+    sections = [f"Scores on the test posts{seeds}. In brackets: 95% bootstrap intervals."]
     sections += [_table(report[part], report["classes"]) for part in ("rows", "ablations") if report.get(part)]
     sections += [part for table in report.get("comparison", ()) for part in _comparison(table)]
     if rows := report.get("rows"):

@@ -47,29 +47,37 @@ def score_predictions(posts: PostSet, rows: Sequence[int], predicted: np.ndarray
     helpfulness = np.array([posts.posts[row]["helpfulness"] or 0 for row in rows])
     subsets = {str(least): helpfulness >= least for least in posts.config.evaluate.thresholds}
     on_the_side = np.isin(posts.classes, posts.misleading)
+    groups, kinds = groups_of(posts, rows), [posts.posts[row]["label"] for row in rows]
     return {
-        "test": summarise(labels, predicted, classes),
+        "test": summarise(labels, predicted, classes, groups),
         "by_helpfulness": {
-            least: summarise(labels[keep], predicted[:, keep], classes) for least, keep in subsets.items() if keep.any()
+            least: summarise(labels[keep], predicted[:, keep], classes, groups[keep])
+            for least, keep in subsets.items()
+            if keep.any()
         },
-        "by_kind": by_kind([posts.posts[row]["label"] for row in rows], on_the_side[labels], on_the_side[predicted]),
+        "by_kind": by_kind(kinds, on_the_side[labels], on_the_side[predicted], groups),
     }
 
 
-def by_kind(labels: Sequence[str], misleading: np.ndarray, called_misleading: np.ndarray) -> dict[str, Result]:
+def groups_of(posts: PostSet, rows: Sequence[int]) -> np.ndarray:
+    """Posts of one article or event are right or wrong together, so intervals resample them together."""
+    return np.array([str(post["group_id"] or (post["post_id"],)) for post in (posts.posts[row] for row in rows)])
+
+
+def by_kind(labels: Sequence[str], misleading: np.ndarray, called: np.ndarray, groups: np.ndarray) -> dict[str, Result]:
     """VERITE's protocols: where posts mislead in several ways, each way is scored against the posts that do not."""
     names = np.array(labels)
     subsets = {str(kind): ~misleading | (names == kind) for kind in np.unique(names[misleading])}
     if len(subsets) < 2:
         return {}
-    return {kind: summarise(misleading[keep], called_misleading[:, keep], 2) for kind, keep in subsets.items()}
+    return {kind: summarise(misleading[keep], called[:, keep], 2, groups[keep]) for kind, keep in subsets.items()}
 
 
-def summarise(labels: np.ndarray, predicted: np.ndarray, classes: int) -> Result:
+def summarise(labels: np.ndarray, predicted: np.ndarray, classes: int, groups: np.ndarray) -> Result:
     by_seed = [scores(labels, one_seed, classes) for one_seed in predicted]
     return {
         "posts": len(labels),
         **{name: np.mean([each[name] for each in by_seed], axis=0).tolist() for name in by_seed[0]},
         "macro_f1_by_seed": [each["macro_f1"] for each in by_seed],
-        "interval": bootstrap_interval(labels, predicted, classes),
+        "interval": bootstrap_interval(labels, predicted, classes, groups=groups),
     }

@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike
 
 # The most draws that the bootstrap holds at a time.
 DRAWS_CHUNK = 1 << 21
+RESAMPLES = 1000
+# Fewer groups give too few different resamples for percentiles, so their posts are drawn one by one.
+LEAST_GROUPS = 20
 
 
 def scores(labels: ArrayLike, predicted: ArrayLike, classes: int) -> dict[str, Any]:
@@ -18,45 +21,58 @@ def scores(labels: ArrayLike, predicted: ArrayLike, classes: int) -> dict[str, A
     A class that is neither a label nor a prediction has an F1 of 0 and is left out of the macro mean, as in
     scikit-learn. With no posts, the macro-F1 and the accuracy are NaN.
     """
-    confusion = _confusions(_cells(labels, predicted, classes)[None], classes)
+    confusion = _counts(_cells(labels, predicted, classes)[None], classes * classes).reshape(1, classes, classes)
     return {name: values[0].tolist() for name, values in _scores(confusion).items()}
 
 
 def bootstrap_interval(
-    labels: ArrayLike, predictions_by_seed: np.ndarray, classes: int, resamples: int = 1000, seed: int = 0
+    labels: ArrayLike,
+    predictions_by_seed: np.ndarray,
+    classes: int,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+    groups: ArrayLike | None = None,
 ) -> dict[str, Any]:
     """95% percentile intervals, as (low, high), of each score's mean over the seeds; a list of them per class.
 
-    Posts are resampled, and every seed of `predictions_by_seed` [S, N] is scored on the same resamples.
+    Posts are resampled, or whole `groups` [N] of them, and every seed of `predictions_by_seed` [S, N] is scored on the
+    same resamples.
     """
-    resampled = _resampled(labels, predictions_by_seed, classes, resamples, seed)
+    resampled = _resampled(labels, predictions_by_seed, classes, resamples, seed, groups)
     ends = {name: np.percentile(values, [2.5, 97.5], axis=0).T.tolist() for name, values in resampled.items()}
     return {name: list(map(tuple, pair)) if name == "f1_per_class" else tuple(pair) for name, pair in ends.items()}
 
 
 def paired_difference(
-    labels: ArrayLike, ours: np.ndarray, theirs: np.ndarray, classes: int, resamples: int = 1000, seed: int = 0
+    labels: ArrayLike, ours: np.ndarray, theirs: np.ndarray, classes: int, groups: ArrayLike | None = None
 ) -> dict[str, Any]:
     """Our mean macro-F1 less theirs, with a 95% interval from scoring both on the same resamples. Each is [S, N]."""
     means = [np.mean([scores(labels, one, classes)["macro_f1"] for one in side]) for side in (ours, theirs)]
-    drawn = [_resampled(labels, side, classes, resamples, seed)["macro_f1"] for side in (ours, theirs)]
+    drawn = [_resampled(labels, side, classes, RESAMPLES, 0, groups)["macro_f1"] for side in (ours, theirs)]
     interval = tuple(np.percentile(drawn[0] - drawn[1], [2.5, 97.5]).tolist())
     return {"macro_f1": float(means[0] - means[1]), "interval": {"macro_f1": interval}}
 
 
 def _resampled(
-    labels: ArrayLike, predictions_by_seed: np.ndarray, classes: int, resamples: int, seed: int
+    labels: ArrayLike, predicted: np.ndarray, classes: int, resamples: int, seed: int, groups: ArrayLike | None
 ) -> dict[str, np.ndarray]:
-    """Each score's mean over the seeds, for each resample. The draws depend only on `seed` and the number of posts."""
-    cells = _cells(labels, predictions_by_seed, classes)
-    count = cells.shape[1]
+    """Each score's mean over the seeds, for each resample. The draws do not depend on the predictions."""
+    cells = _cells(labels, predicted, classes)
+    names, group_of = np.unique(np.arange(cells.shape[1]) if groups is None else groups, return_inverse=True)
+    count = len(names)
+    if count < LEAST_GROUPS and groups is not None:
+        return _resampled(labels, predicted, classes, resamples, seed, None)
+    of_group = np.zeros((len(cells), count, classes * classes))
+    np.add.at(of_group, (np.arange(len(cells))[:, None], group_of, cells), 1)
     random = np.random.default_rng(seed)
     step = max(1, DRAWS_CHUNK // max(count, 1))
-    confusions = []
-    for start in range(0, resamples, step):
-        draws = random.integers(max(count, 1), size=(min(step, resamples - start), count))
-        confusions.append(np.stack([_confusions(of_seed[draws], classes) for of_seed in cells], axis=1))
-    return {name: values.mean(axis=1) for name, values in _scores(np.concatenate(confusions)).items()}
+    times_drawn = (
+        _counts(random.integers(max(count, 1), size=(min(step, resamples - start), count)), count)
+        for start in range(0, resamples, step)
+    )
+    confusions = np.concatenate([times @ of_group for times in times_drawn], axis=1)
+    by_seed = _scores(confusions.reshape(len(cells), resamples, classes, classes))
+    return {name: values.mean(axis=0) for name, values in by_seed.items()}
 
 
 def _cells(labels: ArrayLike, predicted: ArrayLike, classes: int) -> np.ndarray:
@@ -69,11 +85,10 @@ def _cells(labels: ArrayLike, predicted: ArrayLike, classes: int) -> np.ndarray:
     return truth * classes + guess
 
 
-def _confusions(cells: np.ndarray, classes: int) -> np.ndarray:
-    """[R, C, C] from [R, N]."""
-    size = classes * classes
-    apart = cells + size * np.arange(len(cells))[:, None]
-    return np.bincount(apart.ravel(), minlength=len(cells) * size).reshape(-1, classes, classes)
+def _counts(values: np.ndarray, size: int) -> np.ndarray:
+    """[R, size]: how often each number occurs in each row of [R, N]."""
+    apart = values + size * np.arange(len(values))[:, None]
+    return np.bincount(apart.ravel(), minlength=len(values) * size).reshape(len(values), size)
 
 
 def _scores(confusion: np.ndarray) -> dict[str, np.ndarray]:
