@@ -209,13 +209,13 @@ def review(
     serve(_open(workspace), host=host, port=port, model=model, open_browser=open_browser)
 
 
-def report(
+def review_report(
     file: Location, workspace: Location | None = None, *, posts: Sequence[str] | None = None, model: str | None = None
 ) -> int:
     """`review --report`: writes these posts, or the reviewed ones, as one HTML file, and returns their number."""
     from xpose_ray.reviewing.report import write_report
 
-    return write_report(_open(workspace), Path(file).expanduser(), posts, model)
+    return write_report(_open(workspace), Path(file).expanduser(), [posts] if isinstance(posts, str) else posts, model)
 
 
 def audit(

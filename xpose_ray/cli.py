@@ -185,7 +185,7 @@ def review(
     """Work through the verdicts and their evidence in a local web page."""
     _check_settings(config, overrides)
     if report:
-        print(f"{api.report(report, workspace, posts=post or None, model=model):,} posts in {report}")
+        print(f"{api.review_report(report, workspace, posts=post or None, model=model):,} posts in {report}")
     elif post:
         raise typer.BadParameter("--post chooses the posts of a --report.")
     else:

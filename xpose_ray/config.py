@@ -93,6 +93,12 @@ def config_source(source: str | Path | None) -> str | Path | None:
     return source or os.environ.get("XPOSE_CONFIG")
 
 
+def stated_settings(source: str | Path | None) -> dict[str, Any]:
+    """What a config says, without what it only inherits from the workspace or, unasked, from the default preset."""
+    source = config_source(source)
+    return _read(str(source), {}, default_base=None) if source else {}
+
+
 def with_overrides(config: Config, overrides: Overrides) -> Config:
     return _validated(config.model_dump(), overrides)
 
@@ -125,7 +131,13 @@ def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterat
                 yield from setting_names(option, f"{prefix}{name}.")
 
 
-def _read(source: str, own: dict[str, Any], folder: Path = Path(), chain: tuple[Path, ...] = ()) -> dict[str, Any]:
+def _read(
+    source: str,
+    own: dict[str, Any],
+    folder: Path = Path(),
+    chain: tuple[Path, ...] = (),
+    default_base: str | None = DEFAULT_PRESET,
+) -> dict[str, Any]:
     """A file's settings on top of those that it `extends`: a preset (by default, the default one), a file, or
     `workspace`, which stands for `own`.
     """
@@ -144,8 +156,8 @@ def _read(source: str, own: dict[str, Any], folder: Path = Path(), chain: tuple[
         raise SetupError(f"{source} is not valid YAML in UTF-8: {error}") from None
     if not isinstance(values, dict):
         raise SetupError(f"{source} must hold settings as `name: value` lines.")
-    base = values.pop("extends", None if is_preset else DEFAULT_PRESET)
-    merged = _read(str(base), own, file.parent, (*chain, file)) if base else {}
+    base = values.pop("extends", None if is_preset else default_base)
+    merged = _read(str(base), own, file.parent, (*chain, file), default_base) if base else {}
     for key, value in values.items():
         merged = _merge(merged, _nest(str(key), value))
     return merged

@@ -11,6 +11,7 @@ import xpose_ray
 from tests.checking.shared import DAM, QUICK, WHALE
 from tests.helpers import DEMO, rows, write_csv, xpose
 from xpose_ray import InputError, SetupError
+from xpose_ray.workspace import Workspace
 
 HEADER = ["Ref no.", "Tweet_Text", "verdict", "=note", "change"]
 OWN = [
@@ -56,7 +57,7 @@ def test_the_users_rows_come_back_whole_and_in_order(check, tmp_path, suffix):
     assert "whale" in whale["quote_1"]
     assert "tarn-dam" in dam["link_1"] + dam["link_2"]
     assert (dam["xpose_verdict"], dam["reason"]) == ("unsure", "No model or judge was chosen.")
-    assert (nonsense["reason"], nonsense["quote_1"] or None) == ("No evidence was found.", None)
+    assert (nonsense["reason"], nonsense["quote_1"] or None) == ("No usable evidence was found.", None)
 
 
 def test_types_survive_in_parquet_and_in_a_workbook(check, tmp_path):
@@ -137,3 +138,36 @@ def test_a_bad_request_is_refused_before_any_work(check, library, options, messa
     with pytest.raises((SetupError, InputError), match=message):
         check(**options)
     assert rows("posts", library) == []
+
+
+def test_checking_adds_no_training_data_and_leaves_the_remembered_view_alone(check, library, tmp_path):
+    check(text=DAM)
+    before = Workspace(library).manifest
+    file = write_csv(tmp_path / "posts.csv", ["text", "label", "split"], [WHALE, "hunch", "test"])
+    (post,) = check(file, {"data.past_only": True, "verdicts.unsure_to": 0.9}).posts
+    assert post["reason"] == "no_evidence"
+    after = Workspace(library).manifest
+    assert (after.settings, after.classes) == (before.settings, [])
+    assert rows("posts", library, "label", "split")[-1] == {"label": None, "split": None}
+
+
+def test_a_missing_image_is_named_in_its_row(check, tmp_path):
+    file = write_csv(tmp_path / "posts.csv", ["text", "image"], [DAM, "gone.jpg"], [WHALE, DEMO / "images/whale.jpg"])
+    check(file, out=tmp_path / "out.jsonl")
+    problems = [json.loads(line)["problems"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+    assert problems == ["image_missing: gone.jpg", None]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"search.text_providers": "searxng", "search.searxng.base_url": "http://127.0.0.1:1"},
+        {"search.results_per_route": 2, "run.in_process_posts": 0},
+    ],
+    ids=["live searches", "many posts"],
+)
+def test_one_check_never_sets_off_a_costly_rebuild(check, library, changes):
+    check(text=DAM)
+    with pytest.raises(SetupError, match="1 earlier posts"):
+        check(text=WHALE, overrides=changes)
+    assert rows("posts", library, "text") == [DAM]

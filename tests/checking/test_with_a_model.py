@@ -7,6 +7,7 @@ import pytest
 import xpose_ray
 from tests.helpers import build_inline, rows, train_inline, write_csv
 from xpose_ray import SetupError
+from xpose_ray.checking.settings import settings_for
 from xpose_ray.config import load_config
 from xpose_ray.experiments.models import open_model
 from xpose_ray.experiments.post_set import PostSet
@@ -102,6 +103,27 @@ def test_another_encoder_is_refused_by_name(trained, options, named):
     with pytest.raises(SetupError, match=named):
         xpose_ray.check(workspace=trained, text="New.", model="m", **options)
     assert len(rows("posts", trained)) == 3 * ARTICLES
+
+
+def test_a_config_file_changes_only_what_it_states(trained, tmp_path):
+    workspace, file = Workspace(trained), tmp_path / "desk.yaml"
+    model = open_model(workspace, "m", load_config())
+    model.card["settings"]["excerpts"] |= {"selector": "lead", "pool": {"gpus": 1}}
+    model.card["settings"]["data"] |= {"fact_checks": False, "fold": 3}
+    file.write_text("extends: workspace\nverdicts: {unsure_to: 0.8}")
+    config = settings_for(model, workspace.manifest, file, ())
+    assert (config.excerpts.selector, config.data.fact_checks, config.verdicts.unsure_to) == ("lead", False, 0.8)
+    assert (config.excerpts.pool.gpus, config.data.fold) == (0, 0)
+    file.write_text("encoder: {unit_length: false}")
+    with pytest.raises(SetupError, match="unit_length"):
+        settings_for(model, workspace.manifest, file, ())
+
+
+def test_a_verdict_on_a_training_post_is_not_called_calibrated(trained):
+    xpose_ray.evaluate(trained, model="m")
+    posts = PostSet(Workspace(trained), load_config(None, SETTINGS))
+    memorised = {verdict["post_id"] for verdict in rows("verdicts", trained) if not verdict["calibrated"]}
+    assert memorised == {posts.posts[row]["post_id"] for row in posts.rows["train"]}
 
 
 def test_a_models_file_cannot_name_an_endpoint(trained, chat):

@@ -137,6 +137,8 @@ def test_reviews_are_saved_while_a_build_holds_the_lease_and_outlast_compaction(
         assert server.review("flood", verdict="maybe").status == 400
         assert server.request("/review", {"content_id": "older", "verdict": "true"}, id="flood").status == 409
         assert len(rows("reviews", newsroom)) == 12
+        shown = {(row["post_id"], row["model"], row["verdict"]) for row in rows("verdicts", newsroom)}
+        assert shown >= {(row["post_id"], row["model"], row["model_verdict"]) for row in rows("reviews", newsroom)}
 
 
 def test_the_page_follows_the_workspace(newsroom, tmp_path):

@@ -6,11 +6,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from xpose_ray.config import Config
-from xpose_ray.errors import SetupError
+from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.search.hits import ROUTES
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.post_rows import ImageStore, Post, add_posts
+from xpose_ray.sources.post_rows import MAX_IMAGES_PER_POST, ImageStore, Post, add_posts
 from xpose_ray.stages.search import LIBRARY
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
@@ -26,8 +26,13 @@ There is nowhere to look for evidence, so nothing was checked. Choose at least o
 Those others need a key, and the paid ones also --set spending.cap_usd=DOLLARS; see docs/providers.md."""
 
 
-def import_for_check(importer: Importer, posts: Sequence[Post], folder: File, origin: str, config: Config) -> list[str]:
-    """Returns the id of each post. One with a stored post's text, images and date is that post, with its evidence."""
+def import_for_check(
+    importer: Importer, posts: Sequence[Post], folder: File, origin: str, config: Config
+) -> tuple[list[str], list[list[str]]]:
+    """Returns the id of each post, and why any of its images could not be had.
+
+    One with a stored post's text, images and date is that post, with its evidence.
+    """
     workspace = importer.workspace
     images = ImageStore(workspace, folder)
     stored = workspace.current("posts", ["post_id", "content_id", "posted_at"]).to_pylist()
@@ -47,13 +52,31 @@ def import_for_check(importer: Importer, posts: Sequence[Post], folder: File, or
         # Yesterday's file may also have counted from 1.
         suffix = f"-{digest(content, str(post.posted_at))[:8]}" if post.post_id in taken else ""
         post_ids[post.post_id] = post.post_id + suffix
-        new.append(replace(post, post_id=post.post_id + suffix, source_id=None if suffix else post.source_id))
+        new.append(
+            _unlabelled(replace(post, post_id=post.post_id + suffix, source_id=None if suffix else post.source_id))
+        )
     require_evidence_source(workspace.location, config, list(post_ids.values()), workspace)
-    if any(post.label for post in new):
-        importer.add_classes([post.label for post in new], config.imports.misleading)
+    if new and config.encoder.kind == "imported":
+        raise SetupError(
+            f"{len(new):,} of these posts are new, and encoder.kind=imported has only the vectors that a data set "
+            "brought. Build and train with another encoder to check them."
+        )
     add_posts(importer, new, folder, origin, images)
     importer.flush()
-    return [post_ids[post.post_id] for post in posts]
+    return [post_ids[post.post_id] for post in posts], [_image_problems(post, images) for post in posts]
+
+
+def _unlabelled(post: Post) -> Post:
+    """Checking a file must not add to the training data. `import posts` does that."""
+    set_aside = {name: value for name in ("label", "split") if (value := getattr(post, name))}
+    return replace(post, label=None, split=None, extra={**post.extra, **set_aside})
+
+
+def _image_problems(post: Post, images: ImageStore) -> list[str]:
+    sources = post.image_sources[:MAX_IMAGES_PER_POST]
+    found = images.store(sources)
+    results = {source: images.or_earlier(post.post_id, source, found[source]) for source in sources}
+    return [f"{error.reason}: {source}" for source, error in results.items() if isinstance(error, ItemError)]
 
 
 def require_evidence_source(

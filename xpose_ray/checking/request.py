@@ -8,13 +8,12 @@ from xpose_ray.checking.inputs import Asked
 from xpose_ray.checking.settings import settings_for
 from xpose_ray.config import Config, Overrides, load_config
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.models import Model, open_model, saved_models
+from xpose_ray.experiments.models import ZERO_SHOT, Model, open_model, saved_models
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.manifest import Manifest
 from xpose_ray.workspace.store import resolve
 from xpose_ray.workspace.table_files import table_suffix
 
-ZERO_SHOT = "zero-shot"
 PREFERRED_DETECTOR = "trent-plus"
 
 OnePost = tuple[str | None, Sequence[str | Path], str | None]
@@ -36,7 +35,7 @@ def prepare(
     workspace = Workspace(location) if Workspace.exists(location) else None
     manifest = workspace.manifest if workspace else Manifest()
     config = load_config(source, overrides, manifest.settings)
-    model_name = model_name or _default_model(workspace, overrides)
+    model_name, notes = (model_name, []) if model_name else _default_model(workspace, overrides)
     model = None if model_name == ZERO_SHOT else open_model(workspace, model_name, config)
     if model and "settings" not in model.card:
         raise SetupError(f"{model_name} names neither its classes nor its encoder, so only `evaluate` can take it.")
@@ -45,11 +44,18 @@ def prepare(
     if not workspace:
         require_evidence_source(str(location), config)
     asked = Asked.in_file(file, config.imports) if file else Asked.alone(*one_post, config.imports)
+    if config.data.past_only and (undated := sum(post.posted_at is None for post in asked.posts)):
+        notes.append(f"With data.past_only, a post without a date has no evidence: {undated:,} here. Give their dates.")
+    asked.notes.extend(notes)
     return workspace or Workspace(location, create=True), asked, model, config
 
 
-def _default_model(workspace: Workspace | None, overrides: Overrides) -> str:
+def _default_model(workspace: Workspace | None, overrides: Overrides) -> tuple[str, list[str]]:
+    """With a note if it is not the newest."""
     keys = overrides if isinstance(overrides, Mapping) else map(str.strip, overrides)
     models = saved_models(workspace) if workspace and not any(key.startswith("judge") for key in keys) else {}
     preferred = [name for name, detector in models.items() if detector == PREFERRED_DETECTOR]
-    return next(iter(preferred or models), ZERO_SHOT)
+    chosen, newest = next(iter(preferred or models), ZERO_SHOT), next(iter(models), ZERO_SHOT)
+    return chosen, [f"{newest} is newer, but is no {PREFERRED_DETECTOR}. To use it: --model latest"] * (
+        chosen != newest
+    )

@@ -25,8 +25,8 @@ _SOURCES = """
 @dataclass(frozen=True)
 class CheckReport:
     posts: list[Row]
-    """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, and `facts`. Each of
-    its `excerpts` also has its `source` and `published_at`."""
+    """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, `facts` and `problems`.
+    Each of its `excerpts` also has its `source` and `published_at`."""
     model: str
     """The model or judge."""
     calibrated: bool
@@ -38,7 +38,13 @@ class CheckReport:
     workspace: str
 
 
-def results(workspace: Workspace, post_ids: Sequence[str], texts: Sequence[str], verdicts: Sequence[Row]) -> list[Row]:
+def results(
+    workspace: Workspace,
+    post_ids: Sequence[str],
+    texts: Sequence[str],
+    problems: Sequence[list[str]],
+    verdicts: Sequence[Row],
+) -> list[Row]:
     judged = {verdict["post_id"]: verdict for verdict in verdicts}
     cited = string_table(page_id=[excerpt["page_id"] for verdict in verdicts for excerpt in verdict["excerpts"]])
     sources = {row["page_id"]: row for row in workspace.query(_SOURCES, cited=cited).to_pylist()}
@@ -46,10 +52,11 @@ def results(workspace: Workspace, post_ids: Sequence[str], texts: Sequence[str],
     facts = grouped(workspace.query(query, checked=string_table(post_id=post_ids)).to_pylist(), "post_id")
     unjudged: Row = {"verdict": UNSURE, "reason": "not_built", "probability": None, "calibrated": False, "excerpts": []}
     rows = []
-    for post_id, text in zip(post_ids, texts, strict=True):
+    for post_id, text, own_problems in zip(post_ids, texts, problems, strict=True):
         verdict = judged.get(post_id, unjudged)
         excerpts = [excerpt | sources[excerpt["page_id"]] for excerpt in verdict["excerpts"]]
-        rows.append({**verdict, "post_id": post_id, "text": text, "excerpts": excerpts, "facts": facts[post_id]})
+        added = {"excerpts": excerpts, "facts": facts[post_id], "problems": own_problems}
+        rows.append({**verdict, "post_id": post_id, "text": text, **added})
     return rows
 
 
@@ -74,4 +81,5 @@ def _our_cells(post: Row) -> Row:
     cells["facts"] = "\n".join(f"{fact_sentence(f)} ({f['source'] or f['title']})" for f in post["facts"]) or None
     for number, excerpt in zip_longest(range(1, QUOTES + 1), post["excerpts"][:QUOTES]):
         cells |= {f"quote_{number}": excerpt and excerpt["text"], f"link_{number}": excerpt and excerpt["source"]}
+    cells |= {"problems": "\n".join(post["problems"]) or None, "model": post.get("model")}
     return cells | {f"{PREFIX}post_id": post["post_id"]}

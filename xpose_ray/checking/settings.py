@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from xpose_ray.config import DEFAULT_PRESET, Config, Overrides, config_source, load_config, with_overrides
+from xpose_ray.config import Config, Overrides, load_config, stated_settings, with_overrides
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.models import Model
@@ -14,18 +14,16 @@ from xpose_ray.workspace.manifest import Manifest
 
 # These decide what the model is shown. Where to search is the user's to say, since it can cost money.
 FROM_THE_MODEL = ("claims", "credibility", "excerpts", "encoder", "data")
-# A model can come from a stranger, and these would run code or send posts and keys elsewhere.
-NEEDS_CONSENT = re.compile(r"\w+\.vlm\.(base_url|api_key_env|trust_remote_code|engine_args)")
+VIEW = {"images", "evidence", "past_only", "same_day_is_past", "use_modified_date", "fact_checks", "copies"}
+# A model can come from a stranger, and these would run code, open files, or send posts and keys elsewhere.
+NEEDS_CONSENT = re.compile(r"\w+\.vlm\.(base_url|api_key_env|trust_remote_code|engine_args)|credibility\.lists")
 
 
 def settings_for(model: Model, manifest: Manifest, source: str | Path | None, overrides: Overrides) -> Config:
     """The model's encoder and evidence settings, under whatever the user has set. Another encoder is refused."""
     own = load_config(source, (), manifest.settings)
-    recorded = {name: model.card["settings"][name] for name in FROM_THE_MODEL}
-    as_trained = load_config("workspace", (), own.model_dump() | recorded)
-    # A file says only what differs from the default preset; the rest of it is not the user's choice.
-    asked = dict(_differences(own, load_config(DEFAULT_PRESET))) if config_source(source) else {}
-    config = with_overrides(with_overrides(as_trained, asked), overrides)
+    as_trained = _as_trained(own, model)
+    config = with_overrides(with_overrides(as_trained, stated_settings(source)), overrides)
     trained_with = {key: value for key, value in _differences(as_trained, config) if key.startswith("encoder.")}
     if trained_with and _changes_vectors(config, model, manifest):
         raise SetupError(
@@ -39,6 +37,16 @@ def settings_for(model: Model, manifest: Manifest, source: str | Path | None, ov
                 "If you trust it, give that setting yourself, by --set or --config."
             )
     return config
+
+
+def _as_trained(own: Config, model: Model) -> Config:
+    """Splits and labels stay the workspace's, and pools this machine's."""
+    values = own.model_dump()
+    for name in FROM_THE_MODEL:
+        recorded = model.card["settings"][name]
+        taken = recorded.keys() & VIEW if name == "data" else recorded.keys() - {"pool"}
+        values[name] |= {key: recorded[key] for key in taken}
+    return load_config("workspace", (), values)
 
 
 def _changes_vectors(config: Config, model: Model, manifest: Manifest) -> bool:

@@ -1,6 +1,6 @@
 """What a model or a judge makes of a post, before that becomes a verdict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from xpose_ray.errors import ItemError
@@ -14,6 +14,16 @@ class Assessor:
     classes: Sequence[str]
     misleading: Sequence[str]
     calibrated: bool
+    trained_on: Set[str] = frozenset()
+    """The `short_id` of each training post. It has learnt their labels, so calibration does not hold for them."""
+
+    def has_learnt(self, content_id: str) -> bool:
+        return short_id(content_id) in self.trained_on
+
+
+def short_id(content_id: str) -> str:
+    """Small enough for a model's file to list a million."""
+    return content_id[:10]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ def labelled(workspace: Workspace, posts: Sequence[Row], settings: DataSettings)
     names = {verdict: _class_of(verdict, classes, misleading, settings) for verdict in sorted(set(verdicts.values()))}
     has_splits = any(post["split"] for post in posts)
     for post in posts:
-        if verdict := verdicts.get(post["post_id"]):
+        # A reviewer has seen a model's answer, which must not become what the next model is tested against.
+        if (verdict := verdicts.get(post["post_id"])) and not (post["split"] == "test" and post["label"]):
             post["label"] = names[verdict]
             post["split"] = post["split"] or ("train" if has_splits else None)
     new = [name for name in names.values() if name not in classes]

@@ -15,7 +15,7 @@ from xpose_ray.config import Config
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.assessment import Assessor
+from xpose_ray.experiments.assessment import Assessor, short_id
 from xpose_ray.experiments.post_set import NO_IMAGES_WIDTH, PostSet
 from xpose_ray.experiments.sweep import Candidate
 from xpose_ray.experiments.trials import MODEL_FILES
@@ -30,6 +30,8 @@ from xpose_ray.workspace.store import Store, resolve
 if TYPE_CHECKING:
     from xpose_ray.detectors.base import Detector
 
+LATEST = "latest"
+ZERO_SHOT = "zero-shot"
 RECORDED_SECTIONS = {"claims", "search", "fetch", "credibility", "excerpts", "encoder", "data", "detector", "train"}
 
 
@@ -46,8 +48,10 @@ class Model:
 
     @property
     def assessor(self) -> Assessor:
-        card = self.card
-        return Assessor(self.name, card["recipe"], card["classes"], card["misleading"], bool(card["calibration"]))
+        card, learnt = self.card, frozenset(self.card["trained_on"].split())
+        return Assessor(
+            self.name, card["recipe"], card["classes"], card["misleading"], bool(card["calibration"]), learnt
+        )
 
     def inputs(self, posts: PostSet, rows: Sequence[int]) -> Iterator[Examples]:
         """Raises SetupError if the posts were embedded by another encoder than the model's."""
@@ -92,6 +96,8 @@ class Model:
 def check_name(name: str | None) -> None:
     if name is not None and not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise SetupError(f"{name!r} cannot name a model. Use letters, digits, dots and dashes.")
+    if name in (LATEST, ZERO_SHOT):
+        raise SetupError(f"{name!r} cannot name a model, since it means something else to --model.")
 
 
 def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
@@ -102,6 +108,7 @@ def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
         "widths": posts.widths._asdict(),
         "settings": chosen.config.model_dump(mode="json", include=RECORDED_SECTIONS),
         **posts.describe(),
+        "trained_on": " ".join(short_id(posts.posts[row]["content_id"]) for row in posts.rows["train"]),
     }
     model = Model(name or f"{trial.detector.name}-{trial.recipe[:8]}", "", trial.load_model(), card)
     rows = posts.rows["validation"]
@@ -148,7 +155,7 @@ def open_model(workspace: Workspace | None, name: str | Path, config: Config) ->
     """
     names = saved_models(workspace) if workspace else {}
     if name not in names:
-        name = next((each for each, detector in names.items() if name in ("latest", detector)), name)
+        name = next((each for each, detector in names.items() if name in (LATEST, detector)), name)
     folder = Store(*resolve(name))
     if workspace and name in names:
         folder = Store(workspace.store.filesystem, workspace.store.path(f"models/{name}"))

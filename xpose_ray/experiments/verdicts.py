@@ -30,7 +30,7 @@ def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[As
             results = []
             for row, assessment in batch:
                 post = posts.posts[row]
-                verdicts.append(_verdict(post, bool(posts.evidence[post["post_id"]]), assessor, assessment, settings))
+                verdicts.append(_verdict(post, assessor, assessment, settings))
                 key = digest(recipe, post["post_id"], post["content_id"], posts.seen(row), verdicts[-1]["reason"])
                 outcome = Outcome("ok", rows={STAGE: verdicts[-1:]}, errors=list(filter(None, [assessment.error])))
                 results.append((Unit(key, recipe, post["post_id"]), outcome))
@@ -38,11 +38,11 @@ def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[As
     return verdicts
 
 
-def _verdict(post: Row, has_evidence: bool, by: Assessor, assessment: Assessment, settings: VerdictSettings) -> Row:
+def _verdict(post: Row, by: Assessor, assessment: Assessment, settings: VerdictSettings) -> Row:
     chances = dict(zip(by.classes, assessment.probabilities or (), strict=False))
     probability = sum(chances[name] for name in by.misleading) if chances else None
     verdict, reason = UNSURE, None
-    if not has_evidence:
+    if not assessment.evidence:
         reason = "no_evidence"
     elif probability is None:
         reason = "judge_failed" if assessment.error else "no_judge"
@@ -60,7 +60,7 @@ def _verdict(post: Row, has_evidence: bool, by: Assessor, assessment: Assessment
         "content_id": post["content_id"],
         "probabilities": [{"label": name, "probability": chance} for name, chance in chances.items()],
         "probability": probability,
-        "calibrated": by.calibrated,
+        "calibrated": by.calibrated and not by.has_learnt(post["content_id"]),
         "verdict": verdict,
         "reason": reason,
         "model": by.name,

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from xpose_ray.checking.importing import import_for_check
 from xpose_ray.checking.inputs import Asked
 from xpose_ray.checking.results import CheckReport, results
-from xpose_ray.config import Config
+from xpose_ray.config import Config, load_config
+from xpose_ray.errors import SetupError
 from xpose_ray.experiments.influence import assess
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
@@ -16,9 +17,12 @@ from xpose_ray.pipelines.build import runner_for
 from xpose_ray.progress import Progress
 from xpose_ray.sources.importer import Importer
 from xpose_ray.stages.build import Build, BuildReport
+from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.inline import InlineRunner
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
+
+JUDGING_SECTIONS = ("data", "judge", "verdicts")
 
 
 def check(workspace: Workspace, asked: Asked, model: Model | None, config: Config, progress: Progress) -> CheckReport:
@@ -27,10 +31,12 @@ def check(workspace: Workspace, asked: Asked, model: Model | None, config: Confi
             if model:
                 # The hub may have moved on since the model was trained.
                 workspace.update_manifest(revisions=model.card["revisions"] | workspace.manifest.revisions)
+            building = _without_passing_settings(workspace, config)
+            _refuse_costly_rebuild(workspace, building, run_id, progress)
             importer = Importer(workspace, run_id)
-            post_ids = import_for_check(importer, asked.posts, asked.folder, asked.origin, config)
+            post_ids, problems = import_for_check(importer, asked.posts, asked.folder, asked.origin, config)
             stored = _among(workspace, post_ids, "posts")
-            built = _build(workspace, stored, config, run_id, progress, cleanup) if stored else None
+            built = _build(workspace, stored, building, run_id, progress, cleanup) if stored else None
 
         verdicts, name, calibrated = [], "none", False
         # The spending cap can leave some unfinished.
@@ -47,8 +53,30 @@ def check(workspace: Workspace, asked: Asked, model: Model | None, config: Confi
                 assessor.name,
                 assessor.calibrated,
             )
-    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], verdicts)
+    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts)
     return CheckReport(found, name, calibrated, built, dict(importer.report.problems), asked.notes, workspace.location)
+
+
+def _without_passing_settings(workspace: Workspace, config: Config) -> Config:
+    """A build remembers its settings, and how one file was judged must not change what a later `train` does."""
+    if not (remembered := workspace.manifest.settings):
+        return config
+    kept = {name: remembered[name] for name in JUDGING_SECTIONS if name in remembered}
+    return load_config("workspace", {"data.evidence": config.data.evidence}, config.model_dump() | kept)
+
+
+def _refuse_costly_rebuild(workspace: Workspace, config: Config, run_id: str, progress: Progress) -> None:
+    """A workspace has one set of evidence settings, so a change to them redoes its earlier posts."""
+    if not workspace.manifest.bases:
+        return
+    build = Build(workspace, config, run_id, InlineRunner(), progress, only=[])
+    earlier = len(build.post_ids)
+    if earlier > config.run.in_process_posts or (earlier and CallsStage.name in build.changed_stages):
+        raise SetupError(
+            f"The evidence settings or the pages are not those of the last build, so {earlier:,} earlier posts in "
+            f"{workspace.location} would be done again. Nothing was checked. Either check in a new workspace, giving "
+            "--model the model's folder, or first run `xpose build` with the same settings."
+        )
 
 
 def _build(

@@ -29,15 +29,16 @@ class Reviews:
     def standing(self, post: Row) -> Row:
         return self._latest.get((post["post_id"], post["content_id"]), NOT_REVIEWED)
 
-    def save(self, post: Row, changes: Row) -> tuple[Row, Row]:
-        """Changes the `verdict`, the `note` or both. Returns the standing before and after."""
+    def save(self, post: Row, changes: Row, shown: Row) -> tuple[Row, Row]:
+        """Changes the `verdict`, the `note` or both, beside the verdict `shown`. Returns both standings."""
         with self._lock:
             self.catch_up()
             before = self.standing(post)
             if any(before[name] != value for name, value in changes.items()):
                 identity = {"post_id": post["post_id"], "content_id": post["content_id"]}
                 kept = {"verdict": before["verdict"], "note": before["note"]}
-                row = {**identity, **kept, **changes, "reviewed_at": datetime.now(UTC)}
+                beside = {"model": shown["model"], "model_verdict": shown["verdict"]}
+                row = {**identity, **kept, **changes, **beside, "reviewed_at": datetime.now(UTC)}
                 self._workspace.append("review", "reviews", [row])
                 self.catch_up()
             return before, self.standing(post)

@@ -70,8 +70,8 @@ _QUEUE = f"""
             ORDER BY verdict IS NULL, coalesce(probability, 0.5) DESC, fact_kinds IS NULL, posted_at DESC, post_id
         ) AS rank,
         post_id, content_id, story, left(text, 400) AS text, images[1] AS image, posted_at, posted_at::DATE AS day,
-        language, unfinished, verdict, probability, calibrated, reason, coalesce(sources, 0) AS sources, fact_kinds,
-        posted_at::DATE - image_seen_at::DATE AS image_age_days,
+        language, unfinished, verdict, probability, calibrated, reason, model, coalesce(sources, 0) AS sources,
+        fact_kinds, posted_at::DATE - image_seen_at::DATE AS image_age_days,
         {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text)")} AS words
     FROM posts JOIN stories USING (post_id) LEFT JOIN verdicts USING (post_id)
     LEFT JOIN (SELECT post_id, min(claim) AS claim, min(ocr_text) AS ocr_text FROM claims GROUP BY ALL) USING (post_id)

@@ -59,13 +59,13 @@ def save_review(desk: Desk, request: web.Request, form: Form) -> web.Response:
         raise web.HTTPBadRequest(text=f"A verdict is one of: {', '.join(snapshot.choices.offered)}.")
     if len(changes.get("note") or "") > MAX_NOTE_CHARS:
         raise web.HTTPBadRequest(text=f"A note has at most {MAX_NOTE_CHARS:,} characters.")
+    verdict = snapshot.one("SELECT verdict, probability, model FROM queue WHERE rank = $rank", rank=post["rank"])
     try:
-        before, after = desk.reviews.save(post, changes)
+        before, after = desk.reviews.save(post, changes, verdict)
     except OSError as error:
         raise web.HTTPServiceUnavailable(text=f"The workspace cannot be written to: {error}") from error
     if request.headers.get("Accept") != "application/json":
         raise web.HTTPSeeOther(url("/post", **filters.as_query(id=post["post_id"])))
-    verdict = snapshot.one("SELECT verdict, probability FROM queue WHERE rank = $rank", rank=post["rank"])
     return web.json_response(
         {
             "before": {name: before[name] or "" for name in ("verdict", "note")},

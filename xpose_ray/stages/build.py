@@ -107,7 +107,10 @@ class Build:
         self._bases: dict[str, str] = {}
         self._stages = self._make_stages(config)
         self._embeddings = next(stage for stage in self._stages if isinstance(stage, EmbeddingsStage))
-        if only is not None and self._bases == workspace.manifest.bases:
+        built = workspace.manifest.bases
+        self.changed_stages = {name for name, basis in self._bases.items() if built.get(name) != basis}
+        """Those that the last build did otherwise, or did not have."""
+        if only is not None and self._bases == built:
             self.post_ids = pa.chunked_array([only], pa.string())
 
     def _make_stages(self, config: Config) -> list[Stage]:
@@ -163,7 +166,7 @@ class Build:
     def _adopt_settings(self) -> None:
         """New settings change which rows are current, so they are kept only once they are known to be workable."""
         manifest = self._stored.manifest
-        self._check([stage for stage in self._stages if manifest.bases.get(stage.name) != self._bases[stage.name]])
+        self._check([stage for stage in self._stages if stage.name in self.changed_stages])
         self._stored.update_manifest(
             towers=manifest.towers | {recipe: tower.describe() for recipe, tower in self._embeddings.towers.items()},
             revisions=self._pins.revisions,

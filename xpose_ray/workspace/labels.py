@@ -7,7 +7,7 @@ BINARY_CLASSES = [NOT_MISLEADING, MISLEADING]
 
 # Why a verdict is `unsure`, by its `reason`.
 UNSURE_BECAUSE = {
-    "no_evidence": "No evidence was found.",
+    "no_evidence": "No usable evidence was found.",
     "uncertain": "The probability is in the uncertain band.",
     "no_judge": "No model or judge was chosen.",
     "judge_failed": "The judge gave no usable answer.",

@@ -110,7 +110,9 @@ SCHEMAS: dict[str, pa.Schema] = {
         model=TEXT,
         excerpts=pa.list_(pa.struct([("page_id", TEXT), ("route", TEXT), ("text", TEXT), ("influence", pa.float64())])),
     ),
-    "reviews": _table(post_id=TEXT, content_id=TEXT, verdict=TEXT, note=TEXT, reviewed_at=TIME),
+    "reviews": _table(
+        post_id=TEXT, content_id=TEXT, verdict=TEXT, note=TEXT, reviewed_at=TIME, model=TEXT, model_verdict=TEXT
+    ),
     "spending": _table(provider=TEXT, calls=pa.int64(), micro_usd=pa.int64(), spent_at=TIME),
     "failures": _table(stage=TEXT, item_id=TEXT, reason=TEXT, detail=TEXT, retryable=pa.bool_()),
     "outcomes": _table(stage=TEXT, item_id=TEXT, status=TEXT, reason=TEXT, retryable=pa.bool_(), fingerprint=TEXT),
