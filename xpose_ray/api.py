@@ -191,7 +191,7 @@ def check(
     opened, asked, chosen, settings = prepare(location, posts, (text, images, date), model, out, config, overrides)
     report = check(opened, asked, chosen, settings, Progress(quiet))
     if out:
-        write_results(out, asked.rows, report.posts, asked.types)
+        write_results(out, asked, report.posts)
     return report
 
 
@@ -273,7 +273,7 @@ def demo(
 ) -> tuple["BuildReport", list[dict[str, Any]]]:
     """Builds the fictional posts that ship in the package, trains a toy model on them, and judges them.
 
-    Returns the build's report, and `read_evidence` with each post's `verdict`, `probability` and `reason` added.
+    Returns the build's report, and `read_evidence` with each post's verdict added.
     """
     from xpose_ray.pipelines.demo import build_train_and_judge
     from xpose_ray.progress import Progress
@@ -284,7 +284,10 @@ def demo(
     import_data("posts", data / "posts.csv", workspace, config=config, overrides=overrides)
     import_data("pages", data / "pages", workspace, config=config, overrides=overrides)
     report, verdicts = build_train_and_judge(*_open_with_settings(workspace, config, overrides), Progress(quiet))
-    judged = {row["post_id"]: {name: row[name] for name in ("verdict", "probability", "reason")} for row in verdicts}
+    judged = {
+        row["post_id"]: {name: row[name] for name in ("verdict", "probability", "calibrated", "reason")}
+        for row in verdicts
+    }
     return report, [post | judged[post["post_id"]] for post in read_evidence(workspace)]
 
 

@@ -72,7 +72,7 @@ def check_summary(report: "CheckReport", out: str | None) -> str:
     if report.build:
         lines += _build_warnings(report.build)
     if report.model == "none":
-        lines.append("No model judged them. With labels, run `xpose train`; for a VLM, see docs/checking.md.")
+        lines.append("Nothing judged them. Use a model from `xpose train`, or set judge.kind; see docs/checking.md.")
     else:
         lines.append(
             f"Judged by {printable(report.model)}" + ", which is not calibrated" * (not report.calibrated) + "."
@@ -133,10 +133,13 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
     for post in posts:
         lines = [f"[{printable(post['post_id'])}] {printable(post['text'])}"]
         if "verdict" in post:
-            chance = "" if post["probability"] is None else f" ({post['probability']:.0%} misleading)"
+            caveat = "" if post.get("calibrated") else ", not calibrated"
+            chance = "" if post["probability"] is None else f" ({post['probability']:.0%} misleading{caveat})"
             lines.append(
                 f"  Verdict: {printable(post['verdict'])}{chance}. {UNSURE_BECAUSE.get(post['reason'], '')}".rstrip()
             )
+        if post.get("review"):
+            lines.append(f"  Reviewed: {printable(post['review'])}")
         for fact in post.get("facts", ()):
             lines.append(f"  {printable(fact_sentence(fact))}: {printable(fact['source'] or fact['title'] or '')}")
         for excerpt in post["excerpts"]:

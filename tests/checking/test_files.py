@@ -56,8 +56,8 @@ def test_the_users_rows_come_back_whole_and_in_order(check, tmp_path, suffix):
     assert whale == again
     assert "whale" in whale["quote_1"]
     assert "tarn-dam" in dam["link_1"] + dam["link_2"]
-    assert (dam["xpose_verdict"], dam["reason"]) == ("unsure", "No model or judge was chosen.")
-    assert (nonsense["reason"], nonsense["quote_1"] or None) == ("No usable evidence was found.", None)
+    assert (dam["xpose_verdict"], dam["reason"]) == ("unsure", "No model or judge was set.")
+    assert (nonsense["reason"], nonsense["quote_1"] or None) == ("No usable quote was found.", None)
 
 
 def test_types_survive_in_parquet_and_in_a_workbook(check, tmp_path):
@@ -130,6 +130,8 @@ def test_with_no_source_of_evidence_it_lists_the_choices_and_makes_nothing(works
         ({"file": DEMO / "posts.csv", "out": DEMO / "posts.csv"}, "would overwrite"),
         ({"text": DAM, "out": "out.pdf"}, r"format of out\.pdf"),
         ({"text": DAM, "images": ["gone.jpg"]}, r"gone\.jpg"),
+        ({"text": DAM, "out": DEMO / "posts.csv/out.csv"}, "cannot be written"),
+        ({"file": "The dam burst"}, "use --text"),
         ({"text": DAM, "date": "soon"}, "soon"),
         ({"text": DAM, "model": "best"}, "no model best"),
     ],
@@ -143,7 +145,7 @@ def test_a_bad_request_is_refused_before_any_work(check, library, options, messa
 def test_checking_adds_no_training_data_and_leaves_the_remembered_view_alone(check, library, tmp_path):
     check(text=DAM)
     before = Workspace(library).manifest
-    file = write_csv(tmp_path / "posts.csv", ["text", "label", "split"], [WHALE, "hunch", "test"])
+    file = write_csv(tmp_path / "posts.csv", ["text", "label", "split"], [WHALE, "hunch", "50/50"])
     (post,) = check(file, {"data.past_only": True, "verdicts.unsure_to": 0.9}).posts
     assert post["reason"] == "no_evidence"
     after = Workspace(library).manifest
@@ -171,3 +173,34 @@ def test_one_check_never_sets_off_a_costly_rebuild(check, library, changes):
     with pytest.raises(SetupError, match="1 earlier posts"):
         check(text=WHALE, overrides=changes)
     assert rows("posts", library, "text") == [DAM]
+
+
+def test_an_undated_repeat_does_not_take_an_earlier_posts_date(check):
+    post = {"text": DAM, "images": DEMO / "images/flood.jpg"}
+    (dated,), (undated,) = check(**post, date="2025-03-14").posts, check(**post).posts
+    assert ["earlier_image" in [fact["kind"] for fact in each["facts"]] for each in (dated, undated)] == [True, False]
+
+
+def test_its_own_output_is_checked_again_in_place_and_shows_the_review(check, library, tmp_path):
+    posts, first, second = (tmp_path / f"{name}.csv" for name in ("posts", "first", "second"))
+    posts.write_text(f"text;verdict\n@news {DAM}; mine \n")
+    check(posts, out=first)
+    (stored,) = rows("posts", library, "post_id", "content_id")
+    Workspace(library).append("review", "reviews", [stored | {"verdict": "misleading", "note": "An old photo"}])
+    check(first, out=second)
+    (before,), (after,) = (
+        csv.DictReader(f.read_text("utf-8-sig").splitlines(), delimiter=";") for f in (first, second)
+    )
+    assert (before["text"], before["verdict"]) == (f"'@news {DAM}", " mine ")
+    assert after == before | {"review": "misleading: An old photo"}
+
+
+def test_a_workbooks_percentage_stays_a_number(check, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["text", "share"])
+    book.active.append([DAM, 0.25])
+    book.active["B2"].number_format = "0%"
+    book.save(tmp_path / "posts.xlsx")
+    check(tmp_path / "posts.xlsx", out=tmp_path / "out.xlsx")
+    cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["B2"]
+    assert (cell.value, cell.number_format) == (0.25, "0%")

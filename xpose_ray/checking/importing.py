@@ -17,7 +17,7 @@ from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 
 NO_SOURCE = """\
-There is nowhere to look for evidence, so nothing was checked. Choose at least one source:
+The workspace {workspace} has nowhere to look for evidence, so nothing was checked. Choose at least one source:
   pages of your own     xpose import pages FOLDER -w {workspace}
   Wikipedia, no key     --set search.text_providers=wikipedia
   your SearXNG          --set search.text_providers=searxng --set search.searxng.base_url=URL
@@ -45,16 +45,14 @@ def import_for_check(
     for post, content in zip(posts, images.content_ids(posts), strict=True):
         if post.post_id in post_ids:
             continue
-        same = [known for known, posted_at in by_content[content].items() if post.posted_at in (None, posted_at)]
+        same = [known for known, posted_at in by_content[content].items() if _may_be(post, known, posted_at)]
         if same:
             post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]
             continue
         # Yesterday's file may also have counted from 1.
         suffix = f"-{digest(content, str(post.posted_at))[:8]}" if post.post_id in taken else ""
         post_ids[post.post_id] = post.post_id + suffix
-        new.append(
-            _unlabelled(replace(post, post_id=post.post_id + suffix, source_id=None if suffix else post.source_id))
-        )
+        new.append(replace(post, post_id=post.post_id + suffix, source_id=None if suffix else post.source_id))
     require_evidence_source(workspace.location, config, list(post_ids.values()), workspace)
     if new and config.encoder.kind == "imported":
         raise SetupError(
@@ -66,10 +64,9 @@ def import_for_check(
     return [post_ids[post.post_id] for post in posts], [_image_problems(post, images) for post in posts]
 
 
-def _unlabelled(post: Post) -> Post:
-    """Checking a file must not add to the training data. `import posts` does that."""
-    set_aside = {name: value for name in ("label", "split") if (value := getattr(post, name))}
-    return replace(post, label=None, split=None, extra={**post.extra, **set_aside})
+def _may_be(post: Post, stored_id: str, stored_at: datetime | None) -> bool:
+    """Hoaxes recur word for word, so an undated row takes a stored post's date only if it has its id."""
+    return post.posted_at == stored_at or (post.posted_at is None and post.source_id == stored_id)
 
 
 def _image_problems(post: Post, images: ImageStore) -> list[str]:

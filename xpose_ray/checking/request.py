@@ -1,5 +1,6 @@
 """Settles what `check` is to do, and refuses what it cannot, before a workspace is made or changed."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -28,10 +29,14 @@ def prepare(
     source: str | Path | None,
     overrides: Overrides,
 ) -> tuple[Workspace, Asked, Model | None, Config]:
-    if bool(file) == any(one_post):
-        raise SetupError("Name a file of posts, or give one post with --text and --image, but not both.")
+    if not file and not any(one_post):
+        raise SetupError("Name a file of posts, or give one post with --text and --image.")
+    if file and any(one_post):
+        raise SetupError("--text, --image and --date describe one post. Give those or a file of posts, but not both.")
     if out and table_suffix(out) and file and resolve(out)[1] == resolve(file)[1]:
         raise SetupError(f"--out would overwrite {file}. Name another file.")
+    if out and "://" not in str(out):
+        _require_writable(Path(out).expanduser().absolute())
     workspace = Workspace(location) if Workspace.exists(location) else None
     manifest = workspace.manifest if workspace else Manifest()
     config = load_config(source, overrides, manifest.settings)
@@ -48,6 +53,12 @@ def prepare(
         notes.append(f"With data.past_only, a post without a date has no evidence: {undated:,} here. Give their dates.")
     asked.notes.extend(notes)
     return workspace or Workspace(location, create=True), asked, model, config
+
+
+def _require_writable(out: Path) -> None:
+    folder = next(parent for parent in out.parents if parent.exists())
+    if out.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise SetupError(f"--out cannot be written as {out}. Name a file in a folder that you can write to.")
 
 
 def _default_model(workspace: Workspace | None, overrides: Overrides) -> tuple[str, list[str]]:

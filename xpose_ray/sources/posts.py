@@ -74,11 +74,14 @@ def read_posts(file: File, settings: ImportSettings, notes: list[str] | None = N
     return list({post.post_id: post for post in posts_of(records, settings, file.suffix == ".xlsx")}.values())
 
 
+def columns_read(records: Sequence[Record]) -> str:
+    return ", ".join(ours if ours == name else f"{name} as {ours}" for ours, name in records[0].found.items())
+
+
 def columns_note(file: File, records: Sequence[Record]) -> str:
-    used = ", ".join(ours if ours == name else f"{name} as {ours}" for ours, name in records[0].found.items())
     others = ", ".join(dict.fromkeys(name for record in records for name in record.others))
     rest = f" Only kept, as `extra`: {others} (--set imports.columns.label=NAME maps one)." if others else ""
-    return f"{file.name}: read {used}.{rest}"
+    return f"{file.name}: read {columns_read(records)}.{rest}"
 
 
 def posts_of(records: Sequence[Record], settings: ImportSettings, from_spreadsheet: bool = False) -> list[Post]:

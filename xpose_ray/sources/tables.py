@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -16,6 +17,7 @@ import pyarrow.parquet as pq
 from xpose_ray.errors import InputError
 from xpose_ray.sources.files import File
 from xpose_ray.sources.settings import ImportSettings
+from xpose_ray.workspace.table_files import Percentage
 from xpose_ray.workspace.workspace import well_formed
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx")
@@ -150,24 +152,32 @@ def _under_header(file: File, rows: NumberedRows, columns: Columns) -> Iterator[
         yield number, {name: cell for name, heading, cell in pairs if not (is_blank(heading) and is_blank(cell))}
 
 
-def _delimited_rows(file: File, text: str, columns: Columns) -> NumberedRows:
+def _split(text: str, delimiter: str, **dialect: Any) -> Any:
     csv.field_size_limit(2**30)
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, **dialect)
 
-    def split(delimiter: str, **dialect: Any) -> Any:
-        return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, **dialect)
 
+def delimiter_of(file: File, text: str, columns: Columns) -> str:
     usual = "\t" if file.suffix in (".tsv", ".txt") else ","
-    delimiter = max(usual + DELIMITERS, key=lambda d: columns.score(_best_header(enumerate(split(d)), columns)[1]))
+    return max(usual + DELIMITERS, key=lambda d: columns.score(_best_header(enumerate(_split(text, d)), columns)[1]))
+
+
+def _delimited_rows(file: File, text: str, columns: Columns) -> NumberedRows:
+    delimiter = delimiter_of(file, text, columns)
+    split = partial(_split, text, delimiter)
     if not columns.quoted:
-        return enumerate(split(delimiter, quoting=csv.QUOTE_NONE), 1)
+        return enumerate(split(quoting=csv.QUOTE_NONE), 1)
+    # A typed file may have a space after each delimiter. In any other, a cell's leading space is its own.
+    headings = _best_header(enumerate(split()), columns)[1][1:]
+    is_padded = all(name.startswith(" ") for name in headings) or re.search(f'{re.escape(delimiter)} +"[^"]', text)
     rows: list[Sequence[str]] = []
     try:
-        rows.extend(split(delimiter, strict=True, skipinitialspace=delimiter != "\t"))
+        rows.extend(split(strict=True, skipinitialspace=bool(is_padded) and delimiter != "\t"))
     except csv.Error as error:
         if delimiter != "\t":
             raise InputError(f"{file.name}, row {len(rows) + 1} has a stray or unclosed quote ({error}).") from error
         # Tab-separated files are as often written with no quoting at all.
-        rows = list(split(delimiter, quoting=csv.QUOTE_NONE))
+        rows = list(split(quoting=csv.QUOTE_NONE))
     return enumerate(rows, 1)
 
 
@@ -193,7 +203,7 @@ def _as_shown(cell: Any) -> Any:
     if cell.data_type == "e":
         return None
     is_percentage = type(cell.value) in (int, float) and "%" in cell.number_format
-    return f"{cell.value * 100:.12g}%" if is_percentage else cell.value
+    return Percentage(f"{cell.value * 100:.12g}%") if is_percentage else cell.value
 
 
 def _json_rows(file: File, text: str) -> Iterator[tuple[int, dict[str, Any]]]:

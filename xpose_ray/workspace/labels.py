@@ -7,9 +7,9 @@ BINARY_CLASSES = [NOT_MISLEADING, MISLEADING]
 
 # Why a verdict is `unsure`, by its `reason`.
 UNSURE_BECAUSE = {
-    "no_evidence": "No usable evidence was found.",
+    "no_evidence": "No usable quote was found.",
     "uncertain": "The probability is in the uncertain band.",
-    "no_judge": "No model or judge was chosen.",
+    "no_judge": "No model or judge was set.",
     "judge_failed": "The judge gave no usable answer.",
     "not_built": "The post is over a limit, or its build failed or reached the spending cap.",
 }

@@ -20,9 +20,14 @@ from xpose_ray.workspace.units import Row
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 XLSX_MAX_CHARS = 32_767
 XLSX_MAX_ROWS = 1_048_575
+XLSX_COLUMN_CHARS = 22
 XLSX_FIRST_INEXACT = 10**15
-_NUMBER = re.compile(r"[+-]\d+([.,]\d+)?")
+_NUMBER = re.compile(r"[+-]\d+([.,]\d+)?%?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+class Percentage(str):
+    """A spreadsheet's number as it was shown, such as "85%". In a spreadsheet it becomes that number again."""
 
 
 def table_suffix(file: str | Path) -> str:
@@ -34,13 +39,17 @@ def table_suffix(file: str | Path) -> str:
     return suffix
 
 
-def write_rows(location: str | Path, rows: Sequence[Row], types: Mapping[str, pa.DataType]) -> None:
+def write_rows(
+    location: str | Path, rows: Sequence[Row], types: Mapping[str, pa.DataType], delimiter: str = ","
+) -> None:
     """Writes a file or an object whole. The rows all have the same columns; `types` has those that are known."""
     suffix, names = table_suffix(location), list(rows[0])
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "draft")
         if suffix == ".parquet":
             pq.write_table(pa.table({n: _column([row[n] for row in rows], types.get(n)) for n in names}), draft)
+        elif suffix == ".csv":
+            _write_csv(draft, names, rows, delimiter)
         else:
             ROW_WRITERS[suffix](draft, names, rows)
         filesystem, path = resolve(location)
@@ -58,13 +67,18 @@ def _column(values: list[Any], kind: pa.DataType | None) -> pa.Array:
 
 def _write_jsonl(file: Path, names: Sequence[str], rows: Iterable[Row]) -> None:
     with file.open("w", encoding="utf-8", newline="\n") as stream:
-        stream.writelines(f"{_to_json({n: None if v != v else v for n, v in row.items()})}\n" for row in rows)
+        stream.writelines(f"{_to_json({name: _finite(value) for name, value in row.items()})}\n" for row in rows)
 
 
-def _write_csv(file: Path, names: Sequence[str], rows: Iterable[Row]) -> None:
+def _finite(value: Any) -> Any:
+    """Neither JSON nor XLSX has NaN or infinity."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _write_csv(file: Path, names: Sequence[str], rows: Iterable[Row], delimiter: str = ",") -> None:
     # Without the byte-order mark, Excel garbles whatever is not ASCII.
     with file.open("w", encoding="utf-8-sig", newline="") as stream:
-        writer = csv.writer(stream)
+        writer = csv.writer(stream, delimiter=delimiter)
         writer.writerow(map(_csv_cell, names))
         writer.writerows(map(_csv_cell, row.values()) for row in rows)
 
@@ -87,16 +101,28 @@ def _write_xlsx(file: Path, names: Sequence[str], rows: Iterable[Row]) -> None:
             if number > XLSX_MAX_ROWS or (isinstance(value, str) and len(value) > XLSX_MAX_CHARS):
                 raise SetupError(f"Row {number}, {names[column - 1]}, is more than XLSX can hold. Use .csv or .jsonl.")
             cell = sheet.cell(number, column, value)
-            if isinstance(value, str):
+            if isinstance(value, Percentage):
+                cell.value, cell.number_format = float(value[:-1]) / 100, "0.00%" if "." in value else "0%"
+            elif isinstance(value, str):
                 cell.data_type = "s"
+            elif isinstance(value, datetime) and value.time() == time():
+                cell.number_format = "yyyy-mm-dd"
+    sheet.auto_filter.ref = sheet.dimensions
+    for cell in sheet[1]:
+        sheet.column_dimensions[cell.column_letter].width = XLSX_COLUMN_CHARS
     book.save(file)
 
 
 def _xlsx_value(value: Any) -> Any:
     if isinstance(value, float):
-        return value if math.isfinite(value) else None
+        return _finite(value)
     is_exact = isinstance(value, int) and abs(value) < XLSX_FIRST_INEXACT
-    if value is None or is_exact or (isinstance(value, date | time) and not getattr(value, "tzinfo", None)):
+    if (
+        value is None
+        or is_exact
+        or isinstance(value, Percentage)
+        or (isinstance(value, date | time) and not getattr(value, "tzinfo", None))
+    ):
         return value
     return _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", _as_text(value))
 

@@ -1,0 +1,51 @@
+"""The columns that `check` adds to the user's own."""
+
+from collections.abc import Collection, Sequence
+from itertools import zip_longest
+
+import pyarrow as pa
+
+from xpose_ray.workspace.facts import fact_sentence
+from xpose_ray.workspace.labels import UNSURE_BECAUSE
+from xpose_ray.workspace.units import Row
+
+QUOTES = 3
+PREFIX = "xpose_"
+POST_ID = f"{PREFIX}post_id"
+_TEXTS = ["reason", "review", "facts", *(f"{kind}_{n}" for n in range(1, QUOTES + 1) for kind in ("quote", "link"))]
+TYPES = {
+    "verdict": pa.string(),
+    "probability": pa.float64(),
+    "calibrated": pa.bool_(),
+    **dict.fromkeys([*_TEXTS, "problems", "model", POST_ID], pa.string()),
+}
+
+
+def cells_of(post: Row) -> Row:
+    """In the order of `TYPES`."""
+    cells = post | {
+        "reason": UNSURE_BECAUSE.get(post["reason"]),
+        "facts": "\n".join(f"{fact_sentence(f)} ({f['source'] or f['title']})" for f in post["facts"]) or None,
+        "problems": "\n".join(post["problems"]) or None,
+        POST_ID: post["post_id"],
+    }
+    for number, excerpt in zip_longest(range(1, QUOTES + 1), post["excerpts"][:QUOTES]):
+        cells |= {f"quote_{number}": excerpt and excerpt["text"], f"link_{number}": excerpt and excerpt["source"]}
+    return {name: cells.get(name) for name in TYPES}
+
+
+def names_beside(own_names: Collection[str]) -> dict[str, str]:
+    """What each of our columns is called in a file that has these."""
+    taken = {name.casefold() for name in own_names}
+
+    def free(name: str) -> str:
+        return free(PREFIX + name) if name in taken else name
+
+    return {name: free(name) for name in TYPES}
+
+
+def added_by_check(names: Sequence[str]) -> set[str]:
+    """Our columns, if the file still has them as we wrote them. The user may have added more after them."""
+    end = names.index(POST_ID) + 1 if POST_ID in names else 0
+    start = max(end - len(TYPES), 0)
+    return set(names[start:end]) if list(names[start:end]) == list(names_beside(names[:start]).values()) else set()
