@@ -12,6 +12,7 @@ from xpose_ray.workspace import Workspace
 
 EXAMPLES = 3
 IDS_SHOWN = 4
+FEW_POSTS = 30
 
 
 def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> dict[str, Any]:
@@ -68,14 +69,20 @@ def audit_summary(report: Mapping[str, Any]) -> str:
     checks = f"{len(report['findings'])} of {len(LEAKS)} checks could run"
     lines = [f"Audit: {'these scores may rest on leaks' if found else 'no leaks found'} ({checks}; see `xpose audit`)."]
     lines += [f"{_sentence(finding)}: {_remedy(finding)}" for finding in found]
-    return "\n  ".join(lines + _missing_classes(report))
+    return "\n  ".join(lines + _weak_splits(report))
 
 
-def _missing_classes(report: Mapping[str, Any]) -> list[str]:
+def _weak_splits(report: Mapping[str, Any]) -> list[str]:
     """A few large groups can make a split that is free of leaks and still measures little."""
     by_split = report["posts_by_split"]
     classes = {name for counts in by_split.values() for name in counts}
-    return [
+    sizes = {split: sum(by_split[split].values()) for split in ("validation", "test")}
+    small = [
+        f"The {split} split has only {n} post(s), so its scores say little."
+        for split, n in sizes.items()
+        if 0 < n < FEW_POSTS
+    ]
+    return small + [
         f"The {split} split has no {printable(' or '.join(sorted(missing)))} posts, so its scores say little."
         for split, counts in by_split.items()
         if counts and (missing := classes - counts.keys())
@@ -98,7 +105,7 @@ def _overview(report: Mapping[str, Any]) -> str:
     rows = [[split, *(counts.get(name, 0) for name in classes)] for split, counts in report["posts_by_split"].items()]
     if not classes:
         return heading
-    return "\n".join([heading, table(["split", *map(printable, classes)], rows), *_missing_classes(report)])
+    return "\n".join([heading, table(["split", *map(printable, classes)], rows), *_weak_splits(report)])
 
 
 def _leaks(report: Mapping[str, Any]) -> str:

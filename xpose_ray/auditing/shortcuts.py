@@ -27,7 +27,6 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
 
 MAX_POSTS_PER_SPLIT = 20_000
-MIN_VALIDATION_POSTS = 10
 MAX_TEXT_CHARS = 1000
 POSTS_AT_ONCE = 2048
 SECONDS_PER_DAY = 86_400
@@ -57,8 +56,6 @@ def score_shortcuts(audited: AuditedSet) -> tuple[dict[str, Row], dict[str, str]
     if not validation or len(set(map(audited.class_of, train))) < 2:
         reason = audited.why_no_split or "the split needs validation posts, and training posts of two classes"
         return {}, dict.fromkeys(SHORTCUTS, reason)
-    if len(validation) < MIN_VALIDATION_POSTS:
-        return {}, dict.fromkeys(SHORTCUTS, f"{len(validation)} validation posts are too few to score")
     posts = train + validation
     classes, labels = np.unique([audited.class_of(post) for post in posts], return_inverse=True)
     fitted_on, asked = np.split(np.arange(len(posts)), [len(train)])
