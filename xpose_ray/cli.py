@@ -48,7 +48,11 @@ def demo(workspace: WorkspaceOption = None, config: ConfigOption = None, overrid
 @app.command("import")
 def import_data(
     format: Annotated[
-        str, typer.Argument(help="posts, pages, community-notes, xpose, mr2, verite, newsclippings or mediaeval.")
+        str,
+        typer.Argument(
+            help="posts, replies, pages, community-notes, xpose, mr2, verite, newsclippings, mediaeval, rumoureval "
+            "or ced."
+        ),
     ],
     sources: Annotated[list[str], typer.Argument(help="Files or folders.")],
     dry_run: DryRunOption = False,

@@ -98,7 +98,8 @@ def test_mr2_keys_restart_in_each_split(tmp_path, workspace):
         )
     xpose_ray.import_data("mr2", tmp_path, workspace)
     assert rows("posts", workspace, "post_id") == ["train-0", "validation-0"]
-    assert xpose_ray.status(workspace)["failures"]["import"] == {"image_missing": 2, "search_results_missing": 4}
+    assert rows("posts", workspace, "language") == ["en", "en"]
+    assert xpose_ray.status(workspace)["failures"]["import"] == {"image_missing": 2}
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """Users' files, on a disk or in an object store."""
 
+import json
 import posixpath
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pyarrow import fs
 
@@ -69,6 +71,16 @@ class File:
             return data.decode(encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8")
         except (UnicodeDecodeError, LookupError) as error:
             raise InputError(f"{self.name} is not readable text ({error}). Save it as UTF-8.") from error
+
+    def read_json(self) -> Any:
+        try:
+            return json.loads(self.read())
+        except UnicodeDecodeError as error:
+            raise InputError(f"{self.name} is not readable text ({error}). Save it as UTF-8.") from error
+        except ValueError as error:
+            raise InputError(f"{self.name} is not valid JSON: {error}") from error
+        except RecursionError as error:
+            raise InputError(f"{self.name} is nested too deeply to be read as JSON.") from error
 
     def _type(self) -> fs.FileType:
         try:

@@ -10,7 +10,10 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.workspace import Workspace
 
-FORMATS = ("posts", "pages", "community-notes", "mr2", "xpose", "verite", "newsclippings", "mediaeval")
+FORMATS = (
+    *("posts", "replies", "pages", "community-notes"),
+    *("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced"),
+)
 
 
 def run_import(format: str, sources: Sequence[str | Path], location: str | Path, config: Config) -> ImportReport:

@@ -37,12 +37,21 @@ def import_mr2(importer: Importer, sources: Sequence[File], config: Config) -> N
                 image_sources=[item["image_path"]],
                 label=CLASSES[int(item["label"])],
                 split=split,
+                language=_language(item["caption"]),
             )
             for key, item in items.items()
         ]
-        for post, item in zip(posts, items.values(), strict=True):
-            _add_results(importer, post, root, item)
+        if any((root / item[field]).is_folder() for item in items.values() for field, _ in ANNOTATIONS.values()):
+            for post, item in zip(posts, items.values(), strict=True):
+                _add_results(importer, post, root, item)
+        else:
+            importer.report.notes.append(f"None of the search results that {name} names is under {root.path}.")
         add_posts(importer, posts, root, origin=name)
+
+
+def _language(caption: str) -> str | None:
+    """MR2 has two, and many captions are too short for a detector."""
+    return "zh" if re.search("[\u4e00-\u9fff]", caption) else "en" if caption.strip() else None
 
 
 def _split_files(root: File) -> list[str]:
@@ -56,10 +65,7 @@ def _split_files(root: File) -> list[str]:
 
 
 def _read_items(file: File, root: File) -> dict[str, Any]:
-    try:
-        items = json.loads(file.read())
-    except ValueError as error:
-        raise InputError(f"{file.name} is not valid JSON: {error}") from error
+    items = file.read_json()
     if not isinstance(items, dict):
         raise InputError(f"{file.name} must be one JSON object with an entry for each post.")
     for key, item in items.items():

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError
@@ -73,22 +72,15 @@ def _find(sources: Sequence[File], folders: Iterable[str], name: str) -> File | 
     return distinct[0] if distinct else None
 
 
-def _read_json(file: File) -> Any:
-    try:
-        return json.loads(file.read())
-    except ValueError as error:
-        raise InputError(f"{file.name} is not valid JSON: {error}") from error
-
-
 def _read_visual_news(file: File) -> dict[str, Row]:
-    entries = _read_json(file)
+    entries = file.read_json()
     if not isinstance(entries, list) or not all(isinstance(entry, dict) and "id" in entry for entry in entries):
         raise InputError(f"{file.path} is not VisualNews' list of entries with `id`, `caption` and `image_path`.")
     return {as_text(entry["id"]): entry for entry in entries}
 
 
 def _read_samples(file: File) -> list[Row]:
-    content = _read_json(file)
+    content = file.read_json()
     samples = content.get("annotations") if isinstance(content, dict) else None
     if not samples or not isinstance(samples, list) or not all(isinstance(sample, dict) for sample in samples):
         raise InputError(f"{file.name} has no list of `annotations`, each with `id`, `image_id` and `falsified`.")
@@ -116,7 +108,7 @@ def _result_folders(index: File, samples: Sequence[Row]) -> dict[int, ResultFold
     """By the sample's place in its file. Samples whose searches found nothing are not listed."""
     if "source_dataset" not in samples[0]:
         raise InputError(f"{index.name} goes by place in merged_balanced, and these samples are of another subset.")
-    items, root = _read_json(index), index.parent
+    items, root = index.read_json(), index.parent
     if not isinstance(items, dict):
         raise InputError(f"{index.name} must be one JSON object with an entry for each sample.")
     folders: dict[int, ResultFolders] = {}

@@ -46,6 +46,10 @@ def is_url(source: str) -> bool:
     return source.lower().startswith(("http://", "https://"))
 
 
+def extra_json(extra: Mapping[str, Any]) -> str | None:
+    return json.dumps(extra, ensure_ascii=False, default=_json_value) if extra else None
+
+
 def add_posts(
     importer: Importer, posts: Sequence[Post], folder: File, origin: str, images: "ImageStore | None" = None
 ) -> None:
@@ -67,7 +71,7 @@ def add_posts(
                 "image_sources": list(stored),
                 "image_hashes": [images.hashes[blob] for blob in stored.values()],
                 "language": post.language or _detect_language(post.text or ""),
-                "extra": json.dumps(post.extra, ensure_ascii=False, default=_json_value) if post.extra else None,
+                "extra": extra_json(post.extra),
                 "imported_from": origin,
                 "content_id": _content_id(post, stored.values()),
             }
