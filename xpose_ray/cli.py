@@ -50,18 +50,20 @@ def import_data(
     format: Annotated[
         str,
         typer.Argument(
-            help="posts, replies, pages, community-notes, xpose, mr2, verite, newsclippings, mediaeval, rumoureval "
-            "or ced."
+            help="posts, replies, pages, community-notes, fact-checks, xpose, mr2, verite, newsclippings, mediaeval, "
+            "rumoureval or ced."
         ),
     ],
-    sources: Annotated[list[str], typer.Argument(help="Files or folders.")],
+    sources: Annotated[list[str] | None, typer.Argument(help="Files or folders. Only fact-checks needs none.")] = None,
     dry_run: DryRunOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
     """Add posts, pages or a data set to a workspace."""
-    report = api.import_data(format, sources, workspace, dry_run=dry_run, config=config, overrides=overrides or ())
+    report = api.import_data(
+        format, sources or (), workspace, dry_run=dry_run, config=config, overrides=overrides or ()
+    )
     print(display.import_summary(report))
 
 

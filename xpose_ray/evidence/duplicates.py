@@ -36,7 +36,7 @@ def duplicate_groups(texts: Sequence[str], image_hashes: Sequence[Sequence[str |
 
 def text_groups(texts: Sequence[str]) -> np.ndarray:
     """Joins texts that share MIN_JACCARD of their distinct terms, apart from links, `RT @name:` and case."""
-    term_sets = {text: " ".join(sorted(set(_content_terms(text)))) for text in set(texts)}
+    term_sets = {text: " ".join(sorted(set(content_terms(text)))) for text in set(texts)}
     distinct = sorted({found for found in term_sets.values() if found.count(" ") + 1 >= MIN_TERMS})
     group_of = dict(zip(distinct, _alike_term_sets(distinct).tolist(), strict=True)) if distinct else {}
     return groups_sharing([[group_of.get(term_sets[text])] for text in texts])
@@ -73,18 +73,18 @@ def joined(*groupings: np.ndarray) -> np.ndarray:
 
 def is_copy(post_text: str, excerpt: str) -> bool:
     """Whether nearly all of the excerpt is one unbroken run of the post's words. A "not" put in breaks the run."""
-    pairs, of_post = list(pairwise(_content_terms(excerpt))), _term_pairs(post_text)
+    pairs, of_post = list(pairwise(content_terms(excerpt))), _term_pairs(post_text)
     longest = max((len(list(run)) for copied, run in groupby(pairs, of_post.__contains__) if copied), default=0)
     return longest > 0 and longest >= MIN_COPIED_SHARE * len(pairs)
 
 
-def _content_terms(text: str) -> list[str]:
+def content_terms(text: str) -> list[str]:
     return terms(_NOT_CONTENT.sub(" ", text))
 
 
 @lru_cache(maxsize=4096)
 def _term_pairs(post_text: str) -> frozenset[tuple[str, str]]:
-    return frozenset(pairwise(_content_terms(post_text)))
+    return frozenset(pairwise(content_terms(post_text)))
 
 
 def _alike_term_sets(term_sets: Sequence[str]) -> np.ndarray:

@@ -11,7 +11,7 @@ from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.workspace import Workspace
 
 FORMATS = (
-    *("posts", "replies", "pages", "community-notes"),
+    *("posts", "replies", "pages", "community-notes", "fact-checks"),
     *("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced"),
 )
 
@@ -21,6 +21,8 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
         raise SetupError(f"There is no import format {format!r}. The formats are: {', '.join(FORMATS)}.")
     if config.imports.dry_run and format != "community-notes":
         raise SetupError(f"Only community-notes has a dry run. Importing {format} costs nothing: leave out --dry-run.")
+    if not sources and format != "fact-checks":
+        raise SetupError(f"Name the files or folders to import: xpose import {format} SOURCE...")
     files = [File.existing(source) for source in sources]
     name = format.replace("-", "_")
     read = getattr(import_module(f"xpose_ray.sources.{name}"), f"import_{name}")

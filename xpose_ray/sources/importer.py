@@ -68,6 +68,16 @@ class Importer:
             self.flush()
         self._pending.append((unit, outcome))
 
+    def leave_out(self, post_id: str, reason: str, detail: str = "") -> None:
+        """Reports the post, and withdraws it if an earlier import had added it."""
+        unit = self.unit("posts", post_id, post_id, reason)
+        if self.is_unchanged(unit):
+            self.report.problems[reason].append(post_id)
+        else:
+            self.publish(unit, Outcome.empty(reason))
+        if detail:
+            self.report.problems[reason][-1] += f": {detail}"
+
     def _is_pending(self, unit: Unit) -> bool:
         return any(unit.key == pending.key for pending, _ in self._pending)
 

@@ -27,14 +27,14 @@ COLUMNS = Columns(
 
 def import_mediaeval(importer: Importer, sources: Sequence[File], config: Config) -> None:
     """A source is a file of tweets, or its folder. Images are found by id anywhere under that folder."""
-    files = [file for source in sources for file in _tweet_files(source)]
-    read = [(file, _read_posts(file, config)) for file in files]
+    files = [file for source in sources for file in tweet_files(source)]
+    read = [(file, read_tweets(file, config)) for file in files]
     importer.add_classes((post.label for _, posts in read for post in posts), config.imports.misleading)
     for file, posts in read:
         add_posts(importer, posts, file.parent, origin=file.name)
 
 
-def _tweet_files(source: File) -> list[File]:
+def tweet_files(source: File) -> list[File]:
     if source.is_file():
         return [source]
     files = [file for file in source.files(recursive=False) if re.search(r"(posts|tweets)\w*\.txt$", file.name)]
@@ -43,7 +43,7 @@ def _tweet_files(source: File) -> list[File]:
     return files
 
 
-def _read_posts(file: File, config: Config) -> list[Post]:
+def read_tweets(file: File, config: Config) -> list[Post]:
     images = {posixpath.splitext(f.name)[0]: posixpath.relpath(f.path, file.parent.path) for f in file.parent.files()}
     records = read_table(file, replace(COLUMNS, quoted=False), config.imports)
     for record in records:

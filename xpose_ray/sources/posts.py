@@ -130,6 +130,11 @@ def image_sources(cell: Any) -> list[str]:
     return list(dict.fromkeys(filter(None, map(as_text, sources))))
 
 
+def is_edit(old: str, new: str) -> bool:
+    """An edit keeps most of the text. A new day's posts under the old ids do not."""
+    return old == new or SequenceMatcher(None, old[:2000], new[:2000], False).ratio() >= MIN_EDIT_SIMILARITY
+
+
 def _without_id_clashes(importer: Importer, files: Files, may_replace: bool) -> Files:
     """Two files that both count from 1, or that both have a `1.jpg`, would otherwise overwrite each other's posts."""
     stored = importer.workspace.current("posts", ["post_id", "imported_from", "text", "images", "image_sources"])
@@ -143,9 +148,7 @@ def _without_id_clashes(importer: Importer, files: Files, may_replace: bool) -> 
         if owner is None or owner["text"] is None:
             return False
         if owner["imported_from"] == file.path:
-            # An edit keeps most of the text. A new day's posts under the old file name do not.
-            old, new = owner["text"][:2000], (post.text or "")[:2000]
-            return bool(old != new and SequenceMatcher(None, old, new, False).ratio() < MIN_EDIT_SIMILARITY)
+            return not is_edit(owner["text"], post.text or "")
         if "folder" in owner:
             theirs = local_images(owner["folder"], owner["image_sources"])
         else:

@@ -43,6 +43,27 @@ class NotesSettings(Section):
         return str(HttpUrl(value)).rstrip("/")
 
 
+class FactCheckSettings(Section):
+    """Which claims `import fact-checks` lists, and how it makes a set of the posts. The API is `search.factcheck`."""
+
+    publishers: Several[str] = ()
+    """The sites, such as `snopes.com`, whose claims are listed from the Fact Check API."""
+    queries: Several[str] = ()
+    """Words that the listed claims match: at each of `publishers`, or with none, at any."""
+    max_pages: PositiveInt = 1000
+    """The most pages, of up to 100 claims, that one publisher and query get over all runs."""
+    list_again: bool = False
+    """Whether to list from the first page again, for new and changed fact-checks."""
+    ratings_file: str | None = None
+    """A table of `rating` and `label`, which adds to the built-in one and overrules it."""
+    min_image_side_px: PositiveInt = 100
+    """An image with a shorter side is dropped."""
+    max_image_aspect_ratio: float = Field(default=4, ge=1)
+    """An image whose long side is more than this many times its short side is dropped."""
+    min_event_similarity: float = Field(default=0.15, gt=0, le=1)
+    """The TF-IDF cosine with an event's earlier posts at which a post joins it. Lower makes larger events."""
+
+
 class ImportSettings(Section):
     columns: dict[str, str] = Field(default_factory=dict)
     """The file's name for any of our columns, as in `imports.columns.text=body`."""
@@ -61,3 +82,4 @@ class ImportSettings(Section):
     dry_run: bool = False
     """Whether to report the paid calls that `community-notes` still needs, and import nothing."""
     notes: NotesSettings = NotesSettings()
+    fact_checks: FactCheckSettings = FactCheckSettings()

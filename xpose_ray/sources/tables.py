@@ -49,6 +49,8 @@ class Columns:
     required: Sequence[str]
     quoted: bool = True
     """False for a format in which a quotation mark is only ever part of the text."""
+    mappable: bool = True
+    """False for a table that is read beside another, which is the one that `imports.columns` describes."""
 
     def renamed(self, chosen: Mapping[str, str]) -> "Columns":
         if unknown := chosen.keys() - self.names.keys():
@@ -119,10 +121,9 @@ def _require(file: File, columns: Columns, header: Sequence[Any]) -> None:
     for name in columns.required:
         if name not in columns.match(header):
             seen = ", ".join(str(cell)[:40] for cell in header[:30] if not is_blank(cell))
-            raise InputError(
-                f"{file.name} has no column {columns.names[name][0]!r}; it has: {seen}. "
-                f"Rename one, or pass --set imports.columns.{name}=NAME."
-            )
+            mapping = f", or pass --set imports.columns.{name}=NAME" if columns.mappable else ""
+            wanted = columns.names[name][0]
+            raise InputError(f"{file.name} has no column {wanted!r}; it has: {seen}. Rename one{mapping}.")
 
 
 def _best_header(rows: NumberedRows, columns: Columns) -> tuple[int, Sequence[Any]]:

@@ -45,6 +45,8 @@ _VIEWS = {
     **{name: _committed(name, "import_outcomes") for name in ("recorded_hits", "saved_pages")},
     **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "topics")},
     "x_posts": _latest("FROM stored_x_posts", "post_id"),
+    "fact_checks": _latest("FROM stored_fact_checks", "fact_check_url, claim"),
+    "fact_check_listings": _latest("FROM stored_fact_check_listings", "publisher, query, language"),
     "search_results": _committed("search_results", "outcomes"),
     # Two URLs can end on one page. The copy that came with images, or from the library, says most.
     "pages": f"""

@@ -62,6 +62,20 @@ SCHEMAS: dict[str, pa.Schema] = {
     "x_posts": _table(
         post_id=TEXT, status=TEXT, text=TEXT, language=TEXT, posted_at=TIME, photo_urls=TEXTS, looked_up_at=TIME
     ),
+    "fact_checks": _table(
+        fact_check_url=TEXT,
+        claim=TEXT,
+        rating=TEXT,
+        title=TEXT,
+        publisher=TEXT,
+        claimant=TEXT,
+        claimed_at=TIME,
+        reviewed_at=TIME,
+        review_language=TEXT,
+    ),
+    "fact_check_listings": _table(
+        publisher=TEXT, query=TEXT, language=TEXT, pages=pa.int32(), next_page_token=TEXT, listed_at=TIME
+    ),
     "topics": _table(post_id=TEXT, topic=TEXT, code=TEXT),
     "claims": _table(
         post_id=TEXT,

@@ -49,7 +49,7 @@ def hit(
 ) -> Hit:
     """The caller adds the provider and the query."""
     text = (_text(title), _text(snippet))
-    return Hit("", None, _link(url), *text, _link(image_url), published_at=_date(date), fact_check_rating=rating)
+    return Hit("", None, _link(url), *text, _link(image_url), published_at=read_date(date), fact_check_rating=rating)
 
 
 def google_hit(entry: Entry) -> Hit:
@@ -77,7 +77,7 @@ def _link(value: Any) -> str | None:
     return value
 
 
-def _date(value: Any) -> datetime | None:
+def read_date(value: Any) -> datetime | None:
     """Only a whole, unambiguous date: one guessed from "2 years ago" could be too early."""
     if not isinstance(value, str):
         return None

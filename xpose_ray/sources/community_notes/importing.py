@@ -8,7 +8,7 @@ from xpose_ray.evidence.spending import Budget
 from xpose_ray.sources.community_notes.buying import buy, estimate
 from xpose_ray.sources.community_notes.labels import Labelled, label_posts
 from xpose_ray.sources.community_notes.notes import CLASSES, read_notes
-from xpose_ray.sources.community_notes.publishing import ORIGIN, leave_out, publish
+from xpose_ray.sources.community_notes.publishing import ORIGIN, publish
 from xpose_ray.sources.community_notes.ratings import count_votes
 from xpose_ray.sources.community_notes.shards import find_shards
 from xpose_ray.sources.community_notes.x_api import XApi
@@ -52,7 +52,7 @@ def import_community_notes(importer: Importer, sources: Sequence[File], config: 
     if api:
         buy(importer, api, lacking, config)
     for post_id in disputed:
-        leave_out(importer, post_id, "notes_disagree")
+        importer.leave_out(post_id, "notes_disagree")
     publish(importer, posts, given, (file or sources[0]).parent, settings.notes)
 
 

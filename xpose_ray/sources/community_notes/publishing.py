@@ -13,7 +13,7 @@ from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.settings import NotesSettings
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Row
+from xpose_ray.workspace.units import Row
 
 ORIGIN = "community-notes"
 POSTS_AT_ONCE = 50_000
@@ -24,15 +24,6 @@ _EARLIER = """
         commit_id IN (SELECT commit_id FROM posts p WHERE p.post_id = stored_posts.post_id) AS is_current, imported_from
     FROM stored_posts SEMI JOIN wanted USING (post_id)
     QUALIFY row_number() OVER (PARTITION BY post_id ORDER BY commit_id DESC) = 1"""
-
-
-def leave_out(importer: Importer, post_id: str, reason: str) -> None:
-    """Reports the post, and withdraws it if an earlier import had added it."""
-    unit = importer.unit("posts", post_id, post_id, reason)
-    if importer.is_unchanged(unit):
-        importer.report.problems[reason].append(post_id)
-    else:
-        importer.publish(unit, Outcome.empty(reason))
 
 
 def publish(
@@ -54,7 +45,7 @@ def publish(
             if post.post_id in given:
                 whole.append(_with_label(given[post.post_id], post))
             elif fault and not has_text:
-                leave_out(importer, post.post_id, fault)
+                importer.leave_out(post.post_id, fault)
             elif answer and settings.x_api and not fault and (not has_text or _lacks_photos(earlier, answer)):
                 fields = {name: answer[name] for name in ("post_id", "text", "posted_at", "language")}
                 whole.append(_with_label(Post(**fields, image_sources=answer["photo_urls"]), post))

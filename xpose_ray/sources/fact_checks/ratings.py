@@ -1,0 +1,69 @@
+"""The table that turns fact-checkers' ratings into three classes."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from xpose_ray.errors import InputError
+from xpose_ray.sources.cells import as_text
+from xpose_ray.sources.files import File
+from xpose_ray.sources.mr2 import CLASSES
+from xpose_ray.sources.settings import ImportSettings
+from xpose_ray.sources.tables import Columns, read_table
+
+BUILT_IN = Path(__file__).with_name("ratings.csv")
+LEAVE_OUT = "leave_out"
+COLUMNS = Columns(
+    {"rating": ("rating", "textual_rating"), "label": ("label", "class")}, required=("rating", "label"), mappable=False
+)
+UNKNOWN_SHOWN = 20
+
+
+class Ratings:
+    def __init__(self, settings: ImportSettings) -> None:
+        self._labels = _read(File.existing(BUILT_IN))
+        if own := settings.fact_checks.ratings_file:
+            self._labels |= _read(File.existing(own), settings.encoding)
+
+    def label(self, rating: str | None) -> str | None:
+        """A class, LEAVE_OUT, or None. Only a whole rating matches, since "not true" holds "true"."""
+        return self._labels.get(_plain(rating)) if rating else LEAVE_OUT
+
+    def unknown_note(self, ratings: Iterable[str | None], of_what: str) -> list[str]:
+        """A line that names the ratings which the table lacks, commonest first, if there are any."""
+        unknown = [rating for rating in ratings if rating and self.label(rating) is None]
+        if not unknown:
+            return []
+        spelling = {_plain(rating): rating for rating in sorted(unknown, reverse=True)}
+        counts = Counter(sorted(map(_plain, unknown)))
+        shown = ", ".join(f'"{spelling[rating]}" ({n:,})' for rating, n in counts.most_common(UNKNOWN_SHOWN))
+        rest = f" and {len(counts) - UNKNOWN_SHOWN:,} more" if len(counts) > UNKNOWN_SHOWN else ""
+        return [
+            f"Unknown ratings of {of_what}: {shown}{rest}. List them in a table of `rating` and `label`, and pass "
+            "--set imports.fact_checks.ratings_file=FILE."
+        ]
+
+
+def _plain(text: str) -> str:
+    """Without case, hyphens, quotes or a closing mark. A question mark stays: "True?" is not "True"."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join(re.sub(r"""-(?!\d)|[‐–—_.,!:;。"'“”‘’]""", " ", folded).split()) or folded
+
+
+def _read(file: File, encoding: str | None = None) -> dict[str, str]:
+    names = {_plain(label): label for label in (*CLASSES, LEAVE_OUT)}
+    labels: dict[str, str] = {}
+    # The other settings, such as the columns' names, describe the file of posts.
+    for record in read_table(file, COLUMNS, ImportSettings(encoding=encoding)):
+        rating, given = as_text(record.fields.get("rating")), as_text(record.fields.get("label"))
+        if not given:
+            continue
+        if not rating:
+            raise InputError(f"{record.where} has a label but no rating.")
+        if not (label := names.get(_plain(given).replace("rumor", "rumour"))):
+            raise InputError(f"{record.where}: the label {given!r} is not one of {', '.join(names.values())}.")
+        if labels.setdefault(_plain(rating), label) != label:
+            raise InputError(f"{record.where}: an earlier row gives {rating!r} the label {labels[_plain(rating)]}.")
+    return labels
