@@ -5,6 +5,7 @@ search: {text_providers: [recorded], image_providers: [recorded]}
 excerpts:
   selector: lead
   pool: {batch_size: 1024}
+captions: {enabled: false}
 encoder:
   kind: imported
   text: {model: sentence-transformers/all-MiniLM-L6-v2}

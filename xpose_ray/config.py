@@ -16,6 +16,7 @@ from xpose_ray.evidence.fetch_settings import FetchSettings
 from xpose_ray.evidence.judge_settings import JudgeSettings, VerdictSettings
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.evidence.settings import (
+    CaptionsSettings,
     ClaimsSettings,
     CredibilitySettings,
     ExcerptsSettings,
@@ -62,6 +63,7 @@ class Config(Section):
     fetch: FetchSettings = FetchSettings()
     credibility: CredibilitySettings = CredibilitySettings()
     excerpts: ExcerptsSettings = ExcerptsSettings()
+    captions: CaptionsSettings = CaptionsSettings()
     encoder: EncoderSettings = EncoderSettings()
     embeddings: StageSettings = StageSettings()
     data: DataSettings = DataSettings()

@@ -106,7 +106,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it_and_old_rows_stay(demo
     first = rows("excerpts", demo)
     report = build_inline(demo, {"excerpts.max_sentences": 1})
     assert (count(report, "claims", "reused"), count(report, "search", "reused")) == (8, 16)
-    assert {len(spans) for spans in rows("excerpts", demo, "spans")} == {1}
+    assert {len(spans) for spans in rows("excerpts", demo, "spans") if spans} == {1}
     requests = len(chat.requests)
     build_inline(demo, {"excerpts.max_sentences": 5})
     assert (rows("excerpts", demo), len(chat.requests)) == (first, requests)

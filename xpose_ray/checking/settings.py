@@ -8,13 +8,16 @@ from typing import Any
 from xpose_ray.config import Config, Overrides, load_config, stated_settings, with_overrides
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.models import Model
+from xpose_ray.experiments.models import OPTIONAL_EVIDENCE, Model
 from xpose_ray.models import ModelPins
 from xpose_ray.workspace.manifest import Manifest
 
 # These decide what the model is shown. Where to search is the user's to say, since it can cost money.
-FROM_THE_MODEL = ("claims", "credibility", "excerpts", "encoder", "data")
-VIEW = {"images", "evidence", "past_only", "same_day_is_past", "use_modified_date", "fact_checks", "copies"}
+FROM_THE_MODEL = ("claims", "credibility", "excerpts", "encoder", "data", *OPTIONAL_EVIDENCE)
+VIEW = {
+    *("images", "evidence", "past_only", "same_day_is_past", "use_modified_date"),
+    *("fact_checks", "copies", "other_languages"),
+}
 # A model can come from a stranger, and these would run code, open files, or send posts and keys elsewhere.
 NEEDS_CONSENT = re.compile(r"\w+\.vlm\.(base_url|api_key_env|trust_remote_code|engine_args)|credibility\.lists")
 
@@ -43,7 +46,7 @@ def _as_trained(own: Config, model: Model) -> Config:
     """Splits and labels stay the workspace's, and pools this machine's."""
     values = own.model_dump()
     for name in FROM_THE_MODEL:
-        recorded = model.card["settings"][name]
+        recorded = model.recorded(name)
         taken = recorded.keys() & VIEW if name == "data" else recorded.keys() - {"pool"}
         values[name] |= {key: recorded[key] for key in taken}
     return load_config("workspace", (), values)

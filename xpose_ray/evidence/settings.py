@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from xpose_ray.evidence.ranker_settings import RankerSettings
 from xpose_ray.settings import Section, Several, StageSettings
@@ -43,3 +43,10 @@ class ExcerptsSettings(StageSettings):
     """The most tokens of a page that the VLM is shown."""
     max_sentences: PositiveInt = 5
     """The most sentences that the VLM or `lead` may pick."""
+
+
+class CaptionsSettings(StageSettings):
+    """The title of each page that a post's image found, and what the page says of that image."""
+
+    max_image_downloads: NonNegativeInt = 6
+    """How many of a downloaded page's images are compared with the post's, when no address leads to a caption."""

@@ -32,7 +32,12 @@ if TYPE_CHECKING:
 
 LATEST = "latest"
 ZERO_SHOT = "zero-shot"
-RECORDED_SECTIONS = {"claims", "search", "fetch", "credibility", "excerpts", "encoder", "data", "detector", "train"}
+# A model whose card lacks one of these was trained without that evidence.
+OPTIONAL_EVIDENCE = ("captions",)
+RECORDED_SECTIONS = {
+    *("claims", "search", "fetch", "credibility", "excerpts", "encoder", "data", "detector", "train"),
+    *OPTIONAL_EVIDENCE,
+}
 
 
 @dataclass(frozen=True)
@@ -88,9 +93,11 @@ class Model:
 
     def settings(self) -> dict[str, Any]:
         """Those under which it was trained, as far as they decide what it sees."""
-        return {
-            name: self.card["settings"][name] for name in ("encoder", "data", "credibility") if "settings" in self.card
-        }
+        names = ("encoder", "data", "credibility", *OPTIONAL_EVIDENCE)
+        return {name: self.recorded(name) for name in names if "settings" in self.card}
+
+    def recorded(self, section: str) -> dict[str, Any]:
+        return ({name: {"enabled": False} for name in OPTIONAL_EVIDENCE} | self.card["settings"])[section]
 
 
 def check_name(name: str | None) -> None:

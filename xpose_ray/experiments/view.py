@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from xpose_ray.config import Config, load_config
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.duplicates import is_copy
+from xpose_ray.evidence.languages import is_other_language
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
@@ -25,7 +26,7 @@ _EVIDENCE = """
     by_id AS (SELECT post_id, route, page_id, min(rank) AS rank FROM found GROUP BY ALL),
     by_name AS (SELECT post_id, route, name, min(rank) AS rank, bool_or(rated) AS rated FROM found GROUP BY ALL)
     SELECT e.post_id, e.route, e.page_id, sha256(e.text) AS content_id, left(e.text, {max_chars}) AS text,
-        pages.url, posts.text AS post_text,
+        e.kind, pages.url, pages.title, posts.text AS post_text, posts.language,
         coalesce(is_fact_check OR by_name.rated, false) AS is_fact_check,
         posts.evidence_imported AND NOT EXISTS (
             FROM excerpts AS own WHERE own.post_id = e.post_id AND own.page_id = e.page_id AND own.kind = 'imported'
@@ -54,7 +55,11 @@ def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] |
         distrusted = excluded.filter.reason(row["url"]) or (row["held_back"] and excluded.enabled)
         too_late = settings.past_only and (row["days_earlier"] is None or row["days_earlier"] < least_days)
         repeats_post = not settings.copies and is_copy(row["post_text"] or "", row["text"])
-        if not (distrusted or too_late or repeats_post or (row["is_fact_check"] and not settings.fact_checks)):
+        foreign = not settings.other_languages and is_other_language(row["title"] or row["text"], row["language"])
+        unwanted = (row["is_fact_check"] and not settings.fact_checks) or (
+            row["kind"] == "caption" and not config.captions.enabled
+        )
+        if not (distrusted or too_late or repeats_post or foreign or unwanted):
             evidence[row["post_id"]].append({name: row[name] for name in ITEM_COLUMNS})
     return evidence
 

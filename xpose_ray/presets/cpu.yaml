@@ -18,6 +18,8 @@ excerpts:
   # A model this small invents too much to steer the choice of quotes.
   use_claim: false
   pool: {memory_gib: 2, batch_size: 64}
+captions:
+  pool: {batch_size: 64}
 judge:
   vlm: {max_image_side_px: 512, image_tokens: 128, processor_kwargs: {do_image_splitting: false}}
 encoder:

@@ -27,6 +27,8 @@ excerpts:
     tensor_parallel: 1
     quantization: null
   pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 12, batch_size: 256}
+captions:
+  pool: {batch_size: 256}
 judge:
   kind: vlm
   vlm: {model: google/gemma-3-27b-it, backend: vllm, image_tokens: 288}

@@ -4,6 +4,8 @@ search:
   use_post_text: false
   generated_queries: 1
   results_per_route: 10
+captions:
+  enabled: false
 encoder:
   strip_urls: true
   unit_length: false

@@ -13,7 +13,7 @@ from xpose_ray.reviewing.wording import reason_in_words
 from xpose_ray.workspace.units import Row
 
 # For these, only a failure takes anything away from the evidence.
-_STAGES_BESIDE_THE_EVIDENCE = ("embeddings", "topics", "summaries")
+_STAGES_BESIDE_THE_EVIDENCE = ("embeddings", "topics", "summaries", "captions")
 
 
 @dataclass(frozen=True)
@@ -97,11 +97,14 @@ def _leads_to(hit: Row, name: str | None) -> bool:
 def _dropped(post_id: str, units: Sequence[Row], hits: Sequence[Row], quotes: Sequence[Row]) -> list[Row]:
     """Each source or step that gave nothing, once for each reason."""
     from_snippets = {quote["source"] for quote in quotes if quote["page_kind"] == "snippet"}
+    captioned = {name for q in quotes if q["kind"] == "caption" for name in (q["source"], q["page_id"])}
     dropped: dict[tuple[str, str], Row] = {}
     for unit in units:
         if unit["stage"] in _STAGES_BESIDE_THE_EVIDENCE and unit["status"] != "failed":
             continue
         item = (unit["item_id"] or "").removeprefix(f"{post_id} ")
+        if unit["reason"] == "nothing_relevant" and item in captioned:
+            continue
         hit = next((hit for hit in hits if _leads_to(hit, item)), {})
         source = hit.get("final_url") or hit.get("url") or (item if "://" in item[:8] else None)
         about = item if unit["stage"] in ("search", "calls") and item != post_id else ""

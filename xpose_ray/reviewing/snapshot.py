@@ -32,7 +32,7 @@ _SHARED_VIEWS = {
     "outcomes": "*",
     "hits": "* EXCLUDE (key, recipe, run_id, commit_id, position, snippet)",
     "fetches": "url, final_url, page_id",
-    "pages": "* EXCLUDE (key, recipe, run_id, text, images, image_hashes)",
+    "pages": "* EXCLUDE (key, recipe, run_id, text, images, image_sources, image_hashes)",
     "excerpts": "post_id, page_id, route, kind, text, spans",
 }
 

@@ -8,6 +8,7 @@ STAGES = {
     "fetch": "Download",
     "snippets": "Search snippets",
     "excerpts": "Choosing quotes",
+    "captions": "Reading captions",
     "summaries": "Summaries",
     "embeddings": "Embedding",
     "topics": "Topics",
@@ -33,7 +34,7 @@ PLOTS = {
 EXCERPT_KINDS = {
     "summary": "A model's summary, not the page's words",
     "imported": "Came with the data set; may not be word for word",
-    "caption": "An image's caption",
+    "caption": "The page's title, and any caption of the image",
 }
 _REASONS = {
     "nothing_relevant": "Nothing on the page bears on the post",

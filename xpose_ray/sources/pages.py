@@ -49,8 +49,8 @@ class SavedHtml:
     origin: str
     html: bytes
     url: str | None
-    images: list[str] = field(default_factory=list)
-    """Blobs."""
+    images: dict[str, str] = field(default_factory=dict)
+    """For each blob, how the page refers to it."""
     fetched_at: datetime | None = None
 
 
@@ -109,7 +109,12 @@ def _add_html(importer: Importer, pages: Iterator[SavedHtml], config: Config) ->
             return Outcome.failed(error)
         if article.dropped:
             return Outcome.empty(article.dropped)
-        row = {**article.page_row(page.url), **_image_columns(workspace, page.images), "imported_from": page.origin}
+        row = {
+            **article.page_row(page.url),
+            **_image_columns(workspace, list(page.images)),
+            "imported_from": page.origin,
+        }
+        row["image_sources"] = [page.images[blob] for blob in row["images"]]
         fetch = {"url": page.url, "final_url": page.url, "fetched_at": page.fetched_at, "page_id": row["page_id"]}
         return Outcome.ok(pages=[row], fetches=[{**fetch, "html": workspace.put_html(page.html)}])
 
@@ -157,10 +162,11 @@ def _links(html: bytes) -> tuple[str | None, list[str]]:
 def _read_html(workspace: Workspace, file: File, root: File) -> Iterator[SavedHtml]:
     html = file.read()
     url, references = _links(html)
-    names = [posixpath.splitext(file.name)[0] + suffix for suffix in IMAGE_SUFFIXES]
-    names += [unquote(re.split("[?#]", reference)[0]) for reference in references]
-    candidates = {image.path: image for image in (file.parent / name for name in names)}.values()
-    images = [workspace.put_blob(i.read()) for i in candidates if root.holds(i) and i.is_file() and i != file]
+    stem = posixpath.splitext(file.name)[0]
+    names = {stem + suffix: stem + suffix for suffix in IMAGE_SUFFIXES}
+    names |= {unquote(re.split("[?#]", reference)[0]): reference for reference in references}
+    candidates = [(file.parent / name, reference) for name, reference in names.items()]
+    images = {workspace.put_blob(i.read()): ref for i, ref in candidates if root.holds(i) and i.is_file() and i != file}
     yield SavedHtml(posixpath.relpath(file.path, root.path), html, url, images)
 
 
@@ -168,10 +174,10 @@ def _read_warc(workspace: Workspace, file: File, root: File) -> Iterator[SavedHt
     # Twice through, since a page's images come after it.
     images = {url: workspace.put_blob(body) for url, body, _ in _warc_responses(file, "image/")}
     for url, html, fetched_at in _warc_responses(file, "html"):
-        blobs = []
+        blobs = {}
         for reference in _links(html)[1]:
             with suppress(ValueError, KeyError):
-                blobs.append(images[urljoin(url, reference)])
+                blobs[images[urljoin(url, reference)]] = reference
         yield SavedHtml(f"{file.name}: {url}", html, url, blobs, fetched_at)
 
 

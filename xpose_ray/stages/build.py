@@ -14,6 +14,7 @@ from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Stage, Wave
 from xpose_ray.stages.calls import CallsStage
+from xpose_ray.stages.captions import CaptionsStage
 from xpose_ray.stages.claims import ClaimsStage
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.excerpts import ExcerptsStage
@@ -30,7 +31,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.status import Tally, tally
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-POST_COLUMNS = ("post_id", "text", "images", "image_sources", "content_id", "evidence_imported")
+POST_COLUMNS = ("post_id", "text", "images", "image_sources", "image_hashes", "content_id", "evidence_imported")
 
 
 class Runner(Protocol):
@@ -122,6 +123,7 @@ class Build:
             FetchStage(workspace, config.fetch, excluded),
             SnippetsStage(workspace, excluded),
             ExcerptsStage(workspace, config.excerpts, pins, excluded),
+            *([CaptionsStage(workspace, config, excluded)] if config.captions.enabled else []),
             *([SummariesStage(workspace, config, pins)] if config.data.evidence == "summaries" else []),
             EmbeddingsStage(workspace, config, pins),
         ]

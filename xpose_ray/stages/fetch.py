@@ -8,13 +8,11 @@ from datetime import UTC, datetime
 
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.crawl.crawler import PAGE_TYPES, Crawler
-from xpose_ray.evidence.crawl.hosts import Hosts
-from xpose_ray.evidence.credibility import host_and_path
-from xpose_ray.evidence.download import open_session
 from xpose_ray.evidence.extract import EXTRACTION_VERSION
 from xpose_ray.evidence.extractor import Extractor
 from xpose_ray.evidence.fetch_settings import FetchSettings
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Plan, Wave
+from xpose_ray.stages.crawling import CrawlingStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch_history import History, histories
 from xpose_ray.workspace import Workspace
@@ -32,19 +30,18 @@ def library_pages(workspace: Workspace, urls: Collection[str]) -> dict[str, str]
     return {row["url"]: row["id"] for row in workspace.query(query, urls=string_table(url=urls)).to_pylist()}
 
 
-class FetchStage(Stage):
+class FetchStage(CrawlingStage):
     name = "fetch"
+    content_types = PAGE_TYPES
 
     def __init__(self, workspace: Workspace, settings: FetchSettings, excluded: ExcludedSources) -> None:
-        super().__init__(workspace, settings)
-        self._settings = settings
-        self._excluded = excluded
+        super().__init__(workspace, settings, settings, excluded)
         self.recipe = digest(self.name, EXTRACTION_VERSION)
         downloads = "downloads" if settings.download_unsaved else "downloads of live hits"
         self.summary = f"saved pages and {downloads}; {excluded.summary}"
 
     def basis(self) -> object:
-        return [self._settings.download_unsaved, self._settings.allow_private_addresses, self._excluded.digest]
+        return [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
 
     def plan(self, wave: Wave) -> Plan:
         hits = wave.rows("search", "hits", ["url", "page_id", "provider"])
@@ -53,9 +50,7 @@ class FetchStage(Stage):
         urls = {url for post_urls in wanted.values() for url in post_urls}
         urls -= library_pages(self.workspace, urls).keys()
         saved = self._saved_pages(urls)
-        past = histories(
-            self.workspace, urls, self.recipe, self._excluded.filter, self._settings.allow_private_addresses
-        )
+        past = histories(self.workspace, urls, self.recipe, self._excluded.filter, self._fetch.allow_private_addresses)
         units = {url: self._unit(url, saved.get(url), past.get(url, History()), url in live) for url in urls}
         return {post_id: [units[url] for url in dict.fromkeys(us) if url in units] for post_id, us in wanted.items()}
 
@@ -69,32 +64,21 @@ class FetchStage(Stage):
             return self.skip(url, reason)
         if saved:
             return self.unit(url, [url, saved["html"]], {**saved, "final_url": url})
-        if live or past.download or self._settings.download_unsaved:
+        if live or past.download or self._fetch.download_unsaved:
             return self.unit(url, [url, None, *past.lifted], past.download or past.outcome)
         return self.skip(url, "no_saved_page")
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
-        """Dealt out like cards, so that a batch has as few URLs of any one host as it can."""
-        by_host = sorted(units, key=lambda unit: host_and_path(unit.item_id))
-        count = math.ceil(len(units) / self.pool.batch_size)
-        return [by_host[start::count] for start in range(count)]
-
-    def make_shared(self, run_id: str) -> Hosts:
-        return Hosts(self._settings)
+        return self.dealt(units, lambda unit: unit.item_id)
 
     def load(self) -> None:
-        self._extractor = Extractor(self._settings.extract_timeout_s)
+        self._extractor = Extractor(self._fetch.extract_timeout_s)
         self._extracting = ThreadPoolExecutor(math.ceil(self.pool.cpus))
         # The child starts up while the first pages download.
         self._extracting.submit(self._extractor.start)
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        return asyncio.run(self._process(units))
-
-    async def _process(self, units: Sequence[Unit]) -> list[Outcome]:
+    async def crawl(self, crawler: Crawler, units: Sequence[Unit]) -> list[Outcome]:
         loop = asyncio.get_running_loop()
-        # Name look-ups use these threads too, and slow ones must leave some for the hosts' turns.
-        loop.set_default_executor(ThreadPoolExecutor(2 * self._settings.concurrency))
 
         async def do(unit: Unit) -> Outcome:
             fetch = unit.task or await self._download(crawler, unit.item_id)
@@ -102,9 +86,7 @@ class FetchStage(Stage):
                 return fetch
             return await loop.run_in_executor(self._extracting, self._extract, fetch)
 
-        async with open_session(self._settings) as session:
-            crawler = Crawler(session, self._settings, self.shared, self._excluded.filter.reason)
-            return await asyncio.gather(*map(do, units))
+        return await asyncio.gather(*map(do, units))
 
     async def _download(self, crawler: Crawler, url: str) -> Row | Outcome:
         """The fetch, with its HTML stored so that none waits in memory; or the outcome, if there is no HTML."""

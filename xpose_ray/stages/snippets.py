@@ -25,10 +25,11 @@ class Found:
     """None if not even the snippet says anything."""
     snippet: Outcome | None
     """What stands in for a page that could not be had."""
+    image_url: str | None = None
 
 
 def found_pages(wave: Wave) -> dict[str, list[Found]]:
-    hits = wave.rows("search", "hits", ["route", "url", "page_id", "title", "snippet"])
+    hits = wave.rows("search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url"])
     fetched = wave.rows("fetch", "fetches", ["url", "final_url", "page_id"])
     fetches = {row["url"]: row for rows in fetched.values() for row in rows}
     library = library_pages(wave.workspace, {hit["url"] for rows in hits.values() for hit in rows if hit["url"]})
@@ -37,9 +38,10 @@ def found_pages(wave: Wave) -> dict[str, list[Found]]:
         fetch = fetches.get(hit["url"], {})
         url = fetch.get("final_url", hit["url"])
         if page_id := hit["page_id"] or fetch.get("page_id") or library.get(hit["url"]):
-            return Found(hit["route"], url, page_id, None)
+            return Found(hit["route"], url, page_id, None, hit["image_url"])
         snippet = _snippet_page(url, (hit["title"] or "").strip(), (hit["snippet"] or "").strip())
-        return Found(hit["route"], url, snippet.rows["pages"][0]["page_id"] if snippet.rows else None, snippet)
+        page_id = snippet.rows["pages"][0]["page_id"] if snippet.rows else None
+        return Found(hit["route"], url, page_id, snippet, hit["image_url"])
 
     return {post_id: list(map(follow, rows)) for post_id, rows in hits.items()}
 

@@ -48,6 +48,8 @@ class DataSettings(Section):
     """Whether fact-check pages, which can give the label away, count as evidence."""
     copies: bool = True
     """Whether an excerpt that only repeats the post counts as evidence."""
+    other_languages: bool = True
+    """Whether a page whose title is in another language than the post counts as evidence."""
 
 
 class TuneSettings(Section):

@@ -15,7 +15,7 @@ EVIDENCE_TEXTS = {
     "summaries": f"SELECT post_id, page_id, route, kind, text {_WITH_TEXT} AND kind = 'summary'",
     "articles": f"""
         SELECT post_id, page_id, route, found.kind, left(pages.text, {MAX_ARTICLE_CHARS}) AS text
-        FROM (SELECT post_id, page_id, route, min(kind) AS kind {_WITH_TEXT} AND kind != 'summary' GROUP BY ALL)
+        FROM (SELECT post_id, page_id, route, max(kind) AS kind {_WITH_TEXT} AND kind != 'summary' GROUP BY ALL)
         AS found JOIN pages USING (page_id)""",
 }
 

@@ -87,6 +87,7 @@ SCHEMAS: dict[str, pa.Schema] = {
         title=TEXT,
         text=TEXT,
         images=TEXTS,
+        image_sources=TEXTS,
         image_hashes=TEXTS,
         published_at=TIME,
         modified_at=TIME,

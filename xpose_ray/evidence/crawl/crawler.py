@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import aiohttp
@@ -17,6 +17,13 @@ from xpose_ray.evidence.download import Download, Wanted, request, web_url
 from xpose_ray.evidence.fetch_settings import FetchSettings
 
 PAGE_TYPES = ("text/html", "application/xhtml+xml", "application/octet-stream")
+IMAGE_TYPES = (
+    *(
+        f"image/{name}"
+        for name in ("jpeg", "jpg", "pjpeg", "png", "webp", "gif", "avif", "bmp", "tiff", "heic", "heif")
+    ),
+    *("application/octet-stream", "binary/octet-stream"),
+)
 NO_BODY = Wanted(0, content_types=())
 ROBOTS_POLL_S = 0.2
 
@@ -35,12 +42,13 @@ class Crawler:
         settings: FetchSettings,
         hosts: Hosts,
         excluded: Callable[[str], str | None],
+        content_types: Collection[str] = PAGE_TYPES,
     ) -> None:
         self._session = session
         self._settings = settings
         self._hosts = hosts
         self._excluded = excluded
-        self._page = Wanted(int(settings.max_page_mib * 2**20), PAGE_TYPES)
+        self._body = Wanted(int(settings.max_page_mib * 2**20), content_types)
         self._deadline = time.monotonic() + settings.queue_timeout_s
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -72,7 +80,7 @@ class Crawler:
             self._rules[origin] = asyncio.create_task(self._load_rules(origin))
         if refusal := (await self._rules[origin]).refusal(url):
             return Download(str(url), error=refusal)
-        return await self._request(url, self._page)
+        return await self._request(url, self._body)
 
     async def _load_rules(self, origin: URL) -> Rules:
         while True:

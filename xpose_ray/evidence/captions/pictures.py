@@ -1,0 +1,88 @@
+"""The pictures on a page, with every address under which the page offers each."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urljoin
+
+from lxml.etree import ParserError
+from lxml.html import HtmlElement, fragment_fromstring
+
+MIN_SIDE_PX = 100
+SHARING_TAGS = ("og:image", "og:image:url", "og:image:secure_url", "twitter:image", "twitter:image:src")
+
+# Each lazy loader has its own name for the real address: data-src, data-lazy-src, data-original, data-srcset...
+_ADDRESS_ATTRIBUTE = re.compile(r"src|original|lazy|(?:^|-)(?:url|file|image|img|href)$")
+_IMAGE_FILE = re.compile(r"\.(?:jpe?g|png|webp|gif|avif)(?![a-z0-9])", re.IGNORECASE)
+_DECORATION = re.compile(r"\.svg|(?<![a-z])(?:logo|icon|avatar|sprite|spacer|pixel|blank|placeholder)", re.IGNORECASE)
+# An address may hold commas, so only one after a descriptor or before a space ends it.
+_SRCSET_SEPARATOR = re.compile(r"\s[\d.]+[wxh]\s*(?:,|$)|,\s")
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    element: HtmlElement
+    """An `img`, or the `meta` of the image that the page is shared with."""
+    urls: tuple[str, ...]
+    """Lazy ones first, since `src` then holds a stand-in."""
+
+    @property
+    def photo_url(self) -> str | None:
+        """None for what is, by its name or its stated size, only decoration."""
+        sides = (self.element.get(name, "") for name in ("width", "height"))
+        if any(re.fullmatch(r"[0-9]{1,3}", side) and int(side) < MIN_SIDE_PX for side in sides):
+            return None
+        return next((url for url in self.urls if not _DECORATION.search(url.rpartition("/")[2])), None)
+
+
+def page_pictures(tree: HtmlElement, page_url: str | None) -> list[Picture]:
+    """In the page's order."""
+    base = absolute(next(iter(tree.xpath("//base/@href")), ""), page_url)
+    pictures = []
+    for element in _elements(tree):
+        references = (reference.strip() for reference in _references(element))
+        urls = [absolute(each, base) for each in references if each and not each.startswith("data:")]
+        if urls:
+            pictures.append(Picture(element, tuple(dict.fromkeys(urls))))
+    return pictures
+
+
+def absolute(reference: str, base: str | None) -> str:
+    with suppress(ValueError):
+        return urljoin(base or "", reference)
+    return reference
+
+
+def meta_name(element: HtmlElement) -> str:
+    return str(element.get("property") or element.get("name") or "").lower()
+
+
+def _elements(tree: HtmlElement) -> Iterator[HtmlElement]:
+    for element in tree.iter("meta", "img", "amp-img", "textarea"):
+        if element.tag != "textarea":
+            yield element
+        elif "<img" in (element.text or ""):
+            # Some sites ship the article in a text area, for a script to put in place.
+            with suppress(ValueError, AssertionError, ParserError):
+                yield from fragment_fromstring(element.text, create_parent=True).iter("img")
+
+
+def _references(element: HtmlElement) -> Iterator[str]:
+    if element.tag == "meta":
+        yield element.get("content", "") if meta_name(element) in SHARING_TAGS else ""
+        return
+    frame = next(element.iterancestors("picture"), None)
+    for each in [element, *(() if frame is None else frame.iter("source"))]:
+        for name, value in sorted(each.attrib.items(), key=lambda attribute: attribute[0] == "src"):
+            if "srcset" in name:
+                yield from _SRCSET_SEPARATOR.split(value)
+            elif name == "src" or (_ADDRESS_ATTRIBUTE.search(name) and _is_address(value)):
+                yield value
+    # A thumbnail links to its original.
+    if (link := next(element.iterancestors("a"), None)) is not None and _IMAGE_FILE.search(link.get("href", "")):
+        yield link.get("href")
+
+
+def _is_address(value: str) -> bool:
+    return bool(re.match(r"\s*(?:https?:)?/", value) or (_IMAGE_FILE.search(value) and not re.search("[{<]", value)))

@@ -1,0 +1,170 @@
+"""Captions: one unit for each post and page that its image found, whether or not the page gave a quote."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+from xpose_ray.config import Config
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence.captions.descriptions import describe
+from xpose_ray.evidence.captions.locating import locate
+from xpose_ray.evidence.captions.pictures import Picture, absolute, page_pictures
+from xpose_ray.evidence.captions.wording import caption_lines, useful_texts
+from xpose_ray.evidence.crawl.crawler import IMAGE_TYPES, Crawler
+from xpose_ray.images import hash_distance, perceptual_hash
+from xpose_ray.stages.base import Plan, Wave
+from xpose_ray.stages.crawling import CrawlingStage
+from xpose_ray.stages.excluded import ExcludedSources
+from xpose_ray.stages.snippets import Found, found_pages
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+# Part of the recipe: raise it when a change in `evidence.captions` should redo stored captions.
+CAPTIONS_VERSION = 1
+
+# A gallery has no article, and so is a snippet page, but its HTML still has captions. That of a wall has none.
+_PAGES = """
+    WITH readable AS (
+        SELECT page_id, final_url, html, status IS NOT NULL AS downloaded FROM fetches
+        WHERE html IS NOT NULL AND (page_id IS NOT NULL OR key IN (SELECT key FROM outcomes WHERE reason = 'no_text')))
+    SELECT DISTINCT ON (page_id) page_id, title, image_hashes, image_sources, html, downloaded
+    FROM (FROM pages SEMI JOIN found USING (page_id))
+    LEFT JOIN (
+        SELECT coalesce(readable.page_id, found.page_id) AS page_id, html, downloaded
+        FROM readable LEFT JOIN found ON final_url = url) USING (page_id)
+    ORDER BY page_id, html"""
+
+
+@dataclass(frozen=True)
+class CaptionTask:
+    post_id: str
+    page_id: str
+    url: str | None
+    title: str | None
+    html: str | None
+    """Its blob."""
+    image_urls: Sequence[str]
+    """Where the post's image is known to be."""
+    image_hashes: Sequence[str]
+    """Those of the post's images."""
+    max_downloads: int
+
+
+class CaptionsStage(CrawlingStage):
+    name = "captions"
+    content_types = IMAGE_TYPES
+
+    def __init__(self, workspace: Workspace, config: Config, excluded: ExcludedSources) -> None:
+        super().__init__(workspace, config.captions, config.fetch, excluded)
+        self._max_downloads = config.captions.max_image_downloads
+        self._max_distance = config.search.max_hash_distance
+        self.recipe = digest(self.name, CAPTIONS_VERSION, self._max_distance)
+        self.summary = "title and caption of each page found by image"
+
+    def basis(self) -> object:
+        return self._max_downloads
+
+    def plan(self, wave: Wave) -> Plan:
+        found = {
+            post_id: [page for page in pages if page.route == "image" and page.page_id]
+            for post_id, pages in found_pages(wave).items()
+        }
+        urls = {page.page_id or "": page.url or "" for pages in found.values() for page in pages}
+        rows = self.workspace.query(_PAGES, found=string_table(page_id=urls, url=urls.values())).to_pylist()
+        pages = {row["page_id"]: row for row in rows}
+        quotes = wave.rows("excerpts", "excerpts", ["page_id", "text"])
+        return {
+            post["post_id"]: self._units(post, found[post["post_id"]], pages, quotes[post["post_id"]])
+            for post in wave.posts
+        }
+
+    def _units(self, post: Row, found: Sequence[Found], pages: dict[str, Row], quotes: Sequence[Row]) -> list[Unit]:
+        units = []
+        for page_id, url in {str(page.page_id): page.url for page in found}.items():
+            page, item_id = pages[page_id], f"{post['post_id']} {url or page_id}"
+            quoted = (quote["text"] for quote in quotes if quote["page_id"] == page_id)
+            if reason := self._excluded.filter.reason(url):
+                units.append(self.skip(item_id, reason))
+            elif not page["html"] and page["title"] and any(page["title"] in text for text in quoted):
+                units.append(self.skip(item_id, "already_quoted"))
+            else:
+                task = self._task(post, page, url, [hit.image_url for hit in found if hit.page_id == page_id])
+                units.append(self.unit(item_id, astuple(task), task))
+        return units
+
+    def _task(self, post: Row, page: Row, url: str | None, reported: Sequence[str | None]) -> CaptionTask:
+        hashes = list(filter(None, post["image_hashes"] or ()))
+        stored = zip(page["image_sources"] or (), page["image_hashes"] or (), strict=False)
+        image_urls = [
+            *filter(None, reported),
+            *(source for source in post["image_sources"] or () if "://" in (source or "")),
+            *(source for source, image_hash in stored if self._matches(image_hash, hashes)),
+        ]
+        may_download = hashes and page["html"] and (page["downloaded"] or self._fetch.download_unsaved)
+        limit = self._max_downloads if may_download else 0
+        return CaptionTask(
+            post["post_id"], page["page_id"], url, page["title"], page["html"], image_urls, hashes, limit
+        )
+
+    def _matches(self, image_hash: str | None, wanted: Sequence[str]) -> bool:
+        return bool(image_hash and any(hash_distance(image_hash, each) <= self._max_distance for each in wanted))
+
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
+        return self.dealt(units, lambda unit: unit.task.url or "")
+
+    async def crawl(self, crawler: Crawler, units: Sequence[Unit]) -> list[Outcome]:
+        # A page's tree is large, and stays in memory while its images download.
+        open_pages = asyncio.Semaphore(self._fetch.concurrency)
+
+        async def do(task: CaptionTask) -> Outcome:
+            async with open_pages:
+                return await self._caption(crawler, task)
+
+        return await asyncio.gather(*(do(unit.task) for unit in units))
+
+    async def _caption(self, crawler: Crawler, task: CaptionTask) -> Outcome:
+        pictures = await asyncio.to_thread(self._pictures, task)
+        copies, error = locate(pictures, (absolute(url, task.url) for url in task.image_urls)), None
+        # A copy with no words, such as a video's still, can have a captioned twin under another name.
+        if not useful_texts(describe(copies, pictures)):
+            twins, error = await self._locate_by_looks(crawler, [p for p in pictures if p not in copies], task)
+            copies += twins
+        lines = caption_lines(task.title, describe(copies, pictures))
+        caption = {"post_id": task.post_id, "page_id": task.page_id, "route": "image", "kind": "caption"}
+        rows = {"excerpts": [{**caption, "text": "\n".join(lines)}]} if lines else {}
+        if error:
+            return Outcome.failed(error, **rows)
+        return Outcome.ok(**rows) if rows else Outcome.empty("no_caption")
+
+    def _pictures(self, task: CaptionTask) -> list[Picture]:
+        from trafilatura import load_html
+
+        # No child process is needed: extraction has already parsed this HTML within its time limit.
+        tree = load_html(self.workspace.read_html(task.html)) if task.html else None
+        return [] if tree is None else page_pictures(tree, task.url)
+
+    async def _locate_by_looks(
+        self, crawler: Crawler, pictures: Sequence[Picture], task: CaptionTask
+    ) -> tuple[list[Picture], ItemError | None]:
+        """The copies; or none, with the fault if a later try might find some."""
+        likeliest_first = sorted(
+            pictures, key=lambda p: (not p.element.xpath("ancestor::figure"), not p.element.get("alt"))
+        )
+        urls = list(dict.fromkeys(filter(None, (picture.photo_url for picture in likeliest_first))))
+        passing_fault = None
+        for url in urls[: task.max_downloads]:
+            got = await crawler.fetch(url)
+            if got.error and got.error.retryable:
+                passing_fault = got.error
+            if got.body and self._matches(await asyncio.to_thread(_hash_if_image, got.body), task.image_hashes):
+                return locate(pictures, [url]), None
+        return [], passing_fault
+
+
+def _hash_if_image(data: bytes) -> str | None:
+    try:
+        return perceptual_hash(data)
+    except ItemError:
+        return None
