@@ -14,12 +14,13 @@ from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.fetch_settings import FetchSettings
 from xpose_ray.evidence.judge_settings import JudgeSettings, VerdictSettings
-from xpose_ray.evidence.search.settings import SearchSettings
+from xpose_ray.evidence.search.settings import Provider, SearchSettings
 from xpose_ray.evidence.settings import (
     CaptionsSettings,
     ClaimsSettings,
     CredibilitySettings,
     ExcerptsSettings,
+    VisualEvidenceSettings,
 )
 from xpose_ray.evidence.spending import SpendingSettings
 from xpose_ray.evidence.topics import TopicsSettings
@@ -64,6 +65,7 @@ class Config(Section):
     credibility: CredibilitySettings = CredibilitySettings()
     excerpts: ExcerptsSettings = ExcerptsSettings()
     captions: CaptionsSettings = CaptionsSettings()
+    visual_evidence: VisualEvidenceSettings = VisualEvidenceSettings()
     encoder: EncoderSettings = EncoderSettings()
     embeddings: StageSettings = StageSettings()
     data: DataSettings = DataSettings()
@@ -76,6 +78,15 @@ class Config(Section):
     topics: TopicsSettings = TopicsSettings()
     spending: SpendingSettings = SpendingSettings()
     run: RunSettings = RunSettings()
+
+    def live_providers(self) -> list[Provider]:
+        """All that make calls, each once."""
+        wanted = [*self.search.live_providers(), *self.live_visual_providers()]
+        return list({(provider.name, provider.kind): provider for provider in wanted}.values())
+
+    def live_visual_providers(self) -> list[Provider]:
+        offered, on = self.search.offered("text"), self.search.enabled and self.visual_evidence.enabled
+        return [offered[name] for name in self.search.visual_providers if on and name in offered]
 
     def to_remember(self) -> dict[str, Any]:
         """What a later bare `build` continues with."""

@@ -62,4 +62,4 @@ def tiny(name, own=None, **settings):
 def batch_of(examples, settings, neighbours=0):
     slots = examples.top_slots(settings)
     negatives = examples.hard_negatives(slots, neighbours, settings.use_image) if neighbours else None
-    return make_batch(examples, slots, settings.use_image, torch.device("cpu"), negatives)
+    return make_batch(examples.with_top_images(settings), slots, settings.use_image, torch.device("cpu"), negatives)

@@ -165,7 +165,7 @@ def test_the_key_is_in_no_file_log_or_error_and_a_stop_keeps_what_was_answered(p
 
 def test_a_dead_workers_batch_repeats_only_the_calls_that_it_had_not_stored(posts, services):
     workspace, config = Workspace(posts), load_config(None, live(services, image=""))
-    stage = CallsStage(workspace, config.search, config.spending)
+    stage = CallsStage(workspace, config)
     wave = Wave(workspace, rows("posts", posts)[:3], {"claims": {f"p{number}": [] for number in range(3)}})
     units = [unit for units in stage.plan(wave).values() for unit in units]
     stage, units = pickle.loads(pickle.dumps((stage, units)))

@@ -11,7 +11,7 @@ from xpose_ray.evidence.search.hits import ROUTES
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import MAX_IMAGES_PER_POST, ImageStore, Post, add_posts
-from xpose_ray.stages.search import LIBRARY
+from xpose_ray.stages.library import LIBRARY
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
@@ -87,6 +87,6 @@ def require_evidence_source(
         *[f"SELECT 1 {LIBRARY}"] * ("local" in chosen),
     ]
     query, checked = f"{' UNION ALL '.join(sources)} LIMIT 1", string_table(post_id=post_ids)
-    if not (search.live_providers() or (workspace and len(workspace.query(query, checked=checked)))):
+    if not (config.live_providers() or (workspace and len(workspace.query(query, checked=checked)))):
         keyed = {r: [name for name, p in search.offered(r).items() if p.service.api_key_env] for r in ROUTES}
         raise SetupError(NO_SOURCE.format(workspace=location, **{r: ", ".join(keyed[r]) for r in ROUTES}))

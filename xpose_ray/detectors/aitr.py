@@ -43,7 +43,7 @@ class Aitr(Detector):
 
     def forward(self, batch: Batch) -> Tensor:
         post = [*self.tokens(batch), self.similarity_token(similarities(batch))]
-        tokens = Sets.sequence(post, self.tokens.evidence(batch))
+        tokens = Sets.sequence(post, *self.tokens.visual(batch), self.tokens.evidence(batch))
         class_tokens = []
         for layer in self.encoder:
             tokens = layer(tokens)

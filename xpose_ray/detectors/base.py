@@ -41,6 +41,10 @@ class Batch:
     """int64 [B], for the loss alone."""
     negatives: "Batch | None" = None
     """In training, for a detector with `neighbours`: the same posts with other posts' evidence in place of theirs."""
+    visual: Tensor | None = None
+    """[B, m_visual, Di]: the images that the text found, best first; zeros pad. None if the detector sees none."""
+    visual_comparable_with_texts: bool = False
+    """Whether those are in the evidence's space."""
 
     def __len__(self) -> int:
         return len(self.text)

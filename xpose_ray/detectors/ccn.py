@@ -49,7 +49,7 @@ class Ccn(Detector):
         self.dropout = nn.Dropout(own.dropout / 2)
         self.image_query = nn.Sequential(nn.Linear(widths.image, wide), nn.ReLU())
         self.image, self.text = resize(widths.image, narrow), resize(widths.text, narrow)
-        self.image_memory = Memory(widths.evidence, wide, own.dropout)
+        self.image_memory = Memory(widths.image if settings.m_visual else widths.evidence, wide, own.dropout)
         self.text_memory = Memory(widths.evidence, narrow, own.dropout)
         self.pair_norm = BatchNorm(narrow)
         self.classifier = nn.Sequential(
@@ -58,9 +58,10 @@ class Ccn(Detector):
 
     def forward(self, batch: Batch) -> Tensor:
         image, text = self.dropout(batch.image), self.text(self.dropout(batch.text))
+        image_side, text_side = Sets.sides(batch)
         branches = [
-            self.image_memory(self.image_query(image), Sets.evidence(batch, "image").map(self.dropout)),
-            self.text_memory(text, Sets.evidence(batch, "text").map(self.dropout)),
+            self.image_memory(self.image_query(image), image_side.map(self.dropout)),
+            self.text_memory(text, text_side.map(self.dropout)),
             self.pair_norm(F.normalize(self.image(image)) * F.normalize(text)),
         ]
         return as_logits(self.classifier(torch.cat(branches, dim=1)))

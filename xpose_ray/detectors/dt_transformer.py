@@ -21,5 +21,6 @@ class DtTransformer(Detector):
 
     def forward(self, batch: Batch) -> Tensor:
         post = [self.image(batch.image), self.text(batch.text)]
-        encoded = self.encoder(Sets.sequence(post, Sets.evidence(batch).map(self.evidence)))
+        images = (found.map(self.image) for found in Sets.visual(batch))
+        encoded = self.encoder(Sets.sequence(post, *images, Sets.evidence(batch).map(self.evidence)))
         return as_logits(self.head(encoded.mean(encoded.vectors)))

@@ -55,9 +55,10 @@ class EceNet(Detector):
 
     def forward(self, batch: Batch) -> Tensor:
         image, text = self.image(batch.image), self.text(batch.text)
+        image_side, text_side = Sets.sides(batch)
         tokens = [
-            self.read_image(image, Sets.evidence(batch, "image").map(self.evidence)),
-            self.read_text(text, Sets.evidence(batch, "text").map(self.evidence)),
+            self.read_image(image, image_side.map(self.evidence if batch.visual is None else self.image)),
+            self.read_text(text, text_side.map(self.evidence)),
             self.pair(torch.cat([image, text, image * text], dim=1)),
         ]
         encoded = self.encoder(Sets.sequence(tokens))

@@ -97,6 +97,9 @@ class FusionTokens(nn.Module):
     def evidence(self, batch: Batch) -> Sets:
         return Sets.evidence(batch).map(self.project_evidence)
 
+    def visual(self, batch: Batch) -> list[Sets]:
+        return [found.map(self.image) for found in Sets.visual(batch)]
+
 
 class BatchNorm(nn.BatchNorm1d):
     """Takes a training batch of one row, and has useful running statistics from its first batch."""

@@ -43,5 +43,17 @@ def similarities(batch: Batch) -> Tensor:
     """[B, 6] cosines: of image and text, of each with each route's best item, and of those two; 0 for a missing one."""
     by_text, by_image = batch.padded_evidence[:, :, 0].unbind(dim=1)
     image, text = batch.image_query * batch.has_image[:, None], batch.text_query
+    if batch.visual is not None:
+        return _with_visual(batch, batch.visual[:, 0], image)
     pairs = [(image, by_image), (text, by_image), (image, by_text), (text, by_text), (by_image, by_text)]
+    return torch.stack([batch.text_image_cosine, *(F.cosine_similarity(*pair) for pair in pairs)], dim=1)
+
+
+def _with_visual(batch: Batch, found: Tensor, image: Tensor) -> Tensor:
+    """The best found image takes the image route's place, and the excerpt nearest to the text the text route's."""
+    text, best_of_routes = batch.text_query, batch.padded_evidence[:, :, 0]
+    nearness = F.cosine_similarity(best_of_routes, text[:, None], dim=2).masked_fill(~batch.present[:, :, 0], -2)
+    excerpt = best_of_routes.take_along_dim(nearness.argmax(dim=1)[:, None, None], dim=1)[:, 0]
+    among_texts = found if batch.visual_comparable_with_texts else torch.zeros_like(text)
+    pairs = [(batch.image, found), (text, among_texts), (image, excerpt), (text, excerpt), (among_texts, excerpt)]
     return torch.stack([batch.text_image_cosine, *(F.cosine_similarity(*pair) for pair in pairs)], dim=1)

@@ -62,13 +62,16 @@ class RedDot(Detector):
     def judge(self, batch: Batch) -> Judgement:
         # Tokens have no positions, so negatives need no shuffling in among the rest.
         post, sources = self.tokens(batch), [batch] if batch.negatives is None else [batch, batch.negatives]
-        tokens = Sets.sequence(post, *map(self.tokens.evidence, sources))
+        images = self.tokens.visual(batch)
+        tokens = Sets.sequence(post, *images, *map(self.tokens.evidence, sources))
         encoded = self.encoder(tokens)
         if self.settings.variant == "baseline":
             none = batch.text.new_empty(0)
             return Judgement(as_logits(self.verdict_head(encoded.first)), none, none.bool())
-        items = (tokens.positions >= len(post)).nonzero()[:, 0]
-        is_own = (tokens.positions - len(post) < tokens.spread(batch.present.sum(dim=(1, 2))))[items]
+        # Found images have no negatives, so like the post's own tokens they are given no relevance.
+        places = tokens.positions - len(post) - sum(tokens.spread(found.present.sum(dim=1)) for found in images)
+        items = (places >= 0).nonzero()[:, 0]
+        is_own = (places < tokens.spread(batch.present.sum(dim=(1, 2))))[items]
         if self.relevance_head is None:
             relevance = encoded.dot(encoded.first)[items, 0] / self.settings.width
         else:

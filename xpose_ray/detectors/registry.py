@@ -21,6 +21,8 @@ DETECTORS = {
     "muse": "xpose_ray.detectors.muse:Muse",
     "aitr": "xpose_ray.detectors.aitr:Aitr",
 }
+# Those with a slot for the images that a post's text finds.
+TAKE_VISUAL_EVIDENCE = ("ccn", "ecenet", "dt-transformer", "red-dot", "muse", "aitr")
 
 
 def section_key(name: str) -> str:

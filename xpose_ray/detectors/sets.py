@@ -31,6 +31,21 @@ class Sets:
         return cls(batch.evidence[batch.present.nonzero()[:, 1] == axis], batch.present[:, axis])
 
     @classmethod
+    def visual(cls, batch: Batch) -> list[Self]:
+        """The images that the text found, as one set; or no set, if the detector sees none."""
+        if batch.visual is None:
+            return []
+        present = (batch.visual != 0).any(dim=2)
+        return [cls(batch.visual[present], present)]
+
+    @classmethod
+    def sides(cls, batch: Batch) -> tuple[Self, Self]:
+        """What the image is set against, and what the text is: found images and all excerpts, or else a route each."""
+        if visual := cls.visual(batch):
+            return visual[0], cls.evidence(batch)
+        return cls.evidence(batch, "image"), cls.evidence(batch, "text")
+
+    @classmethod
     def sequence(cls, tokens: list[Tensor], *sets: "Sets") -> Self:
         """Tokens [B, W] that every post has, then each of the sets, with no gaps between."""
         first = torch.stack(tokens, dim=1)

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, TypeVar, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator, model_validator
 
-from xpose_ray.detectors.registry import DETECTORS, detector_class, section_key
+from xpose_ray.detectors.registry import DETECTORS, TAKE_VISUAL_EVIDENCE, detector_class, section_key
 from xpose_ray.errors import SetupError
 from xpose_ray.settings import Section, Several
 
@@ -17,6 +17,8 @@ Stream = Literal["image_evidence", "text_evidence", "text_image"]
 ROUTES: tuple[Route, ...] = get_args(Route)
 # The order in which the classifier reads the streams.
 STREAMS: tuple[Stream, ...] = get_args(Stream)
+# MR2, section 3.3.2.
+DEFAULT_M_VISUAL = 5
 
 
 class TrentSettings(Section):
@@ -66,6 +68,8 @@ class DetectorSettings(Section):
     """The detector."""
     m: NonNegativeInt = 10
     """The most evidence items kept from each route; 0 keeps none."""
+    m_visual: NonNegativeInt | None = None
+    """The most images of visual evidence kept, where it is enabled; null means 5, or `m` if that is less."""
     rerank: bool = True
     """Whether to keep the items nearest to the post by cosine, rather than the first in search order (ablation 6)."""
     routes: Several[Route] = ROUTES
@@ -74,6 +78,13 @@ class DetectorSettings(Section):
     """Whether the detector sees the post's image (ablation 7)."""
     trent: TrentSettings = TrentSettings()
     """TRENT's architecture."""
+
+    def given(self, visual_evidence: bool) -> Self:
+        """With `m_visual` settled: null if the detector sees no images, which is then no part of a trial's recipe."""
+        usual = min(DEFAULT_M_VISUAL, self.m) if self.routes else 0
+        wanted = usual if self.m_visual is None else self.m_visual
+        sees_images = wanted and visual_evidence and self.name in TAKE_VISUAL_EVIDENCE
+        return self.model_copy(update={"m_visual": wanted if sees_images else None})
 
     def own(self, kind: type[Own], name: str | None = None) -> Own:
         """The own settings of the chosen detector, or of the one named. Raises SetupError for a wrong one."""

@@ -50,3 +50,12 @@ class CaptionsSettings(StageSettings):
 
     max_image_downloads: NonNegativeInt = 6
     """How many of a downloaded page's images are compared with the post's, when no address leads to a caption."""
+
+
+class VisualEvidenceSettings(StageSettings):
+    """The images that a post's text finds, from `search.visual_providers`."""
+
+    enabled: bool = False
+    """Whether images are searched for, fetched and embedded, and shown to the detectors that take them."""
+    results_per_post: PositiveInt = 10
+    """Distinct images kept for each post, before they are filtered by source."""

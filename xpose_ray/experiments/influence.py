@@ -16,7 +16,8 @@ def assess(posts: PostSet, rows: Sequence[int], model: Model) -> Iterator[Assess
     done = 0
     for examples in model.inputs(posts, rows):
         pool = [item for row in rows[done : done + len(examples)] for item in posts.pooled(row)]
-        yield from _assess(replace(examples, slots=examples.top_slots(model.detector_settings)), pool, model)
+        seen = replace(examples, slots=examples.top_slots(model.detector_settings))
+        yield from _assess(seen.with_top_images(model.detector_settings), pool, model)
         done += len(examples)
 
 
@@ -37,5 +38,6 @@ def _assess(examples: Examples, pool: Sequence[Row], model: Model) -> Iterator[A
         have_it = (owners == number).any(axis=(1, 2))
         without = replace(examples, slots=np.where(owners == number, -1, examples.slots)).take(have_it)
         falls[have_it, number] = whole[have_it] - model.misleading_share(model.calibrate(model.predict(without)))
-    for own, items, own_falls in zip(probabilities.tolist(), evidence, falls.tolist(), strict=True):
-        yield Assessment(own, items, own_falls[: len(items)])
+    for post, (own, items) in enumerate(zip(probabilities.tolist(), evidence, strict=True)):
+        saw_images = examples.visual is not None and bool(examples.visual.vectors[post].any())
+        yield Assessment(own, items, falls[post, : len(items)].tolist(), saw_images=saw_images)

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 LATEST = "latest"
 ZERO_SHOT = "zero-shot"
 # A model whose card lacks one of these was trained without that evidence.
-OPTIONAL_EVIDENCE = ("captions",)
+OPTIONAL_EVIDENCE = ("captions", "visual_evidence")
 RECORDED_SECTIONS = {
     *("claims", "search", "fetch", "credibility", "excerpts", "encoder", "data", "detector", "train"),
     *OPTIONAL_EVIDENCE,
@@ -66,12 +66,16 @@ class Model:
                     f"The model {self.name} takes its {role} vectors from {recorded['encoder']}, and the `encoder` "
                     f"settings give other ones, from {tower.name}."
                 )
+        if self.detector_settings.m_visual and not posts.config.visual_evidence.enabled:
+            raise SetupError(f"The model {self.name} reads visual evidence. Set visual_evidence.enabled=true.")
         widths = Widths(**self.card["widths"])
         for chunk in posts.to_score(rows):
             if not chunk.has_image.any() or widths.image == NO_IMAGES_WIDTH:
                 # Where no post has an image, there is no width to go by.
                 blank = np.zeros((len(chunk), widths.image), np.float32)
                 chunk = replace(chunk, image=blank, has_image=np.zeros(len(chunk), bool))
+            if widths.image == NO_IMAGES_WIDTH:
+                chunk = replace(chunk, visual=None)
             if chunk.widths != widths:
                 raise SetupError(f"The model {self.name} takes vectors of {widths}, not of {chunk.widths}.")
             yield chunk

@@ -16,10 +16,10 @@ from xpose_ray.errors import SetupError
 from xpose_ray.evidence.cues import cues
 from xpose_ray.experiments.labels import labelled
 from xpose_ray.experiments.splits import assign_splits, split_method
-from xpose_ray.experiments.view import visible_evidence
+from xpose_ray.experiments.view import visible_evidence, visible_images
 from xpose_ray.models import ModelPins
 from xpose_ray.stages.scope import posts_with_content
-from xpose_ray.training.examples import Examples
+from xpose_ray.training.examples import Examples, VisualEvidence
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
@@ -38,7 +38,7 @@ _POSTS = """
     FROM posts {among} WHERE text IS NOT NULL ORDER BY post_id"""
 _VECTORS = "SELECT row, role, vector FROM wanted JOIN all_embeddings USING (recipe, content_id) ORDER BY row, place"
 
-# A post's vectors by role: `post_text`, `image`, `query`, and the two EVIDENCE_ROLES.
+# A post's vectors by role: `post_text`, `image`, `query`, `visual`, and the two EVIDENCE_ROLES.
 Vectors = dict[str, list[np.ndarray]]
 
 
@@ -58,6 +58,7 @@ class PostSet:
         manifest = workspace.manifest
         self.encoder = resolve_encoder(config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
         self.evidence = visible_evidence(workspace, config, only)
+        self.found_images = visible_images(workspace, config, only)
         self._leave_out_failed_vectors()
 
         # What is misleading comes last, so that with two classes the single logit is its.
@@ -78,6 +79,8 @@ class PostSet:
         encoder = self.encoder
         for items in self.evidence.values():
             items[:] = [item for item in items if (encoder.evidence.recipe, item["content_id"]) not in failed]
+        for blobs in self.found_images.values():
+            blobs[:] = [blob for blob in blobs if (encoder.image.recipe, blob) not in failed]
         for post in self.posts:
             post["images"] = [blob for blob in post["images"] if (encoder.image.recipe, blob) not in failed]
         texts = (encoder.post_text, encoder.query)
@@ -140,7 +143,8 @@ class PostSet:
         return self.examples([0]).widths
 
     def size_gib(self, rows: Sequence[int]) -> float:
-        vectors = sum(4 + len(self.evidence.get(self.posts[row]["post_id"], ())) for row in rows)
+        post_ids = (self.posts[row]["post_id"] for row in rows)
+        vectors = sum(4 + len(self.evidence.get(p, ())) + len(self.found_images.get(p, ())) for p in post_ids)
         return vectors * max(self.widths) * 4 / 2**30
 
     @retry_if_compacted
@@ -180,6 +184,7 @@ class PostSet:
         own = [
             (r, towers[r].recipe, c) for r in ("post_text", "query", "image") for c in towers[r].contents(post)[:limit]
         ]
+        own += [("visual", towers["image"].recipe, blob) for blob in self.found_images.get(post["post_id"], ())]
         evidence = self.evidence.get(post["post_id"], ())
         return own + [(f"by_{item['route']}", self.encoder.evidence.recipe, item["content_id"]) for item in evidence]
 
@@ -253,7 +258,15 @@ class PostSet:
             evidence=np.stack(pool) if pool else np.zeros((0, query.shape[1]), np.float32),
             slots=slots,
             labels=self.labels[rows],
+            visual=self._visual(posts) if self.config.visual_evidence.enabled else None,
         )
+
+    def _visual(self, posts: Sequence[Vectors]) -> VisualEvidence:
+        vectors = np.zeros((len(posts), max(len(post["visual"]) for post in posts), self._image_width), np.float32)
+        for own, post in zip(vectors, posts, strict=True):
+            if post["visual"]:
+                own[: len(post["visual"])] = post["visual"]
+        return VisualEvidence(vectors, self.encoder.image.space == self.encoder.evidence.space)
 
 
 def _cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:

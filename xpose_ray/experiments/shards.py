@@ -8,7 +8,7 @@ from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.trials import Trial
-from xpose_ray.training.examples import Examples
+from xpose_ray.training.examples import Examples, VisualEvidence
 
 POSTS_PER_SHARD = 2048
 _OWN_VECTORS = ("text", "image", "text_query", "image_query")
@@ -22,7 +22,8 @@ def write_shards(posts: PostSet, trial: Trial, folder: str) -> list[str]:
     rows = np.random.default_rng(trial.train.seed).permutation(posts.rows["train"]).tolist()
     for number, chunk in enumerate(posts.chunks(rows, POSTS_PER_SHARD)):
         sink = pa.BufferOutputStream()
-        pq.write_table(to_rows(chunk, chunk.top_slots(trial.detector)), sink, compression="none", use_dictionary=False)
+        table = to_rows(chunk.with_top_images(trial.detector), chunk.top_slots(trial.detector))
+        pq.write_table(table, sink, compression="none", use_dictionary=False)
         store.write(f"{folder}/{number}.parquet", sink.getvalue())
         paths.append(store.path(f"{folder}/{number}.parquet"))
     return paths
@@ -35,6 +36,9 @@ def to_rows(examples: Examples, slots: np.ndarray) -> pa.Table:
         name: [examples.evidence[post[post >= 0]].tobytes() for post in slots[:, route]]
         for route, name in enumerate(_EVIDENCE)
     }
+    if visual := examples.visual:
+        own["visual"] = [vectors.tobytes() for vectors in visual.vectors]
+        own["visual_comparable"] = [visual.comparable_with_texts] * len(examples)
     cues = [examples.cues[post[post >= 0]].tobytes() for post in slots]
     return pa.table({**own, **evidence, "cues": cues, **{name: getattr(examples, name) for name in _SCALARS}})
 
@@ -47,10 +51,15 @@ def from_rows(rows: pa.Table, widths: Widths) -> Examples:
     counts = np.array([len(cell) // (4 * widths.evidence) for cell in cells])
     places = np.arange(counts.max())
     slots = np.where(places < counts[:, None], (np.cumsum(counts) - counts)[:, None] + places, -1)
+    visual = None
+    if "visual" in rows.column_names:
+        vectors = floats(rows["visual"].to_pylist()).reshape(len(rows), -1, widths.image)
+        visual = VisualEvidence(vectors, rows["visual_comparable"][0].as_py())
     return Examples(
         **{name: floats(rows[name].to_pylist()).reshape(len(rows), -1) for name in _OWN_VECTORS},
         **{name: rows[name].to_numpy() for name in _SCALARS},
         evidence=floats(cells).reshape(-1, widths.evidence),
         cues=floats(rows["cues"].to_pylist()).reshape(-1, len(CUES)),
         slots=slots.reshape(len(rows), 2, len(places)).astype(np.int32),
+        visual=visual,
     )

@@ -38,7 +38,7 @@ def candidate(posts: PostSet, config: Config, changes: Mapping[str, Any] | None 
         posts.workspace.store,
         posts.recipe,
         tuple(posts.classes),
-        config.detector,
+        config.detector.given(config.visual_evidence.enabled),
         config.train,
         config.run.checkpoint_every_s,
     )

@@ -42,7 +42,7 @@ def _verdict(post: Row, by: Assessor, assessment: Assessment, settings: VerdictS
     chances = dict(zip(by.classes, assessment.probabilities or (), strict=False))
     probability = sum(chances[name] for name in by.misleading) if chances else None
     verdict, reason = UNSURE, None
-    if not assessment.evidence:
+    if not (assessment.evidence or assessment.saw_images):
         reason = "no_evidence"
     elif probability is None:
         reason = "judge_failed" if assessment.error else "no_judge"

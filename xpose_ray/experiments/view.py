@@ -8,9 +8,10 @@ from xpose_ray.errors import SetupError
 from xpose_ray.evidence.duplicates import is_copy
 from xpose_ray.evidence.languages import is_other_language
 from xpose_ray.stages.excluded import ExcludedSources
+from xpose_ray.training.experiment_settings import DataSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
-from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
+from xpose_ray.workspace.evidence import EVIDENCE_TEXTS, FOUND_IMAGES
 from xpose_ray.workspace.units import Row
 
 # Of a whole article, this much is kept beside its vector.
@@ -38,30 +39,59 @@ _EVIDENCE = """
     LEFT JOIN by_name ON (by_name.post_id, by_name.route) = (e.post_id, e.route)
         AND by_name.name = coalesce(pages.url, pages.title)
     ORDER BY coalesce(by_id.rank, by_name.rank) NULLS LAST, e.route, e.page_id, content_id"""
+_IMAGES = """
+    SELECT post_id, image, source, image_url, final_image_url, is_fact_check,
+        posted_at::DATE - ({date})::DATE AS days_earlier
+    FROM ({images}) {among} JOIN posts USING (post_id) ORDER BY rank"""
 
 
 def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] | None = None) -> dict[str, list[Row]]:
     """The evidence of each post, or of `only` some, in the search's order and with the ITEM_COLUMNS."""
     settings, excluded = config.data, ExcludedSources(workspace, config.credibility)
     _refuse_unbuilt(workspace, config, excluded)
-    date = "published_at"
-    if settings.use_modified_date:
-        date = "CASE WHEN published_at IS NOT NULL THEN greatest(published_at, modified_at) END"
-    least_days = 0 if settings.same_day_is_past else 1
     evidence = defaultdict(list)
     among = "" if only is None else "SEMI JOIN chosen USING (post_id)"
-    query = _EVIDENCE.format(texts=EVIDENCE_TEXTS[settings.evidence], date=date, max_chars=MAX_TEXT_CHARS, among=among)
+    query = _EVIDENCE.format(
+        texts=EVIDENCE_TEXTS[settings.evidence], date=_date(settings), max_chars=MAX_TEXT_CHARS, among=among
+    )
     for row in workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist():
         distrusted = excluded.filter.reason(row["url"]) or (row["held_back"] and excluded.enabled)
-        too_late = settings.past_only and (row["days_earlier"] is None or row["days_earlier"] < least_days)
         repeats_post = not settings.copies and is_copy(row["post_text"] or "", row["text"])
         foreign = not settings.other_languages and is_other_language(row["title"] or row["text"], row["language"])
-        unwanted = (row["is_fact_check"] and not settings.fact_checks) or (
-            row["kind"] == "caption" and not config.captions.enabled
-        )
-        if not (distrusted or too_late or repeats_post or foreign or unwanted):
+        turned_off = row["kind"] == "caption" and not config.captions.enabled
+        if _admits(settings, row) and not (distrusted or repeats_post or foreign or turned_off):
             evidence[row["post_id"]].append({name: row[name] for name in ITEM_COLUMNS})
     return evidence
+
+
+def visible_images(workspace: Workspace, config: Config, only: Sequence[str] | None = None) -> dict[str, list[str]]:
+    """The blobs of each post's visual evidence, in the search's order; none while that is off."""
+    images: dict[str, list[str]] = defaultdict(list)
+    if not config.visual_evidence.enabled:
+        return images
+    if "visual_evidence" not in workspace.manifest.bases:
+        raise SetupError("No visual evidence is built. Run `xpose build --set visual_evidence.enabled=true` first.")
+    excluded = ExcludedSources(workspace, config.credibility).filter
+    among = "" if only is None else "SEMI JOIN chosen USING (post_id)"
+    query = _IMAGES.format(images=FOUND_IMAGES, date=_date(config.data), among=among)
+    for row in workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist():
+        distrusted = any(excluded.reason(row[name]) for name in ("source", "image_url", "final_image_url"))
+        if _admits(config.data, row) and not distrusted:
+            images[row["post_id"]].append(row["image"])
+    return images
+
+
+def _date(settings: DataSettings) -> str:
+    if settings.use_modified_date:
+        return "CASE WHEN published_at IS NOT NULL THEN greatest(published_at, modified_at) END"
+    return "published_at"
+
+
+def _admits(settings: DataSettings, row: Row) -> bool:
+    """By its page's date, and by whether that page is a fact-check."""
+    least_days = 0 if settings.same_day_is_past else 1
+    too_late = settings.past_only and (row["days_earlier"] is None or row["days_earlier"] < least_days)
+    return not too_late and (settings.fact_checks or not row["is_fact_check"])
 
 
 def _refuse_unbuilt(workspace: Workspace, config: Config, excluded: ExcludedSources) -> None:

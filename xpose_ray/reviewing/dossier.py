@@ -30,6 +30,7 @@ class Dossier:
     hits: int
     quotes: list[Row]
     """Most influential first."""
+    found_images: list[Row]
     timeline: list[Stop]
     dropped: list[Row]
 
@@ -58,6 +59,7 @@ def gather(desk: Desk, snapshot: Snapshot, post: Row) -> Dossier:
         queries=list(dict.fromkeys([*searched, *(claim.get("queries") or ())])),
         hits=len(hits),
         quotes=quotes,
+        found_images=rows("found_images", "rank"),
         timeline=timeline(post["posted_at"], [quote["published_at"] for quote in quotes]),
         dropped=_dropped(post["post_id"], rows("drops", "reason, item_id, stage DESC"), hits, quotes),
     )

@@ -17,6 +17,7 @@ from xpose_ray.reviewing.choices import Choices
 from xpose_ray.reviewing.sources import Credibility
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
+from xpose_ray.workspace.evidence import FOUND_IMAGES
 from xpose_ray.workspace.facts import FACTS
 from xpose_ray.workspace.manifest import parse_manifest
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
@@ -49,6 +50,7 @@ _TABLES = {
         SELECT post_id, page_id, route, excerpts.kind, excerpts.text, spans, coalesce(url, imported_from) AS source,
             title, pages.kind AS page_kind, published_at, modified_at, is_fact_check, commit_id, position
         FROM excerpts LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL""",
+    "found_images": FOUND_IMAGES,
     "facts": FACTS,
     "failures": "SELECT key, stage, item_id, reason, detail, retryable FROM failures",
     "drops": f"""

@@ -26,6 +26,8 @@ from xpose_ray.stages.search import SearchStage
 from xpose_ray.stages.snippets import SnippetsStage
 from xpose_ray.stages.summaries import SummariesStage
 from xpose_ray.stages.topics import TopicsStage
+from xpose_ray.stages.visual_evidence import VisualEvidenceStage
+from xpose_ray.stages.visual_search import VisualSearchStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.status import Tally, tally
@@ -118,12 +120,17 @@ class Build:
         workspace, pins, excluded = self.workspace, self._pins, self._excluded
         stages: list[Stage] = [
             ClaimsStage(workspace, config.claims, pins),
-            *([CallsStage(workspace, config.search, config.spending)] if config.search.live_providers() else []),
+            *([CallsStage(workspace, config)] if config.live_providers() else []),
             SearchStage(workspace, config.search),
             FetchStage(workspace, config.fetch, excluded),
             SnippetsStage(workspace, excluded),
             ExcerptsStage(workspace, config.excerpts, pins, excluded),
             *([CaptionsStage(workspace, config, excluded)] if config.captions.enabled else []),
+            *(
+                [VisualSearchStage(workspace, config), VisualEvidenceStage(workspace, config, excluded)]
+                if config.visual_evidence.enabled
+                else []
+            ),
             *([SummariesStage(workspace, config, pins)] if config.data.evidence == "summaries" else []),
             EmbeddingsStage(workspace, config, pins),
         ]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from xpose_ray.config import Config
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.search.caller import Answer, Call, Caller
 from xpose_ray.evidence.search.gate import Gate
@@ -12,7 +13,7 @@ from xpose_ray.evidence.search.hits import interleave
 from xpose_ray.evidence.search.image_access import can_fetch
 from xpose_ray.evidence.search.queries import plain_query, text_queries
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
-from xpose_ray.evidence.spending import MICRO, Budget, SpendingSettings, spent_usd
+from xpose_ray.evidence.spending import MICRO, Budget, spent_usd
 from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.workspace import Workspace
@@ -29,14 +30,21 @@ def post_queries(post: Row, claims: Sequence[Row], settings: SearchSettings) -> 
     return text_queries(post["text"], generated, settings.use_post_text)
 
 
+def image_query(post: Row, provider: Provider) -> str:
+    """Visual evidence is found by the post's own text alone."""
+    return plain_query(post["text"], provider.service.max_query_words, provider.service.max_query_chars)
+
+
 class CallsStage(Stage):
     name = "calls"
 
-    def __init__(self, workspace: Workspace, settings: SearchSettings, spending: SpendingSettings) -> None:
+    def __init__(self, workspace: Workspace, config: Config) -> None:
+        settings, spending = config.search, config.spending
         super().__init__(workspace, StageSettings(pool=settings.calls.pool))
         self._settings = settings
         self._spending = spending
-        self.providers = settings.live_providers()
+        self.providers = config.live_providers()
+        self.for_pages, self._for_images = settings.live_providers(), config.live_visual_providers()
         # Changing this makes every workspace pay again.
         self.recipe = digest(self.name)
         names = ", ".join(dict.fromkeys(provider.name for provider in self.providers))
@@ -46,6 +54,7 @@ class CallsStage(Stage):
     def basis(self) -> object:
         settings = self._settings
         asked = [_identity(provider) for provider in self.providers]
+        asked += [["visual", provider.name] for provider in self._for_images]
         return [asked, settings.use_post_text, settings.generated_queries, bool(settings.presign.bucket_url)]
 
     def plan(self, wave: Wave) -> Plan:
@@ -58,12 +67,14 @@ class CallsStage(Stage):
         for provider in self.providers:
             service, identity = provider.service, _identity(provider)
             urls = _image_urls(posts, provider)
+            finds_pages, finds_images = provider in self.for_pages, provider in self._for_images
             for post in posts:
                 if provider.kind == "reverse":
                     asked = post["images"]
                 else:
                     limits = (service.max_query_words, service.max_query_chars)
-                    asked = [plain_query(text, *limits) for text in queries[post["post_id"]]]
+                    asked = [plain_query(text, *limits) for text in queries[post["post_id"]] if finds_pages]
+                    asked += [image_query(post, provider)] if finds_images else []
                 plan[post["post_id"]] += [
                     self.unit(f"{provider.name}: {query}", [identity, query], Call(provider, query, urls.get(query)))
                     for query in dict.fromkeys(filter(None, asked))

@@ -87,7 +87,7 @@ class _StoredPins(ModelPins):
 
 
 def estimate(workspace: Workspace, config: Config) -> Estimate:
-    stage = CallsStage(workspace, config.search, config.spending)
+    stage = CallsStage(workspace, config)
     if not stage.providers:
         return Estimate((), spent_usd(workspace), config.spending.cap_usd, exact=True)
     calls: Counter[tuple[str, Route]] = Counter()
@@ -109,10 +109,11 @@ def estimate(workspace: Workspace, config: Config) -> Estimate:
         counted.update(units)
     providers = []
     for provider in stage.providers:
-        count = calls[provider.name, provider.route] + (unwritten if provider.route == "text" else 0)
+        takes_claims = provider.route == "text" and provider in stage.for_pages
+        count = calls[provider.name, provider.route] + (unwritten if takes_claims else 0)
         usd = count * round(provider.price_usd * MICRO) / MICRO
         providers.append(ProviderEstimate(provider.name, provider.route, count, usd))
-    exact = not unwritten or all(provider.route == "image" for provider in providers)
+    exact = not unwritten or all(provider.route == "image" for provider in stage.for_pages)
     return Estimate(tuple(providers), spent_usd(workspace), config.spending.cap_usd, exact, without_url)
 
 

@@ -50,11 +50,14 @@ class EmbeddingsStage(Stage):
         query = f"SELECT post_id, text FROM ({EVIDENCE_TEXTS[self._form]}) SEMI JOIN wave USING (post_id) ORDER BY ALL"
         post_ids = string_table(post_id=[post["post_id"] for post in wave.posts])
         evidence = grouped(self.workspace.query(query, wave=post_ids).to_pylist(), "post_id")
+        query = "SELECT post_id, image FROM visual_evidence SEMI JOIN wave USING (post_id) ORDER BY ALL"
+        found_images = grouped(self.workspace.query(query, wave=post_ids).to_pylist(), "post_id")
         return {
             post["post_id"]: [
                 *(_unit(tower, post["text"]) for tower in (encoder.post_text, encoder.query) if tower.model),
                 *(_unit(encoder.image, blob) for blob in post["images"] if encoder.image.model),
                 *self.excerpt_units(row["text"] for row in evidence[post["post_id"]]),
+                *(_unit(encoder.image, row["image"]) for row in found_images[post["post_id"]] if encoder.image.model),
             ]
             for post in wave.posts
         }

@@ -11,7 +11,7 @@ from xpose_ray.workspace import Workspace
 
 def check_providers(workspace: Workspace, config: Config) -> None:
     """Only calls that are still needed count, so a finished workspace needs neither a key nor a cap."""
-    providers = config.search.live_providers()
+    providers = config.live_providers()
     if not providers:
         return
     needed = estimate(workspace, config)

@@ -1,18 +1,20 @@
 """Search: one unit for each post and route, which merges what the providers find."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, astuple, dataclass
 
+from xpose_ray.evidence.search.caller import Call
 from xpose_ray.evidence.search.hits import ROUTES, Hit, Route, interleave
+from xpose_ray.evidence.search.queries import plain_query
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.images import perceptual_hash
 from xpose_ray.stages.base import Plan, Stage, Wave, grouped
 from xpose_ray.stages.calls import RESULT_COLUMNS, post_queries
+from xpose_ray.stages.library import library_summary, stream_library
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-LIBRARY = "FROM pages WHERE imported_from IS NOT NULL"
 RECORDED_COLUMNS = ("query", "url", "title", "snippet", "image_url", "image")
 
 
@@ -30,6 +32,15 @@ class SearchTask:
     """Whether a call failed, so that finding nothing does not mean that there is nothing."""
 
 
+def stored_answers(workspace: Workspace, keys: set[str]) -> dict[str, list[Hit]]:
+    """The results of the calls with these keys."""
+    answers: dict[str, list[Hit]] = {key: [] for key in keys}
+    if keys:
+        for row in workspace.current("search_results", ["key", *RESULT_COLUMNS], keys=keys).to_pylist():
+            answers[row.pop("key")].append(Hit(**row))
+    return answers
+
+
 class SearchStage(Stage):
     name = "search"
 
@@ -37,11 +48,7 @@ class SearchStage(Stage):
         super().__init__(workspace, settings)
         self._settings = settings
         self._providers = {route: settings.chosen(route) for route in ROUTES}
-        library = workspace.query(
-            f"""SELECT count(*) AS pages, coalesce(sum(len(images)), 0)::BIGINT AS images,
-                bit_xor(md5_number(page_id || array_to_string(images, '')))::VARCHAR AS digest {LIBRARY}"""
-        ).to_pylist()[0]
-        self._library = library
+        self._library = library = library_summary(workspace)
         self.recipe = digest(self.name, settings.results_per_route, settings.max_hash_distance)
         routes = "; ".join(f"by {route}: {', '.join(self._providers[route]) or 'off'}" for route in ROUTES)
         self.summary = f"{routes}; {library['pages']:,} pages in the library"
@@ -77,9 +84,11 @@ class SearchStage(Stage):
         answered: dict[str, list[str]] = {}
         incomplete = False
         for call, status in calls:
-            if call.task.provider.route == route and status == "failed":
+            if not self._asks(call.task, route, queries):
+                continue
+            if status == "failed":
                 incomplete = True
-            elif call.task.provider.route == route:
+            else:
                 answered.setdefault(call.task.provider.name, []).append(call.key)
         inputs = {
             **answered,
@@ -96,19 +105,23 @@ class SearchStage(Stage):
         identity = [post_id, route, [(name, inputs[name]) for name in providers]]
         return self.unit(item_id, [*identity, "incomplete"] if incomplete else identity, (post_id, task))
 
+    def _asks(self, call: Call, route: Route, queries: Sequence[str]) -> bool:
+        """Whether the call is this route's, and not one made only for visual evidence."""
+        provider, service = call.provider, call.provider.service
+        if provider.route != route or provider.name not in self._providers[route]:
+            return False
+        asked = (plain_query(text, service.max_query_words, service.max_query_chars) for text in queries)
+        return provider.kind != "images" or call.query in asked
+
     def load(self) -> None:
         if self._library["pages"] and any("local" in names for names in self._providers.values()):
             from xpose_ray.evidence.search.local import LocalIndex
 
-            self._index = LocalIndex(self._library_pages())
-
-    def _library_pages(self) -> Iterator[Row]:
-        query = f"SELECT page_id, url, title, text, images, image_hashes {LIBRARY} ORDER BY page_id"
-        for batch in self.workspace.stream(query, 1024):
-            yield from batch.to_pylist()
+            self._index = LocalIndex(stream_library(self.workspace))
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        answers = self._answers({key for unit in units for keys in unit.task[1].answered.values() for key in keys})
+        keys = {key for unit in units for keys in unit.task[1].answered.values() for key in keys}
+        answers = stored_answers(self.workspace, keys)
         outcomes = []
         for post_id, task in (unit.task for unit in units):
             rankings = [interleave(self._rankings(name, task, answers)) for name in task.providers]
@@ -119,13 +132,6 @@ class SearchStage(Stage):
             nothing = Outcome.skipped("calls_failed") if task.incomplete else Outcome.empty("no_results")
             outcomes.append(Outcome.ok(hits=rows) if rows else nothing)
         return outcomes
-
-    def _answers(self, keys: set[str]) -> dict[str, list[Hit]]:
-        answers: dict[str, list[Hit]] = {key: [] for key in keys}
-        if keys:
-            for row in self.workspace.current("search_results", ["key", *RESULT_COLUMNS], keys=keys).to_pylist():
-                answers[row.pop("key")].append(Hit(**row))
-        return answers
 
     def _rankings(self, provider: str, task: SearchTask, answers: Mapping[str, Sequence[Hit]]) -> list[Sequence[Hit]]:
         if provider in task.answered:

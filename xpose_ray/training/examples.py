@@ -1,7 +1,7 @@
 """Posts and their evidence as numpy arrays, which Ray shares between processes without copying.
 
-N posts, E evidence items in the pool, K slots on each route, Q cues; Dt, Di and De are the text, image and evidence
-widths.
+N posts, E evidence items in the pool, K slots on each route, V slots for found images, Q cues; Dt, Di and De are the
+text, image and evidence widths.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -13,12 +13,25 @@ from numpy.typing import ArrayLike
 from xpose_ray.detectors.settings import ROUTES, DetectorSettings
 from xpose_ray.detectors.widths import Widths
 
-__all__ = ["Examples", "Widths"]
+__all__ = ["Examples", "VisualEvidence", "Widths"]
 
 # The most numbers that reranking gathers from the pool at a time.
 RERANK_CHUNK = 1 << 21
 # The most cosines between posts that are held at a time.
 NEIGHBOURS_CHUNK = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class VisualEvidence:
+    """The images that each post's text found."""
+
+    vectors: np.ndarray
+    """float32 [N, V, Di], in search order; zeros pad."""
+    comparable_with_texts: bool
+    """Whether they are in the space of the excerpts, and so of `text_query`."""
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, vectors=self.vectors[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +58,7 @@ class Examples:
     """int32 [N, 2, K], rows of the pool in search order, for the text route and then the image route; -1 pads."""
     labels: np.ndarray
     """int64 [N], -1 for an unlabelled post."""
+    visual: VisualEvidence | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -59,7 +73,23 @@ class Examples:
         if isinstance(index, np.ndarray) and not index.size:
             index = index.astype(np.intp)
         per_post = (field.name for field in fields(self) if field.name not in ("evidence", "cues"))
-        return replace(self, **{name: getattr(self, name)[index] for name in per_post})
+        return replace(
+            self, **{name: getattr(self, name)[index] for name in per_post if getattr(self, name) is not None}
+        )
+
+    def with_top_images(self, settings: DetectorSettings) -> Self:
+        """With the `m_visual` slots of visual evidence that a detector sees, best first and padding last."""
+        if not settings.m_visual:
+            return replace(self, visual=None)
+        top = np.zeros((len(self), settings.m_visual, self.widths.image), np.float32)
+        if self.visual is not None and self.visual.vectors.size:
+            found = self.visual.vectors
+            lengths = np.linalg.norm(found, axis=2)
+            nearness = np.einsum("nvd,nd->nv", found, self.image) / lengths.clip(1e-12)
+            rank = np.where(lengths > 0, -nearness * (settings.rerank and settings.use_image), np.inf)
+            order = np.argsort(rank, axis=1, kind="stable")[:, : settings.m_visual]
+            top[:, : order.shape[1]] = np.take_along_axis(found, order[..., None], axis=1)
+        return replace(self, visual=VisualEvidence(top, bool(self.visual and self.visual.comparable_with_texts)))
 
     def top_slots(self, settings: DetectorSettings) -> np.ndarray:
         """int32 [N, 2, min(m, K)]: the evidence that a detector sees, best first and padding last (section 4.2)."""

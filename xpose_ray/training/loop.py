@@ -78,7 +78,7 @@ def fit(
 
     Under `torch.distributed`, every rank calls this with the same in-memory examples, or with its own stream.
     """
-    validation = _labelled(validation)
+    validation = _labelled(validation).with_top_images(detector)
     if not len(validation):
         raise SetupError("No validation post has a label, so no epoch can be chosen. Label some, or change the split.")
     validation_slots = validation.top_slots(detector)
@@ -105,13 +105,16 @@ def fit(
 
 def predict(model: Detector, examples: Examples, detector: DetectorSettings) -> np.ndarray:
     """float32 [posts, classes] probabilities, computed on the model's device. Leaves the model in eval mode."""
-    return _probabilities(model, examples, examples.top_slots(detector), detector.use_image)
+    return _probabilities(model, examples.with_top_images(detector), examples.top_slots(detector), detector.use_image)
 
 
 def make_batch(
     examples: Examples, slots: np.ndarray, use_image: bool, device: torch.device, negatives: np.ndarray | None = None
 ) -> Batch:
-    """These posts as tensors, with the evidence that their `top_slots` name, and any `hard_negatives`."""
+    """These posts as tensors, with the evidence that their `top_slots` name, and any `hard_negatives`.
+
+    All of their visual evidence goes in, so they are first cut by `with_top_images`.
+    """
 
     def tensor(array: np.ndarray) -> Tensor:
         # Torch has no read-only tensors, so shared memory is copied.
@@ -119,7 +122,7 @@ def make_batch(
 
     if not slots.shape[2]:
         slots = np.full((*slots.shape[:2], 1), -1)
-    present = slots >= 0
+    present, visual = slots >= 0, examples.visual
     return Batch(
         text=tensor(examples.text),
         image=tensor(examples.image if use_image else np.zeros_like(examples.image)),
@@ -132,6 +135,8 @@ def make_batch(
         present=tensor(present),
         labels=tensor(examples.labels),
         negatives=None if negatives is None else make_batch(examples, negatives, use_image, device),
+        visual=None if visual is None else tensor(visual.vectors),
+        visual_comparable_with_texts=visual is not None and visual.comparable_with_texts,
     )
 
 
@@ -168,6 +173,7 @@ class Run:
         detector, size = self.detector, self.settings.batch_size
 
         def batch_maker(posts: Examples) -> Callable[[np.ndarray | slice], Batch]:
+            posts = posts.with_top_images(detector)
             slots, neighbours = posts.top_slots(detector), self.model.neighbours
             negatives = posts.hard_negatives(slots, neighbours, detector.use_image) if neighbours else None
             return lambda rows: make_batch(

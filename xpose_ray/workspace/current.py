@@ -43,6 +43,7 @@ _VIEWS = {
     "outcomes": f"FROM latest_outcomes WHERE stage = '{IMPORT_STAGE}' OR key IN (SELECT key FROM planned)",
     **{name: _committed(name, "import_outcomes") for name in ("replies", "recorded_hits", "saved_pages")},
     **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "topics")},
+    **{name: _committed(name, "outcomes") for name in ("visual_hits", "visual_evidence")},
     "x_posts": _latest("FROM stored_x_posts", "post_id"),
     "search_results": _committed("search_results", "outcomes"),
     # Two URLs can end on one page. The copy that came with images, or from the library, says most.
@@ -61,7 +62,8 @@ _VIEWS = {
     "all_embeddings": _committed("embeddings", "latest_outcomes"),
     "embeddings": """
         FROM all_embeddings WHERE key IN (SELECT key FROM outcomes) OR content_id IN (
-            SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts)""",
+            SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts
+            UNION SELECT image FROM visual_evidence)""",
     "verdicts": _latest(
         f"{_committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id, content_id)", "post_id, model"
     ),

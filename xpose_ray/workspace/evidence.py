@@ -30,6 +30,15 @@ EVIDENCE_SCHEMA = pa.schema(
     | {"routes": TEXTS, "title": TEXT, "source": TEXT, "published_at": TIME, "page_id": TEXT}
 )
 
+# Each image that a post's text found, once, with what is known of its page.
+FOUND_IMAGES = """
+    SELECT DISTINCT ON (post_id, image) post_id, rank, image, image_url, final_image_url, found.title, modified_at,
+        coalesce(pages.url, found.url, imported_from) AS source,
+        coalesce(pages.published_at, found.published_at) AS published_at,
+        found.is_fact_check OR pages.is_fact_check IS true AS is_fact_check
+    FROM visual_evidence AS found LEFT JOIN (SELECT url, min(page_id) AS fetched FROM fetches GROUP BY url) USING (url)
+    LEFT JOIN pages ON pages.page_id = coalesce(found.page_id, fetched) ORDER BY post_id, image, rank"""
+
 
 def posts_with_evidence(workspace: Workspace) -> list[Row]:
     columns = ["post_id", "text", "posted_at", "label"]

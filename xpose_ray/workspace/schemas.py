@@ -20,6 +20,16 @@ _HIT = {
     "image_url": TEXT,
     "image": TEXT,
 }
+_VISUAL_HIT = {
+    "post_id": TEXT,
+    "rank": pa.int32(),
+    "url": TEXT,
+    "title": TEXT,
+    "image_url": TEXT,
+    "image": TEXT,
+    "page_id": TEXT,
+    "published_at": TIME,
+}
 
 
 def _table(**columns: pa.DataType) -> pa.Schema:
@@ -96,6 +106,8 @@ SCHEMAS: dict[str, pa.Schema] = {
         imported_from=TEXT,
     ),
     "excerpts": _table(post_id=TEXT, page_id=TEXT, route=TEXT, kind=TEXT, text=TEXT, spans=SPANS),
+    "visual_hits": _table(**_VISUAL_HIT, provider=TEXT, query=TEXT),
+    "visual_evidence": _table(**_VISUAL_HIT, final_image_url=TEXT, is_fact_check=pa.bool_()),
     "embeddings": _table(
         content_id=TEXT, modality=TEXT, encoder=TEXT, unit_length=pa.bool_(), vector=pa.list_(pa.float32())
     ),

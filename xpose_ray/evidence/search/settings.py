@@ -62,6 +62,8 @@ class SearchSettings(StageSettings):
     """Who is asked on the text route."""
     image_providers: Several[str] = OFFLINE_PROVIDERS
     """Who is asked on the image route."""
+    visual_providers: Several[str] = OFFLINE_PROVIDERS
+    """Who is asked for images by the post's text, if `visual_evidence` is enabled."""
     results_per_route: PositiveInt = 10
     """Distinct results kept for each post and route, taken in turn from each provider and query."""
     use_post_text: bool = True
@@ -87,6 +89,9 @@ class SearchSettings(StageSettings):
             known = [*OFFLINE_PROVIDERS, *self.offered(route)]
             if unknown := [name for name in self.chosen(route) if name not in known]:
                 raise ValueError(f"{route}_providers cannot have {unknown[0]}; choose from {', '.join(known)}")
+        known = [*OFFLINE_PROVIDERS, *(name for name, each in self.offered("text").items() if each.kind == "images")]
+        if unknown := [name for name in self.visual_providers if name not in known]:
+            raise ValueError(f"visual_providers cannot have {unknown[0]}; choose from {', '.join(known)}")
         return self
 
     def chosen(self, route: Route) -> tuple[str, ...]:
@@ -100,6 +105,6 @@ class SearchSettings(StageSettings):
         return {provider.name: provider for provider in providers if provider.route == route}
 
     def live_providers(self) -> list[Provider]:
-        """The chosen ones that make calls."""
+        """Those chosen for the two routes that make calls."""
         chosen = (self.offered(route).get(name) for route in ROUTES for name in self.chosen(route))
         return list(filter(None, chosen)) if self.enabled else []

@@ -1,0 +1,115 @@
+"""Visual search: one unit for each post, which merges the images that the providers find for its text."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from itertools import zip_longest
+
+from xpose_ray.config import Config
+from xpose_ray.evidence.search.hits import Hit
+from xpose_ray.settings import StageSettings
+from xpose_ray.stages.base import Plan, Stage, Wave, grouped
+from xpose_ray.stages.calls import image_query
+from xpose_ray.stages.library import LIBRARY, library_summary, stream_library
+from xpose_ray.stages.search import RECORDED_COLUMNS, stored_answers
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+HIT_COLUMNS = ("provider", "query", "url", "title", "image_url", "image", "page_id", "published_at")
+
+
+@dataclass(frozen=True)
+class VisualSearchTask:
+    post_id: str
+    text: str
+    providers: Sequence[str]
+    """Those that have something to offer."""
+    recorded: Sequence[Hit]
+    answered: dict[str, str]
+    """The key of each live provider's call, if it has an answer."""
+    incomplete: bool
+    """Whether a call failed, so that finding nothing does not mean that there is nothing."""
+
+
+class VisualSearchStage(Stage):
+    name = "visual_search"
+
+    def __init__(self, workspace: Workspace, config: Config) -> None:
+        super().__init__(workspace, StageSettings(enabled=config.search.enabled, pool=config.search.pool))
+        self._providers = list(dict.fromkeys(config.search.visual_providers))
+        self._limit = config.visual_evidence.results_per_post
+        library = library_summary(workspace)
+        self._library = library["digest"] if library["images"] and "local" in self._providers else None
+        self.recipe = digest(self.name, self._limit)
+        self.summary = f"images by text: {', '.join(self._providers) or 'off'}"
+
+    def basis(self) -> object:
+        return [self._providers, self._library]
+
+    def plan(self, wave: Wave) -> Plan:
+        where = {"post_id": [post["post_id"] for post in wave.posts], "route": ["text"]}
+        recorded = grouped(self.workspace.current("recorded_hits", where=where).to_pylist(), "post_id")
+        calls = wave.plans.get("calls", {})
+        outcomes = wave.rows("calls", "outcomes", ["status"]) if calls else {}
+        statuses = {row["key"]: row["status"] for rows in outcomes.values() for row in rows}
+        return {
+            post["post_id"]: [self._unit(post, recorded[post["post_id"]], calls.get(post["post_id"], ()), statuses)]
+            for post in wave.posts
+        }
+
+    def _unit(self, post: Row, recorded_rows: Sequence[Row], calls: Sequence[Unit], statuses: dict[str, str]) -> Unit:
+        post_id, text = post["post_id"], post["text"]
+        rows = sorted((row for row in recorded_rows if row["image"] or row["image_url"]), key=lambda row: row["rank"])
+        recorded = [Hit("recorded", **{name: row[name] for name in RECORDED_COLUMNS}) for row in rows]
+        made = {
+            call.provider.name: unit.key
+            for unit in calls
+            if statuses[unit.key] != "skipped"
+            and (call := unit.task).provider.name in self._providers
+            and call.query == image_query(post, call.provider)
+        }
+        answered = {name: key for name, key in made.items() if statuses[key] != "failed"}
+        incomplete = len(answered) < len(made)
+        local = [text, self._library] if text and self._library else None
+        inputs = {**answered, "recorded": [astuple(hit) for hit in recorded], "local": local}
+        if not (providers := [name for name in self._providers if inputs.get(name)]):
+            reason = "calls_failed" if incomplete else "nothing_to_search" if text else "post_has_no_text"
+            return self.skip(post_id, reason)
+        task = VisualSearchTask(post_id, text, providers, recorded, answered, incomplete)
+        return self.unit(post_id, [post_id, [(name, inputs[name]) for name in providers], incomplete], task)
+
+    def load(self) -> None:
+        if self._library:
+            from xpose_ray.evidence.search.local import LocalIndex
+
+            self._index = LocalIndex(page for page in stream_library(self.workspace) if page["images"])
+            pages = self.workspace.query(f"SELECT page_id, images {LIBRARY} AND len(images) > 0").to_pylist()
+            self._images = {page["page_id"]: page["images"] for page in pages}
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        answers = stored_answers(self.workspace, {key for unit in units for key in unit.task.answered.values()})
+        return [self._search(unit.task, answers) for unit in units]
+
+    def _search(self, task: VisualSearchTask, answers: dict[str, list[Hit]]) -> Outcome:
+        distinct: dict[str, Hit] = {}
+        for tier in zip_longest(*(self._ranking(name, task, answers) for name in task.providers)):
+            for hit in filter(None, tier):
+                if image := hit.image or hit.image_url:
+                    distinct.setdefault(image, hit)
+        rows = [
+            {"post_id": task.post_id, "rank": rank, **{name: getattr(hit, name) for name in HIT_COLUMNS}}
+            for rank, hit in enumerate(list(distinct.values())[: self._limit], 1)
+        ]
+        nothing = Outcome.skipped("calls_failed") if task.incomplete else Outcome.empty("no_results")
+        return Outcome.ok(visual_hits=rows) if rows else nothing
+
+    def _ranking(self, provider: str, task: VisualSearchTask, answers: dict[str, list[Hit]]) -> Sequence[Hit]:
+        if provider in task.answered:
+            return answers[task.answered[provider]]
+        if provider == "recorded":
+            return task.recorded
+        return [replace(hit, image=self._main_image(hit)) for hit in self._index.by_text(task.text, self._limit)]
+
+    def _main_image(self, page: Hit) -> str:
+        """The largest file, since a page's first image is often its logo."""
+        return str(max(self._images[page.page_id], key=lambda blob: len(self.workspace.read_blob(blob))))
