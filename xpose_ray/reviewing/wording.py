@@ -8,6 +8,9 @@ STAGES = {
     "fetch": "Download",
     "snippets": "Search snippets",
     "excerpts": "Choosing quotes",
+    "captions": "Reading captions",
+    "visual_search": "Search for images",
+    "visual_evidence": "Download of images",
     "summaries": "Summaries",
     "embeddings": "Embedding",
     "topics": "Topics",
@@ -33,7 +36,7 @@ PLOTS = {
 EXCERPT_KINDS = {
     "summary": "A model's summary, not the page's words",
     "imported": "Came with the data set; may not be word for word",
-    "caption": "An image's caption",
+    "caption": "The page's title, and any caption of the image",
 }
 _REASONS = {
     "nothing_relevant": "Nothing on the page bears on the post",
@@ -41,6 +44,7 @@ _REASONS = {
     "low_credibility": "The site is on a low-credibility list",
     "no_saved_page": "No saved copy, and downloads are off",
     "not_html": "Not a web page",
+    "not_an_image": "Not an image",
     "no_text": "No readable text",
     "consent_wall": "Only a consent notice could be read",
     "error_page": "Only an error page could be read",

@@ -14,6 +14,7 @@ from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Stage, Wave
 from xpose_ray.stages.calls import CallsStage
+from xpose_ray.stages.captions import CaptionsStage
 from xpose_ray.stages.claims import ClaimsStage
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.excerpts import ExcerptsStage
@@ -25,12 +26,14 @@ from xpose_ray.stages.search import SearchStage
 from xpose_ray.stages.snippets import SnippetsStage
 from xpose_ray.stages.summaries import SummariesStage
 from xpose_ray.stages.topics import TopicsStage
+from xpose_ray.stages.visual_evidence import VisualEvidenceStage
+from xpose_ray.stages.visual_search import VisualSearchStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.status import Tally, tally
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-POST_COLUMNS = ("post_id", "text", "images", "image_sources", "content_id", "evidence_imported")
+POST_COLUMNS = ("post_id", "text", "images", "image_sources", "image_hashes", "content_id", "evidence_imported")
 
 
 class Runner(Protocol):
@@ -117,11 +120,17 @@ class Build:
         workspace, pins, excluded = self.workspace, self._pins, self._excluded
         stages: list[Stage] = [
             ClaimsStage(workspace, config.claims, pins),
-            *([CallsStage(workspace, config.search, config.spending)] if config.search.live_providers() else []),
+            *([CallsStage(workspace, config)] if config.live_providers() else []),
             SearchStage(workspace, config.search),
             FetchStage(workspace, config.fetch, excluded),
             SnippetsStage(workspace, excluded),
             ExcerptsStage(workspace, config.excerpts, pins, excluded),
+            *([CaptionsStage(workspace, config, excluded)] if config.captions.enabled else []),
+            *(
+                [VisualSearchStage(workspace, config), VisualEvidenceStage(workspace, config, excluded)]
+                if config.visual_evidence.enabled
+                else []
+            ),
             *([SummariesStage(workspace, config, pins)] if config.data.evidence == "summaries" else []),
             EmbeddingsStage(workspace, config, pins),
         ]

@@ -44,6 +44,7 @@ _VIEWS = {
     "replies": f"{_committed('replies', 'import_outcomes')} SEMI JOIN posts USING (post_id)",
     **{name: _committed(name, "import_outcomes") for name in ("recorded_hits", "saved_pages")},
     **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "topics")},
+    **{name: _committed(name, "outcomes") for name in ("visual_hits", "visual_evidence")},
     "x_posts": _latest("FROM stored_x_posts", "post_id"),
     "fact_checks": _latest("FROM stored_fact_checks", "fact_check_url, claim"),
     "fact_check_listings": _latest("FROM stored_fact_check_listings", "publisher, query, language"),
@@ -64,7 +65,8 @@ _VIEWS = {
     "all_embeddings": _committed("embeddings", "latest_outcomes"),
     "embeddings": """
         FROM all_embeddings WHERE key IN (SELECT key FROM outcomes) OR content_id IN (
-            SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts)""",
+            SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts
+            UNION SELECT image FROM visual_evidence)""",
     "verdicts": _latest(
         f"{_committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id, content_id)", "post_id, model"
     ),

@@ -15,7 +15,7 @@ EVIDENCE_TEXTS = {
     "summaries": f"SELECT post_id, page_id, route, kind, text {_WITH_TEXT} AND kind = 'summary'",
     "articles": f"""
         SELECT post_id, page_id, route, found.kind, left(pages.text, {MAX_ARTICLE_CHARS}) AS text
-        FROM (SELECT post_id, page_id, route, min(kind) AS kind {_WITH_TEXT} AND kind != 'summary' GROUP BY ALL)
+        FROM (SELECT post_id, page_id, route, max(kind) AS kind {_WITH_TEXT} AND kind != 'summary' GROUP BY ALL)
         AS found JOIN pages USING (page_id)""",
 }
 
@@ -29,6 +29,15 @@ EVIDENCE_SCHEMA = pa.schema(
     dict.fromkeys(("post_id", "post_text", "text", "kind"), TEXT)
     | {"routes": TEXTS, "title": TEXT, "source": TEXT, "published_at": TIME, "page_id": TEXT}
 )
+
+# Each image that a post's text found, once, with what is known of its page.
+FOUND_IMAGES = """
+    SELECT DISTINCT ON (post_id, image) post_id, rank, image, image_url, final_image_url, found.title, modified_at,
+        coalesce(pages.url, found.url, imported_from) AS source,
+        coalesce(pages.published_at, found.published_at) AS published_at,
+        found.is_fact_check OR pages.is_fact_check IS true AS is_fact_check
+    FROM visual_evidence AS found LEFT JOIN (SELECT url, min(page_id) AS fetched FROM fetches GROUP BY url) USING (url)
+    LEFT JOIN pages ON pages.page_id = coalesce(found.page_id, fetched) ORDER BY post_id, image, rank"""
 
 
 def posts_with_evidence(workspace: Workspace) -> list[Row]:
