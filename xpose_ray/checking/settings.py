@@ -8,12 +8,12 @@ from typing import Any
 from xpose_ray.config import Config, Overrides, load_config, stated_settings, with_overrides
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.models import OPTIONAL_EVIDENCE, Model
+from xpose_ray.experiments.models import Model
 from xpose_ray.models import ModelPins
 from xpose_ray.workspace.manifest import Manifest
 
 # These decide what the model is shown. Where to search is the user's to say, since it can cost money.
-FROM_THE_MODEL = ("claims", "credibility", "excerpts", "encoder", "data", *OPTIONAL_EVIDENCE)
+FROM_THE_MODEL = ("claims", "credibility", "excerpts", "captions", "visual_evidence", "encoder", "data")
 VIEW = {
     *("images", "evidence", "past_only", "same_day_is_past", "use_modified_date"),
     *("fact_checks", "copies", "other_languages"),
@@ -46,7 +46,7 @@ def _as_trained(own: Config, model: Model) -> Config:
     """Splits and labels stay the workspace's, and pools this machine's."""
     values = own.model_dump()
     for name in FROM_THE_MODEL:
-        recorded = model.recorded(name)
+        recorded = model.card["settings"][name]
         taken = recorded.keys() & VIEW if name == "data" else recorded.keys() - {"pool"}
         values[name] |= {key: recorded[key] for key in taken}
     return load_config("workspace", (), values)

@@ -32,11 +32,9 @@ if TYPE_CHECKING:
 
 LATEST = "latest"
 ZERO_SHOT = "zero-shot"
-# A model whose card lacks one of these was trained without that evidence.
-OPTIONAL_EVIDENCE = ("captions", "visual_evidence")
 RECORDED_SECTIONS = {
-    *("claims", "search", "fetch", "credibility", "excerpts", "encoder", "data", "detector", "train"),
-    *OPTIONAL_EVIDENCE,
+    *("claims", "search", "fetch", "credibility", "excerpts", "captions", "visual_evidence"),
+    *("encoder", "data", "detector", "train"),
 }
 
 
@@ -97,11 +95,8 @@ class Model:
 
     def settings(self) -> dict[str, Any]:
         """Those under which it was trained, as far as they decide what it sees."""
-        names = ("encoder", "data", "credibility", *OPTIONAL_EVIDENCE)
-        return {name: self.recorded(name) for name in names if "settings" in self.card}
-
-    def recorded(self, section: str) -> dict[str, Any]:
-        return ({name: {"enabled": False} for name in OPTIONAL_EVIDENCE} | self.card["settings"])[section]
+        names = ("encoder", "data", "credibility", "captions", "visual_evidence")
+        return {name: self.card["settings"][name] for name in names if "settings" in self.card}
 
 
 def check_name(name: str | None) -> None:
