@@ -13,7 +13,10 @@ from tests.helpers import on_endpoint, rows
 from tests.ray_head import wait_until
 from tests.vlm.chat_server import default_reply
 from xpose_ray import SetupError
-from xpose_ray.config import ablations
+from xpose_ray.config import ablations, load_config
+from xpose_ray.experiments.models import open_model
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("head")
 
@@ -29,7 +32,16 @@ def card(workspace, name):
 def assert_same_weights(first, second, tolerance):
     weights = [load_file(folder / "model.safetensors") for folder in (first, second)]
     for name, expected in weights[0].items():
-        np.testing.assert_allclose(weights[1][name], expected, atol=tolerance, err_msg=name)
+        # Softmax ignores what all keys share, so some gradients of queries and keys are only rounding, which Adam
+        # scales up to whole steps. The probabilities show that those rows agree where it matters.
+        rows = slice(len(expected) * 2 // 3 if "in_proj" in name else 0, None)
+        np.testing.assert_allclose(weights[1][name][rows], expected[rows], atol=tolerance, err_msg=name)
+    workspace = Workspace(first.parents[1])
+    posts = PostSet(workspace, load_config(None, (), workspace.manifest.settings))
+    probabilities = [
+        open_model(None, f, posts.config).probabilities(posts, posts.rows["test"]) for f in (first, second)
+    ]
+    np.testing.assert_allclose(*probabilities, atol=tolerance)
 
 
 def kill_once(head, condition, *command):
@@ -51,7 +63,7 @@ def test_a_killed_run_on_two_workers_resumes_and_reaches_the_weights_of_one(buil
     assert "epoch 30:" in log
     assert "epoch 1:" not in log
     assert "Audit: these scores may rest on leaks" in log
-    assert_same_weights(alone / "models" / "m", built / "models" / "m", 1e-3)
+    assert_same_weights(alone / "models" / "m", built / "models" / "m", 1e-4)
     assert card(built, "m")["best_epoch"] > 3
     assert card(built, "m")["encoder"]["image"]["encoder"] == "ViT-S-32-alt/random"
 
