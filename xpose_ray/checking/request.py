@@ -67,6 +67,6 @@ def _default_model(workspace: Workspace | None, overrides: Overrides) -> tuple[s
     models = saved_models(workspace) if workspace and not any(key.startswith("judge") for key in keys) else {}
     preferred = [name for name, detector in models.items() if detector == PREFERRED_DETECTOR]
     chosen, newest = next(iter(preferred or models), ZERO_SHOT), next(iter(models), ZERO_SHOT)
-    return chosen, [f"{newest} is newer, but is no {PREFERRED_DETECTOR}. To use it: --model latest"] * (
-        chosen != newest
-    )
+    if chosen == newest:
+        return chosen, []
+    return chosen, [f"{newest} is newer, but is no {PREFERRED_DETECTOR}. To use it: --model latest"]
