@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.verite_folds import CONFIG, NO_FACT_CHECKS, built, folds, parser, rounded
 from xpose_ray.config import Config, load_config, with_overrides
-from xpose_ray.detectors.registry import DETECTORS, section_key
+from xpose_ray.detectors.registry import section_key, usual_detectors
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, train_seeds
@@ -113,7 +113,7 @@ def headline(workspace: Workspace, config: Config) -> dict[str, Any]:
 def compare_all(workspace: Workspace, config: Config) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for condition, changes in CONDITIONS.items():
-        held_out = cross_validate(workspace, with_overrides(config, ONE_TRIAL | changes), list(DETECTORS))
+        held_out = cross_validate(workspace, with_overrides(config, ONE_TRIAL | changes), usual_detectors())
         trent, result[condition] = held_out["trent"], {}
         for name, own in held_out.items():
             lead = paired_difference(own.labels, np.array([own.answers]), np.array([trent.answers]), 2, own.articles)

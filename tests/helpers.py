@@ -11,7 +11,7 @@ import xpose_ray
 from xpose_ray.config import load_config
 from xpose_ray.experiments.models import save_model
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.sweep import candidate
+from xpose_ray.experiments.sweep import by_inputs, candidate
 from xpose_ray.progress import Progress
 from xpose_ray.stages.build import Build
 from xpose_ray.stages.inline import InlineRunner
@@ -65,8 +65,10 @@ def build_inline(location, overrides=(), preset=None):
 
 
 def run_inline(posts, trials, stop_poor=False):
-    for trial in trials:
-        trial.run(*(posts.examples(posts.rows[name]) for name in ("train", "validation")), lambda epoch: None)
+    for shown, own in by_inputs(posts, trials).items():
+        data = [shown.examples(shown.rows[name]) for name in ("train", "validation")]
+        for trial in own:
+            trial.run(*data, lambda epoch: None)
 
 
 def train_inline(location, name, overrides=()):

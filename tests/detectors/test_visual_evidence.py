@@ -7,7 +7,7 @@ import torch
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
 from tests.detectors.test_rivals import build
 from xpose_ray.detectors.muse import similarities
-from xpose_ray.detectors.registry import DETECTORS, TAKE_VISUAL_EVIDENCE
+from xpose_ray.detectors.registry import TAKE_VISUAL_EVIDENCE, usual_detectors
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.experiments.shards import from_rows, to_rows
 from xpose_ray.experiments.trials import Trial
@@ -63,7 +63,7 @@ def test_streamed_rows_keep_the_images():
     assert np.allclose(predict(model, streamed, settings), predict(model, examples, settings))
 
 
-@pytest.mark.parametrize("name", DETECTORS)
+@pytest.mark.parametrize("name", [*usual_detectors(), "retrieval"])
 def test_only_a_detector_that_sees_images_gets_another_recipe(name):
     def recipe(settings):
         return Trial(None, "data", ("a", "b"), settings, TrainSettings(), 0).recipe

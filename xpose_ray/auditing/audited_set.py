@@ -41,7 +41,7 @@ class AuditedSet:
         self.why_no_vectors = "nothing is embedded; run `xpose build`"
         if workspace.manifest.towers and not self.unbuilt:
             try:
-                self.built = PostSet(workspace, config)
+                self.built = PostSet(workspace, config).with_evidence()
             except SetupError as error:
                 self.why_no_vectors = str(error)
 

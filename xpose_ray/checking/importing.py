@@ -27,7 +27,7 @@ Those others need a key, and the paid ones also --set spending.cap_usd=DOLLARS; 
 
 
 def import_for_check(
-    importer: Importer, posts: Sequence[Post], folder: File, origin: str, config: Config
+    importer: Importer, posts: Sequence[Post], folder: File, origin: str, config: Config, for_evidence: bool = True
 ) -> tuple[list[str], list[list[str]]]:
     """Returns the id of each post, and why any of its images could not be had.
 
@@ -53,8 +53,9 @@ def import_for_check(
         suffix = f"-{digest(content, str(post.posted_at))[:8]}" if post.post_id in taken else ""
         post_ids[post.post_id] = post.post_id + suffix
         new.append(replace(post, post_id=post.post_id + suffix, source_id=None if suffix else post.source_id))
-    require_evidence_source(workspace.location, config, list(post_ids.values()), workspace)
-    if new and config.encoder.kind == "imported":
+    if for_evidence:
+        require_evidence_source(workspace.location, config, list(post_ids.values()), workspace)
+    if for_evidence and new and config.encoder.kind == "imported":
         raise SetupError(
             f"{len(new):,} of these posts are new, and encoder.kind=imported has only the vectors that a data set "
             "brought. Build and train with another encoder to check them."

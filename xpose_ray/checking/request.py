@@ -46,10 +46,12 @@ def prepare(
         raise SetupError(f"{model_name} names neither its classes nor its encoder, so only `evaluate` can take it.")
     if model:
         config = settings_for(model, manifest, source, overrides)
-    if not workspace:
+    if not (workspace or (model and model.reads)):
         require_evidence_source(str(location), config)
     asked = Asked.in_file(file, config.imports) if file else Asked.alone(*one_post, config.imports)
-    if config.data.past_only and (undated := sum(post.posted_at is None for post in asked.posts)):
+    if model and model.reads:
+        notes.append(f"{model.name} reads no evidence, so none was sought. It goes by what such posts look like.")
+    elif config.data.past_only and (undated := sum(post.posted_at is None for post in asked.posts)):
         notes.append(f"With data.past_only, a post without a date has no evidence: {undated:,} here. Give their dates.")
     asked.notes.extend(notes)
     return workspace or Workspace(location, create=True), asked, model, config

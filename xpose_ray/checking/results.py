@@ -31,7 +31,7 @@ class CheckReport:
     """The model or judge."""
     calibrated: bool
     build: BuildReport | None
-    """None if no post could be imported."""
+    """None if no post could be imported, or if the model reads no evidence."""
     problems: dict[str, list[str]]
     """What went wrong in the import, by reason."""
     notes: list[str]

@@ -16,7 +16,7 @@ from xpose_ray.workspace.manifest import Manifest
 FROM_THE_MODEL = ("claims", "credibility", "excerpts", "captions", "visual_evidence", "encoder", "data")
 VIEW = {
     *("images", "evidence", "past_only", "same_day_is_past", "use_modified_date"),
-    *("fact_checks", "copies", "other_languages"),
+    *("fact_checks", "copies", "other_languages", "replies_within_minutes", "max_replies"),
 }
 # A model can come from a stranger, and these would run code, open files, or send posts and keys elsewhere.
 NEEDS_CONSENT = re.compile(r"\w+\.vlm\.(base_url|api_key_env|trust_remote_code|engine_args)|credibility\.lists")
@@ -28,7 +28,7 @@ def settings_for(model: Model, manifest: Manifest, source: str | Path | None, ov
     as_trained = _as_trained(own, model)
     config = with_overrides(with_overrides(as_trained, stated_settings(source)), overrides)
     trained_with = {key: value for key, value in _differences(as_trained, config) if key.startswith("encoder.")}
-    if trained_with and _changes_vectors(config, model, manifest):
+    if trained_with and not model.reads and _changes_vectors(config, model, manifest):
         raise SetupError(
             f"The model {model.name} was trained with {', '.join(f'{k}={v}' for k, v in trained_with.items())}, and "
             "cannot read another encoder's vectors. Leave that setting out, or train a model with it."
@@ -45,7 +45,7 @@ def settings_for(model: Model, manifest: Manifest, source: str | Path | None, ov
 def _as_trained(own: Config, model: Model) -> Config:
     """Splits and labels stay the workspace's, and pools this machine's."""
     values = own.model_dump()
-    for name in FROM_THE_MODEL:
+    for name in ("data",) if model.reads else FROM_THE_MODEL:
         recorded = model.card["settings"][name]
         taken = recorded.keys() & VIEW if name == "data" else recorded.keys() - {"pool"}
         values[name] |= {key: recorded[key] for key in taken}

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+import pyarrow as pa
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from xpose_ray.detectors.reads import Reads
+from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.settings import Section
 
 
@@ -45,9 +48,15 @@ class Batch:
     """[B, m_visual, Di]: the images that the text found, best first; zeros pad. None if the detector sees none."""
     visual_comparable_with_texts: bool = False
     """Whether those are in the evidence's space."""
+    content: pa.Table | None = None
+    """A row for each post, with the columns that the detector's `reads` ask for."""
 
     def __len__(self) -> int:
         return len(self.text)
+
+    def column(self, name: str) -> pa.Array:
+        assert self.content is not None, "the detector's `reads` ask for no content"
+        return self.content[name].combine_chunks()
 
     @cached_property
     def padded_evidence(self) -> Tensor:
@@ -71,6 +80,16 @@ class Detector(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
         self.classes = classes
+
+    @classmethod
+    def reads(cls, settings: DetectorSettings) -> Reads | None:
+        """What it reads in place of the workspace's vectors and evidence, which None stands for."""
+        return None
+
+    @classmethod
+    def max_batch_size(cls, settings: DetectorSettings) -> int | None:
+        """The most posts that it takes at a time, in training and in prediction."""
+        return None
 
     def forward(self, batch: Batch) -> Tensor:
         raise NotImplementedError

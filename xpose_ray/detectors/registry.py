@@ -1,7 +1,7 @@
 """Detectors by name. A model, and so torch, is imported only when it is asked for."""
 
-import pkgutil
-from typing import TYPE_CHECKING
+import importlib
+from typing import TYPE_CHECKING, Any, cast
 
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
@@ -20,9 +20,22 @@ DETECTORS = {
     "red-dot": "xpose_ray.detectors.red_dot:RedDot",
     "muse": "xpose_ray.detectors.muse:Muse",
     "aitr": "xpose_ray.detectors.aitr:Aitr",
+    "retrieval": "xpose_ray.detectors.mr2.retrieval:Retrieval",
+    "bert": "xpose_ray.detectors.mr2.content:Bert",
+    "roberta": "xpose_ray.detectors.mr2.content:Roberta",
+    "resnet": "xpose_ray.detectors.mr2.content:ResNet",
+    "vit": "xpose_ray.detectors.mr2.content:Vit",
+    "mvae": "xpose_ray.detectors.mr2.mvae:Mvae",
+    "clip": "xpose_ray.detectors.mr2.content:Clip",
+    "tree-rvnn": "xpose_ray.detectors.mr2.tree_rvnn:TreeRvnn",
+    "tree-transformer": "xpose_ray.detectors.mr2.tree_transformer:TreeTransformer",
+    "glan": "xpose_ray.detectors.mr2.glan:Glan",
+    "ebgcn": "xpose_ray.detectors.mr2.ebgcn:Ebgcn",
+    "att-rnn": "xpose_ray.detectors.mr2.att_rnn:AttRnn",
+    "mfan": "xpose_ray.detectors.mr2.mfan:Mfan",
 }
 # Those with a slot for the images that a post's text finds.
-TAKE_VISUAL_EVIDENCE = ("ccn", "ecenet", "dt-transformer", "red-dot", "muse", "aitr")
+TAKE_VISUAL_EVIDENCE = ("ccn", "ecenet", "dt-transformer", "red-dot", "muse", "aitr", "retrieval")
 
 
 def section_key(name: str) -> str:
@@ -31,11 +44,22 @@ def section_key(name: str) -> str:
 
 
 def detector_class(name: str) -> "type[Detector]":
-    return pkgutil.resolve_name(DETECTORS[name])
+    module, _, kind = DETECTORS[name].partition(":")
+    try:
+        return getattr(importlib.import_module(module), kind)
+    except ModuleNotFoundError as error:
+        if not str(error.name).startswith("torch_geometric"):
+            raise
+        raise SetupError(f"{name} needs PyTorch Geometric: pip install 'xpose-ray[graphs]'") from None
+
+
+def usual_detectors() -> list[str]:
+    """Those that a comparison takes unless it is told which: all but MR2's, which suit only some sets."""
+    return [name for name, path in DETECTORS.items() if not path.startswith("xpose_ray.detectors.mr2.")]
 
 
 def make_detector(settings: "DetectorSettings", widths: Widths, classes: int) -> "Detector":
     """A new detector on the CPU, with weights drawn from torch's global generator."""
     if classes < 2:
         raise SetupError(f"A detector needs two or more classes, and there are {classes}. Label posts of another.")
-    return pkgutil.resolve_name(DETECTORS[settings.name])(settings, widths, classes)
+    return cast(Any, detector_class(settings.name))(settings, widths, classes)

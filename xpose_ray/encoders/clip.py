@@ -1,6 +1,7 @@
 """An open_clip model as a text tower and an image tower."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import open_clip
@@ -17,14 +18,7 @@ class ClipTowers:
         self._device = pick_device()
         self._dtype = pick_dtype(self._device)
         self._tokenizer = open_clip.get_tokenizer(settings.architecture)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
-            model, _, self._transform = open_clip.create_model_and_transforms(
-                settings.architecture,
-                precision="bf16" if self._dtype == torch.bfloat16 else "fp32",
-                pretrained=_checkpoint(settings),
-                **training_conditions(settings),
-            )
+        model, self._transform = create_clip(settings, self._dtype)
         self.model = model.to(self._device).eval()
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
@@ -73,6 +67,19 @@ def training_conditions(settings: ClipModel) -> dict[str, object]:
     tag = open_clip.get_pretrained_cfg(settings.architecture, settings.weights)
     preprocessing = {f"image_{name}": tag.get(name) for name in ("mean", "std", "interpolation", "resize_mode")}
     return {"force_quick_gelu": tag.get("quick_gelu", False), **preprocessing}
+
+
+def create_clip(settings: ClipModel, dtype: torch.dtype) -> tuple[Any, Callable[[Image.Image], torch.Tensor]]:
+    """The model on the CPU, and what prepares an image for it."""
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model, _, transform = open_clip.create_model_and_transforms(
+            settings.architecture,
+            precision="bf16" if dtype == torch.bfloat16 else "fp32",
+            pretrained=_checkpoint(settings),
+            **training_conditions(settings),
+        )
+    return model, transform
 
 
 def _checkpoint(settings: ClipModel) -> str | None:

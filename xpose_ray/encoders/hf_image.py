@@ -26,6 +26,9 @@ class HfImageTower:
     def embed_pixels(self, pixels: Sequence[torch.Tensor]) -> np.ndarray:
         """Returns float32 [images, width], not normalised."""
         batch = torch.stack(list(pixels)).to(self._device, self._dtype)
-        states = self._model(pixel_values=batch).last_hidden_state.float()
-        # Not `pooler_output`: ViT's checkpoints leave that layer random, and so different at every load.
-        return (states[:, 0] if states.ndim == 3 else states.mean((2, 3))).cpu().numpy()
+        return pooled(self._model(pixel_values=batch).last_hidden_state.float()).cpu().numpy()
+
+
+def pooled(states: torch.Tensor) -> torch.Tensor:
+    # Not `pooler_output`: ViT's checkpoints leave that layer random, and so different at every load.
+    return states[:, 0] if states.ndim == 3 else states.mean((2, 3))

@@ -1,6 +1,7 @@
 """A Hugging Face text model as a text tower."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,9 +22,7 @@ class HfTextTower:
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Returns float32 [texts, width], not normalised. `texts` is not empty."""
-        max_tokens = min(self._settings.max_tokens, self._tokenizer.model_max_length)
-        prefixed = [self._settings.prefix + text for text in texts]
-        token_ids = self._tokenizer(prefixed, truncation=True, max_length=max_tokens)["input_ids"]
+        token_ids = tokenize(self._tokenizer, self._settings, texts)
         return embed_by_length([len(ids) for ids in token_ids], lambda rows: self._embed([token_ids[i] for i in rows]))
 
     @torch.inference_mode()
@@ -31,9 +30,18 @@ class HfTextTower:
         batch = self._tokenizer.pad({"input_ids": token_ids}, padding_side="right", return_tensors="pt")
         batch = batch.to(self._device)
         states = self._model(**batch).last_hidden_state.float()
-        if self._settings.pooling == "cls":
-            return states[:, 0].cpu().numpy()
-        if self._settings.pooling == "last":
-            return states[torch.arange(len(states)), batch["attention_mask"].sum(1) - 1].cpu().numpy()
-        mask = batch["attention_mask"].unsqueeze(-1)
-        return ((states * mask).sum(1) / mask.sum(1).clamp(min=1)).cpu().numpy()
+        return pooled(states, batch["attention_mask"], self._settings).cpu().numpy()
+
+
+def tokenize(tokenizer: Any, settings: TextModel, texts: Sequence[str]) -> list[list[int]]:
+    max_tokens = min(settings.max_tokens, tokenizer.model_max_length)
+    return tokenizer([settings.prefix + text for text in texts], truncation=True, max_length=max_tokens)["input_ids"]
+
+
+def pooled(states: torch.Tensor, mask: torch.Tensor, settings: TextModel) -> torch.Tensor:
+    """[texts, width] from the tokens' states [texts, tokens, width], which are padded on the right."""
+    if settings.pooling == "cls":
+        return states[:, 0]
+    if settings.pooling == "last":
+        return states[torch.arange(len(states)), mask.sum(1) - 1]
+    return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)

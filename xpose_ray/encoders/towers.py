@@ -89,7 +89,7 @@ def resolve_encoder(settings: EncoderSettings, pins: ModelPins, imported: Mappin
         return tower(pins.pin(getattr(settings, setting), f"encoder.{setting}.model"), "text")
 
     if settings.kind == "open_clip":
-        clip = _pin_clip(settings.clip, pins)
+        clip = _pin_clip(settings.clip, pins, "encoder.clip")
         text, image = tower(clip, "text"), tower(clip, "image")
     elif settings.kind == "pair":
         text, image = hub_text("text"), tower(pins.pin(settings.image, "encoder.image.model"), "image")
@@ -101,6 +101,15 @@ def resolve_encoder(settings: EncoderSettings, pins: ModelPins, imported: Mappin
     evidence = hub_text("evidence") if settings.evidence else text if text.model else hub_text("text")
     post_text = replace(text, strip_urls=settings.strip_urls) if text.model else text
     return Encoder(post_text, image, evidence, query=replace(evidence, strip_urls=settings.strip_urls))
+
+
+def pin_model(model: TowerModel, pins: ModelPins, setting: str) -> TowerModel:
+    return _pin_clip(model, pins, setting) if isinstance(model, ClipModel) else pins.pin(model, f"{setting}.model")
+
+
+def tower_of(pinned: TowerModel, modality: Modality) -> TowerSpec:
+    """A tower of unit vectors, apart from the workspace's encoder."""
+    return TowerSpec(pinned, modality, *_name_and_space(pinned), unit_length=True)
 
 
 def load_model(model: TowerModel) -> Any:
@@ -126,7 +135,7 @@ def _name_and_space(model: TowerModel) -> tuple[str, str]:
     return name, digest(identity(model), model.recipe() if isinstance(model, TextModel) else None)
 
 
-def _pin_clip(clip: ClipModel, pins: ModelPins) -> ClipModel:
+def _pin_clip(clip: ClipModel, pins: ModelPins, setting: str) -> ClipModel:
     name = f"open_clip:{clip.architecture}/{clip.weights}@{clip.revision}"
     if name in pins.revisions:
         return clip.model_copy(update={"revision": pins.revisions[name]})
@@ -134,15 +143,15 @@ def _pin_clip(clip: ClipModel, pins: ModelPins) -> ClipModel:
 
     if clip.architecture not in open_clip.list_models():
         nearest = difflib.get_close_matches(clip.architecture, open_clip.list_models(), cutoff=0)[0]
-        raise SetupError(f"encoder.clip.architecture: open_clip has no {clip.architecture}. Did you mean {nearest}?")
+        raise SetupError(f"{setting}.architecture: open_clip has no {clip.architecture}. Did you mean {nearest}?")
     if clip.weights == RANDOM_WEIGHTS:
         return clip
     if tag := open_clip.get_pretrained_cfg(clip.architecture, clip.weights):
         repository = tag["hf_hub"].rpartition("/")[0]
-        pins.revisions[name] = pins.revision(repository, clip.revision, "encoder.clip.weights", "open_clip_config.json")
+        pins.revisions[name] = pins.revision(repository, clip.revision, f"{setting}.weights", "open_clip_config.json")
         return clip.model_copy(update={"revision": pins.revisions[name]})
     file = Path(clip.weights).expanduser().absolute()
     if not file.is_file():
         tags = ", ".join(open_clip.list_pretrained_tags_by_model(clip.architecture))
-        raise SetupError(f"encoder.clip.weights: {clip.weights} is neither a file nor one of the tags {tags}.")
+        raise SetupError(f"{setting}.weights: {clip.weights} is neither a file nor one of the tags {tags}.")
     return clip.model_copy(update={"weights": str(file)})

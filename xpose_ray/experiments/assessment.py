@@ -35,8 +35,8 @@ class Assessment:
     influences: Sequence[float | None]
     """For each of them, how far the probability of being misleading falls without it."""
     error: ItemError | None = None
-    saw_images: bool = False
-    """Whether it had visual evidence."""
+    lacks: str | None = None
+    """Why it had nothing to go by, as a key of UNSURE_BECAUSE."""
 
 
 def excerpt_id(item: Row) -> tuple[str, str]:

@@ -4,22 +4,23 @@ S seeds, N posts.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
 
 from xpose_ray.config import Config, load_config, with_overrides
-from xpose_ray.detectors.registry import DETECTORS, section_key
+from xpose_ray.detectors.registry import DETECTORS, section_key, usual_detectors
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.judge_settings import JudgeSettings
 from xpose_ray.experiments.assessment import Assessment
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, conditions, train_seeds, with_first_seed
-from xpose_ray.experiments.scoring import Result, groups_of, heading, require_test, score_predictions
+from xpose_ray.experiments.scoring import Result, early_scores, groups_of, heading, require_test, score_predictions
 from xpose_ray.experiments.sweep import TrialRunner, expand_space
 from xpose_ray.progress import Progress
+from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.training.metrics import paired_difference
 from xpose_ray.workspace import Workspace
 
@@ -37,6 +38,8 @@ class Exam:
     posts: PostSet
     rows: Sequence[int]
     answers: dict[str, np.ndarray]
+    early: dict[str, Result] = field(default_factory=dict)
+    """Each detector's scores by the minutes of replies that it was given."""
 
 
 class Comparison:
@@ -44,11 +47,13 @@ class Comparison:
         self._run, self._judge, self._embed, self._progress = run, judge, embed, progress
         self._notes: list[str] = []
 
-    def report(self, workspace: Workspace, config: Config, others: Sequence[Workspace]) -> Result:
+    def report(
+        self, workspace: Workspace, config: Config, others: Sequence[Workspace], embedder: Embedder | None = None
+    ) -> Result:
         """The first condition's models also sit the `others`."""
         _require_equal_budgets(config)
         judges = judge_settings(config)
-        own = PostSet(workspace, with_first_seed(config))
+        own = PostSet(workspace, with_first_seed(config), embedder=embedder)
         tables: list[Result] = []
         for name, posts in conditions(own, self._notes):
             require_test(posts)
@@ -82,6 +87,7 @@ class Comparison:
                 exam.answers[name] = np.stack([_answers(model, exam) for model in models])
             parameters = sum(each.numel() for each in models[0].detector.parameters())
             seconds = fmean(result.seconds for result in results if result)
+            exams[0].early[name] = early_scores(posts, exams[0].rows, models)
             yield name, {"chosen": winner.changes, "parameters": parameters, "training_seconds": seconds}
 
     def _enter_judges(self, exam: Exam, judges: dict[str, JudgeSettings]) -> None:
@@ -99,7 +105,7 @@ class Comparison:
 
 
 def detector_configs(config: Config) -> dict[str, Config]:
-    names = dict.fromkeys([REFERENCE, *(config.evaluate.detectors or DETECTORS)])
+    names = dict.fromkeys([REFERENCE, *(config.evaluate.detectors or usual_detectors())])
     return {name: with_overrides(config, {"detector.name": name}) for name in names}
 
 
@@ -127,7 +133,7 @@ def _other_set(workspace: Workspace, trained_on: PostSet, embed: Embed) -> Exam:
     config = load_config("workspace", (), (workspace.manifest.settings or {}) | shown)
     try:
         embed(workspace, config)
-        posts = PostSet(workspace, with_overrides(config, {"data.classes": "binary"}))
+        posts = PostSet(workspace, with_overrides(config, {"data.classes": "binary"}), embedder=trained_on.embedder)
         for role, tower in trained_on.encoder.roles.items():
             if posts.encoder.roles[role].recipe != tower.recipe:
                 raise SetupError(f"Its {role} vectors are not from {tower.name}, or are from another revision of it.")
@@ -153,6 +159,7 @@ def _rows(exam: Exam, about: dict[str, Result]) -> Iterator[Result]:
     reference = exam.answers.get(REFERENCE)
     for name, answers in exam.answers.items():
         row = {"name": name, **about.get(name, {}), **score_predictions(exam.posts, exam.rows, answers)}
+        row["by_reply_minutes"] = exam.early.get(name, {})
         if reference is not None and name != REFERENCE:
             row["against_trent"] = paired_difference(
                 labels, answers, reference, classes, groups_of(exam.posts, exam.rows)

@@ -1,42 +1,56 @@
 """The paper's experiments (sections 5 and 6) on any labelled workspace."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from xpose_ray.config import Config, ablations, with_overrides
+from xpose_ray.detectors.registry import detector_class
 from xpose_ray.errors import SetupError
+from xpose_ray.experiments.content_set import shown_to
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, conditions, train_seeds, with_first_seed
 from xpose_ray.experiments.scoring import Result, heading, require_test, score_models
 from xpose_ray.experiments.sweep import Candidate, TrialRunner
 from xpose_ray.progress import Progress
+from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.workspace import Workspace
 
 
 class Evaluation:
-    def __init__(self, workspace: Workspace, config: Config, run: TrialRunner, progress: Progress) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        config: Config,
+        run: TrialRunner,
+        progress: Progress,
+        embedder: Embedder | None = None,
+    ) -> None:
         self._workspace = workspace
         self._config = with_first_seed(config)
         self._run = run
         self._progress = progress
-        self._posts = PostSet(workspace, self._config)
+        self._posts = PostSet(workspace, self._config, embedder=embedder)
+        self._reads_evidence = not detector_class(config.detector.name).reads(config.detector)
         self.report: Result = {"classes": self._posts.classes, "seeds": list(config.evaluate.seeds), "notes": []}
 
     def run_conditions(self) -> None:
         """Table 2, then the second plot under the first row's settings."""
         self.report["rows"], first = [], None
-        for name, posts in conditions(self._posts, self.report["notes"]):
+        for name, posts in conditions(self._posts, self.report["notes"], self._reads_evidence):
             ((chosen, row),) = self._rows(posts, {name: posts.config})
             self.report["rows"].append(row)
             first = first or (posts, chosen)
-        if first:
+        if first and self._reads_evidence:
             posts, chosen = first
             amounts = self._config.evaluate.m_values
-            results = self._over_seeds(posts, [with_overrides(chosen.config, {"detector.m": m}) for m in amounts])
+            results = self._over_seeds(posts, [_with_amount(chosen.config, m) for m in amounts])
             self.report["by_m"] = [{"m": m, **result} for m, result in zip(amounts, results, strict=True)]
 
     def run_ablations(self, build_variant: Callable[[Config], Workspace]) -> None:
         """Table 4. One that needs other inputs builds them beside the workspace's own."""
+        if not self._reads_evidence:
+            raise SetupError(f"{self._config.detector.name} reads no evidence, so it has no ablations.")
         configs = {"full model": self._config, **ablation_configs(self._config)}
         has_helpfulness = any(post["helpfulness"] is not None for post in self._posts.posts)
 
@@ -69,11 +83,29 @@ class Evaluation:
         return [score_models(posts, [trained_model(posts, each) for each in group]) for group in groups]
 
 
+def _with_amount(config: Config, m: int) -> Config:
+    """MR2's Figure 7 varies the found images too."""
+    sees_images = config.detector.given(config.visual_evidence.enabled).m_visual
+    return with_overrides(config, {"detector.m": m} | ({"detector.m_visual": m} if sees_images else {}))
+
+
 def ablation_configs(config: Config) -> dict[str, Config]:
     own, known = config.evaluate.ablation_settings, ablations()
+    if config.detector.name == "retrieval":
+        known = _retrieval_ablations(config)
     if unknown := own.keys() - known.keys():
         raise SetupError(f"evaluate.ablation_settings: there is no {min(unknown)}. There are: {', '.join(known)}.")
     return {name: with_overrides(with_overrides(config, changes), own.get(name, {})) for name, changes in known.items()}
+
+
+def _retrieval_ablations(config: Config) -> dict[str, dict[str, Any]]:
+    """MR2's section 5.3."""
+    images = config.detector.given(config.visual_evidence.enabled).m_visual or 0
+    return {
+        "no-visual-evidence": {"detector.m_visual": 0},
+        "no-textual-evidence": {"detector.routes": [], "detector.m_visual": images},
+        "no-evidence": {"detector.routes": [], "detector.m_visual": 0},
+    }
 
 
 def evaluate_model(posts: PostSet, model: Model) -> Result:
@@ -81,7 +113,7 @@ def evaluate_model(posts: PostSet, model: Model) -> Result:
         raise SetupError(f"The model's classes are {', '.join(classes)}; the posts' are {', '.join(posts.classes)}.")
     require_test(posts)
     notes = []
-    if model.card.get("data", {}).get("recipe") != posts.recipe:
+    if model.card.get("data", {}).get("recipe") != shown_to(posts, model.detector_settings).recipe:
         notes.append("The model was trained on other data or another split, and may have seen these test posts.")
     row = {**heading(model.name, posts), "chosen": {}, **score_models(posts, [model])}
     return {"classes": posts.classes, "seeds": [], "notes": notes, "rows": [row]}

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from xpose_ray.experiments.assessment import Assessment, distinct, excerpt_id
+from xpose_ray.experiments.content_set import shown_to
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.training.examples import Examples
@@ -13,12 +14,20 @@ from xpose_ray.workspace.units import Row
 
 
 def assess(posts: PostSet, rows: Sequence[int], model: Model) -> Iterator[Assessment]:
+    if model.reads:
+        yield from _assess_content(shown_to(posts, model.detector_settings), rows, model)
+        return
     done = 0
     for examples in model.inputs(posts, rows):
         pool = [item for row in rows[done : done + len(examples)] for item in posts.pooled(row)]
         seen = replace(examples, slots=examples.top_slots(model.detector_settings))
         yield from _assess(seen.with_top_images(model.detector_settings), pool, model)
         done += len(examples)
+
+
+def _assess_content(posts: PostSet, rows: Sequence[int], model: Model) -> Iterator[Assessment]:
+    for row, own in zip(rows, model.calibrate(model.probabilities(posts, rows)).tolist(), strict=True):
+        yield Assessment(own, [], []) if posts.has_input(row) else Assessment(None, [], [], lacks="nothing_to_read")
 
 
 def _assess(examples: Examples, pool: Sequence[Row], model: Model) -> Iterator[Assessment]:
@@ -40,4 +49,6 @@ def _assess(examples: Examples, pool: Sequence[Row], model: Model) -> Iterator[A
         falls[have_it, number] = whole[have_it] - model.misleading_share(model.calibrate(model.predict(without)))
     for post, (own, items) in enumerate(zip(probabilities.tolist(), evidence, strict=True)):
         saw_images = examples.visual is not None and bool(examples.visual.vectors[post].any())
-        yield Assessment(own, items, falls[post, : len(items)].tolist(), saw_images=saw_images)
+        yield Assessment(
+            own, items, falls[post, : len(items)].tolist(), lacks=None if items or saw_images else "no_evidence"
+        )

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xpose_ray.config import Config
+from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.assessment import Assessor, short_id
+from xpose_ray.experiments.content_set import shown_to
 from xpose_ray.experiments.post_set import NO_IMAGES_WIDTH, PostSet
 from xpose_ray.experiments.sweep import Candidate
 from xpose_ray.experiments.trials import MODEL_FILES
@@ -50,6 +52,11 @@ class Model:
         return DetectorSettings(**self.card["detector"])
 
     @property
+    def reads(self) -> Reads | None:
+        """None if it reads the workspace's evidence."""
+        return self.detector.reads(self.detector_settings)
+
+    @property
     def assessor(self) -> Assessor:
         card, learnt = self.card, frozenset(self.card["trained_on"].split())
         return Assessor(
@@ -58,8 +65,9 @@ class Model:
 
     def inputs(self, posts: PostSet, rows: Sequence[int]) -> Iterator[Examples]:
         """Raises SetupError if the posts were embedded by another encoder than the model's."""
+        posts = shown_to(posts, self.detector_settings)
         for role, recorded in self.card.get("encoder", {}).items():
-            if (tower := posts.encoder.roles[role]).recipe != recorded["recipe"]:
+            if (tower := posts.towers[role]).recipe != recorded["recipe"]:
                 raise SetupError(
                     f"The model {self.name} takes its {role} vectors from {recorded['encoder']}, and the `encoder` "
                     f"settings give other ones, from {tower.name}."
@@ -108,6 +116,7 @@ def check_name(name: str | None) -> None:
 
 def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
     trial = chosen.trial
+    posts = shown_to(posts, trial.detector)
     card = {
         "recipe": trial.recipe,
         "detector": trial.detector.model_dump(mode="json"),

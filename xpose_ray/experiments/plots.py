@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 Measured = Mapping[str, Any]
 
 
-def score_plot(curves: Mapping[str, Mapping[Any, Measured]], x_label: str) -> bytes:
-    """The two of the paper's Figure 3."""
+def score_plot(curves: Mapping[str, Mapping[Any, Measured]], x_label: str, evenly: bool = False) -> bytes:
+    """The two of the paper's Figure 3, and early detection, whose points are spaced `evenly`."""
     axes = _axes(xlabel=x_label, ylabel="Macro-F1 (%), with 95% interval")
     for name, points in curves.items():
-        xs = list(map(int, points))
+        xs = list(range(len(points)) if evenly else map(int, points))
         (line,) = axes.plot(xs, [point["macro_f1"] for point in points.values()], marker="o", label=_label(name))
         low, high = zip(*(point["interval"]["macro_f1"] for point in points.values()), strict=True)
         axes.fill_between(xs, low, high, color=line.get_color(), alpha=0.12, linewidth=0)
-        axes.set_xticks(xs)
+        axes.set_xticks(xs, list(map(str, points)))
     return _png(axes)
 
 

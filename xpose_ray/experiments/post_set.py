@@ -1,23 +1,24 @@
 """Posts with their labels, splits and the ids of their vectors, from which arrays are read as needed."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
-from xpose_ray.config import Config
+from xpose_ray.config import Config, with_overrides
 from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.widths import Widths
-from xpose_ray.encoders.towers import resolve_encoder
+from xpose_ray.encoders.towers import Encoder, TowerSpec, resolve_encoder
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.cues import cues
 from xpose_ray.experiments.labels import labelled
 from xpose_ray.experiments.splits import assign_splits, split_method
+from xpose_ray.experiments.stored_vectors import Vectors, Wanted, failed_vectors, read_vectors, stored_width
 from xpose_ray.experiments.view import visible_evidence, visible_images
 from xpose_ray.models import ModelPins
+from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.stages.scope import posts_with_content
 from xpose_ray.training.examples import Examples, VisualEvidence
 from xpose_ray.workspace import Workspace
@@ -28,7 +29,6 @@ from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import retry_if_compacted
 
 POSTS_AT_ONCE = 8192
-VECTORS_AT_ONCE = 8192
 NO_IMAGES_WIDTH = 1
 EVIDENCE_ROLES = ("by_text", "by_image")
 
@@ -36,30 +36,26 @@ _POSTS = """
     SELECT post_id, source_id, text, images, image_hashes, posted_at, language, label, split, helpfulness, group_id,
         extra, content_id, post_id IN (FROM unfinished_posts) AS unfinished
     FROM posts {among} WHERE text IS NOT NULL ORDER BY post_id"""
-_VECTORS = "SELECT row, role, vector FROM wanted JOIN all_embeddings USING (recipe, content_id) ORDER BY row, place"
-
-# A post's vectors by role: `post_text`, `image`, `query`, `visual`, and the two EVIDENCE_ROLES.
-Vectors = dict[str, list[np.ndarray]]
 
 
 class PostSet:
-    def __init__(self, workspace: Workspace, config: Config, only: Sequence[str] | None = None) -> None:
+    """Evidence is read when it is first asked for, so a detector that reads none needs no build."""
+
+    def __init__(
+        self, workspace: Workspace, config: Config, only: Sequence[str] | None = None, embedder: Embedder | None = None
+    ) -> None:
         posts_with_content(workspace)
-        self.workspace = workspace
-        self.config = config
+        self.workspace, self.config, self.only = workspace, config, only
+        self.embedder = embedder or Embedder()
+        self.views: dict[Reads, PostSet] = {}
+        """These posts as detectors see them that read something else; `shown_to` fills it."""
         query = _POSTS.format(among="" if only is None else "SEMI JOIN chosen USING (post_id)")
         self.posts = workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist()
         self._cues: dict[int, np.ndarray] = {}
         self._scored: dict[tuple[int, ...], Examples] = {}
-        if unfinished := sum(post["unfinished"] for post in self.posts):
-            raise SetupError(
-                f"{unfinished:,} posts are not built yet. Run `xpose build -w {workspace.location}` first."
-            )
-        manifest = workspace.manifest
-        self.encoder = resolve_encoder(config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
-        self.evidence = visible_evidence(workspace, config, only)
-        self.found_images = visible_images(workspace, config, only)
-        self._leave_out_failed_vectors()
+        self._failed = failed_vectors(workspace)
+        if self._failed:
+            self._leave_out_failed_vectors()
 
         # What is misleading comes last, so that with two classes the single logit is its.
         classes, misleading = labelled(workspace, self.posts, config.data)
@@ -71,16 +67,54 @@ class PostSet:
         number = {name: int(name in misleading) if binary else n for n, name in enumerate(names)}
         self.labels = np.array([number.get(post["label"], -1) for post in self.posts], np.int64)
 
+    def under(self, changes: Mapping[str, Any]) -> "PostSet":
+        """The same posts under other settings."""
+        return PostSet(self.workspace, with_overrides(self.config, changes), self.only, self.embedder)
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        manifest = self.workspace.manifest
+        return resolve_encoder(self.config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
+
+    @cached_property
+    def towers(self) -> dict[str, TowerSpec]:
+        """By role."""
+        return self.encoder.roles
+
+    @property
+    def shares_space(self) -> bool:
+        return self.encoder.shares_space
+
+    @cached_property
+    def evidence(self) -> dict[str, list[Row]]:
+        """Raises SetupError if the build has not made what these settings show."""
+        if unfinished := sum(post["unfinished"] for post in self.posts):
+            raise SetupError(
+                f"{unfinished:,} posts are not built yet. Run `xpose build -w {self.workspace.location}` first."
+            )
+        evidence, recipe = visible_evidence(self.workspace, self.config, self.only), self.encoder.evidence.recipe
+        for items in evidence.values():
+            items[:] = [item for item in items if (recipe, item["content_id"]) not in self._failed]
+        return evidence
+
+    @cached_property
+    def found_images(self) -> dict[str, list[str]]:
+        found = visible_images(self.workspace, self.config, self.only)
+        for blobs in found.values():
+            blobs[:] = [blob for blob in blobs if (self.encoder.image.recipe, blob) not in self._failed]
+        return found
+
+    def with_evidence(self) -> Self:
+        """Reads it now, for a caller that wants any SetupError here."""
+        _ = self.evidence, self.found_images
+        return self
+
+    def has_input(self, row: int) -> bool:
+        """Whether the post itself has what the detector must read."""
+        return True
+
     def _leave_out_failed_vectors(self) -> None:
-        """They are counted in `failures`, and no `xpose embed` would bring them."""
-        query = "SELECT recipe, item_id FROM latest_outcomes WHERE stage = 'embeddings' AND status = 'failed'"
-        if not (failed := {(row["recipe"], row["item_id"]) for row in self.workspace.query(query).to_pylist()}):
-            return
-        encoder = self.encoder
-        for items in self.evidence.values():
-            items[:] = [item for item in items if (encoder.evidence.recipe, item["content_id"]) not in failed]
-        for blobs in self.found_images.values():
-            blobs[:] = [blob for blob in blobs if (encoder.image.recipe, blob) not in failed]
+        encoder, failed = self.encoder, self._failed
         for post in self.posts:
             post["images"] = [blob for blob in post["images"] if (encoder.image.recipe, blob) not in failed]
         texts = (encoder.post_text, encoder.query)
@@ -127,8 +161,8 @@ class PostSet:
         return {
             "classes": self.classes,
             "misleading": self.misleading,
-            "encoder": {r: {"recipe": t.recipe, **t.describe().model_dump()} for r, t in self.encoder.roles.items()},
-            "text_and_image_share_a_space": self.encoder.shares_space,
+            "encoder": {r: {"recipe": t.recipe, **t.describe().model_dump()} for r, t in self.towers.items()},
+            "text_and_image_share_a_space": self.shares_space,
             "revisions": self.workspace.manifest.revisions,
             "data": {
                 "recipe": self.recipe,
@@ -162,7 +196,8 @@ class PostSet:
     def chunks(self, rows: Sequence[int], size: int) -> Iterator[Examples]:
         """The rows' examples, in order and `size` at a time, from one pass over the embeddings."""
         chunk: list[Vectors] = []
-        for done, vectors in enumerate(self._vectors(rows), 1):
+        wanted = [self.wanted(row) for row in rows]
+        for done, vectors in enumerate(read_vectors(self.workspace, wanted, self.towers.values()), 1):
             chunk.append(vectors)
             if len(chunk) == size or done == len(rows):
                 yield self._assemble(chunk, list(rows[done - len(chunk) : done]))
@@ -177,52 +212,19 @@ class PostSet:
         sources = [(item["url"], item["days_earlier"]) for item in self.pooled(row)]
         return [self.posts[row]["content_id"], self.wanted(row), sources]
 
-    def wanted(self, row: int) -> list[tuple[str, str, str]]:
-        """The role, tower recipe and content id of each of the post's vectors."""
-        post, towers = self.posts[row], self.encoder.roles
+    def wanted(self, row: int) -> Wanted:
+        """In the roles `post_text`, `query`, `image`, `visual`, and the two EVIDENCE_ROLES."""
+        post, evidence, towers = self.posts[row], self.evidence.get(self.posts[row]["post_id"], ()), self.towers
         limit = 1 if self.config.data.images == "first" else None
         own = [
             (r, towers[r].recipe, c) for r in ("post_text", "query", "image") for c in towers[r].contents(post)[:limit]
         ]
         own += [("visual", towers["image"].recipe, blob) for blob in self.found_images.get(post["post_id"], ())]
-        evidence = self.evidence.get(post["post_id"], ())
         return own + [(f"by_{item['route']}", self.encoder.evidence.recipe, item["content_id"]) for item in evidence]
 
-    def _vectors(self, rows: Sequence[int]) -> Iterator[Vectors]:
-        wanted = [self.wanted(row) for row in rows]
-        names = ("row", "place", "role", "recipe", "content_id")
-        flat = [(number, place, *item) for number, items in enumerate(wanted) for place, item in enumerate(items)]
-        table = pa.table(dict(zip(names, zip(*flat, strict=True), strict=True)))
-        self._refuse_missing(table)
-        vectors: Vectors = defaultdict(list)
-        current = 0
-        for batch in self.workspace.stream(_VECTORS, VECTORS_AT_ONCE, wanted=table):
-            lengths = batch["vector"].value_lengths().to_numpy()
-            values = np.split(batch["vector"].flatten().to_numpy(), np.cumsum(lengths)[:-1])
-            for number, role, vector in zip(batch["row"].to_pylist(), batch["role"].to_pylist(), values, strict=True):
-                if number != current:
-                    yield vectors
-                    vectors, current = defaultdict(list), number
-                vectors[role].append(vector)
-        yield vectors
-
-    def _refuse_missing(self, wanted: pa.Table) -> None:
-        query = (
-            "SELECT recipe, count(*) AS n FROM wanted ANTI JOIN all_embeddings USING (recipe, content_id) GROUP BY ALL"
-        )
-        names = {tower.recipe: tower.name for tower in self.encoder.roles.values()}
-        for missing in self.workspace.query(query, wanted=wanted).to_pylist():
-            raise SetupError(
-                f"{missing['n']:,} texts or images have no vector from {names[missing['recipe']]}. Run `xpose embed` "
-                "with the same --config and --set first."
-            )
-
-    @cached_property
-    def _image_width(self) -> int:
-        """Posts without an image get zeros of this width."""
-        recipe = pa.table({"recipe": [self.encoder.image.recipe]})
-        query = "SELECT len(vector) AS width FROM stored_embeddings SEMI JOIN tower USING (recipe) LIMIT 1"
-        return int(next(iter(self.workspace.query(query, tower=recipe)["width"].to_pylist()), NO_IMAGES_WIDTH))
+    def _width(self, role: str) -> int:
+        """Posts without such a vector get zeros of this width."""
+        return stored_width(self.workspace, self.towers[role]) or NO_IMAGES_WIDTH
 
     def _cues_of(self, row: int) -> np.ndarray:
         if row not in self._cues:
@@ -231,9 +233,8 @@ class PostSet:
         return self._cues[row]
 
     def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
-        no_image = np.zeros(self._image_width, np.float32)
         has_image = np.array([bool(post["image"]) for post in posts])
-        image = np.stack([np.mean(post["image"], axis=0) if post["image"] else no_image for post in posts])
+        image = mean_vectors(posts, "image", self._width("image"))
         query = np.stack([post["query"][0] for post in posts])
         comparable = self.encoder.image.space == self.encoder.evidence.space and has_image.any()
 
@@ -246,7 +247,7 @@ class PostSet:
                 slots[number, route, : len(post[role])] = range(len(pool), len(pool) + len(post[role]))
                 pool += post[role]
         text = np.stack([post["post_text"][0] for post in posts])
-        cosines = _cosines(text, image) if self.encoder.shares_space and has_image.any() else np.zeros(len(posts))
+        cosines = _cosines(text, image) if self.shares_space and has_image.any() else np.zeros(len(posts))
         return Examples(
             text=text,
             text_image_cosine=cosines.astype(np.float32),
@@ -258,15 +259,19 @@ class PostSet:
             evidence=np.stack(pool) if pool else np.zeros((0, query.shape[1]), np.float32),
             slots=slots,
             labels=self.labels[rows],
-            visual=self._visual(posts) if self.config.visual_evidence.enabled else None,
+            visual=self._visual(posts, image.shape[1]) if self.config.visual_evidence.enabled else None,
         )
 
-    def _visual(self, posts: Sequence[Vectors]) -> VisualEvidence:
-        vectors = np.zeros((len(posts), max(len(post["visual"]) for post in posts), self._image_width), np.float32)
+    def _visual(self, posts: Sequence[Vectors], width: int) -> VisualEvidence:
+        vectors = np.zeros((len(posts), max(len(post["visual"]) for post in posts), width), np.float32)
         for own, post in zip(vectors, posts, strict=True):
             if post["visual"]:
                 own[: len(post["visual"])] = post["visual"]
         return VisualEvidence(vectors, self.encoder.image.space == self.encoder.evidence.space)
+
+
+def mean_vectors(posts: Sequence[Vectors], role: str, width: int) -> np.ndarray:
+    return np.stack([np.mean(post[role], axis=0) if post[role] else np.zeros(width, np.float32) for post in posts])
 
 
 def _cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:

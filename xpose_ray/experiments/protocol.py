@@ -20,14 +20,16 @@ def with_first_seed(config: Config) -> Config:
     return with_overrides(config, {"train.seed": config.evaluate.seeds[0]})
 
 
-def conditions(posts: PostSet, notes: list[str]) -> Iterator[tuple[str, PostSet]]:
+def conditions(posts: PostSet, notes: list[str], reads_evidence: bool = True) -> Iterator[tuple[str, PostSet]]:
     """The posts under each of `evaluate.conditions`. One that they cannot meet leaves a note."""
     dated = all(post["posted_at"] for post in posts.posts if post["label"])
     for name in posts.config.evaluate.conditions:
-        if "data.past_only" in CONDITIONS[name] and not dated:
+        if name == "past_only" and not reads_evidence:
+            notes.append("`past_only` was not run, because this detector reads no evidence.")
+        elif "data.past_only" in CONDITIONS[name] and not dated:
             notes.append(f"`{name}` was not run, because some posts have no date.")
         elif CONDITIONS[name]:
-            yield name, PostSet(posts.workspace, with_overrides(posts.config, CONDITIONS[name]))
+            yield name, posts.under(CONDITIONS[name])
         else:
             yield name, posts
 

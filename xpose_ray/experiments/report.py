@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from xpose_ray.experiments.plots import coverage_plot, reliability_plot, score_plot
@@ -11,6 +12,9 @@ from xpose_ray.workspace.store import Store
 HIGH_AGREEMENT = ("80", "90")
 SHOWN_COVERAGES = (20, 50, 80, 100)
 COVERAGE_HEADING = "Accuracy of misleading or not, on the test posts that the first seed's model is surest of:"
+
+SPREAD_HEADING = "By language and class; ± is the standard deviation over the seeds:"
+EARLY_HEADING = "Macro-F1 of the same models, given only the replies of the first minutes:"
 
 Scores = Mapping[str, Any]
 
@@ -29,6 +33,8 @@ def write_report(report: Mapping[str, Any], store: Store) -> None:
         plots["figure3b.png"] = score_plot(curves, "Evidence items for each route (M)")
     if rows := {row["name"]: row["reliability"] for row in report.get("rows", ())}:
         plots |= {"coverage.png": coverage_plot(rows), "reliability.png": reliability_plot(rows)}
+    if curves := _early_curves(report):
+        plots["early_detection.png"] = score_plot(curves, "Minutes of replies", evenly=True)
     name = next((part for part in ("ablations", "comparison") if part in report), "report")
     for file, image in plots.items():
         store.write(file, image)
@@ -39,8 +45,12 @@ def write_report(report: Mapping[str, Any], store: Store) -> None:
 def markdown(report: Mapping[str, Any]) -> str:
     seeds = f", as the mean over seeds {', '.join(map(str, report['seeds']))}" if report["seeds"] else ""
     sections = [f"Scores on the test posts{seeds}. In brackets: 95% bootstrap intervals."]
-    sections += [_table(report[part], report["classes"]) for part in ("rows", "ablations") if report.get(part)]
-    sections += [part for table in report.get("comparison", ()) for part in _comparison(table)]
+    for rows in filter(None, map(report.get, ("rows", "ablations"))):
+        sections += [_table(rows, report["classes"]), *_spread(rows, report["classes"])]
+    for table in report.get("comparison", ()):
+        sections += [*_comparison(table), *_spread(table["rows"], table["classes"])]
+    if curves := _early_curves(report):
+        sections += [EARLY_HEADING, _early_table(curves)]
     if rows := report.get("rows"):
         sections += [COVERAGE_HEADING, _coverage_table(rows)]
     return "\n\n".join([*sections, *report["notes"]]) + "\n"
@@ -57,6 +67,43 @@ def _table(rows: Sequence[Mapping[str, Any]], classes: Sequence[str]) -> str:
             "Chosen on validation": _chosen(row),
         }
         for row in rows
+    )
+
+
+def _spread(rows: Sequence[Mapping[str, Any]], classes: Sequence[str]) -> list[str]:
+    """As MR2 reports its results."""
+    if not any(row["by_language"] or row["test"]["deviation"] for row in rows):
+        return []
+
+    def cells(scores: Scores) -> dict[str, str]:
+        names = ["Accuracy", "Macro-F1", *(f"F1 {name}" for name in classes)]
+        means, deviations = (
+            [of["accuracy"], of["macro_f1"], *of["f1_per_class"]] if of else [] for of in (scores, scores["deviation"])
+        )
+        texts = [
+            f"{mean:.1f}" + ("" if spread is None else f" ± {spread:.1f}")
+            for mean, spread in zip_longest(means, deviations)
+        ]
+        return {"Posts": f"{scores['posts']:,}", **dict(zip(names, texts, strict=True))}
+
+    records = (
+        {"Run": escaped(row["name"]), "Language": escaped(language), **cells(scores)}
+        for row in rows
+        for language, scores in [("all", row["test"]), *row["by_language"].items()]
+    )
+    return [SPREAD_HEADING, _records(records)]
+
+
+def _early_curves(report: Mapping[str, Any]) -> dict[str, dict[str, Scores]]:
+    """Of the first condition, in a comparison."""
+    rows = report["comparison"][0]["rows"] if report.get("comparison") else report.get("rows", ())
+    return {row["name"]: row["by_reply_minutes"] | {"all": row["test"]} for row in rows if row["by_reply_minutes"]}
+
+
+def _early_table(curves: Mapping[str, Mapping[str, Scores]]) -> str:
+    return _records(
+        {"Run": escaped(name), **{minutes: f"{scores['macro_f1']:.1f}" for minutes, scores in points.items()}}
+        for name, points in curves.items()
     )
 
 

@@ -3,18 +3,22 @@
 S seeds, N posts.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from xpose_ray.errors import SetupError
+from xpose_ray.experiments.early_detection import early_answers
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.training.calibration import reliability
 from xpose_ray.training.metrics import bootstrap_interval, scores
 
 Result = dict[str, Any]
+
+LEAST_POSTS_OF_A_LANGUAGE = 10
 
 
 def require_test(posts: PostSet) -> None:
@@ -38,12 +42,19 @@ def score_models(posts: PostSet, models: Sequence[Model]) -> Result:
     return {
         **score_predictions(posts, rows, probabilities.argmax(2)),
         "reliability": {"calibrated": bool(models[0].card.get("calibration")), **measured},
+        "by_reply_minutes": early_scores(posts, rows, models),
     }
+
+
+def early_scores(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) -> dict[str, Result]:
+    labels, groups, answers = posts.labels[rows], groups_of(posts, rows), early_answers(posts, rows, models)
+    return {str(minutes): summarise(labels, own, len(posts.classes), groups) for minutes, own in answers.items()}
 
 
 def score_predictions(posts: PostSet, rows: Sequence[int], predicted: np.ndarray) -> Result:
     """`predicted` [S, N] holds a class for each of the rows."""
     labels, classes = posts.labels[rows], len(posts.classes)
+    languages = np.array([posts.posts[row]["language"] or "" for row in rows])
     helpfulness = np.array([posts.posts[row]["helpfulness"] or 0 for row in rows])
     subsets = {str(least): helpfulness >= least for least in posts.config.evaluate.thresholds}
     on_the_side = np.isin(posts.classes, posts.misleading)
@@ -55,6 +66,7 @@ def score_predictions(posts: PostSet, rows: Sequence[int], predicted: np.ndarray
             for least, keep in subsets.items()
             if keep.any()
         },
+        "by_language": by_language(languages, labels, predicted, classes, groups),
         "by_kind": by_kind(kinds, on_the_side[labels], on_the_side[predicted], groups),
     }
 
@@ -62,6 +74,17 @@ def score_predictions(posts: PostSet, rows: Sequence[int], predicted: np.ndarray
 def groups_of(posts: PostSet, rows: Sequence[int]) -> np.ndarray:
     """Posts of one article or event are right or wrong together, so intervals resample them together."""
     return np.array([str(post["group_id"] or (post["post_id"],)) for post in (posts.posts[row] for row in rows)])
+
+
+def by_language(
+    languages: np.ndarray, labels: np.ndarray, predicted: np.ndarray, classes: int, groups: np.ndarray
+) -> dict[str, Result]:
+    """Commonest first, where the posts are in several."""
+    counts = Counter(filter(None, languages.tolist())).most_common()
+    subsets = {name: languages == name for name, count in counts if count >= LEAST_POSTS_OF_A_LANGUAGE}
+    if len(counts) < 2:
+        return {}
+    return {name: summarise(labels[keep], predicted[:, keep], classes, groups[keep]) for name, keep in subsets.items()}
 
 
 def by_kind(labels: Sequence[str], misleading: np.ndarray, called: np.ndarray, groups: np.ndarray) -> dict[str, Result]:
@@ -74,10 +97,13 @@ def by_kind(labels: Sequence[str], misleading: np.ndarray, called: np.ndarray, g
 
 
 def summarise(labels: np.ndarray, predicted: np.ndarray, classes: int, groups: np.ndarray) -> Result:
-    by_seed = [scores(labels, one_seed, classes) for one_seed in predicted]
+    """Means over the seeds, and their sample `deviation`, which one seed does not have."""
+    each = [scores(labels, one_seed, classes) for one_seed in predicted]
+    by_seed = {name: [one_seed[name] for one_seed in each] for name in each[0]}
     return {
         "posts": len(labels),
-        **{name: np.mean([each[name] for each in by_seed], axis=0).tolist() for name in by_seed[0]},
-        "macro_f1_by_seed": [each["macro_f1"] for each in by_seed],
+        **{name: np.mean(values, axis=0).tolist() for name, values in by_seed.items()},
+        "deviation": {name: np.std(v, axis=0, ddof=1).tolist() for name, v in by_seed.items()} if each[1:] else None,
+        "macro_f1_by_seed": by_seed["macro_f1"],
         "interval": bootstrap_interval(labels, predicted, classes, groups=groups),
     }

@@ -14,6 +14,7 @@ POSTS_PER_SHARD = 2048
 _OWN_VECTORS = ("text", "image", "text_query", "image_query")
 _SCALARS = ("has_image", "text_image_cosine", "labels")
 _EVIDENCE = ("by_text", "by_image")
+_CONTENT = "content_"
 
 
 def write_shards(posts: PostSet, trial: Trial, folder: str) -> list[str]:
@@ -39,6 +40,8 @@ def to_rows(examples: Examples, slots: np.ndarray) -> pa.Table:
     if visual := examples.visual:
         own["visual"] = [vectors.tobytes() for vectors in visual.vectors]
         own["visual_comparable"] = [visual.comparable_with_texts] * len(examples)
+    if examples.content is not None:
+        own |= {_CONTENT + name: examples.content[name] for name in examples.content.column_names}
     cues = [examples.cues[post[post >= 0]].tobytes() for post in slots]
     return pa.table({**own, **evidence, "cues": cues, **{name: getattr(examples, name) for name in _SCALARS}})
 
@@ -55,6 +58,7 @@ def from_rows(rows: pa.Table, widths: Widths) -> Examples:
     if "visual" in rows.column_names:
         vectors = floats(rows["visual"].to_pylist()).reshape(len(rows), -1, widths.image)
         visual = VisualEvidence(vectors, rows["visual_comparable"][0].as_py())
+    content = {name.removeprefix(_CONTENT): rows[name] for name in rows.column_names if name.startswith(_CONTENT)}
     return Examples(
         **{name: floats(rows[name].to_pylist()).reshape(len(rows), -1) for name in _OWN_VECTORS},
         **{name: rows[name].to_numpy() for name in _SCALARS},
@@ -62,4 +66,5 @@ def from_rows(rows: pa.Table, widths: Widths) -> Examples:
         cues=floats(rows["cues"].to_pylist()).reshape(-1, len(CUES)),
         slots=slots.reshape(len(rows), 2, len(places)).astype(np.int32),
         visual=visual,
+        content=pa.table(content) if content else None,
     )

@@ -5,6 +5,7 @@ from itertools import islice
 
 from xpose_ray.evidence.judge_settings import VerdictSettings
 from xpose_ray.experiments.assessment import Assessment, Assessor
+from xpose_ray.experiments.content_set import shown_to
 from xpose_ray.experiments.influence import assess
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import POSTS_AT_ONCE, PostSet
@@ -16,6 +17,7 @@ STAGE = "verdicts"
 
 
 def judge(posts: PostSet, model: Model) -> list[Row]:
+    posts = shown_to(posts, model.detector_settings)
     return record_verdicts(posts, model.assessor, assess(posts, range(len(posts.posts)), model))
 
 
@@ -42,8 +44,8 @@ def _verdict(post: Row, by: Assessor, assessment: Assessment, settings: VerdictS
     chances = dict(zip(by.classes, assessment.probabilities or (), strict=False))
     probability = sum(chances[name] for name in by.misleading) if chances else None
     verdict, reason = UNSURE, None
-    if not (assessment.evidence or assessment.saw_images):
-        reason = "no_evidence"
+    if assessment.lacks:
+        reason = assessment.lacks
     elif probability is None:
         reason = "judge_failed" if assessment.error else "no_judge"
     elif settings.unsure_from < probability < settings.unsure_to:

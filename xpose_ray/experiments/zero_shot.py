@@ -12,6 +12,7 @@ from xpose_ray.stages.base import Wave
 from xpose_ray.stages.build import Runner, missing_units
 from xpose_ray.stages.judge import JudgeStage
 from xpose_ray.workspace.labels import BINARY_CLASSES
+from xpose_ray.workspace.units import Row
 
 
 def assess_zero_shot(
@@ -20,7 +21,7 @@ def assess_zero_shot(
     evidence = [distinct(posts.evidence[posts.posts[row]["post_id"]])[: settings.max_quotes] for row in rows]
     if settings.kind == "none":
         nobody = Assessor("none", "none", BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
-        return nobody, [Assessment(None, items, [None] * len(items)) for items in evidence]
+        return nobody, [_assessment(None, items) for items in evidence]
 
     workspace = posts.workspace
     with workspace.writing() as run_id:
@@ -41,9 +42,17 @@ def assess_zero_shot(
     assessments = []
     for key, items in zip(units, evidence, strict=True):
         if row := judged.get(key):
-            assessments.append(Assessment([1 - row["probability"], row["probability"]], items, row["influences"]))
+            assessments.append(_assessment(row, items))
         else:
             error = ItemError(*(failed[key][name] for name in ("reason", "detail", "retryable")))
-            assessments.append(Assessment(None, items, [None] * len(items), error))
+            assessments.append(_assessment(None, items, error))
     judge = Assessor(f"zero-shot {stage.summary}", stage.recipe, BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
     return judge, assessments
+
+
+def _assessment(judgement: Row | None, items: Sequence[Row], error: ItemError | None = None) -> Assessment:
+    lacks = None if items else "no_evidence"
+    if not judgement:
+        return Assessment(None, items, [None] * len(items), error, lacks)
+    chance = judgement["probability"]
+    return Assessment([1 - chance, chance], items, judgement["influences"], lacks=lacks)

@@ -8,10 +8,11 @@ from xpose_ray.checking.inputs import Asked
 from xpose_ray.checking.results import CheckReport, results
 from xpose_ray.config import Config, load_config
 from xpose_ray.errors import SetupError
+from xpose_ray.experiments.content_set import ContentSet, shown_to
 from xpose_ray.experiments.influence import assess
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.verdicts import record_verdicts
+from xpose_ray.experiments.verdicts import judge, record_verdicts
 from xpose_ray.experiments.zero_shot import assess_zero_shot
 from xpose_ray.pipelines.build import runner_for
 from xpose_ray.progress import Progress
@@ -19,6 +20,7 @@ from xpose_ray.sources.importer import Importer
 from xpose_ray.stages.build import Build, BuildReport
 from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.inline import InlineRunner
+from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 
@@ -26,6 +28,8 @@ JUDGING_SECTIONS = ("data", "judge", "verdicts")
 
 
 def check(workspace: Workspace, asked: Asked, model: Model | None, config: Config, progress: Progress) -> CheckReport:
+    if model and model.reads:
+        return _check_without_evidence(workspace, asked, model, config, progress)
     with ExitStack() as cleanup:
         with workspace.writing() as run_id:
             if model:
@@ -55,6 +59,26 @@ def check(workspace: Workspace, asked: Asked, model: Model | None, config: Confi
             )
     found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts)
     return CheckReport(found, name, calibrated, built, dict(importer.report.problems), asked.notes, workspace.location)
+
+
+def _check_without_evidence(
+    workspace: Workspace, asked: Asked, model: Model, config: Config, progress: Progress
+) -> CheckReport:
+    """Nothing is built, so nothing is searched for or paid for."""
+    with workspace.writing() as run_id:
+        importer = Importer(workspace, run_id)
+        post_ids, problems = import_for_check(importer, asked.posts, asked.folder, asked.origin, config, False)
+    verdicts, notes = [], asked.notes
+    if stored := _among(workspace, post_ids, "posts"):
+        with ExitStack() as cleanup:
+            posts = PostSet(workspace, config, stored, Embedder(runner_for(len(stored), config.run, cleanup), progress))
+            verdicts = judge(posts, model)
+        shown = shown_to(posts, model.detector_settings)
+        if isinstance(shown, ContentSet) and shown.reads.replies and (alone := len(shown.posts) - len(shown.replies)):
+            notes = [*notes, f"Posts judged with no replies: {alone:,}. Add theirs with `xpose import replies`."]
+    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts)
+    calibrated = model.assessor.calibrated
+    return CheckReport(found, model.name, calibrated, None, dict(importer.report.problems), notes, workspace.location)
 
 
 def _without_passing_settings(workspace: Workspace, config: Config) -> Config:

@@ -10,37 +10,40 @@ from xpose_ray.config import Config
 from xpose_ray.evidence.judge_settings import JudgeSettings
 from xpose_ray.experiments.assessment import Assessment
 from xpose_ray.experiments.comparison import Comparison
+from xpose_ray.experiments.content_set import shown_to
 from xpose_ray.experiments.evaluation import Evaluation, evaluate_model
 from xpose_ray.experiments.models import Model, check_name, save_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.report import markdown, write_report
-from xpose_ray.experiments.sweep import Sweep, TrialRunner, candidate, run_sweep
+from xpose_ray.experiments.sweep import Sweep, TrialRunner, by_inputs, candidate, run_sweep
 from xpose_ray.experiments.trials import Trial
 from xpose_ray.experiments.verdicts import judge
 from xpose_ray.experiments.zero_shot import assess_zero_shot
 from xpose_ray.pipelines.build import build_variant, embed_again, runner_for
 from xpose_ray.pipelines.cluster import ray_session
 from xpose_ray.progress import Progress
+from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.store import Store, display, resolve
 
 
 def train(workspace: Workspace, config: Config, name: str | None, progress: Progress) -> Model:
     check_name(name)
-    posts = PostSet(workspace, config)
-    chosen = candidate(posts, config)
-    if not (chosen.trial.has_model() and chosen.trial.result()):
-        from xpose_ray.pipelines.train import train_on_ray
+    with ExitStack() as cleanup:
+        posts = PostSet(workspace, config, embedder=embedder_for(workspace, config, progress, cleanup))
+        chosen = candidate(posts, config)
+        if not (chosen.trial.has_model() and chosen.trial.result()):
+            from xpose_ray.pipelines.train import train_on_ray
 
-        with ray_session(config.run.ray_address):
-            train_on_ray(posts, chosen.trial, config, progress)
+            cleanup.enter_context(ray_session(config.run.ray_address))
+            train_on_ray(shown_to(posts, chosen.trial.detector), chosen.trial, config, progress)
     return save_model(posts, chosen, name)
 
 
 def tune(workspace: Workspace, config: Config, name: str | None, progress: Progress) -> tuple[Model, Sweep]:
     check_name(name)
-    posts = PostSet(workspace, config)
     with ExitStack() as cleanup:
+        posts = PostSet(workspace, config, embedder=embedder_for(workspace, config, progress, cleanup))
         sweep = run_sweep(posts, config, trial_runner(config, progress, cleanup))
     return save_model(posts, sweep.winner, name), sweep
 
@@ -53,20 +56,21 @@ def evaluate(
     out: str | Path | None,
     progress: Progress,
 ) -> dict[str, Any]:
-    if model:
-        posts = PostSet(workspace, config)
-        report = evaluate_model(posts, model)
-        # The authors' checkpoints name neither their classes nor their encoder, so they get a score and no more.
-        if "recipe" in model.card:
-            judge(posts, model)
-    else:
-        with ExitStack() as cleanup:
-            evaluation = Evaluation(workspace, config, trial_runner(config, progress, cleanup), progress)
+    with ExitStack() as cleanup:
+        embedder = embedder_for(workspace, config, progress, cleanup)
+        if model:
+            posts = PostSet(workspace, config, embedder=embedder)
+            report = evaluate_model(posts, model)
+            # The authors' checkpoints name neither their classes nor their encoder, so they get a score and no more.
+            if "recipe" in model.card:
+                judge(posts, model)
+        else:
+            evaluation = Evaluation(workspace, config, trial_runner(config, progress, cleanup), progress, embedder)
             if ablations:
                 evaluation.run_ablations(lambda variant: build_variant(workspace, variant, progress))
             else:
                 evaluation.run_conditions()
-        report = evaluation.report
+            report = evaluation.report
     return _publish(report, workspace, f"reports/{model.name}" if model else "reports", out)
 
 
@@ -80,7 +84,8 @@ def compare(
 
         embed = partial(embed_again, progress=progress)
         comparison = Comparison(trial_runner(config, progress, cleanup), zero_shot, embed, progress)
-        return _publish(comparison.report(workspace, config, others), workspace, "reports", out)
+        report = comparison.report(workspace, config, others, embedder_for(workspace, config, progress, cleanup))
+        return _publish(report, workspace, "reports", out)
 
 
 def _publish(report: dict[str, Any], workspace: Workspace, folder: str, out: str | Path | None) -> dict[str, Any]:
@@ -90,12 +95,17 @@ def _publish(report: dict[str, Any], workspace: Workspace, folder: str, out: str
     return {**report, "markdown": markdown(report), "location": display(out or f"{workspace.location}/{folder}")}
 
 
+def embedder_for(workspace: Workspace, config: Config, progress: Progress, cleanup: ExitStack) -> Embedder:
+    (posts,) = workspace.query("SELECT count(*) AS posts FROM posts")["posts"].to_pylist()
+    return Embedder(runner_for(posts, config.run, cleanup), progress)
+
+
 def trial_runner(config: Config, progress: Progress, cleanup: ExitStack) -> TrialRunner:
     def run(posts: PostSet, trials: Sequence[Trial], stop_poor: bool = False) -> None:
-        if distinct := list({trial.recipe: trial for trial in trials}.values()):
+        for shown, own in by_inputs(posts, trials).items():
             from xpose_ray.pipelines.tune import run_trials
 
             cleanup.enter_context(ray_session(config.run.ray_address))
-            run_trials(posts, distinct, stop_poor, config, progress)
+            run_trials(shown, own, stop_poor, config, progress)
 
     return run

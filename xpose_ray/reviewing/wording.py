@@ -30,6 +30,7 @@ FACT_KINDS = {
 PLOTS = {
     "figure3a": "Score by the least helpfulness of the test posts",
     "figure3b": "Score by the amount of evidence",
+    "early_detection": "Score with only the first replies",
     "coverage": "Accuracy when only the surest posts are judged",
     "reliability": "Whether the probabilities can be taken at their word",
 }

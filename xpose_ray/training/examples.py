@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from xpose_ray.detectors.settings import ROUTES, DetectorSettings
@@ -59,6 +60,8 @@ class Examples:
     labels: np.ndarray
     """int64 [N], -1 for an unlabelled post."""
     visual: VisualEvidence | None = None
+    content: pa.Table | None = None
+    """A row for each post, for a detector that reads words, replies or pixels."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -72,10 +75,11 @@ class Examples:
         index = rows if isinstance(rows, slice) else np.asarray(rows)
         if isinstance(index, np.ndarray) and not index.size:
             index = index.astype(np.intp)
-        per_post = (field.name for field in fields(self) if field.name not in ("evidence", "cues"))
-        return replace(
-            self, **{name: getattr(self, name)[index] for name in per_post if getattr(self, name) is not None}
-        )
+        per_post = (field.name for field in fields(self) if field.name not in ("evidence", "cues", "content"))
+        taken = {name: getattr(self, name)[index] for name in per_post if getattr(self, name) is not None}
+        if self.content is not None:
+            taken["content"] = self.content.take(np.arange(len(self))[index])
+        return replace(self, **taken)
 
     def with_top_images(self, settings: DetectorSettings) -> Self:
         """With the `m_visual` slots of visual evidence that a detector sees, best first and padding last."""

@@ -50,6 +50,10 @@ class DataSettings(Section):
     """Whether an excerpt that only repeats the post counts as evidence."""
     other_languages: bool = True
     """Whether a page whose title is in another language than the post counts as evidence."""
+    replies_within_minutes: NonNegativeFloat | None = None
+    """Only replies known to be from this soon after their post are read; null reads them all."""
+    max_replies: NonNegativeInt = 500
+    """The most replies read of each post, earliest first."""
 
 
 class TuneSettings(Section):
@@ -84,8 +88,10 @@ class EvaluateSettings(Section):
     """Test subsets by least helpfulness, where the posts have one."""
     m_values: Several[NonNegativeInt] = tuple(range(11))
     """The amounts of evidence in the second plot."""
+    reply_minutes: Several[NonNegativeInt] = (0, 10, 30, 60, 240, 720, 1440)
+    """A detector that reads replies is also scored with only those of the first so many minutes."""
     detectors: Several[str] = ()
-    """Those that `--compare` sets against TRENT; none means all."""
+    """Those that `--compare` sets against TRENT; none means all but MR2's."""
     judges: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Zero-shot rows for `--compare`: for each row's name, how its settings differ from `judge`'s."""
     ablation_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)

@@ -105,7 +105,7 @@ def fit(
 
 def predict(model: Detector, examples: Examples, detector: DetectorSettings) -> np.ndarray:
     """float32 [posts, classes] probabilities, computed on the model's device. Leaves the model in eval mode."""
-    return _probabilities(model, examples.with_top_images(detector), examples.top_slots(detector), detector.use_image)
+    return _probabilities(model, examples.with_top_images(detector), examples.top_slots(detector), detector)
 
 
 def make_batch(
@@ -137,6 +137,7 @@ def make_batch(
         negatives=None if negatives is None else make_batch(examples, negatives, use_image, device),
         visual=None if visual is None else tensor(visual.vectors),
         visual_comparable_with_texts=visual is not None and visual.comparable_with_texts,
+        content=examples.content,
     )
 
 
@@ -238,7 +239,7 @@ class Run:
         """Macro-F1, or NaN if a prediction is. Rank 0 decides, so that all ranks stop at the same epoch."""
         score = torch.tensor(math.nan, dtype=torch.float64, device=self.device)
         if self.rank == 0:
-            probabilities = _probabilities(self.model, validation, slots, self.detector.use_image)
+            probabilities = _probabilities(self.model, validation, slots, self.detector)
             if np.isfinite(probabilities).all():
                 score.fill_(scores(validation.labels, probabilities.argmax(axis=1), self.classes)["macro_f1"])
         if self.ranks > 1:
@@ -303,11 +304,12 @@ def _labelled(examples: Examples) -> Examples:
 
 
 @torch.no_grad()
-def _probabilities(model: Detector, examples: Examples, slots: np.ndarray, use_image: bool) -> np.ndarray:
+def _probabilities(model: Detector, examples: Examples, slots: np.ndarray, detector: DetectorSettings) -> np.ndarray:
     model.eval()
-    device = next(model.parameters()).device
+    device, use_image = next(model.parameters()).device, detector.use_image
+    size = model.max_batch_size(detector) or PREDICT_BATCH_SIZE
     parts = [torch.empty(0, model.classes)]
-    for start in range(0, len(examples), PREDICT_BATCH_SIZE):
-        rows = slice(start, start + PREDICT_BATCH_SIZE)
+    for start in range(0, len(examples), size):
+        rows = slice(start, start + size)
         parts.append(model(make_batch(examples.take(rows), slots[rows], use_image, device)).softmax(dim=1).cpu())
     return torch.cat(parts).numpy()

@@ -1,0 +1,161 @@
+"""Posts as a detector sees them that reads no evidence: by its own encoders, or as words, replies and pixels."""
+
+import io
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.reads import Reads
+from xpose_ray.detectors.registry import detector_class, section_key
+from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.encoders.towers import TowerModel, TowerSpec, pin_model, tower_of
+from xpose_ray.errors import SetupError
+from xpose_ray.experiments.post_set import PostSet, mean_vectors
+from xpose_ray.experiments.stored_vectors import Vectors, Wanted, failed_vectors
+from xpose_ray.experiments.threads import THREAD_SCHEMA, author, read_replies, reply_summaries, thread
+from xpose_ray.images import load_image
+from xpose_ray.models import ModelPins
+from xpose_ray.training.examples import Examples
+from xpose_ray.workspace.units import Row
+
+# MR2's section 5.1 scales an image's shorter side to this before it crops.
+SHORT_SIDE_PX = 256
+JPEG_BYTES = 40_000
+
+
+def settled(posts: PostSet, detector: DetectorSettings) -> DetectorSettings:
+    """With its own encoders held at the commits where the workspace first used them."""
+    kind, workspace = detector_class(detector.name), posts.workspace
+    if not kind.reads(detector):
+        return detector
+    own, key, pins = detector.own(kind.Settings), section_key(detector.name), ModelPins(workspace.manifest.revisions)
+    pinned = {
+        name: pin_model(value, pins, f"detector.{key}.{name}") for name, value in own if isinstance(value, TowerModel)
+    }
+    if pins.revisions != workspace.manifest.revisions:
+        with workspace.writing():
+            workspace.update_manifest(revisions=pins.revisions | workspace.manifest.revisions)
+    return detector.model_copy(update={key: own.model_copy(update=pinned).model_dump(mode="json")})
+
+
+def shown_to(posts: PostSet, detector: DetectorSettings) -> PostSet:
+    """The same posts in the same order, with this `settled` detector's inputs. Any vectors it lacks are made now."""
+    whole = posts.whole if isinstance(posts, ContentSet) else posts
+    if not (reads := detector_class(detector.name).reads(detector)):
+        return whole
+    if reads not in whole.views:
+        whole.views[reads] = ContentSet(whole, reads)
+    return whole.views[reads]
+
+
+class ContentSet(PostSet):
+    def __init__(self, whole: PostSet, reads: Reads) -> None:
+        super().__init__(whole.workspace, whole.config, whole.only, whole.embedder)
+        self.whole, self.reads = whole, reads
+        self.evidence, self.found_images = defaultdict(list), defaultdict(list)
+        self.towers = {}
+        if reads.text and not reads.fine_tune:
+            self.towers["post_text"] = tower_of(reads.text, "text")
+        if reads.image and not reads.fine_tune:
+            self.towers["image"] = tower_of(reads.image, "image")
+        contents = {tower: self._contents(tower) for tower in self.towers.values()}
+        self.embedder.embed(self.workspace, self.config, contents)
+        self._failed = failed_vectors(self.workspace)
+        self.replies = reply_summaries(self.workspace, self.posts) if reads.replies else {}
+        """A summary for each post that has any."""
+
+    def _contents(self, tower: TowerSpec) -> list[str]:
+        if tower.modality == "text":
+            return [post["text"] for post in self.posts]
+        return [blob for post in self.posts for blob in self._images(post)]
+
+    def _images(self, post: Row) -> list[str]:
+        return post["images"][: 1 if self.config.data.images == "first" or self.reads.fine_tune else None]
+
+    def has_input(self, row: int) -> bool:
+        post = self.posts[row]
+        return bool({"text": post["text"].strip(), "image": post["images"], None: True}[self.reads.needs])
+
+    @cached_property
+    def rows(self) -> dict[str, list[int]]:
+        if not any(map(self.has_input, self.whole.rows["train"])):
+            raise SetupError(f"This detector reads the post's {self.reads.needs}, and no training post has one.")
+        return self.whole.rows
+
+    @property
+    def shares_space(self) -> bool:
+        return self.reads.text is not None and self.reads.text == self.reads.image
+
+    def wanted(self, row: int) -> Wanted:
+        post = self.posts[row] | {"images": self._images(self.posts[row])}
+        every = [(role, tower.recipe, id) for role, tower in self.towers.items() for id in tower.contents(post)]
+        return [item for item in every if item[1:] not in self._failed]
+
+    def seen(self, row: int) -> object:
+        post, data = self.posts[row], self.config.data
+        own = [post["content_id"], self.wanted(row)]
+        if not self.reads.replies:
+            return own
+        limits = [data.max_replies, data.replies_within_minutes, str(post["posted_at"])]
+        return [*own, author(post), self.replies.get(post["post_id"], {}).get("digest"), limits]
+
+    def size_gib(self, rows: Sequence[int]) -> float:
+        posts = [self.posts[row] for row in rows]
+        replies = [self.replies[post["post_id"]] for post in posts if post["post_id"] in self.replies]
+        characters = sum(len(post["text"]) for post in posts) + sum(each["characters"] or 0 for each in replies)
+        pixels = JPEG_BYTES * len(posts) if self.reads.fine_tune and self.reads.image else 0
+        return (
+            4 * (characters + 4 * sum(each["replies"] for each in replies) + sum(self.widths) * len(rows)) + pixels
+        ) / 2**30
+
+    def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
+        blank = np.zeros((len(posts), 1), np.float32)
+        text, image = (
+            mean_vectors(posts, role, self._width(role)) if role in self.towers else blank
+            for role in ("post_text", "image")
+        )
+        return Examples(
+            text=text,
+            image=image,
+            has_image=np.array([bool(post["image"]) for post in posts]),
+            text_query=blank,
+            image_query=blank,
+            text_image_cosine=blank[:, 0],
+            evidence=blank[:0],
+            cues=np.zeros((0, len(CUES)), np.float32),
+            slots=np.zeros((len(posts), 2, 0), np.int32),
+            labels=self.labels[rows],
+            content=self._content([self.posts[row] for row in rows]),
+        )
+
+    def _content(self, posts: Sequence[Row]) -> pa.Table | None:
+        reads, columns = self.reads, dict[str, Any]()
+        if reads.words:
+            replies = read_replies(self.workspace, posts) if reads.replies else {}
+            threads = [thread(post, replies.get(post["post_id"], ()), self.config.data) for post in posts]
+            columns |= {
+                field.name: pa.array([each[field.name] for each in threads], field.type) for field in THREAD_SCHEMA
+            }
+        if reads.fine_tune and reads.text:
+            columns["text"] = pa.array([post["text"] for post in posts], pa.large_string())
+        if reads.fine_tune and reads.image:
+            small = lru_cache(maxsize=None)(lambda blob: _small_jpeg(self.workspace.read_blob(blob)))
+            columns["image"] = pa.array(
+                [small(p["images"][0]) if p["images"] else None for p in posts], pa.large_binary()
+            )
+        return pa.table(columns) if columns else None
+
+
+def _small_jpeg(data: bytes) -> bytes:
+    image, file = load_image(data, 2 * SHORT_SIDE_PX), io.BytesIO()
+    scale = min(1, SHORT_SIDE_PX / min(image.size))
+    image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC).save(
+        file, "JPEG", quality=92
+    )
+    return file.getvalue()

@@ -1,0 +1,76 @@
+"""The replies that a detector may see, as the columns of a thread."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+import pyarrow as pa
+
+from xpose_ray.experiments.splits import column_value
+from xpose_ray.experiments.words import hashed, hashed_words, marks
+from xpose_ray.stages.base import grouped
+from xpose_ray.training.experiment_settings import DataSettings
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.units import Row
+
+AUTHOR_COLUMN = "user_id"
+NUMBERS = pa.list_(pa.int32())
+THREAD_SCHEMA = pa.schema(
+    {"words": pa.list_(NUMBERS)} | dict.fromkeys(("parents", "depths", "users", "counts"), NUMBERS)
+)
+
+_UNDATED = datetime.max.replace(tzinfo=UTC)
+_CHOSEN = "FROM replies SEMI JOIN chosen USING (post_id)"
+_SUMMARIES = f"""
+    SELECT post_id, count(*) AS replies, count(posted_at) AS dated, sum(length(text)) AS characters,
+        sha256(string_agg(concat_ws(chr(31), reply_id, parent_id, user_id, epoch_us(posted_at), text), chr(30)
+            ORDER BY reply_id)) AS digest
+    {_CHOSEN} GROUP BY post_id"""
+
+
+def reply_summaries(workspace: Workspace, posts: Sequence[Row]) -> dict[str, Row]:
+    """For each post that has replies: their number, how many are `dated`, their `characters` and a `digest`."""
+    return {row["post_id"]: row for row in workspace.query(_SUMMARIES, chosen=_ids(posts)).to_pylist()}
+
+
+def read_replies(workspace: Workspace, posts: Sequence[Row]) -> dict[str, list[Row]]:
+    """Each post's, parents before their replies."""
+    query = f"SELECT post_id, reply_id, parent_id, user_id, text, posted_at {_CHOSEN} ORDER BY depth, reply_id"
+    return grouped(workspace.query(query, chosen=_ids(posts)).to_pylist(), "post_id")
+
+
+def author(post: Row) -> str | None:
+    name = column_value(post, AUTHOR_COLUMN)
+    return None if name is None else str(name)
+
+
+def thread(post: Row, replies: Sequence[Row], settings: DataSettings) -> Row:
+    """A row of THREAD_SCHEMA. A reply whose parent is left out hangs from its nearest ancestor that is not."""
+    in_time = [reply for reply in replies if _in_time(reply, post, settings.replies_within_minutes)]
+    kept = sorted(in_time, key=lambda reply: reply["posted_at"] or _UNDATED)[: settings.max_replies]
+    places = {reply["reply_id"]: place for place, reply in enumerate(kept, 1)}
+    parents, depths = [-1] * (len(kept) + 1), [0] * (len(kept) + 1)
+    stands_for: dict[str | None, int] = {None: 0}
+    for reply in replies:
+        above = stands_for[reply["parent_id"]]
+        if place := places.get(reply["reply_id"]):
+            parents[place], depths[place] = above, depths[above] + 1
+        stands_for[reply["reply_id"]] = place or above
+    return {
+        "words": [hashed_words(node["text"]) for node in (post, *kept)],
+        "parents": parents,
+        "depths": depths,
+        "users": [hashed(author(post)), *(hashed(reply["user_id"]) for reply in kept)],
+        "counts": [len(in_time), *marks(post["text"])],
+    }
+
+
+def _in_time(reply: Row, post: Row, minutes: float | None) -> bool:
+    if minutes is None:
+        return True
+    dated = reply["posted_at"] and post["posted_at"]
+    return bool(minutes and dated and (reply["posted_at"] - post["posted_at"]) / timedelta(minutes=1) <= minutes)
+
+
+def _ids(posts: Sequence[Row]) -> pa.Table:
+    return string_table(post_id=[post["post_id"] for post in posts])
