@@ -11,7 +11,7 @@ import xpose_ray
 from xpose_ray.config import load_config
 from xpose_ray.experiments.models import save_model
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.sweep import by_inputs, candidate
+from xpose_ray.experiments.sweep import candidate, run_here
 from xpose_ray.progress import Progress
 from xpose_ray.stages.build import Build
 from xpose_ray.stages.inline import InlineRunner
@@ -64,18 +64,11 @@ def build_inline(location, overrides=(), preset=None):
         return Build(workspace, config, run_id, InlineRunner(), Progress(quiet=True)).run()
 
 
-def run_inline(posts, trials, stop_poor=False):
-    for shown, own in by_inputs(posts, trials).items():
-        data = [shown.examples(shown.rows[name]) for name in ("train", "validation")]
-        for trial in own:
-            trial.run(*data, lambda epoch: None)
-
-
 def train_inline(location, name, overrides=()):
     workspace = Workspace(location)
     posts = PostSet(workspace, load_config(None, overrides, workspace.manifest.settings))
     chosen = candidate(posts, posts.config)
-    run_inline(posts, [chosen.trial])
+    run_here(posts, [chosen.trial])
     return save_model(posts, chosen, name)
 
 

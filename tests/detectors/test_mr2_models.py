@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
+from xpose_ray.detectors.mr2.base import scaled
 from xpose_ray.detectors.mr2.retrieval import EvidenceAttention
 from xpose_ray.detectors.mr2.threads import Threads
 from xpose_ray.detectors.mr2.word_layers import TextCnn
@@ -34,7 +35,7 @@ def small(name):
 
 def reply(number, parent, text, user=None):
     parent_id = None if parent is None else str(parent)
-    return {"reply_id": str(number), "parent_id": parent_id, "text": text, "user_id": user, "posted_at": None}
+    return {"reply_id": str(number), "parent_id": parent_id, "text": text, "user_id": user, "epoch_s": None}
 
 
 def with_threads(examples, threads):
@@ -139,7 +140,7 @@ def test_the_unpadded_text_cnn_is_a_convolution_over_each_text():
         for each in cnn.filters:
             kernel = each.weight.unflatten(1, (-1, 7)).transpose(1, 2)
             expected.append(F.conv1d(F.pad(text.T, (0, kernel.shape[2] - 1)), kernel, each.bias).relu().amax(dim=1))
-        torch.testing.assert_close(found, torch.cat(expected))
+        torch.testing.assert_close(found, scaled(torch.cat(expected)))
 
 
 def test_threads_survive_streaming():

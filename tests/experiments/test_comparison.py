@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 import xpose_ray
-from tests.helpers import NO_MODELS, build_inline, on_endpoint, picture, run_inline, write_csv, xpose
+from tests.helpers import NO_MODELS, build_inline, on_endpoint, picture, write_csv, xpose
 from xpose_ray import SetupError
 from xpose_ray.config import load_config
 from xpose_ray.experiments.comparison import Comparison
 from xpose_ray.experiments.scoring import by_kind
+from xpose_ray.experiments.sweep import run_here
 from xpose_ray.progress import Progress
 from xpose_ray.workspace import Workspace
 
@@ -23,7 +24,7 @@ SMALL = {
 def compare_inline(location, overrides=(), others=()):
     workspace = Workspace(location)
     config = load_config(None, SMALL | dict(overrides), workspace.manifest.settings)
-    comparison = Comparison(run_inline, None, lambda *embedded_already: None, Progress(quiet=True))
+    comparison = Comparison(run_here, None, lambda *embedded_already: None, Progress(quiet=True))
     return comparison.report(workspace, config, list(map(Workspace, others)))
 
 

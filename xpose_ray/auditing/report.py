@@ -13,6 +13,7 @@ from xpose_ray.workspace import Workspace
 EXAMPLES = 3
 IDS_SHOWN = 4
 FEW_POSTS = 30
+STRONG_SHORTCUT_F1 = 75
 
 
 def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> dict[str, Any]:
@@ -126,7 +127,15 @@ def _shortcuts(report: Mapping[str, Any]) -> str:
         for name, score in report["shortcuts"].items()
     ]
     heading = "Shortcuts, fitted on the training posts and scored on validation"
-    return f"{heading}\n{table(['shortcut', 'macro-F1', '95% interval', 'model'], rows)}" if rows else ""
+    warnings = [
+        f"The {_spoken(name)} gives {score['macro_f1']:.1f}, so a detector's score near that does not show "
+        "that it uses evidence."
+        for name, score in report["shortcuts"].items()
+        if score["macro_f1"] >= STRONG_SHORTCUT_F1
+    ]
+    return (
+        "\n".join([heading, table(["shortcut", "macro-F1", "95% interval", "model"], rows), *warnings]) if rows else ""
+    )
 
 
 def _gaps(report: Mapping[str, Any]) -> str:

@@ -58,6 +58,14 @@ def by_inputs(posts: PostSet, trials: Sequence[Trial]) -> dict[PostSet, list[Tri
     return groups
 
 
+def run_here(posts: PostSet, trials: Sequence[Trial], stop_poor: bool = False) -> None:
+    """A TrialRunner without Ray: one trial after another in this process, and none stopped early."""
+    for shown, own in by_inputs(posts, trials).items():
+        train, validation = (shown.examples(shown.rows[name]) for name in ("train", "validation"))
+        for trial in own:
+            trial.run(train, validation, lambda epoch: None)
+
+
 def run_sweeps(posts: PostSet, configs: Sequence[Config], run: TrialRunner) -> list[Sweep]:
     """Sweeps on the same posts. Their trials go out together, which fills a cluster better than one sweep does."""
     # Trials may only be stopped for trailing others of their own sweep.

@@ -1,7 +1,7 @@
 """The replies that a detector may see, as the columns of a thread."""
 
+import math
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
@@ -19,7 +19,6 @@ THREAD_SCHEMA = pa.schema(
     {"words": pa.list_(NUMBERS)} | dict.fromkeys(("parents", "depths", "users", "counts"), NUMBERS)
 )
 
-_UNDATED = datetime.max.replace(tzinfo=UTC)
 _CHOSEN = "FROM replies SEMI JOIN chosen USING (post_id)"
 _SUMMARIES = f"""
     SELECT post_id, count(*) AS replies, count(posted_at) AS dated, sum(length(text)) AS characters,
@@ -34,8 +33,9 @@ def reply_summaries(workspace: Workspace, posts: Sequence[Row]) -> dict[str, Row
 
 
 def read_replies(workspace: Workspace, posts: Sequence[Row]) -> dict[str, list[Row]]:
-    """Each post's, parents before their replies."""
-    query = f"SELECT post_id, reply_id, parent_id, user_id, text, posted_at {_CHOSEN} ORDER BY depth, reply_id"
+    """Each post's, parents before their replies, with the time as `epoch_s`, which is far quicker to read."""
+    columns = "post_id, reply_id, parent_id, user_id, text, epoch(posted_at) AS epoch_s"
+    query = f"SELECT {columns} {_CHOSEN} ORDER BY depth, reply_id"
     return grouped(workspace.query(query, chosen=_ids(posts)).to_pylist(), "post_id")
 
 
@@ -47,7 +47,7 @@ def author(post: Row) -> str | None:
 def thread(post: Row, replies: Sequence[Row], settings: DataSettings) -> Row:
     """A row of THREAD_SCHEMA. A reply whose parent is left out hangs from its nearest ancestor that is not."""
     in_time = [reply for reply in replies if _in_time(reply, post, settings.replies_within_minutes)]
-    kept = sorted(in_time, key=lambda reply: reply["posted_at"] or _UNDATED)[: settings.max_replies]
+    kept = sorted(in_time, key=lambda reply: reply["epoch_s"] or math.inf)[: settings.max_replies]
     places = {reply["reply_id"]: place for place, reply in enumerate(kept, 1)}
     parents, depths = [-1] * (len(kept) + 1), [0] * (len(kept) + 1)
     stands_for: dict[str | None, int] = {None: 0}
@@ -68,8 +68,8 @@ def thread(post: Row, replies: Sequence[Row], settings: DataSettings) -> Row:
 def _in_time(reply: Row, post: Row, minutes: float | None) -> bool:
     if minutes is None:
         return True
-    dated = reply["posted_at"] and post["posted_at"]
-    return bool(minutes and dated and (reply["posted_at"] - post["posted_at"]) / timedelta(minutes=1) <= minutes)
+    dated = reply["epoch_s"] and post["posted_at"]
+    return bool(minutes and dated and reply["epoch_s"] - post["posted_at"].timestamp() <= 60 * minutes)
 
 
 def _ids(posts: Sequence[Row]) -> pa.Table:

@@ -17,6 +17,8 @@ from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 
 HEADS, HEAD_WIDTH = 8, 8
+# Most users are met once, so at full speed their vectors learn the training labels before the words learn anything.
+USER_SCALE = 0.03
 
 
 class GlanSettings(WordSettings):
@@ -95,7 +97,7 @@ class Glan(ThreadDetector):
         """[B, W]. The graph's nodes are the posts, the replies that were read, and each thread's users."""
         hashes, owners, _, of_user = threads.user_nodes()
         times = of_user.bincount(minlength=len(hashes)).float()
-        nodes = torch.cat([posts, replies, self.users(hashes)])
+        nodes = torch.cat([posts, replies, USER_SCALE * self.users(hashes)])
         to_users = torch.stack([owners, len(posts) + len(replies) + torch.arange(len(owners), device=owners.device)])
         # Where no user is known, the replies stand in, each joined to its parent if that was read and else to the post.
         places = torch.where(is_read, len(posts) + is_read.cumsum(0) - 1, threads.posts)

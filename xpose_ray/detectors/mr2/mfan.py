@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from xpose_ray.detectors.base import Batch, verdict_loss
-from xpose_ray.detectors.mr2.base import OwnEncoders, WordsAndImageDetector, WordsAndImageSettings
+from xpose_ray.detectors.mr2.base import OwnEncoders, WordsAndImageDetector, WordsAndImageSettings, scaled
 from xpose_ray.detectors.mr2.geometric import MessagePassing, add_self_loops, softmax, to_undirected
 from xpose_ray.detectors.mr2.threads import Threads, reduce_by
 from xpose_ray.detectors.mr2.word_layers import AttentionBlock, TextCnn, WordVectors
@@ -100,7 +100,7 @@ class Mfan(WordsAndImageDetector):
         """The posts' word vectors and lengths, and their images and nodes in the graph [B, W]."""
         threads = Threads.of(batch)
         vectors, nodes = self.words(threads.words), torch.repeat_interleave(threads.lengths)
-        graph = self._graph(reduce_by(nodes, vectors, len(threads.lengths), "mean"), threads)
+        graph = self._graph(scaled(reduce_by(nodes, vectors, len(threads.lengths), "mean")), threads)
         image = self.image(self.encoders.image(batch))
         return vectors[threads.parents[nodes] < 0], threads.lengths[threads.roots], image, graph
 

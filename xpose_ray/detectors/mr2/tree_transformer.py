@@ -3,8 +3,10 @@
 R rows, G groups of them, W the width.
 """
 
+from typing import Self
+
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from xpose_ray.detectors.base import Batch
@@ -16,27 +18,32 @@ from xpose_ray.detectors.sets import Sets
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 
-HEADS = 6
-
 
 class TreeTransformerSettings(WordSettings):
-    width: PositiveInt = Field(default=300, multiple_of=HEADS)
-    """The width of every vector; a multiple of the 6 heads."""
+    width: int = Field(default=300, ge=2)
+    """The width of every vector."""
+    heads: PositiveInt = 6
+    """Attention heads, which must divide `width`."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"heads ({self.heads}) must divide width ({self.width})")
+        return self
 
 
 class GroupEncoder(nn.Module):
     """One encoder layer within each group of rows. Groups of like size go together, so that little is padded."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, settings: TreeTransformerSettings) -> None:
         super().__init__()
-        self.layer = EncoderLayer(
-            EncoderSize(width=width, heads=HEADS, feed_forward=2 * width), HEADS, norm_first=False
-        )
+        size = EncoderSize(width=settings.width, heads=settings.heads, feed_forward=2 * settings.width, dropout=0)
+        self.layer = EncoderLayer(size, size.heads, norm_first=False)
 
     def forward(self, rows: Tensor, groups: Tensor) -> Tensor:
         """[R, W] from [R, W] and each row's group [R], from 0 to G - 1."""
         sizes = groups.bincount()
-        bands = (sizes.float().log2() / 2).ceil().long()
+        bands = sizes.float().log2().ceil().long()
         order = (bands[groups] * len(sizes) + groups).argsort(stable=True)
         banded = [sizes[bands == band] for band in bands.unique()]
         encoded = [
@@ -47,11 +54,11 @@ class GroupEncoder(nn.Module):
 
 
 class Direction(nn.Module):
-    def __init__(self, width: int, upwards: bool) -> None:
+    def __init__(self, settings: TreeTransformerSettings, upwards: bool) -> None:
         super().__init__()
         self.upwards = upwards
-        self.family = GroupEncoder(width)
-        self.importance = nn.Linear(width, 1, bias=False)
+        self.family = GroupEncoder(settings)
+        self.importance = nn.Linear(settings.width, 1, bias=False)
 
     def forward(self, texts: Tensor, threads: Threads) -> Tensor:
         """[posts, W] from each node's vector."""
@@ -75,8 +82,8 @@ class TreeTransformer(ThreadDetector):
         super().__init__(settings, classes)
         own = settings.own(TreeTransformerSettings)
         self.words = WordVectors(own.vocabulary, own.width)
-        self.text = GroupEncoder(own.width)
-        self.directions = nn.ModuleList(Direction(own.width, upwards) for upwards in (True, False))
+        self.text = GroupEncoder(own)
+        self.directions = nn.ModuleList(Direction(own, upwards) for upwards in (True, False))
         self.classifier = nn.Linear(2 * own.width, classes)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from xpose_ray.detectors.mr2.base import scaled
 from xpose_ray.detectors.mr2.threads import reduce_by, starts_of
 
 # Small, so that a word which training never met adds little.
@@ -34,7 +35,7 @@ class BagOfWords(WordVectors):
 
 
 class TextCnn(nn.Module):
-    """Three widths of filter with a third of W each, and the maximum over the text."""
+    """Three widths of filter with a third of W each, and the maximum over the text, `scaled`."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -48,7 +49,7 @@ class TextCnn(nn.Module):
         places = places.masked_fill(places >= lengths.cumsum(0)[texts, None], len(texts))
         windows = F.embedding(places, F.pad(vectors, (0, 0, 0, 1)))
         found = [each(windows[:, :kernel].flatten(1)) for kernel, each in zip(KERNELS, self.filters, strict=True)]
-        return reduce_by(texts, torch.cat(found, dim=1), len(lengths), "amax").relu()
+        return scaled(reduce_by(texts, torch.cat(found, dim=1), len(lengths), "amax").relu())
 
 
 class AttentionBlock(nn.Module):
