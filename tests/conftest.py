@@ -20,6 +20,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under `make test`, one process takes the long tests that share Ray, first, and the other takes a file at a time."""
+    on_ray = {item.path for item in items if "head" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in on_ray)
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("ray" if item.path in on_ray else f"{item.path.parent.name}-{item.path.stem}")
+        )
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"

@@ -100,11 +100,11 @@ def test_the_mr2_sample_builds_both_kinds_and_three_classes_are_judged(shared_da
 
     small = {"train.epochs": 2, "detector.trent.hidden": 16, "detector.ccn.width": 16}
     without_evidence = {}
-    for name in ("trent", "ccn"):
+    for name in ("trent", "retrieval", "ccn"):
         model = train_inline(workspace, name, small | {"detector.name": name})
         verdicts = judge(PostSet(*opened(workspace)), model)
         assert [len(verdict["probabilities"]) for verdict in verdicts] == [3] * 5
         without_evidence[name] = sum(verdict["reason"] == "no_evidence" for verdict in verdicts)
-    assert without_evidence["trent"] > without_evidence["ccn"] == 0
+    assert without_evidence["trent"] > without_evidence["ccn"] == without_evidence["retrieval"] == 0
     with pytest.raises(SetupError, match="reads visual evidence"):
         judge(PostSet(*opened(workspace, {"visual_evidence.enabled": False})), model)
