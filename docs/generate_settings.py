@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from xpose_ray.config import load_config
 from xpose_ray.detectors.registry import DETECTORS, detector_class, section_key
+from xpose_ray.settings import ModelRef
 
 INTRODUCTION = """\
 # Settings
@@ -40,7 +41,7 @@ def section_rows(section: BaseModel, prefix: str, described: dict[type, str]) ->
             described[type(value)] = key
             yield from section_rows(value, f"{key}.", described)
         elif kinds:
-            default = "`null`" if value is None else ""
+            default = "`null`" if value is None else f"`{value.model}`" if isinstance(value, ModelRef) else ""
             yield f"| `{key}` | {default} | {f'{meaning} ' * bool(meaning)}Same keys as `{described[kinds[0]]}`. |"
         else:
             options = DETECTORS if key == "detector.name" else get_args(field.annotation)

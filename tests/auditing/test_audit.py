@@ -138,7 +138,9 @@ def test_a_shortcut_scores_only_when_its_input_gives_the_label_away(tmp_path, sh
     alike = {"text": "some news", "image": "0.jpg"}
     # The test posts say the opposite, which no score may show.
     posts = [post | alike | giveaway(n + (n >= 25)) for n, post in enumerate(plain_posts(tmp_path))]
-    found = audited(import_posts(tmp_path, posts), shortcuts=True)["shortcuts"]
+    report = audited(import_posts(tmp_path, posts), shortcuts=True)
+    assert audit_text(report).count("does not show that it uses evidence") == 1
+    found = report["shortcuts"]
     assert found.pop(shortcut)["macro_f1"] == 100
     assert max(score["macro_f1"] for score in found.values()) < 40
 

@@ -1,6 +1,6 @@
 """What MR2's models share: small, quick steps, and encoders of their own."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, model_validator
@@ -53,7 +53,7 @@ class WordsAndImageSettings(WordSettings, TunableSettings):
 
 
 class Mr2Detector(Detector):
-    Settings: type[StepSettings]  # type: ignore[misc]
+    Settings: ClassVar[type[StepSettings]]
 
     def __init__(self, settings: DetectorSettings, classes: int) -> None:
         super().__init__(classes)
@@ -79,7 +79,7 @@ class ThreadDetector(Mr2Detector):
 
 
 class WordsAndImageDetector(Mr2Detector):
-    Settings: type[WordsAndImageSettings]
+    Settings: ClassVar[type[WordsAndImageSettings]]
     reads_replies = True
 
     @classmethod

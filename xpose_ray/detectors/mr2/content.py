@@ -1,5 +1,7 @@
 """MR2's BERT, RoBERTa, ResNet, ViT and CLIP (section 4.2): a linear classifier on a pretrained encoder."""
 
+from typing import ClassVar
+
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -43,7 +45,7 @@ class ClipSettings(HeadSettings):
 
 
 class EncoderWithHead(Mr2Detector):
-    Settings: type[HeadSettings]
+    Settings: ClassVar[type[HeadSettings]]
 
     def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
         super().__init__(settings, classes)
@@ -58,7 +60,7 @@ class EncoderWithHead(Mr2Detector):
 
 
 class Bert(EncoderWithHead):
-    Settings: type[BertSettings | RobertaSettings] = BertSettings
+    Settings: ClassVar[type[BertSettings | RobertaSettings]] = BertSettings
 
     @classmethod
     def reads(cls, settings: DetectorSettings) -> Reads:
@@ -74,7 +76,7 @@ class Roberta(Bert):
 
 
 class ResNet(EncoderWithHead):
-    Settings: type[ResNetSettings | VitSettings] = ResNetSettings
+    Settings: ClassVar[type[ResNetSettings | VitSettings]] = ResNetSettings
 
     @classmethod
     def reads(cls, settings: DetectorSettings) -> Reads:
