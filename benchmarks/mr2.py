@@ -7,6 +7,7 @@ image and multimodal models on MediaEval, split by event. Every model gets one t
 
 import argparse
 import json
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -101,12 +102,14 @@ def baselines(posts: PostSet) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def trained(posts: PostSet, task: Task, not_run: dict[str, str]) -> Iterator[tuple[str, Model, float]]:
-    """Each detector with its score on validation. One whose encoder cannot be had is noted in `not_run`."""
+    """Each detector with its score on validation. If CLIP's weights cannot be had, `not_run` says so."""
     chosen: dict[str, Candidate] = {}
     for name in (name for name in task.detectors if name not in not_run):
         try:
             chosen[name] = candidate(posts, posts.config, {"detector.name": name})
         except SetupError as error:
+            if name != "clip":
+                raise
             not_run[name] = str(error).partition(". ")[0]
     run_here(posts, [each.trial for each in chosen.values() if not each.trial.result()])
     for name, each in chosen.items():
@@ -118,7 +121,7 @@ def measure(workspace: Workspace, task: Task, early: bool) -> dict[str, Any]:
     posts = PostSet(workspace, load_config(CONFIGS / task.config, task.settings))
     rows: list[int] = []
     answers: dict[str, list[int]] = defaultdict(list)
-    earlier: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    earlier: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     not_run: dict[str, str] = {}
     winners = []
     for split in splits(posts, task):
@@ -135,7 +138,7 @@ def measure(workspace: Workspace, task: Task, early: bool) -> dict[str, Any]:
         print(
             f"  {len(tested):,} test posts; on validation:",
             {n: round(s, 1) for n, s in on_validation.items()},
-            flush=True,
+            file=sys.stderr,
         )
 
     labels, classes = posts.labels[rows], len(posts.classes)
@@ -170,11 +173,11 @@ def main() -> None:
     started, results = time.monotonic(), {}
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
-            print(name, flush=True)
+            print(name, file=sys.stderr)
             workspace = imported(name, arguments.data, (arguments.workspaces or Path(scratch)) / name)
             results[name] = measure(workspace, TASKS[name], early=arguments.all or bool(arguments.only))
             for model, row in results[name].items():
-                print(f"  {model:20}", *(f"{key} {value}" for key, value in row.items() if value), flush=True)
+                print(f"  {model:20}", *(f"{key} {value}" for key, value in row.items() if value), file=sys.stderr)
     ced = results.get("weibo-ced")
     headline = {"ced_best": ced[BEST]["macro_f1"], "ced_tfidf": ced["tfidf"]["macro_f1"]} if ced else {}
     details = results if arguments.all or arguments.only else {}

@@ -1,4 +1,4 @@
-# MR2's propagation models and MVAE, cut down so that an epoch of a few hundred trees takes a few seconds on one core.
+# MR2's propagation models, cut down so that an epoch of a few hundred trees takes a few seconds on one core.
 # They need no build. For the published sizes, leave this file out.
 data: {max_replies: 100}
 detector:

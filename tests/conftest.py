@@ -22,13 +22,11 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under `make test`, one process takes the long tests that share Ray, first, and the other takes a file at a time."""
-    on_ray = {item.path for item in items if "head" in item.fixturenames}
-    items.sort(key=lambda item: item.path not in on_ray)
+    """Under `make test`, one process takes the long tests that share Ray, and the other takes a file at a time."""
+    items.sort(key=lambda item: "head" not in item.fixturenames)
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("ray" if item.path in on_ray else f"{item.path.parent.name}-{item.path.stem}")
-        )
+        group = "ray" if "head" in item.fixturenames else f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -152,7 +152,7 @@ def compare(
     overrides: "Overrides" = (),
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """`evaluate --compare`: scores every detector and each of `evaluate.judges` against TRENT, here and on the
+    """`evaluate --compare`: scores the detectors and each of `evaluate.judges` against TRENT, here and on the
     workspaces in `test_on`. Writes the report to `out`.
     """
     opened, settings = _open_with_settings(workspace, config, overrides)

@@ -118,7 +118,7 @@ def evaluate(
         str | None, typer.Option(help="Score a saved model (a name, `latest` or a path); fills `verdicts`.")
     ] = None,
     ablations: Annotated[bool, typer.Option("--ablations", help="Run the paper's sixteen ablations.")] = False,
-    compare: Annotated[bool, typer.Option("--compare", help="Set every detector against TRENT.")] = False,
+    compare: Annotated[bool, typer.Option("--compare", help="Set the rival detectors against TRENT.")] = False,
     test_on: Annotated[
         list[str] | None, typer.Option(metavar="DIR|URI", help="With --compare, another workspace to score them on.")
     ] = None,

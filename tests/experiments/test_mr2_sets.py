@@ -14,10 +14,12 @@ from xpose_ray.config import load_config
 from xpose_ray.detectors.reads import NOTHING
 from xpose_ray.detectors.registry import detector_class, make_detector
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.content_set import shown_to
+from xpose_ray.experiments.comparison import Comparison
+from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.evaluation import Evaluation, ablation_configs
+from xpose_ray.experiments.models import save_model
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.report import write_report
+from xpose_ray.experiments.report import markdown, write_report
 from xpose_ray.experiments.sweep import candidate, expand_space, run_here
 from xpose_ray.experiments.threads import thread
 from xpose_ray.experiments.words import hashed_words, marks, words
@@ -139,6 +141,41 @@ def test_new_replies_make_a_new_trial_only_for_models_that_read_them(spread, tmp
     assert trial_of(spread, TREES | {"data.replies_within_minutes": 9}).recipe != trial_of(spread, TREES).recipe
 
 
+def test_models_without_evidence_are_compared_with_no_build_and_within_the_limit_on_replies(spread):
+    protocol = {"sweep": False, "seeds": [0], "conditions": ["configured"], "detectors": ["tree-rvnn", "att-rnn"]}
+    limits = {"data.replies_within_minutes": 25, "detector.use_image": False}
+    config = load_config(None, TREES | limits | {"evaluate": protocol})
+    report = Comparison(run_here, None, None, Progress(quiet=True)).report(Workspace(spread), config, [])
+    trees, counts = report["comparison"][0]["rows"]
+    assert counts["against_tree_rvnn"]["macro_f1"] < -25
+    assert list(trees["by_reply_minutes"]) == ["0", "10", "25"]
+    assert "less tree-rvnn's" in markdown(report)
+
+
+def test_checking_a_first_image_leaves_a_model_without_images_usable(spread, tmp_path):
+    settings = QUICK | {"detector.name": "att-rnn", "detector.att_rnn.image": DINO, "train.epochs": 1}
+    first = train_inline(spread, "first", settings)
+    (tmp_path / "new.jpg").write_bytes(picture())
+    xpose_ray.check(None, spread, text="New", images=tmp_path / "new.jpg", quiet=True)
+    posts = PostSet(Workspace(spread), load_config(None, settings | {"detector.m": 3}))
+    assert save_model(posts, candidate(posts, posts.config), "again").card["scores"] == first.card["scores"]
+
+
+def test_a_changed_encoder_folder_makes_a_new_trial_of_fine_tuning(spread, tmp_path):
+    (tmp_path / "encoder").mkdir()
+    recipes = set()
+    for weights in (b"old", b"new"):
+        (tmp_path / "encoder" / "model.safetensors").write_bytes(weights)
+        own = {"fine_tune": True, "text": {"model": str(tmp_path / "encoder")}}
+        recipes.add(trial_of(spread, {"detector.name": "bert", "detector.bert": own}).recipe)
+    assert len(recipes) == 2
+
+
+def test_two_workers_train_on_streamed_trees(head, spread):
+    streamed = {"train.workers": 2, "train.in_memory_limit_gib": 1e-9, "train.epochs": 3, "train.batch_size": 8}
+    assert xpose_ray.train(spread, overrides=TREES | streamed, quiet=True).card["scores"]["test"]["macro_f1"] == 100
+
+
 def test_frozen_encoders_embed_once_and_judge_only_what_they_can_read(pictured, tmp_path):
     bert = QUICK | {"detector.name": "bert", "detector.bert.text": MINI_LM}
     model = train_inline(pictured, "bert", bert)
@@ -174,7 +211,7 @@ def test_fine_tuning_starts_from_the_frozen_vectors_and_changes_the_encoder(pict
     posts, vectors = PostSet(Workspace(pictured), load_config(None, frozen)), []
     for settings in (frozen, tuned):
         detector = trial_of(pictured, settings).detector
-        examples = shown_to(posts, detector).examples([0, 1])
+        examples = inputs_for(posts, detector).examples([0, 1])
         fresh = make_detector(detector, examples.widths, 2).eval()
         side = fresh.encoders.text if name == "roberta" else fresh.encoders.image
         vectors.append(side(batch_of(examples, detector)))
@@ -188,6 +225,8 @@ def test_fine_tuning_starts_from_the_frozen_vectors_and_changes_the_encoder(pict
 def test_an_image_model_refuses_posts_without_images(spread):
     with pytest.raises(SetupError, match="reads the post's image, and no training post has one"):
         trial_of(spread, {"detector.name": "vit", "detector.vit.image": DINO})
+    with pytest.raises(SetupError, match="cannot do without the image"):
+        trial_of(spread, {"detector.name": "vit", "detector.use_image": False})
 
 
 def test_the_amount_of_evidence_is_swept_and_ablated_only_where_it_is_read():

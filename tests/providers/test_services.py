@@ -252,7 +252,7 @@ def test_a_users_text_stays_text_and_is_cut_to_the_limits(text, query):
     assert plain_query(text, 12, 50) == query
 
 
-def test_only_a_public_url_without_a_password_is_shown_to_a_public_service():
+def test_only_a_public_url_without_a_password_is_inputs_for_a_public_service():
     service = "https://service.example"
     assert can_fetch(service, "https://images.example/a.jpg")
     for source in ("a.jpg", "s3://b/a.jpg", "http://127.0.0.1/a", "http://nas/a", "https://me:pw@images.example/a"):

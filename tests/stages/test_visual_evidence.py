@@ -106,5 +106,11 @@ def test_the_mr2_sample_builds_both_kinds_and_three_classes_are_judged(shared_da
         assert [len(verdict["probabilities"]) for verdict in verdicts] == [3] * 5
         without_evidence[name] = sum(verdict["reason"] == "no_evidence" for verdict in verdicts)
     assert without_evidence["trent"] > without_evidence["ccn"] == without_evidence["retrieval"] == 0
+    xpose_ray.import_data(
+        "posts", write_csv(workspace.parent / "new.csv", ["text"], ["Not built, no label"]), workspace
+    )
+    assert (
+        len(judge(PostSet(*opened(workspace)), train_inline(workspace, "again", small | {"detector.name": name}))) == 5
+    )
     with pytest.raises(SetupError, match="reads visual evidence"):
         judge(PostSet(*opened(workspace, {"visual_evidence.enabled": False})), model)

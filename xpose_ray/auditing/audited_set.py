@@ -39,7 +39,7 @@ class AuditedSet:
         self.unbuilt = len(workspace.query("FROM unfinished_posts"))
         self.built: PostSet | None = None
         self.why_no_vectors = "nothing is embedded; run `xpose build`"
-        if workspace.manifest.towers and not self.unbuilt:
+        if workspace.manifest.towers and workspace.manifest.bases:
             try:
                 self.built = PostSet(workspace, config).with_evidence()
             except SetupError as error:

@@ -20,6 +20,8 @@ DETECTORS = {
     "red-dot": "xpose_ray.detectors.red_dot:RedDot",
     "muse": "xpose_ray.detectors.muse:Muse",
     "aitr": "xpose_ray.detectors.aitr:Aitr",
+}
+MR2_MODELS = {
     "retrieval": "xpose_ray.detectors.mr2.retrieval:Retrieval",
     "bert": "xpose_ray.detectors.mr2.content:Bert",
     "roberta": "xpose_ray.detectors.mr2.content:Roberta",
@@ -34,6 +36,7 @@ DETECTORS = {
     "att-rnn": "xpose_ray.detectors.mr2.att_rnn:AttRnn",
     "mfan": "xpose_ray.detectors.mr2.mfan:Mfan",
 }
+DETECTORS |= MR2_MODELS
 # Those with a slot for the images that a post's text finds.
 TAKE_VISUAL_EVIDENCE = ("ccn", "ecenet", "dt-transformer", "red-dot", "muse", "aitr", "retrieval")
 
@@ -55,7 +58,11 @@ def detector_class(name: str) -> "type[Detector]":
 
 def usual_detectors() -> list[str]:
     """Those that a comparison takes unless it is told which: all but MR2's, which suit only some sets."""
-    return [name for name, path in DETECTORS.items() if not path.startswith("xpose_ray.detectors.mr2.")]
+    return [name for name in DETECTORS if name not in MR2_MODELS]
+
+
+def reads_evidence(settings: "DetectorSettings") -> bool:
+    return detector_class(settings.name).reads(settings) is None
 
 
 def make_detector(settings: "DetectorSettings", widths: Widths, classes: int) -> "Detector":

@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from xpose_ray.config import Config, load_config, with_overrides
-from xpose_ray.detectors.registry import DETECTORS, section_key, usual_detectors
+from xpose_ray.detectors.registry import DETECTORS, reads_evidence, section_key, usual_detectors
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.judge_settings import JudgeSettings
 from xpose_ray.experiments.assessment import Assessment
@@ -52,23 +52,27 @@ class Comparison:
     ) -> Result:
         """The first condition's models also sit the `others`."""
         _require_equal_budgets(config)
-        judges = judge_settings(config)
+        judges, configs = judge_settings(config), detector_configs(config)
+        reference, with_evidence = next(iter(configs)), REFERENCE in configs
         own = PostSet(workspace, with_first_seed(config), embedder=embedder)
         tables: list[Result] = []
-        for name, posts in conditions(own, self._notes):
+        for name, posts in conditions(own, self._notes, with_evidence):
             require_test(posts)
             exams = [Exam(heading(name, posts), posts, posts.rows["test"], {})]
-            exams += [_other_set(other, posts, self._embed) for other in others if not tables]
+            exams += [
+                _other_set(other, posts, self._embed if with_evidence else None) for other in others if not tables
+            ]
             self._notes += [
                 f"Under these `data` settings, no post of `{exam.heading['name']}` has evidence."
                 for exam in exams
-                if not any(exam.posts.evidence.values())
+                if with_evidence and not any(exam.posts.evidence.values())
             ]
             self._progress.note(f"Comparing under {name}")
             about = dict(self._enter_detectors(posts, exams))
             for exam in exams:
                 self._enter_judges(exam, judges)
-                tables.append(exam.heading | {"classes": exam.posts.classes, "rows": list(_rows(exam, about))})
+                rows = list(_rows(exam, about, reference))
+                tables.append(exam.heading | {"classes": exam.posts.classes, "reference": reference, "rows": rows})
         tables.sort(key=lambda table: "workspace" in table)
         return {"comparison": tables, "seeds": list(config.evaluate.seeds), "notes": list(dict.fromkeys(self._notes))}
 
@@ -105,8 +109,10 @@ class Comparison:
 
 
 def detector_configs(config: Config) -> dict[str, Config]:
-    names = dict.fromkeys([REFERENCE, *(config.evaluate.detectors or usual_detectors())])
-    return {name: with_overrides(config, {"detector.name": name}) for name in names}
+    """The first is what the others are set against: TRENT, unless none reads evidence and so none needs a build."""
+    names = config.evaluate.detectors or usual_detectors()
+    configs = {name: with_overrides(config, {"detector.name": name}) for name in [REFERENCE, *names]}
+    return configs if any(reads_evidence(configs[name].detector) for name in names) else {n: configs[n] for n in names}
 
 
 def judge_settings(config: Config) -> dict[str, JudgeSettings]:
@@ -127,14 +133,15 @@ def _require_equal_budgets(config: Config) -> None:
             )
 
 
-def _other_set(workspace: Workspace, trained_on: PostSet, embed: Embed) -> Exam:
+def _other_set(workspace: Workspace, trained_on: PostSet, embed: Embed | None) -> Exam:
     """Its given test split, or else all its labelled posts, as misleading or not: two sets seldom share classes."""
     shown = trained_on.config.model_dump(include={"encoder", "embeddings", "data", "evaluate", "run"})
     config = load_config("workspace", (), (workspace.manifest.settings or {}) | shown)
     try:
-        embed(workspace, config)
+        if embed:
+            embed(workspace, config)
         posts = PostSet(workspace, with_overrides(config, {"data.classes": "binary"}), embedder=trained_on.embedder)
-        for role, tower in trained_on.encoder.roles.items():
+        for role, tower in trained_on.encoder.roles.items() if embed else ():
             if posts.encoder.roles[role].recipe != tower.recipe:
                 raise SetupError(f"Its {role} vectors are not from {tower.name}, or are from another revision of it.")
         labelled = np.flatnonzero(posts.labels >= 0).tolist()
@@ -154,14 +161,14 @@ def _answers(model: Model, exam: Exam) -> np.ndarray:
     return np.isin(model.card["classes"], model.card["misleading"])[best].astype(int)
 
 
-def _rows(exam: Exam, about: dict[str, Result]) -> Iterator[Result]:
+def _rows(exam: Exam, about: dict[str, Result], against: str) -> Iterator[Result]:
     labels, classes = exam.posts.labels[exam.rows], len(exam.posts.classes)
-    reference = exam.answers.get(REFERENCE)
+    reference = exam.answers.get(against)
     for name, answers in exam.answers.items():
         row = {"name": name, **about.get(name, {}), **score_predictions(exam.posts, exam.rows, answers)}
         row["by_reply_minutes"] = exam.early.get(name, {})
-        if reference is not None and name != REFERENCE:
-            row["against_trent"] = paired_difference(
+        if reference is not None and name != against:
+            row[f"against_{section_key(against)}"] = paired_difference(
                 labels, answers, reference, classes, groups_of(exam.posts, exam.rows)
             )
         yield row

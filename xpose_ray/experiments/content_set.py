@@ -14,7 +14,7 @@ from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.registry import detector_class, section_key
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.encoders.towers import TowerModel, TowerSpec, pin_model, tower_of
+from xpose_ray.encoders.towers import TowerSpec, pin_model, tower_of
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.post_set import PostSet, mean_vectors
 from xpose_ray.experiments.stored_vectors import Vectors, Wanted, failed_vectors
@@ -22,6 +22,7 @@ from xpose_ray.experiments.threads import THREAD_SCHEMA, author, read_replies, r
 from xpose_ray.images import load_image
 from xpose_ray.models import ModelPins
 from xpose_ray.training.examples import Examples
+from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
 
 # MR2's section 5.1 scales an image's shorter side to this before it crops.
@@ -29,23 +30,26 @@ SHORT_SIDE_PX = 256
 JPEG_BYTES = 40_000
 
 
-def settled(posts: PostSet, detector: DetectorSettings) -> DetectorSettings:
-    """With its own encoders held at the commits where the workspace first used them."""
+def pin_encoders(posts: PostSet, detector: DetectorSettings) -> DetectorSettings:
+    """With the encoders that it reads held at the commits where the workspace first used them.
+
+    Settings about evidence are dropped from a detector that reads none, so that they make no new trial.
+    """
     kind, workspace = detector_class(detector.name), posts.workspace
-    if not kind.reads(detector):
+    if not (reads := kind.reads(detector)):
         return detector
     own, key, pins = detector.own(kind.Settings), section_key(detector.name), ModelPins(workspace.manifest.revisions)
-    pinned = {
-        name: pin_model(value, pins, f"detector.{key}.{name}") for name, value in own if isinstance(value, TowerModel)
-    }
+    used = {name: value for name, value in own if value is not None and value in (reads.text, reads.image)}
+    pinned = {name: pin_model(model, pins, f"detector.{key}.{name}") for name, model in used.items()}
     if pins.revisions != workspace.manifest.revisions:
         with workspace.writing():
             workspace.update_manifest(revisions=pins.revisions | workspace.manifest.revisions)
-    return detector.model_copy(update={key: own.model_copy(update=pinned).model_dump(mode="json")})
+    section = own.model_copy(update=pinned).model_dump(mode="json")
+    return DetectorSettings.model_validate({"name": detector.name, "use_image": detector.use_image, key: section})
 
 
-def shown_to(posts: PostSet, detector: DetectorSettings) -> PostSet:
-    """The same posts in the same order, with this `settled` detector's inputs. Any vectors it lacks are made now."""
+def inputs_for(posts: PostSet, detector: DetectorSettings) -> PostSet:
+    """The same posts in the same order, with a pinned detector's inputs. Any vectors that it lacks are made now."""
     whole = posts.whole if isinstance(posts, ContentSet) else posts
     if not (reads := detector_class(detector.name).reads(detector)):
         return whole
@@ -80,13 +84,21 @@ class ContentSet(PostSet):
 
     def has_input(self, row: int) -> bool:
         post = self.posts[row]
-        return bool({"text": post["text"].strip(), "image": post["images"], None: True}[self.reads.needs])
+        images = post["images"] if self.reads.fine_tune else [item for item in self.wanted(row) if item[0] == "image"]
+        return bool({"text": post["text"].strip(), "image": images, None: True}[self.reads.needs])
 
     @cached_property
     def rows(self) -> dict[str, list[int]]:
         if not any(map(self.has_input, self.whole.rows["train"])):
             raise SetupError(f"This detector reads the post's {self.reads.needs}, and no training post has one.")
         return self.whole.rows
+
+    @cached_property
+    def recipe(self) -> str:
+        """An encoder in a folder can change under its name."""
+        tuned = [self.reads.text, self.reads.image] if self.reads.fine_tune else []
+        spaces = [tower_of(model, "text").space for model in tuned if model]
+        return digest(super().recipe, spaces) if spaces else super().recipe
 
     @property
     def shares_space(self) -> bool:

@@ -4,24 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xpose_ray.experiments.content_set import ContentSet, shown_to
+from xpose_ray.experiments.content_set import ContentSet, inputs_for
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
 
 
-def early_answers(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) -> dict[int, np.ndarray]:
-    """The classes [models, rows] given at each of `evaluate.reply_minutes`.
+def early_answers(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) -> dict[str, np.ndarray]:
+    """The classes [models, rows] given at each of `evaluate.reply_minutes` that `data` allows, and with all.
 
     Empty if the models read no replies, or if no reply is known to be so many minutes later than its post.
     """
-    shown = shown_to(posts, models[0].detector_settings)
+    shown = inputs_for(posts, models[0].detector_settings)
     if not (isinstance(shown, ContentSet) and timed_replies(shown, rows)):
         return {}
-    answers = {}
-    for minutes in sorted(posts.config.evaluate.reply_minutes):
+    answers, limit = {}, posts.config.data.replies_within_minutes
+    for minutes in sorted(m for m in posts.config.evaluate.reply_minutes if limit is None or m < limit):
         earlier = posts.under({"data.replies_within_minutes": minutes})
-        answers[minutes] = np.stack([model.probabilities(earlier, rows).argmax(axis=1) for model in models])
-    return answers
+        answers[str(minutes)] = _answers(earlier, rows, models)
+    return answers | {"all" if limit is None else f"{limit:g}": _answers(posts, rows, models)}
+
+
+def _answers(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) -> np.ndarray:
+    return np.stack([model.probabilities(posts, rows).argmax(axis=1) for model in models])
 
 
 def timed_replies(posts: ContentSet, rows: Sequence[int]) -> int:

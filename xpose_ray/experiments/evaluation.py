@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from xpose_ray.config import Config, ablations, with_overrides
-from xpose_ray.detectors.registry import detector_class
+from xpose_ray.detectors.registry import reads_evidence
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.content_set import shown_to
+from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, conditions, train_seeds, with_first_seed
@@ -31,7 +31,7 @@ class Evaluation:
         self._run = run
         self._progress = progress
         self._posts = PostSet(workspace, self._config, embedder=embedder)
-        self._reads_evidence = not detector_class(config.detector.name).reads(config.detector)
+        self._reads_evidence = reads_evidence(config.detector)
         self.report: Result = {"classes": self._posts.classes, "seeds": list(config.evaluate.seeds), "notes": []}
 
     def run_conditions(self) -> None:
@@ -41,7 +41,7 @@ class Evaluation:
             ((chosen, row),) = self._rows(posts, {name: posts.config})
             self.report["rows"].append(row)
             first = first or (posts, chosen)
-        if first and self._reads_evidence:
+        if first and reads_evidence(first[1].config.detector):
             posts, chosen = first
             amounts = self._config.evaluate.m_values
             results = self._over_seeds(posts, [_with_amount(chosen.config, m) for m in amounts])
@@ -113,7 +113,7 @@ def evaluate_model(posts: PostSet, model: Model) -> Result:
         raise SetupError(f"The model's classes are {', '.join(classes)}; the posts' are {', '.join(posts.classes)}.")
     require_test(posts)
     notes = []
-    if model.card.get("data", {}).get("recipe") != shown_to(posts, model.detector_settings).recipe:
+    if model.card.get("data", {}).get("recipe") != inputs_for(posts, model.detector_settings).recipe:
         notes.append("The model was trained on other data or another split, and may have seen these test posts.")
     row = {**heading(model.name, posts), "chosen": {}, **score_models(posts, [model])}
     return {"classes": posts.classes, "seeds": [], "notes": notes, "rows": [row]}

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from xpose_ray.experiments.assessment import Assessment, distinct, excerpt_id
-from xpose_ray.experiments.content_set import shown_to
+from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.training.examples import Examples
@@ -15,7 +15,7 @@ from xpose_ray.workspace.units import Row
 
 def assess(posts: PostSet, rows: Sequence[int], model: Model) -> Iterator[Assessment]:
     if model.reads:
-        yield from _assess_content(shown_to(posts, model.detector_settings), rows, model)
+        yield from _assess_content(inputs_for(posts, model.detector_settings), rows, model)
         return
     done = 0
     for examples in model.inputs(posts, rows):

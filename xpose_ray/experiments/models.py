@@ -17,7 +17,7 @@ from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.assessment import Assessor, short_id
-from xpose_ray.experiments.content_set import shown_to
+from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.post_set import NO_IMAGES_WIDTH, PostSet
 from xpose_ray.experiments.sweep import Candidate
 from xpose_ray.experiments.trials import MODEL_FILES
@@ -65,7 +65,7 @@ class Model:
 
     def inputs(self, posts: PostSet, rows: Sequence[int]) -> Iterator[Examples]:
         """Raises SetupError if the posts were embedded by another encoder than the model's."""
-        posts = shown_to(posts, self.detector_settings)
+        posts = inputs_for(posts, self.detector_settings)
         for role, recorded in self.card.get("encoder", {}).items():
             if (tower := posts.towers[role]).recipe != recorded["recipe"]:
                 raise SetupError(
@@ -116,16 +116,17 @@ def check_name(name: str | None) -> None:
 
 def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
     trial = chosen.trial
-    posts = shown_to(posts, trial.detector)
+    posts = inputs_for(posts, trial.detector)
+    detector, as_trained = trial.load_model()
     card = {
         "recipe": trial.recipe,
         "detector": trial.detector.model_dump(mode="json"),
-        "widths": posts.widths._asdict(),
+        "widths": as_trained["widths"],
         "settings": chosen.config.model_dump(mode="json", include=RECORDED_SECTIONS),
         **posts.describe(),
         "trained_on": " ".join(short_id(posts.posts[row]["content_id"]) for row in posts.rows["train"]),
     }
-    model = Model(name or f"{trial.detector.name}-{trial.recipe[:8]}", "", trial.load_model(), card)
+    model = Model(name or f"{trial.detector.name}-{trial.recipe[:8]}", "", detector, card)
     rows = posts.rows["validation"]
     calibration = fit_calibration(model.probabilities(posts, rows), posts.labels[rows])
     return replace(model, card=card | {"calibration": calibration and asdict(calibration)})

@@ -48,13 +48,13 @@ class PostSet:
         self.workspace, self.config, self.only = workspace, config, only
         self.embedder = embedder or Embedder()
         self.views: dict[Reads, PostSet] = {}
-        """These posts as detectors see them that read something else; `shown_to` fills it."""
+        """These posts as detectors see them that read something else; `inputs_for` fills it."""
         query = _POSTS.format(among="" if only is None else "SEMI JOIN chosen USING (post_id)")
         self.posts = workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist()
         self._cues: dict[int, np.ndarray] = {}
         self._scored: dict[tuple[int, ...], Examples] = {}
         self._failed = failed_vectors(workspace)
-        if self._failed:
+        if self._failed and workspace.manifest.bases:
             self._leave_out_failed_vectors()
 
         # What is misleading comes last, so that with two classes the single logit is its.
@@ -87,8 +87,8 @@ class PostSet:
 
     @cached_property
     def evidence(self) -> dict[str, list[Row]]:
-        """Raises SetupError if the build has not made what these settings show."""
-        if unfinished := sum(post["unfinished"] for post in self.posts):
+        """Raises SetupError if the build has not made what these settings show of the labelled posts."""
+        if unfinished := sum(post["unfinished"] for post in self.posts if post["label"]):
             raise SetupError(
                 f"{unfinished:,} posts are not built yet. Run `xpose build -w {self.workspace.location}` first."
             )
@@ -174,7 +174,7 @@ class PostSet:
 
     @cached_property
     def widths(self) -> Widths:
-        return self.examples([0]).widths
+        return self.examples(self.rows["train"][:1]).widths
 
     def size_gib(self, rows: Sequence[int]) -> float:
         post_ids = (self.posts[row]["post_id"] for row in rows)

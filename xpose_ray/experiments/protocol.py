@@ -25,7 +25,7 @@ def conditions(posts: PostSet, notes: list[str], reads_evidence: bool = True) ->
     dated = all(post["posted_at"] for post in posts.posts if post["label"])
     for name in posts.config.evaluate.conditions:
         if name == "past_only" and not reads_evidence:
-            notes.append("`past_only` was not run, because this detector reads no evidence.")
+            notes.append("`past_only` was not run, because the model reads no evidence.")
         elif "data.past_only" in CONDITIONS[name] and not dated:
             notes.append(f"`{name}` was not run, because some posts have no date.")
         elif CONDITIONS[name]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from xpose_ray.detectors.registry import section_key
 from xpose_ray.experiments.plots import coverage_plot, reliability_plot, score_plot
 from xpose_ray.workspace.store import Store
 
@@ -97,7 +98,7 @@ def _spread(rows: Sequence[Mapping[str, Any]], classes: Sequence[str]) -> list[s
 def _early_curves(report: Mapping[str, Any]) -> dict[str, dict[str, Scores]]:
     """Of the first condition, in a comparison."""
     rows = report["comparison"][0]["rows"] if report.get("comparison") else report.get("rows", ())
-    return {row["name"]: row["by_reply_minutes"] | {"all": row["test"]} for row in rows if row["by_reply_minutes"]}
+    return {row["name"]: row["by_reply_minutes"] for row in rows if row["by_reply_minutes"]}
 
 
 def _early_table(curves: Mapping[str, Mapping[str, Scores]]) -> str:
@@ -113,11 +114,12 @@ def _comparison(table: Mapping[str, Any]) -> list[str]:
         title = f"## Tested on {escaped(table['name'])}, as misleading or not ({sizes} posts)"
     else:
         title = f"## {table['name']}: {_split(table)} split ({sizes} posts)"
+    against, reference = f"against_{section_key(table['reference'])}", table["reference"].replace("trent", "TRENT")
     records = (
         {
             "Detector": escaped(row["name"]),
             **_score_cells(row),
-            "Macro-F1 less TRENT's, paired": _lead(row["against_trent"]) if "against_trent" in row else "",
+            f"Macro-F1 less {reference}'s, paired": _lead(row[against]) if against in row else "",
             "Parameters": f"{row['parameters']:,}" if "parameters" in row else "",
             "Training, s": f"{row['training_seconds']:,.1f}" if "training_seconds" in row else "",
             "Chosen on validation": _chosen(row) if "chosen" in row else "zero-shot",

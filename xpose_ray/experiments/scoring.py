@@ -48,7 +48,7 @@ def score_models(posts: PostSet, models: Sequence[Model]) -> Result:
 
 def early_scores(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) -> dict[str, Result]:
     labels, groups, answers = posts.labels[rows], groups_of(posts, rows), early_answers(posts, rows, models)
-    return {str(minutes): summarise(labels, own, len(posts.classes), groups) for minutes, own in answers.items()}
+    return {minutes: summarise(labels, own, len(posts.classes), groups) for minutes, own in answers.items()}
 
 
 def score_predictions(posts: PostSet, rows: Sequence[int], predicted: np.ndarray) -> Result:

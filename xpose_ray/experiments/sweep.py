@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from xpose_ray.config import Config, with_overrides
-from xpose_ray.detectors.registry import detector_class
+from xpose_ray.detectors.registry import detector_class, reads_evidence
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.content_set import settled, shown_to
+from xpose_ray.experiments.content_set import inputs_for, pin_encoders
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.trials import Trial, TrialResult
 
@@ -36,11 +36,11 @@ class Sweep:
 
 def candidate(posts: PostSet, config: Config, changes: Mapping[str, Any] | None = None) -> Candidate:
     config = with_overrides(config, changes or {})
-    detector = settled(posts, config.detector.given(config.visual_evidence.enabled))
+    detector = pin_encoders(posts, config.detector.given(config.visual_evidence.enabled))
     batch_size = min(config.train.batch_size, detector_class(detector.name).max_batch_size(detector) or math.inf)
     trial = Trial(
         posts.workspace.store,
-        shown_to(posts, detector).recipe,
+        inputs_for(posts, detector).recipe,
         tuple(posts.classes),
         detector,
         config.train.model_copy(update={"batch_size": batch_size}),
@@ -54,7 +54,7 @@ def by_inputs(posts: PostSet, trials: Sequence[Trial]) -> dict[PostSet, list[Tri
     """The distinct trials, under the posts as their detectors see them."""
     groups: dict[PostSet, list[Trial]] = {}
     for trial in {trial.recipe: trial for trial in trials}.values():
-        groups.setdefault(shown_to(posts, trial.detector), []).append(trial)
+        groups.setdefault(inputs_for(posts, trial.detector), []).append(trial)
     return groups
 
 
@@ -109,7 +109,7 @@ def run_sweep(posts: PostSet, config: Config, run: TrialRunner) -> Sweep:
 def expand_space(config: Config) -> list[dict[str, Any]]:
     """Every combination of the listed values, each with seeded draws from the ranges."""
     dimensions = dict(_dimensions(config.tune.space))
-    if "detector.name" not in dimensions and detector_class(config.detector.name).reads(config.detector):
+    if "detector.name" not in dimensions and not reads_evidence(config.detector):
         # The usual space has it, and each amount of evidence would give the same model again.
         dimensions.pop("detector.m", None)
     lists = {key: values for key, values in dimensions.items() if isinstance(values, list)}

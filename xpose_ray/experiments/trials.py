@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.training.examples import Examples
@@ -62,10 +62,10 @@ class Trial:
     def has_model(self) -> bool:
         return self.store.exists(self._name(MODEL_FILES[-1]))
 
-    def load_model(self) -> "Detector":
+    def load_model(self) -> tuple["Detector", dict[str, Any]]:
         from xpose_ray.training.saved_model import load_model
 
-        return load_model({name: self.store.read(self._name(name)) for name in MODEL_FILES})[0]
+        return load_model({name: self.store.read(self._name(name)) for name in MODEL_FILES})
 
     def forget_model(self) -> None:
         """Keeps the score and frees the weights of a trial that lost."""

@@ -5,7 +5,7 @@ from itertools import islice
 
 from xpose_ray.evidence.judge_settings import VerdictSettings
 from xpose_ray.experiments.assessment import Assessment, Assessor
-from xpose_ray.experiments.content_set import shown_to
+from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.influence import assess
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import POSTS_AT_ONCE, PostSet
@@ -17,7 +17,12 @@ STAGE = "verdicts"
 
 
 def judge(posts: PostSet, model: Model) -> list[Row]:
-    posts = shown_to(posts, model.detector_settings)
+    """A model that reads evidence passes over the unlabelled posts that are not built."""
+    passed_over = [post["unfinished"] and not (post["label"] or model.reads) for post in posts.posts]
+    if any(passed_over):
+        only = [post["post_id"] for post, passed in zip(posts.posts, passed_over, strict=True) if not passed]
+        posts = PostSet(posts.workspace, posts.config, only, posts.embedder)
+    posts = inputs_for(posts, model.detector_settings)
     return record_verdicts(posts, model.assessor, assess(posts, range(len(posts.posts)), model))
 
 

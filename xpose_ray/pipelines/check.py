@@ -8,7 +8,7 @@ from xpose_ray.checking.inputs import Asked
 from xpose_ray.checking.results import CheckReport, results
 from xpose_ray.config import Config, load_config
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.content_set import ContentSet, shown_to
+from xpose_ray.experiments.content_set import ContentSet, inputs_for
 from xpose_ray.experiments.influence import assess
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
@@ -73,7 +73,7 @@ def _check_without_evidence(
         with ExitStack() as cleanup:
             posts = PostSet(workspace, config, stored, Embedder(runner_for(len(stored), config.run, cleanup), progress))
             verdicts = judge(posts, model)
-        shown = shown_to(posts, model.detector_settings)
+        shown = inputs_for(posts, model.detector_settings)
         if isinstance(shown, ContentSet) and shown.reads.replies and (alone := len(shown.posts) - len(shown.replies)):
             notes = [*notes, f"Posts judged with no replies: {alone:,}. Add theirs with `xpose import replies`."]
     found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts)

@@ -10,7 +10,7 @@ from xpose_ray.config import Config
 from xpose_ray.evidence.judge_settings import JudgeSettings
 from xpose_ray.experiments.assessment import Assessment
 from xpose_ray.experiments.comparison import Comparison
-from xpose_ray.experiments.content_set import shown_to
+from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.evaluation import Evaluation, evaluate_model
 from xpose_ray.experiments.models import Model, check_name, save_model
 from xpose_ray.experiments.post_set import PostSet
@@ -36,7 +36,7 @@ def train(workspace: Workspace, config: Config, name: str | None, progress: Prog
             from xpose_ray.pipelines.train import train_on_ray
 
             cleanup.enter_context(ray_session(config.run.ray_address))
-            train_on_ray(shown_to(posts, chosen.trial.detector), chosen.trial, config, progress)
+            train_on_ray(inputs_for(posts, chosen.trial.detector), chosen.trial, config, progress)
     return save_model(posts, chosen, name)
 
 

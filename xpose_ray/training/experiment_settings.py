@@ -91,7 +91,8 @@ class EvaluateSettings(Section):
     reply_minutes: Several[NonNegativeInt] = (0, 10, 30, 60, 240, 720, 1440)
     """A detector that reads replies is also scored with only those of the first so many minutes."""
     detectors: Several[str] = ()
-    """Those that `--compare` sets against TRENT; none means all but MR2's."""
+    """Those that `--compare` sets against TRENT; none means all but MR2's. If none reads evidence, the first takes
+    TRENT's place."""
     judges: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Zero-shot rows for `--compare`: for each row's name, how its settings differ from `judge`'s."""
     ablation_settings: dict[str, dict[str, Any]] = Field(default_factory=dict)

@@ -12,6 +12,7 @@ from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.settings import ClipModel, ImageModel, TextModel
+from xpose_ray.errors import SetupError
 
 
 class HeadSettings(TunableSettings):
@@ -42,6 +43,12 @@ class VitSettings(HeadSettings):
 class ClipSettings(HeadSettings):
     clip: ClipModel = ClipModel()
     """The encoder of both the text and the image."""
+
+
+def _with_image(settings: DetectorSettings) -> DetectorSettings:
+    if not settings.use_image:
+        raise SetupError(f"{settings.name} cannot do without the image. Set detector.use_image=true.")
+    return settings
 
 
 class EncoderWithHead(Mr2Detector):
@@ -80,7 +87,7 @@ class ResNet(EncoderWithHead):
 
     @classmethod
     def reads(cls, settings: DetectorSettings) -> Reads:
-        own = settings.own(cls.Settings)
+        own = _with_image(settings).own(cls.Settings)
         return Reads(image=own.image, fine_tune=own.fine_tune, needs="image")
 
     def forward(self, batch: Batch) -> Tensor:
@@ -96,7 +103,7 @@ class Clip(EncoderWithHead):
 
     @classmethod
     def reads(cls, settings: DetectorSettings) -> Reads:
-        own = settings.own(ClipSettings)
+        own = _with_image(settings).own(ClipSettings)
         return Reads(text=own.clip, image=own.clip, fine_tune=own.fine_tune, needs="image")
 
     def forward(self, batch: Batch) -> Tensor:
