@@ -117,7 +117,7 @@ def evaluate(
     model: Annotated[
         str | None, typer.Option(help="Score a saved model (a name, `latest` or a path); fills `verdicts`.")
     ] = None,
-    ablations: Annotated[bool, typer.Option("--ablations", help="Run the paper's sixteen ablations.")] = False,
+    ablations: Annotated[bool, typer.Option("--ablations", help="Run the detector's paper's ablations.")] = False,
     compare: Annotated[bool, typer.Option("--compare", help="Set the rival detectors against TRENT.")] = False,
     test_on: Annotated[
         list[str] | None, typer.Option(metavar="DIR|URI", help="With --compare, another workspace to score them on.")

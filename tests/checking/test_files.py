@@ -11,6 +11,7 @@ import xpose_ray
 from tests.checking.shared import DAM, QUICK, WHALE
 from tests.helpers import DEMO, rows, write_csv, xpose
 from xpose_ray import InputError, SetupError
+from xpose_ray.checking.columns import by_class
 from xpose_ray.workspace import Workspace
 
 HEADER = ["Ref no.", "Tweet_Text", "verdict", "=note", "change"]
@@ -204,3 +205,9 @@ def test_a_workbooks_percentage_stays_a_number(check, tmp_path):
     check(tmp_path / "posts.xlsx", out=tmp_path / "out.xlsx")
     cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["B2"]
     assert (cell.value, cell.number_format) == (0.25, "0%")
+
+
+def test_three_classes_each_show_their_probability():
+    chances = [{"label": name, "probability": p} for name, p in (("true", 0.28), ("unverified", 0.42), ("false", 0.3))]
+    assert by_class({"probabilities": chances}) == "unverified 42%, false 30%, true 28%"
+    assert by_class({"probabilities": chances[:2]}) == by_class({}) == ""

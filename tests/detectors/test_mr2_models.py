@@ -30,7 +30,8 @@ TELLING = ["confirmed", "hoax", "谣"]
 
 
 def small(name):
-    return DetectorSettings(name=name, **{section_key(name): {"width": 12, "vocabulary": 512}})
+    own = {"width": 12, "vocabulary": 512} | ({"width": 24, "dropout": 0.1} if name == "mfan" else {})
+    return DetectorSettings(name=name, **{section_key(name): own})
 
 
 def reply(number, parent, text, user=None):

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 NAMES = ["trent", "trent-plus", "ccn", "eric-fnd", "ecenet", "dt-transformer", "red-dot", "muse", "aitr"]
 FORMS = {name: (name, {}) for name in NAMES} | {
+    "retrieval": ("retrieval", {}),
     "red-dot baseline": ("red-dot", {"variant": "baseline"}),
     "red-dot guided": ("red-dot", {"guided": True}),
     "red-dot dual stage": ("red-dot", {"variant": "dual_stage"}),

@@ -21,7 +21,7 @@ from xpose_ray.experiments.models import save_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.report import markdown, write_report
 from xpose_ray.experiments.sweep import candidate, expand_space, run_here
-from xpose_ray.experiments.threads import thread
+from xpose_ray.experiments.threads import author, thread
 from xpose_ray.experiments.words import hashed_words, marks, words
 from xpose_ray.progress import Progress
 from xpose_ray.training.experiment_settings import DataSettings
@@ -103,6 +103,11 @@ def test_a_thread_is_cut_by_time_and_stays_a_tree(settings, order, parents, coun
     assert all(found["depths"][node] == found["depths"][above] + 1 for node, above in enumerate(parents) if node)
 
 
+@pytest.mark.parametrize("extra", ['{"User ID": 7}', '{"Author": "7"}', '{"user": {"fans": 3}, "user_id": "7"}'])
+def test_an_author_is_found_under_the_usual_names(extra):
+    assert author({"extra": extra}) == "7"
+
+
 def test_evaluate_gives_seeds_languages_and_early_detection(spread, tmp_path):
     protocol = {"evaluate": {"sweep": False, "seeds": [0, 1], "reply_minutes": [10, 30]}}
     config = load_config(None, TREES | protocol | {"evaluate.conditions": ["configured", "past_only"]})
@@ -117,6 +122,7 @@ def test_evaluate_gives_seeds_languages_and_early_detection(spread, tmp_path):
     write_report(evaluation.report, Store(*resolve(tmp_path / "report")))
     written = (tmp_path / "report" / "report.md").read_text()
     assert "| configured | all | 24 | 100.0 ± 0.0 |" in written and "early_detection.png" in written
+    assert written.startswith("Scores of tree-rvnn ") and "only 24 post(s)" in written
     with pytest.raises(SetupError, match="no ablations"):
         evaluation.run_ablations(None)
 

@@ -16,7 +16,7 @@ from xpose_ray.workspace.units import Outcome, Unit
 
 def post_set(location, overrides=()):
     workspace = Workspace(location)
-    return PostSet(workspace, load_config(None, overrides, workspace.manifest.settings))
+    return PostSet(workspace, load_config(None, overrides, workspace.manifest.settings)).with_evidence()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_view_that_admits_what_the_build_skipped_names_the_build(built_once):
 
 
 def test_posts_that_are_not_built_are_refused(built, tmp_path):
-    xpose_ray.import_data("posts", write_csv(tmp_path / "p.csv", ["text"], ["New"]), built)
+    xpose_ray.import_data("posts", write_csv(tmp_path / "p.csv", ["text", "label"], ["New", "false"]), built)
     with pytest.raises(SetupError, match="1 posts are not built yet"):
         post_set(built)
 

@@ -50,7 +50,9 @@ def test_a_tree_2000_replies_deep(add, workspace):
 
 
 def test_a_reply_hangs_from_the_post_until_its_parent_comes(add, workspace):
-    assert add(("p", "b", "a"), ("p", "c", "b")).problems == {"reply_parent_missing": ["p: b answers a"]}
+    assert add(("p", "b", "a"), ("p", "c", "b")).problems == {
+        "reply_parent_missing": ["p: b hangs from the post; its parent is a"]
+    }
     assert shape(workspace) == [("b", None, 1), ("c", "b", 2)]
     assert rows("replies", workspace, "missing_parent_id") == ["a", None]
     add(("p", "a", "NULL"), name="more.csv")

@@ -38,7 +38,7 @@ class AuditedSet:
         self.config = config
         self.unbuilt = len(workspace.query("FROM unfinished_posts"))
         self.built: PostSet | None = None
-        self.why_no_vectors = "nothing is embedded; run `xpose build`"
+        self.why_no_vectors = "no evidence is built; run `xpose build`"
         if workspace.manifest.towers and workspace.manifest.bases:
             try:
                 self.built = PostSet(workspace, config).with_evidence()

@@ -17,6 +17,7 @@ TYPES = {
     "verdict": pa.string(),
     "probability": pa.float64(),
     "calibrated": pa.bool_(),
+    "by_class": pa.string(),
     **dict.fromkeys([*_TEXTS, "problems", "model", POST_ID], pa.string()),
 }
 
@@ -25,6 +26,7 @@ def cells_of(post: Row) -> Row:
     """In the order of `TYPES`."""
     cells = post | {
         "reason": UNSURE_BECAUSE.get(post["reason"]),
+        "by_class": by_class(post) or None,
         "facts": "\n".join(f"{fact_sentence(f)} ({f['source'] or f['title']})" for f in post["facts"]) or None,
         "problems": "\n".join(post["problems"]) or None,
         POST_ID: post["post_id"],
@@ -32,6 +34,12 @@ def cells_of(post: Row) -> Row:
     for number, excerpt in zip_longest(range(1, QUOTES + 1), post["excerpts"][:QUOTES]):
         cells |= {f"quote_{number}": excerpt and excerpt["text"], f"link_{number}": excerpt and excerpt["source"]}
     return {name: cells.get(name) for name in TYPES}
+
+
+def by_class(post: Row) -> str:
+    """Likeliest first. Empty for two classes, where `probability` says it all."""
+    chances = sorted(post.get("probabilities") or (), key=lambda each: -each["probability"])
+    return ", ".join(f"{each['label']} {each['probability']:.0%}" for each in chances) if len(chances) > 2 else ""
 
 
 def names_beside(own_names: Collection[str]) -> dict[str, str]:

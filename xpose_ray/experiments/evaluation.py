@@ -10,7 +10,7 @@ from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, conditions, train_seeds, with_first_seed
-from xpose_ray.experiments.scoring import Result, heading, require_test, score_models
+from xpose_ray.experiments.scoring import Result, cautions, heading, require_test, score_models
 from xpose_ray.experiments.sweep import Candidate, TrialRunner
 from xpose_ray.progress import Progress
 from xpose_ray.stages.own_vectors import Embedder
@@ -33,6 +33,7 @@ class Evaluation:
         self._posts = PostSet(workspace, self._config, embedder=embedder)
         self._reads_evidence = reads_evidence(config.detector)
         self.report: Result = {"classes": self._posts.classes, "seeds": list(config.evaluate.seeds), "notes": []}
+        self.report["detector"] = config.detector.name
 
     def run_conditions(self) -> None:
         """Table 2, then the second plot under the first row's settings."""
@@ -41,6 +42,7 @@ class Evaluation:
             ((chosen, row),) = self._rows(posts, {name: posts.config})
             self.report["rows"].append(row)
             first = first or (posts, chosen)
+        self.report["notes"] += cautions(first[0]) if first else []
         if first and reads_evidence(first[1].config.detector):
             posts, chosen = first
             amounts = self._config.evaluate.m_values

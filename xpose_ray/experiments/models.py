@@ -183,7 +183,7 @@ def open_model(workspace: Workspace | None, name: str | Path, config: Config) ->
         return Model(Path(name).stem, str(name), detector, card)
     if not all(map(folder.exists, MODEL_FILES)):
         raise SetupError(
-            f"There is no model {name}. The workspace has: {', '.join(names) or 'none; run `xpose train`'}."
+            f"There is no model {name}. The workspace has: {', '.join(names) or 'none'}. `xpose train` saves one."
         )
     detector, card = load_model({file: folder.read(file) for file in MODEL_FILES})
     return Model(folder.root.rpartition("/")[2], folder.root, detector, card)

@@ -45,7 +45,8 @@ def write_report(report: Mapping[str, Any], store: Store) -> None:
 
 def markdown(report: Mapping[str, Any]) -> str:
     seeds = f", as the mean over seeds {', '.join(map(str, report['seeds']))}" if report["seeds"] else ""
-    sections = [f"Scores on the test posts{seeds}. In brackets: 95% bootstrap intervals."]
+    whose = f" of {report['detector']}" if "detector" in report else ""
+    sections = [f"Scores{whose} on the test posts{seeds}. In brackets: 95% bootstrap intervals."]
     for rows in filter(None, map(report.get, ("rows", "ablations"))):
         sections += [_table(rows, report["classes"]), *_spread(rows, report["classes"])]
     for table in report.get("comparison", ()):
@@ -101,9 +102,16 @@ def _early_curves(report: Mapping[str, Any]) -> dict[str, dict[str, Scores]]:
     return {row["name"]: row["by_reply_minutes"] for row in rows if row["by_reply_minutes"]}
 
 
+def _f1(scores: Scores) -> str:
+    return f"{scores['macro_f1']:.1f}" + (f" ± {scores['deviation']['macro_f1']:.1f}" if scores["deviation"] else "")
+
+
 def _early_table(curves: Mapping[str, Mapping[str, Scores]]) -> str:
     return _records(
-        {"Run": escaped(name), **{minutes: f"{scores['macro_f1']:.1f}" for minutes, scores in points.items()}}
+        {
+            "Run": escaped(name),
+            **{f"{minutes} min".replace("all min", "All"): _f1(scores) for minutes, scores in points.items()},
+        }
         for name, points in curves.items()
     )
 

@@ -19,12 +19,18 @@ from xpose_ray.training.metrics import bootstrap_interval, scores
 Result = dict[str, Any]
 
 LEAST_POSTS_OF_A_LANGUAGE = 10
+FEW_TEST_POSTS = 30
 
 
 def require_test(posts: PostSet) -> None:
     if not posts.rows["test"]:
         remedy = "set data.split=random" if posts.split_method == "given" else "raise data.test_share"
         raise SetupError(f"The {posts.split_method} split has no test posts. Add some, or {remedy}.")
+
+
+def cautions(posts: PostSet) -> list[str]:
+    tested = len(posts.rows["test"])
+    return [f"The test split has only {tested} post(s), so its scores say little."] * (tested < FEW_TEST_POSTS)
 
 
 def heading(name: str, posts: PostSet) -> Result:

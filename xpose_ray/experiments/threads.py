@@ -1,19 +1,21 @@
 """The replies that a detector may see, as the columns of a thread."""
 
+import json
 import math
 from collections.abc import Sequence
 
 import pyarrow as pa
 
-from xpose_ray.experiments.splits import column_value
 from xpose_ray.experiments.words import hashed, hashed_words, marks
+from xpose_ray.sources.cells import as_text
+from xpose_ray.sources.replies import USER_COLUMNS
+from xpose_ray.sources.tables import plain_name
 from xpose_ray.stages.base import grouped
 from xpose_ray.training.experiment_settings import DataSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.units import Row
 
-AUTHOR_COLUMN = "user_id"
 NUMBERS = pa.list_(pa.int32())
 THREAD_SCHEMA = pa.schema(
     {"words": pa.list_(NUMBERS)} | dict.fromkeys(("parents", "depths", "users", "counts"), NUMBERS)
@@ -40,8 +42,10 @@ def read_replies(workspace: Workspace, posts: Sequence[Row]) -> dict[str, list[R
 
 
 def author(post: Row) -> str | None:
-    name = column_value(post, AUTHOR_COLUMN)
-    return None if name is None else str(name)
+    """From a column of the user's, named as a reply's user may be."""
+    cells = {plain_name(name): value for name, value in json.loads(post["extra"] or "{}").items()}
+    found = (cells.get(plain_name(name)) for name in USER_COLUMNS)
+    return next((as_text(value) for value in found if isinstance(value, str | int | float) and value != ""), None)
 
 
 def thread(post: Row, replies: Sequence[Row], settings: DataSettings) -> Row:

@@ -17,12 +17,13 @@ from xpose_ray.sources.settings import ImportSettings
 from xpose_ray.sources.tables import Columns, Record, is_blank, read_table
 from xpose_ray.workspace.current import string_table
 
+USER_COLUMNS = ("user_id", "author_id", "uid", "user", "author", "username")
 COLUMNS = Columns(
     {
         "post_id": ("post_id", "conversation_id", "thread_id", "root_id"),
         "reply_id": ("reply_id", "comment_id", "id", "tweet_id"),
         "parent_id": ("parent_id", "parent", "in_reply_to_status_id", "in_reply_to_id", "in_reply_to", "reply_to"),
-        "user_id": ("user_id", "author_id", "uid", "user", "author", "username"),
+        "user_id": USER_COLUMNS,
         "text": ("text", "reply_text", "full_text", "content", "body", "comment", "message"),
         "posted_at": ("posted_at", "created_at", "timestamp", "date", "time"),
     },

@@ -54,7 +54,9 @@ def add_tree(importer: Importer, post_id: str, replies: Mapping[str, Reply], err
     except ItemError as error:
         rows, errors = [], [*errors, error]
     orphans = [
-        ItemError("reply_parent_missing", f"{row['reply_id']} answers {row['missing_parent_id']}")
+        ItemError(
+            "reply_parent_missing", f"{row['reply_id']} hangs from the post; its parent is {row['missing_parent_id']}"
+        )
         for row in rows
         if row["missing_parent_id"]
     ]

@@ -55,15 +55,19 @@ class Columns:
     def renamed(self, chosen: Mapping[str, str]) -> "Columns":
         if unknown := chosen.keys() - self.names.keys():
             raise InputError(f"imports.columns has no {min(unknown)}. The columns are: {', '.join(self.names)}.")
-        taken = {_plain(name) for name in chosen.values()}
-        names = {ours: [name for name in theirs if _plain(name) not in taken] for ours, theirs in self.names.items()}
+        taken = {plain_name(name) for name in chosen.values()}
+        names = {
+            ours: [name for name in theirs if plain_name(name) not in taken] for ours, theirs in self.names.items()
+        }
         names |= {ours: [name] for ours, name in chosen.items()}
         return replace(self, names=names, required=[*self.required, *chosen])
 
     def match(self, header: Iterable[Any]) -> dict[str, str]:
         """The header's name for each of our columns that it has."""
-        present = {_plain(cell): str(cell) for cell in reversed(list(header)) if cell is not None}
-        found = {ours: [present[n] for n in map(_plain, theirs) if n in present] for ours, theirs in self.names.items()}
+        present = {plain_name(cell): str(cell) for cell in reversed(list(header)) if cell is not None}
+        found = {
+            ours: [present[n] for n in map(plain_name, theirs) if n in present] for ours, theirs in self.names.items()
+        }
         return {ours: theirs[0] for ours, theirs in found.items() if theirs}
 
     def score(self, header: Sequence[Any]) -> tuple[bool, int, int]:
@@ -113,7 +117,7 @@ def _read_rows(file: File, columns: Columns, settings: ImportSettings) -> Iterab
     return _under_header(file, _delimited_rows(file, text, columns), columns)
 
 
-def _plain(name: Any) -> str:
+def plain_name(name: Any) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
@@ -137,8 +141,8 @@ def _under_header(file: File, rows: NumberedRows, columns: Columns) -> Iterator[
         return
     _require(file, columns, header)
     names = [f"column {n}" if is_blank(cell) else str(cell).strip() for n, cell in enumerate(header, 1)]
-    plain, wanted = list(map(_plain, names)), set(map(_plain, columns.match(names).values()))
-    if twice := [name for name in names if _plain(name) in wanted and plain.count(_plain(name)) > 1]:
+    plain, wanted = list(map(plain_name, names)), set(map(plain_name, columns.match(names).values()))
+    if twice := [name for name in names if plain_name(name) in wanted and plain.count(plain_name(name)) > 1]:
         raise InputError(f"{file.name} has two columns named {twice[0]!r}. Rename one.")
     names = [f"{name} {n}" if name in names[: n - 1] else name for n, name in enumerate(names, 1)]
     for number, cells in filled:
