@@ -15,5 +15,6 @@ def has_bf16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
-def pick_dtype(device: torch.device) -> torch.dtype:
-    return torch.bfloat16 if has_bf16(device) else torch.float32
+def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    """Under `int8`, what is not quantised is float32."""
+    return torch.bfloat16 if precision == "auto" and has_bf16(device) else torch.float32

@@ -1,17 +1,29 @@
+import os
+import subprocess
+import sys
+import threading
+from functools import cache
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.helpers import picture
 from xpose_ray import SetupError
+from xpose_ray.encoders import pooled_transformer
 from xpose_ray.encoders.batching import embed_by_length
 from xpose_ray.encoders.clip import ClipTowers, training_conditions
-from xpose_ray.encoders.settings import ClipModel, EncoderSettings
-from xpose_ray.encoders.towers import load_model, resolve_encoder
+from xpose_ray.encoders.linear import Int8Linear
+from xpose_ray.encoders.settings import ClipModel, EncoderSettings, ImageModel, TextModel
+from xpose_ray.encoders.towers import IMAGES_AT_ONCE, TowerSpec, load_model, resolve_encoder
+from xpose_ray.images import load_image
 from xpose_ray.models import ModelPins
 
 TEXTS = ["A flood", "", "word " * 200, "洪水淹没了老城区", "The bridge opened to traffic on Saturday morning."]
+IMAGES = [load_image(picture(seed)) for seed in range(3)]
 SMALL_CLIP = ClipModel(architecture="ViT-S-32-alt", weights="random")
 
 
@@ -24,14 +36,82 @@ def test_batching_by_length_keeps_the_order(lengths):
     assert embed_by_length(lengths, lambda rows: np.array(rows)).tolist() == list(range(len(lengths)))
 
 
-def test_cutting_the_padding_leaves_clips_vectors_as_they_are():
+@cache
+def plain_clip_vectors():
     import open_clip
 
-    towers = ClipTowers(SMALL_CLIP)
+    torch.manual_seed(0)
+    model, _, transform = open_clip.create_model_and_transforms(SMALL_CLIP.architecture)
     with torch.inference_mode():
-        plain = towers.model.encode_text(open_clip.tokenize(TEXTS)).float().numpy()
-    assert cosines(towers.embed_texts(TEXTS), plain).min() > 0.999
-    assert np.array_equal(ClipTowers(SMALL_CLIP).embed_texts(TEXTS), towers.embed_texts(TEXTS))
+        texts = model.eval().encode_text(open_clip.tokenize(TEXTS))
+        return np.concatenate([texts, model.encode_image(torch.stack(list(map(transform, IMAGES))))])
+
+
+@pytest.mark.parametrize(("precision", "least_cosine"), [("fp32", 0.999999), ("auto", 0.999), ("int8", 0.99)])
+def test_the_towers_give_open_clips_vectors(precision, least_cosine, monkeypatch):
+    monkeypatch.setattr(pooled_transformer, "CPU_TOKENS_AT_ONCE", 100)
+    towers = ClipTowers(SMALL_CLIP.model_copy(update={"precision": precision}))
+    vectors = np.concatenate([towers.embed_texts(TEXTS), towers.embed_pixels(list(map(towers.preprocess, IMAGES)))])
+    assert cosines(vectors, plain_clip_vectors()).min() > least_cosine
+
+
+@pytest.mark.parametrize(("role", "model"), [("post_text", "text"), ("image", "image")])
+def test_int8_keeps_a_trained_models_vectors_close_whatever_the_batch(role, model):
+    def embedder(precision):
+        settings = EncoderSettings(**{model: {"precision": precision}})
+        tower = resolve_encoder(settings, ModelPins({})).roles[role]
+        loaded = load_model(tower.model)
+        return lambda inputs: tower.embed(loaded, inputs if model == "text" else list(map(loaded.preprocess, inputs)))
+
+    inputs, rounded = TEXTS if model == "text" else IMAGES, embedder("int8")
+    together = rounded(inputs)
+    assert 0.9 < cosines(together, embedder("fp32")(inputs)).min() < 0.99999
+    assert cosines(together[:1], rounded(inputs[:1])).min() > 0.999
+
+
+def test_int8_sums_do_not_overflow_on_a_cpu_without_vnni():
+    script = """if True:
+        import torch
+        from xpose_ray.encoders.linear import Int8Linear
+        print(Int8Linear(torch.ones(64, 64), None)(torch.ones(8, 64)).mean().item())"""
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
+    assert float(printed) == pytest.approx(64)
+
+
+def test_int8_is_refused_off_the_cpu():
+    with pytest.raises(SetupError, match="needs an x86 CPU"):
+        Int8Linear(torch.ones(4, 4, device="meta"), None)
+
+
+def test_only_int8_changes_a_recipe():
+    pins = ModelPins({TextModel().model: "a", ImageModel().model: "b"})
+
+    def recipes(precision):
+        chosen = {"precision": precision}
+        pair = resolve_encoder(EncoderSettings(text=chosen, image=chosen), pins)
+        clip = resolve_encoder(EncoderSettings(kind="open_clip", clip=SMALL_CLIP.model_copy(update=chosen)), pins)
+        return [tower.recipe[:8] for tower in (pair.post_text, pair.image, clip.image)]
+
+    # Stored workspaces hold these.
+    assert recipes("auto") == recipes("fp32") == ["5ec78eca", "1f38daa5", "8761b335"]
+    assert not set(recipes("int8")) & set(recipes("auto"))
+
+
+def test_the_next_images_are_decoded_while_the_model_works():
+    count, last_read = IMAGES_AT_ONCE + 1, threading.Event()
+
+    def read(blob):
+        if blob == str(count - 1):
+            last_read.set()
+        return [int(blob)]
+
+    def embed_pixels(pixels):
+        assert last_read.wait(5)
+        return np.array(pixels)
+
+    loaded = SimpleNamespace(preprocess=list, embed_pixels=embed_pixels)
+    vectors = TowerSpec(None, "image", "", "", False).embed_images(loaded, list(map(str, range(count))), read)
+    assert vectors[:, 0].tolist() == list(range(count))
 
 
 def test_openai_weights_get_quickgelu_under_the_plain_name():

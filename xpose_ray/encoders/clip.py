@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import open_clip
 import torch
+from open_clip.transformer import VisionTransformer
 from PIL import Image
 
 from xpose_ray.encoders.batching import embed_by_length
+from xpose_ray.encoders.linear import FrozenLinear, Int8Linear, quantize_linears
+from xpose_ray.encoders.pooled_transformer import PooledTransformer, is_plain
 from xpose_ray.encoders.settings import RANDOM_WEIGHTS, ClipModel
 from xpose_ray.hardware import pick_device, pick_dtype
 
@@ -15,7 +18,7 @@ from xpose_ray.hardware import pick_device, pick_dtype
 class ClipTowers:
     def __init__(self, settings: ClipModel) -> None:
         self._device = pick_device()
-        self._dtype = pick_dtype(self._device)
+        self._dtype = pick_dtype(self._device, settings.precision)
         self._tokenizer = open_clip.get_tokenizer(settings.architecture)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
@@ -25,12 +28,20 @@ class ClipTowers:
                 pretrained=_checkpoint(settings),
                 **training_conditions(settings),
             )
-        self.model = model.to(self._device).eval()
+        self._model = model = model.to(self._device).eval()
+        linear = Int8Linear if settings.precision == "int8" else FrozenLinear
+        self._cuts_padding = _is_read_at_end_token(model)
+        if self._cuts_padding:
+            model.transformer = PooledTransformer(model.transformer, linear, causal=True)
+        if _is_read_at_class_token(model.visual):
+            model.visual.transformer = PooledTransformer(model.visual.transformer, linear, causal=False)
+        if settings.precision == "int8":
+            quantize_linears(model)
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Returns float32 [texts, width], not normalised."""
         tokens = self._tokenizer(list(texts)).to(self._device)
-        if not self._ignores_padding():
+        if not self._cuts_padding:
             return embed_by_length([tokens.shape[1]] * len(texts), lambda rows: self._embed_padded(tokens[rows]))
         # The end token has the highest id.
         lengths = (tokens.argmax(1) + 1).tolist()
@@ -42,27 +53,32 @@ class ClipTowers:
     @torch.inference_mode()
     def embed_pixels(self, pixels: Sequence[torch.Tensor]) -> np.ndarray:
         """Returns float32 [images, width], not normalised."""
-        return self.model.encode_image(torch.stack(list(pixels)).to(self._device, self._dtype)).float().cpu().numpy()
-
-    def _ignores_padding(self) -> bool:
-        """A causal tower that is read at the end token never sees what follows it."""
-        model = self.model
-        return type(model) is open_clip.CLIP and model.attn_mask is not None and model.text_pool_type == "argmax"
+        return self._model.encode_image(torch.stack(list(pixels)).to(self._device, self._dtype)).float().cpu().numpy()
 
     @torch.inference_mode()
     def _embed_padded(self, tokens: torch.Tensor) -> np.ndarray:
-        return self.model.encode_text(tokens).float().cpu().numpy()
+        return self._model.encode_text(tokens).float().cpu().numpy()
 
     @torch.inference_mode()
     def _embed_cut(self, tokens: torch.Tensor) -> np.ndarray:
-        model, length = self.model, tokens.shape[1]
-        states = (model.token_embedding(tokens) + model.positional_embedding[:length]).to(self._dtype)
-        states = model.transformer(states, attn_mask=model.attn_mask[:length, :length])
-        ends = model.ln_final(states[torch.arange(len(tokens)), tokens.argmax(1)])
+        model = self._model
+        states = model.token_embedding(tokens) + model.positional_embedding[: tokens.shape[1]]
+        ends = model.ln_final(model.transformer(states, tokens.argmax(1))[:, 0]).to(self._dtype)
         projection = model.text_projection
         if projection is not None:
             ends = projection(ends) if isinstance(projection, torch.nn.Module) else ends @ projection
         return ends.float().cpu().numpy()
+
+
+def _is_read_at_end_token(model: torch.nn.Module) -> bool:
+    """Such a tower, being causal, never sees what follows that token."""
+    is_causal = type(model) is open_clip.CLIP and model.attn_mask is not None
+    return is_causal and model.text_pool_type == "argmax" and is_plain(model.get_submodule("transformer"))
+
+
+def _is_read_at_class_token(tower: torch.nn.Module) -> bool:
+    is_pooled = type(tower) is VisionTransformer and tower.attn_pool is None and tower.pool_type == "tok"
+    return is_pooled and is_plain(tower.get_submodule("transformer"))
 
 
 def training_conditions(settings: ClipModel) -> dict[str, object]:

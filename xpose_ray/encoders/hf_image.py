@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
 
+from xpose_ray.encoders.linear import quantize_linears
 from xpose_ray.encoders.settings import ImageModel
 from xpose_ray.hardware import pick_device, pick_dtype
 
@@ -14,10 +15,12 @@ from xpose_ray.hardware import pick_device, pick_dtype
 class HfImageTower:
     def __init__(self, settings: ImageModel) -> None:
         self._device = pick_device()
-        self._dtype = pick_dtype(self._device)
+        self._dtype = pick_dtype(self._device, settings.precision)
         self._processor = AutoImageProcessor.from_pretrained(settings.model, revision=settings.revision)
         model = AutoModel.from_pretrained(settings.model, revision=settings.revision, dtype=self._dtype)
         self._model = model.to(self._device).eval()
+        if settings.precision == "int8":
+            quantize_linears(self._model)
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
         return self._processor(images=image, return_tensors="pt")["pixel_values"][0]

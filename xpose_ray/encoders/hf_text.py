@@ -7,6 +7,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from xpose_ray.encoders.batching import embed_by_length
+from xpose_ray.encoders.linear import quantize_linears
 from xpose_ray.encoders.settings import TextModel
 from xpose_ray.hardware import pick_device, pick_dtype
 
@@ -16,8 +17,11 @@ class HfTextTower:
         self._settings = settings
         self._device = pick_device()
         self._tokenizer = AutoTokenizer.from_pretrained(settings.model, revision=settings.revision)
-        model = AutoModel.from_pretrained(settings.model, revision=settings.revision, dtype=pick_dtype(self._device))
+        dtype = pick_dtype(self._device, settings.precision)
+        model = AutoModel.from_pretrained(settings.model, revision=settings.revision, dtype=dtype)
         self._model = model.to(self._device).eval()
+        if settings.precision == "int8":
+            quantize_linears(self._model)
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Returns float32 [texts, width], not normalised. `texts` is not empty."""

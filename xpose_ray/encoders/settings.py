@@ -8,6 +8,13 @@ from xpose_ray.settings import ModelRef, Section
 
 RANDOM_WEIGHTS = "random"
 
+Precision = Literal["auto", "fp32", "int8"]
+
+
+def precision_recipe(precision: Precision) -> list[object]:
+    """bfloat16 and float32 agree closely enough to share a space, as a cluster of unlike machines needs."""
+    return [precision] if precision == "int8" else []
+
 
 class TextModel(ModelRef):
     """A Hugging Face text model."""
@@ -20,10 +27,12 @@ class TextModel(ModelRef):
     """Put before each text, such as E5's `query: `."""
     max_tokens: PositiveInt = 128
     """Longer texts are cut to this many tokens."""
+    precision: Precision = "auto"
+    """`auto` is bfloat16 where the hardware has it, else `fp32`. `int8` is for x86 CPUs, and has vectors of its own."""
 
     def recipe(self) -> list[object]:
         """Named one by one, so that a setting added later leaves stored vectors and models valid."""
-        return [self.pooling, self.prefix, self.max_tokens]
+        return [self.pooling, self.prefix, self.max_tokens, *precision_recipe(self.precision)]
 
 
 class ImageModel(ModelRef):
@@ -31,6 +40,8 @@ class ImageModel(ModelRef):
 
     model: str = "facebook/dinov2-small"
     """A Hugging Face repository or a local folder."""
+    precision: Precision = "auto"
+    """`auto` is bfloat16 where the hardware has it, else `fp32`. `int8` is for x86 CPUs, and has vectors of its own."""
 
 
 class ClipModel(Section):
@@ -42,6 +53,8 @@ class ClipModel(Section):
     """A pretrained tag, a checkpoint file, or `random` for seeded random weights, which only serve for timing."""
     revision: str | None = None
     """The commit of the tag's repository; null means the one that the workspace first used."""
+    precision: Precision = "auto"
+    """`auto` is bfloat16 where the hardware has it, else `fp32`. `int8` is for x86 CPUs, and has vectors of its own."""
 
 
 class EncoderSettings(Section):

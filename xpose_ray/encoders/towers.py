@@ -2,15 +2,24 @@
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from PIL import Image
 
-from xpose_ray.encoders.settings import RANDOM_WEIGHTS, ClipModel, EncoderSettings, ImageModel, TextModel
+from xpose_ray.encoders.settings import (
+    RANDOM_WEIGHTS,
+    ClipModel,
+    EncoderSettings,
+    ImageModel,
+    TextModel,
+    precision_recipe,
+)
 from xpose_ray.errors import SetupError
 from xpose_ray.models import ModelPins, files_digest, identity
 from xpose_ray.workspace.keys import content_id, digest
@@ -19,6 +28,9 @@ from xpose_ray.workspace.units import Row
 
 Modality = Literal["text", "image"]
 TowerModel = TextModel | ImageModel | ClipModel
+
+IMAGES_AT_ONCE = 32
+DECODING_THREADS = 4
 
 _URL = re.compile(r"\s*https?://\S+")
 
@@ -59,6 +71,19 @@ class TowerSpec:
         if self.unit_length:
             vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
         return np.asarray(vectors, np.float32)
+
+    def embed_images(self, loaded: Any, blobs: Sequence[str], read: Callable[[str], Image.Image]) -> np.ndarray:
+        """Threads read and decode the next few images meanwhile, so that a GPU waits for neither."""
+        chunks = [blobs[start : start + IMAGES_AT_ONCE] for start in range(0, len(blobs), IMAGES_AT_ONCE)]
+        vectors = []
+        with ThreadPoolExecutor(DECODING_THREADS) as threads:
+            started = (threads.map(lambda blob: loaded.preprocess(read(blob)), chunk) for chunk in chunks)
+            pixels = next(started, None)
+            while pixels is not None:
+                following = next(started, None)
+                vectors.append(self.embed(loaded, list(pixels)))
+                pixels = following
+        return np.concatenate(vectors)
 
 
 @dataclass(frozen=True)
@@ -118,12 +143,16 @@ def load_model(model: TowerModel) -> Any:
 
 
 def _name_and_space(model: TowerModel) -> tuple[str, str]:
+    rounding = precision_recipe(model.precision)
+    suffix = " (int8)" if rounding else ""
     if isinstance(model, ClipModel):
         file = Path(model.weights)
         weights = files_digest(file) if file.is_absolute() else model.weights
-        return f"{model.architecture}/{file.name}", digest(model.architecture, weights, model.revision)
+        return f"{model.architecture}/{file.name}{suffix}", digest(
+            model.architecture, weights, model.revision, *rounding
+        )
     name = Path(model.model).name if Path(model.model).is_absolute() else model.model
-    return name, digest(identity(model), model.recipe() if isinstance(model, TextModel) else None)
+    return name + suffix, digest(identity(model), model.recipe() if isinstance(model, TextModel) else rounding or None)
 
 
 def _pin_clip(clip: ClipModel, pins: ModelPins) -> ClipModel:
