@@ -14,6 +14,7 @@ from tests.web_server import WebServer
 from xpose_ray.evidence import addresses
 from xpose_ray.evidence.crawl.crawler import Crawler
 from xpose_ray.evidence.crawl.hosts import Hosts
+from xpose_ray.evidence.crawl.hosts_client import HostsClient
 from xpose_ray.evidence.crawl.robots import RobotsFile
 from xpose_ray.evidence.credibility import SourceFilter
 from xpose_ray.evidence.download import download_all, open_session, retry_after_s
@@ -259,3 +260,22 @@ def test_a_users_own_urls_need_no_robots_txt():
     with Site(lambda r: page() if r.path == "/b" else reply(302, Location="/b"), "User-agent: *\nDisallow: /") as site:
         (got,) = download_all([f"{site.url}/a"], FetchSettings(allow_private_addresses=True))
     assert (got.body, site.paths) == (b"<p>Hello</p>", ["/a", "/b"])
+
+
+def test_calls_made_together_share_a_message_and_its_fault():
+    messages = []
+
+    class Counted(Hosts):
+        def call_each(self, calls):
+            messages.append(len(calls))
+            return super().call_each(calls)
+
+    async def run():
+        client = HostsClient(Counted(FetchSettings()))
+        turns = await asyncio.gather(*(client.call("take_turn", name) for name in "aab"))
+        return turns, await asyncio.gather(client.call("robots", "a"), client.call("absent"), return_exceptions=True)
+
+    turns, faults = asyncio.run(run())
+    assert [turn.lease for turn in turns] == [0, None, 1]
+    assert [type(fault) for fault in faults] == [AttributeError] * 2
+    assert messages == [3, 2]

@@ -50,6 +50,11 @@ def test_an_article_shipped_as_escaped_markup_comes_out_as_text():
     assert extract_article(article("Harbour", escaped), None).text == BODY
 
 
+def test_an_article_that_is_only_in_json_ld_is_found():
+    head = f'<script type="application/ld+json">{{"articleBody": "{BODY} {BODY}"}}</script><script>run()</script>'
+    assert extract_article(article("Harbour", head=head), None).text == f"{BODY} {BODY}"
+
+
 def test_a_slow_extraction_is_stopped_and_the_next_page_is_unharmed():
     with closing(Extractor(timeout_s=1.5)) as extractor:
         with pytest.raises(ItemError, match="extraction_timeout"):

@@ -14,6 +14,7 @@ from tests.web_server import WebServer
 from xpose_ray.evidence.extract import extract_article
 from xpose_ray.stages import fetch
 from xpose_ray.stages.base import Wave
+from xpose_ray.workspace import Workspace
 
 BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week."
 LOCAL = NO_MODELS | {"fetch.allow_private_addresses": True, "fetch.host_gap_s": 0, "fetch.retry_wait_s": 0}
@@ -62,6 +63,16 @@ def test_nothing_is_downloaded_unless_a_setting_asks(tmp_path, workspace):
         assert xpose_ray.status(workspace)["failures"]["fetch"] == {"private_address": 1}
         build_inline(workspace, LOCAL)
     assert kinds(workspace) == {"a": "full"}
+
+
+@pytest.mark.parametrize(("limit", "reads"), [(fetch.MAX_WAITING_BYTES, 0), (10, 1)])
+def test_a_download_is_read_back_only_if_it_could_not_wait_in_memory(tmp_path, workspace, monkeypatch, limit, reads):
+    read, read_html = [], Workspace.read_html
+    monkeypatch.setattr(Workspace, "read_html", lambda self, blob: read.append(blob) or read_html(self, blob))
+    monkeypatch.setattr(fetch, "MAX_WAITING_BYTES", limit)
+    with site(tmp_path, workspace, a=page):
+        build_inline(workspace, DOWNLOAD)
+    assert (rows("pages", workspace, "text"), len(read)) == ([BODY], reads)
 
 
 def test_a_503_is_tried_again_by_the_next_run_and_a_404_is_not(tmp_path, workspace):

@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 from xpose_ray.evidence.fact_checks import has_claim_review, is_fact_check_url
-from xpose_ray.workspace.keys import page_id
-from xpose_ray.workspace.units import Row
 
 if TYPE_CHECKING:
     from xpose_ray.evidence.dates import PageDates
+    from xpose_ray.workspace.units import Row
 
 # Part of the recipe: raise it when a change here, in `walls`, `dates` or `fact_checks` should redo stored pages.
 EXTRACTION_VERSION = 1
@@ -26,12 +25,15 @@ class Article:
     """Why this is no evidence: `no_text`, `consent_wall` or `error_page`."""
     has_claim_review: bool = False
 
-    def page_row(self, url: str | None) -> Row:
+    def page_row(self, url: str | None) -> "Row":
         row = page_row(url, self.title, self.text, "full")
         return {**row, **asdict(self.dates), "is_fact_check": row["is_fact_check"] or self.has_claim_review}
 
 
-def page_row(url: str | None, title: str, text: str, kind: str) -> Row:
+def page_row(url: str | None, title: str, text: str, kind: str) -> "Row":
+    # Not at the top: the workspace brings in DuckDB and Arrow, which an extracting child would wait for in vain.
+    from xpose_ray.workspace.keys import page_id
+
     content = {"url": url, "title": title, "text": text, "is_fact_check": is_fact_check_url(url)}
     return {"page_id": page_id(url, title, text), **content, "kind": kind, "images": [], "image_hashes": []}
 
@@ -51,6 +53,10 @@ def extract_article(html: bytes, url: str | None) -> Article:
     shared_titles = tree.xpath('//meta[@property="og:title"]/@content')
     title = " ".join(next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "").split())
     dates, claim_review = page_dates(tree, url), has_claim_review(tree)
+    # Often half of a page's bytes, which trafilatura would copy and scan several times before it drops them.
+    for code in tree.iter("script", "style"):
+        if "ld+json" not in code.get("type", "").lower():
+            code.text = None
     text = trafilatura.extract(tree, url=url, include_comments=False) or ""
     if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
         # Some sites ship the article as escaped markup, for a script to put in place.

@@ -4,6 +4,7 @@ They are plain subprocesses: `multiprocessing` would import the caller's script 
 processes inside a Ray actor. A child ends with its input, and so with its parent.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -17,6 +18,8 @@ from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.extract import Article, extract_article
 
 START_TIMEOUT_S = 300
+# Parsing makes many objects and few cycles, and the default of 700 has the collector look for them all the time.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Extractor:
@@ -77,6 +80,7 @@ def _end(child: subprocess.Popen[bytes]) -> None:
 
 def _serve() -> None:
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         while True:
             html, url = pickle.load(sys.stdin.buffer)

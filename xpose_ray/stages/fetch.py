@@ -21,6 +21,10 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 OFFLINE_PROVIDERS = ("recorded", "local")
+# Downloaded pages wait for extraction in memory up to this much. The others are read back from the workspace.
+MAX_WAITING_BYTES = 64 * 2**20
+# So that extraction never waits for an object store.
+PAGES_READ_AHEAD = 8
 
 
 def library_pages(workspace: Workspace, urls: Collection[str]) -> dict[str, str]:
@@ -78,18 +82,26 @@ class FetchStage(CrawlingStage):
         self._extracting.submit(self._extractor.start)
 
     async def crawl(self, crawler: Crawler, units: Sequence[Unit]) -> list[Outcome]:
-        loop = asyncio.get_running_loop()
+        loop, in_hand = asyncio.get_running_loop(), asyncio.Semaphore(math.ceil(self.pool.cpus) + PAGES_READ_AHEAD)
+        waiting_bytes = 0
 
         async def do(unit: Unit) -> Outcome:
-            fetch = unit.task or await self._download(crawler, unit.item_id)
+            nonlocal waiting_bytes
+            fetch, html = (unit.task, b"") if unit.task else await self._download(crawler, unit.item_id)
             if isinstance(fetch, Outcome):
                 return fetch
-            return await loop.run_in_executor(self._extracting, self._extract, fetch)
+            if waiting_bytes + len(html) > MAX_WAITING_BYTES:
+                html = b""
+            waiting_bytes += len(html)
+            async with in_hand:
+                waiting_bytes -= len(html)
+                html = html or await asyncio.to_thread(self.workspace.read_html, fetch["html"])
+                return await loop.run_in_executor(self._extracting, self._extract, fetch, html)
 
         return await asyncio.gather(*map(do, units))
 
-    async def _download(self, crawler: Crawler, url: str) -> Row | Outcome:
-        """The fetch, with its HTML stored so that none waits in memory; or the outcome, if there is no HTML."""
+    async def _download(self, crawler: Crawler, url: str) -> tuple[Row | Outcome, bytes]:
+        """The fetch and its HTML, which is stored by then; or the outcome, if there is no HTML."""
         got = await crawler.fetch(url)
         fetch = {
             "url": url,
@@ -99,16 +111,16 @@ class FetchStage(CrawlingStage):
             "charset": got.charset,
         }
         if got.excluded:
-            return Outcome("skipped", got.excluded, {"fetches": [fetch]})
+            return Outcome("skipped", got.excluded, {"fetches": [fetch]}), b""
         if got.error:
-            return Outcome.failed(got.error, fetches=[fetch])
+            return Outcome.failed(got.error, fetches=[fetch]), b""
         if got.content_type not in PAGE_TYPES:
-            return Outcome.empty("not_html", fetches=[fetch])
-        return {**fetch, "html": await asyncio.to_thread(self.workspace.put_html, got.body)}
+            return Outcome.empty("not_html", fetches=[fetch]), b""
+        return {**fetch, "html": await asyncio.to_thread(self.workspace.put_html, got.body)}, got.body
 
-    def _extract(self, fetch: Row) -> Outcome:
+    def _extract(self, fetch: Row, html: bytes) -> Outcome:
         try:
-            article = self._extractor.extract(self.workspace.read_html(fetch["html"]), fetch["final_url"])
+            article = self._extractor.extract(html, fetch["final_url"])
         except ItemError as error:
             return Outcome.failed(error, fetches=[fetch])
         if article.dropped:

@@ -11,6 +11,7 @@ from yarl import URL
 
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.crawl.hosts import Hosts
+from xpose_ray.evidence.crawl.hosts_client import HostsClient
 from xpose_ray.evidence.crawl.result_links import is_result_link, unwrapped
 from xpose_ray.evidence.crawl.robots import MAX_ROBOTS_REDIRECTS, ROBOTS_BODY, RobotsFile, Rules
 from xpose_ray.evidence.download import Download, Wanted, request, web_url
@@ -34,7 +35,7 @@ def host_name(url: URL) -> str:
 
 
 class Crawler:
-    """For one batch, in one event loop. `hosts` may be a blocking proxy, so it is called from threads."""
+    """For one batch, in one event loop."""
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class Crawler:
     ) -> None:
         self._session = session
         self._settings = settings
-        self._hosts = hosts
+        self._hosts = HostsClient(hosts)
         self._excluded = excluded
         self._body = Wanted(int(settings.max_page_mib * 2**20), content_types)
         self._deadline = time.monotonic() + settings.queue_timeout_s
@@ -84,7 +85,7 @@ class Crawler:
 
     async def _load_rules(self, origin: URL) -> Rules:
         while True:
-            file, ours = await asyncio.to_thread(self._hosts.robots, str(origin))
+            file, ours = await self._hosts.call("robots", str(origin))
             if file:
                 return await asyncio.to_thread(Rules, file)
             if ours:
@@ -98,7 +99,7 @@ class Crawler:
             url = got.location
         file = RobotsFile.of(got)
         rules = await asyncio.to_thread(Rules, file)
-        await asyncio.to_thread(self._hosts.keep_robots, str(origin), file, host_name(origin), rules.crawl_delay_s)
+        await self._hosts.call("keep_robots", str(origin), file, host_name(origin), rules.crawl_delay_s)
         return rules
 
     async def _request(self, url: URL, wanted: Wanted) -> Download:
@@ -118,7 +119,7 @@ class Crawler:
                     back_off_s = max(wait_s, got.retry_after_s or 0)
             finally:
                 self._slots.release()
-                await asyncio.to_thread(self._hosts.end_turn, host, lease, back_off_s)
+                await self._hosts.call("end_turn", host, lease, back_off_s)
             if not passing:
                 break
         return got
@@ -130,7 +131,7 @@ class Crawler:
             while time.monotonic() < self._deadline:
                 # The slot first: a lease must not run out before its request has begun.
                 await self._slots.acquire()
-                turn = await asyncio.to_thread(self._hosts.take_turn, host)
+                turn = await self._hosts.call("take_turn", host)
                 if turn.lease is not None:
                     return turn.lease
                 self._slots.release()
