@@ -17,6 +17,13 @@ STATUSES = ("ok", "reused", "empty", "skipped", "failed")
 EXAMPLES_PER_REASON = 3
 POSTS_SHOWN = 10
 QUOTES_SHOWN = 3
+TIME_GOES_TO = {
+    "planning": "Most of that was the driver's planning, which more workers do not shorten.",
+    "starting": "Most of that was start-up, which a larger build pays only once a wave.",
+    "busy": "Its workers were mostly busy: give it more of them, or a smaller model.",
+    "saving": "Its workers were mostly saving: raise its pool.batch_size.",
+    "waiting": "Its workers were mostly waiting: it has too few batches for them, or batches that end too soon.",
+}
 
 
 def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], statuses: Sequence[str] = STATUSES) -> str:
@@ -114,6 +121,8 @@ def status_summary(status: Mapping[str, Any]) -> str:
         sections.append(stage_table(stages, [name for name in STATUSES if name != "reused"]))
     if failures := [(stage, *pair) for stage, reasons in status["failures"].items() for pair in reasons.items()]:
         sections.append(table(["failed in", "reason", "count"], failures))
+    if status.get("last_run"):
+        sections.append(timing_summary(status["last_run"]))
     if status["spent_usd"]:
         sections.append(f"Spent on paid services: ${status['spent_usd']:,.4f}")
     if "description" in status:
@@ -123,6 +132,18 @@ def status_summary(status: Mapping[str, Any]) -> str:
     if status["unfinished_posts"]:
         sections.append(f"{status['unfinished_posts']:,} posts are not built yet; `xpose build` does them.")
     return "\n\n".join(sections)
+
+
+def timing_summary(run: Mapping[str, Any]) -> str:
+    rows = [
+        [name, stage["units"], stage["workers"], round(stage["units_per_s"], 1)]
+        + [round(stage[f"{share}_s"], 1) for share in TIME_GOES_TO]
+        for name, stage in run["stages"].items()
+    ]
+    header = ["last run", "units", "workers", "units/s", *(f"{share} s" for share in TIME_GOES_TO)]
+    slowest = run["bottleneck"]
+    share = f"{slowest['share']:.0%} of {run['seconds']:,.0f} s"
+    return f"{table(header, rows)}\nBottleneck: {slowest['stage']}, with {share}. {TIME_GOES_TO[slowest['mostly']]}"
 
 
 def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:

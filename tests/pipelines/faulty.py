@@ -1,15 +1,18 @@
 """Stages that misbehave, in a module that Ray's workers can import."""
 
 import os
+import time
 
 from xpose_ray.errors import SetupError
 from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Stage
 from xpose_ray.workspace.units import Outcome
 
+SLOW_S = 0.3
+
 
 class FaultyStage(Stage):
-    """A unit's task says what it does: `fine`, `raise`, `kill` its worker, or find the engine `dead`."""
+    """A unit's task says what it does: `fine`, `slow`, `raise`, `kill` its worker, or find the engine `dead`."""
 
     name = "claims"
     recipe = "faulty"
@@ -33,4 +36,5 @@ class FaultyStage(Stage):
             raise SetupError("The engine is dead.")
         if "raise" in tasks:
             raise KeyError("unforeseen")
-        return [Outcome.ok(excerpts=[{"text": unit.item_id[0]}]) for unit in units]
+        time.sleep(SLOW_S * ("slow" in tasks))
+        return [Outcome.ok(excerpts=[{"text": unit.item_id[0], "page_id": str(os.getpid())}]) for unit in units]

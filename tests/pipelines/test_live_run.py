@@ -40,7 +40,6 @@ def test_the_cap_holds_on_four_workers_the_dry_run_is_right_and_a_rerun_calls_no
             "search.calls.pool": {"replicas": 4, "cpus": 0.25, "batch_size": 2},
             "fetch": {"allow_private_addresses": True, "host_gap_s": 0},
             "encoder": {"kind": "open_clip", "clip": TINY_CLIP},
-            **{f"{stage}.pool.replicas": 1 for stage in ("claims", "search", "fetch", "excerpts", "embeddings")},
         }
         at_most = xpose_ray.estimate(workspace, overrides=settings)
         report = xpose_ray.build(workspace, overrides=settings | {"spending.cap_usd": posts_usd + 25 * CALL_USD})

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pipelines.faulty import FaultyStage
+from tests.pipelines.faulty import SLOW_S, FaultyStage
 from xpose_ray import SetupError
 from xpose_ray.config import RunSettings, load_config
 from xpose_ray.models import ModelPins
@@ -10,6 +10,8 @@ from xpose_ray.pipelines.runner import run_stage
 from xpose_ray.settings import Pool
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.timings import Timing
+from xpose_ray.workspace.units import Outcome
 
 
 @pytest.fixture
@@ -25,9 +27,23 @@ def run(stage, tasks, feeds=None, **settings):
     return {outcome["item_id"]: outcome["reason"] or outcome["status"] for outcome in outcomes}
 
 
-def test_units_that_raise_or_kill_their_worker_are_set_aside(opened):
-    ended = run(FaultyStage(opened), {"a": "fine", "b": "raise", "c": "fine", "d": "fine", "e": "kill", "f": "fine"})
+@pytest.mark.parametrize("replicas", [1, None], ids=["on an actor", "in one task"])
+def test_units_that_raise_or_kill_their_worker_are_set_aside(opened, replicas):
+    tasks = {"a": "fine", "b": "raise", "c": "fine", "d": "fine", "e": "kill", "f": "fine"}
+    ended = run(FaultyStage(opened, replicas=replicas), tasks)
     assert ended == {"a": "ok", "b": "unexpected_error", "c": "ok", "d": "ok", "e": "worker_crashed", "f": "ok"}
+
+
+def test_small_stages_share_a_process_and_report_their_time_and_their_errors(opened):
+    stage, timing, processes = FaultyStage(opened, replicas=None), Timing(), []
+    for name in "abc":
+        assert sum(run_stage(stage, [[stage.unit(name, name, "slow")]], "1", None, RunSettings(), timing)) == 1
+        processes += opened.current("excerpts", keys=[stage.unit(name, name, None).key])["page_id"].to_pylist()
+    # Ray may end an idle process at any time, and so once in three.
+    assert len(set(processes)) < len(processes) == 3
+    assert timing.workers == 1 and SLOW_S <= timing.busy_s < 2 * SLOW_S and timing.saving_s > 0
+    with pytest.raises(SetupError, match=r"^claims: The engine is dead\.$"):
+        run(stage, {"d": "dead"})
 
 
 def test_a_dead_engine_stops_the_job_with_its_own_message_and_frees_the_cluster(opened):
@@ -53,7 +69,8 @@ def test_pools_that_fit_together_stream_and_embed_each_text_once(opened):
         overrides=["encoder.kind=open_clip", "encoder.clip={architecture: ViT-S-32-alt, weights: random}"]
     )
     feeds = EmbeddingsStage(opened, config, ModelPins({}))
-    run(FaultyStage(opened), dict.fromkeys(["a1", "b1", "a2", "b2", "c1"], "fine"), feeds)
+    opened.publish("0", "embeddings", [(*feeds.excerpt_units(["d"]), Outcome.ok())])
+    run(FaultyStage(opened), dict.fromkeys(["a1", "b1", "a2", "b2", "c1", "d1"], "fine"), feeds)
     assert opened.query("SELECT count(*) AS n FROM stored_embeddings")["n"].to_pylist() == [3]
 
 

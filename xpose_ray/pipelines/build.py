@@ -10,6 +10,7 @@ from xpose_ray.stages.build import Build, BuildReport, Reembedding, Runner
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.inline import InlineRunner
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.timings import Timing
 from xpose_ray.workspace.units import Unit
 
 
@@ -25,11 +26,16 @@ class RayRunner:
         runner.check_fit(stages)
 
     def run(
-        self, stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, feeds: EmbeddingsStage | None
+        self,
+        stage: Stage,
+        batches: Sequence[Sequence[Unit]],
+        run_id: str,
+        feeds: EmbeddingsStage | None,
+        timing: Timing | None = None,
     ) -> Iterator[int]:
         from xpose_ray.pipelines import runner
 
-        return runner.run_stage(stage, batches, run_id, feeds, self._settings)
+        return runner.run_stage(stage, batches, run_id, feeds, self._settings, timing)
 
 
 class FewPostsRunner:
@@ -43,9 +49,14 @@ class FewPostsRunner:
             self._on_ray.check_fit(on_gpus)
 
     def run(
-        self, stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, feeds: EmbeddingsStage | None
+        self,
+        stage: Stage,
+        batches: Sequence[Sequence[Unit]],
+        run_id: str,
+        feeds: EmbeddingsStage | None,
+        timing: Timing | None = None,
     ) -> Iterator[int]:
-        return (self._on_ray if stage.pool.gpus else InlineRunner()).run(stage, batches, run_id, None)
+        return (self._on_ray if stage.pool.gpus else InlineRunner()).run(stage, batches, run_id, None, timing)
 
 
 def runner_for(posts: int, settings: RunSettings, cleanup: ExitStack) -> Runner:

@@ -1,25 +1,34 @@
-"""Runs a stage's batches on Ray Data."""
+"""Runs a stage's batches on Ray Data's actors, or in one task if there are too few to be worth an actor."""
 
 import logging
-import pickle
+import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 import ray
+import ray.cloudpickle
 import ray.data
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xpose_ray.config import RunSettings
 from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.pipelines import placement
-from xpose_ray.pipelines.actors import FedActor, Ledger, StageActor
+from xpose_ray.pipelines.actors import FedActor, StageActor, do_small_stage
+from xpose_ray.pipelines.ledger import RemoteLedger
 from xpose_ray.settings import Pool
 from xpose_ray.stages.base import Stage
 from xpose_ray.stages.embeddings import EmbeddingsStage
+from xpose_ray.workspace.scratch import Spool
+from xpose_ray.workspace.timings import Timing
 from xpose_ray.workspace.units import Unit
+
+# A stage with no more units than this many full batches takes less time than starting its actors would.
+SMALL_STAGE_BATCHES = 2
+# With this many batches for each actor, one more waits at the actor, which hides the scheduler's delay.
+BATCHES_TO_QUEUE_ONE = 8
 
 ACTOR_ENVIRONMENT = {
     # Libraries' own progress bars would bury the job's in a cluster's log.
@@ -34,46 +43,81 @@ def check_fit(stages: Sequence[Stage]) -> None:
     nodes = placement.capacity()
     for stage in stages:
         placement.check_fit(stage.name, stage.pool, nodes)
+    RemoteLedger.start_bookkeeper()
 
 
 def run_stage(
-    stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, feeds: EmbeddingsStage | None, settings: RunSettings
+    stage: Stage,
+    batches: Sequence[Sequence[Unit]],
+    run_id: str,
+    feeds: EmbeddingsStage | None,
+    settings: RunSettings,
+    timing: Timing | None = None,
 ) -> Iterator[int]:
+    started, is_small = time.monotonic(), _is_small(stage.pool, batches)
+    feeds, shares = (None, 1) if is_small else (feeds, len(batches))
     nodes = placement.capacity()
-    pool = placement.sized(stage.pool, len(batches), nodes)
+    pool = placement.sized(stage.pool, shares, nodes)
     fed_pool = feeds.pool.model_copy(update={"replicas": feeds.pool.replicas or 1}) if feeds else None
     if not (fed_pool and placement.fit_together(pool, fed_pool, nodes)):
         feeds = fed_pool = None
     placement.wait_for_room(stage.name, [pool, fed_pool] if fed_pool else [pool], settings.resource_timeout_s)
 
-    ledger = _start_ledger(stage, run_id, feeds)
+    spool = batches if isinstance(batches, Spool) else Spool(batches)
     try:
-        configure_ray_data(settings)
-        dataset = ray.data.from_blocks([pa.table({"units": [pickle.dumps(batch)]}) for batch in batches])
-        dataset = _through(dataset, StageActor, (stage, run_id, ledger, feeds), pool, settings)
-        if feeds and fed_pool:
-            dataset = _through(dataset, FedActor, (feeds, run_id, ledger), fed_pool, settings)
-        for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
-            yield int(batch["done"].sum())
+        with _ledger(stage, run_id, spool, feeds is not None) as ledger:
+            if is_small:
+                _in_one_task(stage, run_id, ledger, len(spool), pool, settings)
+                yield sum(map(len, spool))
+            else:
+                configure_ray_data(settings)
+                dataset = ray.data.from_blocks([pa.table({"number": [number]}) for number in range(len(spool))])
+                in_flight = 2 if len(spool) >= BATCHES_TO_QUEUE_ONE * (pool.replicas or 1) else 1
+                dataset = _through(dataset, StageActor, (stage, run_id, ledger, feeds), pool, in_flight, settings)
+                if feeds and fed_pool:
+                    dataset = _through(dataset, FedActor, (feeds, run_id, ledger), fed_pool, in_flight, settings)
+                for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
+                    yield int(batch["done"].sum())
+            if timing:
+                working_s, busy_s, saving_s = ledger.effort()
+                timing.workers = sum(each.replicas or 1 for each in (pool, fed_pool) if each)
+                timing.starting_s = time.monotonic() - started - working_s
+                timing.busy_s, timing.saving_s = busy_s / timing.workers, saving_s / timing.workers
+                timing.waiting_s = max(0, working_s - timing.busy_s - timing.saving_s)
     except ray.exceptions.RayError as error:
         raise _explained(stage, error) from error
+
+
+def _is_small(pool: Pool, batches: Sequence[Sequence[Unit]]) -> bool:
+    """Never one with a GPU, which a process gives back only by ending."""
+    if pool.gpus or pool.replicas:
+        return False
+    return all(units <= SMALL_STAGE_BATCHES * pool.batch_size for units in accumulate(map(len, batches)))
+
+
+@contextmanager
+def _ledger(stage: Stage, run_id: str, batches: Spool[Sequence[Unit]], feeds: bool) -> Iterator[RemoteLedger]:
+    ledger = RemoteLedger(stage, run_id, batches, feeds)
+    try:
+        yield ledger
     finally:
-        _end_actors(ledger)
+        # After a failure, Ray Data's actors hold their CPUs and GPUs for as long as anyone keeps the exception.
+        with suppress(ray.exceptions.RayError):
+            for actor in ledger.close():
+                ray.kill(actor)
 
 
-def _end_actors(ledger: Any) -> None:
-    """After a failure, Ray Data's actors hold their CPUs and GPUs for as long as anyone keeps the exception."""
-    with suppress(ray.exceptions.RayError):
-        for actor in [*ray.get(ledger.actors.remote()), ledger]:
-            ray.kill(actor)
-
-
-def _start_ledger(stage: Stage, run_id: str, feeds: EmbeddingsStage | None) -> Any:
-    query = "SELECT DISTINCT key FROM stored_outcomes WHERE stage = 'embeddings'"
-    embedded = feeds.workspace.query(query)["key"].to_pylist() if feeds else []
-    # Beside the driver, whose node the job cannot outlive anyway.
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=here).remote(embedded, stage, run_id)
+def _in_one_task(
+    stage: Stage, run_id: str, ledger: RemoteLedger, batches: int, pool: Pool, settings: RunSettings
+) -> None:
+    options = {"num_cpus": pool.cpus, "max_retries": settings.max_actor_restarts}
+    task = ray.remote(do_small_stage).options(runtime_env={"env_vars": ACTOR_ENVIRONMENT}, **options)
+    # As bytes, since Ray would hold on to the stage, and so its model, until the task has returned.
+    done = task.remote(ray.cloudpickle.dumps(stage), run_id, ledger, batches)
+    try:
+        ray.get(done, timeout=settings.stall_timeout_s * batches)
+    finally:
+        ray.cancel(done, force=True)
 
 
 def configure_ray_data(settings: RunSettings) -> None:
@@ -89,14 +133,19 @@ def configure_ray_data(settings: RunSettings) -> None:
 
 
 def _through(
-    dataset: ray.data.Dataset, actor: type, arguments: tuple[Any, ...], pool: Pool, settings: RunSettings
+    dataset: ray.data.Dataset,
+    actor: type,
+    arguments: tuple[Any, ...],
+    pool: Pool,
+    in_flight: int,
+    settings: RunSettings,
 ) -> ray.data.Dataset:
     return dataset.map_batches(
         actor,
         fn_constructor_args=arguments,
         batch_size=None,
         compute=ray.data.ActorPoolStrategy(
-            min_size=1, initial_size=pool.replicas, max_size=pool.replicas, max_tasks_in_flight_per_actor=1
+            min_size=1, initial_size=pool.replicas, max_size=pool.replicas, max_tasks_in_flight_per_actor=in_flight
         ),
         num_cpus=pool.cpus,
         num_gpus=pool.gpus,

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -17,21 +17,39 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
 
+# The driver holds the rows of this many posts at a time.
+POSTS_PER_GROUP = 2500
+
 
 @dataclass
 class Wave:
-    """Some posts on their way through the stages."""
+    """Some of a wave's posts on their way through the stages: as many as are planned together."""
 
     workspace: Workspace
     posts: list[Row]
-    plans: dict[str, Plan] = field(default_factory=dict)
+    keys: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """Those of each post's units, by stage and post id."""
+    calls: Plan = field(default_factory=dict)
+    """The one plan whose tasks later stages need."""
+    found: dict[str, list[Any]] = field(default_factory=dict)
+    """Each post's pages, once `found_pages` has followed its hits."""
+
+    @property
+    def about(self) -> dict[str, list[str]]:
+        return {"post_id": [post["post_id"] for post in self.posts]}
+
+    def add(self, stage: str, plan: Plan) -> None:
+        self.keys[stage] = {post_id: [unit.key for unit in units] for post_id, units in plan.items()}
+        if stage == "calls":
+            self.calls = plan
 
     def rows(self, stage: str, table: str, columns: Sequence[str]) -> dict[str, list[Row]]:
         """What an earlier stage's units put in a table, by post id."""
-        plan = self.plans[stage]
-        keys = {unit.key for units in plan.values() for unit in units}
-        by_key = grouped(self.workspace.current(table, ["key", *columns], keys=keys).to_pylist(), "key")
-        return {post_id: [row for unit in units for row in by_key[unit.key]] for post_id, units in plan.items()}
+        planned = self.keys[stage]
+        wanted = {key for keys in planned.values() for key in keys}
+        rows = self.workspace.current(table, ["key", *columns], keys=wanted).to_pylist() if wanted else []
+        by_key = grouped(rows, "key")
+        return {post_id: [row for key in keys for row in by_key.get(key, ())] for post_id, keys in planned.items()}
 
 
 def grouped(rows: Sequence[Row], column: str) -> defaultdict[str, list[Row]]:
@@ -71,9 +89,9 @@ class Stage(ABC):
     def check_setup(self) -> None:  # noqa: B027 - most stages have nothing to check
         """Raises SetupError, in seconds, if the work could not be done."""
 
-    def affordable(self, units: Sequence[Unit]) -> list[Unit]:
-        """Those of the missing units that this run may do."""
-        return list(units)
+    def allowance(self) -> Callable[[Unit], bool]:
+        """Is asked about each of a wave's missing units, in order, whether this run may do it."""
+        return lambda unit: True
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         size = self.pool.batch_size

@@ -1,17 +1,23 @@
-"""A build: waves of posts through the stages, doing only the units that have no outcome yet."""
+"""A build: waves of posts through the stages, doing only the units that have no outcome yet.
+
+A stage's workers get a whole wave's batches. The driver plans them one group of posts at a time, and keeps the groups
+and batches on its disk.
+"""
 
 import copy
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Any, Protocol
 
-import pyarrow as pa
-
+from xpose_ray.collector import collector_paused
 from xpose_ray.config import Config
 from xpose_ray.evidence.spending import spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
+from xpose_ray.stages import base
 from xpose_ray.stages.base import Stage, Wave
 from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.captions import CaptionsStage
@@ -20,9 +26,11 @@ from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.excerpts import ExcerptsStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch import FetchStage
+from xpose_ray.stages.planner import Planner, standing_outcomes
 from xpose_ray.stages.preflight import check_providers
-from xpose_ray.stages.scope import posts_with_content, without_idle_stages
+from xpose_ray.stages.scope import in_groups, posts_with_content, without_idle_stages
 from xpose_ray.stages.search import SearchStage
+from xpose_ray.stages.settled import Unsettled, settle, unsettled
 from xpose_ray.stages.snippets import SnippetsStage
 from xpose_ray.stages.summaries import SummariesStage
 from xpose_ray.stages.topics import TopicsStage
@@ -30,8 +38,11 @@ from xpose_ray.stages.visual_evidence import VisualEvidenceStage
 from xpose_ray.stages.visual_search import VisualSearchStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.lookup import Index, Scan
+from xpose_ray.workspace.scratch import Ids, Spool
 from xpose_ray.workspace.status import Tally, tally
-from xpose_ray.workspace.units import Outcome, Row, Unit
+from xpose_ray.workspace.timings import Timing
+from xpose_ray.workspace.units import Unit
 
 POST_COLUMNS = ("post_id", "text", "images", "image_sources", "image_hashes", "content_id", "evidence_imported")
 
@@ -43,9 +54,17 @@ class Runner(Protocol):
         """Raises SetupError if a stage could never get its resources."""
 
     def run(
-        self, stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, feeds: EmbeddingsStage | None
+        self,
+        stage: Stage,
+        batches: Sequence[Sequence[Unit]],
+        run_id: str,
+        feeds: EmbeddingsStage | None,
+        timing: Timing | None = None,
     ) -> Iterator[int]:
-        """Does and publishes the batches, yielding each one's size. It may embed new excerpts with `feeds` as well."""
+        """Does and publishes the batches, yielding each one's size. It may embed new excerpts with `feeds` as well.
+
+        It fills in the workers' side of `timing`.
+        """
 
 
 @dataclass(frozen=True)
@@ -63,18 +82,8 @@ class BuildReport:
 
 def missing_units(workspace: Workspace, units: Mapping[str, Unit], run_id: str, retry_failed: bool) -> list[Unit]:
     """Those with no outcome, or with an earlier run's failure that is worth another try."""
-    missing = dict(units)
-    for outcome in workspace.current("outcomes", ["key", "status", "retryable", "run_id"], keys=units).to_pylist():
-        worth_retrying = outcome["status"] == "failed" and (outcome["retryable"] or retry_failed)
-        if not worth_retrying or outcome["run_id"] == run_id:
-            del missing[outcome["key"]]
-    return list(missing.values())
-
-
-def _skip_reason(stage: Stage, post: Row) -> str | None:
-    if post["evidence_imported"] and not (stage.enabled and stage.serves_imported_evidence):
-        return "evidence_imported"
-    return None if stage.enabled else "turned_off"
+    standing = standing_outcomes(workspace, units, run_id, retry_failed)
+    return [unit for key, unit in units.items() if key not in standing]
 
 
 class Build:
@@ -106,15 +115,17 @@ class Build:
         self._pins = ModelPins(workspace.manifest.revisions)
         self._excluded = ExcludedSources(workspace, config.credibility)
         self._checked: set[str] = set()
-        self._held_back: set[str] = set()
+        self._timings: list[Timing] = []
+        self._has_worked = False
         self._bases: dict[str, str] = {}
         self._stages = self._make_stages(config)
         self._embeddings = next(stage for stage in self._stages if isinstance(stage, EmbeddingsStage))
         built = workspace.manifest.bases
         self.changed_stages = {name for name, basis in self._bases.items() if built.get(name) != basis}
         """Those that the last build did otherwise, or did not have."""
-        if only is not None and self._bases == built:
-            self.post_ids = pa.chunked_array([only], pa.string())
+        self._covers_every_post = only is None or self._bases != built
+        if not self._covers_every_post:
+            self.post_ids = Ids([only or ()])
 
     def _make_stages(self, config: Config) -> list[Stage]:
         workspace, pins, excluded = self.workspace, self._pins, self._excluded
@@ -143,34 +154,46 @@ class Build:
 
     def run(self) -> BuildReport:
         started = time.monotonic()
-        workspace, size = self.workspace, self._config.run.posts_per_wave
-        post_ids = self.post_ids
+        workspace, names = self.workspace, [stage.name for stage in self._stages]
         self._progress.plan(
-            f"{self.title} for {len(post_ids):,} posts in {workspace.location}",
+            f"{self.title} for {len(self.post_ids):,} posts in {workspace.location}",
             {stage.name: stage.summary if stage.enabled else "off" for stage in self._stages},
         )
-        if any(isinstance(stage, CallsStage) and stage.enabled for stage in self._stages):
+        settings = digest(self._bases, self._config.to_remember())
+        may_skip_posts = self._covers_every_post and not self._config.run.retry_failed
+        left = (may_skip_posts and unsettled(workspace, settings, self._bases)) or Unsettled(self.post_ids)
+        if left.post_ids and any(isinstance(stage, CallsStage) and stage.enabled for stage in self._stages):
             check_providers(workspace, self._config)
         self._adopt_settings()
+        planner = Planner(workspace, self._run_id, self._bases, names[-1], self._config.run.retry_failed)
+        self._run_waves(left.post_ids, planner)
+
+        planned_all = self._covers_every_post and len(left.post_ids) == len(self.post_ids)
+        is_complete = self._covers_every_post and not planner.without_outcome
+        counts = left.tally or (planner.tally if planned_all else tally(workspace, self._run_id))
+        stages = {name: counts.get(name, Counter()) for name in names}
+        if is_complete and not left.tally:
+            self._stored.update_manifest(settled=settle(workspace, settings, self._run_id, stages, planner.has_retries))
+        seconds = time.monotonic() - started
+        return BuildReport(
+            self._run_id, len(self.post_ids), seconds, stages, planner.without_outcome, spent_usd(workspace)
+        )
+
+    def _run_waves(self, post_ids: Ids, planner: Planner) -> None:
+        size, rest = self._config.run.posts_per_wave, iter(post_ids)
+        group_size = min(base.POSTS_PER_GROUP, size)
+        self._lookup = (Index if len(post_ids) > group_size else Scan)(self.workspace.store)
         for start in range(0, len(post_ids), size):
             if len(post_ids) > size:
                 self._progress.note(f"Posts {start + 1:,} to {min(start + size, len(post_ids)):,}")
-            posts = workspace.current("posts", POST_COLUMNS, {"post_id": post_ids[start : start + size].to_pylist()})
-            wave = Wave(workspace, posts.to_pylist())
+            groups: Iterable[Wave] = (
+                Wave(self.workspace, self.workspace.current("posts", POST_COLUMNS, about={"post_id": ids}).to_pylist())
+                for ids in in_groups(islice(rest, size), group_size)
+            )
             for stage in self._stages:
-                self._run_stage(stage, wave)
-                if isinstance(stage, CallsStage):
-                    self._leave_unanswered_posts(stage, wave)
-        seconds, counts = time.monotonic() - started, tally(workspace, self._run_id)
-        stages = {stage.name: counts[stage.name] for stage in self._stages}
-        return BuildReport(self._run_id, len(post_ids), seconds, stages, len(self._held_back), spent_usd(workspace))
-
-    def _leave_unanswered_posts(self, stage: CallsStage, wave: Wave) -> None:
-        """A post goes no further with only some of its searches, which would pass for all that there is to find."""
-        plan = wave.plans[stage.name]
-        held_back = {unit.key for unit in self._missing({unit.key: unit for us in plan.values() for unit in us})}
-        self._held_back = (self._held_back - {unit.key for us in plan.values() for unit in us}) | held_back
-        wave.posts = [post for post in wave.posts if held_back.isdisjoint(u.key for u in plan[post["post_id"]])]
+                groups = self._run_stage(stage, groups, planner)
+        if self._has_worked:
+            self._record_timings()
 
     def _adopt_settings(self) -> None:
         """New settings change which rows are current, so they are kept only once they are known to be workable."""
@@ -195,43 +218,54 @@ class Build:
             self.runner.check_fit(stages)
         self._checked.update(stage.name for stage in stages)
 
-    def _run_stage(self, stage: Stage, wave: Wave) -> None:
-        skipped = {post["post_id"]: reason for post in wave.posts if (reason := _skip_reason(stage, post))}
-        posts = [post for post in wave.posts if post["post_id"] not in skipped]
-        plan = stage.plan(replace(wave, posts=posts)) if posts else {}
-        plan |= {post_id: [stage.skip(post_id, reason)] for post_id, reason in skipped.items()}
-        wave.plans[stage.name] = plan
-        missing = self._missing({unit.key: unit for units in plan.values() for unit in units})
-        self._publish_plan(stage, wave, {unit.key for unit in missing})
-        known = [(unit, unit.task) for unit in missing if isinstance(unit.task, Outcome)]
-        self.workspace.publish(self._run_id, stage.name, known)
-        if work := stage.affordable([unit for unit in missing if not isinstance(unit.task, Outcome)]):
+    def _run_stage(self, stage: Stage, groups: Iterable[Wave], planner: Planner) -> Iterator[Wave]:
+        """Returns the groups with this stage's plans, to be read while the next one is planned."""
+        started, timing = time.monotonic(), Timing(stage.name)
+        planned: Spool[tuple[Any, ...]] = Spool()
+        missing_keys: Spool[list[str]] = Spool()
+        batches: Spool[Sequence[Unit]] = Spool()
+        is_allowed = stage.allowance()
+        with self.workspace.looking_up(self._lookup):
+            for wave in groups:
+                with collector_paused():
+                    missing = planner.plan(stage, wave)
+                    work = list(filter(is_allowed, missing))
+                    timing.units += len(work)
+                    batches.extend(stage.batches(work) if work else ())
+                    missing_keys.extend([[unit.key for unit in missing]])
+                    planned.extend([(wave.posts, wave.keys, wave.calls, wave.found)])
+        if batches:
+            paused = time.monotonic()
             self._check(self._stages[self._stages.index(stage) :])
             feeds = self._embeddings if isinstance(stage, ExcerptsStage) and self._embeddings.embeds_quotes else None
             self._progress.follow(
-                stage.name, len(work), self.runner.run(stage, stage.batches(work), self._run_id, feeds)
+                stage.name, timing.units, self.runner.run(stage, batches, self._run_id, feeds, timing)
             )
+            started += time.monotonic() - paused
+        # Not between planning and running, since batches name the parts that hold their pages.
+        if batches or len(planned) > 1:
             self.workspace.compact()
+        with self.workspace.looking_up(self._lookup):
+            for keys in missing_keys:
+                planner.count_done(stage, keys)
+        timing.planning_s = time.monotonic() - started
+        self._timings.append(timing)
+        if batches:
+            self._record_timings()
+        return self._going_on(stage, planned, planner)
 
-    def _publish_plan(self, stage: Stage, wave: Wave, missing: set[str]) -> None:
-        """Where this stage's rows are about to change, the last plan is withdrawn: the post is no longer done."""
-        plan, last = wave.plans[stage.name], self._stages[-1].name
-        where = {"post_id": list(plan), "stage": [stage.name, last]}
-        found = self.workspace.current("plans", ["post_id", "stage", "units"], where).to_pylist()
-        stored = {(row["post_id"], row["stage"]): row["units"] for row in found}
-        rows = []
-        for post in wave.posts:
-            post_id = post["post_id"]
-            keys = list(dict.fromkeys(unit.key for unit in plan[post_id]))
-            owner = {"post_id": post_id, "content_id": post["content_id"]}
-            if changed := stored.get((post_id, stage.name)) != keys:
-                rows.append({**owner, "stage": stage.name, "basis": self._bases[stage.name], "units": keys})
-            if stage.name != last and (post_id, last) in stored and (changed or not missing.isdisjoint(keys)):
-                rows.append({**owner, "stage": last, "basis": self._bases[last], "units": None})
-        self.workspace.publish_plans(self._run_id, rows)
+    def _going_on(self, stage: Stage, planned: Spool[tuple[Any, ...]], planner: Planner) -> Iterator[Wave]:
+        for group in planned:
+            wave = Wave(self.workspace, *group)
+            if isinstance(stage, CallsStage) and planner.without_outcome:
+                planner.leave_unanswered_posts(stage, wave)
+            yield wave
 
-    def _missing(self, units: dict[str, Unit]) -> list[Unit]:
-        return missing_units(self.workspace, units, self._run_id, self._config.run.retry_failed)
+    def _record_timings(self) -> None:
+        """From the first stage that has work on, so that a build with nothing to do writes nothing."""
+        if self._timings:
+            self.workspace.append(self._run_id, "timings", list(map(asdict, self._timings)))
+        self._timings, self._has_worked = [], True
 
 
 class Reembedding(Build):

@@ -1,7 +1,7 @@
 """Calls: one unit for each distinct search at a live service, whichever posts need it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -94,18 +94,21 @@ class CallsStage(Stage):
             return self.skip(unit.item_id, NO_PUBLIC_URL)
         return replace(unit, task=replace(call, failed_before=True)) if status else unit
 
-    def affordable(self, units: Sequence[Unit]) -> list[Unit]:
+    def allowance(self) -> Callable[[Unit], bool]:
         """Those that fit under the cap, in the posts' order, so that the money finishes posts and does not begin all.
 
         The gate still has the last word, since a retry can cost too.
         """
         left = max(round(self._spending.cap_usd * MICRO) - round(spent_usd(self.workspace) * MICRO), 0)
-        chosen = []
-        for unit in units:
-            if (price := round(unit.task.provider.price_usd * MICRO)) <= left:
-                chosen.append(unit)
-                left -= price
-        return chosen
+
+        def fits(unit: Unit) -> bool:
+            nonlocal left
+            if (price := round(unit.task.provider.price_usd * MICRO)) > left:
+                return False
+            left -= price
+            return True
+
+        return fits
 
     def make_shared(self, run_id: str) -> Gate:
         return Gate(Budget(self.workspace, run_id, self._spending), self._settings.services())

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from xpose_ray.config import Config
 from xpose_ray.errors import ItemError
@@ -17,24 +17,13 @@ from xpose_ray.stages.crawling import CrawlingStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.snippets import Found, found_pages
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change in `evidence.captions` should redo stored captions.
 CAPTIONS_VERSION = 1
 
-# A gallery has no article, and so is a snippet page, but its HTML still has captions. That of a wall has none.
-_PAGES = """
-    WITH readable AS (
-        SELECT page_id, final_url, html, status IS NOT NULL AS downloaded FROM fetches
-        WHERE html IS NOT NULL AND (page_id IS NOT NULL OR key IN (SELECT key FROM outcomes WHERE reason = 'no_text')))
-    SELECT DISTINCT ON (page_id) page_id, title, image_hashes, image_sources, html, downloaded
-    FROM (FROM pages SEMI JOIN found USING (page_id))
-    LEFT JOIN (
-        SELECT coalesce(readable.page_id, found.page_id) AS page_id, html, downloaded
-        FROM readable LEFT JOIN found ON final_url = url) USING (page_id)
-    ORDER BY page_id, html"""
+_PAGES = "SELECT page_id, title, image_hashes, image_sources FROM known_pages"
 
 
 @dataclass(frozen=True)
@@ -71,19 +60,20 @@ class CaptionsStage(CrawlingStage):
             post_id: [page for page in pages if page.route == "image" and page.page_id]
             for post_id, pages in found_pages(wave).items()
         }
-        urls = {page.page_id or "": page.url or "" for pages in found.values() for page in pages}
-        rows = self.workspace.query(_PAGES, found=string_table(page_id=urls, url=urls.values())).to_pylist()
-        pages = {row["page_id"]: row for row in rows}
-        quotes = wave.rows("excerpts", "excerpts", ["page_id", "text"])
+        page_ids = {str(page.page_id) for pages in found.values() for page in pages}
+        pages = {row["page_id"]: row for row in self.workspace.query(_PAGES, about={"page_id": page_ids}).to_pylist()}
+        quotes, fetches = wave.rows("excerpts", "excerpts", ["page_id", "text"]), _readable_fetches(wave)
         return {
-            post["post_id"]: self._units(post, found[post["post_id"]], pages, quotes[post["post_id"]])
-            for post in wave.posts
+            post_id: self._units(post, found[post_id], pages, quotes[post_id], fetches[post_id])
+            for post_id, post in zip(wave.about["post_id"], wave.posts, strict=True)
         }
 
-    def _units(self, post: Row, found: Sequence[Found], pages: dict[str, Row], quotes: Sequence[Row]) -> list[Unit]:
+    def _units(
+        self, post: Row, found: Sequence[Found], pages: dict[str, Row], quotes: Sequence[Row], fetches: Sequence[Row]
+    ) -> list[Unit]:
         units = []
         for page_id, url in {str(page.page_id): page.url for page in found}.items():
-            page, item_id = pages[page_id], f"{post['post_id']} {url or page_id}"
+            page, item_id = pages[page_id] | _html_of(page_id, url, fetches), f"{post['post_id']} {url or page_id}"
             quoted = (quote["text"] for quote in quotes if quote["page_id"] == page_id)
             if reason := self._excluded.filter.reason(url):
                 units.append(self.skip(item_id, reason))
@@ -91,7 +81,7 @@ class CaptionsStage(CrawlingStage):
                 units.append(self.skip(item_id, "already_quoted"))
             else:
                 task = self._task(post, page, url, [hit.image_url for hit in found if hit.page_id == page_id])
-                units.append(self.unit(item_id, astuple(task), task))
+                units.append(self.unit(item_id, list(vars(task).values()), task))
         return units
 
     def _task(self, post: Row, page: Row, url: str | None, reported: Sequence[str | None]) -> CaptionTask:
@@ -161,6 +151,25 @@ class CaptionsStage(CrawlingStage):
             if got.body and self._matches(await asyncio.to_thread(_hash_if_image, got.body), task.image_hashes):
                 return locate(pictures, [url]), None
         return [], passing_fault
+
+
+def _readable_fetches(wave: Wave) -> dict[str, list[Row]]:
+    """A gallery has no article, and so is a snippet page, but its HTML still has captions. That of a wall has none."""
+    fetches = wave.rows("fetch", "fetches", ["page_id", "final_url", "html", "status"])
+    keys = {row["key"] for rows in fetches.values() for row in rows if row["html"] and not row["page_id"]}
+    outcomes = wave.workspace.current("outcomes", ["key", "reason"], keys=keys).to_pylist() if keys else []
+    galleries = {outcome["key"] for outcome in outcomes if outcome["reason"] == "no_text"}
+    return {
+        post_id: [row for row in rows if row["html"] and (row["page_id"] or row["key"] in galleries)]
+        for post_id, rows in fetches.items()
+    }
+
+
+def _html_of(page_id: str, url: str | None, fetches: Sequence[Row]) -> Row:
+    """From the post's own fetches alone, so that its keys do not depend on which other posts are built."""
+    own = (row for row in fetches if (row["page_id"] == page_id if row["page_id"] else row["final_url"] == url))
+    fetch = min(own, key=lambda row: row["html"], default=None)
+    return {"html": fetch and fetch["html"], "downloaded": bool(fetch and fetch["status"] is not None)}
 
 
 def _hash_if_image(data: bytes) -> str | None:

@@ -9,14 +9,17 @@ from xpose_ray.evidence.search.hits import Route
 from xpose_ray.evidence.spending import MICRO, spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.plain_text import table
+from xpose_ray.stages import base
 from xpose_ray.stages.base import Wave
 from xpose_ray.stages.calls import CallsStage, post_queries
 from xpose_ray.stages.claims import ClaimsStage
+from xpose_ray.stages.scope import in_groups, post_ids_of
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.lookup import Index, Scan
+from xpose_ray.workspace.scratch import KeySet
 from xpose_ray.workspace.units import Outcome, Row
 
 COLUMNS = ("post_id", "text", "images", "image_sources")
-SEARCHED_POSTS = "SELECT post_id FROM posts WHERE text IS NOT NULL AND evidence_imported IS NOT true"
 
 
 @dataclass(frozen=True)
@@ -91,22 +94,23 @@ def estimate(workspace: Workspace, config: Config) -> Estimate:
     if not stage.providers:
         return Estimate((), spent_usd(workspace), config.spending.cap_usd, exact=True)
     calls: Counter[tuple[str, Route]] = Counter()
-    counted: set[str] = set()
+    counted = KeySet()
     unwritten = without_url = 0
-    post_ids = workspace.query(SEARCHED_POSTS)["post_id"]
-    size = config.run.posts_per_wave
-    for start in range(0, len(post_ids), size):
-        posts = workspace.current("posts", COLUMNS, {"post_id": post_ids[start : start + size].to_pylist()}).to_pylist()
-        queries, more = _known_queries(workspace, config, posts)
-        unwritten += more
-        units = {unit.key: unit for units in stage.plan_for(posts, queries).values() for unit in units}
-        needed = _still_needed(workspace, config, units.keys() - counted)
-        for key in units.keys() - counted:
-            if isinstance(task := units[key].task, Outcome):
-                without_url += 1
-            elif key in needed:
-                calls[task.provider.name, task.provider.route] += 1
-        counted.update(units)
+    post_ids = post_ids_of(workspace, "evidence_imported IS NOT true")
+    size = min(base.POSTS_PER_GROUP, config.run.posts_per_wave)
+    with workspace.looking_up((Index if len(post_ids) > size else Scan)(workspace.store)):
+        for group in in_groups(post_ids, size):
+            posts = workspace.current("posts", COLUMNS, about={"post_id": group}).to_pylist()
+            queries, more = _known_queries(workspace, config, posts)
+            unwritten += more
+            units = {unit.key: unit for units in stage.plan_for(posts, queries).values() for unit in units}
+            new = counted.add(units)
+            needed = _still_needed(workspace, config, new)
+            for key in new:
+                if isinstance(task := units[key].task, Outcome):
+                    without_url += 1
+                elif key in needed:
+                    calls[task.provider.name, task.provider.route] += 1
     providers = []
     for provider in stage.providers:
         takes_claims = provider.route == "text" and provider in stage.for_pages
@@ -124,7 +128,8 @@ def _known_queries(workspace: Workspace, config: Config, posts: Sequence[Row]) -
         return {post["post_id"]: post_queries(post, [], search) for post in posts}, 0
     wave = Wave(workspace, list(posts))
     stage = ClaimsStage(workspace, config.claims, _StoredPins(workspace.manifest.revisions))
-    plan = wave.plans[stage.name] = stage.plan(wave)
+    plan = stage.plan(wave)
+    wave.add(stage.name, plan)
     needed = _still_needed(workspace, config, (unit.key for units in plan.values() for unit in units))
     unwritten = {post_id for post_id, units in plan.items() if any(unit.key in needed for unit in units)}
     claims = wave.rows(stage.name, "claims", ["queries"])

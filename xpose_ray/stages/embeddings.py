@@ -12,8 +12,7 @@ from xpose_ray.errors import ItemError
 from xpose_ray.models import ModelPins
 from xpose_ray.stages.base import Plan, Stage, Wave, grouped
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
-from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
+from xpose_ray.workspace.evidence import EVIDENCE_TEXTS, about_evidence
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.units import Outcome, Unit
 
@@ -47,11 +46,12 @@ class EmbeddingsStage(Stage):
     def plan(self, wave: Wave) -> Plan:
         encoder = self.encoder
         assert encoder, "a stage that is off is not planned"
-        query = f"SELECT post_id, text FROM ({EVIDENCE_TEXTS[self._form]}) SEMI JOIN wave USING (post_id) ORDER BY ALL"
-        post_ids = string_table(post_id=[post["post_id"] for post in wave.posts])
-        evidence = grouped(self.workspace.query(query, wave=post_ids).to_pylist(), "post_id")
-        query = "SELECT post_id, image FROM visual_evidence SEMI JOIN wave USING (post_id) ORDER BY ALL"
-        found_images = grouped(self.workspace.query(query, wave=post_ids).to_pylist(), "post_id")
+        query = f"SELECT post_id, text FROM ({EVIDENCE_TEXTS[self._form]}) ORDER BY ALL"
+        about = about_evidence(self.workspace, self._form, wave.about["post_id"])
+        evidence = grouped(self.workspace.query(query, about=about).to_pylist(), "post_id")
+        query = "SELECT post_id, image FROM visual_evidence ORDER BY ALL"
+        has_images = "visual_evidence" in self.workspace.manifest.bases
+        found_images = grouped(self.workspace.query(query, about=about).to_pylist() if has_images else [], "post_id")
         return {
             post["post_id"]: [
                 *(_unit(tower, post["text"]) for tower in (encoder.post_text, encoder.query) if tower.model),
@@ -67,8 +67,8 @@ class EmbeddingsStage(Stage):
         return [_unit(self.encoder.evidence, text) for text in texts]
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
-        """Each batch is of one tower and of like lengths."""
-        ordered = sorted(units, key=lambda unit: len(unit.task))
+        """Each batch is of one tower and of like lengths. The longest go first, so that no worker is left with them."""
+        ordered = sorted(units, key=lambda unit: -len(unit.task))
         batches = super().batches
         return [batch for recipe in self.towers for batch in batches([u for u in ordered if u.recipe == recipe])]
 

@@ -15,7 +15,6 @@ from xpose_ray.stages.vlm_model import pin_vlm, pool_for
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.prompts import selection_recipe
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.parts import Address
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -75,10 +74,10 @@ class ExcerptsStage(Stage):
         post_ids = [post["post_id"] for post in wave.posts if post["evidence_imported"]]
         found: dict[str, list[Found]] = {post_id: [] for post_id in post_ids}
         if post_ids and not self._excluded.enabled:
-            query = """SELECT post_id, route, url, page_id FROM hits SEMI JOIN wave USING (post_id)
+            query = """SELECT post_id, route, url, page_id FROM hits
                 ANTI JOIN (FROM excerpts WHERE kind = 'imported') USING (post_id, page_id) ORDER BY ALL"""
-            for hit in self.workspace.query(query, wave=string_table(post_id=post_ids)).to_pylist():
-                found[hit["post_id"]].append(Found(hit["route"], hit["url"], hit["page_id"], None))
+            for hit in self.workspace.query(query, about={"post_id": post_ids}).to_pylist():
+                found[hit["post_id"]].append(Found(hit["route"], hit["url"], hit["page_id"]))
         return found
 
     def _units(self, post: Row, claims: Sequence[Row], found: Sequence[Found]) -> list[Unit]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row
 
-LIBRARY = "FROM pages WHERE imported_from IS NOT NULL"
+LIBRARY = "FROM library_pages"
 
 
 def library_summary(workspace: Workspace) -> Row:

@@ -1,10 +1,17 @@
 """Which posts a build covers, and which stages those posts have no use for."""
 
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
 import pyarrow as pa
 
 from xpose_ray.config import Config, with_overrides
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.scratch import Ids
+from xpose_ray.workspace.workspace import retry_if_compacted
+
+IDS_AT_ONCE = 10_000
 
 X_POSE_IS_PRIVATE = (
     "X-POSE's public files have ids and labels, but no post text, images or excerpts. Ask for the full set, with an "
@@ -13,12 +20,22 @@ X_POSE_IS_PRIVATE = (
 )
 
 
-def posts_with_content(workspace: Workspace) -> pa.ChunkedArray:
-    """The ids of the posts that are known by more than their id. Raises SetupError if there is none."""
-    post_ids = workspace.query("SELECT post_id FROM posts WHERE text IS NOT NULL ORDER BY commit_id, position")[
-        "post_id"
-    ]
-    if len(post_ids):
+@retry_if_compacted
+def post_ids_of(workspace: Workspace, condition: str = "true", **tables: pa.Table) -> Ids:
+    """The posts that are known by more than their id and meet an SQL condition, in the order of their import."""
+    query = f"SELECT post_id FROM posts WHERE text IS NOT NULL AND ({condition}) ORDER BY commit_id, position"
+    return Ids(batch["post_id"].to_pylist() for batch in workspace.stream(query, IDS_AT_ONCE, **tables))
+
+
+def in_groups(post_ids: Iterable[str], size: int) -> Iterator[list[str]]:
+    rest = iter(post_ids)
+    while group := list(islice(rest, size)):
+        yield group
+
+
+def posts_with_content(workspace: Workspace) -> Ids:
+    """Raises SetupError if there is none."""
+    if post_ids := post_ids_of(workspace):
         return post_ids
     imported_evidence = workspace.current("posts", ["evidence_imported"])["evidence_imported"].to_pylist()
     if not imported_evidence:

@@ -1,7 +1,7 @@
 """Search: one unit for each post and route, which merges what the providers find."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import dataclass, field, replace
 
 from xpose_ray.evidence.search.caller import Call
 from xpose_ray.evidence.search.hits import ROUTES, Hit, Route, interleave
@@ -30,6 +30,8 @@ class SearchTask:
     """The keys of each live provider's calls that have an answer."""
     incomplete: bool
     """Whether a call failed, so that finding nothing does not mean that there is nothing."""
+    answers: Mapping[str, Sequence[Hit]] = field(default_factory=dict)
+    """By those keys. The driver adds them, since it has an index and a worker would read the whole table."""
 
 
 def stored_answers(workspace: Workspace, keys: set[str]) -> dict[str, list[Hit]]:
@@ -59,8 +61,8 @@ class SearchStage(Stage):
     def plan(self, wave: Wave) -> Plan:
         claims = wave.rows("claims", "claims", ["queries"])
         post_ids = [post["post_id"] for post in wave.posts]
-        recorded = grouped(self.workspace.current("recorded_hits", where={"post_id": post_ids}).to_pylist(), "post_id")
-        calls = wave.plans.get("calls", {})
+        recorded = grouped(self.workspace.current("recorded_hits", about=wave.about).to_pylist(), "post_id")
+        calls = wave.calls
         outcomes = wave.rows("calls", "outcomes", ["status"]) if calls else {}
         plan = {}
         for post_id, post in zip(post_ids, wave.posts, strict=True):
@@ -92,7 +94,7 @@ class SearchStage(Stage):
                 answered.setdefault(call.task.provider.name, []).append(call.key)
         inputs = {
             **answered,
-            "recorded": [astuple(hit) for hit in recorded],
+            "recorded": [tuple(vars(hit).values()) for hit in recorded],
             "local": [queries, self._library["digest"]] if queries and in_library else None,
         }
         providers = [name for name in self._providers[route] if inputs.get(name)]
@@ -113,6 +115,17 @@ class SearchStage(Stage):
         asked = (plain_query(text, service.max_query_words, service.max_query_chars) for text in queries)
         return provider.kind != "images" or call.query in asked
 
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
+        def keys_of(unit: Unit) -> list[str]:
+            return [key for keys in unit.task[1].answered.values() for key in keys]
+
+        def answered(unit: Unit) -> Unit:
+            post_id, task = unit.task
+            return replace(unit, task=(post_id, replace(task, answers={key: answers[key] for key in keys_of(unit)})))
+
+        answers = stored_answers(self.workspace, {key for unit in units for key in keys_of(unit)})
+        return super().batches(list(map(answered, units)) if answers else units)
+
     def load(self) -> None:
         if self._library["pages"] and any("local" in names for names in self._providers.values()):
             from xpose_ray.evidence.search.local import LocalIndex
@@ -120,22 +133,18 @@ class SearchStage(Stage):
             self._index = LocalIndex(stream_library(self.workspace))
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        keys = {key for unit in units for keys in unit.task[1].answered.values() for key in keys}
-        answers = stored_answers(self.workspace, keys)
         outcomes = []
         for post_id, task in (unit.task for unit in units):
-            rankings = [interleave(self._rankings(name, task, answers)) for name in task.providers]
+            rankings = [interleave(self._rankings(name, task)) for name in task.providers]
             hits = interleave(rankings, self._settings.results_per_route)
-            rows = [
-                {"post_id": post_id, "route": task.route, "rank": n, **asdict(hit)} for n, hit in enumerate(hits, 1)
-            ]
+            rows = [{"post_id": post_id, "route": task.route, "rank": n, **vars(hit)} for n, hit in enumerate(hits, 1)]
             nothing = Outcome.skipped("calls_failed") if task.incomplete else Outcome.empty("no_results")
             outcomes.append(Outcome.ok(hits=rows) if rows else nothing)
         return outcomes
 
-    def _rankings(self, provider: str, task: SearchTask, answers: Mapping[str, Sequence[Hit]]) -> list[Sequence[Hit]]:
+    def _rankings(self, provider: str, task: SearchTask) -> list[Sequence[Hit]]:
         if provider in task.answered:
-            return [answers[key] for key in task.answered[provider]]
+            return [task.answers[key] for key in task.answered[provider]]
         if provider == "recorded":
             return [task.recorded]
         if task.route == "text":

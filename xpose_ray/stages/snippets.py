@@ -1,7 +1,7 @@
 """Snippets: a hit whose page could not be had keeps its title and snippet as a page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xpose_ray.evidence.extract import EXTRACTION_VERSION, page_row
 from xpose_ray.evidence.walls import wall_reason
@@ -14,8 +14,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     """A hit with the page that it came to."""
 
     route: str
@@ -23,27 +22,36 @@ class Found:
     """The final one."""
     page_id: str | None
     """None if not even the snippet says anything."""
-    snippet: Outcome | None
-    """What stands in for a page that could not be had."""
     image_url: str | None = None
 
 
 def found_pages(wave: Wave) -> dict[str, list[Found]]:
+    if not wave.found:
+        _follow_hits(wave)
+    return wave.found
+
+
+def _follow_hits(wave: Wave) -> dict[str, list[tuple[Found, Outcome | None]]]:
+    """With what stands in for each page that could not be had."""
     hits = wave.rows("search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url"])
     fetched = wave.rows("fetch", "fetches", ["url", "final_url", "page_id"])
     fetches = {row["url"]: row for rows in fetched.values() for row in rows}
-    library = library_pages(wave.workspace, {hit["url"] for rows in hits.values() for hit in rows if hit["url"]})
+    without_page = (hit for rows in hits.values() for hit in rows if hit["url"] and not hit["page_id"])
+    urls = {hit["url"] for hit in without_page if not fetches.get(hit["url"], {}).get("page_id")}
+    library = library_pages(wave.workspace, urls) if urls else {}
 
-    def follow(hit: Row) -> Found:
+    def follow(hit: Row) -> tuple[Found, Outcome | None]:
         fetch = fetches.get(hit["url"], {})
         url = fetch.get("final_url", hit["url"])
         if page_id := hit["page_id"] or fetch.get("page_id") or library.get(hit["url"]):
-            return Found(hit["route"], url, page_id, None, hit["image_url"])
+            return Found(hit["route"], url, page_id, hit["image_url"]), None
         snippet = _snippet_page(url, (hit["title"] or "").strip(), (hit["snippet"] or "").strip())
         page_id = snippet.rows["pages"][0]["page_id"] if snippet.rows else None
-        return Found(hit["route"], url, page_id, snippet, hit["image_url"])
+        return Found(hit["route"], url, page_id, hit["image_url"]), snippet
 
-    return {post_id: list(map(follow, rows)) for post_id, rows in hits.items()}
+    followed = {post_id: list(map(follow, rows)) for post_id, rows in hits.items()}
+    wave.found.update({post_id: [found for found, _ in pages] for post_id, pages in followed.items()})
+    return followed
 
 
 def _snippet_page(url: str | None, title: str, snippet: str) -> Outcome:
@@ -65,11 +73,11 @@ class SnippetsStage(Stage):
     def plan(self, wave: Wave) -> Plan:
         return {
             post_id: [
-                self.unit(found.url or "", [found.url, found.page_id, found.snippet.reason], found.snippet)
-                for found in pages
-                if found.snippet and not self._excluded.filter.reason(found.url)
+                self.unit(found.url or "", [found.url, found.page_id, snippet.reason], snippet)
+                for found, snippet in pages
+                if snippet and not self._excluded.filter.reason(found.url)
             ]
-            for post_id, pages in found_pages(wave).items()
+            for post_id, pages in _follow_hits(wave).items()
         }
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:

@@ -12,8 +12,7 @@ from xpose_ray.stages.base import Plan, Stage, Wave, grouped
 from xpose_ray.stages.vlm_model import pin_vlm, pool_for
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
-from xpose_ray.workspace.evidence import EVIDENCE_TEXTS
+from xpose_ray.workspace.evidence import EVIDENCE_TEXTS, about_evidence
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Unit
 
@@ -32,9 +31,10 @@ class SummariesStage(Stage):
     def plan(self, wave: Wave) -> Plan:
         # The text's digest is an input because an imported page's id does not follow its text.
         query = f"""SELECT post_id, page_id, sha256(text) AS content, list(route ORDER BY route) AS routes
-            FROM ({EVIDENCE_TEXTS["articles"]}) SEMI JOIN wave USING (post_id) GROUP BY ALL ORDER BY ALL"""
+            FROM ({EVIDENCE_TEXTS["articles"]}) GROUP BY ALL ORDER BY ALL"""
         post_ids = [post["post_id"] for post in wave.posts]
-        pages = grouped(self.workspace.query(query, wave=string_table(post_id=post_ids)).to_pylist(), "post_id")
+        about = about_evidence(self.workspace, "articles", post_ids)
+        pages = grouped(self.workspace.query(query, about=about).to_pylist(), "post_id")
         return {p: [self.unit(f"{p} {page['page_id']}", page, page) for page in pages[p]] for p in post_ids}
 
     def check_setup(self) -> None:

@@ -14,7 +14,6 @@ from xpose_ray.stages.base import Plan, Wave
 from xpose_ray.stages.crawling import CrawlingStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
@@ -44,8 +43,8 @@ class VisualEvidenceStage(CrawlingStage):
     def _downloaded(self, urls: Collection[str]) -> dict[str, Row]:
         """For any post and under any settings, so that no image is asked for twice."""
         query = """SELECT image_url, final_image_url, image FROM stored_visual_evidence
-            SEMI JOIN urls USING (image_url) WHERE final_image_url IS NOT NULL ORDER BY commit_id DESC"""
-        rows = self.workspace.query(query, urls=string_table(image_url=urls)).to_pylist()
+            WHERE final_image_url IS NOT NULL ORDER BY commit_id DESC"""
+        rows = self.workspace.query(query, about={"image_url": urls}).to_pylist()
         return {row["image_url"]: row for row in rows}
 
     def _unit(self, hit: Row, earlier: Row | None) -> Unit:

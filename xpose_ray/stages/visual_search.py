@@ -1,7 +1,7 @@
 """Visual search: one unit for each post, which merges the images that the providers find for its text."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from itertools import zip_longest
 
 from xpose_ray.config import Config
@@ -29,6 +29,8 @@ class VisualSearchTask:
     """The key of each live provider's call, if it has an answer."""
     incomplete: bool
     """Whether a call failed, so that finding nothing does not mean that there is nothing."""
+    answers: dict[str, list[Hit]] = field(default_factory=dict)
+    """By provider. The driver adds them, since it has an index and a worker would read the whole table."""
 
 
 class VisualSearchStage(Stage):
@@ -47,9 +49,8 @@ class VisualSearchStage(Stage):
         return [self._providers, self._library]
 
     def plan(self, wave: Wave) -> Plan:
-        where = {"post_id": [post["post_id"] for post in wave.posts], "route": ["text"]}
-        recorded = grouped(self.workspace.current("recorded_hits", where=where).to_pylist(), "post_id")
-        calls = wave.plans.get("calls", {})
+        hits = self.workspace.current("recorded_hits", where={"route": ["text"]}, about=wave.about).to_pylist()
+        recorded, calls = grouped(hits, "post_id"), wave.calls
         outcomes = wave.rows("calls", "outcomes", ["status"]) if calls else {}
         statuses = {row["key"]: row["status"] for rows in outcomes.values() for row in rows}
         return {
@@ -83,16 +84,23 @@ class VisualSearchStage(Stage):
             from xpose_ray.evidence.search.local import LocalIndex
 
             self._index = LocalIndex(page for page in stream_library(self.workspace) if page["images"])
-            pages = self.workspace.query(f"SELECT page_id, images {LIBRARY} AND len(images) > 0").to_pylist()
+            pages = self.workspace.query(f"SELECT page_id, images {LIBRARY} WHERE len(images) > 0").to_pylist()
             self._images = {page["page_id"]: page["images"] for page in pages}
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         answers = stored_answers(self.workspace, {key for unit in units for key in unit.task.answered.values()})
-        return [self._search(unit.task, answers) for unit in units]
 
-    def _search(self, task: VisualSearchTask, answers: dict[str, list[Hit]]) -> Outcome:
+        def answered(task: VisualSearchTask) -> VisualSearchTask:
+            return replace(task, answers={name: answers[key] for name, key in task.answered.items()})
+
+        return super().batches([replace(unit, task=answered(unit.task)) for unit in units])
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        return [self._search(unit.task) for unit in units]
+
+    def _search(self, task: VisualSearchTask) -> Outcome:
         distinct: dict[str, Hit] = {}
-        for tier in zip_longest(*(self._ranking(name, task, answers) for name in task.providers)):
+        for tier in zip_longest(*(self._ranking(name, task) for name in task.providers)):
             for hit in filter(None, tier):
                 if image := hit.image or hit.image_url:
                     distinct.setdefault(image, hit)
@@ -103,9 +111,9 @@ class VisualSearchStage(Stage):
         nothing = Outcome.skipped("calls_failed") if task.incomplete else Outcome.empty("no_results")
         return Outcome.ok(visual_hits=rows) if rows else nothing
 
-    def _ranking(self, provider: str, task: VisualSearchTask, answers: dict[str, list[Hit]]) -> Sequence[Hit]:
+    def _ranking(self, provider: str, task: VisualSearchTask) -> Sequence[Hit]:
         if provider in task.answered:
-            return answers[task.answered[provider]]
+            return task.answers[provider]
         if provider == "recorded":
             return task.recorded
         return [replace(hit, image=self._main_image(hit)) for hit in self._index.by_text(task.text, self._limit)]

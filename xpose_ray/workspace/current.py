@@ -5,22 +5,28 @@
 - A row is *current* when its key is an import's, or is in a current plan.
 """
 
+import os
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 
 import duckdb
 import pyarrow as pa
-import pyarrow.dataset as ds
 
+from xpose_ray.workspace.lookup import Scan, stored
 from xpose_ray.workspace.manifest import Manifest
-from xpose_ray.workspace.parts import list_parts
-from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, SCHEMAS
+from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, PAGES_WITHOUT_TEXT, SCHEMAS
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import IMPORT_STAGE
 
 MEMORY_LIMIT = "2GB"
+
+# Values by column. Each table is narrowed to the rows that have one of them in the first of these columns that it has.
+About = Mapping[str, Collection[str]]
+
+_IMPORTED = f"stage = '{IMPORT_STAGE}'"
 
 
 def _latest(rows: str, identity: str) -> str:
@@ -31,16 +37,26 @@ def _committed(table: str, outcomes: str) -> str:
     return f"FROM stored_{table} SEMI JOIN {outcomes} USING (key, commit_id)"
 
 
+def _best_pages(outcomes: str, condition: str = "true") -> str:
+    """Two URLs can end on one page. The copy that came with images, or from the library, says most."""
+    return f"""
+        FROM stored_pages SEMI JOIN (
+            SELECT commit_id, position {_committed("pages", outcomes)} WHERE {condition}
+            QUALIFY row_number() OVER (
+                PARTITION BY page_id ORDER BY imported_from IS NULL, len(images) DESC, key, position) = 1
+        ) USING (commit_id, position)"""
+
+
 # Each view comes after those that it uses.
 _VIEWS = {
     "latest_outcomes": _latest("FROM stored_outcomes", "key"),
-    "import_outcomes": _latest(f"FROM stored_outcomes WHERE stage = '{IMPORT_STAGE}'", "key"),
+    "import_outcomes": _latest(f"FROM stored_outcomes WHERE {_IMPORTED}", "key"),
     "posts": _committed("posts", "import_outcomes"),
     "latest_plans": _latest("FROM stored_plans", "post_id, stage, basis"),
     "plans": """FROM latest_plans SEMI JOIN bases USING (stage, basis) SEMI JOIN posts USING (post_id, content_id)
         WHERE units IS NOT NULL""",
     "planned": "SELECT post_id, stage, unnest(units) AS key FROM plans",
-    "outcomes": f"FROM latest_outcomes WHERE stage = '{IMPORT_STAGE}' OR key IN (SELECT key FROM planned)",
+    "outcomes": f"FROM latest_outcomes WHERE {_IMPORTED} OR key IN (SELECT key FROM planned)",
     "replies": f"{_committed('replies', 'import_outcomes')} SEMI JOIN posts USING (post_id)",
     **{name: _committed(name, "import_outcomes") for name in ("recorded_hits", "saved_pages")},
     **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "topics")},
@@ -49,13 +65,11 @@ _VIEWS = {
     "fact_checks": _latest("FROM stored_fact_checks", "fact_check_url, claim"),
     "fact_check_listings": _latest("FROM stored_fact_check_listings", "publisher, query, language"),
     "search_results": _committed("search_results", "outcomes"),
-    # Two URLs can end on one page. The copy that came with images, or from the library, says most.
-    "pages": f"""
-        FROM stored_pages SEMI JOIN (
-            SELECT commit_id, position {_committed("pages", "outcomes")}
-            QUALIFY row_number() OVER (
-                PARTITION BY page_id ORDER BY imported_from IS NULL, len(images) DESC, key, position) = 1
-        ) USING (commit_id, position)""",
+    "pages": _best_pages("outcomes"),
+    "page_imports": _latest(f"FROM stored_outcomes SEMI JOIN stored_pages USING (key) WHERE {_IMPORTED}", "key"),
+    "library_pages": _best_pages("page_imports", "imported_from IS NOT NULL"),
+    # Planned or not. The id of a page that was not imported digests its text, so any copy has the right one.
+    "known_pages": _best_pages("latest_outcomes"),
     "unfinished_posts": """
         SELECT post_id FROM posts LEFT JOIN plans USING (post_id) WHERE text IS NOT NULL GROUP BY post_id
         HAVING count(stage) < greatest((SELECT count(*) FROM bases), 1)
@@ -73,30 +87,32 @@ _VIEWS = {
     "latest_verdicts": _latest("FROM verdicts", "post_id"),
     "judgements": _committed("judgements", "latest_outcomes"),
     "failures": f"{_committed('failures', 'outcomes')} UNION ALL {_committed('failures', 'latest_verdicts')}",
-    **{name: f"FROM stored_{name}" for name in ("reviews", "spending")},
+    **{name: f"FROM stored_{name}" for name in ("reviews", "spending", "timings")},
     # Each review states the post's whole standing, so a null verdict takes an earlier one back.
     "latest_reviews": _latest("FROM reviews SEMI JOIN posts USING (post_id, content_id)", "post_id"),
 }
 
 
-def _dataset(store: Store, table: str) -> ds.Dataset:
-    paths = [part.path for part in list_parts(store, table)]
-    return ds.dataset(paths, schema=SCHEMAS[table], format="parquet", filesystem=store.filesystem)
-
-
 _VIEWS_BY_KEY = {
-    "outcomes": _latest("FROM stored_outcomes SEMI JOIN wanted_keys USING (key)", "key"),
+    "outcomes": _latest("FROM stored_outcomes", "key"),
     **{name: _committed(name, "outcomes") for name in SCHEMAS if name not in BOOKKEEPING_TABLES},
 }
 
 
 @contextmanager
 def select(
-    store: Store, manifest: Manifest, sql: str, keys: Collection[str] | None, tables: Mapping[str, pa.Table]
+    store: Store,
+    lookup: Scan,
+    manifest: Manifest,
+    sql: str,
+    keys: Collection[str] | None,
+    about: About | None,
+    tables: Mapping[str, pa.Table],
 ) -> Iterator[duckdb.DuckDBPyRelation]:
     """Runs SQL in which a table's name stands for its current rows, and `stored_<name>` for all that it ever had.
 
-    With `keys`, the names stand for the latest rows of just those keys, whether planned or not.
+    With `keys`, the names stand for the latest rows of just those keys, whether planned or not. With `about`, they
+    stand for the rows about those values, and a derived row is current only by the plans of the posts among them.
     """
     views = _VIEWS if keys is None else _VIEWS_BY_KEY
     # Only what the query mentions is set up, since listing a table on an object store takes time.
@@ -104,24 +120,47 @@ def select(
     for name in reversed(views):
         if name in names:
             names.update(re.findall(r"\w+", views[name]))
+    # Outcomes are written last and listed first, so no outcome is seen without its rows.
+    needed = [table for table in dict.fromkeys([*BOOKKEEPING_TABLES, *SCHEMAS]) if f"stored_{table}" in names]
+    if keys is None and about is None:
+        sources = {table: stored(store, table) for table in needed}
+    else:
+        sources = _narrowed(lookup, needed, about or {"key": keys or ()}, with_page_text="text" in names)
     given = {
         "bases": string_table(stage=manifest.bases, basis=manifest.bases.values()),
-        "wanted_keys": string_table(key=keys or ()),
+        **{f"stored_{table}": rows for table, rows in sources.items()},
         **tables,
     }
-    with tempfile.TemporaryDirectory() as spill:
-        config = {"temp_directory": spill, "memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}
-        with duckdb.connect(config={**config}) as connection:
-            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            # Outcomes are written last and listed first, so no outcome is seen without its rows.
-            for table in dict.fromkeys([*BOOKKEEPING_TABLES, *SCHEMAS]):
-                if f"stored_{table}" in names:
-                    connection.register(f"stored_{table}", _dataset(store, table))
-            for name in names & given.keys():
-                connection.register(name, given[name])
-            for name in filter(names.__contains__, views):
-                connection.execute(f"CREATE TEMP VIEW {name} AS {views[name]}")
-            yield connection.sql(sql)
+    # A cursor has views and registered tables of its own.
+    with _database(os.getpid())[0].cursor() as connection:
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        for name in names & given.keys():
+            connection.register(name, given[name])
+        for name in filter(names.__contains__, views):
+            connection.execute(f"CREATE TEMP VIEW {name} AS {views[name]}")
+        yield connection.sql(sql)
+
+
+@cache
+def _database(process: int) -> tuple[duckdb.DuckDBPyConnection, object]:
+    """One for each process, with the folder that it spills to. Making one takes longer than most queries."""
+    spill = tempfile.TemporaryDirectory(prefix="xpose-spill-")
+    config = {"temp_directory": spill.name, "memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}
+    return duckdb.connect(config={**config}), spill
+
+
+def _narrowed(lookup: Scan, tables: Collection[str], about: About, with_page_text: bool) -> dict[str, pa.Table]:
+    found = {}
+    for table in tables:
+        schema = SCHEMAS[table] if table != "pages" or with_page_text else PAGES_WITHOUT_TEXT
+        column = next((name for name in about if name in schema.names), "")
+        values = pa.array(list(about.get(column, ())), pa.string())
+        found[table] = lookup.rows(table, schema, column, values) if len(values) else schema.empty_table()
+    if "outcomes" in found and "key" not in about:
+        chunks = [chunk for rows in found.values() if "key" in rows.schema.names for chunk in rows["key"].chunks]
+        if len(keys := pa.chunked_array(chunks, pa.string()).unique()):
+            found["outcomes"] = lookup.rows("outcomes", SCHEMAS["outcomes"], "key", keys)
+    return found
 
 
 def string_table(**columns: Collection[str]) -> pa.Table:

@@ -1,7 +1,10 @@
 """Posts joined to their excerpts and sources."""
 
+from collections.abc import Collection
+
 import pyarrow as pa
 
+from xpose_ray.workspace.current import About
 from xpose_ray.workspace.schemas import TEXT, TEXTS, TIME
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import Workspace
@@ -38,6 +41,14 @@ FOUND_IMAGES = """
         found.is_fact_check OR pages.is_fact_check IS true AS is_fact_check
     FROM visual_evidence AS found LEFT JOIN (SELECT url, min(page_id) AS fetched FROM fetches GROUP BY url) USING (url)
     LEFT JOIN pages ON pages.page_id = coalesce(found.page_id, fetched) ORDER BY post_id, image, rank"""
+
+
+def about_evidence(workspace: Workspace, form: str, post_ids: Collection[str]) -> About:
+    """What narrows `EVIDENCE_TEXTS[form]` to these posts."""
+    about = {"post_id": post_ids}
+    if form == "articles":
+        about["page_id"] = workspace.query("SELECT DISTINCT page_id FROM excerpts", about=about)["page_id"].to_pylist()
+    return about
 
 
 def posts_with_evidence(workspace: Workspace) -> list[Row]:

@@ -20,6 +20,18 @@ class Tower(BaseModel):
     unit_length: bool
 
 
+class Settled(BaseModel):
+    """The workspace as it stood when a build had given every unit an outcome."""
+
+    run_id: str
+    outcomes: int
+    plans: int
+    """How many rows were stored."""
+    has_retries: bool
+    tally: dict[str, list[tuple[str, str | None, int]]]
+    """Each stage's statuses, reasons and units, as a build that does nothing reports them."""
+
+
 class Manifest(BaseModel):
     # Fields that a later release added survive a rewrite by this one.
     model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
@@ -44,6 +56,8 @@ class Manifest(BaseModel):
     """The commit at which each hub model was first used, so that a new upload does not redo finished work."""
     credibility_lists: dict[str, str] = {}
     """The blob that holds each list's entries, by the path that the settings give."""
+    settled: dict[str, Settled] = {}
+    """By a digest of the build's settings. Without it, a build only takes longer to find what is missing."""
 
 
 def parse_manifest(data: bytes, location: str) -> Manifest:

@@ -154,9 +154,16 @@ SCHEMAS: dict[str, pa.Schema] = {
     "spending": _table(provider=TEXT, calls=pa.int64(), micro_usd=pa.int64(), spent_at=TIME),
     "failures": _table(stage=TEXT, item_id=TEXT, reason=TEXT, detail=TEXT, retryable=pa.bool_()),
     "outcomes": _table(stage=TEXT, item_id=TEXT, status=TEXT, reason=TEXT, retryable=pa.bool_(), fingerprint=TEXT),
+    "timings": _table(
+        stage=TEXT,
+        units=pa.int64(),
+        workers=pa.int32(),
+        **dict.fromkeys(("planning_s", "starting_s", "busy_s", "saving_s", "waiting_s"), pa.float64()),
+    ),
     "plans": pa.schema(
         {"post_id": TEXT, "content_id": TEXT, "stage": TEXT, "basis": TEXT, "units": TEXTS, "commit_id": TEXT}
     ),
 }
 
-BOOKKEEPING_TABLES = ("outcomes", "plans")
+PAGES_WITHOUT_TEXT = pa.schema([field for field in SCHEMAS["pages"] if field.name != "text"])
+BOOKKEEPING_TABLES = ("outcomes", "plans", "timings")

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, SCHEMAS
+from xpose_ray.workspace.timings import last_run
 from xpose_ray.workspace.workspace import Workspace
 
 # Per stage, the number of units for each status and reason.
@@ -43,7 +44,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
             for stage, counter in tally(workspace).items()
         },
         "unfinished_posts": rows["unfinished_posts"],
-        "spent_usd": sum(workspace.current("spending", ["micro_usd"])["micro_usd"].to_pylist()) / 1e6,
+        "spent_usd": workspace.query("SELECT coalesce(sum(micro_usd), 0) / 1e6 AS usd FROM spending")["usd"][0].as_py(),
+        "last_run": last_run(workspace),
         "classes": manifest.classes,
         "misleading": manifest.misleading,
         "recipes": manifest.recipes,

@@ -57,3 +57,7 @@ class Unit:
     """What the stage needs to do the work, or its `Outcome` when that is known beforehand."""
     fingerprint: str | None = None
     """For an import, a digest of the item's content, by which a change is noticed."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Several times as fast as a frozen dataclass's own, and every unit is pickled."""
+        return Unit, (self.key, self.recipe, self.item_id, self.task, self.fingerprint)

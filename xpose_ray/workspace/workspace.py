@@ -16,10 +16,12 @@ from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import current, parts
+from xpose_ray.workspace.current import About
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.lease import hold_lease
+from xpose_ray.workspace.lookup import Scan
 from xpose_ray.workspace.manifest import Manifest, parse_manifest
-from xpose_ray.workspace.schemas import SCHEMAS
+from xpose_ray.workspace.schemas import PAGES_WITHOUT_TEXT, SCHEMAS
 from xpose_ray.workspace.store import Store, display, resolve
 from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
 
@@ -47,6 +49,7 @@ class Workspace:
     def __init__(self, location: str | Path, create: bool = False) -> None:
         self.location = display(location)
         self.store = Store(*resolve(location))
+        self._lookup = Scan(self.store)
         if not self.store.exists(MANIFEST):
             if not create:
                 raise SetupError(
@@ -135,9 +138,19 @@ class Workspace:
             parts.write_part(self.store, "plans", commit_id, _to_arrow(rows, SCHEMAS["plans"]))
 
     def locate_pages(self, page_ids: Collection[str]) -> dict[str, parts.Address]:
-        """Where the current pages lie, so that actors can read their texts and the driver need not."""
-        rows = self.current("pages", ["page_id", "commit_id", "position"], {"page_id": page_ids})
-        return parts.locate(self.store, "pages", rows.rename_columns({"page_id": "id"}))
+        """Where these pages lie, so that actors can read their texts and the driver need not."""
+        rows = self.query("SELECT page_id AS id, commit_id, position FROM known_pages", about={"page_id": page_ids})
+        return self._lookup.locate("pages", PAGES_WITHOUT_TEXT, rows) if len(rows) else {}
+
+    @contextmanager
+    def looking_up(self, lookup: Scan) -> Iterator[None]:
+        """Inside, `lookup` answers the queries that have `keys` or `about`. They may miss what is published inside."""
+        lookup.refresh()
+        outer, self._lookup = self._lookup, lookup
+        try:
+            yield
+        finally:
+            self._lookup = outer
 
     def page_texts(self, addresses: Sequence[parts.Address]) -> list[str]:
         return parts.read_at(self.store, "pages", "text", addresses)
@@ -152,38 +165,41 @@ class Workspace:
         columns: Sequence[str] | None = None,
         where: Mapping[str, Collection[str]] | None = None,
         keys: Collection[str] | None = None,
+        about: About | None = None,
     ) -> pa.Table:
         """A table's current rows, in the order they were written.
 
         `where` keeps the rows whose column has one of the given values. `keys` gives the rows of those units instead,
-        planned or not.
+        planned or not. `about` is as in `current.select`, and unlike `where` need not read the whole table.
         """
         schema = schema_of(table, columns)
         names = ", ".join(f'"{name}"' for name in schema.names)
         filters = {f"wanted_{column}": current.string_table(**{column: v}) for column, v in (where or {}).items()}
         joins = " ".join(f'SEMI JOIN {name} USING ("{rows.column_names[0]}")' for name, rows in filters.items())
         order = "commit_id" if table == "plans" else "commit_id, position"
-        return self.query(f"SELECT {names} FROM {table} {joins} ORDER BY {order}", keys, **filters).cast(schema)
+        return self.query(f"SELECT {names} FROM {table} {joins} ORDER BY {order}", keys, about, **filters).cast(schema)
 
     @retry_if_compacted
-    def query(self, sql: str, keys: Collection[str] | None = None, **tables: pa.Table) -> pa.Table:
+    def query(
+        self, sql: str, keys: Collection[str] | None = None, about: About | None = None, **tables: pa.Table
+    ) -> pa.Table:
         """Runs DuckDB SQL in which each table's name stands for its current rows, beside the given `tables`."""
-        with self._select(sql, keys, tables) as relation:
+        with self._select(sql, keys, about, tables) as relation:
             return relation.to_arrow_table()
 
     def stream(self, sql: str, batch_rows: int, **tables: pa.Table) -> Iterator[pa.RecordBatch]:
         """Like `query`, for a result that may not fit in memory."""
-        with self._select(sql, None, tables) as relation:
+        with self._select(sql, None, None, tables) as relation:
             yield from relation.to_arrow_reader(batch_rows)
 
     @contextmanager
     def _select(
-        self, sql: str, keys: Collection[str] | None, tables: Mapping[str, pa.Table]
+        self, sql: str, keys: Collection[str] | None, about: About | None, tables: Mapping[str, pa.Table]
     ) -> Iterator[duckdb.DuckDBPyRelation]:
         try:
-            with current.select(self.store, self.manifest, sql, keys, tables) as relation:
+            with current.select(self.store, self._lookup, self.manifest, sql, keys, about, tables) as relation:
                 yield relation
-        except duckdb.Error as error:
+        except (duckdb.Error, pa.ArrowInvalid) as error:
             if "Parquet" in str(error) and not _part_vanished(error):
                 raise SetupError(f"A part of {self.location} is damaged; restore it from a copy. {error}") from error
             raise

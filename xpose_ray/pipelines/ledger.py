@@ -1,0 +1,130 @@
+"""What a stage's workers share and have begun. It lives beside the driver, and so outlives any one of them."""
+
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from xpose_ray.stages.base import Stage
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.scratch import KeySet, Spool
+from xpose_ray.workspace.units import Unit
+
+KEYS_AT_ONCE = 50_000
+_EMBEDDED = "SELECT key FROM stored_outcomes WHERE stage = 'embeddings'"
+
+
+class Ledger:
+    def __init__(self, stage: Stage, run_id: str, batches: Spool[Sequence[Unit]], embedded: KeySet | None) -> None:
+        self._shared = stage.make_shared(run_id)
+        self._batches = batches
+        self._embedded = embedded
+        self._open: Counter[str] = Counter()
+        self._finished: set[str] = set()
+        self._any_succeeded = False
+        self._set_aside = 0
+        self._actors: list[Any] = []
+        self._first_began: float | None = None
+        self._busy_s = self._saving_s = 0.0
+
+    def enrol(self, actor: Any) -> None:
+        self._actors.append(actor)
+
+    def actors(self) -> list[Any]:
+        return self._actors
+
+    def batch(self, number: int) -> bytes:
+        return self._batches.pickled(number)
+
+    def begin(self, name: str) -> int | None:
+        """How often this work was begun before and never finished, or None if it is finished."""
+        self._first_began = self._first_began or time.monotonic()
+        if name in self._finished:
+            return None
+        self._open[name] += 1
+        return self._open[name] - 1
+
+    def finish(self, name: str, succeeded: bool = True, busy_s: float = 0, saving_s: float = 0) -> None:
+        self._finished.add(name)
+        self._any_succeeded |= succeeded
+        self._busy_s += busy_s
+        self._saving_s += saving_s
+
+    def effort(self) -> tuple[float, float, float]:
+        """The seconds since the first batch began, and those that all the workers together were busy and saving."""
+        return time.monotonic() - (self._first_began or time.monotonic()), self._busy_s, self._saving_s
+
+    def may_set_aside(self) -> bool:
+        """Not a second unit while none has succeeded: then it is the engine that dies, whatever it is given."""
+        self._set_aside += 1
+        return self._any_succeeded or self._set_aside == 1
+
+    def take(self, keys: Sequence[str]) -> set[str]:
+        """Those of the embeddings' keys that the workspace lacks and nobody has taken yet."""
+        assert self._embedded, "only a stage that feeds the encoder has them"
+        return self._embedded.add(keys)
+
+    def call_shared(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._shared, method)(*arguments, **keywords)
+
+
+class Bookkeeper:
+    """Holds the ledgers of one Ray job, so that no stage waits for a process to keep its own."""
+
+    def __init__(self) -> None:
+        self._ledgers: dict[str, Ledger] = {}
+        self._embedded: dict[tuple[str, str], KeySet] = {}
+
+    def open(self, name: str, stage: Stage, run_id: str, batches: Spool[Sequence[Unit]], feeds: bool) -> None:
+        embedded = self._embedded_keys(stage.workspace, run_id) if feeds else None
+        self._ledgers[name] = Ledger(stage, run_id, batches, embedded)
+
+    def _embedded_keys(self, workspace: Workspace, run_id: str) -> KeySet:
+        """Read once a run. A text that is embedded otherwise in the meantime is at worst embedded twice."""
+        run = (workspace.store.root, run_id)
+        if run not in self._embedded:
+            keys = KeySet()
+            for batch in workspace.stream(_EMBEDDED, KEYS_AT_ONCE):
+                keys.add(batch["key"].to_pylist())
+            self._embedded = {run: keys}
+        return self._embedded[run]
+
+    def call(self, name: str, method: str, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._ledgers[name], method)(*arguments, **keywords)
+
+    def close(self, name: str) -> list[Any]:
+        """Returns the stage's actors."""
+        return self._ledgers.pop(name).actors()
+
+
+class RemoteLedger:
+    """Has the methods of a Ledger, and waits for each."""
+
+    _kept: Any = None
+    """Ray ends an actor with its last handle."""
+
+    def __init__(self, stage: Stage, run_id: str, batches: Spool[Sequence[Unit]], feeds: bool) -> None:
+        self._keeper, self._name = self.start_bookkeeper(), uuid.uuid4().hex
+        ray.get(self._keeper.open.remote(self._name, stage, run_id, batches, feeds))
+
+    @classmethod
+    def start_bookkeeper(cls) -> Any:
+        """On the driver's node, which the job cannot outlive anyway, and whose disk has the batches."""
+        context = ray.get_runtime_context()
+        here = NodeAffinitySchedulingStrategy(context.get_node_id(), soft=False)
+        options = {"name": f"xpose-bookkeeper-{context.get_job_id()}", "get_if_exists": True, "num_cpus": 0}
+        keeper = ray.remote(Bookkeeper).options(scheduling_strategy=here, **options).remote()
+        cls._kept = keeper
+        return keeper
+
+    def close(self) -> list[Any]:
+        return list(ray.get(self._keeper.close.remote(self._name)))
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        if method.startswith("_"):
+            raise AttributeError(method)
+        return lambda *args, **keywords: ray.get(self._keeper.call.remote(self._name, method, *args, **keywords))
