@@ -1,0 +1,144 @@
+"""A build on Ray against its stages' own compute, with the `cpu` preset's models: python -m benchmarks.pipeline"""
+
+import argparse
+import gzip
+import html
+import json
+import os
+import random
+import re
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.dates import DEFAULT_FOLDER
+from benchmarks.stand_ins import import_items, post_row
+from xpose_ray.config import Config, load_config
+from xpose_ray.display import timing_summary
+from xpose_ray.pipelines.build import build_evidence
+from xpose_ray.progress import Progress
+from xpose_ray.stages.base import Stage
+from xpose_ray.stages.build import Build, BuildReport
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.timings import last_run
+from xpose_ray.workspace.units import Unit
+
+PAGES_PER_POST = 10
+# The VLM would take nearly all of the time, and so hide what Ray costs.
+SETTINGS = {"claims.enabled": False}
+
+_loaded: dict[str, Stage] = {}
+
+
+def compute(stage: Stage, run_id: str, units: Sequence[Unit]) -> float:
+    """The seconds of `process` alone, in a process that keeps its stage loaded."""
+    if stage.name not in _loaded:
+        stage.shared, stage.run_id = stage.make_shared(run_id), run_id
+        stage.load()
+        _loaded[stage.name] = stage
+    started = time.monotonic()
+    outcomes = _loaded[stage.name].process(units)
+    seconds = time.monotonic() - started
+    stage.workspace.publish(run_id, stage.name, zip(units, outcomes, strict=True))
+    return seconds
+
+
+def use_one_thread() -> None:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+class PlainRunner:
+    """One process a core, and no Ray."""
+
+    def __init__(self, processes: ProcessPoolExecutor) -> None:
+        self._processes = processes
+        self.seconds: dict[str, float] = {}
+
+    def check_fit(self, stages: Sequence[Stage]) -> None:
+        """One batch a core always fits."""
+
+    def run(self, stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, *_: Any, **__: Any) -> Iterator[int]:
+        futures = [self._processes.submit(compute, stage, run_id, units) for units in batches]
+        self.seconds[stage.name] = sum(future.result() for future in futures)
+        yield from map(len, batches)
+
+
+def import_news(location: Path, folder: Path, posts: int) -> None:
+    """A post is a page's title, and finds that page and others at random, as saved HTML."""
+    workspace, chance = Workspace(location, create=True), random.Random(0)
+    labels = json.loads((folder / "eval_mediacloud_2020.json").read_text(encoding="utf-8"))
+    pages = {url: gzip.decompress((folder / "html" / f"{x['file']}.gz").read_bytes()) for url, x in labels.items()}
+    titles = {url: re.search(r"<title[^>]*>([^<]{20,})", page.decode(errors="ignore")) for url, page in pages.items()}
+    texts = [(url, html.unescape(title[1]).strip()) for url, title in titles.items() if title]
+    post_rows, hits = {}, {}
+    for number in range(posts):
+        (own, text), post_id = texts[number % len(texts)], f"p{number}"
+        urls = enumerate([own, *chance.sample(list(pages), PAGES_PER_POST - 1)], 1)
+        post_rows[post_id] = [post_row(post_id, text)]
+        hits[post_id] = [{"post_id": post_id, "route": "text", "rank": rank, "url": url} for rank, url in urls]
+    with workspace.writing() as run_id:
+        saved = {url: [{"url": url, "html": workspace.put_html(page)}] for url, page in pages.items()}
+        for table, items in {"posts": post_rows, "recorded_hits": hits, "saved_pages": saved}.items():
+            import_items(workspace, run_id, table, items)
+
+
+def without_ray(workspace: Workspace, config: Config, cores: int) -> tuple[BuildReport, dict[str, float]]:
+    with workspace.writing() as run_id, ProcessPoolExecutor(cores, get_context("spawn"), use_one_thread) as processes:
+        runner = PlainRunner(processes)
+        report = Build(workspace, config, run_id, runner, Progress(quiet=True)).run()
+    return report, {stage: round(seconds / cores, 2) for stage, seconds in runner.seconds.items()}
+
+
+def on_ray(workspace: Workspace, config: Config, cores: int) -> tuple[BuildReport, float]:
+    """Also returns the seconds that Ray itself took to start."""
+    from xpose_ray.pipelines import placement, runner  # noqa: F401 - importing Ray Data is start-up too
+    from xpose_ray.pipelines.cluster import ray_session
+
+    started = time.monotonic()
+    with ExitStack() as cleanup:
+        cleanup.enter_context(ray_session("local"))
+        if sum(group.count * group.cpus for group in placement.capacity()) != cores:
+            raise SystemExit(f"Ray does not see the same {cores} cores. Run this on a whole machine.")
+        ray_start_s = time.monotonic() - started
+        return build_evidence(workspace, config, Progress(quiet=True)), ray_start_s
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", default=DEFAULT_FOLDER)
+    parser.add_argument("--posts", type=int, default=120)
+    arguments = parser.parse_args()
+    cores, config = psutil.cpu_count() or 1, load_config("cpu", SETTINGS)
+    with tempfile.TemporaryDirectory() as scratch:
+        import_news(Path(scratch, "plain"), arguments.folder, arguments.posts)
+        workspace = Workspace(shutil.copytree(Path(scratch, "plain"), Path(scratch, "ray")))
+        expected, compute_s = without_ray(Workspace(Path(scratch, "plain")), config, cores)
+        report, ray_start_s = on_ray(workspace, config, cores)
+        run = last_run(workspace)
+    if not run or report.stages != expected.stages:
+        raise SystemExit(f"The two builds differ: {expected.stages} and {report.stages}")
+    print(timing_summary(run))
+    workers_start_s = sum(stage["starting_s"] for stage in run["stages"].values())
+    baseline_s, ray_s = sum(compute_s.values()), report.seconds - workers_start_s
+    result = {
+        "efficiency": round(baseline_s / ray_s, 3),
+        "baseline_s": round(baseline_s, 1),
+        "ray_s": round(ray_s, 1),
+        "start_up_s": round(ray_start_s + workers_start_s, 1),
+        "baseline_by_stage_s": compute_s,
+        "posts": arguments.posts,
+        "cores": cores,
+    }
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Builds 10,000 and 100,000 invented posts on Ray with stand-in models: python -m benchmarks.scale [--embed]"""
+
+import argparse
+import json
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from benchmarks.stand_ins import StandInBuild, StandInReembedding, invent_workspace, stand_in_settings
+from xpose_ray.config import load_config
+from xpose_ray.display import timing_summary
+from xpose_ray.pipelines.build import RayRunner
+from xpose_ray.progress import Progress
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.timings import last_run
+
+MAXRSS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
+
+
+class TimedRunner(RayRunner):
+    ray_start_s = 0.0
+
+    def check_fit(self, stages: Any) -> None:
+        started = time.monotonic()
+        super().check_fit(stages)
+        self.ray_start_s += time.monotonic() - started
+
+
+def drive(folder: Path, embed: bool) -> dict[str, Any]:
+    """One command, from opening the workspace until its Ray has ended."""
+    started = time.monotonic()
+    workspace = Workspace(folder / "workspace")
+    config = load_config(None, stand_in_settings(folder / "model") | ({"encoder.text.prefix": "new "} if embed else {}))
+    with workspace.writing() as run_id, ExitStack() as cleanup:
+        runner, build = TimedRunner(config.run, cleanup), StandInReembedding if embed else StandInBuild
+        report = build(workspace, config, run_id, runner, Progress(quiet=True), variant=embed).run()
+    seconds = time.monotonic() - started
+    peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MAXRSS_PER_MIB
+    start_up_s = runner.ray_start_s
+    if (run := last_run(workspace)) and run["run_id"] == run_id:
+        print(timing_summary(run), flush=True)
+        start_up_s += sum(stage["starting_s"] for stage in run["stages"].values())
+    ends = [(status, units) for counts in report.stages.values() for (status, _), units in counts.items()]
+    return {
+        "seconds": round(seconds, 2),
+        "start_up_s": round(start_up_s, 2),
+        "peak_mib": round(peak_mib),
+        "units": sum(units for _, units in ends),
+        **{wanted: sum(units for status, units in ends if status == wanted) for wanted in ("reused", "failed")},
+    }
+
+
+def in_new_process(function: Any, *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def measure(posts: int, embed: bool) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "model").mkdir()
+        in_new_process(invent_workspace, folder / "workspace", posts)
+        runs = {}
+        for command in ["build", "rerun", *["embed"] * embed]:
+            runs[command] = in_new_process(drive, folder, command == "embed")
+            print(f"{posts:,} posts, {command}: {runs[command]}", flush=True)
+    first, again = runs["build"], runs["rerun"]
+    if first["failed"] or again["reused"] != first["units"]:
+        raise SystemExit("The first build left work undone.")
+    return runs
+
+
+def ratios(small: dict[str, Any], large: dict[str, Any]) -> dict[str, float]:
+    working = [run["seconds"] - run["start_up_s"] for run in (small, large)]
+    return {
+        "time_ratio": round(large["seconds"] / small["seconds"], 2),
+        "time_ratio_without_start_up": round(working[1] / working[0], 2),
+        "memory_ratio": round(large["peak_mib"] / small["peak_mib"], 2),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--posts", type=int, nargs=2, default=[10_000, 100_000])
+    parser.add_argument("--embed", action="store_true", help="also embed both sets again with another encoder")
+    arguments = parser.parse_args()
+    small, large = (measure(posts, arguments.embed) for posts in arguments.posts)
+    shares = [round(runs["rerun"]["seconds"] / runs["build"]["seconds"], 4) for runs in (small, large)]
+    result = {**ratios(small["build"], large["build"]), "rerun_share": shares[1], "small_rerun_share": shares[0]}
+    embed = {"embed": ratios(small["embed"], large["embed"])} if arguments.embed else {}
+    print(json.dumps({**result, **embed, "posts": arguments.posts, "small": small, "large": large}))
+
+
+if __name__ == "__main__":
+    main()
