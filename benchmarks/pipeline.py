@@ -32,8 +32,13 @@ from xpose_ray.workspace.timings import last_run
 from xpose_ray.workspace.units import Unit
 
 PAGES_PER_POST = 10
-# The VLM would take nearly all of the time, and so hide what Ray costs.
-SETTINGS = {"claims.enabled": False}
+SETTINGS = {
+    # The VLM would take nearly all of the time, and so hide what Ray costs.
+    "claims.enabled": False,
+    # So that in this short build, as in a long one, each actor gets many batches.
+    "fetch.pool.batch_size": 8,
+    "excerpts.pool.batch_size": 8,
+}
 
 _loaded: dict[str, Stage] = {}
 
@@ -114,7 +119,7 @@ def on_ray(workspace: Workspace, config: Config, cores: int) -> tuple[BuildRepor
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=DEFAULT_FOLDER)
-    parser.add_argument("--posts", type=int, default=120)
+    parser.add_argument("--posts", type=int, default=32)
     arguments = parser.parse_args()
     cores, config = psutil.cpu_count() or 1, load_config("cpu", SETTINGS)
     with tempfile.TemporaryDirectory() as scratch:
