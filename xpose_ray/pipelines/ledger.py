@@ -4,6 +4,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import ray
@@ -101,25 +102,30 @@ class Bookkeeper:
         return self._ledgers.pop(name).actors()
 
 
+def bookkeeper() -> Any:
+    context = ray.get_runtime_context()
+    return _start_bookkeeper(context.get_node_id(), context.get_job_id())
+
+
+@cache
+def _start_bookkeeper(node_id: str, job_id: str) -> Any:
+    """On the driver's node, which the job cannot outlive anyway, and whose disk has the batches."""
+    here = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return ray.remote(Bookkeeper).options(num_cpus=0, scheduling_strategy=here).remote()
+
+
 class RemoteLedger:
     """Has the methods of a Ledger, and waits for each."""
 
-    _kept: Any = None
-    """Ray ends an actor with its last handle."""
-
     def __init__(self, stage: Stage, run_id: str, batches: Spool[Sequence[Unit]], feeds: bool) -> None:
-        self._keeper, self._name = self.start_bookkeeper(), uuid.uuid4().hex
-        ray.get(self._keeper.open.remote(self._name, stage, run_id, batches, feeds))
-
-    @classmethod
-    def start_bookkeeper(cls) -> Any:
-        """On the driver's node, which the job cannot outlive anyway, and whose disk has the batches."""
-        context = ray.get_runtime_context()
-        here = NodeAffinitySchedulingStrategy(context.get_node_id(), soft=False)
-        options = {"name": f"xpose-bookkeeper-{context.get_job_id()}", "get_if_exists": True, "num_cpus": 0}
-        keeper = ray.remote(Bookkeeper).options(scheduling_strategy=here, **options).remote()
-        cls._kept = keeper
-        return keeper
+        self._keeper, self._name = bookkeeper(), uuid.uuid4().hex
+        try:
+            ray.get(self._keeper.open.remote(self._name, stage, run_id, batches, feeds))
+        except ray.exceptions.RayActorError:
+            # It died in an earlier build of this process.
+            _start_bookkeeper.cache_clear()
+            self._keeper = bookkeeper()
+            ray.get(self._keeper.open.remote(self._name, stage, run_id, batches, feeds))
 
     def close(self) -> list[Any]:
         return list(ray.get(self._keeper.close.remote(self._name)))

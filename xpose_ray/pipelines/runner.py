@@ -17,7 +17,7 @@ from xpose_ray.config import RunSettings
 from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.actors import FedActor, StageActor, do_small_stage
-from xpose_ray.pipelines.ledger import RemoteLedger
+from xpose_ray.pipelines.ledger import RemoteLedger, bookkeeper
 from xpose_ray.settings import Pool
 from xpose_ray.stages.base import Stage
 from xpose_ray.stages.embeddings import EmbeddingsStage
@@ -43,7 +43,7 @@ def check_fit(stages: Sequence[Stage]) -> None:
     nodes = placement.capacity()
     for stage in stages:
         placement.check_fit(stage.name, stage.pool, nodes)
-    RemoteLedger.start_bookkeeper()
+    bookkeeper()  # It starts up while the first stage is planned.
 
 
 def run_stage(
