@@ -3,7 +3,7 @@
 import json
 import random
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +69,9 @@ class StandInBuild(Build):
 
     def _make_stages(self, config: Config) -> list[Stage]:
         stages = super()._make_stages(config)
+        stand_ins: dict[str, type[Stage]] = {"claims": StandInClaims, "embeddings": StandInEmbeddings}
         for stage in stages:
-            stage.__class__ = {"claims": StandInClaims, "embeddings": StandInEmbeddings}.get(stage.name, type(stage))
+            stage.__class__ = stand_ins.get(stage.name, type(stage))
         return stages
 
 
@@ -89,7 +90,7 @@ def stand_in_settings(empty_folder: Path) -> dict[str, Any]:
     }
 
 
-def import_items(workspace: Workspace, run_id: str, table: str, items: dict[str, Sequence[Row]]) -> None:
+def import_items(workspace: Workspace, run_id: str, table: str, items: Mapping[str, Sequence[Row]]) -> None:
     """As an importer would, without its look at each item's language and images."""
     units = [
         (Unit(digest(table, name), IMPORT_STAGE, name), Outcome.ok(**{table: rows})) for name, rows in items.items()

@@ -24,6 +24,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 CAPTIONS_VERSION = 1
 
 _PAGES = "SELECT page_id, title, image_hashes, image_sources FROM known_pages"
+_IMPORTED_HTML = "SELECT page_id, html, status FROM fetches WHERE html IS NOT NULL"
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,10 @@ class CaptionsStage(CrawlingStage):
             post_id: [page for page in pages if page.route == "image" and page.page_id]
             for post_id, pages in found_pages(wave).items()
         }
-        page_ids = {str(page.page_id) for pages in found.values() for page in pages}
-        pages = {row["page_id"]: row for row in self.workspace.query(_PAGES, about={"page_id": page_ids}).to_pylist()}
+        about = {"page_id": {str(page.page_id) for pages in found.values() for page in pages}}
+        pages = {row["page_id"]: row for row in self.workspace.query(_PAGES, about=about).to_pylist()}
+        for fetch in self.workspace.query(_IMPORTED_HTML, about=about).to_pylist():
+            pages[fetch["page_id"]].setdefault("fetches", []).append(fetch)
         quotes, fetches = wave.rows("excerpts", "excerpts", ["page_id", "text"]), _readable_fetches(wave)
         return {
             post_id: self._units(post, found[post_id], pages, quotes[post_id], fetches[post_id])
@@ -73,7 +76,8 @@ class CaptionsStage(CrawlingStage):
     ) -> list[Unit]:
         units = []
         for page_id, url in {str(page.page_id): page.url for page in found}.items():
-            page, item_id = pages[page_id] | _html_of(page_id, url, fetches), f"{post['post_id']} {url or page_id}"
+            page, item_id = pages[page_id], f"{post['post_id']} {url or page_id}"
+            page = page | _html_of(page_id, url, [*page.get("fetches", ()), *fetches])
             quoted = (quote["text"] for quote in quotes if quote["page_id"] == page_id)
             if reason := self._excluded.filter.reason(url):
                 units.append(self.skip(item_id, reason))
@@ -166,7 +170,7 @@ def _readable_fetches(wave: Wave) -> dict[str, list[Row]]:
 
 
 def _html_of(page_id: str, url: str | None, fetches: Sequence[Row]) -> Row:
-    """From the post's own fetches alone, so that its keys do not depend on which other posts are built."""
+    """Other posts' fetches are not among these, so that a post's keys do not depend on which are built with it."""
     own = (row for row in fetches if (row["page_id"] == page_id if row["page_id"] else row["final_url"] == url))
     fetch = min(own, key=lambda row: row["html"], default=None)
     return {"html": fetch and fetch["html"], "downloaded": bool(fetch and fetch["status"] is not None)}
