@@ -9,6 +9,10 @@ class SetupError(XposeError):
     """A setting, model, key, engine or cluster is not fit for the job."""
 
 
+class StorageError(SetupError, OSError):
+    """A store has gone away or refuses the keys, or a disk is full or failing. It is never one item's fault."""
+
+
 class InputError(XposeError):
     """A file cannot be read as asked. The message names the file, the row and the cause."""
 

@@ -14,7 +14,7 @@ from xpose_ray.sources.post_rows import Post, is_url
 from xpose_ray.sources.posts import COLUMNS, columns_read, posts_of
 from xpose_ray.sources.settings import ImportSettings
 from xpose_ray.sources.tables import TABLE_SUFFIXES, Record, delimiter_of, read_table
-from xpose_ray.workspace.store import resolve
+from xpose_ray.workspace.store import is_uri, resolve
 from xpose_ray.workspace.table_files import FORMULA_STARTS
 from xpose_ray.workspace.units import Row
 
@@ -62,10 +62,17 @@ class Asked:
     def alone(
         cls, text: str | None, images: Sequence[str | Path], date: str | None, settings: ImportSettings
     ) -> "Asked":
-        sources = [str(image) if is_url(str(image)) else File.existing(image).path for image in images]
+        sources = list(map(_image_source, images))
         row = {"text": text or "", "image": sources, "posted_at": date}
         posts = posts_of([Record("The post", row, {}, {}, row)], settings)
         return cls([row | {"image": " | ".join(map(str, images))}], posts, File.existing(Path.cwd()), "check", [])
+
+
+def _image_source(image: str | Path) -> str:
+    if is_url(str(image)):
+        return str(image)
+    file = File.existing(image)
+    return str(image) if is_uri(image) else file.path
 
 
 def _as_before_the_last_check(record: Record) -> Record:

@@ -12,7 +12,7 @@ from xpose_ray.errors import SetupError
 from xpose_ray.experiments.models import ZERO_SHOT, Model, open_model, saved_models
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.manifest import Manifest
-from xpose_ray.workspace.store import resolve
+from xpose_ray.workspace.store import Store, display, is_uri, resolve, split_uri
 from xpose_ray.workspace.table_files import table_suffix
 
 PREFERRED_DETECTOR = "trent-plus"
@@ -35,7 +35,9 @@ def prepare(
         raise SetupError("--text, --image and --date describe one post. Give those or a file of posts, but not both.")
     if out and table_suffix(out) and file and resolve(out)[1] == resolve(file)[1]:
         raise SetupError(f"--out would overwrite {file}. Name another file.")
-    if out and "://" not in str(out):
+    if out and is_uri(out):
+        _require_bucket(str(out))
+    elif out:
         _require_writable(Path(out).expanduser().absolute())
     workspace = Workspace(location) if Workspace.exists(location) else None
     manifest = workspace.manifest if workspace else Manifest()
@@ -53,6 +55,11 @@ def prepare(
         notes.append(f"With data.past_only, a post without a date has no evidence: {undated:,} here. Give their dates.")
     asked.notes.extend(notes)
     return workspace or Workspace(location, create=True), asked, model, config
+
+
+def _require_bucket(out: str) -> None:
+    if out.startswith("s3://") and not Store(*resolve(split_uri(out)[0])).exists(""):
+        raise SetupError(f"--out cannot be written as {display(out)}: there is no such bucket.")
 
 
 def _require_writable(out: Path) -> None:

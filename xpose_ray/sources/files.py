@@ -8,7 +8,8 @@ from typing import Any
 
 from pyarrow import fs
 
-from xpose_ray.errors import InputError
+from xpose_ray.errors import InputError, StorageError
+from xpose_ray.workspace.outages import is_outage, waits_for_store
 from xpose_ray.workspace.store import resolve
 
 
@@ -49,6 +50,7 @@ class File:
     def is_folder(self) -> bool:
         return self._type() == fs.FileType.Directory
 
+    @waits_for_store
     def files(self, recursive: bool = True) -> list["File"]:
         """The folder's files by name, without hidden ones such as macOS's `._*`."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, recursive=recursive))
@@ -58,9 +60,10 @@ class File:
     def read(self) -> bytes:
         """The content, decompressed if the name ends in `.gz`."""
         try:
-            with self.filesystem.open_input_stream(self.path) as stream:
-                return bytes(stream.read())
+            return self._read()
         except OSError as error:
+            if is_outage(error):
+                raise
             raise InputError(f"Cannot read {self.path}: {error}") from error
 
     def read_text(self, encoding: str | None = None) -> str:
@@ -82,8 +85,19 @@ class File:
         except RecursionError as error:
             raise InputError(f"{self.name} is nested too deeply to be read as JSON.") from error
 
+    @waits_for_store
+    def _read(self) -> bytes:
+        with self.filesystem.open_input_stream(self.path) as stream:
+            return bytes(stream.read())
+
+    @waits_for_store
+    def _info(self) -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path)
+
     def _type(self) -> fs.FileType:
         try:
-            return self.filesystem.get_file_info(self.path).type
+            return self._info().type
+        except StorageError:
+            raise
         except (OSError, ValueError):  # A name too long or with a NUL in it names no file.
             return fs.FileType.NotFound

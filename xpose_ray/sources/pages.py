@@ -14,7 +14,7 @@ from urllib.parse import unquote, urljoin
 from trafilatura import load_html
 
 from xpose_ray.config import Config
-from xpose_ray.errors import InputError, ItemError
+from xpose_ray.errors import InputError, ItemError, StorageError
 from xpose_ray.evidence.extract import EXTRACTION_VERSION, page_row
 from xpose_ray.evidence.extractor import Extractor
 from xpose_ray.images import perceptual_hash
@@ -26,6 +26,7 @@ from xpose_ray.sources.posts import IMAGE_COLUMN, image_sources
 from xpose_ray.sources.tables import TABLE_SUFFIXES, Columns, Record, read_table
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
+from xpose_ray.workspace.outages import naming_storage_faults
 from xpose_ray.workspace.units import Outcome, Row
 
 HTML_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
@@ -185,9 +186,11 @@ def _warc_responses(file: File, content_type: str) -> Iterator[tuple[str, bytes,
     from fastwarc.warc import ArchiveIterator, WarcRecordType
 
     try:
-        with file.filesystem.open_input_file(file.path) as stream:
+        with naming_storage_faults(), file.filesystem.open_input_file(file.path) as stream:
             for record in ArchiveIterator(stream, record_types=WarcRecordType.response, auto_decode="all"):
                 if content_type in (record.http_content_type or "").lower() and record.http_headers.status_code == 200:
                     yield record.headers["WARC-Target-URI"].strip("<>"), record.reader.read(), record.record_date
+    except StorageError:
+        raise
     except (OSError, ValueError) as error:
         raise InputError(f"{file.name} is not a whole WARC file: {error}") from error

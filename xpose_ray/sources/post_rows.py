@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime
+from functools import cache
 from typing import Any
 
-from xpose_ray.errors import InputError, ItemError
+from xpose_ray.errors import InputError, ItemError, SetupError
 from xpose_ray.evidence.fetch_settings import FetchSettings
 from xpose_ray.evidence.languages import detect_language
 from xpose_ray.images import perceptual_hash
@@ -15,6 +16,8 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.outages import is_outage
+from xpose_ray.workspace.store import is_uri, resolve, split_uri
 
 POSTS_AT_ONCE = 64
 MAX_TEXT_CHARS = 100_000
@@ -85,6 +88,8 @@ class ImageStore:
     def __init__(self, workspace: Workspace, folder: File) -> None:
         self._workspace = workspace
         self._folder = folder
+        # Each new client looks up its keys and opens connections of its own.
+        self._bucket = cache(lambda uri: File(*resolve(uri)))
         earlier = workspace.query(
             """SELECT post_id, unnest(image_sources) AS source, unnest(images) AS blob, unnest(image_hashes) AS hash
             FROM posts"""
@@ -137,9 +142,22 @@ class ImageStore:
 
     def _read(self, source: str) -> bytes:
         try:
-            return (File.existing(source) if "://" in source else self._folder / source).read()
+            return self._file(source).read()
         except (InputError, ValueError) as error:
-            raise ItemError("image_missing", f"no such file under {self._folder.path}") from error
+            is_absent = isinstance(error.__cause__, FileNotFoundError) and not is_uri(source)
+            detail = f"no such file under {self._folder.path}" if is_absent else str(error)
+            raise ItemError("image_missing", detail) from error
+
+    def _file(self, source: str) -> File:
+        if not is_uri(source):
+            return self._folder / source
+        bucket, path = split_uri(source)
+        try:
+            return File(*resolve(source)) if source.startswith("file:") else self._bucket(bucket) / path
+        except SetupError as error:
+            if is_outage(error):
+                raise
+            raise InputError(str(error)) from error
 
 
 def _content_id(post: Post, blobs: Iterable[str]) -> str:

@@ -185,8 +185,9 @@ def _delimited_rows(file: File, text: str, columns: Columns) -> NumberedRows:
 def _sheet_rows(file: File, columns: Columns, sheet_name: str | None) -> NumberedRows:
     import openpyxl
 
+    data = file.read()
     try:
-        book = openpyxl.load_workbook(io.BytesIO(file.read()), read_only=True, data_only=True)
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, ValueError, OSError) as error:
         raise InputError(f"{file.name} is not an XLSX workbook, or has a password: {error}") from error
     sheets = {}

@@ -1,5 +1,6 @@
 """A table's current rows as one file."""
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,15 +8,31 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from xpose_ray.workspace.evidence import EVIDENCE, EVIDENCE_SCHEMA
+from xpose_ray.workspace.outages import waits_for_store
+from xpose_ray.workspace.store import Store, is_uri, resolve
 from xpose_ray.workspace.table_files import ROW_WRITERS, table_suffix
 from xpose_ray.workspace.workspace import Workspace, retry_if_compacted, schema_of
 
 BATCH_ROWS = 8192
 
 
+def export(workspace: Workspace, table: str, file: str | Path) -> int:
+    """Writes the file or object whole or leaves it as it was, and returns the number of rows."""
+    if not is_uri(file):
+        return _export_to_disk(workspace, table, Path(file).expanduser())
+    filesystem, path = resolve(file)
+    folder, _, name = path.rpartition("/")
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = Path(scratch, f"rows{table_suffix(file)}")
+        count = _export_to_disk(workspace, table, draft)
+        with pa.memory_map(str(draft)) as mapped:
+            Store(filesystem, folder).write(name, mapped.read_buffer())
+    return count
+
+
+@waits_for_store
 @retry_if_compacted
-def export(workspace: Workspace, table: str, file: Path) -> int:
-    """Writes the file whole or leaves it as it was, and returns the number of rows."""
+def _export_to_disk(workspace: Workspace, table: str, file: Path) -> int:
     schema, suffix = EVIDENCE_SCHEMA if table == "evidence" else schema_of(table), table_suffix(file)
     order = "commit_id, position" if "position" in schema.names else "commit_id"
     sizes = []

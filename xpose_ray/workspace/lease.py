@@ -1,7 +1,7 @@
 """One writer at a time, on a file system that has no locks.
 
 A writer announces itself in a file of its own and then looks for others. Of two that race, at least one sees the
-other and steps back.
+other and steps back. One that could not renew in time, as in an outage, looks again before it changes anything.
 """
 
 import json
@@ -11,66 +11,121 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import psutil
+from pyarrow import fs
 
 from xpose_ray.errors import SetupError
-from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.outages import waits_for_store
+from xpose_ray.workspace.store import Store, write_whole
 
 RENEW_EVERY_S = 10
 EXPIRES_AFTER_S = 60
+# Well before another writer would take it for expired, since two machines' clocks differ.
+IN_DOUBT_AFTER_S = 30
 
 logger = logging.getLogger(__name__)
+
+# Those that this process could not delete. A notebook lives on, and must not be kept out by them.
+_abandoned: set[str] = set()
 
 
 @contextmanager
 def hold_lease(store: Store) -> Iterator[None]:
-    name = f"leases/{uuid.uuid4().hex}.json"
-    process = psutil.Process()
-    holder = {"host": socket.gethostname(), "pid": process.pid, "process_started": process.create_time()}
-    released = threading.Event()
-
-    def announce() -> None:
-        store.write(name, json.dumps({**holder, "renewed": time.time()}).encode())
+    lease, released = _Lease(store), threading.Event()
 
     def keep_renewing() -> None:
         while not released.wait(RENEW_EVERY_S):
             try:
-                announce()
+                lease.renew()
             except OSError as error:
                 logger.warning("Could not renew the workspace's lease: %s", error)
+            except SetupError:
+                return  # It is lost, which the next write finds too.
 
     renewer = threading.Thread(target=keep_renewing, daemon=True)
-    announce()
-    renewer.start()
-    try:
-        _refuse_if_held(store, own=name)
-        yield
-    finally:
-        released.set()
-        renewer.join()
-        store.delete(name)
-
-
-def _refuse_if_held(store: Store, own: str) -> None:
-    for name in {f"leases/{info.base_name}" for info in store.list("leases")} - {own}:
+    with ExitStack() as cleanup:
+        cleanup.callback(lease.release)
+        waits_for_store(lease.renew)()
+        renewer.start()
+        store.before_change = lease.confirm
         try:
-            holder = json.loads(store.read(name))
-        except FileNotFoundError:
-            continue
-        if _is_alive(holder):
-            raise SetupError(
-                f"Process {holder['pid']} on {holder['host']} is writing to this workspace. Wait for it, or end it; "
-                f"a killed run on another machine lets go after {EXPIRES_AFTER_S} s."
-            )
-        store.delete(name)
+            yield
+        finally:
+            store.before_change = None
+            released.set()
+            renewer.join()
+
+
+class _Lease:
+    """It goes to the file system itself: `Store` would wait out an outage, and then write a stale time."""
+
+    def __init__(self, store: Store) -> None:
+        self._filesystem = store.filesystem
+        self._folder = store.path("leases")
+        self._path = f"{self._folder}/{uuid.uuid4().hex}.json"
+        process = psutil.Process()
+        self._holder = {"host": socket.gethostname(), "pid": process.pid, "process_started": process.create_time()}
+        # By the wall clock, which also runs while a laptop sleeps.
+        self._renewed = 0.0
+        self._renewing = threading.Lock()
+
+    def confirm(self) -> None:
+        """Raises SetupError if another writer has come in."""
+        if self._in_doubt():
+            self.renew()
+
+    def renew(self) -> None:
+        with self._renewing:
+            now, in_doubt = time.time(), self._in_doubt()
+            if in_doubt and self._renewed and not self._filesystem.get_file_info(self._path).is_file:
+                raise SetupError(
+                    f"This run was out of touch with the workspace for {now - self._renewed:.0f} s, and another took "
+                    "it over. Finished work is kept; run the command again once that one has ended."
+                )
+            write_whole(self._filesystem, self._path, json.dumps({**self._holder, "renewed": now}).encode())
+            if self._in_doubt():
+                self._refuse_if_held()
+            self._renewed = now
+
+    def release(self) -> None:
+        try:
+            self._delete(self._path)
+        except OSError as error:
+            _abandoned.add(self._path)
+            logger.warning("Could not give up the workspace's lease, which will expire: %s", error)
+
+    def _in_doubt(self) -> bool:
+        return time.time() - self._renewed > IN_DOUBT_AFTER_S
+
+    def _refuse_if_held(self) -> None:
+        for info in self._filesystem.get_file_info(fs.FileSelector(self._folder)):
+            if info.extension != "json" or self._path.endswith(info.base_name):
+                continue
+            try:
+                with self._filesystem.open_input_stream(info.path) as stream:
+                    holder = json.loads(stream.read())
+            except FileNotFoundError:
+                continue
+            if info.path not in _abandoned and _is_alive(holder):
+                self._delete(self._path)
+                raise SetupError(
+                    f"Process {holder['pid']} on {holder['host']} is writing to this workspace. Wait for it, or end "
+                    f"it; a killed run on another machine lets go after {EXPIRES_AFTER_S} s."
+                )
+            self._delete(info.path)
+
+    def _delete(self, path: str) -> None:
+        with suppress(FileNotFoundError):
+            self._filesystem.delete_file(path)
 
 
 def _is_alive(holder: dict[str, Any]) -> bool:
-    if holder["host"] != socket.gethostname():
-        return bool(time.time() - holder["renewed"] < EXPIRES_AFTER_S)
+    is_fresh = bool(time.time() - holder["renewed"] < EXPIRES_AFTER_S)
+    if not is_fresh or holder["host"] != socket.gethostname():
+        return is_fresh
     try:
         process = psutil.Process(holder["pid"])
         same_process = abs(process.create_time() - holder["process_started"]) < 2

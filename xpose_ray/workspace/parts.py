@@ -5,13 +5,17 @@ import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from xpose_ray.errors import SetupError
+from xpose_ray.workspace.outages import waits_for_store
 from xpose_ray.workspace.schemas import SCHEMAS
 from xpose_ray.workspace.store import Store
 
@@ -21,6 +25,8 @@ MERGE_UP_TO_BYTES = 64 * 2**20
 # Workers read single pages, and a row group is the least that can be read.
 ROW_GROUP_ROWS = {"pages": 128}
 DEFAULT_ROW_GROUP_ROWS = 32_768
+KEEP_UP_TO_BYTES = 64 * 2**10
+KEPT_PARTS = 1024
 
 
 class Address(NamedTuple):
@@ -29,17 +35,54 @@ class Address(NamedTuple):
     row: int
 
 
+@dataclass(frozen=True)
+class _Part:
+    """A part never changes, so what was read from it can be kept under this key."""
+
+    path: str
+    size: int
+    filesystem: fs.FileSystem = field(compare=False)
+
+
 def write_part(store: Store, table: str, name: str, rows: pa.Table) -> None:
     sink = pa.BufferOutputStream()
     pq.write_table(rows, sink, compression="zstd", row_group_size=ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS))
     store.write(f"{table}/{name}.parquet", sink.getvalue(), durable=name.startswith(MERGED_PREFIX))
 
 
+@waits_for_store
 def list_parts(store: Store, table: str) -> list[fs.FileInfo]:
     """The parts that hold the table's rows, each row once."""
     return _live_and_replaced(store, table)[0]
 
 
+@waits_for_store
+def dataset(store: Store, table: str) -> ds.Dataset:
+    """All of a table's stored rows. A query scans it many times, at three requests a part on an object store, so
+    small parts from there are kept in memory.
+    """
+    parts = [_Part(info.path, info.size, store.filesystem) for info in list_parts(store, table)]
+    is_remote = not isinstance(store.filesystem, fs.LocalFileSystem)
+    small = [part for part in parts if is_remote and part.size <= KEEP_UP_TO_BYTES][: KEPT_PARTS // 2]
+    with ThreadPoolExecutor(8) as threads:
+        kept = dict(zip(small, threads.map(_content, small), strict=True))
+    parquet = ds.ParquetFileFormat()
+    fragments = [
+        parquet.make_fragment(kept[part])
+        if part in kept
+        else parquet.make_fragment(part.path, store.filesystem, file_size=part.size)
+        for part in parts
+    ]
+    return ds.FileSystemDataset(fragments, SCHEMAS[table], parquet)
+
+
+@lru_cache(KEPT_PARTS)
+def _content(part: _Part) -> pa.Buffer:
+    with part.filesystem.open_input_stream(part.path) as stream:
+        return stream.read_buffer()
+
+
+@waits_for_store
 def compact(store: Store, table: str) -> None:
     """Merges small parts. A merged part names those it replaces, so a kill at any point doubles no row."""
     live, replaced = _live_and_replaced(store, table)
@@ -65,6 +108,7 @@ def compact(store: Store, table: str) -> None:
             store.delete(f"{table}/{name}")
 
 
+@waits_for_store
 def locate(store: Store, table: str, wanted: pa.Table) -> dict[str, Address]:
     """Where the rows with these `commit_id` and `position` lie, by their `id`, until the next compaction."""
     addresses = {}
@@ -78,6 +122,7 @@ def locate(store: Store, table: str, wanted: pa.Table) -> dict[str, Address]:
     return addresses
 
 
+@waits_for_store
 def read_at(store: Store, table: str, column: str, addresses: Sequence[Address]) -> list[Any]:
     """A column's value at each address."""
     groups_by_part = defaultdict(set)
@@ -98,9 +143,13 @@ def _live_and_replaced(store: Store, table: str) -> tuple[list[fs.FileInfo], lis
     replaced: set[str] = set()
     for part in parts:
         if part.base_name.startswith(MERGED_PREFIX):
-            try:
-                metadata = pq.read_schema(part.path, filesystem=store.filesystem).metadata
-            except pa.ArrowInvalid as error:
-                raise SetupError(f"{part.path} is damaged; restore it from a copy. {error}") from error
-            replaced.update(json.loads(metadata[b"replaces"]))
+            replaced.update(json.loads(_replaced_by(_Part(part.path, part.size, store.filesystem))))
     return [p for p in parts if p.base_name not in replaced], [p for p in parts if p.base_name in replaced]
+
+
+@lru_cache(KEPT_PARTS)
+def _replaced_by(part: _Part) -> bytes:
+    try:
+        return bytes(pq.read_schema(part.path, filesystem=part.filesystem).metadata[b"replaces"])
+    except pa.ArrowInvalid as error:
+        raise SetupError(f"{part.path} is damaged; restore it from a copy. {error}") from error

@@ -13,9 +13,10 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.csv
 
-from xpose_ray.errors import InputError
+from xpose_ray.errors import InputError, StorageError
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import ImportReport
+from xpose_ray.workspace.outages import naming_storage_faults
 
 SUFFIXES = (".tsv", ".csv", ".txt", ".zip")
 # The reader holds a few dozen blocks ahead, so this bounds the memory.
@@ -161,7 +162,10 @@ def _archive(file: File) -> Iterator[zipfile.ZipFile]:
 @contextmanager
 def _explaining(where: object) -> Iterator[None]:
     try:
-        yield
+        with naming_storage_faults():
+            yield
+    except StorageError:
+        raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError) as error:
         raise InputError(f"Cannot read {where}: {error}. If the download was cut short, fetch it again.") from error
     except (pa.ArrowInvalid, UnicodeError, LookupError) as error:

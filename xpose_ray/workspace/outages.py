@@ -1,0 +1,96 @@
+"""Tells a fault of the storage from a fault of one file, waits out those that pass, and names the others."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn, ParamSpec, TypeVar
+
+import duckdb
+from tenacity import RetryCallState, retry, retry_if_exception_type, wait_random_exponential
+
+from xpose_ray.errors import SetupError, StorageError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+WAIT_VARIABLE = "XPOSE_STORE_WAIT_S"
+DEFAULT_WAIT_S = 300
+LONGEST_PAUSE_S = 10
+
+# By their text, which is all that is left of an error that has come through Arrow and then DuckDB.
+_AWAY = re.compile(
+    r"AWS Error (NETWORK_CONNECTION|REQUEST_TIMEOUT|SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE"
+    r"|UNKNOWN \(HTTP status (408|429|5\d\d)\))|google::cloud::Status\((UNAVAILABLE|DEADLINE_EXCEEDED)"
+)
+_FULL = re.compile(r"No space left on device|Disk quota exceeded|File too large|HTTP status 507")
+_FAILING = re.compile(r"Input/output error|Stale file handle|Transport endpoint is not connected")
+_REFUSED = re.compile(r"AWS Error (?!NO_SUCH_KEY|RESOURCE_NOT_FOUND)")
+_KEPT = "Finished work is kept, and the same command continues it."
+
+logger = logging.getLogger(__name__)
+
+
+class StoreAwayError(StorageError):
+    """It does not answer, or is overloaded, and may well be back soon."""
+
+
+class StoreRefusalError(StorageError):
+    """It answers, and will not do what is asked."""
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether it says nothing about the file that was asked for. A refusal may: one object can be private."""
+    return isinstance(error, StorageError) and not isinstance(error, StoreRefusalError)
+
+
+@contextmanager
+def naming_storage_faults() -> Iterator[None]:
+    """Raises them as StorageError. A missing or damaged file is none."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except (OSError, duckdb.Error) as error:
+        cause = str(error).partition("\n")[0]
+        if _FULL.search(cause):
+            raise StorageError(f"The disk is full ({cause}). Make room. {_KEPT}") from error
+        if _FAILING.search(cause):
+            raise StorageError(f"The disk is failing ({cause}). {_KEPT}") from error
+        if _AWAY.search(cause):
+            raise StoreAwayError(f"The object store does not answer ({cause}).") from error
+        if _REFUSED.search(cause):
+            raise StoreRefusalError(
+                f"The object store refuses ({cause}). Check the bucket, and the keys on every node."
+            ) from error
+        raise
+
+
+def waits_for_store(function: Callable[P, T]) -> Callable[P, T]:
+    """Calls it again while the store is away, so it must be safe to repeat."""
+    return retry(
+        retry=retry_if_exception_type(StoreAwayError),
+        stop=lambda state: (state.seconds_since_start or 0) >= _wait_s(),
+        wait=wait_random_exponential(max=LONGEST_PAUSE_S),
+        before_sleep=_warn_once,
+        retry_error_callback=_give_up,
+    )(naming_storage_faults()(function))
+
+
+def _wait_s() -> int:
+    seconds = os.environ.get(WAIT_VARIABLE) or str(DEFAULT_WAIT_S)
+    if not seconds.isdecimal():
+        raise SetupError(f"The object store does not answer, and {WAIT_VARIABLE} is not a whole number of seconds.")
+    return int(seconds)
+
+
+def _warn_once(state: RetryCallState) -> None:
+    if state.attempt_number == 1 and state.outcome:
+        logger.warning("%s Trying for up to %d s.", state.outcome.exception(), _wait_s())
+
+
+def _give_up(state: RetryCallState) -> NoReturn:
+    error = state.outcome.exception() if state.outcome else None
+    # No longer a StoreAwayError, or each caller that waits would begin its own wait.
+    raise StorageError(f"{error} Gave up after {state.seconds_since_start:.0f} s ({WAIT_VARIABLE}). {_KEPT}") from error
