@@ -37,6 +37,19 @@ def kill_tree(pid):
     psutil.wait_procs(processes, timeout=10)
 
 
+def node_environment(home):
+    """Every node needs it, so as to stay on loopback."""
+    from xpose_ray.pipelines.cluster import loopback_environment
+
+    return {
+        **os.environ,
+        **loopback_environment(home),
+        "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")),
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(REPOSITORY),
+    }
+
+
 class RayHead:
     """It has four logical GPUs, which only the tests of placement ask for."""
 
@@ -47,22 +60,13 @@ class RayHead:
     def __enter__(self):
         import ray
 
-        from xpose_ray.pipelines.cluster import loopback_environment
-
         port, dashboard_port = free_port(), free_port()
         self.address = f"127.0.0.1:{port}"
         self.dashboard = f"http://127.0.0.1:{dashboard_port}"
         self._temp = tempfile.TemporaryDirectory(prefix="ray")  # Short, since it holds Unix sockets.
         os.environ["RAY_AUTH_MODE"] = "token"
         os.environ["RAY_AUTH_TOKEN"] = os.urandom(16).hex()
-        self.environment = {
-            **os.environ,
-            **loopback_environment(self._home),
-            **self._keys,
-            "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")),
-            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": str(REPOSITORY),
-        }
+        self.environment = node_environment(self._home) | self._keys
         options = {
             "port": port,
             "dashboard-port": dashboard_port,

@@ -77,6 +77,8 @@ def loopback_environment(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",
+        # A head from `ray start` still reports that its statistics are off, unless it has nowhere to.
+        "RAY_USAGE_STATS_REPORT_URL": "",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
 

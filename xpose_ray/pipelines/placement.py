@@ -13,6 +13,8 @@ from xpose_ray.settings import Pool
 
 UNLIMITED_NODES = 10_000
 THREAD_COUNTS = (8, 4, 2)
+# A GPU pool of this many actors gives up one, so that the pool that it feeds can run beside it.
+MIN_ACTORS_TO_SPARE_ONE = 4
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,13 @@ class NodeGroup:
     cpus: float
     gpus: float
     memory_gib: float = math.inf
+    autoscaled: bool = False
+    """Whether these nodes are started, and paid for, because an actor waits for them."""
 
     @classmethod
-    def of(cls, count: int, resources: Mapping[str, float]) -> "NodeGroup":
+    def of(cls, count: int, resources: Mapping[str, float], autoscaled: bool = False) -> "NodeGroup":
         memory = resources.get("memory") or math.inf
-        return cls(count, resources.get("CPU", 0), resources.get("GPU", 0), memory / 2**30)
+        return cls(count, resources.get("CPU", 0), resources.get("GPU", 0), memory / 2**30, autoscaled)
 
     def room_for(self, pool: Pool) -> int:
         """Actors on each node."""
@@ -38,8 +42,10 @@ def capacity() -> list[NodeGroup]:
     """The most that the cluster can be."""
     config = state.get_cluster_config()
     if config and config.node_group_configs:
-        groups = config.node_group_configs
-        return [NodeGroup.of(g.max_count if g.max_count >= 0 else UNLIMITED_NODES, g.resources) for g in groups]
+        return [
+            NodeGroup.of(group.max_count if group.max_count >= 0 else UNLIMITED_NODES, group.resources, autoscaled=True)
+            for group in config.node_group_configs
+        ]
     return [NodeGroup.of(1, node["Resources"]) for node in ray.nodes() if node["Alive"]]
 
 
@@ -61,12 +67,26 @@ def check_fit(name: str, pool: Pool, nodes: Sequence[NodeGroup], settings: str |
 
 def sized(pool: Pool, batches: int, nodes: Sequence[NodeGroup]) -> Pool:
     """The pool as it will run. When there is too little work to fill the CPUs, each actor gets more of them."""
+    cheap = [group for group in nodes if not (group.gpus and group.autoscaled)]
+    # No GPU node is started for the sake of its CPUs.
+    nodes = cheap if room_for(pool, cheap) else nodes
     replicas = min(pool.replicas or room_for(pool, nodes), batches)
     options = [pool.model_copy(update={"cpus": cpus}) for cpus in THREAD_COUNTS if cpus > pool.cpus]
     roomy = [
         option for option in options if not pool.replicas and not pool.gpus and room_for(option, nodes) >= replicas
     ]
     return next(iter(roomy), pool).model_copy(update={"replicas": replicas})
+
+
+def sized_with_fed(pool: Pool, fed: Pool | None, batches: int, nodes: Sequence[NodeGroup]) -> tuple[Pool, Pool | None]:
+    """Both pools as they will run. The second is None if they are to take turns."""
+    alone = sized(pool, batches, nodes)
+    if not fed:
+        return alone, None
+    fed, options = fed.model_copy(update={"replicas": fed.replicas or 1}), [alone]
+    if pool.gpus and not pool.replicas and (replicas := alone.replicas or 1) >= MIN_ACTORS_TO_SPARE_ONE:
+        options.append(alone.model_copy(update={"replicas": replicas - 1}))
+    return next(((option, fed) for option in options if fit_together(option, fed, nodes)), (alone, None))
 
 
 def fit_together(first: Pool, second: Pool, nodes: Sequence[NodeGroup]) -> bool:

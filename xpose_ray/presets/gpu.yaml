@@ -1,7 +1,7 @@
 # The paper's models on vLLM and open_clip. Needs `pip install '.[vllm]'`, and HF_TOKEN with access to Gemma.
 #
-# As written, it suits 80 GB cards. With one card the stages take turns. On 24 GB cards MiniCPM-V (17 GB) and CLIP
-# fit as they are, and Gemma 3 27B (55 GB) does not: see configs/gpu-24gb.yaml.
+# As written, it suits 80 GB cards. With one card the stages take turns; from four, excerpts stream into CLIP. On 24 GB
+# cards MiniCPM-V (17 GB) and CLIP fit as they are, and Gemma 3 27B (55 GB) does not: see configs/gpu-24gb.yaml.
 claims:
   vlm:
     model: google/gemma-3-27b-it

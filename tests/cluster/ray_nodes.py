@@ -1,0 +1,26 @@
+"""Starts nodes with Ray's own local cluster for tests: `ray start` adds no worker to a cluster that is on loopback."""
+
+import os
+
+from ray.cluster_utils import Cluster
+
+from tests.cluster.sidecar import serve
+
+
+class Nodes:
+    def __init__(self):
+        self._cluster = Cluster()
+
+    def add(self, options, folder, environment):
+        """Returns the ids of the node's processes."""
+        os.chdir(folder)
+        os.environ.update(environment)
+        node = self._cluster.add_node(**options)
+        return [info.process.pid for infos in node.all_processes.values() for info in infos]
+
+    def count_live(self):
+        return sum(node["Alive"] for node in self._cluster.global_state.node_table())
+
+
+if __name__ == "__main__":
+    serve(Nodes())

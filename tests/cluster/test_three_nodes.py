@@ -1,0 +1,204 @@
+"""The jobs, the faults and the `gpu` preset's placement, on a head and two workers that share only S3."""
+
+import asyncio
+import json
+import resource
+import threading
+from collections import Counter
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+import yaml
+
+import xpose_ray
+from tests.cluster.local_cluster import LocalCluster
+from tests.cluster.objects import names_under, store_at
+from tests.experiments.stand_in import SMALL_TRENT, TINY_CLIP
+from tests.helpers import DEMO, assert_quotes_equal_their_spans, build_inline, import_demo, on_endpoint, rows
+from tests.vlm.chat_server import ChatServer, default_reply
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import content_id
+
+BUILD = ("python", "jobs/build_evidence.py")
+CPU_NODE = (2, 0)
+ONLY_CLAIMS = {f"{stage}.enabled": False for stage in ("search", "fetch", "excerpts", "captions", "embeddings")}
+
+
+def arguments(settings):
+    return [f"--set={key}={str(value).lower()}" for key, value in settings.items()]
+
+
+@pytest.fixture(scope="module")
+def vlm():
+    with ChatServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def config(vlm, tmp_path_factory):
+    """The `gpu` preset's pools, with cheap work in them."""
+    cheap = {"excerpts.selector": "lead", "encoder.clip": TINY_CLIP, "captions.enabled": False, **SMALL_TRENT}
+    file = tmp_path_factory.mktemp("config") / "cheap-gpu.yaml"
+    file.write_text(yaml.safe_dump({"extends": "gpu", **on_endpoint(vlm, "claims"), **cheap}))
+    return file
+
+
+@pytest.fixture(scope="module")
+def default_workspace(s3):
+    return s3.new_folder()
+
+
+@pytest.fixture(scope="module")
+def cluster(s3, config, default_workspace, tmp_path_factory):
+    variables = s3.environment | {"XPOSE_WORKSPACE": default_workspace, "XPOSE_CONFIG": str(config)}
+    with LocalCluster(tmp_path_factory.mktemp("cluster"), variables) as cluster:
+        yield cluster
+
+
+class HeldBuild:
+    """A build of claims that has published its first batch, and whose two actors both wait for the VLM."""
+
+    def __init__(self, cluster, vlm, config):
+        self._cluster, self._vlm, self._config = cluster, vlm, config
+        self.go_on = threading.Event()
+
+    def start(self, workspace):
+        self._cluster.have_workers(CPU_NODE, CPU_NODE)
+        xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
+        self._workspace, self._first = workspace, rows("posts", workspace, "text")[:2]
+        self._vlm.reply, self._vlm.requests = self._reply, []
+        self.command = (*BUILD, "-w", workspace, *arguments(ONLY_CLAIMS | {"claims.pool.batch_size": 2}))
+        job = self._cluster.submit(*self.command)
+        job.run_until(lambda: len({seen.tagged("post") for seen in self._vlm.requests}) >= 6)
+        job.run_until(lambda: len(self.actors()) == 2 and len(rows("claims", workspace)) == 2)
+        return job
+
+    def actors(self):
+        port = urlsplit(self._vlm.base_url).port
+        return [process for node in self._cluster.workers for process in node.clients_of(port)]
+
+    def finish_here(self):
+        build_inline(self._workspace, ONLY_CLAIMS, self._config)
+
+    def assert_whole(self):
+        assert sorted(rows("claims", self._workspace, "post_id")) == sorted(rows("posts", self._workspace, "post_id"))
+        status = xpose_ray.status(self._workspace)
+        assert (status["tables"]["claims"], status["unfinished_posts"]) == (8, 0)
+        assert len(Workspace(self._workspace).query("FROM stored_failures")) == 0
+        asked = Counter(seen.tagged("post") for seen in self._vlm.requests if seen.step == "claim")
+        assert [asked[text] for text in self._first] == [1, 1]
+
+    async def _reply(self, seen):
+        while seen.step != "probe" and seen.tagged("post") not in self._first and not self.go_on.is_set():
+            await asyncio.sleep(0.1)
+        return default_reply(seen)
+
+
+@pytest.fixture
+def held(cluster, vlm, config):
+    build = HeldBuild(cluster, vlm, config)
+    yield build
+    build.go_on.set()
+
+
+def test_a_killed_actor_is_replaced(held, workspace):
+    job = held.start(workspace)
+    held.actors()[0].kill()
+    held.go_on.set()
+    job.succeeds()
+    held.assert_whole()
+
+
+def test_after_a_killed_driver_the_next_job_has_the_lease_and_the_nodes(held, cluster, workspace):
+    job = held.start(workspace)
+    for process in cluster.head.processes():
+        with suppress(psutil.Error):
+            if process.cmdline()[:2] == list(BUILD):
+                process.kill()
+    job.fails()
+    assert xpose_ray.status(workspace)["unfinished_posts"] == 8
+    held.go_on.set()
+    cluster.submit(*held.command).succeeds()
+    held.assert_whole()
+
+
+def test_a_store_that_comes_back_is_waited_for(held, s3, workspace):
+    job = held.start(workspace)
+    with s3.away():
+        held.go_on.set()
+        job.run_until(lambda: "The object store does not answer" in job.log)
+    job.succeeds()
+    held.assert_whole()
+
+
+def test_a_disk_that_fills_stops_the_job_by_name(held, tmp_path):
+    job = held.start(tmp_path / "workspace")
+    for actor in held.actors():
+        actor.rlimit(resource.RLIMIT_FSIZE, (1024, 1024))
+    held.go_on.set()
+    assert "Error: claims: The disk is full" in job.fails()
+    held.finish_here()
+    held.assert_whole()
+
+
+def test_with_no_gpu_the_preset_is_refused_before_any_work(cluster, vlm, workspace):
+    cluster.have_workers(CPU_NODE, CPU_NODE)
+    xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
+    vlm.requests = []
+    log = cluster.submit(*BUILD, "-w", workspace, "--set=embeddings.enabled=false").fails()
+    assert "excerpts needs 1 actor(s) of 2 CPU and 1 GPU each, and only 0 fit" in log and "--config cpu" in log
+    assert vlm.requests == [] and Workspace(workspace).manifest.settings is None
+
+
+def test_a_killed_node_is_not_missed_though_the_other_is_full(held, cluster, workspace):
+    job = held.start(workspace)
+    cluster.kill(cluster.workers[0])
+    held.go_on.set()
+    job.succeeds()
+    held.assert_whole()
+
+
+def quotes_were_embedded_ahead_of_posts(workspace):
+    """As they are only if they streamed into the encoder."""
+    written = {row["content_id"]: row["commit_id"] for row in rows("embeddings", workspace, "content_id", "commit_id")}
+    posts, quotes = ({content_id(text) for text in rows(table, workspace, "text")} for table in ("posts", "excerpts"))
+    return max(written[quote] for quote in quotes) < min(written[post] for post in posts)
+
+
+def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo_files, default_workspace, folder):
+    cluster.have_workers(CPU_NODE, (2, 1))
+    workspace = default_workspace
+    cluster.submit("xpose", "import", "posts", f"{demo_files}/posts.csv").succeeds()
+    xpose_ray.import_data("pages", f"{demo_files}/pages", workspace)
+
+    cluster.submit(*BUILD).succeeds()
+    status = xpose_ray.status(workspace)
+    assert (status["tables"]["claims"], status["unfinished_posts"], status["failures"]) == (8, 0, {})
+    assert_quotes_equal_their_spans(workspace)
+    assert not quotes_were_embedded_ahead_of_posts(workspace)
+
+    cluster.submit("python", "jobs/embed.py", "--set=encoder.unit_length=false").succeeds()
+    by_length = Counter(rows("embeddings", workspace, "unit_length"))
+    assert by_length[False] == by_length[True] == status["tables"]["embeddings"]
+
+    space = "--set=tune.space={detector: {m: [1, 2]}, train: {learning_rate: null}}"
+    cluster.submit("python", "jobs/tune.py", "--name=swept", space).succeeds()
+    assert sum(name.endswith("result.json") for name in names_under(f"{workspace}/trials")) == 2
+
+    check = ("python", "jobs/check.py", f"{demo_files}/posts.csv", "--model=swept", f"--out={folder}/checked.jsonl")
+    cluster.submit(*check).succeeds()
+    checked = [json.loads(line) for line in store_at(folder).read("checked.jsonl").splitlines()]
+    assert len(checked) == 8 and all(0 <= row["probability"] <= 1 and row["model"] == "swept" for row in checked)
+    assert [path.name for node in (cluster.head, *cluster.workers) for path in node.folder.iterdir()] == ["jobs"]
+
+
+def test_with_four_gpus_excerpts_stream_into_the_encoder(cluster, config, workspace):
+    cluster.have_workers(CPU_NODE, (8, 4))
+    import_demo(workspace)
+    build_inline(workspace, {"excerpts.enabled": False, "embeddings.enabled": False}, config)
+    cluster.submit(*BUILD, "-w", workspace, "--set=excerpts.pool.batch_size=8").succeeds()
+    assert len(set(rows("excerpts", workspace, "commit_id"))) >= 4
+    assert quotes_were_embedded_ahead_of_posts(workspace)
+    assert xpose_ray.status(workspace)["unfinished_posts"] == 0
