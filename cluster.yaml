@@ -1,32 +1,35 @@
 # For Ray's cluster launcher on AWS: `ray up cluster.yaml`. It passes Ray's schema, and has not been launched.
-# Set the bucket, the region and an instance profile that may use the bucket. See docs/cluster.md.
+# Fill in each YOUR-..., and write the file of keys. See docs/cluster.md.
 cluster_name: xpose-ray
 max_workers: 12
 idle_timeout_minutes: 5
+auth_mode: token
 
 provider:
   type: aws
   region: us-west-2
+  cache_stopped_nodes: false
 
 auth:
   ssh_user: ubuntu
 
 docker:
-  image: rayproject/ray:2.61.0-py311-gpu
+  image: YOUR-IMAGE  # Built from the Dockerfile.
   container_name: xpose
   run_options:
     - --ulimit nofile=65536:65536
     - --env XPOSE_WORKSPACE=s3://YOUR-BUCKET/workspace
     - --env XPOSE_CONFIG=gpu
-    - --env RAY_USAGE_STATS_ENABLED=0
+    - --env AWS_REGION=us-west-2
 
 head_node_type: head
 available_node_types:
   head:
-    # The head runs the driver and no actor.
+    # The head runs the driver and no actor. A job cannot outlive it, so it is no spot instance.
     resources: {CPU: 0}
     node_config:
       InstanceType: m7i.2xlarge
+      IamInstanceProfile: {Name: YOUR-HEAD-PROFILE}
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 300}}
   cpu:
@@ -36,7 +39,7 @@ available_node_types:
     node_config:
       InstanceType: c7i.4xlarge
       InstanceMarketOptions: {MarketType: spot}
-      IamInstanceProfile: &profile {Name: YOUR-INSTANCE-PROFILE}
+      IamInstanceProfile: &profile {Name: YOUR-WORKER-PROFILE}
       BlockDeviceMappings: *disk
   gpu:
     resources: {CPU: 16, GPU: 1}
@@ -48,19 +51,21 @@ available_node_types:
       IamInstanceProfile: *profile
       BlockDeviceMappings: *disk
 
+# NAME=value lines. They travel over SSH to the head, and from there to each new worker.
 file_mounts:
-  /home/ray/xpose-ray: .
-rsync_exclude: ["**/.git", "**/.venv"]
-rsync_filter: [.gitignore]
+  /home/ray/keys.env: ~/.config/xpose/keys.env
 
-setup_commands:
-  - pip install --editable '/home/ray/xpose-ray[vllm]'
+# The image has everything.
+setup_commands: []
+head_setup_commands: []
 
-# From this folder, so that a job finds jobs/ without an upload. The dashboard listens on loopback only.
+# From the image's folder, so that a job finds jobs/ without an upload.
 head_start_ray_commands:
   - ray stop
-  - cd /home/ray/xpose-ray && ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
+  - >-
+    set -a && . /home/ray/keys.env && set +a && cd /home/ray/xpose-ray &&
+    ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379
+  - set -a && . /home/ray/keys.env && set +a && ray start --address=$RAY_HEAD_IP:6379

@@ -1,0 +1,13 @@
+# One image for every node of cluster.yaml and rayjob.yaml. It holds no key and no model, and has not been built.
+FROM rayproject/ray:2.61.0-py311-gpu
+
+WORKDIR /home/ray/xpose-ray
+COPY --chown=ray:users pyproject.toml constraints.txt README.md LICENSE ./
+COPY --chown=ray:users xpose_ray xpose_ray
+# vLLM needs its own versions of these.
+RUN grep -v -e ^torch -e ^transformers constraints.txt > /tmp/constraints.txt \
+    && pip install --no-cache-dir --constraint /tmp/constraints.txt '.[vllm,s3]'
+COPY --chown=ray:users jobs jobs
+COPY --chown=ray:users configs configs
+
+ENV RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=""

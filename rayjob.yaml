@@ -1,0 +1,64 @@
+# The main job on Kubernetes, for KubeRay 1.6 or later: `kubectl apply -f rayjob.yaml`. It has not been launched.
+# Fill in each YOUR-..., and make the secret xpose-keys. See docs/cluster.md.
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: xpose-build
+spec:
+  entrypoint: python jobs/build_evidence.py
+  # A retry gets a new cluster, and does only what is missing.
+  backoffLimit: 2
+  shutdownAfterJobFinishes: true
+  rayClusterSpec:
+    rayVersion: "2.61.0"
+    authOptions: {mode: token}
+    enableInTreeAutoscaling: true
+    autoscalerOptions: {version: v2, idleTimeoutSeconds: 300}
+    headGroupSpec:
+      serviceType: ClusterIP
+      # The head runs the driver and no actor. A job cannot outlive it, so keep it off spot nodes.
+      rayStartParams: {num-cpus: "0"}
+      template:
+        spec:
+          serviceAccountName: &account YOUR-SERVICE-ACCOUNT
+          containers:
+            - name: ray
+              image: &image YOUR-IMAGE  # Built from the Dockerfile.
+              env: &env
+                - {name: XPOSE_WORKSPACE, value: "s3://YOUR-BUCKET/workspace"}
+                - {name: XPOSE_CONFIG, value: gpu}
+                - {name: AWS_REGION, value: us-west-2}
+              envFrom: &keys
+                - secretRef: {name: xpose-keys}
+              resources:
+                limits: {cpu: "4", memory: 24Gi}
+    # Workers may run on spot nodes: add your cloud's nodeSelector and tolerations for them.
+    workerGroupSpecs:
+      - groupName: cpu
+        minReplicas: 0
+        maxReplicas: 8
+        template:
+          spec:
+            serviceAccountName: *account
+            containers:
+              - name: ray
+                image: *image
+                env: *env
+                envFrom: *keys
+                resources:
+                  limits: {cpu: "14", memory: 26Gi}
+      - groupName: gpu
+        minReplicas: 0
+        maxReplicas: 4
+        template:
+          spec:
+            serviceAccountName: *account
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+            containers:
+              - name: ray
+                image: *image
+                env: *env
+                envFrom: *keys
+                resources:
+                  limits: {cpu: "14", memory: 96Gi, nvidia.com/gpu: "1"}

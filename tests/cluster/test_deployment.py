@@ -1,0 +1,118 @@
+"""The files that deploy a cluster, as far as they can be checked without launching one."""
+
+import json
+import re
+import shlex
+import subprocess
+import tomllib
+from importlib import metadata
+
+import jsonschema
+import pytest
+import yaml
+
+from tests.ray_head import REPOSITORY
+from xpose_ray.config import load_config
+from xpose_ray.pipelines import placement
+from xpose_ray.pipelines.cluster import loopback_environment
+from xpose_ray.pipelines.placement import NodeGroup
+
+LAUNCHER, RAYJOB = (yaml.safe_load((REPOSITORY / name).read_text()) for name in ("cluster.yaml", "rayjob.yaml"))
+KUBERNETES = RAYJOB["spec"]["rayClusterSpec"]
+DOCKERFILE = (REPOSITORY / "Dockerfile").read_text()
+GPU = load_config("gpu")
+
+
+def container(group):
+    (only,) = group["template"]["spec"]["containers"]
+    return only
+
+
+def launcher_nodes():
+    types = LAUNCHER["available_node_types"].values()
+    return [NodeGroup.of(kind.get("max_workers", 1), kind["resources"], autoscaled=True) for kind in types]
+
+
+def kubernetes_nodes():
+    sizes = [
+        (group["maxReplicas"], container(group)["resources"]["limits"]) for group in KUBERNETES["workerGroupSpecs"]
+    ]
+    return [NodeGroup(n, int(size["cpu"]), int(size.get("nvidia.com/gpu", 0)), autoscaled=True) for n, size in sizes]
+
+
+def test_the_rayjob_passes_the_crd_and_a_misspelt_one_does_not(shared_data):
+    schema = yaml.safe_load((shared_data / "kuberay" / "rayjob-v1-excerpt.yaml").read_text())
+    schema["$defs"] = json.loads((shared_data / "kuberay" / "pod-definitions.json").read_text())
+    validator = jsonschema.Draft202012Validator(schema)
+    validator.validate(RAYJOB)
+    for right, wrong in [("maxReplicas", "maxReplica"), ("secretRef", "secret"), ('"0"', "0"), ("token", "key")]:
+        assert not validator.is_valid(json.loads(json.dumps(RAYJOB).replace(right, wrong)))
+
+
+@pytest.mark.parametrize("node", ["head", "worker"])
+def test_the_launcher_starts_ray_with_the_keys_in_its_environment(tmp_path, node):
+    (keys,) = LAUNCHER["file_mounts"]
+    (tmp_path / "xpose-ray").mkdir()
+    (tmp_path / keys.removeprefix("/home/ray/")).write_text("HF_TOKEN=mine\n")
+    before_ray = (
+        LAUNCHER[f"{node}_start_ray_commands"][-1].partition("ray start")[0].replace("/home/ray", str(tmp_path))
+    )
+    assert subprocess.check_output(["bash", "-c", f"{before_ray} printenv HF_TOKEN"], text=True) == "mine\n"
+
+
+def test_every_node_knows_the_workspace_and_the_preset_and_the_dashboard_is_private():
+    groups = [KUBERNETES["headGroupSpec"], *KUBERNETES["workerGroupSpecs"]]
+    environments = [{item["name"]: item["value"] for item in container(group)["env"]} for group in groups]
+    environments.append(dict(re.findall(r"--env (\w+)=(\S+)", " ".join(LAUNCHER["docker"]["run_options"]))))
+    for environment in environments:
+        assert environment["XPOSE_WORKSPACE"].startswith("s3://") and load_config(environment["XPOSE_CONFIG"]) == GPU
+    assert all(container(group)["envFrom"] for group in groups)
+    assert LAUNCHER["auth_mode"] == KUBERNETES["authOptions"]["mode"] == "token"
+    assert "--dashboard-host=127.0.0.1" in LAUNCHER["head_start_ray_commands"][-1]
+    assert groups[0]["serviceType"] == "ClusterIP"
+
+
+def test_the_image_has_the_tested_ray_and_what_the_jobs_need():
+    assert re.search(r"^FROM rayproject/ray:([\d.]+)-", DOCKERFILE, re.M)[1] == metadata.version("ray")
+    assert KUBERNETES["rayVersion"] == metadata.version("ray")
+    copied = {name for line in re.findall(r"^COPY \S+ (.*)", DOCKERFILE, re.M) for name in line.split()[:-1]}
+    assert copied == set(re.findall(r"^!(.*)", (REPOSITORY / ".dockerignore").read_text(), re.M))
+    assert all((REPOSITORY / name).exists() for name in copied)
+    script = shlex.split(RAYJOB["spec"]["entrypoint"])[1]
+    assert script.partition("/")[0] in copied and (REPOSITORY / script).is_file()
+    extras = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert set(re.search(r"\.\[(.*)\]", DOCKERFILE)[1].split(",")) <= extras.keys()
+
+
+@pytest.mark.parametrize("nodes", [launcher_nodes(), kubernetes_nodes()], ids=["launcher", "kubernetes"])
+def test_the_gpu_preset_fits_and_starts_no_gpu_node_for_its_cpus(nodes):
+    for stage in ("claims", "search", "fetch", "excerpts", "captions", "embeddings", "judge"):
+        placement.check_fit(stage, getattr(GPU, stage).pool, nodes)
+    assert placement.sized(GPU.claims.pool, 10_000, nodes).replicas == 4
+    cpus_without_gpus = sum(group.count * group.cpus for group in nodes if not group.gpus)
+    assert placement.sized(GPU.fetch.pool, 10_000, nodes).replicas == cpus_without_gpus
+
+
+@pytest.mark.parametrize(
+    ("count", "gpus_each", "replicas", "expected"),
+    [
+        (1, 1, None, (1, None)),
+        (1, 2, None, (2, None)),
+        (1, 4, None, (3, 1)),
+        (4, 1, None, (3, 1)),
+        (4, 1, 4, (4, None)),
+    ],
+)
+def test_from_four_gpus_the_preset_leaves_one_to_the_encoder(count, gpus_each, replicas, expected):
+    nodes = [NodeGroup(count, cpus=16, gpus=gpus_each, memory_gib=128)]
+    excerpts = GPU.excerpts.pool.model_copy(update={"replicas": replicas})
+    pool, fed = placement.sized_with_fed(excerpts, GPU.embeddings.pool, 100, nodes)
+    assert (pool.replicas, fed and fed.replicas) == expected
+
+
+def test_a_head_on_loopback_has_nowhere_to_report_to(tmp_path, monkeypatch):
+    from ray._common.usage import usage_lib
+
+    for name, value in loopback_environment(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    assert usage_lib._usage_stats_report_url() == ""
