@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, ParamSpec, TypeVar
@@ -24,7 +25,7 @@ _AWAY = re.compile(
     r"AWS Error (NETWORK_CONNECTION|REQUEST_TIMEOUT|SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE"
     r"|UNKNOWN \(HTTP status (408|429|5\d\d)\))|google::cloud::Status\((UNAVAILABLE|DEADLINE_EXCEEDED)"
 )
-_FULL = re.compile(r"No space left on device|Disk quota exceeded|File too large|HTTP status 507")
+_FULL = re.compile(r"No space left on device|Disk quota exceeded|File too large|or disk is full|HTTP status 507")
 _FAILING = re.compile(r"Input/output error|Stale file handle|Transport endpoint is not connected")
 _REFUSED = re.compile(r"AWS Error (?!NO_SUCH_KEY|RESOURCE_NOT_FOUND)")
 _KEPT = "Finished work is kept, and the same command continues it."
@@ -52,7 +53,7 @@ def naming_storage_faults() -> Iterator[None]:
         yield
     except StorageError:
         raise
-    except (OSError, duckdb.Error) as error:
+    except (OSError, duckdb.Error, sqlite3.Error) as error:
         cause = str(error).partition("\n")[0]
         if _FULL.search(cause):
             raise StorageError(f"The disk is full ({cause}). Make room. {_KEPT}") from error

@@ -24,7 +24,8 @@ MERGE_FROM_PARTS = 8
 MERGE_UP_TO_BYTES = 64 * 2**20
 # Workers read single pages, and a row group is the least that can be read.
 ROW_GROUP_ROWS = {"pages": 128}
-DEFAULT_ROW_GROUP_ROWS = 32_768
+DEFAULT_ROW_GROUP_ROWS = 8192
+REQUESTS_AT_ONCE = 16
 KEEP_UP_TO_BYTES = 64 * 2**10
 KEPT_PARTS = 1024
 
@@ -47,7 +48,7 @@ class _Part:
 def write_part(store: Store, table: str, name: str, rows: pa.Table) -> None:
     sink = pa.BufferOutputStream()
     pq.write_table(rows, sink, compression="zstd", row_group_size=ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS))
-    store.write(f"{table}/{name}.parquet", sink.getvalue(), durable=name.startswith(MERGED_PREFIX))
+    store.write(f"{table}/{name}.parquet", sink.getvalue())
 
 
 @waits_for_store
@@ -64,7 +65,7 @@ def dataset(store: Store, table: str) -> ds.Dataset:
     parts = [_Part(info.path, info.size, store.filesystem) for info in list_parts(store, table)]
     is_remote = not isinstance(store.filesystem, fs.LocalFileSystem)
     small = [part for part in parts if is_remote and part.size <= KEEP_UP_TO_BYTES][: KEPT_PARTS // 2]
-    with ThreadPoolExecutor(8) as threads:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         kept = dict(zip(small, threads.map(_content, small), strict=True))
     parquet = ds.ParquetFileFormat()
     fragments = [
@@ -100,12 +101,28 @@ def compact(store: Store, table: str) -> None:
         groups[-1].append(part)
         size += part.size
     for group in groups:
-        rows = pq.read_table([part.path for part in group], schema=SCHEMAS[table], filesystem=store.filesystem)
-        names = [part.base_name for part in group]
-        rows = rows.replace_schema_metadata({"replaces": json.dumps(names)})
-        write_part(store, table, f"{MERGED_PREFIX}{uuid.uuid4().hex}", rows)
-        for name in names:
-            store.delete(f"{table}/{name}")
+        _merge(store, table, group)
+
+
+def _merge(store: Store, table: str, group: Sequence[fs.FileInfo]) -> None:
+    """Holds the merged part compressed, and only a few row groups as rows."""
+    names, sink = [part.base_name for part in group], pa.BufferOutputStream()
+    schema = SCHEMAS[table].with_metadata({"replaces": json.dumps(names)})
+    group_rows = ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS)
+    source = ds.dataset([part.path for part in group], schema=schema, format="parquet", filesystem=store.filesystem)
+    with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
+        rows = schema.empty_table()
+        for batch in source.to_batches(batch_size=4096, batch_readahead=1, fragment_readahead=REQUESTS_AT_ONCE):
+            rows = pa.concat_tables([rows, pa.table(batch)])
+            # An Address takes every row group but the last to be full.
+            if full := len(rows) // group_rows * group_rows:
+                writer.write_table(rows[:full], group_rows)
+                rows = rows[full:]
+        if len(rows):
+            writer.write_table(rows, group_rows)
+    store.write(f"{table}/{MERGED_PREFIX}{uuid.uuid4().hex}.parquet", sink.getvalue(), durable=True)
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+        list(threads.map(store.delete, (f"{table}/{name}" for name in names)))
 
 
 @waits_for_store
