@@ -34,7 +34,7 @@ def impatient(monkeypatch):
 def test_a_query_waits_for_a_store_that_is_overloaded(s3, imported, large_parts, caplog):
     with ThreadPoolExecutor() as thread, s3.failing(503, r"GET .*/posts/.*parquet"):
         read = thread.submit(rows, "posts", imported)
-        wait_until(lambda: "SLOW_DOWN" in caplog.text or read.done())
+        wait_until(lambda: "does not answer" in caplog.text or read.done())
     assert len(read.result()) == 8
 
 
