@@ -254,7 +254,7 @@ def export(table: str, file: Location, workspace: Location | None = None) -> int
     """Writes a table's current rows as `.parquet`, `.jsonl`, `.csv` or `.xlsx`, and returns how many there were."""
     from xpose_ray.workspace.export import export
 
-    return export(_open(workspace), table, Path(file).expanduser())
+    return export(_open(workspace), table, file)
 
 
 def read_evidence(workspace: Location | None = None) -> list[dict[str, Any]]:

@@ -215,7 +215,7 @@ def status(
 @app.command()
 def export(
     table: Annotated[str, typer.Argument(help="A table's name, or `evidence`: quotes with their sources.")],
-    file: Annotated[Path, typer.Argument(help="A name that ends in .parquet, .jsonl, .csv or .xlsx.")],
+    file: Annotated[str, typer.Argument(help="A file or URI that ends in .parquet, .jsonl, .csv or .xlsx.")],
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,

@@ -41,8 +41,8 @@ class RunSettings(Section):
 
     ray_address: str | None = None
     """The cluster to join; null means `RAY_ADDRESS`, and without that a Ray of the command's own."""
-    posts_per_wave: PositiveInt = 20_000
-    """Posts taken through every stage together. Models load once a wave; the driver's memory grows with it."""
+    posts_per_wave: PositiveInt = 200_000
+    """Posts taken through every stage together. Models load once a wave, and a post is done when its wave is."""
     in_process_posts: NonNegativeInt = 200
     """`check` does up to this many posts in its own process, with no Ray, apart from stages that need a GPU."""
     retry_failed: bool = False

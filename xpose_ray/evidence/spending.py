@@ -17,7 +17,7 @@ class SpendingSettings(Section):
 
 
 def spent_usd(workspace: Workspace) -> float:
-    return sum(workspace.current("spending", ["micro_usd"])["micro_usd"].to_pylist()) / MICRO
+    return int(workspace.query("SELECT coalesce(sum(micro_usd), 0) AS spent FROM spending")["spent"][0].as_py()) / MICRO
 
 
 class Budget:

@@ -57,10 +57,8 @@ def run_stage(
     started, is_small = time.monotonic(), _is_small(stage.pool, batches)
     feeds, shares = (None, 1) if is_small else (feeds, len(batches))
     nodes = placement.capacity()
-    pool = placement.sized(stage.pool, shares, nodes)
-    fed_pool = feeds.pool.model_copy(update={"replicas": feeds.pool.replicas or 1}) if feeds else None
-    if not (fed_pool and placement.fit_together(pool, fed_pool, nodes)):
-        feeds = fed_pool = None
+    pool, fed_pool = placement.sized_with_fed(stage.pool, feeds.pool if feeds else None, shares, nodes)
+    feeds = feeds if fed_pool else None
     placement.wait_for_room(stage.name, [pool, fed_pool] if fed_pool else [pool], settings.resource_timeout_s)
 
     spool = batches if isinstance(batches, Spool) else Spool(batches)
@@ -143,7 +141,8 @@ def _through(
     return dataset.map_batches(
         actor,
         fn_constructor_args=arguments,
-        batch_size=None,
+        # A row stands for a batch of ours. Ray Data refuses None for a pool with GPUs.
+        batch_size=1,
         compute=ray.data.ActorPoolStrategy(
             min_size=1, initial_size=pool.replicas, max_size=pool.replicas, max_tasks_in_flight_per_actor=in_flight
         ),

@@ -12,7 +12,7 @@ claims:
 search:
   pool: {batch_size: 256}
 fetch:
-  pool: {batch_size: 64}
+  pool: {batch_size: 256}
 excerpts:
   selector: ranker
   # A model this small invents too much to steer the choice of quotes.

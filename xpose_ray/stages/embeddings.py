@@ -18,7 +18,6 @@ from xpose_ray.workspace.units import Outcome, Unit
 
 # Twice a usual tower's input, so that decoding a JPEG at reduced size leaves the vector as it is.
 DECODE_AT_LEAST_PX = 768
-IMAGES_AT_ONCE = 32
 
 
 class EmbeddingsStage(Stage):
@@ -92,12 +91,7 @@ class EmbeddingsStage(Stage):
         model = self._models[tower.model]
         if tower.modality == "text":
             return tower.embed(model, contents)
-        vectors = []
-        for start in range(0, len(contents), IMAGES_AT_ONCE):
-            blobs = contents[start : start + IMAGES_AT_ONCE]
-            pixels = [model.preprocess(self.load_images([blob], DECODE_AT_LEAST_PX)[0]) for blob in blobs]
-            vectors.append(tower.embed(model, pixels))
-        return np.concatenate(vectors)
+        return tower.embed_images(model, contents, lambda blob: self.load_images([blob], DECODE_AT_LEAST_PX)[0])
 
 
 def _unit(tower: TowerSpec, content: str) -> Unit:

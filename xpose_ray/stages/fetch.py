@@ -16,7 +16,6 @@ from xpose_ray.stages.crawling import CrawlingStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch_history import History, histories
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
@@ -29,9 +28,8 @@ PAGES_READ_AHEAD = 8
 
 def library_pages(workspace: Workspace, urls: Collection[str]) -> dict[str, str]:
     """The ids of the imported pages that have these URLs."""
-    query = """SELECT url, min(page_id) AS id FROM pages SEMI JOIN urls USING (url)
-        WHERE imported_from IS NOT NULL GROUP BY url"""
-    return {row["url"]: row["id"] for row in workspace.query(query, urls=string_table(url=urls)).to_pylist()}
+    query = "SELECT url, min(page_id) AS id FROM library_pages GROUP BY url"
+    return {row["url"]: row["id"] for row in workspace.query(query, about={"url": urls}).to_pylist()}
 
 
 class FetchStage(CrawlingStage):
@@ -59,9 +57,8 @@ class FetchStage(CrawlingStage):
         return {post_id: [units[url] for url in dict.fromkeys(us) if url in units] for post_id, us in wanted.items()}
 
     def _saved_pages(self, urls: Collection[str]) -> dict[str, Row]:
-        query = """SELECT url, html FROM saved_pages SEMI JOIN urls USING (url) WHERE html IS NOT NULL
-            ORDER BY commit_id DESC, position DESC"""
-        return {row["url"]: row for row in self.workspace.query(query, urls=string_table(url=urls)).to_pylist()}
+        query = "SELECT url, html FROM saved_pages WHERE html IS NOT NULL ORDER BY commit_id DESC, position DESC"
+        return {row["url"]: row for row in self.workspace.query(query, about={"url": urls}).to_pylist()}
 
     def _unit(self, url: str, saved: Row | None, past: History, live: bool) -> Unit:
         if reason := self._excluded.filter.reason(url):

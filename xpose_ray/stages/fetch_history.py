@@ -7,13 +7,12 @@ from xpose_ray.errors import ItemError
 from xpose_ray.evidence.credibility import SourceFilter
 from xpose_ray.stages.base import grouped
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.units import Outcome, Row
 
 _FETCH_COLUMNS = ("url", "final_url", "status", "fetched_at", "html", "charset")
 _QUERY = f"""
     SELECT {", ".join(f"f.{name}" for name in _FETCH_COLUMNS)}, o.recipe, o.status AS ended, o.reason, o.retryable
-    FROM (FROM stored_fetches SEMI JOIN urls USING (url)) f JOIN stored_outcomes o USING (key, commit_id)
+    FROM stored_fetches f JOIN stored_outcomes o USING (key, commit_id)
     WHERE o.stage = 'fetch' AND f.fetched_at IS NOT NULL ORDER BY commit_id"""
 
 
@@ -45,7 +44,7 @@ def histories(
         errors = [ItemError(last["reason"], "in an earlier run")] if last["ended"] == "failed" else []
         return History(lifted, outcome=Outcome(last["ended"], last["reason"], {"fetches": [_fetch(last)]}, errors))
 
-    rows = workspace.query(_QUERY, urls=string_table(url=urls)).to_pylist()
+    rows = workspace.query(_QUERY, about={"url": urls}).to_pylist()
     return {url: history(fetches) for url, fetches in grouped(rows, "url").items()}
 
 

@@ -15,8 +15,9 @@ from functools import cache
 import duckdb
 import pyarrow as pa
 
-from xpose_ray.workspace.lookup import Scan, stored
+from xpose_ray.workspace.lookup import Scan
 from xpose_ray.workspace.manifest import Manifest
+from xpose_ray.workspace.parts import dataset
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, PAGES_WITHOUT_TEXT, SCHEMAS
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import IMPORT_STAGE
@@ -123,7 +124,7 @@ def select(
     # Outcomes are written last and listed first, so no outcome is seen without its rows.
     needed = [table for table in dict.fromkeys([*BOOKKEEPING_TABLES, *SCHEMAS]) if f"stored_{table}" in names]
     if keys is None and about is None:
-        sources = {table: stored(store, table) for table in needed}
+        sources = {table: dataset(store, table) for table in needed}
     else:
         sources = _narrowed(lookup, needed, about or {"key": keys or ()}, with_page_text="text" in names)
     given = {

@@ -9,12 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from pyarrow import fs
 
 from xpose_ray.workspace import parts
-from xpose_ray.workspace.schemas import SCHEMAS
 from xpose_ray.workspace.scratch import scratch_database
 from xpose_ray.workspace.store import Store
 
@@ -22,11 +20,6 @@ BLOCK_ROWS = 256
 ROWS_AT_ONCE = 16_384
 _BLOCK_SIZES = struct.Struct("qq")
 _CODEC = pa.Codec("lz4_raw")
-
-
-def stored(store: Store, table: str) -> ds.Dataset:
-    paths = [part.path for part in parts.list_parts(store, table)]
-    return ds.dataset(paths, schema=SCHEMAS[table], format="parquet", filesystem=store.filesystem)
 
 
 class Scan:
@@ -39,7 +32,7 @@ class Scan:
         """Makes it see the parts that were published since it last looked."""
 
     def rows(self, table: str, schema: pa.Schema, column: str, values: pa.Array) -> pa.Table:
-        return stored(self._store, table).to_table(schema.names, filter=pc.field(column).isin(values))
+        return parts.dataset(self._store, table).to_table(schema.names, filter=pc.field(column).isin(values))
 
     def locate(self, table: str, schema: pa.Schema, wanted: pa.Table) -> dict[str, parts.Address]:
         """Where the rows with these `commit_id` and `position` lie, by their `id`, until the next compaction."""

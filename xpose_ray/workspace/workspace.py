@@ -21,6 +21,7 @@ from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.lease import hold_lease
 from xpose_ray.workspace.lookup import Scan
 from xpose_ray.workspace.manifest import Manifest, parse_manifest
+from xpose_ray.workspace.outages import naming_storage_faults, waits_for_store
 from xpose_ray.workspace.schemas import PAGES_WITHOUT_TEXT, SCHEMAS
 from xpose_ray.workspace.store import Store, display, resolve
 from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
@@ -137,6 +138,7 @@ class Workspace:
             rows = [{**plan, "commit_id": commit_id} for plan in plans]
             parts.write_part(self.store, "plans", commit_id, _to_arrow(rows, SCHEMAS["plans"]))
 
+    @waits_for_store
     def locate_pages(self, page_ids: Collection[str]) -> dict[str, parts.Address]:
         """Where these pages lie, so that actors can read their texts and the driver need not."""
         rows = self.query("SELECT page_id AS id, commit_id, position FROM known_pages", about={"page_id": page_ids})
@@ -179,6 +181,7 @@ class Workspace:
         order = "commit_id" if table == "plans" else "commit_id, position"
         return self.query(f"SELECT {names} FROM {table} {joins} ORDER BY {order}", keys, about, **filters).cast(schema)
 
+    @waits_for_store
     @retry_if_compacted
     def query(
         self, sql: str, keys: Collection[str] | None = None, about: About | None = None, **tables: pa.Table
@@ -197,7 +200,10 @@ class Workspace:
         self, sql: str, keys: Collection[str] | None, about: About | None, tables: Mapping[str, pa.Table]
     ) -> Iterator[duckdb.DuckDBPyRelation]:
         try:
-            with current.select(self.store, self._lookup, self.manifest, sql, keys, about, tables) as relation:
+            with (
+                naming_storage_faults(),
+                current.select(self.store, self._lookup, self.manifest, sql, keys, about, tables) as relation,
+            ):
                 yield relation
         except (duckdb.Error, pa.ArrowInvalid) as error:
             if "Parquet" in str(error) and not _part_vanished(error):
