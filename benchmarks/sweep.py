@@ -16,8 +16,8 @@ import torch
 from benchmarks.trent import xpose_sized_examples
 from xpose_ray.config import Config, load_config, with_overrides
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.sweep import TrialRunner, run_sweep
-from xpose_ray.experiments.trials import Trial, TrialResult
+from xpose_ray.experiments.sweep import TrialRunner, run_here, run_sweep
+from xpose_ray.experiments.trials import TrialResult
 from xpose_ray.progress import Progress
 from xpose_ray.training.examples import Examples
 from xpose_ray.workspace import Workspace
@@ -42,12 +42,6 @@ class PostsInMemory(PostSet):
 
     def size_gib(self, rows: Sequence[int]) -> float:
         return self._examples.evidence.nbytes / 2**30
-
-
-def in_turn(posts: PostSet, trials: Sequence[Trial], stop_poor: bool = False) -> None:
-    train, validation = (posts.examples(posts.rows[name]) for name in ("train", "validation"))
-    for trial in trials:
-        trial.run(train, validation, lambda epoch: None)
 
 
 def results_of(examples: Examples, config: Config, run: TrialRunner) -> list[TrialResult]:
@@ -78,7 +72,7 @@ def main() -> None:
     start = time.perf_counter()
     ours = on_ray(examples, config)
     middle = time.perf_counter()
-    readable = results_of(examples, with_overrides(config, {"detector.trent.fast": False}), in_turn)
+    readable = results_of(examples, with_overrides(config, {"detector.trent.fast": False}), run_here)
     ours_s, readable_s = middle - start, time.perf_counter() - middle
     result = {
         "speedup": round(readable_s / ours_s, 2),

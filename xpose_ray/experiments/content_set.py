@@ -14,7 +14,7 @@ from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.registry import detector_class, section_key
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.encoders.towers import TowerSpec, pin_model, tower_of
+from xpose_ray.encoders.towers import pin_model, tower_of
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.post_set import PostSet, mean_vectors
 from xpose_ray.experiments.stored_vectors import Vectors, Wanted, failed_vectors
@@ -68,19 +68,10 @@ class ContentSet(PostSet):
             self.towers["post_text"] = tower_of(reads.text, "text")
         if reads.image and not reads.fine_tune:
             self.towers["image"] = tower_of(reads.image, "image")
-        contents = {tower: self._contents(tower) for tower in self.towers.values()}
-        self.embedder.embed(self.workspace, self.config, contents)
+        self.embedder.embed(self.workspace, self.config, self.towers.values(), self.posts)
         self._failed = failed_vectors(self.workspace)
         self.replies = reply_summaries(self.workspace, self.posts) if reads.replies else {}
         """A summary for each post that has any."""
-
-    def _contents(self, tower: TowerSpec) -> list[str]:
-        if tower.modality == "text":
-            return [post["text"] for post in self.posts]
-        return [blob for post in self.posts for blob in self._images(post)]
-
-    def _images(self, post: Row) -> list[str]:
-        return post["images"][: 1 if self.config.data.images == "first" or self.reads.fine_tune else None]
 
     def has_input(self, row: int) -> bool:
         post = self.posts[row]
@@ -105,7 +96,9 @@ class ContentSet(PostSet):
         return self.reads.text is not None and self.reads.text == self.reads.image
 
     def wanted(self, row: int) -> Wanted:
-        post = self.posts[row] | {"images": self._images(self.posts[row])}
+        post = self.posts[row] | {
+            "images": self.posts[row]["images"][: 1 if self.config.data.images == "first" else None]
+        }
         every = [(role, tower.recipe, id) for role, tower in self.towers.items() for id in tower.contents(post)]
         return [item for item in every if item[1:] not in self._failed]
 

@@ -20,50 +20,17 @@ from xpose_ray.workspace.units import Outcome, Unit
 DECODE_AT_LEAST_PX = 768
 
 
-class EmbeddingsStage(Stage):
-    name = "embeddings"
-    serves_imported_evidence = True
+class TowersStage(Stage):
+    """Embeds the units of any towers. Its subclasses say which a post has."""
 
-    def __init__(self, workspace: Workspace, config: Config, pins: ModelPins) -> None:
+    name = "embeddings"
+
+    def __init__(self, workspace: Workspace, config: Config, towers: Iterable[TowerSpec]) -> None:
         super().__init__(workspace, config.embeddings)
-        self._form = config.data.evidence
-        self.encoder = (
-            resolve_encoder(config.encoder, pins, workspace.manifest.imported_towers) if self.enabled else None
-        )
-        self.towers = {t.recipe: t for t in self.encoder.roles.values() if t.model} if self.encoder else {}
+        self.towers = {tower.recipe: tower for tower in towers if tower.model}
         self.recipe = digest(self.name, list(self.towers))
         self.summary = " and ".join(dict.fromkeys(tower.name for tower in self.towers.values()))
         self._models: dict[TowerModel | None, Any] = {}
-
-    @property
-    def embeds_quotes(self) -> bool:
-        return self.enabled and self._form == "excerpts"
-
-    def basis(self) -> object:
-        return self._form
-
-    def plan(self, wave: Wave) -> Plan:
-        encoder = self.encoder
-        assert encoder, "a stage that is off is not planned"
-        query = f"SELECT post_id, text FROM ({EVIDENCE_TEXTS[self._form]}) ORDER BY ALL"
-        about = about_evidence(self.workspace, self._form, wave.about["post_id"])
-        evidence = grouped(self.workspace.query(query, about=about).to_pylist(), "post_id")
-        query = "SELECT post_id, image FROM visual_evidence ORDER BY ALL"
-        has_images = "visual_evidence" in self.workspace.manifest.bases
-        found_images = grouped(self.workspace.query(query, about=about).to_pylist() if has_images else [], "post_id")
-        return {
-            post["post_id"]: [
-                *(_unit(tower, post["text"]) for tower in (encoder.post_text, encoder.query) if tower.model),
-                *(_unit(encoder.image, blob) for blob in post["images"] if encoder.image.model),
-                *self.excerpt_units(row["text"] for row in evidence[post["post_id"]]),
-                *(_unit(encoder.image, row["image"]) for row in found_images[post["post_id"]] if encoder.image.model),
-            ]
-            for post in wave.posts
-        }
-
-    def excerpt_units(self, texts: Iterable[str]) -> list[Unit]:
-        assert self.encoder, "a stage that is off is not planned"
-        return [_unit(self.encoder.evidence, text) for text in texts]
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         """Each batch is of one tower and of like lengths. The longest go first, so that no worker is left with them."""
@@ -94,7 +61,50 @@ class EmbeddingsStage(Stage):
         return tower.embed_images(model, contents, lambda blob: self.load_images([blob], DECODE_AT_LEAST_PX)[0])
 
 
-def _unit(tower: TowerSpec, content: str) -> Unit:
+class EmbeddingsStage(TowersStage):
+    serves_imported_evidence = True
+
+    def __init__(self, workspace: Workspace, config: Config, pins: ModelPins) -> None:
+        self._form, imported = config.data.evidence, workspace.manifest.imported_towers
+        self.encoder = resolve_encoder(config.encoder, pins, imported) if config.embeddings.enabled else None
+        super().__init__(workspace, config, self.encoder.roles.values() if self.encoder else ())
+
+    @property
+    def embeds_quotes(self) -> bool:
+        return self.enabled and self._form == "excerpts"
+
+    def basis(self) -> object:
+        return self._form
+
+    def plan(self, wave: Wave) -> Plan:
+        encoder = self.encoder
+        assert encoder, "a stage that is off is not planned"
+        query = f"SELECT post_id, text FROM ({EVIDENCE_TEXTS[self._form]}) ORDER BY ALL"
+        about = about_evidence(self.workspace, self._form, wave.about["post_id"])
+        evidence = grouped(self.workspace.query(query, about=about).to_pylist(), "post_id")
+        query = "SELECT post_id, image FROM visual_evidence ORDER BY ALL"
+        has_images = "visual_evidence" in self.workspace.manifest.bases
+        found_images = grouped(self.workspace.query(query, about=about).to_pylist() if has_images else [], "post_id")
+        return {
+            post["post_id"]: [
+                *(embedding_unit(tower, post["text"]) for tower in (encoder.post_text, encoder.query) if tower.model),
+                *(embedding_unit(encoder.image, blob) for blob in post["images"] if encoder.image.model),
+                *self.excerpt_units(row["text"] for row in evidence[post["post_id"]]),
+                *(
+                    embedding_unit(encoder.image, row["image"])
+                    for row in found_images[post["post_id"]]
+                    if encoder.image.model
+                ),
+            ]
+            for post in wave.posts
+        }
+
+    def excerpt_units(self, texts: Iterable[str]) -> list[Unit]:
+        assert self.encoder, "a stage that is off is not planned"
+        return [embedding_unit(self.encoder.evidence, text) for text in texts]
+
+
+def embedding_unit(tower: TowerSpec, content: str) -> Unit:
     """`content` is a text, or an image's blob."""
     item_id = content_id(content) if tower.modality == "text" else content
     return Unit(digest(tower.recipe, item_id), tower.recipe, item_id, content)

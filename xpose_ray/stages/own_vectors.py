@@ -1,16 +1,29 @@
 """Embeds posts with a detector's own encoders, beside the workspace's vectors. It needs no build."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from xpose_ray.config import Config, with_overrides
+from xpose_ray.config import Config
 from xpose_ray.encoders.towers import TowerSpec
-from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
+from xpose_ray.stages.base import Plan, Wave
 from xpose_ray.stages.build import Runner, missing_units
-from xpose_ray.stages.embeddings import EmbeddingsStage, _unit
+from xpose_ray.stages.embeddings import TowersStage, embedding_unit
 from xpose_ray.stages.inline import InlineRunner
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.units import Row
+
+
+class OwnVectorsStage(TowersStage):
+    def plan(self, wave: Wave) -> Plan:
+        return {
+            post["post_id"]: [
+                embedding_unit(tower, content)
+                for tower in self.towers.values()
+                for content in ([post["text"]] if tower.modality == "text" else post["images"])
+            ]
+            for post in wave.posts
+        }
 
 
 @dataclass(frozen=True)
@@ -18,15 +31,13 @@ class Embedder:
     runner: Runner = field(default_factory=InlineRunner)
     progress: Progress = field(default_factory=lambda: Progress(quiet=True))
 
-    def embed(self, workspace: Workspace, config: Config, contents: Mapping[TowerSpec, Sequence[str]]) -> None:
-        """`contents` are each tower's texts or blobs. It takes the lease only if some have no vector yet."""
-        units = {unit.key: unit for tower, own in contents.items() for unit in (_unit(tower, each) for each in own)}
+    def embed(self, workspace: Workspace, config: Config, towers: Iterable[TowerSpec], posts: Sequence[Row]) -> None:
+        """It takes the lease only if some text or image has no vector yet."""
+        stage = OwnVectorsStage(workspace, config, towers)
+        units = {unit.key: unit for own in stage.plan(Wave(workspace, list(posts))).values() for unit in own}
         if not (units and (missing := missing_units(workspace, units, "", config.run.retry_failed))):
             return
-        stage = EmbeddingsStage(workspace, with_overrides(config, {"embeddings.enabled": False}), ModelPins({}))
-        recipes = {unit.recipe for unit in missing}
-        stage.towers = {tower.recipe: tower for tower in contents if tower.recipe in recipes}
-        self.progress.note(f"Embedding with {' and '.join(dict.fromkeys(t.name for t in stage.towers.values()))}")
+        self.progress.note(f"Embedding with {stage.summary}")
         self.runner.check_fit([stage])
         with workspace.writing() as run_id:
             described = {recipe: tower.describe() for recipe, tower in stage.towers.items()}
