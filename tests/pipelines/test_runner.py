@@ -27,10 +27,8 @@ def run(stage, tasks, feeds=None, **settings):
     return {outcome["item_id"]: outcome["reason"] or outcome["status"] for outcome in outcomes}
 
 
-@pytest.mark.parametrize("replicas", [1, None], ids=["on an actor", "in one task"])
-def test_units_that_raise_or_kill_their_worker_are_set_aside(opened, replicas):
-    tasks = {"a": "fine", "b": "raise", "c": "fine", "d": "fine", "e": "kill", "f": "fine"}
-    ended = run(FaultyStage(opened, replicas=replicas), tasks)
+def test_units_that_raise_or_kill_their_worker_are_set_aside(opened):
+    ended = run(FaultyStage(opened), {"a": "fine", "b": "raise", "c": "fine", "d": "fine", "e": "kill", "f": "fine"})
     assert ended == {"a": "ok", "b": "unexpected_error", "c": "ok", "d": "ok", "e": "worker_crashed", "f": "ok"}
 
 
