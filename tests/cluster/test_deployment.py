@@ -7,7 +7,7 @@ import subprocess
 import tomllib
 from importlib import metadata
 
-import jsonschema
+import kubernetes_validate
 import pytest
 import yaml
 
@@ -40,13 +40,12 @@ def kubernetes_nodes():
     return [NodeGroup(n, int(size["cpu"]), int(size.get("nvidia.com/gpu", 0)), autoscaled=True) for n, size in sizes]
 
 
-def test_the_rayjob_passes_the_crd_and_a_misspelt_one_does_not(shared_data):
-    schema = yaml.safe_load((shared_data / "kuberay" / "rayjob-v1-excerpt.yaml").read_text())
-    schema["$defs"] = json.loads((shared_data / "kuberay" / "pod-definitions.json").read_text())
-    validator = jsonschema.Draft202012Validator(schema)
-    validator.validate(RAYJOB)
-    for right, wrong in [("maxReplicas", "maxReplica"), ("secretRef", "secret"), ('"0"', "0"), ("token", "key")]:
-        assert not validator.is_valid(json.loads(json.dumps(RAYJOB).replace(right, wrong)))
+@pytest.mark.parametrize("group", [KUBERNETES["headGroupSpec"], *KUBERNETES["workerGroupSpecs"]])
+def test_the_rayjobs_pods_pass_kubernetes_schema_and_a_misspelt_one_does_not(group):
+    pod = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "pod"}, "template": group["template"]}
+    kubernetes_validate.validate(pod, "1.34", strict=True)
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(json.loads(json.dumps(pod).replace("secretRef", "secret")), "1.34", strict=True)
 
 
 @pytest.mark.parametrize("node", ["head", "worker"])

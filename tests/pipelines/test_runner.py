@@ -32,6 +32,15 @@ def test_units_that_raise_or_kill_their_worker_are_set_aside(opened):
     assert ended == {"a": "ok", "b": "unexpected_error", "c": "ok", "d": "ok", "e": "worker_crashed", "f": "ok"}
 
 
+def test_a_unit_that_kills_a_small_stages_one_process_is_set_aside(opened):
+    stage = FaultyStage(opened, replicas=None)
+    units = [stage.unit(name, name, fault) for name, fault in (("a", "fine"), ("b", "kill"))]
+    assert sum(run_stage(stage, [units], "1", None, RunSettings())) == 2
+    assert [(row["item_id"], row["reason"]) for row in opened.current("failures").to_pylist()] == [
+        ("b", "worker_crashed")
+    ]
+
+
 def test_small_stages_share_a_process_and_report_their_time_and_their_errors(opened):
     stage, timing, processes = FaultyStage(opened, replicas=None), Timing(), []
     for name in "abc":

@@ -12,6 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xpose_ray.stages.base import Stage
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.outages import waits_for_store
 from xpose_ray.workspace.scratch import KeySet, Spool
 from xpose_ray.workspace.units import Unit
 
@@ -84,6 +85,7 @@ class Bookkeeper:
         embedded = self._embedded_keys(stage.workspace, run_id) if feeds else None
         self._ledgers[name] = Ledger(stage, run_id, batches, embedded)
 
+    @waits_for_store
     def _embedded_keys(self, workspace: Workspace, run_id: str) -> KeySet:
         """Read once a run. A text that is embedded otherwise in the meantime is at worst embedded twice."""
         run = (workspace.store.root, run_id)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from xpose_ray.config import Config, with_overrides
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.outages import waits_for_store
 from xpose_ray.workspace.scratch import Ids
 from xpose_ray.workspace.workspace import retry_if_compacted
 
@@ -20,6 +21,7 @@ X_POSE_IS_PRIVATE = (
 )
 
 
+@waits_for_store
 @retry_if_compacted
 def post_ids_of(workspace: Workspace, condition: str = "true", **tables: pa.Table) -> Ids:
     """The posts that are known by more than their id and meet an SQL condition, in the order of their import."""
