@@ -2,6 +2,7 @@
 
 import os
 
+from ray._private.utils import write_ray_address
 from ray.cluster_utils import Cluster
 
 from tests.cluster.sidecar import serve
@@ -16,6 +17,8 @@ class Nodes:
         os.chdir(folder)
         os.environ.update(environment)
         node = self._cluster.add_node(**options)
+        # As `ray start` does. Without it, a job joins whichever cluster on this machine Ray finds first.
+        write_ray_address(self._cluster.address, options["temp_dir"])
         return [info.process.pid for infos in node.all_processes.values() for info in infos]
 
     def count_live(self):

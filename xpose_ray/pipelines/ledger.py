@@ -85,15 +85,11 @@ class Bookkeeper:
         embedded = self._embedded_keys(stage.workspace, run_id) if feeds else None
         self._ledgers[name] = Ledger(stage, run_id, batches, embedded)
 
-    @waits_for_store
     def _embedded_keys(self, workspace: Workspace, run_id: str) -> KeySet:
         """Read once a run. A text that is embedded otherwise in the meantime is at worst embedded twice."""
         run = (workspace.store.root, run_id)
         if run not in self._embedded:
-            keys = KeySet()
-            for batch in workspace.stream(_EMBEDDED, KEYS_AT_ONCE):
-                keys.add(batch["key"].to_pylist())
-            self._embedded = {run: keys}
+            self._embedded = {run: _read_embedded_keys(workspace)}
         return self._embedded[run]
 
     def call(self, name: str, method: str, *arguments: Any, **keywords: Any) -> Any:
@@ -102,6 +98,14 @@ class Bookkeeper:
     def close(self, name: str) -> list[Any]:
         """Returns the stage's actors."""
         return self._ledgers.pop(name).actors()
+
+
+@waits_for_store
+def _read_embedded_keys(workspace: Workspace) -> KeySet:
+    keys = KeySet()
+    for batch in workspace.stream(_EMBEDDED, KEYS_AT_ONCE):
+        keys.add(batch["key"].to_pylist())
+    return keys
 
 
 def bookkeeper() -> Any:
