@@ -20,6 +20,7 @@ from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.sweep import candidate
 from xpose_ray.workspace import Workspace, parts
 from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.workspace import retry_if_compacted
 
 CHEAP = {"claims.enabled": False, "excerpts.selector": "lead", "encoder": {"kind": "open_clip", "clip": TINY_CLIP}}
 
@@ -136,6 +137,19 @@ def test_a_reader_whose_parts_are_merged_away_reads_again(workspace, large_parts
     monkeypatch.setattr(opened.store, "list", lambda table: stale.pop(table, None) or listing(table))
     assert opened.current("posts")["post_id"].to_pylist() == names
     assert not stale
+
+
+@pytest.mark.parametrize("code", ["NO_SUCH_KEY", "RESOURCE_NOT_FOUND"])
+def test_a_merged_part_is_read_again_under_either_name_for_a_404(code):
+    answers = iter([OSError(f"Could not open Parquet input source 'a': AWS Error {code} during GetObject"), "rows"])
+
+    @retry_if_compacted
+    def read():
+        if isinstance(answer := next(answers), OSError):
+            raise answer
+        return answer
+
+    assert read() == "rows"
 
 
 def test_an_object_is_written_in_one_request_also_by_a_worker(s3, folder):

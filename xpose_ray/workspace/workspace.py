@@ -32,7 +32,7 @@ MAX_DETAIL_CHARS = 500
 
 def _part_vanished(error: BaseException) -> bool:
     return isinstance(error, FileNotFoundError) or bool(
-        re.search("No such file|does not exist'|NO_SUCH_KEY", str(error))
+        re.search("No such file|does not exist'|NO_SUCH_KEY|RESOURCE_NOT_FOUND", str(error))
     )
 
 
