@@ -144,6 +144,8 @@ def _other_set(workspace: Workspace, trained_on: PostSet, embed: Embed | None) -
         for role, tower in trained_on.encoder.roles.items() if embed else ():
             if posts.encoder.roles[role].recipe != tower.recipe:
                 raise SetupError(f"Its {role} vectors are not from {tower.name}, or are from another revision of it.")
+        if embed:
+            posts.with_evidence()
         labelled = np.flatnonzero(posts.labels >= 0).tolist()
         rows = [row for row in labelled if posts.posts[row]["split"] == "test"] or labelled
         if len(set(posts.labels[rows])) < 2:

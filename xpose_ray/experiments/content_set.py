@@ -2,7 +2,7 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -22,6 +22,7 @@ from xpose_ray.experiments.threads import THREAD_SCHEMA, author, read_replies, r
 from xpose_ray.images import load_image
 from xpose_ray.models import ModelPins
 from xpose_ray.training.examples import Examples
+from xpose_ray.training.experiment_settings import DataSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
 
@@ -120,6 +121,8 @@ class ContentSet(PostSet):
         ) / 2**30
 
     def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
+        own = [self.posts[row] for row in rows]
+        replies = read_replies(self.workspace, own) if self.reads.replies else {}
         blank = np.zeros((len(posts), 1), np.float32)
         text, image = (
             mean_vectors(posts, role, self._width(role)) if role in self.towers else blank
@@ -136,14 +139,13 @@ class ContentSet(PostSet):
             cues=np.zeros((0, len(CUES)), np.float32),
             slots=np.zeros((len(posts), 2, 0), np.int32),
             labels=self.labels[rows],
-            content=self._content([self.posts[row] for row in rows]),
+            content=self.content(own, replies, self.config.data),
         )
 
-    def _content(self, posts: Sequence[Row]) -> pa.Table | None:
+    def content(self, posts: Sequence[Row], replies: Mapping[str, list[Row]], data: DataSettings) -> pa.Table | None:
         reads, columns = self.reads, dict[str, Any]()
         if reads.words:
-            replies = read_replies(self.workspace, posts) if reads.replies else {}
-            threads = [thread(post, replies.get(post["post_id"], ()), self.config.data) for post in posts]
+            threads = [thread(post, replies.get(post["post_id"], ()), data) for post in posts]
             columns |= {
                 field.name: pa.array([each[field.name] for each in threads], field.type) for field in THREAD_SCHEMA
             }

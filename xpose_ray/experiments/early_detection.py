@@ -1,12 +1,15 @@
 """How well trained models do before most replies have come."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from xpose_ray.experiments.content_set import ContentSet, inputs_for
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.threads import read_replies
 
 
 def early_answers(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) -> dict[str, np.ndarray]:
@@ -17,15 +20,18 @@ def early_answers(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) 
     shown = inputs_for(posts, models[0].detector_settings)
     if not (isinstance(shown, ContentSet) and timed_replies(shown, rows)):
         return {}
-    answers, limit = {}, posts.config.data.replies_within_minutes
-    for minutes in sorted(m for m in posts.config.evaluate.reply_minutes if limit is None or m < limit):
-        earlier = posts.under({"data.replies_within_minutes": minutes})
-        answers[str(minutes)] = _answers(earlier, rows, models)
-    return answers | {"all" if limit is None else f"{limit:g}": _answers(posts, rows, models)}
-
-
-def _answers(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) -> np.ndarray:
-    return np.stack([model.probabilities(posts, rows).argmax(axis=1) for model in models])
+    data = posts.config.data
+    limit = data.replies_within_minutes
+    cuts = {str(m): m for m in sorted(posts.config.evaluate.reply_minutes) if limit is None or m < limit}
+    answers, done = defaultdict(list), 0
+    for examples in models[0].inputs(posts, rows):
+        own = [shown.posts[row] for row in rows[done : done + len(examples)]]
+        replies, done = read_replies(posts.workspace, own), done + len(examples)
+        for name, minutes in (cuts | {"all" if limit is None else f"{limit:g}": limit}).items():
+            cut = data.model_copy(update={"replies_within_minutes": minutes})
+            earlier = replace(examples, content=shown.content(own, replies, cut))
+            answers[name].append(np.stack([model.predict(earlier).argmax(axis=1) for model in models]))
+    return {name: np.concatenate(chunks, axis=1) for name, chunks in answers.items()}
 
 
 def timed_replies(posts: ContentSet, rows: Sequence[int]) -> int:
