@@ -114,8 +114,10 @@ def _in_one_task(
     done = task.remote(ray.cloudpickle.dumps(stage), run_id, ledger, batches)
     try:
         ray.get(done, timeout=settings.stall_timeout_s * batches)
-    finally:
+    except (ray.exceptions.GetTimeoutError, KeyboardInterrupt):
+        # Not in a `finally`: cancelling a task just as it ends can abort the driver.
         ray.cancel(done, force=True)
+        raise
 
 
 def configure_ray_data(settings: RunSettings) -> None:
