@@ -33,12 +33,7 @@ def test_units_that_raise_or_kill_their_worker_are_set_aside(opened):
 
 
 def test_a_unit_that_kills_a_small_stages_one_process_is_set_aside(opened):
-    stage = FaultyStage(opened, replicas=None)
-    units = [stage.unit(name, name, fault) for name, fault in (("a", "fine"), ("b", "kill"))]
-    assert sum(run_stage(stage, [units], "1", None, RunSettings())) == 2
-    assert [(row["item_id"], row["reason"]) for row in opened.current("failures").to_pylist()] == [
-        ("b", "worker_crashed")
-    ]
+    assert run(FaultyStage(opened, replicas=None), {"a": "fine", "b": "kill"}) == {"a": "ok", "b": "worker_crashed"}
 
 
 def test_small_stages_share_a_process_and_report_their_time_and_their_errors(opened):
