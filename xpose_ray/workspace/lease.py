@@ -64,6 +64,7 @@ class _Lease:
 
     def __init__(self, store: Store) -> None:
         self._filesystem = store.filesystem
+        self._path_of = store.path
         self._folder = store.path("leases")
         self._path = f"{self._folder}/{uuid.uuid4().hex}.json"
         process = psutil.Process()
@@ -105,7 +106,7 @@ class _Lease:
             if info.extension != "json" or self._path.endswith(info.base_name):
                 continue
             try:
-                with self._filesystem.open_input_stream(info.path) as stream:
+                with self._filesystem.open_input_stream(self._path_of(f"leases/{info.base_name}")) as stream:
                     holder = json.loads(stream.read())
             except FileNotFoundError:
                 continue

@@ -6,6 +6,7 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NoReturn, ParamSpec, TypeVar
 
 import duckdb
@@ -31,6 +32,8 @@ _REFUSED = re.compile(r"AWS Error (?!NO_SUCH_KEY|RESOURCE_NOT_FOUND)")
 _KEPT = "Finished work is kept, and the same command continues it."
 
 logger = logging.getLogger(__name__)
+
+_may_wait = ContextVar("may_wait", default=True)
 
 
 class StoreAwayError(StorageError):
@@ -79,7 +82,18 @@ def waits_for_store(function: Callable[P, T]) -> Callable[P, T]:
     )(naming_storage_faults()(function))
 
 
+@contextmanager
+def without_waiting() -> Iterator[None]:
+    before = _may_wait.set(False)
+    try:
+        yield
+    finally:
+        _may_wait.reset(before)
+
+
 def _wait_s() -> int:
+    if not _may_wait.get():
+        return 0
     seconds = os.environ.get(WAIT_VARIABLE) or str(DEFAULT_WAIT_S)
     if not seconds.isdecimal():
         raise SetupError(f"The object store does not answer, and {WAIT_VARIABLE} is not a whole number of seconds.")
@@ -94,4 +108,5 @@ def _warn_once(state: RetryCallState) -> None:
 def _give_up(state: RetryCallState) -> NoReturn:
     error = state.outcome.exception() if state.outcome else None
     # No longer a StoreAwayError, or each caller that waits would begin its own wait.
-    raise StorageError(f"{error} Gave up after {state.seconds_since_start:.0f} s ({WAIT_VARIABLE}). {_KEPT}") from error
+    waited = f"Gave up after {state.seconds_since_start:.0f} s ({WAIT_VARIABLE}). {_KEPT}"
+    raise StorageError(f"{error} {waited if _may_wait.get() else 'Check its address and the network.'}") from error
