@@ -30,12 +30,18 @@ credibility.lists: [cred1_current.csv]
 ```"""
 
 
+def description(section: type[BaseModel], name: str) -> str:
+    """A subclass that only changes a default keeps its parent's words."""
+    fields = [kind.model_fields.get(name) for kind in section.__mro__ if issubclass(kind, BaseModel)]
+    return next((" ".join(field.description.split()) for field in fields if field and field.description), "")
+
+
 def section_rows(section: BaseModel, prefix: str, described: dict[type, str]) -> Iterator[str]:
     """A kind of section that recurs, such as a pool, is described where it first appears."""
     values = section.model_dump(mode="json")
     for name, field in type(section).model_fields.items():
         value, key = getattr(section, name), prefix + name
-        meaning = " ".join((field.description or "").split())
+        meaning = description(type(section), name)
         kinds = [k for k in (field.annotation, *get_args(field.annotation)) if isinstance(k, type) and k in described]
         if isinstance(value, BaseModel) and not kinds:
             described[type(value)] = key
@@ -47,7 +53,7 @@ def section_rows(section: BaseModel, prefix: str, described: dict[type, str]) ->
             options = DETECTORS if key == "detector.name" else get_args(field.annotation)
             choices = [f"`{choice}`" for choice in options if isinstance(choice, str)]
             one_of = f" One of {', '.join(choices)}." if len(choices) > 1 else ""
-            yield f"| `{key}` | `{json.dumps(values[name])}` | {meaning}{one_of} |"
+            yield f"| `{key}` | `{json.dumps(values[name], ensure_ascii=False)}` | {meaning}{one_of} |"
 
 
 def own_detector_rows(section: BaseModel, described: dict[type, str]) -> Iterator[str]:
