@@ -10,7 +10,8 @@ import yaml
 from tests.helpers import DEMO, xpose
 from tests.ray_head import REPOSITORY
 from xpose_ray import SetupError
-from xpose_ray.config import load_config, preset_names
+from xpose_ray.config import load_config
+from xpose_ray.config_files import preset_names
 
 
 @pytest.mark.parametrize("source", [*preset_names(), *sorted((REPOSITORY / "configs").rglob("*.yaml"))], ids=str)
@@ -41,6 +42,43 @@ def test_a_file_extends_a_preset_and_set_comes_last(tmp_path):
 def test_a_wrong_setting_names_the_key_and_the_nearest_right_one(override, message):
     with pytest.raises(SetupError, match=message):
         load_config(overrides=[override])
+
+
+CLEAN = "claims:\n  max_queries: 2\nencoder.text.prefix: Zoë\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode(),
+        f"---\n{CLEAN}\nfetch:\n  # host_gap_s: 5\n".encode(),
+        f"{CLEAN}judge: {{vlm: &a {{max_images: 1}}}}\nexcerpts: {{vlm: {{<<: *a, max_images: 1}}}}".encode(),
+    ],
+    ids=["byte-order mark", "UTF-16", "CRLF", "a section commented out", "a merge key"],
+)
+def test_a_file_as_people_save_it_gives_the_same_settings(tmp_path, saved):
+    (tmp_path / "c.yaml").write_bytes(saved)
+    assert load_config(tmp_path / "c.yaml") == load_config(
+        None, {"claims.max_queries": 2, "encoder.text.prefix": "Zoë"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (CLEAN.replace("  ", "\t").encode(), "line 2: YAML takes no tabs"),
+        (f"{CLEAN}claims:\n  enabled: false".encode(), "line 4: `claims` is on line 1 already"),
+        (b"claims:\n  max_queries: 2\n  max_queries: 3", "line 3: `max_queries` is on line 2 already"),
+        (b"search:\n  text_providers: [local\n", "line 3: while parsing a flow sequence"),
+        (CLEAN.encode("cp1252"), "Save it as UTF-8"),
+    ],
+)
+def test_a_file_that_cannot_be_read_names_the_line_and_the_cause(tmp_path, saved, message):
+    (tmp_path / "c.yaml").write_bytes(saved)
+    with pytest.raises(SetupError, match=rf"c\.yaml.*{message}"):
+        load_config(tmp_path / "c.yaml")
 
 
 def test_light_commands_import_neither_ray_nor_torch(workspace, tmp_path):

@@ -2,13 +2,15 @@
 
 import difflib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
+from xpose_ray import trust
+from xpose_ray.config_files import DEFAULT_PRESET, merged, nested, preset_names, read_settings
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.errors import SetupError
@@ -28,16 +30,15 @@ from xpose_ray.settings import Section, StageSettings
 from xpose_ray.sources.settings import ImportSettings
 from xpose_ray.training.experiment_settings import DataSettings, EvaluateSettings, TuneSettings
 from xpose_ray.training.settings import TrainSettings
+from xpose_ray.workspace.manifest import NOT_REMEMBERED
 
-DEFAULT_PRESET = "cpu"
-PRESETS = Path(__file__).parent / "presets"
 ABLATIONS = "ablations/"
 
 Overrides = Sequence[str] | Mapping[str, Any]
 
 
 class RunSettings(Section):
-    """How one run uses Ray. A workspace does not remember these."""
+    """How one run goes. A workspace does not remember these."""
 
     ray_address: str | None = None
     """The cluster to join; null means `RAY_ADDRESS`, and without that a Ray of the command's own."""
@@ -55,6 +56,9 @@ class RunSettings(Section):
     """The least time between two checkpoints of a training run, and so about the most that a kill loses."""
     stall_timeout_s: PositiveFloat = 3600
     """How long a stage may go without finishing a batch before the job stops."""
+    trust_stored_settings: bool = False
+    """Whether to take from a workspace or a saved model settings that run code, spend money or reach outside it, though
+    you have not given them on this machine. Once is enough."""
 
 
 class Config(Section):
@@ -90,50 +94,72 @@ class Config(Section):
 
     def to_remember(self) -> dict[str, Any]:
         """What a later bare `build` continues with."""
-        return self.model_dump(mode="json", exclude={"imports", "run"})
+        return self.model_dump(mode="json", exclude=NOT_REMEMBERED)
 
 
 def load_config(
-    source: str | Path | None = None, overrides: Overrides = (), remembered: Mapping[str, Any] | None = None
+    source: str | Path | None = None,
+    overrides: Overrides = (),
+    remembered: Mapping[str, Any] | None = None,
+    uses: Collection[str] | None = None,
 ) -> Config:
-    """Starts from `source`, else `XPOSE_CONFIG`, else what the workspace remembers, else the default preset."""
-    source = config_source(source)
-    own = dict(remembered or _read(DEFAULT_PRESET, {}))
-    return _validated(_merge(Config().model_dump(), _read(str(source), own) if source else own), overrides)
+    """Starts from `source`, else `XPOSE_CONFIG`, else what the workspace remembers, else the default preset.
+
+    Raises SetupError if, in a section that the command `uses` (by default, any), a remembered setting is not trusted.
+    """
+    source = _source(source)
+    own = remembered or read_settings(DEFAULT_PRESET, {})
+    config = config_from(read_settings(source, own) if source else own, overrides)
+    if source != "workspace":
+        require_trust(config, remembered or {}, "The workspace", [stated_settings(source), overrides], uses)
+    return config
 
 
-def config_source(source: str | Path | None) -> str | Path | None:
-    return source or os.environ.get("XPOSE_CONFIG")
-
-
-def stated_settings(source: str | Path | None) -> dict[str, Any]:
-    """What a config says, without what it only inherits from the workspace or, unasked, from the default preset."""
-    source = config_source(source)
-    return _read(str(source), {}, default_base=None) if source else {}
+def config_from(values: Mapping[str, Any], overrides: Overrides = ()) -> Config:
+    """The defaults, with these values and then these overrides."""
+    return _validated(merged(Config().model_dump(), values), overrides)
 
 
 def with_overrides(config: Config, overrides: Overrides) -> Config:
     return _validated(config.model_dump(), overrides)
 
 
+def stated_settings(source: str | Path | None) -> dict[str, Any]:
+    """What a config says, without what it only inherits from the workspace or, unasked, from the default preset."""
+    return read_settings(name, {}, default_base=None) if (name := _source(source)) else {}
+
+
+def require_trust(
+    config: Config,
+    stored: Mapping[str, Any],
+    of: str,
+    given: Iterable[Overrides] = (),
+    uses: Collection[str] | None = None,
+) -> None:
+    """Refuses the far-reaching settings of `config` that came from `stored` alone, and notes the others.
+
+    `given` is what the user has put on top of `stored`.
+    """
+    defaults = Config().model_dump(mode="json")
+    used = trust.far_reaching(config.model_dump(mode="json", include=None if uses is None else set(uses)), defaults)
+    if used and stored and not config.run.trust_stored_settings:
+        keys = dict(trust.flattened(list(map(_changes, given))))
+        trust.refuse_unnoted(used, trust.far_reaching(stored, defaults), keys, of)
+    trust.note(used.values())
+
+
+def require_trusted_paths(stored: Mapping[str, Any], config: Config, of: str) -> None:
+    """For settings that are used as they are stored. A path that the user has given anywhere is noted by now."""
+    used = trust.far_reaching(stored, {})
+    if not config.run.trust_stored_settings:
+        trust.refuse_unnoted(used, {}, (), of)
+    trust.note(used.values())
+
+
 def ablations() -> dict[str, dict[str, Any]]:
     """Each ablation's name, with the settings that it changes."""
     names = [name for name in preset_names() if name.startswith(ABLATIONS)]
-    return {name.removeprefix(ABLATIONS): _read(name, {}) for name in names}
-
-
-def _validated(values: dict[str, Any], overrides: Overrides) -> Config:
-    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
-    for key, value in pairs:
-        values = _merge(values, _nest(key, value))
-    try:
-        return Config.model_validate(values)
-    except ValidationError as error:
-        raise SetupError("\n".join(map(_explain, error.errors()))) from None
-
-
-def preset_names() -> list[str]:
-    return sorted(file.relative_to(PRESETS).with_suffix("").as_posix() for file in PRESETS.rglob("*.yaml"))
+    return {name.removeprefix(ABLATIONS): read_settings(name, {}) for name in names}
 
 
 def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
@@ -144,36 +170,20 @@ def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterat
                 yield from setting_names(option, f"{prefix}{name}.")
 
 
-def _read(
-    source: str,
-    own: dict[str, Any],
-    folder: Path = Path(),
-    chain: tuple[Path, ...] = (),
-    default_base: str | None = DEFAULT_PRESET,
-) -> dict[str, Any]:
-    """A file's settings on top of those that it `extends`: a preset (by default, the default one), a file, or
-    `workspace`, which stands for `own`.
-    """
-    if source == "workspace":
-        return own
-    is_preset = source in preset_names()
-    file = PRESETS / f"{source}.yaml" if is_preset else (folder / Path(source).expanduser()).resolve()
-    if file in chain:
-        raise SetupError(f"{source} extends itself.")
+def _source(source: str | Path | None) -> str:
+    return str(source or os.environ.get("XPOSE_CONFIG", ""))
+
+
+def _validated(values: Mapping[str, Any], overrides: Overrides) -> Config:
     try:
-        values = yaml.safe_load(file.read_bytes()) or {}
-    except (FileNotFoundError, IsADirectoryError):
-        nearest = difflib.get_close_matches(source, preset_names(), 1, 0)[0]
-        raise SetupError(f"{source} is neither a file nor a preset. Did you mean {nearest}?") from None
-    except yaml.YAMLError as error:
-        raise SetupError(f"{source} is not valid YAML in UTF-8: {error}") from None
-    if not isinstance(values, dict):
-        raise SetupError(f"{source} must hold settings as `name: value` lines.")
-    base = values.pop("extends", None if is_preset else default_base)
-    merged = _read(str(base), own, file.parent, (*chain, file), default_base) if base else {}
-    for key, value in values.items():
-        merged = _merge(merged, _nest(str(key), value))
-    return merged
+        return Config.model_validate(merged(values, *_changes(overrides)))
+    except ValidationError as error:
+        raise SetupError("\n".join(map(_explain, error.errors()))) from None
+
+
+def _changes(overrides: Overrides) -> list[dict[str, Any]]:
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
+    return [nested(key, value) for key, value in pairs]
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -188,20 +198,6 @@ def _parse_override(text: str) -> tuple[str, Any]:
         except yaml.YAMLError as error:
             raise SetupError(f"--set {key}: cannot read the value: {error}") from None
     return key.strip(), value
-
-
-def _nest(key: str, value: Any) -> dict[str, Any]:
-    head, dot, rest = key.partition(".")
-    return {head: _nest(rest, value) if dot else value}
-
-
-def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Merges section by section. An empty mapping clears one."""
-    merged = dict(base)
-    for key, value in changes.items():
-        both_sections = value and isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = _merge(merged[key], value) if both_sections else value
-    return merged
 
 
 def _explain(error: Any) -> str:

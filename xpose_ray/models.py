@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import TypeVar
 
+from xpose_ray import trust
 from xpose_ray.errors import SetupError
 from xpose_ray.settings import ModelRef
 
@@ -24,7 +25,11 @@ class ModelPins:
             if not Path(model.model).expanduser().exists():
                 raise SetupError(f"{setting}: there is no folder {model.model}.")
             return model.model_copy(update={"model": str(Path(model.model).expanduser().absolute())})
-        return model.model_copy(update={"revision": self.revision(model.model, model.revision, setting)})
+        known = len(self.revisions)
+        revision = self.revision(model.model, model.revision, setting)
+        if getattr(model, "trust_remote_code", False):
+            _require_trusted_commit(model, revision, setting, is_new=len(self.revisions) > known)
+        return model.model_copy(update={"revision": revision})
 
     def revision(self, repository: str, wanted: str | None, setting: str, probe: str = "config.json") -> str:
         name = f"{repository}@{wanted}" if wanted else repository
@@ -50,6 +55,18 @@ def files_digest(root: Path) -> str:
                 stream.seek(offset)
                 summary.update(stream.read(SAMPLE_BYTES))
     return summary.hexdigest()
+
+
+def _require_trusted_commit(model: ModelRef, commit: str, setting: str, is_new: bool) -> None:
+    """Anyone can put a commit in a hub repository, as a pull request, and a stranger's workspace can then name it."""
+    noted = trust.fingerprint(model.model, commit)
+    is_trusted = is_new or commit == model.revision or trust.is_noted(noted)
+    if not is_trusted and commit != _resolve(model.model, model.revision, setting, "config.json"):
+        raise SetupError(
+            f"{setting}: {model.model} runs its own code, and the workspace holds it at commit {commit!r}, which is "
+            "not its latest. If you trust that commit, give it as the model's `revision`."
+        )
+    trust.note([noted])
 
 
 def _is_local(name: str) -> bool:

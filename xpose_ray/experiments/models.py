@@ -1,6 +1,5 @@
 """Trained models: saved in the workspace with what they were trained on, and applied to posts."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xpose_ray.config import Config
+from xpose_ray.config import Config, require_trusted_paths
 from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
@@ -20,13 +19,13 @@ from xpose_ray.experiments.assessment import Assessor, short_id
 from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.post_set import NO_IMAGES_WIDTH, PostSet
 from xpose_ray.experiments.sweep import Candidate
-from xpose_ray.experiments.trials import MODEL_FILES
 from xpose_ray.training.calibration import Calibration, fit_calibration
 from xpose_ray.training.examples import Examples
 from xpose_ray.training.loop import predict
 from xpose_ray.training.metrics import scores
 from xpose_ray.training.saved_model import load_authors_checkpoint, load_model, model_files
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.model_files import CARD, MODEL_FILES, list_models, parse_card
 from xpose_ray.workspace.store import Store, resolve
 
 if TYPE_CHECKING:
@@ -122,6 +121,7 @@ def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
         "recipe": trial.recipe,
         "detector": trial.detector.model_dump(mode="json"),
         "widths": as_trained["widths"],
+        "reads_evidence": detector.reads(trial.detector) is None,
         "settings": chosen.config.model_dump(mode="json", include=RECORDED_SECTIONS),
         **posts.describe(),
         "trained_on": " ".join(short_id(posts.posts[row]["content_id"]) for row in posts.rows["train"]),
@@ -156,13 +156,7 @@ def save_model(posts: PostSet, chosen: Candidate, name: str | None) -> Model:
 
 def saved_models(workspace: Workspace) -> dict[str, str]:
     """Each model's name with its detector's, newest first."""
-    store = workspace.store
-    files = {info.base_name: f"models/{info.base_name}/model.json" for info in store.list("models")}
-    try:
-        cards = {name: json.loads(store.read(file)) for name, file in files.items() if store.exists(file)}
-        return {n: cards[n]["detector"]["name"] for n in sorted(cards, key=lambda n: cards[n]["trained_at"])[::-1]}
-    except (ValueError, KeyError, TypeError) as error:
-        raise SetupError(f"A model.json under {workspace.location}/models is damaged ({error!r}).") from error
+    return {name: facts["detector"] for name, facts in list_models(workspace).items()}
 
 
 def open_model(workspace: Workspace | None, name: str | Path, config: Config) -> Model:
@@ -185,5 +179,9 @@ def open_model(workspace: Workspace | None, name: str | Path, config: Config) ->
         raise SetupError(
             f"There is no model {name}. The workspace has: {', '.join(names) or 'none'}. `xpose train` saves one."
         )
-    detector, card = load_model({file: folder.read(file) for file in MODEL_FILES})
+    files = {file: folder.read(file) for file in MODEL_FILES}
+    # A fine-tuned detector opens its encoder as it is made.
+    opens = {"detector": parse_card(files[CARD], folder.root).get("detector")}
+    require_trusted_paths(opens, config, f"The model {name}")
+    detector, card = load_model(files, folder.root)
     return Model(folder.root.rpartition("/")[2], folder.root, detector, card)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from xpose_ray.checking.importing import import_for_check
 from xpose_ray.checking.inputs import Asked
 from xpose_ray.checking.results import CheckReport, results
-from xpose_ray.config import Config, load_config
+from xpose_ray.config import Config, config_from
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.content_set import ContentSet, inputs_for
 from xpose_ray.experiments.influence import assess
@@ -86,7 +86,7 @@ def _without_passing_settings(workspace: Workspace, config: Config) -> Config:
     if not (remembered := workspace.manifest.settings):
         return config
     kept = {name: remembered[name] for name in JUDGING_SECTIONS if name in remembered}
-    return load_config("workspace", {"data.evidence": config.data.evidence}, config.model_dump() | kept)
+    return config_from(config.model_dump() | kept, {"data.evidence": config.data.evidence})
 
 
 def _refuse_costly_rebuild(workspace: Workspace, config: Config, run_id: str, progress: Progress) -> None:

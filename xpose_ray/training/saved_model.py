@@ -16,10 +16,7 @@ from xpose_ray.detectors.registry import make_detector
 from xpose_ray.detectors.settings import DetectorSettings, TrentSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
-
-FORMAT_VERSION = 1
-WEIGHTS = "model.safetensors"
-CARD = "model.json"
+from xpose_ray.workspace.model_files import CARD, MODEL_FILES, MODEL_FORMAT_VERSION, WEIGHTS, damaged, parse_card
 
 # The starts of the authors' parameter names, and ours for them.
 AUTHORS_NAMES = {
@@ -38,25 +35,21 @@ def model_files(model: Detector, card: dict[str, Any]) -> dict[str, bytes]:
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     # With its defaults, so that a later change to one cannot alter this model.
     detector = DetectorSettings.model_validate(card["detector"]).chosen(with_defaults=True)
-    text = json.dumps({**card, "detector": detector, "format_version": FORMAT_VERSION}, indent=2, ensure_ascii=False)
+    card = {**card, "detector": detector, "format_version": MODEL_FORMAT_VERSION}
+    text = json.dumps(card, indent=2, ensure_ascii=False)
     return {WEIGHTS: safetensors.torch.save(weights), CARD: f"{text}\n".encode()}
 
 
-def load_model(files: Mapping[str, bytes]) -> tuple[Detector, dict[str, Any]]:
+def load_model(files: Mapping[str, bytes], name: str = "The saved model") -> tuple[Detector, dict[str, Any]]:
     """The detector, on the CPU and in eval mode, and its card. Raises SetupError for damaged or newer files."""
-    if missing := [name for name in (CARD, WEIGHTS) if name not in files]:
-        raise SetupError(f"The saved model lacks {' and '.join(missing)}. Copy it again, or train it again.")
+    if missing := [file for file in MODEL_FILES if file not in files]:
+        raise SetupError(f"{name} lacks {' and '.join(missing)}. Copy it again, or train it again.")
+    card = parse_card(files[CARD], name)
     try:
-        card = json.loads(files[CARD])
-        if card["format_version"] > FORMAT_VERSION:
-            raise SetupError(
-                f"The saved model has format {card['format_version']}, and this version reads up to {FORMAT_VERSION}. "
-                "Upgrade xpose-ray."
-            )
         settings, widths = DetectorSettings.model_validate(card["detector"]), Widths(**card["widths"])
         return _with_weights(settings, widths, len(card["classes"]), safetensors.torch.load(files[WEIGHTS])), card
     except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        raise SetupError(f"The saved model is damaged ({error!r}). Copy it again, or train it again.") from error
+        raise damaged(name, error) from error
 
 
 def load_authors_checkpoint(file: Path) -> tuple[Detector, DetectorSettings, Widths]:

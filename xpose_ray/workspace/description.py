@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from xpose_ray.plain_text import printable
+from xpose_ray.plurals import counted
 from xpose_ray.workspace.workspace import Workspace
 
 TOP_DOMAINS = 20
@@ -42,8 +44,8 @@ def describe(workspace: Workspace) -> dict[str, Any]:
 
 def description_summary(description: Mapping[str, Any]) -> str:
     sections = [
-        f"{description['posts']:,} posts, with {description['evidence']:,} pages of evidence "
-        f"from {description['distinct_domains']:,} domains.",
+        f"{counted(description['posts'], 'post')}, with {counted(description['evidence'], 'page')} of evidence "
+        f"from {counted(description['distinct_domains'], 'domain')}.",
         _section("Classes", description["classes"]),
         _section("Languages", description["languages"]),
         _section("IPTC topics", description["topics"]) or "For topics, run `xpose build --set topics.enabled=true`.",
@@ -65,9 +67,8 @@ def _with_shares(counts: Mapping[str, int], total: int) -> dict[str, dict[str, f
 
 
 def _section(title: str, parts: Mapping[str, Mapping[str, float]]) -> str:
-    # Labels and domains are strangers' text, which must not steer the terminal.
     lines = [
-        f"{part['share']:8.1%} {part['count']:>10,}  {''.join(filter(str.isprintable, name))}"
+        f"{part['share']:8.1%} {part['count']:>10,}  {printable(name)}"
         for name, part in list(parts.items())[:LINES_PER_SECTION]
     ]
     if len(parts) > len(lines):

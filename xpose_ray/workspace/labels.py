@@ -12,5 +12,6 @@ UNSURE_BECAUSE = {
     "uncertain": "The probability is in the uncertain band.",
     "no_judge": "No model or judge was set.",
     "judge_failed": "The judge gave no usable answer.",
-    "not_built": "The post is over a limit, or its build failed or reached the spending cap.",
+    "not_built": "The post's build failed or reached the spending cap.",
+    "unreadable": "The row could not be read as a post.",
 }

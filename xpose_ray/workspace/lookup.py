@@ -92,7 +92,7 @@ class _Copy:
     def catch_up(self, filesystem: fs.FileSystem, live: Collection[fs.FileInfo]) -> None:
         for part in live:
             if part.base_name not in self._parts:
-                with pq.ParquetFile(part.path, filesystem=filesystem, pre_buffer=False) as file:
+                with parts.open_part(filesystem, part.path, pre_buffer=False) as file:
                     self._add(part.base_name, file)
                 self._parts.add(part.base_name)
 

@@ -3,11 +3,12 @@
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from xpose_ray.errors import SetupError
 
 FORMAT_VERSION = 1
+NOT_REMEMBERED = {"imports", "run"}
 
 
 class Tower(BaseModel):
@@ -58,6 +59,12 @@ class Manifest(BaseModel):
     """The blob that holds each list's entries, by the path that the settings give."""
     settled: dict[str, Settled] = {}
     """By a digest of the build's settings. Without it, a build only takes longer to find what is missing."""
+
+    @field_validator("settings")
+    @classmethod
+    def _only_what_a_build_remembers(cls, settings: dict[str, Any] | None) -> dict[str, Any] | None:
+        """Or a stranger's workspace could choose the cluster, and say that it is trusted."""
+        return settings and {name: section for name, section in settings.items() if name not in NOT_REMEMBERED}
 
 
 def parse_manifest(data: bytes, location: str) -> Manifest:

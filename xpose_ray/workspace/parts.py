@@ -3,7 +3,7 @@
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -28,6 +28,8 @@ DEFAULT_ROW_GROUP_ROWS = 8192
 REQUESTS_AT_ONCE = 16
 KEEP_UP_TO_BYTES = 64 * 2**10
 KEPT_PARTS = 1024
+# Every listing asks about each merged part in turn, so a bound below their number would miss every time.
+KEPT_FOOTERS = 2**17
 
 
 class Address(NamedTuple):
@@ -49,6 +51,25 @@ def write_part(store: Store, table: str, name: str, rows: pa.Table) -> None:
     sink = pa.BufferOutputStream()
     pq.write_table(rows, sink, compression="zstd", row_group_size=ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS))
     store.write(f"{table}/{name}.parquet", sink.getvalue())
+
+
+def open_part(filesystem: fs.FileSystem, path: str, **options: Any) -> pq.ParquetFile:
+    """For reading a part by its own schema, rather than by the table's."""
+    file = pq.ParquetFile(path, filesystem=filesystem, **options)
+    if holds_objects(file.schema_arrow):
+        file.close()
+        raise SetupError(f"{path} has a column of Python objects, which no part has and which could run code.")
+    return file
+
+
+def holds_objects(fields: Iterable[pa.Field]) -> bool:
+    """Whether any has a type that Python code defines. Ray's unpickles each value that is read."""
+    for kind in (each.type for each in fields):
+        while isinstance(kind, pa.DictionaryType):
+            kind = kind.value_type
+        if isinstance(kind, pa.ExtensionType) or holds_objects(map(kind.field, range(kind.num_fields))):
+            return True
+    return False
 
 
 @waits_for_store
@@ -130,7 +151,7 @@ def locate(store: Store, table: str, wanted: pa.Table) -> dict[str, Address]:
     """Where the rows with these `commit_id` and `position` lie, by their `id`, until the next compaction."""
     addresses = {}
     for part in list_parts(store, table):
-        with pq.ParquetFile(part.path, filesystem=store.filesystem) as file:
+        with open_part(store.filesystem, part.path) as file:
             rows = file.read(["commit_id", "position"])
             group_size = file.metadata.row_group(0).num_rows
         rows = rows.append_column("row", pa.array(range(len(rows))))
@@ -147,7 +168,7 @@ def read_at(store: Store, table: str, column: str, addresses: Sequence[Address])
         groups_by_part[address.part].add(address.row_group)
 
     def read(part: str) -> dict[int, pa.ChunkedArray]:
-        with pq.ParquetFile(store.path(f"{table}/{part}"), filesystem=store.filesystem) as file:
+        with open_part(store.filesystem, store.path(f"{table}/{part}")) as file:
             return {group: file.read_row_group(group, [column])[column] for group in groups_by_part[part]}
 
     with ThreadPoolExecutor(8) as threads:
@@ -164,7 +185,7 @@ def _live_and_replaced(store: Store, table: str) -> tuple[list[fs.FileInfo], lis
     return [p for p in parts if p.base_name not in replaced], [p for p in parts if p.base_name in replaced]
 
 
-@lru_cache(KEPT_PARTS)
+@lru_cache(KEPT_FOOTERS)
 def _replaced_by(part: _Part) -> bytes:
     try:
         return bytes(pq.read_schema(part.path, filesystem=part.filesystem).metadata[b"replaces"])

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+from xpose_ray.workspace.model_files import list_models
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, SCHEMAS
 from xpose_ray.workspace.timings import last_run
 from xpose_ray.workspace.workspace import Workspace
@@ -46,6 +47,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "unfinished_posts": rows["unfinished_posts"],
         "spent_usd": workspace.query("SELECT coalesce(sum(micro_usd), 0) / 1e6 AS usd FROM spending")["usd"][0].as_py(),
         "last_run": last_run(workspace),
+        "models": list_models(workspace),
         "classes": manifest.classes,
         "misleading": manifest.misleading,
         "recipes": manifest.recipes,

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -70,17 +70,35 @@ class Store:
         return {**vars(self), "before_change": None}
 
     def path(self, name: str) -> str:
-        return f"{self.root}/{name}".rstrip("/")
+        """Raises SetupError if there is a link on the way."""
+        path = self.root
+        for step in filter(None, name.split("/")):
+            path = self._unless_link(f"{path}/{step}")
+        return path
+
+    def _unless_link(self, path: str) -> str:
+        """An archive from someone else can hold a link to any file that the user may read, replace or delete."""
+        if isinstance(self.filesystem, fs.LocalFileSystem) and os.path.islink(path):  # noqa: PTH114 - on every blob
+            raise SetupError(f"{path} is a symbolic link, which is never followed here. Put a copy in its place.")
+        return path
 
     @waits_for_store
     def exists(self, name: str) -> bool:
         return bool(self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound)
 
     @waits_for_store
+    def has_files(self) -> bool:
+        return any(self._listing(""))
+
+    @waits_for_store
     def list(self, folder: str) -> list[fs.FileInfo]:
-        """What the folder holds, by name, without files that are still being written."""
+        """What the folder holds, by name."""
+        return sorted(self._listing(folder), key=lambda info: self._unless_link(info.path))
+
+    def _listing(self, folder: str) -> Iterator[fs.FileInfo]:
+        """Without files that are still being written."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
-        return sorted((info for info in found if not info.base_name.startswith(".")), key=lambda info: info.base_name)
+        return (info for info in found if not info.base_name.startswith("."))
 
     @waits_for_store
     def read(self, name: str) -> bytes:

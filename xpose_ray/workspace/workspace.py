@@ -63,9 +63,13 @@ class Workspace:
     def exists(location: str | Path) -> bool:
         return Store(*resolve(location)).exists(MANIFEST)
 
+    @staticmethod
+    def require_empty(store: Store, location: str) -> None:
+        if store.has_files():
+            raise SetupError(f"{location} holds other files and is not a workspace. Name a new or empty folder.")
+
     def _create(self) -> None:
-        if self.store.list(""):
-            raise SetupError(f"{self.location} holds other files and is not a workspace. Name a new or empty folder.")
+        self.require_empty(self.store, self.location)
         # Keeps a workspace inside a job's working folder out of `ray job submit`'s upload.
         self.store.write(".rayignore", b"*\n")
         self.save_manifest(Manifest())

@@ -1,0 +1,50 @@
+"""The files of a saved model, and the list of a workspace's, which needs no torch."""
+
+import json
+from typing import Any
+
+from xpose_ray.errors import SetupError
+from xpose_ray.workspace.workspace import Workspace
+
+MODEL_FORMAT_VERSION = 1
+WEIGHTS = "model.safetensors"
+CARD = "model.json"
+# In the order of writing: a model exists once its card does.
+MODEL_FILES = (WEIGHTS, CARD)
+
+
+def parse_card(data: bytes, name: str) -> dict[str, Any]:
+    """Raises SetupError for a damaged one, or one of a newer release."""
+    try:
+        card = json.loads(data)
+        if card["format_version"] > MODEL_FORMAT_VERSION:
+            raise SetupError(
+                f"{name} has format version {card['format_version']}, and this release reads up to "
+                f"{MODEL_FORMAT_VERSION}. Upgrade xpose-ray."
+            )
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(name, error) from error
+    return dict(card)
+
+
+def damaged(name: str, error: Exception) -> SetupError:
+    return SetupError(f"{name} is damaged ({error!r}). Copy it again, or train it again.")
+
+
+def list_models(workspace: Workspace) -> dict[str, dict[str, Any]]:
+    """A few facts about each, by name, newest first."""
+    store, models = workspace.store, {}
+    for name in (info.base_name for info in store.list("models") if not info.is_file):
+        if store.exists(file := f"models/{name}/{CARD}"):
+            location = f"{workspace.location}/models/{name}"
+            card = parse_card(store.read(file), location)
+            try:
+                models[name] = {
+                    "detector": card["detector"]["name"],
+                    "trained_at": card["trained_at"],
+                    "reads_evidence": card.get("reads_evidence", True),
+                    "macro_f1": {split: scores["macro_f1"] for split, scores in card["scores"].items()},
+                }
+            except (AttributeError, KeyError, TypeError) as error:
+                raise damaged(location, error) from error
+    return dict(sorted(models.items(), key=lambda item: item[1]["trained_at"])[::-1])
