@@ -7,6 +7,7 @@ from xpose_ray.api import (
     compare,
     demo,
     describe,
+    doctor,
     embed,
     estimate,
     evaluate,
@@ -22,6 +23,8 @@ from xpose_ray.api import (
 )
 from xpose_ray.errors import InputError, SetupError, XposeError
 
+__version__ = "0.1.0"
+
 __all__ = [
     "InputError",
     "SetupError",
@@ -32,6 +35,7 @@ __all__ = [
     "compare",
     "demo",
     "describe",
+    "doctor",
     "embed",
     "estimate",
     "evaluate",

@@ -5,7 +5,7 @@
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from xpose_ray.checking.results import CheckReport
     from xpose_ray.config import Config, Overrides
+    from xpose_ray.diagnosis import Finding
     from xpose_ray.experiments.models import Model
     from xpose_ray.experiments.sweep import Sweep
     from xpose_ray.sources.importer import ImportReport
@@ -27,6 +28,10 @@ Location = str | Path
 
 DEMO_WORKSPACE = "xpose-demo"
 CHECK_WORKSPACE = "xpose-check"
+
+# The sections that a command acts on when it gathers no evidence. A stranger's endpoints are then no obstacle.
+_LEARNING = ("credibility", "encoder", "detector", "tune")
+_IMPORTING = {"community-notes": ("spending",), "fact-checks": ("search", "spending")}
 
 
 def import_data(
@@ -43,10 +48,11 @@ def import_data(
     from xpose_ray.sources.formats import run_import
     from xpose_ray.workspace import Workspace
 
-    files = [sources] if isinstance(sources, str | Path) else sources
     location = _location(workspace)
-    settings = load_config(config, overrides, _open(location).manifest.settings if Workspace.exists(location) else None)
-    return run_import(format, files, location, with_overrides(settings, {"imports.dry_run": True} if dry_run else {}))
+    remembered = _open(location).manifest.settings if Workspace.exists(location) else None
+    settings = load_config(config, overrides, remembered, _IMPORTING.get(format, ()))
+    settings = with_overrides(settings, {"imports.dry_run": True} if dry_run else {})
+    return run_import(format, _several(sources), location, settings)
 
 
 def build(
@@ -83,7 +89,7 @@ def embed(
     from xpose_ray.pipelines.build import embed_again
     from xpose_ray.progress import Progress
 
-    return embed_again(*_open_with_settings(workspace, config, overrides), Progress(quiet))
+    return embed_again(*_open_with_settings(workspace, config, overrides, _LEARNING), Progress(quiet))
 
 
 def train(
@@ -95,7 +101,7 @@ def train(
     quiet: bool = False,
 ) -> "Model":
     """Fits a detector on Ray Train and saves it under the workspace's `models/`. Its `card` has the scores."""
-    opened, settings = _open_with_settings(workspace, config, overrides)
+    opened, settings = _open_with_settings(workspace, config, overrides, _LEARNING)
     from xpose_ray.pipelines import experiments
     from xpose_ray.progress import Progress
 
@@ -111,7 +117,7 @@ def tune(
     quiet: bool = False,
 ) -> tuple["Model", "Sweep"]:
     """Sweeps `tune.space` on Ray Tune, and saves the model that is best on validation."""
-    opened, settings = _open_with_settings(workspace, config, overrides)
+    opened, settings = _open_with_settings(workspace, config, overrides, _LEARNING)
     from xpose_ray.pipelines import experiments
     from xpose_ray.progress import Progress
 
@@ -131,8 +137,8 @@ def evaluate(
     """Runs the paper's experiments, or its ablations, or scores one saved `model`. Writes the report to `out`."""
     if model and ablations:
         raise SetupError("Ablations train their own models. Leave out --model or --ablations.")
-    opened, settings = _open_with_settings(workspace, config, overrides)
-    from xpose_ray.config import with_overrides
+    opened, settings = _open_with_settings(workspace, config, overrides, None if ablations else _LEARNING)
+    from xpose_ray.config import require_trust, with_overrides
     from xpose_ray.experiments.models import open_model
     from xpose_ray.pipelines import experiments
     from xpose_ray.progress import Progress
@@ -140,6 +146,7 @@ def evaluate(
     saved = open_model(opened, model, settings) if model else None
     if saved:
         settings = with_overrides(with_overrides(settings, saved.settings()), overrides)
+        require_trust(settings, saved.settings(), f"The model {saved.name}", [overrides], _LEARNING)
     return experiments.evaluate(opened, settings, saved, ablations, out, Progress(quiet))
 
 
@@ -155,11 +162,16 @@ def compare(
     """`evaluate --compare`: scores the detectors and each of `evaluate.judges` against TRENT, here and on the
     workspaces in `test_on`. Writes the report to `out`.
     """
-    opened, settings = _open_with_settings(workspace, config, overrides)
-    others = [_open(other) for other in ([test_on] if isinstance(test_on, str | Path) else test_on)]
+    opened, settings = _open_with_settings(workspace, config, overrides, (*_LEARNING, "judge", "evaluate"))
+    others = [_open(other) for other in _several(test_on)]
+    from xpose_ray.config import config_from, require_trust
     from xpose_ray.pipelines import experiments
     from xpose_ray.progress import Progress
 
+    for other in others:
+        stored = other.manifest.settings or {}
+        theirs = config_from(stored | {"run": settings.run.model_dump()})
+        require_trust(theirs, stored, other.location, uses=["credibility"])
     return experiments.compare(opened, settings, others, out, Progress(quiet))
 
 
@@ -210,12 +222,17 @@ def review(
 
 
 def review_report(
-    file: Location, workspace: Location | None = None, *, posts: Sequence[str] | None = None, model: str | None = None
+    file: Location,
+    workspace: Location | None = None,
+    *,
+    post_ids: Sequence[str] | None = None,
+    model: str | None = None,
 ) -> int:
     """`review --report`: writes these posts, or the reviewed ones, as one HTML file, and returns their number."""
     from xpose_ray.reviewing.report import write_report
 
-    return write_report(_open(workspace), Path(file).expanduser(), [posts] if isinstance(posts, str) else posts, model)
+    post_ids = [post_ids] if isinstance(post_ids, str) else post_ids
+    return write_report(_open(workspace), Path(file).expanduser(), post_ids, model)
 
 
 def audit(
@@ -228,11 +245,11 @@ def audit(
     """Counts the leaks in a labelled workspace's split and evidence, and scores the `shortcuts`."""
     from xpose_ray.auditing.report import audit
 
-    return audit(*_open_with_settings(workspace, config, overrides), shortcuts=shortcuts)
+    return audit(*_open_with_settings(workspace, config, overrides, _LEARNING), shortcuts=shortcuts)
 
 
 def status(workspace: Location | None = None) -> dict[str, Any]:
-    """The format version, each table's current rows, and failures by stage and reason."""
+    """The format version, each table's current rows, failures by stage and reason, and the saved models."""
     from xpose_ray.workspace.status import status
 
     return status(_open(workspace))
@@ -291,6 +308,21 @@ def demo(
     return report, [post | judged[post["post_id"]] for post in read_evidence(workspace)]
 
 
+def doctor(
+    workspace: Location | None = None, *, config: Location | None = None, overrides: "Overrides" = ()
+) -> list["Finding"]:
+    """Tries the store, models, keys, GPUs and cluster that the settings need. A finding's `problem` is None if all is
+    well. It makes no paid call and downloads no weights.
+    """
+    from xpose_ray.diagnosis import diagnose
+
+    return diagnose(workspace or os.environ.get("XPOSE_WORKSPACE"), config, overrides)
+
+
+def _several(locations: Location | Sequence[Location]) -> Sequence[Location]:
+    return [locations] if isinstance(locations, str | Path) else locations
+
+
 def _location(workspace: Location | None) -> Location:
     location = workspace or os.environ.get("XPOSE_WORKSPACE")
     if not location:
@@ -307,9 +339,9 @@ def _open(workspace: Location | None) -> "Workspace":
 
 
 def _open_with_settings(
-    workspace: Location | None, config: Location | None, overrides: "Overrides"
+    workspace: Location | None, config: Location | None, overrides: "Overrides", uses: Collection[str] | None = None
 ) -> tuple["Workspace", "Config"]:
     from xpose_ray.config import load_config
 
     opened = _open(workspace)
-    return opened, load_config(config, overrides, opened.manifest.settings)
+    return opened, load_config(config, overrides, opened.manifest.settings, uses)

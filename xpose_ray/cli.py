@@ -3,13 +3,15 @@
 import json
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from xpose_ray import api, display
+from xpose_ray import __version__, api, display
 from xpose_ray.errors import XposeError
+from xpose_ray.plurals import counted
 
 app = typer.Typer(
     help="Gathers quoted evidence for image-and-text posts, and says which are probably misleading.",
@@ -37,12 +39,41 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NameOption = Annotated[str | None, typer.Option(help="What to call the model; it replaces one of that name.")]
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"xpose-ray {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def demo(workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None) -> None:
     """Run the whole flow on a few fictional posts, in ./xpose-demo unless -w is given. No key, no GPU."""
     report, posts = api.demo(workspace, config=config, overrides=overrides or ())
     print(f"{display.build_summary(report)}\n\n{display.evidence_summary(posts)}")
     print("\nThe verdicts come from a toy model, trained on four of these posts. They show the flow and mean nothing.")
+
+
+@app.command()
+def doctor(
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Try the store, models, keys, GPUs and cluster that the settings need. Nothing is paid for."""
+    findings = api.doctor(workspace, config=config, overrides=overrides or ())
+    print(json.dumps(list(map(asdict, findings))) if as_json else display.doctor_summary(findings))
+    if any(finding.problem for finding in findings):
+        raise typer.Exit(1)
 
 
 @app.command("import")
@@ -191,7 +222,8 @@ def review(
     """Work through the verdicts and their evidence in a local web page."""
     _check_settings(config, overrides)
     if report:
-        print(f"{api.review_report(report, workspace, posts=post or None, model=model):,} posts in {report}")
+        posts = api.review_report(report, workspace, post_ids=post or None, model=model)
+        print(f"{counted(posts, 'post')} in {report}")
     elif post:
         raise typer.BadParameter("--post chooses the posts of a --report.")
     else:
@@ -206,7 +238,7 @@ def status(
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
-    """Count a workspace's rows, outcomes and failures."""
+    """Count a workspace's rows, outcomes and failures, and list its models."""
     _check_settings(config, overrides)
     found = api.status(workspace) | ({"description": api.describe(workspace)} if describe else {})
     print(json.dumps(found) if as_json else display.status_summary(found))
@@ -222,7 +254,7 @@ def export(
 ) -> None:
     """Write a table's current rows to a file."""
     _check_settings(config, overrides)
-    print(f"{api.export(table, file, workspace):,} rows in {file}")
+    print(f"{counted(api.export(table, file, workspace), 'row')} in {file}")
 
 
 def _check_settings(config: str | None, overrides: Sequence[str] | None) -> None:
@@ -230,7 +262,7 @@ def _check_settings(config: str | None, overrides: Sequence[str] | None) -> None
     if config or overrides:
         from xpose_ray.config import load_config
 
-        load_config(config, overrides or ())
+        load_config(config, overrides or (), uses=())
 
 
 def main(command: str | None = None) -> None:

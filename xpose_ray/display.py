@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xpose_ray.plain_text import printable, table
+from xpose_ray.plurals import counted
 
 if TYPE_CHECKING:
     from xpose_ray.checking.results import CheckReport
+    from xpose_ray.diagnosis import Finding
     from xpose_ray.experiments.models import Model
     from xpose_ray.experiments.sweep import Sweep
     from xpose_ray.sources.importer import ImportReport
@@ -36,7 +38,7 @@ def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], stat
 
 
 def build_summary(report: "BuildReport") -> str:
-    totals = f"{report.posts:,} posts in {report.seconds:,.0f} s."
+    totals = f"{counted(report.posts, 'post')} in {report.seconds:,.0f} s."
     return "\n".join([stage_table(report.stages), totals, *_build_warnings(report)])
 
 
@@ -46,7 +48,7 @@ def _build_warnings(report: "BuildReport") -> list[str]:
         lines.append(f"Spent on paid services so far: ${report.spent_usd:,.4f}")
     if report.calls_held_back:
         lines.append(
-            f"The spending cap held back {report.calls_held_back:,} calls, so some posts are unfinished. "
+            f"The spending cap held back {counted(report.calls_held_back, 'call')}, so some posts are unfinished. "
             "`xpose build --dry-run` says what they cost; build again with a higher spending.cap_usd."
         )
     if any(status == "failed" for counts in report.stages.values() for status, _ in counts):
@@ -84,10 +86,8 @@ def check_summary(report: "CheckReport", out: str | None) -> str:
         lines.append(
             f"Judged by {printable(report.model)}" + ", which is not calibrated" * (not report.calibrated) + "."
         )
-    lines.append(
-        f"{len(by_risk):,} checked: {counts}."
-        + f" The {len(shown)} riskiest are above." * (by_risk[len(shown) :] != [])
-    )
+    more = f" The {len(shown)} riskiest are above." if len(by_risk) > len(shown) else ""
+    lines.append(f"{len(by_risk):,} checked: {counts}.{more}")
     lines.append(f"{f'All are in {out}. ' if out else ''}To go through them: xpose review -w {report.workspace}")
     return f"{evidence_summary(shown)}\n\n" + "\n".join(lines)
 
@@ -98,7 +98,7 @@ def model_summary(model: "Model") -> str:
         [split, card["data"]["posts"][split], f"{scores['macro_f1']:.1f}", f"{scores['accuracy']:.1f}"]
         for split, scores in card["scores"].items()
     ]
-    heading = f"{card['data']['split']} split; the best of {card['epochs']} epochs was {card['best_epoch']}"
+    heading = f"{card['data']['split']} split; the best of {counted(card['epochs'], 'epoch')} was {card['best_epoch']}"
     return f"{table(['split', 'posts', 'macro-F1', 'accuracy'], rows)}\nSaved {model.location} ({heading})."
 
 
@@ -121,7 +121,9 @@ def status_summary(status: Mapping[str, Any]) -> str:
         sections.append(stage_table(stages, [name for name in STATUSES if name != "reused"]))
     if failures := [(stage, *pair) for stage, reasons in status["failures"].items() for pair in reasons.items()]:
         sections.append(table(["failed in", "reason", "count"], failures))
-    if status.get("last_run"):
+    if status["models"]:
+        sections.append(_model_table(status["models"]))
+    if status["last_run"]:
         sections.append(timing_summary(status["last_run"]))
     if status["spent_usd"]:
         sections.append(f"Spent on paid services: ${status['spent_usd']:,.4f}")
@@ -129,9 +131,30 @@ def status_summary(status: Mapping[str, Any]) -> str:
         from xpose_ray.workspace.description import description_summary
 
         sections.append(description_summary(status["description"]))
-    if status["unfinished_posts"]:
-        sections.append(f"{status['unfinished_posts']:,} posts are not built yet; `xpose build` does them.")
+    models = status["models"].values()
+    needs_no_build = models and not status["stages"] and not any(model["reads_evidence"] for model in models)
+    if status["unfinished_posts"] and not needs_no_build:
+        unbuilt = counted(status["unfinished_posts"], "post is", "posts are")
+        sections.append(f"{unbuilt} not built yet. To gather evidence, run `xpose build`.")
     return "\n\n".join(sections)
+
+
+def _model_table(models: Mapping[str, Mapping[str, Any]]) -> str:
+    splits, rows = ("validation", "test"), []
+    for name, model in models.items():
+        scores = [f"{model['macro_f1'][split]:.1f}" if split in model["macro_f1"] else "" for split in splits]
+        rows.append([*map(printable, (name, model["detector"], model["trained_at"][:16].replace("T", " "))), *scores])
+    return table(["model", "detector", "trained (UTC)", *(f"{split} macro-F1" for split in splits)], rows)
+
+
+def doctor_summary(findings: Sequence["Finding"]) -> str:
+    """The problems come last, where a terminal leaves them in view."""
+    lines = [f"ok       {each.area:<9}{printable(each.subject)}" for each in findings if not each.problem]
+    problems = [each for each in findings if each.problem]
+    for each in problems:
+        lines.append(f"PROBLEM  {each.area:<9}{printable(each.subject)}")
+        lines += [f"{'':<18}{printable(line)}" for line in str(each.problem).splitlines()]
+    return "\n".join([*lines, f"{counted(len(problems), 'problem') if problems else 'No problem'} found."])
 
 
 def timing_summary(run: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-# The paper's models on vLLM and open_clip. Needs `pip install '.[vllm]'`, and HF_TOKEN with access to Gemma.
+# The paper's models on vLLM and open_clip. Needs the `vllm` extra, and HF_TOKEN with access to Gemma.
 #
 # As written, it suits 80 GB cards. With one card the stages take turns; from four, excerpts stream into CLIP. On 24 GB
 # cards MiniCPM-V (17 GB) and CLIP fit as they are, and Gemma 3 27B (55 GB) does not: see configs/gpu-24gb.yaml.
