@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-installs lint
 
 install: .venv/installed
 
@@ -17,6 +17,9 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+
+test-installs: install
+	PATH="$$PATH:$(CURDIR)/$(BIN)" tests/release/installs.sh
 
 lint: install
 	$(BIN)/ruff check .
