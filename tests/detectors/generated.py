@@ -13,7 +13,7 @@ WIDTHS = Widths(text=6, image=10, evidence=7)
 
 
 def small(trent=None, **settings):
-    return DetectorSettings(trent={"hidden": 16, "heads": 4, "dropout": 0, **(trent or {})}, **settings)
+    return DetectorSettings(trent={"width": 16, "heads": 4, "dropout": 0, **(trent or {})}, **settings)
 
 
 def generate(posts=24, seed=0, slots=4, classes=2):

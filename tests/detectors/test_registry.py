@@ -37,7 +37,7 @@ def test_a_wrong_setting_is_named_whichever_detector_is_chosen(override, message
 
 def test_a_recipe_depends_on_the_chosen_detectors_settings_alone():
     plain = recipe("name=ccn")
-    assert recipe("name=ccn", "ccn.width=1024", "muse.width=8", "trent.hidden=8") == plain
+    assert recipe("name=ccn", "ccn.width=1024", "muse.width=8", "trent.width=8") == plain
     assert recipe("name=trent", "ccn.width=8", "trent.fast=false") == recipe("name=trent")
     assert len({plain, recipe("name=ccn", "ccn.width=8"), recipe("name=ccn", "m=1"), recipe("name=muse")}) == 4
 

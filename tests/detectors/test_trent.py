@@ -161,7 +161,7 @@ def test_the_loss_of_two_classes_is_binary_cross_entropy():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"trent": {"heads": 7}}, "must divide hidden"),
+        ({"trent": {"heads": 7}}, "must divide width"),
         ({"trent": {"streams": []}}, "at least one stream"),
         ({"use_image": False, "trent": {"streams": "text_image"}}, "must include text_evidence"),
     ],

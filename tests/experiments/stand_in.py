@@ -9,7 +9,7 @@ from tests.helpers import picture, write_csv
 TINY_CLIP = {"architecture": "ViT-S-32-alt", "weights": "random"}
 SMALL_TEXT_MODEL = {"model": "sentence-transformers/all-MiniLM-L6-v2"}
 SMALL_TRENT = {
-    "detector.trent.hidden": 16,
+    "detector.trent.width": 16,
     "train.epochs": 6,
     "train.batch_size": 8,
     "train.learning_rate": 0.003,

@@ -58,7 +58,7 @@ def test_one_command_sets_detectors_and_a_vlm_against_trent_here_and_on_another_
     assert (plus["chosen"]["detector.m"], muse["parameters"]) == (3, 596_737)
     assert min(row["training_seconds"] for row in (trent, plus, muse)) > 0
     assert (vlm["test"]["macro_f1"], len(chat.requests)) == (100, 12 + 6)
-    assert muse["against_trent"]["macro_f1"] == pytest.approx(muse["test"]["macro_f1"] - trent["test"]["macro_f1"])
+    assert muse["against_reference"]["macro_f1"] == pytest.approx(muse["test"]["macro_f1"] - trent["test"]["macro_f1"])
     assert "| a\\|vlm | 100.0" in log
 
     assert (other["name"], other["posts"], len(other["rows"])) == ("other", {"test": 6}, 4)

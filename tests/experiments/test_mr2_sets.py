@@ -153,7 +153,7 @@ def test_models_without_evidence_are_compared_with_no_build_and_within_the_limit
     config = load_config(None, TREES | limits | {"evaluate": protocol})
     report = Comparison(run_here, None, None, Progress(quiet=True)).report(Workspace(spread), config, [])
     trees, counts = report["comparison"][0]["rows"]
-    assert counts["against_tree_rvnn"]["macro_f1"] < -25
+    assert counts["against_reference"]["macro_f1"] < -25
     assert list(trees["by_reply_minutes"]) == ["0", "10", "25"]
     assert "less tree-rvnn's" in markdown(report)
 
@@ -208,7 +208,7 @@ def test_frozen_encoders_embed_once_and_judge_only_what_they_can_read(pictured, 
     [
         ("roberta", {"text": MINI_LM}),
         ("resnet", {"image": DINO}),
-        ("clip", {"clip": {"architecture": "ViT-S-32-alt", "weights": "random"}}),
+        ("clip", {"encoder": {"architecture": "ViT-S-32-alt", "weights": "random"}}),
     ],
 )
 def test_fine_tuning_starts_from_the_frozen_vectors_and_changes_the_encoder(pictured, name, encoder):

@@ -139,8 +139,8 @@ def test_the_stand_in_gives_table_2_figure_3_and_all_sixteen_ablations(built, ch
     assert {file.name for file in (built / "reports").iterdir()} == {
         "report.md",
         "report.json",
-        "figure3a.png",
-        "figure3b.png",
+        "helpfulness.png",
+        "evidence_amount.png",
         "coverage.png",
         "reliability.png",
     }

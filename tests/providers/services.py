@@ -100,7 +100,7 @@ class FakeServices(WebServer):
     def settings(self):
         """Points every service here, with no rate limit and short waits."""
         settings = {f"search.{name}.base_url": f"{self.url}/{name}" for name in NAMES}
-        return settings | {f"search.{n}.calls_per_minute": None for n in NAMES} | {"search.calls.backoff_s": 0.01}
+        return settings | {f"search.{n}.calls_per_minute": None for n in NAMES} | {"search.calls.retry_wait_s": 0.01}
 
     def counts(self):
         return Counter((seen.service, seen.kind) for seen in self.searches)

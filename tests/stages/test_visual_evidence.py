@@ -98,7 +98,7 @@ def test_the_mr2_sample_builds_both_kinds_and_three_classes_are_judged(shared_da
     assert sorted(Counter(rows("visual_evidence", workspace, "post_id")).values()) == [2, 2, 9, 9, 10]
     assert set(rows("visual_evidence", workspace, "image")) <= set(rows("embeddings", workspace, "content_id"))
 
-    small = {"train.epochs": 2, "detector.trent.hidden": 16, "detector.ccn.width": 16}
+    small = {"train.epochs": 2, "detector.trent.width": 16, "detector.ccn.width": 16}
     without_evidence = {}
     for name in ("trent", "retrieval", "ccn"):
         model = train_inline(workspace, name, small | {"detector.name": name})

@@ -79,7 +79,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, name, stopped_after):
 def test_a_foreign_or_damaged_checkpoint_is_refused(tmp_path):
     fit(TRAIN, VALIDATION, small(), quick(epochs=1), 2, on_epoch=lambda epoch: epoch.save(tmp_path))
     with pytest.raises(SetupError, match="another model"):
-        fit(TRAIN, VALIDATION, small({"hidden": 8}), quick(), 2, resume=tmp_path)
+        fit(TRAIN, VALIDATION, small({"width": 8}), quick(), 2, resume=tmp_path)
     (tmp_path / "checkpoint.safetensors").write_bytes(b"cut")
     with pytest.raises(SetupError, match="damaged"):
         fit(TRAIN, VALIDATION, small(), quick(), 2, resume=tmp_path)

@@ -1,7 +1,7 @@
 """Which detector to build, and what it is shown."""
 
 import difflib
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator, model_validator
 
@@ -24,10 +24,10 @@ DEFAULT_M_VISUAL = 5
 class TrentSettings(Section):
     """TRENT's architecture. The defaults are the authors' released model."""
 
-    hidden: PositiveInt = 512
+    width: PositiveInt = 512
     """The width of the space that posts and evidence are projected into."""
     heads: PositiveInt = 8
-    """Attention heads in each stream, which must divide `hidden`."""
+    """Attention heads in each stream, which must divide `width`."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """The share of each attention and feed-forward output that is dropped in training."""
     feed_forward: Literal["released", "paper"] = "released"
@@ -41,6 +41,20 @@ class TrentSettings(Section):
     fast: bool = True
     """Whether to run the fast form, which has the same weights and results as the readable one."""
 
+    # UNTIL_CALLERS_MOVE
+    if TYPE_CHECKING:
+
+        def __init__(self, **values: Any) -> None: ...
+
+    @property
+    def hidden(self) -> int:
+        return self.width
+
+    @model_validator(mode="before")
+    @classmethod
+    def _old_name(cls, given: Any) -> Any:
+        return {{"hidden": "width"}.get(k, k): v for k, v in given.items()} if isinstance(given, dict) else given
+
     @field_validator("streams")
     @classmethod
     def _in_classifier_order(cls, streams: tuple[Stream, ...]) -> tuple[Stream, ...]:
@@ -49,9 +63,9 @@ class TrentSettings(Section):
         return tuple(stream for stream in STREAMS if stream in streams)
 
     @model_validator(mode="after")
-    def _heads_divide_hidden(self) -> Self:
-        if self.hidden % self.heads:
-            raise ValueError(f"heads ({self.heads}) must divide hidden ({self.hidden})")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"heads ({self.heads}) must divide width ({self.width})")
         return self
 
 

@@ -19,7 +19,7 @@ class CrossAttention(nn.Module):
 
     def __init__(self, settings: TrentSettings) -> None:
         super().__init__()
-        width = settings.hidden
+        width = settings.width
         self.mha = nn.MultiheadAttention(width, settings.heads, batch_first=True)
         self.norm = nn.LayerNorm(width)
         self.ffn = nn.Sequential(nn.Linear(width, width), nn.GELU())
@@ -49,11 +49,11 @@ class Trent(Detector):
         self.streams: tuple[Stream, ...] = trent.streams if settings.use_image else ("text_evidence",)
         inputs = {side for stream in self.streams for side in stream.split("_")}
         self.project = nn.ModuleDict(
-            {name: nn.Linear(width, trent.hidden) for name, width in widths._asdict().items() if name in inputs}
+            {name: nn.Linear(width, trent.width) for name, width in widths._asdict().items() if name in inputs}
         )
         self.blocks = nn.ModuleDict({stream: CrossAttention(trent) for stream in self.streams})
         parts = 4 if trent.fusion == "relational" else 2
-        self.classifier = nn.Linear(len(self.streams) * parts * trent.hidden, output_count(classes))
+        self.classifier = nn.Linear(len(self.streams) * parts * trent.width, output_count(classes))
 
     def forward(self, batch: Batch) -> Tensor:
         # A missing image is zeros, so its projection is the bias: a learnt stand-in.

@@ -170,7 +170,7 @@ def _rows(exam: Exam, about: dict[str, Result], against: str) -> Iterator[Result
         row = {"name": name, **about.get(name, {}), **score_predictions(exam.posts, exam.rows, answers)}
         row["by_reply_minutes"] = exam.early.get(name, {})
         if reference is not None and name != against:
-            row[f"against_{section_key(against)}"] = paired_difference(
+            row["against_reference"] = paired_difference(
                 labels, answers, reference, classes, groups_of(exam.posts, exam.rows)
             )
         yield row

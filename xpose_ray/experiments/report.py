@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from xpose_ray.detectors.registry import section_key
 from xpose_ray.experiments.plots import coverage_plot, reliability_plot, score_plot
 from xpose_ray.workspace.store import Store
 
@@ -26,12 +25,12 @@ def write_report(report: Mapping[str, Any], store: Store) -> None:
         row["name"]: {0: row["test"]} | row["by_helpfulness"] for row in report.get("rows", ()) if row["by_helpfulness"]
     }
     if curves:
-        plots["figure3a.png"] = score_plot(curves, "Least helpfulness of the test posts (%)")
+        plots["helpfulness.png"] = score_plot(curves, "Least helpfulness of the test posts (%)")
     if by_m := report.get("by_m"):
         curves = {"all test posts": {row["m"]: row["test"] for row in by_m}}
         for least in filter(by_m[0]["by_helpfulness"].__contains__, HIGH_AGREEMENT):
             curves[f"helpfulness ≥ {least}"] = {row["m"]: row["by_helpfulness"][least] for row in by_m}
-        plots["figure3b.png"] = score_plot(curves, "Evidence items for each route (M)")
+        plots["evidence_amount.png"] = score_plot(curves, "Evidence items for each route (M)")
     if rows := {row["name"]: row["reliability"] for row in report.get("rows", ())}:
         plots |= {"coverage.png": coverage_plot(rows), "reliability.png": reliability_plot(rows)}
     if curves := _early_curves(report):
@@ -122,12 +121,14 @@ def _comparison(table: Mapping[str, Any]) -> list[str]:
         title = f"## Tested on {escaped(table['name'])}, as misleading or not ({sizes} posts)"
     else:
         title = f"## {table['name']}: {_split(table)} split ({sizes} posts)"
-    against, reference = f"against_{section_key(table['reference'])}", table["reference"].replace("trent", "TRENT")
+    reference = "TRENT" if table["reference"] == "trent" else table["reference"]
     records = (
         {
             "Detector": escaped(row["name"]),
             **_score_cells(row),
-            f"Macro-F1 less {reference}'s, paired": _lead(row[against]) if against in row else "",
+            f"Macro-F1 less {reference}'s, paired": _lead(row["against_reference"])
+            if "against_reference" in row
+            else "",
             "Parameters": f"{row['parameters']:,}" if "parameters" in row else "",
             "Training, s": f"{row['training_seconds']:,.1f}" if "training_seconds" in row else "",
             "Chosen on validation": _chosen(row) if "chosen" in row else "zero-shot",

@@ -62,7 +62,7 @@ def score_predictions(posts: PostSet, rows: Sequence[int], predicted: np.ndarray
     labels, classes = posts.labels[rows], len(posts.classes)
     languages = np.array([posts.posts[row]["language"] or "" for row in rows])
     helpfulness = np.array([posts.posts[row]["helpfulness"] or 0 for row in rows])
-    subsets = {str(least): helpfulness >= least for least in posts.config.evaluate.thresholds}
+    subsets = {str(least): helpfulness >= least for least in posts.config.evaluate.helpfulness_thresholds}
     on_the_side = np.isin(posts.classes, posts.misleading)
     groups, kinds = groups_of(posts, rows), [posts.posts[row]["label"] for row in rows]
     return {

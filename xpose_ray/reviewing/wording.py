@@ -28,8 +28,8 @@ FACT_KINDS = {
     "fact_check_page": "Fact-check found",
 }
 PLOTS = {
-    "figure3a": "Score by the least helpfulness of the test posts",
-    "figure3b": "Score by the amount of evidence",
+    "helpfulness": "Score by the least helpfulness of the test posts",
+    "evidence_amount": "Score by the amount of evidence",
     "early_detection": "Score with only the first replies",
     "coverage": "Accuracy when only the surest posts are judged",
     "reliability": "Whether the probabilities can be taken at their word",

@@ -84,7 +84,7 @@ class EvaluateSettings(Section):
     """Scores are means over these. The sweep uses the first."""
     sweep: bool = True
     """Whether each row gets the sweep of `tune`, as in the paper, or uses the settings as they are."""
-    thresholds: Several[int] = (10, 20, 30, 40, 50, 60, 70, 80, 90)
+    helpfulness_thresholds: Several[int] = (10, 20, 30, 40, 50, 60, 70, 80, 90)
     """Test subsets by least helpfulness, where the posts have one."""
     m_values: Several[NonNegativeInt] = tuple(range(11))
     """The amounts of evidence in the second plot."""

@@ -41,7 +41,7 @@ class VitSettings(HeadSettings):
 
 
 class ClipSettings(HeadSettings):
-    clip: ClipModel = ClipModel()
+    encoder: ClipModel = ClipModel()
     """The encoder of both the text and the image."""
 
 
@@ -104,7 +104,7 @@ class Clip(EncoderWithHead):
     @classmethod
     def reads(cls, settings: DetectorSettings) -> Reads:
         own = _with_image(settings).own(ClipSettings)
-        return Reads(text=own.clip, image=own.clip, fine_tune=own.fine_tune, needs="image")
+        return Reads(text=own.encoder, image=own.encoder, fine_tune=own.fine_tune, needs="image")
 
     def forward(self, batch: Batch) -> Tensor:
         """The paper's "dot product" is taken element by element: one number could not tell three classes apart."""

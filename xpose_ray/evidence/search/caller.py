@@ -96,9 +96,9 @@ class Caller:
                 if isinstance(result, CallError):
                     if not provider.service.may_bill(result):
                         await asyncio.to_thread(self._gate.refund, provider.name, provider.price_usd)
-                    backoff_s = self._retries.backoff_s * 2 ** (number - 1) * random.uniform(1, 1.5)
-                    if result.fault in PASSING and result.retry_after_s <= self._retries.max_wait_s:
-                        wait_s = max(min(backoff_s, self._retries.max_wait_s), result.retry_after_s)
+                    backoff_s = self._retries.retry_wait_s * 2 ** (number - 1) * random.uniform(1, 1.5)
+                    if result.fault in PASSING and result.retry_after_s <= self._retries.max_pause_s:
+                        wait_s = max(min(backoff_s, self._retries.max_pause_s), result.retry_after_s)
                     pause_s = wait_s if result.fault is Fault.BUSY or result.retry_after_s else 0
                 if not wait_s or number == self._retries.max_attempts:
                     await asyncio.to_thread(self._finish, key, call, result, store)
@@ -135,7 +135,7 @@ class Caller:
         elif result.fault in REMEDIES:
             remedy = REMEDIES[result.fault].format(detail=result.detail, service=service)
             self._gate.stop(f"{name} {remedy}, then run again: the answers so far are kept.")
-        elif result.fault in PASSING and result.retry_after_s > self._retries.max_wait_s:
+        elif result.fault in PASSING and result.retry_after_s > self._retries.max_pause_s:
             self._gate.stop(
                 f"{name} asks for a wait of {result.retry_after_s:,.0f} s ({result.detail}). Run again after that, "
                 f"and consider lowering search.{service}.calls_per_minute: the answers so far are kept."

@@ -1,7 +1,7 @@
 """Settings of the search stage, and of the live services that it can ask."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -47,12 +47,18 @@ class CallSettings(Section):
     pool: Pool = Pool(replicas=1, batch_size=64)
     max_attempts: PositiveInt = 4
     """How often a call is sent to a service that is busy or failing."""
-    backoff_s: PositiveFloat = 2
+    retry_wait_s: PositiveFloat = 2
     """The wait before the second attempt, which then doubles."""
-    max_wait_s: PositiveFloat = 120
+    max_pause_s: PositiveFloat = 120
     """The longest wait between attempts. A service that asks for more stops the job."""
     max_failures_in_a_row: PositiveInt = 10
     """How many calls may fail with no answer between them before the provider counts as down."""
+
+    # UNTIL_CALLERS_MOVE
+    @model_validator(mode="before")
+    @classmethod
+    def _old_name(cls, given: Any) -> Any:
+        return {{"backoff_s": "retry_wait_s"}.get(k, k): v for k, v in given.items()}
 
 
 class SearchSettings(StageSettings):
