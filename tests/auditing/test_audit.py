@@ -168,6 +168,19 @@ def test_a_split_that_cannot_be_made_leaves_the_other_findings(tmp_path):
     assert "A chronological split needs dates" in audit_text(report)
 
 
+@pytest.mark.parametrize(
+    ("images", "conflicts"),
+    [(("a.jpg", "b.jpg"), 0), (("a.jpg", ""), 0), (("broken.jpg", "a.jpg"), 0), (("a.jpg", "a.jpg"), 1)],
+)
+def test_images_that_could_not_be_had_still_tell_two_posts_apart(tmp_path, images, conflicts):
+    (tmp_path / "broken.jpg").write_bytes(b"no image")
+    labelled = zip(("real", "fake"), images, strict=True)
+    posts = [{"id": label, "text": "One caption", "image": image, "label": label} for label, image in labelled]
+    location = import_posts(tmp_path, posts)
+    assert audited(location)["conflicting_labels"] == conflicts
+    assert audited(location, "data.conflicting_labels=drop")["posts_left_out"] == 2 * conflicts
+
+
 def test_posts_without_labels_are_refused(tmp_path):
     with pytest.raises(xpose_ray.SetupError, match="no labelled posts"):
         audited(import_posts(tmp_path, [{"text": "one post"}]))

@@ -4,20 +4,13 @@ from functools import cached_property
 
 from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.labels import labelled
+from xpose_ray.experiments.labelled_set import LabelledSet, read_posts, with_text
 from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.splits import assign_splits, split_method
-from xpose_ray.experiments.view import visible_evidence
+from xpose_ray.experiments.view import admits, visible_evidence
+from xpose_ray.stages.base import grouped
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.labels import MISLEADING, NOT_MISLEADING
 from xpose_ray.workspace.units import Row
 
-SPLITS = ("train", "validation", "test")
-
-_POSTS = """
-    SELECT post_id, source_id, text, images, image_hashes, posted_at, language, label, split, helpfulness, group_id,
-        extra, content_id
-    FROM posts ORDER BY post_id"""
 # X-POSE's public files list the excerpts and date them, without their text, so no detector's view has them.
 _LISTED_EVIDENCE = """
     SELECT post_id, route, page_id, NULL AS text, url, false AS is_fact_check,
@@ -45,39 +38,23 @@ class AuditedSet:
             except SetupError as error:
                 self.why_no_vectors = str(error)
 
-        posts = self.built.posts if self.built else self._read_posts()
-        _, self._misleading = labelled(workspace, posts, config.data)
-        self.posts = [post for post in posts if post["label"]]
+        labelled = self.built or _without_build(workspace, config)
+        self.classes, self.class_of = labelled.classes, labelled.class_of
+        self.posts = labelled.labelled
         """All that are labelled, whether or not the settings leave them in a split."""
         if not self.posts:
             raise SetupError(f"{workspace.location} has no labelled posts to audit. Import some with a `label` column.")
-        self.split_method = split_method(self.posts, config.data)
+        self.split_method = labelled.split_method
         self.why_no_split: str | None = None
         self.splits: dict[str, str] = {}
         try:
-            self.splits = self._assign_splits()
+            self.splits = labelled.splits
         except SetupError as error:
             self.why_no_split = str(error)
         self.used = self.posts if self.why_no_split else [p for p in self.posts if p["post_id"] in self.splits]
 
-    def _read_posts(self) -> list[Row]:
-        posts = self.workspace.query(_POSTS).to_pylist()
-        # Where some posts have their text, the others are never trained on.
-        return [post for post in posts if post["text"] is not None] or posts
-
-    def _assign_splits(self) -> dict[str, str]:
-        splits = assign_splits(self.posts, self.config.data)
-        least = self.config.data.min_train_helpfulness
-        unhelpful = {post["post_id"] for post in self.posts if (post["helpfulness"] or 0) < least}
-        return {post_id: split for post_id, split in splits.items() if split != "train" or post_id not in unhelpful}
-
     def of_split(self, name: str) -> list[Row]:
         return [post for post in self.used if self.splits.get(post["post_id"]) == name]
-
-    def class_of(self, post: Row) -> str:
-        if self.config.data.classes == "binary":
-            return MISLEADING if post["label"] in self._misleading else NOT_MISLEADING
-        return str(post["label"])
 
     @cached_property
     def has_excerpts(self) -> bool:
@@ -90,16 +67,14 @@ class AuditedSet:
         if self.built:
             found = self.built.evidence
         elif self.used and self.used[0]["text"] is None:
-            found = self._listed_evidence()
+            listed = self.workspace.query(_LISTED_EVIDENCE).to_pylist()
+            found = grouped([row for row in listed if admits(self.config.data, row)], "post_id")
         else:
             found = visible_evidence(self.workspace, self.config) if self.has_excerpts else {}
         return {post["post_id"]: found.get(post["post_id"], []) for post in self.used}
 
-    def _listed_evidence(self) -> dict[str, list[Row]]:
-        settings = self.config.data
-        least_days = 0 if settings.same_day_is_past else 1
-        found: dict[str, list[Row]] = {}
-        for row in self.workspace.query(_LISTED_EVIDENCE).to_pylist():
-            if not settings.past_only or (row["days_earlier"] is not None and row["days_earlier"] >= least_days):
-                found.setdefault(row["post_id"], []).append(row)
-        return found
+
+def _without_build(workspace: Workspace, config: Config) -> LabelledSet:
+    """Where some posts have their text, the others are never trained on."""
+    posts = read_posts(workspace)
+    return LabelledSet(workspace, config, with_text(posts) or posts)

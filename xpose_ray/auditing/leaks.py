@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xpose_ray.auditing.audited_set import SPLITS, AuditedSet, NotMeasurable
+from xpose_ray.auditing.audited_set import AuditedSet, NotMeasurable
 from xpose_ray.evidence.duplicates import groups_sharing, image_groups, is_copy, text_groups
-from xpose_ray.experiments.splits import column_value, label_conflicts, same_post_groups
+from xpose_ray.experiments.splits import SPLITS, column_value, label_conflicts, same_post_groups
 from xpose_ray.workspace.units import Row
 
 EXAMPLE_CHARS = 80

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from xpose_ray.auditing.audited_set import SPLITS, AuditedSet, NotMeasurable
+from xpose_ray.auditing.audited_set import AuditedSet, NotMeasurable
 from xpose_ray.auditing.leaks import LEAKS
 from xpose_ray.config import Config
+from xpose_ray.experiments.splits import SPLITS
 from xpose_ray.plain_text import printable, table
 from xpose_ray.workspace import Workspace
 
@@ -48,7 +49,8 @@ def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> di
         "posts_left_out": len(audited.posts) - len(audited.used),
         "posts_not_built": audited.unbuilt,
         "split": audited.split_method,
-        "posts_by_split": {name: dict(Counter(map(audited.class_of, audited.of_split(name)))) for name in SPLITS},
+        "classes": audited.classes,
+        "posts_by_split": {split: _class_counts(audited, split) for split in SPLITS},
         "evidence": len(evidence),
         **{leak.name: findings.get(leak.name, {}).get("count") for leak in LEAKS},
         "later_evidence_share": findings.get("later_evidence", {}).get("share"),
@@ -59,6 +61,15 @@ def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> di
         "shortcuts": scored,
         "not_measured": not_measured,
     }
+
+
+def _class_counts(audited: AuditedSet, split: str) -> dict[str, int]:
+    counts = Counter(map(audited.class_of, audited.of_split(split)))
+    return {name: counts[name] for name in audited.classes if counts[name]}
+
+
+def _classes_in_splits(report: Mapping[str, Any]) -> list[str]:
+    return [name for name in report["classes"] if any(name in counts for counts in report["posts_by_split"].values())]
 
 
 def audit_text(report: Mapping[str, Any]) -> str:
@@ -75,8 +86,7 @@ def audit_summary(report: Mapping[str, Any]) -> str:
 
 def _weak_splits(report: Mapping[str, Any]) -> list[str]:
     """A few large groups can make a split that is free of leaks and still measures little."""
-    by_split = report["posts_by_split"]
-    classes = {name for counts in by_split.values() for name in counts}
+    by_split, classes = report["posts_by_split"], _classes_in_splits(report)
     sizes = {split: sum(by_split[split].values()) for split in ("validation", "test")}
     small = [
         f"The {split} split has only {n} post(s), so its scores say little."
@@ -84,9 +94,9 @@ def _weak_splits(report: Mapping[str, Any]) -> list[str]:
         if 0 < n < FEW_POSTS
     ]
     return small + [
-        f"The {split} split has no {printable(' or '.join(sorted(missing)))} posts, so its scores say little."
+        f"The {split} split has no {printable(' or '.join(missing))} posts, so its scores say little."
         for split, counts in by_split.items()
-        if counts and (missing := classes - counts.keys())
+        if counts and (missing := [name for name in classes if name not in counts])
     ]
 
 
@@ -102,7 +112,7 @@ def _overview(report: Mapping[str, Any]) -> str:
     heading = f"{report['posts']:,} labelled posts with {report['evidence']:,} excerpts; {report['split']} split."
     if report["posts_left_out"]:
         heading += f" The settings leave out {report['posts_left_out']:,} more."
-    classes = sorted({name for counts in report["posts_by_split"].values() for name in counts})
+    classes = _classes_in_splits(report)
     rows = [[split, *(counts.get(name, 0) for name in classes)] for split, counts in report["posts_by_split"].items()]
     if not classes:
         return heading

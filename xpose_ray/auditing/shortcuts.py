@@ -18,9 +18,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, StandardScaler
 
 from xpose_ray.auditing.audited_set import AuditedSet, NotMeasurable
-from xpose_ray.detectors.settings import ROUTES
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.duplicates import image_groups
+from xpose_ray.routes import ROUTES
 from xpose_ray.training.examples import Examples
 from xpose_ray.training.metrics import bootstrap_interval, scores
 from xpose_ray.workspace.keys import digest

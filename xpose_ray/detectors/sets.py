@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from xpose_ray.detectors.base import Batch
-from xpose_ray.detectors.settings import ROUTES, Route
+from xpose_ray.routes import ROUTES, Route
 
 
 @dataclass(frozen=True, eq=False)

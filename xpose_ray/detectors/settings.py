@@ -7,14 +7,12 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationE
 
 from xpose_ray.detectors.registry import DETECTORS, TAKE_VISUAL_EVIDENCE, detector_class, section_key
 from xpose_ray.errors import SetupError
+from xpose_ray.routes import ROUTES, Route
 from xpose_ray.settings import Section, Several
 
 Own = TypeVar("Own", bound=Section)
-Route = Literal["text", "image"]
 Stream = Literal["image_evidence", "text_evidence", "text_image"]
 
-# The order of the route axis in every array.
-ROUTES: tuple[Route, ...] = get_args(Route)
 # The order in which the classifier reads the streams.
 STREAMS: tuple[Stream, ...] = get_args(Stream)
 # MR2, section 3.3.2.

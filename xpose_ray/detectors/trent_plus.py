@@ -15,8 +15,9 @@ from torch.nn import functional as F
 from xpose_ray.detectors.base import Batch, Detector
 from xpose_ray.detectors.cues import CUES, Cue
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import ROUTES, DetectorSettings
+from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
+from xpose_ray.routes import ROUTES
 from xpose_ray.settings import Section, Several
 
 Input = Literal["similarities", "cues", "post_vectors", "evidence_vectors"]

@@ -6,17 +6,16 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.registry import detector_class, section_key
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.encoders.towers import pin_model, tower_of
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.post_set import PostSet, mean_vectors
+from xpose_ray.experiments.assembly import content_examples
+from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.stored_vectors import Vectors, Wanted, failed_vectors
 from xpose_ray.experiments.threads import THREAD_SCHEMA, author, read_replies, reply_summaries, thread
 from xpose_ray.images import load_image
@@ -97,9 +96,8 @@ class ContentSet(PostSet):
         return self.reads.text is not None and self.reads.text == self.reads.image
 
     def wanted(self, row: int) -> Wanted:
-        post = self.posts[row] | {
-            "images": self.posts[row]["images"][: 1 if self.config.data.images == "first" else None]
-        }
+        limit = 1 if self.config.data.images == "first" else None
+        post = self.posts[row] | {"images": self.posts[row]["images"][:limit]}
         every = [(role, tower.recipe, id) for role, tower in self.towers.items() for id in tower.contents(post)]
         return [item for item in every if item[1:] not in self._failed]
 
@@ -123,24 +121,8 @@ class ContentSet(PostSet):
     def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
         own = [self.posts[row] for row in rows]
         replies = read_replies(self.workspace, own) if self.reads.replies else {}
-        blank = np.zeros((len(posts), 1), np.float32)
-        text, image = (
-            mean_vectors(posts, role, self._width(role)) if role in self.towers else blank
-            for role in ("post_text", "image")
-        )
-        return Examples(
-            text=text,
-            image=image,
-            has_image=np.array([bool(post["image"]) for post in posts]),
-            text_query=blank,
-            image_query=blank,
-            text_image_cosine=blank[:, 0],
-            evidence=blank[:0],
-            cues=np.zeros((0, len(CUES)), np.float32),
-            slots=np.zeros((len(posts), 2, 0), np.int32),
-            labels=self.labels[rows],
-            content=self.content(own, replies, self.config.data),
-        )
+        widths = {role: self._width(role) for role in self.towers}
+        return content_examples(posts, self.labels[rows], widths, self.content(own, replies, self.config.data))
 
     def content(self, posts: Sequence[Row], replies: Mapping[str, list[Row]], data: DataSettings) -> pa.Table | None:
         reads, columns = self.reads, dict[str, Any]()

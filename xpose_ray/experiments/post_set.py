@@ -1,6 +1,6 @@
-"""Posts with their labels, splits and the ids of their vectors, from which arrays are read as needed."""
+"""A labelled set with its evidence and the ids of its vectors, from which arrays are read as needed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,59 +13,40 @@ from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.towers import Encoder, TowerSpec, resolve_encoder
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.cues import cues
-from xpose_ray.experiments.labels import labelled
-from xpose_ray.experiments.splits import assign_splits, split_method
+from xpose_ray.experiments.assembly import evidence_examples
+from xpose_ray.experiments.labelled_set import LabelledSet, read_posts, with_text
 from xpose_ray.experiments.stored_vectors import Vectors, Wanted, failed_vectors, read_vectors, stored_width
 from xpose_ray.experiments.view import visible_evidence, visible_images
 from xpose_ray.models import ModelPins
 from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.stages.scope import posts_with_content
-from xpose_ray.training.examples import Examples, VisualEvidence
+from xpose_ray.training.examples import Examples
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.labels import BINARY_CLASSES
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import retry_if_compacted
 
 POSTS_AT_ONCE = 8192
 NO_IMAGES_WIDTH = 1
-EVIDENCE_ROLES = ("by_text", "by_image")
-
-_POSTS = """
-    SELECT post_id, source_id, text, images, image_hashes, posted_at, language, label, split, helpfulness, group_id,
-        extra, content_id, post_id IN (FROM unfinished_posts) AS unfinished
-    FROM posts {among} WHERE text IS NOT NULL ORDER BY post_id"""
 
 
-class PostSet:
+class PostSet(LabelledSet):
     """Evidence is read when it is first asked for, so a detector that reads none needs no build."""
 
     def __init__(
         self, workspace: Workspace, config: Config, only: Sequence[str] | None = None, embedder: Embedder | None = None
     ) -> None:
         posts_with_content(workspace)
-        self.workspace, self.config, self.only = workspace, config, only
-        self.embedder = embedder or Embedder()
-        self.views: dict[Reads, PostSet] = {}
-        """These posts as detectors see them that read something else; `inputs_for` fills it."""
-        query = _POSTS.format(among="" if only is None else "SEMI JOIN chosen USING (post_id)")
-        self.posts = workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist()
-        self._cues: dict[int, np.ndarray] = {}
-        self._scored: dict[tuple[int, ...], Examples] = {}
+        posts = with_text(read_posts(workspace, only))
         self._failed = failed_vectors(workspace)
         if self._failed and workspace.manifest.bases:
-            self._leave_out_failed_vectors()
-
-        # What is misleading comes last, so that with two classes the single logit is its.
-        classes, misleading = labelled(workspace, self.posts, config.data)
-        present = {post["label"] for post in self.posts}
-        names = sorted((name for name in classes if name in present), key=misleading.__contains__)
-        binary = config.data.classes == "binary"
-        self.classes = BINARY_CLASSES if binary else names
-        self.misleading = BINARY_CLASSES[1:] if binary else [name for name in names if name in misleading]
-        number = {name: int(name in misleading) if binary else n for n, name in enumerate(names)}
-        self.labels = np.array([number.get(post["label"], -1) for post in self.posts], np.int64)
+            posts = _without_failed_vectors(posts, _encoder_of(workspace, config), self._failed)
+        super().__init__(workspace, config, posts)
+        self.only, self.embedder = only, embedder or Embedder()
+        self.views: dict[Reads, PostSet] = {}
+        """These posts as detectors see them that read something else; `inputs_for` fills it."""
+        self._cues: dict[int, np.ndarray] = {}
+        self._scored: dict[tuple[int, ...], Examples] = {}
 
     def under(self, changes: Mapping[str, Any]) -> "PostSet":
         """The same posts under other settings."""
@@ -73,8 +54,7 @@ class PostSet:
 
     @cached_property
     def encoder(self) -> Encoder:
-        manifest = self.workspace.manifest
-        return resolve_encoder(self.config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
+        return _encoder_of(self.workspace, self.config)
 
     @cached_property
     def towers(self) -> dict[str, TowerSpec]:
@@ -88,7 +68,7 @@ class PostSet:
     @cached_property
     def evidence(self) -> dict[str, list[Row]]:
         """Raises SetupError if the build has not made what these settings show of the labelled posts."""
-        if unfinished := sum(post["unfinished"] for post in self.posts if post["label"]):
+        if unfinished := sum(post["unfinished"] for post in self.labelled):
             raise SetupError(
                 f"{unfinished:,} posts are not built yet. Run `xpose build -w {self.workspace.location}` first."
             )
@@ -112,41 +92,6 @@ class PostSet:
     def has_input(self, row: int) -> bool:
         """Whether the post itself has what the detector must read."""
         return True
-
-    def _leave_out_failed_vectors(self) -> None:
-        encoder, failed = self.encoder, self._failed
-        for post in self.posts:
-            post["images"] = [blob for blob in post["images"] if (encoder.image.recipe, blob) not in failed]
-        texts = (encoder.post_text, encoder.query)
-        self.posts = [p for p in self.posts if not any((t.recipe, t.contents(p)[0]) in failed for t in texts)]
-
-    @cached_property
-    def split_method(self) -> str:
-        return split_method([post for post in self.posts if post["label"]], self.config.data)
-
-    @cached_property
-    def rows(self) -> dict[str, list[int]]:
-        """The places in `posts` of each split. Raises SetupError if no detector could be trained on them."""
-        if len(set(self.labels) - {-1}) < 2:
-            raise SetupError(
-                "Training needs posts of at least two classes. Import posts with a `label` column, or give verdicts in "
-                "`xpose review` and pass --set data.reviews=true."
-            )
-        if not self.misleading:
-            raise SetupError(
-                f"None of the classes ({', '.join(self.classes)}) is known to mean misleading. Import the posts again "
-                "with --set imports.misleading=LABEL."
-            )
-        splits = assign_splits([post for post in self.posts if post["label"]], self.config.data)
-        rows: dict[str, list[int]] = {"train": [], "validation": [], "test": []}
-        for row, post in enumerate(self.posts):
-            split = splits.get(post["post_id"])
-            if split and (split != "train" or (post["helpfulness"] or 0) >= self.config.data.min_train_helpfulness):
-                rows[split].append(row)
-        for name in ("train", "validation"):
-            if not rows[name]:
-                raise SetupError(f"The {self.split_method} split leaves no {name} posts. Check the `data` settings.")
-        return rows
 
     @cached_property
     def recipe(self) -> str:
@@ -213,7 +158,7 @@ class PostSet:
         return [self.posts[row]["content_id"], self.wanted(row), sources]
 
     def wanted(self, row: int) -> Wanted:
-        """In the roles `post_text`, `query`, `image`, `visual`, and the two EVIDENCE_ROLES."""
+        """In the roles `post_text`, `query`, `image`, `visual`, `by_text` and `by_image`."""
         post, evidence, towers = self.posts[row], self.evidence.get(self.posts[row]["post_id"], ()), self.towers
         limit = 1 if self.config.data.images == "first" else None
         own = [
@@ -233,46 +178,20 @@ class PostSet:
         return self._cues[row]
 
     def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
-        has_image = np.array([bool(post["image"]) for post in posts])
-        image = mean_vectors(posts, "image", self._width("image"))
-        query = np.stack([post["query"][0] for post in posts])
-        comparable = self.encoder.image.space == self.encoder.evidence.space and has_image.any()
-
-        pool: list[np.ndarray] = []
-        slots = np.full(
-            (len(posts), 2, max(len(post[role]) for post in posts for role in EVIDENCE_ROLES)), -1, np.int32
-        )
-        for number, post in enumerate(posts):
-            for route, role in enumerate(EVIDENCE_ROLES):
-                slots[number, route, : len(post[role])] = range(len(pool), len(pool) + len(post[role]))
-                pool += post[role]
-        text = np.stack([post["post_text"][0] for post in posts])
-        cosines = _cosines(text, image) if self.shares_space and has_image.any() else np.zeros(len(posts))
-        return Examples(
-            text=text,
-            text_image_cosine=cosines.astype(np.float32),
-            cues=np.concatenate([self._cues_of(row) for row in rows]),
-            image=image,
-            has_image=has_image,
-            text_query=query,
-            image_query=np.where(has_image[:, None], image, query) if comparable else query,
-            evidence=np.stack(pool) if pool else np.zeros((0, query.shape[1]), np.float32),
-            slots=slots,
-            labels=self.labels[rows],
-            visual=self._visual(posts, image.shape[1]) if self.config.visual_evidence.enabled else None,
-        )
-
-    def _visual(self, posts: Sequence[Vectors], width: int) -> VisualEvidence:
-        vectors = np.zeros((len(posts), max(len(post["visual"]) for post in posts), width), np.float32)
-        for own, post in zip(vectors, posts, strict=True):
-            if post["visual"]:
-                own[: len(post["visual"])] = post["visual"]
-        return VisualEvidence(vectors, self.encoder.image.space == self.encoder.evidence.space)
+        noted = np.concatenate([self._cues_of(row) for row in rows])
+        sees_images = self.config.visual_evidence.enabled
+        return evidence_examples(posts, self.labels[rows], noted, self.encoder, self._width("image"), sees_images)
 
 
-def mean_vectors(posts: Sequence[Vectors], role: str, width: int) -> np.ndarray:
-    return np.stack([np.mean(post[role], axis=0) if post[role] else np.zeros(width, np.float32) for post in posts])
+def _encoder_of(workspace: Workspace, config: Config) -> Encoder:
+    manifest = workspace.manifest
+    return resolve_encoder(config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
 
 
-def _cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return (left * right).sum(1) / (np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)).clip(1e-12)
+def _without_failed_vectors(posts: Sequence[Row], encoder: Encoder, failed: Set[tuple[str, str]]) -> list[Row]:
+    """A post can do without an image, but not without its text."""
+    return [
+        post | {"images": [blob for blob in post["images"] if (encoder.image.recipe, blob) not in failed]}
+        for post in posts
+        if not any((tower.recipe, tower.contents(post)[0]) in failed for tower in (encoder.post_text, encoder.query))
+    ]

@@ -22,7 +22,7 @@ def with_first_seed(config: Config) -> Config:
 
 def conditions(posts: PostSet, notes: list[str], reads_evidence: bool = True) -> Iterator[tuple[str, PostSet]]:
     """The posts under each of `evaluate.conditions`. One that they cannot meet leaves a note."""
-    dated = all(post["posted_at"] for post in posts.posts if post["label"])
+    dated = all(post["posted_at"] for post in posts.labelled)
     for name in posts.config.evaluate.conditions:
         if name == "past_only" and not reads_evidence:
             notes.append("`past_only` was not run, because the model reads no evidence.")

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 
 from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.widths import Widths
+from xpose_ray.experiments.assembly import EVIDENCE_ROLES
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.trials import Trial
 from xpose_ray.training.examples import Examples, VisualEvidence
@@ -13,7 +14,6 @@ from xpose_ray.training.examples import Examples, VisualEvidence
 POSTS_PER_SHARD = 2048
 _OWN_VECTORS = ("text", "image", "text_query", "image_query")
 _SCALARS = ("has_image", "text_image_cosine", "labels")
-_EVIDENCE = ("by_text", "by_image")
 _CONTENT = "content_"
 
 
@@ -35,7 +35,7 @@ def to_rows(examples: Examples, slots: np.ndarray) -> pa.Table:
     own = {name: [vector.tobytes() for vector in getattr(examples, name)] for name in _OWN_VECTORS}
     evidence = {
         name: [examples.evidence[post[post >= 0]].tobytes() for post in slots[:, route]]
-        for route, name in enumerate(_EVIDENCE)
+        for route, name in enumerate(EVIDENCE_ROLES)
     }
     if visual := examples.visual:
         own["visual"] = [vectors.tobytes() for vectors in visual.vectors]
@@ -50,7 +50,8 @@ def from_rows(rows: pa.Table, widths: Widths) -> Examples:
     def floats(cells: list[bytes]) -> np.ndarray:
         return np.frombuffer(b"".join(cells), np.float32)
 
-    cells = [cell for routes in zip(*(rows[name].to_pylist() for name in _EVIDENCE), strict=True) for cell in routes]
+    by_post = zip(*(rows[name].to_pylist() for name in EVIDENCE_ROLES), strict=True)
+    cells = [cell for routes in by_post for cell in routes]
     counts = np.array([len(cell) // (4 * widths.evidence) for cell in cells])
     places = np.arange(counts.max())
     slots = np.where(places < counts[:, None], (np.cumsum(counts) - counts)[:, None] + places, -1)

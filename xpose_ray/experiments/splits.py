@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from xpose_ray.evidence.duplicates import duplicate_groups, groups_sharing, join
 from xpose_ray.training.experiment_settings import DataSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
+
+SPLITS = ("train", "validation", "test")
 
 
 def split_method(posts: Sequence[Row], settings: DataSettings) -> str:
@@ -36,16 +38,16 @@ def assign_splits(posts: Sequence[Row], settings: DataSettings) -> dict[str, str
 
 def same_post_groups(posts: Sequence[Row]) -> np.ndarray:
     """A number for each sample, shared by those of one post: the same text, with the same id or the same images."""
-    # Some data sets use an id again for another post. Posts known only by their ids all have one content id.
-    return groups_sharing(
-        [
-            (
-                (post["source_id"], post["text"]) if post["source_id"] else None,
-                post["content_id"] if post["text"] or post["images"] else None,
-            )
-            for post in posts
-        ]
-    )
+    return groups_sharing([list(_identities(post)) for post in posts])
+
+
+def _identities(post: Row) -> Iterator[Hashable]:
+    if post["source_id"]:
+        # Some data sets use an id again for another post.
+        yield "id", post["source_id"], post["text"]
+    # Posts known only by their ids all have one content id, and it says nothing of an image that could not be had.
+    if post["text"] or post["images"]:
+        yield "content", post["content_id"], *(post.get("lost_images") or ())
 
 
 def label_conflicts(posts: Sequence[Row]) -> list[list[Row]]:

@@ -59,7 +59,7 @@ def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] |
         repeats_post = not settings.copies and is_copy(row["post_text"] or "", row["text"])
         foreign = not settings.other_languages and is_other_language(row["title"] or row["text"], row["language"])
         turned_off = row["kind"] == "caption" and not config.captions.enabled
-        if _admits(settings, row) and not (distrusted or repeats_post or foreign or turned_off):
+        if admits(settings, row) and not (distrusted or repeats_post or foreign or turned_off):
             evidence[row["post_id"]].append({name: row[name] for name in ITEM_COLUMNS})
     return evidence
 
@@ -76,7 +76,7 @@ def visible_images(workspace: Workspace, config: Config, only: Sequence[str] | N
     query = _IMAGES.format(images=FOUND_IMAGES, date=_date(config.data), among=among)
     for row in workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist():
         distrusted = any(excluded.reason(row[name]) for name in ("source", "image_url", "final_image_url"))
-        if _admits(config.data, row) and not distrusted:
+        if admits(config.data, row) and not distrusted:
             images[row["post_id"]].append(row["image"])
     return images
 
@@ -87,7 +87,7 @@ def _date(settings: DataSettings) -> str:
     return "published_at"
 
 
-def _admits(settings: DataSettings, row: Row) -> bool:
+def admits(settings: DataSettings, row: Row) -> bool:
     """By its page's date, and by whether that page is a fact-check."""
     least_days = 0 if settings.same_day_is_past else 1
     too_late = settings.past_only and (row["days_earlier"] is None or row["days_earlier"] < least_days)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from xpose_ray.experiments.labels import workspace_classes
 from xpose_ray.workspace.labels import BINARY_CLASSES, MISLEADING, NOT_MISLEADING, UNSURE
 from xpose_ray.workspace.manifest import Manifest
 from xpose_ray.workspace.units import Row
@@ -9,11 +10,10 @@ from xpose_ray.workspace.units import Row
 
 class Choices:
     def __init__(self, manifest: Manifest, used_by_models: Collection[str]) -> None:
-        self._misleading = {MISLEADING, *manifest.misleading}
-        self._known = {*BINARY_CLASSES, *manifest.classes}
-        both_sides = 0 < len(manifest.misleading) < len(manifest.classes)
-        own = both_sides and set(used_by_models) <= {*manifest.classes, UNSURE}
-        self.classes = sorted(manifest.classes if own else BINARY_CLASSES, key=self._misleading.__contains__)
+        classes, misleading = workspace_classes(manifest)
+        self._misleading, self._known = {MISLEADING, *misleading}, {*BINARY_CLASSES, *classes}
+        both_sides = 0 < len(misleading) < len(classes)
+        self.classes = classes if both_sides and set(used_by_models) <= {*classes, UNSURE} else BINARY_CLASSES
         self.offered = [*self.classes, UNSURE]
 
     def allows(self, verdict: str) -> bool:

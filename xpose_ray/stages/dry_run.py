@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xpose_ray.config import Config
-from xpose_ray.evidence.search.hits import Route
 from xpose_ray.evidence.spending import MICRO, spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.plain_text import table
+from xpose_ray.routes import Route
 from xpose_ray.stages import base
 from xpose_ray.stages.base import Wave
 from xpose_ray.stages.calls import CallsStage, post_queries

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from xpose_ray.evidence.search.caller import Call
-from xpose_ray.evidence.search.hits import ROUTES, Hit, Route, interleave
+from xpose_ray.evidence.search.hits import Hit, interleave
 from xpose_ray.evidence.search.queries import plain_query
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.images import perceptual_hash
+from xpose_ray.routes import ROUTES, Route
 from xpose_ray.stages.base import Plan, Stage, Wave, grouped
 from xpose_ray.stages.calls import RESULT_COLUMNS, post_queries
 from xpose_ray.stages.library import library_summary, stream_library

@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from xpose_ray.detectors.settings import ROUTES, DetectorSettings
+from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
+from xpose_ray.routes import ROUTES
 
 __all__ = ["Examples", "VisualEvidence", "Widths"]
 

@@ -10,8 +10,9 @@ from torch.nn import functional as F
 
 from xpose_ray.detectors.base import Batch
 from xpose_ray.detectors.mr2.base import Mr2Detector, StepSettings, scaled
-from xpose_ray.detectors.settings import ROUTES, DetectorSettings
+from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
+from xpose_ray.routes import ROUTES
 
 
 class RetrievalSettings(StepSettings):

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import zip_longest
-from typing import Literal
 
-Route = Literal["text", "image"]
-ROUTES: tuple[Route, ...] = ("text", "image")
+from xpose_ray.routes import ROUTES  # noqa: F401 - UNTIL_CALLERS_MOVE
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from xpose_ray.evidence.search.hits import ROUTES, Route
 from xpose_ray.evidence.search.image_access import PresignSettings
 from xpose_ray.evidence.search.service import Kind, Service
 from xpose_ray.evidence.search.services.factcheck import FactCheck
@@ -15,6 +14,7 @@ from xpose_ray.evidence.search.services.serpapi import SerpApi
 from xpose_ray.evidence.search.services.serper import Serper
 from xpose_ray.evidence.search.services.vision import Vision
 from xpose_ray.evidence.search.services.wikipedia import Wikipedia
+from xpose_ray.routes import ROUTES, Route
 from xpose_ray.settings import Pool, Section, Several, StageSettings
 
 OFFLINE_PROVIDERS = ("recorded", "local")
