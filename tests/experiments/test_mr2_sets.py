@@ -103,6 +103,18 @@ def test_a_thread_is_cut_by_time_and_stays_a_tree(settings, order, parents, coun
     assert all(found["depths"][node] == found["depths"][above] + 1 for node, above in enumerate(parents) if node)
 
 
+def test_a_reply_that_is_dated_before_its_post_is_read_but_is_never_early():
+    minutes = {"skewed": -475, "prompt": 0}
+    replies = [
+        {"reply_id": id, "parent_id": None, "text": id, "user_id": None, "epoch_s": NOON.timestamp() + 60 * at}
+        for id, at in minutes.items()
+    ]
+    for limit, read in {None: ["skewed", "prompt"], 10: ["prompt"]}.items():
+        settings = DataSettings(replies_within_minutes=limit)
+        found = thread({"text": "post", "posted_at": NOON, "extra": None}, replies, settings)
+        assert (found["words"][1:], found["counts"][0]) == (list(map(hashed_words, read)), len(read))
+
+
 @pytest.mark.parametrize("extra", ['{"User ID": 7}', '{"Author": "7"}', '{"user": {"fans": 3}, "user_id": "7"}'])
 def test_an_author_is_found_under_the_usual_names(extra):
     assert author({"extra": extra}) == "7"

@@ -18,7 +18,7 @@ def early_answers(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) 
     Empty if the models read no replies, or if no reply is known to be so many minutes later than its post.
     """
     shown = inputs_for(posts, models[0].detector_settings)
-    if not (isinstance(shown, ContentSet) and timed_replies(shown, rows)):
+    if not (isinstance(shown, ContentSet) and any(_has_timed_replies(shown, row) for row in rows)):
         return {}
     data = posts.config.data
     limit = data.replies_within_minutes
@@ -34,6 +34,7 @@ def early_answers(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) 
     return {name: np.concatenate(chunks, axis=1) for name, chunks in answers.items()}
 
 
-def timed_replies(posts: ContentSet, rows: Sequence[int]) -> int:
-    dated = (posts.posts[row]["post_id"] for row in rows if posts.posts[row]["posted_at"])
-    return sum(posts.replies[post_id]["dated"] for post_id in dated if post_id in posts.replies)
+def _has_timed_replies(posts: ContentSet, row: int) -> bool:
+    post = posts.posts[row]
+    latest_at = posts.replies.get(post["post_id"], {}).get("latest_at")
+    return bool(latest_at and post["posted_at"] and latest_at >= post["posted_at"])

@@ -23,14 +23,14 @@ THREAD_SCHEMA = pa.schema(
 
 _CHOSEN = "FROM replies SEMI JOIN chosen USING (post_id)"
 _SUMMARIES = f"""
-    SELECT post_id, count(*) AS replies, count(posted_at) AS dated, sum(length(text)) AS characters,
+    SELECT post_id, count(*) AS replies, max(posted_at) AS latest_at, sum(length(text)) AS characters,
         sha256(string_agg(concat_ws(chr(31), reply_id, parent_id, user_id, epoch_us(posted_at), text), chr(30)
             ORDER BY reply_id)) AS digest
     {_CHOSEN} GROUP BY post_id"""
 
 
 def reply_summaries(workspace: Workspace, posts: Sequence[Row]) -> dict[str, Row]:
-    """For each post that has replies: their number, how many are `dated`, their `characters` and a `digest`."""
+    """For each post that has replies: their number, their `characters`, a `digest`, and the time `latest_at`."""
     return {row["post_id"]: row for row in workspace.query(_SUMMARIES, chosen=_ids(posts)).to_pylist()}
 
 
@@ -70,10 +70,11 @@ def thread(post: Row, replies: Sequence[Row], settings: DataSettings) -> Row:
 
 
 def _in_time(reply: Row, post: Row, minutes: float | None) -> bool:
+    """A reply that is dated before its post has a wrong clock or zone, and so could be from any time."""
     if minutes is None:
         return True
     dated = reply["epoch_s"] and post["posted_at"]
-    return bool(minutes and dated and reply["epoch_s"] - post["posted_at"].timestamp() <= 60 * minutes)
+    return bool(minutes and dated and 0 <= reply["epoch_s"] - post["posted_at"].timestamp() <= 60 * minutes)
 
 
 def _ids(posts: Sequence[Row]) -> pa.Table:
