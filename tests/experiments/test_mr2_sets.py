@@ -133,7 +133,9 @@ def test_evaluate_gives_seeds_languages_and_early_detection(spread, tmp_path):
     assert "by_m" not in evaluation.report and "reads no evidence" in evaluation.report["notes"][0]
     write_report(evaluation.report, Store(*resolve(tmp_path / "report")))
     written = (tmp_path / "report" / "report.md").read_text()
-    assert "| configured | all | 24 | 100.0 ± 0.0 |" in written and "early_detection.png" in written
+    assert "| configured | all | 24 | 100.0 ± 0.0 |" in written
+    assert "first replies:\n\n![Score with only the first replies](early_detection.png)" in written
+    assert "![]" not in written
     assert written.startswith("Scores of tree-rvnn ") and "only 24 post(s)" in written
     with pytest.raises(SetupError, match="no ablations"):
         evaluation.run_ablations(None)

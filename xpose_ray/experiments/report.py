@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from xpose_ray.experiments.plot_captions import PLOT_CAPTIONS
 from xpose_ray.experiments.plots import coverage_plot, reliability_plot, score_plot
 from xpose_ray.workspace.store import Store
 
@@ -20,6 +21,16 @@ Scores = Mapping[str, Any]
 
 
 def write_report(report: Mapping[str, Any], store: Store) -> None:
+    plots = _plots(report)
+    name = next((part for part in ("ablations", "comparison") if part in report), "report")
+    for file, image in plots.items():
+        store.write(file, image)
+    store.write(f"{name}.json", json.dumps(report, indent=2).encode())
+    figures = (f"\n{PLOT_CAPTIONS[file]}:\n\n![{PLOT_CAPTIONS[file]}]({file})\n" for file in plots)
+    store.write(f"{name}.md", "".join([markdown(report), *figures]).encode())
+
+
+def _plots(report: Mapping[str, Any]) -> dict[str, bytes]:
     plots = {}
     curves = {
         row["name"]: {0: row["test"]} | row["by_helpfulness"] for row in report.get("rows", ()) if row["by_helpfulness"]
@@ -35,11 +46,7 @@ def write_report(report: Mapping[str, Any], store: Store) -> None:
         plots |= {"coverage.png": coverage_plot(rows), "reliability.png": reliability_plot(rows)}
     if curves := _early_curves(report):
         plots["early_detection.png"] = score_plot(curves, "Minutes of replies", evenly=True)
-    name = next((part for part in ("ablations", "comparison") if part in report), "report")
-    for file, image in plots.items():
-        store.write(file, image)
-    store.write(f"{name}.json", json.dumps(report, indent=2).encode())
-    store.write(f"{name}.md", (markdown(report) + "".join(f"\n![]({file})\n" for file in plots)).encode())
+    return plots
 
 
 def markdown(report: Mapping[str, Any]) -> str:

@@ -1,5 +1,7 @@
 """The workspace's codes, in a fact-checker's words."""
 
+from xpose_ray.experiments.plot_captions import PLOT_CAPTIONS
+
 STAGES = {
     "import": "Import",
     "claims": "Reading the post",
@@ -26,13 +28,6 @@ CREDIBILITY = {
 FACT_KINDS = {
     "rated": "Rated by a fact-checker",
     "fact_check_page": "Fact-check found",
-}
-PLOTS = {
-    "helpfulness": "Score by the least helpfulness of the test posts",
-    "evidence_amount": "Score by the amount of evidence",
-    "early_detection": "Score with only the first replies",
-    "coverage": "Accuracy when only the surest posts are judged",
-    "reliability": "Whether the probabilities can be taken at their word",
 }
 EXCERPT_KINDS = {
     "summary": "A model's summary, not the page's words",
@@ -70,8 +65,8 @@ _REASONS = {
 
 def plot_caption(path: str) -> str:
     """From a path under `reports/`, whose folder names the model."""
-    model, _, name = path.removesuffix(".png").rpartition("/")
-    caption = PLOTS.get(name, name.replace("_", " ").capitalize())
+    model, _, file = path.rpartition("/")
+    caption = PLOT_CAPTIONS.get(file, file)
     return f"{caption} ({model})" if model else caption
 
 

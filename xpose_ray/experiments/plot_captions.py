@@ -1,0 +1,9 @@
+"""What each of an evaluation's plots shows, by its file's name. Apart from the drawing, which needs matplotlib."""
+
+PLOT_CAPTIONS = {
+    "helpfulness.png": "Score by the least helpfulness of the test posts",
+    "evidence_amount.png": "Score by the amount of evidence",
+    "early_detection.png": "Score with only the first replies",
+    "coverage.png": "Accuracy when only the surest posts are judged",
+    "reliability.png": "Whether the probabilities can be taken at their word",
+}
