@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import xpose_ray
-from tests.helpers import DEMO, picture, rows, write_csv, xpose
+from tests.helpers import DEMO, NO_MODELS, build_inline, picture, rows, write_csv, xpose
 from tests.ray_head import wait_until
 from tests.reviewing.newsroom import (
     BY_RISK,
@@ -83,6 +83,28 @@ def test_a_post_shows_its_quotes_in_context_with_dates_facts_and_what_was_droppe
     assert "on a page dated 2 Nov 2019, 5 years before the post" in words(page.find_class("facts")[0])
     assert "low-credibility list Dam horror tabloid.example" in words(page.find_class("dropped")[0])
     assert page.find_class("query")[0].text.startswith("Port Quillon")
+
+
+def test_a_pages_title_is_shown_once(workspace, tmp_path):
+    (tmp_path / "harbour.jpg").write_bytes(picture(1))
+    post = {"id": "post", "text": "Harbour flooded", "image": "harbour.jpg"}
+    pages = [
+        {"url": "https://a.example", "title": "Storm of 2019", "text": "The quay was closed.", "image": "harbour.jpg"},
+        {"url": "https://b.example", "title": "Harbour stays dry", "text": "Harbour stays dry"},
+    ]
+    for name, records in {"posts": [post], "pages": pages}.items():
+        xpose_ray.import_data(name, write_jsonl(tmp_path / f"{name}.jsonl", records), workspace)
+    publish = {"post": ("misleading", 0.9, None)}
+    for quoting, expected in {True: ["The quay was closed."], False: []}.items():
+        build_inline(workspace, NO_MODELS | {"excerpts.enabled": quoting, "excerpts.selector": "lead"})
+        assert "Storm of 2019" in rows("excerpts", workspace, "text")
+        publish_verdicts(workspace, f"quoting {quoting}", publish)
+        write_report(Workspace(workspace), tmp_path / "report.html", ["post"])
+        (evidence,) = lxml.html.fromstring((tmp_path / "report.html").read_text()).find_class("evidence")
+        shown = words(evidence)
+        assert (shown.count("Storm of 2019"), shown.count("Harbour stays dry")) == (1, quoting)
+        assert list(map(words, evidence.iter("blockquote"))) == expected
+        assert (shown.count("Only the page's title"), shown.count("The title: Hardly moves")) == (1, quoting)
 
 
 def test_markup_stays_text_and_only_web_addresses_are_links(untouched):

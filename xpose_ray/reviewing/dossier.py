@@ -12,6 +12,8 @@ from xpose_ray.reviewing.timeline import Stop, timeline
 from xpose_ray.reviewing.wording import reason_in_words
 from xpose_ray.workspace.units import Row
 
+# A heading is cut to this.
+MAX_TITLE_CHARS = 200
 # For these, only a failure takes anything away from the evidence.
 _STAGES_BESIDE_THE_EVIDENCE = ("embeddings", "topics", "summaries", "captions")
 
@@ -89,7 +91,31 @@ def _quotes(desk: Desk, excerpts: Sequence[Row], hits: Sequence[Row], verdict: R
     located = [quote for quote in quotes.values() if quote["spans"] and quote["commit_id"]]
     for quote, page in zip(located, desk.page_texts.read(located), strict=True):
         quote["pieces"] = in_context(quote["text"], quote["spans"], page)
-    return sorted(quotes.values(), key=lambda quote: quote["order"])
+    return _with_each_title_once(sorted(quotes.values(), key=lambda quote: quote["order"]))
+
+
+def _with_each_title_once(quotes: Sequence[Row]) -> list[Row]:
+    """A card's heading is its page's title. An excerpt that is no more than that joins the page's other card."""
+    for quote in quotes:
+        quote["pieces"], quote["title_influence"] = _without_title(quote), None
+    with_text = {quote["page_id"]: quote for quote in reversed(quotes) if quote["pieces"]}
+    cards = []
+    for quote in quotes:
+        if not quote["pieces"] and (card := with_text.get(quote["page_id"])):
+            card["title_influence"] = quote["influence"]
+            card["routes"] = list(dict.fromkeys([*card["routes"], *quote["routes"]]))
+            card["order"] = min(card["order"], quote["order"])
+        else:
+            cards.append(quote)
+    return sorted(cards, key=lambda card: card["order"])
+
+
+def _without_title(quote: Row) -> list[Piece]:
+    title, shown = quote["title"] or "", "".join(piece.text for piece in quote["pieces"])
+    first_line, _, rest = shown.partition("\n") if quote["kind"] == "caption" else (shown, "", "")
+    if len(title) > MAX_TITLE_CHARS or first_line.split() != title.split():
+        return list(quote["pieces"])
+    return [Piece(rest, False)] if rest else []
 
 
 def _leads_to(hit: Row, name: str | None) -> bool:

@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 import jinja2
 
 from xpose_ray.reviewing import timeline, wording
+from xpose_ray.reviewing.dossier import MAX_TITLE_CHARS
 from xpose_ray.reviewing.queue import NO_VERDICT
 from xpose_ray.reviewing.sources import source_name, web_link
 from xpose_ray.workspace.facts import fact_sentence
@@ -61,6 +62,7 @@ _TEMPLATES.globals.update(
     wording=wording,
     UNSURE_BECAUSE=UNSURE_BECAUSE,
     NO_VERDICT=NO_VERDICT,
+    MAX_TITLE_CHARS=MAX_TITLE_CHARS,
 )
 
 
