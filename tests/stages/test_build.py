@@ -22,6 +22,7 @@ from tests.vlm.chat_server import default_reply, failure
 from xpose_ray import InputError, SetupError
 from xpose_ray.config import load_config
 from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.experiments.view import visible_evidence
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
 
@@ -182,3 +183,28 @@ def test_a_credibility_list_filters_and_outlives_its_file(demo, chat, tmp_path):
     assert not any("sculpture" in text for text in rows("excerpts", demo, "text"))
     build_inline(demo, ["credibility.lists=[]"])
     assert any("sculpture" in text for text in rows("excerpts", demo, "text"))
+
+
+def test_a_dry_run_reads_the_credibility_lists_and_stores_none(demo, tmp_path):
+    listed, before = tmp_path / "low.json", sorted(demo.rglob("*"))
+    with pytest.raises(InputError, match=r"credibility\.lists: There is no file"):
+        xpose_ray.estimate(demo, overrides={"credibility.lists": [str(listed)]})
+    listed.write_text('["gullhaven-post.example"')
+    with pytest.raises(InputError, match=r"low\.json"):
+        xpose_ray.estimate(demo, overrides={"credibility.lists": [str(listed)]})
+    listed.write_text('["gullhaven-post.example"]')
+    assert xpose_ray.estimate(demo, overrides={"credibility.lists": [str(listed)]}).calls == 0
+    assert sorted(demo.rglob("*")) == before
+
+
+def test_a_site_taken_off_a_list_needs_a_build_before_it_is_evidence(demo, tmp_path):
+    listed = tmp_path / "low.txt"
+    listed.write_text("gullhaven-post.example\nother.example\n")
+    quoting = {"excerpts.enabled": True, "excerpts.selector": "lead", "credibility.lists": [str(listed)]}
+    build_inline(demo, NO_MODELS | quoting)
+    listed.write_text("other.example\n")
+    config = load_config(None, (), Workspace(demo).manifest.settings)
+    with pytest.raises(SetupError, match="admit sources that the build skipped"):
+        visible_evidence(Workspace(demo), config)
+    build_inline(demo)
+    assert any("gullhaven-post" in item["url"] for item in visible_evidence(Workspace(demo), config)["whale"])

@@ -96,7 +96,8 @@ def admits(settings: DataSettings, row: Row) -> bool:
 
 def _refuse_unbuilt(workspace: Workspace, config: Config, excluded: ExcludedSources) -> None:
     """A view that admits what the build skipped would quietly equal the filtered one."""
-    built = ExcludedSources(workspace, load_config("workspace", (), workspace.manifest.settings).credibility)
+    remembered = load_config("workspace", (), workspace.manifest.settings)
+    built = ExcludedSources(workspace, remembered.credibility, as_built=True)
     skipped = workspace.query("SELECT DISTINCT reason FROM outcomes WHERE status = 'skipped'")["reason"].to_pylist()
     admits_sites = built.sites - excluded.sites and {"social_platform", "low_credibility"} & set(skipped)
     admits_held_back = built.enabled and not excluded.enabled and "evidence_imported" in skipped

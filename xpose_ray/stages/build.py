@@ -202,7 +202,7 @@ class Build:
         self._stored.update_manifest(
             towers=manifest.towers | {recipe: tower.describe() for recipe, tower in self._embeddings.towers.items()},
             revisions=self._pins.revisions,
-            credibility_lists=manifest.credibility_lists | self._excluded.blobs,
+            credibility_lists=manifest.credibility_lists | self._excluded.store_lists(self._stored),
         )
         recipes = {stage.name: stage.recipe for stage in self._stages}
         current = {"settings": self._config.to_remember(), "recipes": recipes, "bases": self._bases}

@@ -13,6 +13,7 @@ from xpose_ray.stages import base
 from xpose_ray.stages.base import Wave
 from xpose_ray.stages.calls import CallsStage, post_queries
 from xpose_ray.stages.claims import ClaimsStage
+from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.scope import in_groups, post_ids_of
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lookup import Index, Scan
@@ -90,6 +91,8 @@ class _StoredPins(ModelPins):
 
 
 def estimate(workspace: Workspace, config: Config) -> Estimate:
+    """Raises InputError for a credibility list that the build would refuse."""
+    ExcludedSources(workspace, config.credibility)
     stage = CallsStage(workspace, config)
     if not stage.providers:
         return Estimate((), spent_usd(workspace), config.spending.cap_usd, exact=True)

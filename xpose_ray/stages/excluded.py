@@ -12,25 +12,33 @@ from xpose_ray.workspace.keys import digest
 
 
 class ExcludedSources:
-    def __init__(self, workspace: Workspace, settings: CredibilitySettings) -> None:
+    def __init__(self, workspace: Workspace, settings: CredibilitySettings, as_built: bool = False) -> None:
+        """Reads the lists, and writes nothing. `as_built` takes the workspace's copies, whatever the files now say."""
         self.enabled = settings.enabled
         if not self.enabled:
             settings = CredibilitySettings(exclude_social=False)
-        self.blobs = {location: _stored_list(workspace, location) for location in settings.lists}
-        sites = sorted({site for blob in self.blobs.values() for site in json.loads(workspace.read_blob(blob))})
+        self._lists = {location: _read_list(workspace, location, as_built) for location in settings.lists}
+        sites = sorted({site for listed in self._lists.values() for site in listed})
         self.filter = SourceFilter(settings.exclude_social, sites)
         self.sites = {*sites, *(SOCIAL_PLATFORMS if settings.exclude_social else ())}
         self.digest = digest(self.enabled, settings.exclude_social, sites)
         kinds = ["social platforms"] * settings.exclude_social + [f"{len(sites):,} low-credibility sites"] * bool(sites)
         self.summary = f"without {' and '.join(kinds)}" if kinds else "every source"
 
+    def store_lists(self, workspace: Workspace) -> dict[str, str]:
+        """Each list's blob, by its location."""
+        return {location: workspace.put_blob(json.dumps(sites).encode()) for location, sites in self._lists.items()}
 
-def _stored_list(workspace: Workspace, location: str) -> str:
-    try:
-        file = File.existing(location)
-    except InputError as error:
-        # A workspace is whole without its sources.
-        if location in workspace.manifest.credibility_lists:
-            return workspace.manifest.credibility_lists[location]
-        raise InputError(f"credibility.lists: {error}") from None
-    return workspace.put_blob(json.dumps(read_low_credibility(file)).encode())
+
+def _read_list(workspace: Workspace, location: str, as_built: bool) -> list[str]:
+    copy = workspace.manifest.credibility_lists.get(location)
+    if not (copy and as_built):
+        try:
+            file = File.existing(location)
+        except InputError as error:
+            # A workspace is whole without its sources.
+            if not copy:
+                raise InputError(f"credibility.lists: {error}") from None
+        else:
+            return list(read_low_credibility(file))
+    return list(json.loads(workspace.read_blob(copy)))
