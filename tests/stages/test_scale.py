@@ -23,7 +23,7 @@ from xpose_ray.display import status_summary
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.extract import page_row
 from xpose_ray.progress import Progress
-from xpose_ray.stages import base
+from xpose_ray.stages import scope
 from xpose_ray.stages.inline import InlineRunner
 from xpose_ray.stages.planner import Planner
 from xpose_ray.workspace import Workspace, parts
@@ -79,7 +79,7 @@ def add(location, table, items):
 
 def test_groups_and_waves_give_the_same_rows_with_one_load_a_wave(built_once, workspace, settings, monkeypatch):
     invent_workspace(workspace, POSTS)
-    monkeypatch.setattr(base, "POSTS_PER_GROUP", 6)
+    monkeypatch.setattr(scope, "POSTS_PER_GROUP", 6)
     monkeypatch.setattr(parts, "MERGE_FROM_PARTS", 2)
     loads = []
     monkeypatch.setattr(

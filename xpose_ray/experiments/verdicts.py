@@ -1,7 +1,6 @@
 """Turns assessments into verdicts that know their limits, and keeps them in the `verdicts` table."""
 
 from collections.abc import Iterable
-from itertools import islice
 
 from xpose_ray.evidence.judge_settings import VerdictSettings
 from xpose_ray.experiments.assessment import Assessment, Assessor
@@ -9,6 +8,7 @@ from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.influence import assess
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import POSTS_AT_ONCE, PostSet
+from xpose_ray.stages.scope import in_groups
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.labels import UNSURE
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -30,10 +30,10 @@ def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[As
     """Takes an assessment of each of the posts. A verdict that is already a post's latest is not written again."""
     workspace, settings = posts.workspace, posts.config.verdicts
     recipe = digest(assessor.name, assessor.recipe, settings.unsure_from, settings.unsure_to)
-    assessed, verdicts = enumerate(assessments), []
+    verdicts = []
     with workspace.writing() as run_id:
         latest = set(workspace.query("SELECT key FROM latest_verdicts")["key"].to_pylist())
-        while batch := list(islice(assessed, POSTS_AT_ONCE)):
+        for batch in in_groups(enumerate(assessments), POSTS_AT_ONCE):
             results = []
             for row, assessment in batch:
                 post = posts.posts[row]

@@ -9,8 +9,9 @@ from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Wave
-from xpose_ray.stages.build import Runner, missing_units
 from xpose_ray.stages.judge import JudgeStage
+from xpose_ray.stages.planner import missing_units
+from xpose_ray.stages.runner import Runner
 from xpose_ray.workspace.labels import BINARY_CLASSES
 from xpose_ray.workspace.units import Row
 

@@ -17,9 +17,6 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
 
-# The driver holds the rows of this many posts at a time.
-POSTS_PER_GROUP = 2500
-
 
 @dataclass
 class Wave:

@@ -9,14 +9,13 @@ from xpose_ray.evidence.spending import MICRO, spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.plain_text import table
 from xpose_ray.routes import Route
-from xpose_ray.stages import base
 from xpose_ray.stages.base import Wave
 from xpose_ray.stages.calls import CallsStage, post_queries
 from xpose_ray.stages.claims import ClaimsStage
 from xpose_ray.stages.excluded import ExcludedSources
-from xpose_ray.stages.scope import in_groups, post_ids_of
+from xpose_ray.stages.planner import standing_outcomes
+from xpose_ray.stages.scope import group_size, in_groups, lookup_for, post_ids_of
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.lookup import Index, Scan
 from xpose_ray.workspace.scratch import KeySet
 from xpose_ray.workspace.units import Outcome, Row
 
@@ -100,9 +99,8 @@ def estimate(workspace: Workspace, config: Config) -> Estimate:
     counted = KeySet()
     unwritten = without_url = 0
     post_ids = post_ids_of(workspace, "evidence_imported IS NOT true")
-    size = min(base.POSTS_PER_GROUP, config.run.posts_per_wave)
-    with workspace.looking_up((Index if len(post_ids) > size else Scan)(workspace.store)):
-        for group in in_groups(post_ids, size):
+    with workspace.looking_up(lookup_for(workspace, post_ids, config.run)):
+        for group in in_groups(post_ids, group_size(config.run)):
             posts = workspace.current("posts", COLUMNS, about={"post_id": group}).to_pylist()
             queries, more = _known_queries(workspace, config, posts)
             unwritten += more
@@ -145,6 +143,4 @@ def _known_queries(workspace: Workspace, config: Config, posts: Sequence[Row]) -
 
 def _still_needed(workspace: Workspace, config: Config, keys: Iterable[str]) -> set[str]:
     keys = set(keys)
-    outcomes = workspace.current("outcomes", ["key", "status", "retryable"], keys=keys).to_pylist()
-    retry_all = config.run.retry_failed
-    return keys - {row["key"] for row in outcomes if row["status"] != "failed" or not (row["retryable"] or retry_all)}
+    return keys - standing_outcomes(workspace, keys, "", config.run.retry_failed).keys()

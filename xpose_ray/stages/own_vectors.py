@@ -7,9 +7,10 @@ from xpose_ray.config import Config
 from xpose_ray.encoders.towers import TowerSpec
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Plan, Wave
-from xpose_ray.stages.build import Runner, missing_units
 from xpose_ray.stages.embeddings import TowersStage, embedding_unit
 from xpose_ray.stages.inline import InlineRunner
+from xpose_ray.stages.planner import missing_units
+from xpose_ray.stages.runner import Runner
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row
 

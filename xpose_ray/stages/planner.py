@@ -21,6 +21,12 @@ def standing_outcomes(workspace: Workspace, keys: Collection[str], run_id: str, 
     }
 
 
+def missing_units(workspace: Workspace, units: Mapping[str, Unit], run_id: str, retry_failed: bool) -> list[Unit]:
+    """Those with no outcome, or with an earlier run's failure that is worth another try."""
+    standing = standing_outcomes(workspace, units, run_id, retry_failed)
+    return [unit for key, unit in units.items() if key not in standing]
+
+
 def _skip_reason(stage: Stage, post: Row) -> str | None:
     if post["evidence_imported"] and not (stage.enabled and stage.serves_imported_evidence):
         return "evidence_imported"

@@ -1,18 +1,24 @@
-"""Which posts a build covers, and which stages those posts have no use for."""
+"""Which posts a build covers, in which groups, and which stages those posts have no use for."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import TypeVar
 
 import pyarrow as pa
 
-from xpose_ray.config import Config, with_overrides
+from xpose_ray.config import Config, RunSettings, with_overrides
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.lookup import Index, Scan
 from xpose_ray.workspace.outages import waits_for_store
 from xpose_ray.workspace.scratch import Ids
 from xpose_ray.workspace.workspace import retry_if_compacted
 
+T = TypeVar("T")
+
 IDS_AT_ONCE = 10_000
+# The driver holds the rows of this many posts at a time.
+POSTS_PER_GROUP = 2500
 
 X_POSE_IS_PRIVATE = (
     "X-POSE's public files have ids and labels, but no post text, images or excerpts. Ask for the full set, with an "
@@ -29,8 +35,17 @@ def post_ids_of(workspace: Workspace, condition: str = "true", **tables: pa.Tabl
     return Ids(batch["post_id"].to_pylist() for batch in workspace.stream(query, IDS_AT_ONCE, **tables))
 
 
-def in_groups(post_ids: Iterable[str], size: int) -> Iterator[list[str]]:
-    rest = iter(post_ids)
+def group_size(settings: RunSettings) -> int:
+    return min(POSTS_PER_GROUP, settings.posts_per_wave)
+
+
+def lookup_for(workspace: Workspace, post_ids: Ids, settings: RunSettings) -> Scan:
+    """An index pays from the second group on."""
+    return (Index if len(post_ids) > group_size(settings) else Scan)(workspace.store)
+
+
+def in_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    rest = iter(items)
     while group := list(islice(rest, size)):
         yield group
 
