@@ -6,7 +6,10 @@ import pytest
 
 import xpose_ray
 from tests.helpers import DEMO, NO_MODELS, build_inline, count, on_endpoint, rows, write_csv
+from xpose_ray.config import load_config
+from xpose_ray.models import ModelPins
 from xpose_ray.sources.importer import Importer
+from xpose_ray.stages.topics import TopicsStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.description import describe, description_summary
 
@@ -46,6 +49,11 @@ def test_topics_are_off_by_default_and_turning_them_on_disturbs_nothing(settings
     assert xpose_ray.status(workspace)["unfinished_posts"] == 0
     assert count(build_inline(workspace, {"topics.enabled": True}), "topics", "reused") == 3
     assert len(chat.requests) == 4
+
+
+def test_topics_on_an_endpoint_ask_for_no_gpu(settings, workspace):
+    claims = load_config(None, settings | {"claims.pool.gpus": 1}).claims
+    assert TopicsStage(Workspace(workspace), claims, ModelPins({})).pool.gpus == 0
 
 
 def test_a_description_counts_each_page_once_for_a_post_and_dates_it_by_utc_day(workspace):
