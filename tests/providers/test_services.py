@@ -19,7 +19,7 @@ from xpose_ray.evidence.search.caller import Call, Caller
 from xpose_ray.evidence.search.gate import Gate
 from xpose_ray.evidence.search.hits import Hit, interleave
 from xpose_ray.evidence.search.image_access import as_jpeg, can_fetch
-from xpose_ray.evidence.search.queries import plain_query
+from xpose_ray.evidence.search.queries import service_query
 from xpose_ray.evidence.search.settings import Provider
 from xpose_ray.images import load_image
 
@@ -249,7 +249,7 @@ def test_a_lone_surrogate_in_a_reply_is_kept_for_the_workspace_to_mend(services)
     ],
 )
 def test_a_users_text_stays_text_and_is_cut_to_the_limits(text, query):
-    assert plain_query(text, 12, 50) == query
+    assert service_query(text, 12, 50) == query
 
 
 def test_only_a_public_url_without_a_password_is_inputs_for_a_public_service():

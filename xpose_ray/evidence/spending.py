@@ -20,18 +20,28 @@ def spent_usd(workspace: Workspace) -> float:
     return int(workspace.query("SELECT coalesce(sum(micro_usd), 0) AS spent FROM spending")["spent"][0].as_py()) / MICRO
 
 
+def in_micro_usd(usd: float) -> int:
+    """Money is added up in whole millionths of a dollar, so that a cap is met exactly."""
+    return round(usd * MICRO)
+
+
+def left_micro_usd(workspace: Workspace, settings: SpendingSettings) -> int:
+    """Below zero if the cap has been lowered under what is spent."""
+    return in_micro_usd(settings.cap_usd) - in_micro_usd(spent_usd(workspace))
+
+
 class Budget:
     """A call is written down before it is made, so a killed run can overstate what it spent but never understate it."""
 
     def __init__(self, workspace: Workspace, run_id: str, settings: SpendingSettings) -> None:
         self._workspace = workspace
         self._run_id = run_id
-        self._left = round(settings.cap_usd * MICRO) - round(spent_usd(workspace) * MICRO)
+        self._left = left_micro_usd(workspace, settings)
         self._lock = threading.Lock()
 
     def reserve(self, provider: str, usd: float) -> bool:
         """Whether one call at this price may be made. A free one always may."""
-        price = round(usd * MICRO)
+        price = in_micro_usd(usd)
         with self._lock:
             if price > max(self._left, 0):
                 return False
@@ -41,7 +51,7 @@ class Budget:
     def refund(self, provider: str, usd: float) -> None:
         """Gives back what the service is known not to have billed."""
         with self._lock:
-            self._record(provider, 0, -round(usd * MICRO))
+            self._record(provider, 0, -in_micro_usd(usd))
 
     def _record(self, provider: str, calls: int, price: int) -> None:
         if price:

@@ -11,9 +11,9 @@ from xpose_ray.evidence.search.caller import Answer, Call, Caller
 from xpose_ray.evidence.search.gate import Gate
 from xpose_ray.evidence.search.hits import interleave
 from xpose_ray.evidence.search.image_access import can_fetch
-from xpose_ray.evidence.search.queries import plain_query, text_queries
+from xpose_ray.evidence.search.queries import text_queries
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
-from xpose_ray.evidence.spending import MICRO, Budget, spent_usd
+from xpose_ray.evidence.spending import Budget, in_micro_usd, left_micro_usd
 from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Plan, Stage, Wave
 from xpose_ray.workspace import Workspace
@@ -28,11 +28,6 @@ NO_PUBLIC_URL = "no_public_url"
 def post_queries(post: Row, claims: Sequence[Row], settings: SearchSettings) -> list[str]:
     generated = [query for claim in claims for query in claim["queries"]][: settings.generated_queries]
     return text_queries(post["text"], generated, settings.use_post_text)
-
-
-def image_query(post: Row, provider: Provider) -> str:
-    """Visual evidence is found by the post's own text alone."""
-    return plain_query(post["text"], provider.service.max_query_words, provider.service.max_query_chars)
 
 
 class CallsStage(Stage):
@@ -65,16 +60,15 @@ class CallsStage(Stage):
     def plan_for(self, posts: Sequence[Row], queries: dict[str, list[str]]) -> Plan:
         plan: Plan = {post["post_id"]: [] for post in posts}
         for provider in self.providers:
-            service, identity = provider.service, _identity(provider)
-            urls = _image_urls(posts, provider)
+            identity, urls = _identity(provider), _image_urls(posts, provider)
             finds_pages, finds_images = provider in self.for_pages, provider in self._for_images
             for post in posts:
                 if provider.kind == "reverse":
                     asked = post["images"]
                 else:
-                    limits = (service.max_query_words, service.max_query_chars)
-                    asked = [plain_query(text, *limits) for text in queries[post["post_id"]] if finds_pages]
-                    asked += [image_query(post, provider)] if finds_images else []
+                    asked = [provider.query_for(text) for text in queries[post["post_id"]] if finds_pages]
+                    # Visual evidence is found by the post's own text alone.
+                    asked += [provider.query_for(post["text"])] if finds_images else []
                 plan[post["post_id"]] += [
                     self.unit(f"{provider.name}: {query}", [identity, query], Call(provider, query, urls.get(query)))
                     for query in dict.fromkeys(filter(None, asked))
@@ -99,11 +93,11 @@ class CallsStage(Stage):
 
         The gate still has the last word, since a retry can cost too.
         """
-        left = max(round(self._spending.cap_usd * MICRO) - round(spent_usd(self.workspace) * MICRO), 0)
+        left = max(left_micro_usd(self.workspace, self._spending), 0)
 
         def fits(unit: Unit) -> bool:
             nonlocal left
-            if (price := round(unit.task.provider.price_usd * MICRO)) > left:
+            if (price := in_micro_usd(unit.task.provider.price_usd)) > left:
                 return False
             left -= price
             return True

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xpose_ray.config import Config
-from xpose_ray.evidence.spending import MICRO, spent_usd
+from xpose_ray.evidence.spending import MICRO, in_micro_usd, spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.plain_text import table
 from xpose_ray.routes import Route
@@ -116,7 +116,7 @@ def estimate(workspace: Workspace, config: Config) -> Estimate:
     for provider in stage.providers:
         takes_claims = provider.route == "text" and provider in stage.for_pages
         count = calls[provider.name, provider.route] + (unwritten if takes_claims else 0)
-        usd = count * round(provider.price_usd * MICRO) / MICRO
+        usd = count * in_micro_usd(provider.price_usd) / MICRO
         providers.append(ProviderEstimate(provider.name, provider.route, count, usd))
     exact = not unwritten or all(provider.route == "image" for provider in stage.for_pages)
     return Estimate(tuple(providers), spent_usd(workspace), config.spending.cap_usd, exact, without_url)

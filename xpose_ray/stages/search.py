@@ -1,11 +1,10 @@
 """Search: one unit for each post and route, which merges what the providers find."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from xpose_ray.evidence.search.caller import Call
 from xpose_ray.evidence.search.hits import Hit, interleave
-from xpose_ray.evidence.search.queries import plain_query
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.images import perceptual_hash
 from xpose_ray.routes import ROUTES, Route
@@ -33,6 +32,11 @@ class SearchTask:
     """Whether a call failed, so that finding nothing does not mean that there is nothing."""
     answers: Mapping[str, Sequence[Hit]] = field(default_factory=dict)
     """By those keys. The driver adds them, since it has an index and a worker would read the whole table."""
+
+
+def recorded_hits(rows: Iterable[Row]) -> list[Hit]:
+    by_rank = sorted(rows, key=lambda row: row["rank"])
+    return [Hit("recorded", **{name: row[name] for name in RECORDED_COLUMNS}) for row in by_rank]
 
 
 def stored_answers(workspace: Workspace, keys: set[str]) -> dict[str, list[Hit]]:
@@ -81,8 +85,7 @@ class SearchStage(Stage):
         recorded_rows: Sequence[Row],
         calls: Sequence[tuple[Unit, str]],
     ) -> Unit:
-        rows = sorted((row for row in recorded_rows if row["route"] == route), key=lambda row: row["rank"])
-        recorded = [Hit("recorded", **{name: row[name] for name in RECORDED_COLUMNS}) for row in rows]
+        recorded = recorded_hits(row for row in recorded_rows if row["route"] == route)
         in_library = self._library["pages" if route == "text" else "images"]
         answered: dict[str, list[str]] = {}
         incomplete = False
@@ -110,11 +113,10 @@ class SearchStage(Stage):
 
     def _asks(self, call: Call, route: Route, queries: Sequence[str]) -> bool:
         """Whether the call is this route's, and not one made only for visual evidence."""
-        provider, service = call.provider, call.provider.service
+        provider = call.provider
         if provider.route != route or provider.name not in self._providers[route]:
             return False
-        asked = (plain_query(text, service.max_query_words, service.max_query_chars) for text in queries)
-        return provider.kind != "images" or call.query in asked
+        return provider.kind != "images" or call.query in map(provider.query_for, queries)
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         def keys_of(unit: Unit) -> list[str]:

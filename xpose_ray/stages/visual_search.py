@@ -8,9 +8,8 @@ from xpose_ray.config import Config
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Plan, Stage, Wave, grouped
-from xpose_ray.stages.calls import image_query
 from xpose_ray.stages.library import LIBRARY, library_summary, stream_library
-from xpose_ray.stages.search import RECORDED_COLUMNS, stored_answers
+from xpose_ray.stages.search import recorded_hits, stored_answers
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -60,14 +59,13 @@ class VisualSearchStage(Stage):
 
     def _unit(self, post: Row, recorded_rows: Sequence[Row], calls: Sequence[Unit], statuses: dict[str, str]) -> Unit:
         post_id, text = post["post_id"], post["text"]
-        rows = sorted((row for row in recorded_rows if row["image"] or row["image_url"]), key=lambda row: row["rank"])
-        recorded = [Hit("recorded", **{name: row[name] for name in RECORDED_COLUMNS}) for row in rows]
+        recorded = recorded_hits(row for row in recorded_rows if row["image"] or row["image_url"])
         made = {
             call.provider.name: unit.key
             for unit in calls
             if statuses[unit.key] != "skipped"
             and (call := unit.task).provider.name in self._providers
-            and call.query == image_query(post, call.provider)
+            and call.query == call.provider.query_for(text)
         }
         answered = {name: key for name, key in made.items() if statuses[key] != "failed"}
         incomplete = len(answered) < len(made)

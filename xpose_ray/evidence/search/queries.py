@@ -16,7 +16,7 @@ def text_queries(post_text: str, generated: Sequence[str], use_post_text: bool) 
     return list(dict.fromkeys(filter(None, [*own, *generated])))
 
 
-def plain_query(text: str, max_words: int, max_chars: int) -> str:
+def service_query(text: str, max_words: int, max_chars: int) -> str:
     """The text's first words, without links or anything that a service would read as an operator."""
     words = _WORD.findall(_URL.sub(" ", text))[:max_words]
     query = " ".join(word.lower() if word in _OPERATOR_WORDS else word for word in words)

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from xpose_ray.evidence.search.image_access import PresignSettings
+from xpose_ray.evidence.search.queries import service_query
 from xpose_ray.evidence.search.service import Kind, Service
 from xpose_ray.evidence.search.services.factcheck import FactCheck
 from xpose_ray.evidence.search.services.scrapingdog import ScrapingDog
@@ -39,6 +40,9 @@ class Provider:
     @property
     def price_usd(self) -> float:
         return self.service.price_usd(self.kind)
+
+    def query_for(self, text: str) -> str:
+        return service_query(text, self.service.max_query_words, self.service.max_query_chars)
 
 
 class CallSettings(Section):

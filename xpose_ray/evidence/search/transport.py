@@ -2,15 +2,12 @@
 
 import asyncio
 import json
-import math
-from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import aiohttp
 
+from xpose_ray.evidence.download import retry_after_s
 from xpose_ray.evidence.search.api_keys import redact
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import message_of
@@ -81,7 +78,7 @@ class _Sender:
                 body += chunk
                 if len(body) > MAX_REPLY_BYTES:
                     raise CallError(Fault.UNKNOWN_REPLY, f"the reply is over {MAX_REPLY_BYTES:,} bytes")
-        self.retry_after_s = _seconds_to_wait(response.headers.get("Retry-After", ""))
+        self.retry_after_s = retry_after_s(response.headers.get("Retry-After", "")) or 0
         text = body.decode(errors="replace")
         try:
             document = json.loads(text)
@@ -108,15 +105,6 @@ def _multipart(fields: Any) -> aiohttp.FormData:
         else:
             form.add_field(name, value)
     return form
-
-
-def _seconds_to_wait(header: str) -> float:
-    """Retry-After is a number of seconds or a date."""
-    with suppress(ValueError):
-        return max(float(header), 0) if math.isfinite(float(header)) else 0
-    with suppress(ValueError, TypeError):
-        return max((parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds(), 0)
-    return 0
 
 
 def _without_key(hit: Hit, key: str) -> Hit:
