@@ -19,7 +19,7 @@ import torch
 from xpose_ray.detectors.settings import DetectorSettings, TrentSettings
 from xpose_ray.hardware import has_bf16, pick_device
 from xpose_ray.training.examples import Examples
-from xpose_ray.training.loop import Run
+from xpose_ray.training.run import Run
 from xpose_ray.training.settings import TrainSettings
 
 WIDTH = 768

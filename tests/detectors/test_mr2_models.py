@@ -18,7 +18,8 @@ from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.experiments.shards import from_rows, to_rows
 from xpose_ray.experiments.threads import THREAD_SCHEMA, thread
 from xpose_ray.training.experiment_settings import DataSettings
-from xpose_ray.training.loop import fit, predict
+from xpose_ray.training.loop import fit
+from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_model, model_files
 from xpose_ray.training.settings import TrainSettings
 

@@ -7,7 +7,8 @@ import torch
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
 from xpose_ray.detectors.red_dot import RedDot
 from xpose_ray.detectors.registry import make_detector
-from xpose_ray.training.loop import Run, fit
+from xpose_ray.training.loop import fit
+from xpose_ray.training.run import Run
 from xpose_ray.training.settings import TrainSettings
 
 

@@ -12,8 +12,9 @@ from xpose_ray.detectors.muse import similarities
 from xpose_ray.detectors.registry import make_detector
 from xpose_ray.detectors.sets import Sets
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.training.examples import Widths
-from xpose_ray.training.loop import fit, predict
+from xpose_ray.detectors.widths import Widths
+from xpose_ray.training.loop import fit
+from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_model, model_files
 from xpose_ray.training.settings import TrainSettings
 

@@ -12,7 +12,7 @@ from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.experiments.shards import from_rows, to_rows
 from xpose_ray.experiments.trials import Trial
 from xpose_ray.training.examples import VisualEvidence
-from xpose_ray.training.loop import predict
+from xpose_ray.training.prediction import predict
 from xpose_ray.training.settings import TrainSettings
 
 

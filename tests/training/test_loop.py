@@ -13,8 +13,9 @@ import torch.distributed as dist
 
 from tests.detectors.generated import generate, small, tiny
 from xpose_ray.errors import SetupError
-from xpose_ray.training.loop import fit, predict
+from xpose_ray.training.loop import fit
 from xpose_ray.training.metrics import scores
+from xpose_ray.training.prediction import predict
 from xpose_ray.training.settings import TrainSettings
 
 pytestmark = pytest.mark.filterwarnings("error")

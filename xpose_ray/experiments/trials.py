@@ -20,7 +20,8 @@ from xpose_ray.workspace.workspace import require_visible
 
 if TYPE_CHECKING:
     from xpose_ray.detectors.base import Detector
-    from xpose_ray.training.loop import Epoch, Fitted, StreamedEpochs
+    from xpose_ray.training.batches import StreamedEpochs
+    from xpose_ray.training.loop import Epoch, Fitted
 
 PROTOCOL = {"learning_rate", "batch_size", "epochs", "patience", "seed", "precision", "balance_classes"}
 MODEL_FILES = ("model.safetensors", "model.json")

@@ -15,8 +15,6 @@ from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.routes import ROUTES
 
-__all__ = ["Examples", "VisualEvidence", "Widths"]
-
 # The most numbers that reranking gathers from the pool at a time.
 RERANK_CHUNK = 1 << 21
 # The most cosines between posts that are held at a time.
@@ -81,6 +79,9 @@ class Examples:
         if self.content is not None:
             taken["content"] = self.content.take(np.arange(len(self))[index])
         return replace(self, **taken)
+
+    def labelled(self) -> Self:
+        return self if (self.labels >= 0).all() else self.take(self.labels >= 0)
 
     def with_top_images(self, settings: DetectorSettings) -> Self:
         """With the `m_visual` slots of visual evidence that a detector sees, best first and padding last."""
