@@ -123,7 +123,7 @@ def test_an_unbuilt_workspace_is_audited_as_far_as_it_goes(tmp_path):
     assert list(report["shortcuts"]) == ["majority", "text_alone", "image_alone", "metadata_alone"]
     assert "copied evidence: there are no excerpts; run `xpose build`" in audit_text(report)
     assert audit_summary(report).startswith("Audit: no leaks found (5 of 8 checks could run")
-    assert "The validation split has only 5 post(s)" in audit_text(report)
+    assert "The validation split has only 5 posts" in audit_text(report)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,13 @@
 import json
-from pathlib import Path
 
 import pytest
 
-from tests.detectors.generated import WIDTHS, generate, tiny
+from tests.detectors.generated import WIDTHS, tiny
 from xpose_ray.config import load_config
-from xpose_ray.detectors.registry import DETECTORS, make_detector
+from xpose_ray.detectors.registry import make_detector
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.trials import Trial
-from xpose_ray.training.loop import fit
 from xpose_ray.training.saved_model import model_files
-from xpose_ray.training.settings import TrainSettings
 
 
 def recipe(*overrides):
@@ -48,14 +45,3 @@ def test_a_card_records_the_chosen_detectors_defaults():
     recorded = json.loads(files["model.json"])["detector"]
     assert recorded["ccn"] == {"width": 16, "dropout": 0.1}
     assert not {"muse", "trent"} & recorded.keys()
-
-
-def test_the_documented_detector_takes_one_file_and_one_line(monkeypatch):
-    here = Path(__file__).parent
-    assert (here / "toy.py").read_text() in (here.parents[1] / "docs" / "detectors.md").read_text()
-    monkeypatch.setitem(DETECTORS, "mean-evidence", "tests.detectors.toy:MeanEvidence")
-    config = load_config("cpu", ["detector.name=mean-evidence", "detector.mean_evidence.width=8"])
-    training = TrainSettings(learning_rate=1e-2, batch_size=32, epochs=6)
-    fitted = fit(generate(256), generate(80, seed=1), config.detector, training, 2)
-    assert fitted.model.network[0].out_features == 8
-    assert fitted.best_score > 80

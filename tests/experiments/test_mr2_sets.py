@@ -136,7 +136,7 @@ def test_evaluate_gives_seeds_languages_and_early_detection(spread, tmp_path):
     assert "| configured | all | 24 | 100.0 ± 0.0 |" in written
     assert "first replies:\n\n![Score with only the first replies](early_detection.png)" in written
     assert "![]" not in written
-    assert written.startswith("Scores of tree-rvnn ") and "only 24 post(s)" in written
+    assert written.startswith("Scores of tree-rvnn ") and "only 24 posts" in written
     with pytest.raises(SetupError, match="no ablations"):
         evaluation.run_ablations(None)
 
@@ -260,5 +260,5 @@ def test_a_graph_model_names_its_extra(monkeypatch):
     for module in ("xpose_ray.detectors.mr2.ebgcn", "xpose_ray.detectors.mr2.geometric"):
         monkeypatch.delitem(sys.modules, module, raising=False)
     monkeypatch.setitem(sys.modules, "torch_geometric.nn", None)
-    with pytest.raises(SetupError, match=r"pip install 'xpose-ray\[graphs\]'"):
+    with pytest.raises(SetupError, match=r"pip install .*torch-geometric"):
         detector_class("ebgcn")

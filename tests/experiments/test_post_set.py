@@ -58,7 +58,7 @@ def test_a_view_that_admits_what_the_build_skipped_names_the_build(built_once):
 
 def test_posts_that_are_not_built_are_refused(built, tmp_path):
     xpose_ray.import_data("posts", write_csv(tmp_path / "p.csv", ["text", "label"], ["New", "false"]), built)
-    with pytest.raises(SetupError, match="1 posts are not built yet"):
+    with pytest.raises(SetupError, match="1 post is not built yet"):
         post_set(built)
 
 

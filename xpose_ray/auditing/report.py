@@ -9,6 +9,7 @@ from xpose_ray.auditing.leaks import LEAKS
 from xpose_ray.config import Config
 from xpose_ray.experiments.splits import SPLITS
 from xpose_ray.plain_text import printable, table
+from xpose_ray.plurals import counted
 from xpose_ray.workspace import Workspace
 
 EXAMPLES = 3
@@ -89,7 +90,7 @@ def _weak_splits(report: Mapping[str, Any]) -> list[str]:
     by_split, classes = report["posts_by_split"], _classes_in_splits(report)
     sizes = {split: sum(by_split[split].values()) for split in ("validation", "test")}
     small = [
-        f"The {split} split has only {n} post(s), so its scores say little."
+        f"The {split} split has only {counted(n, 'post')}, so its scores say little."
         for split, n in sizes.items()
         if 0 < n < FEW_POSTS
     ]
@@ -109,7 +110,8 @@ def _remedy(finding: Mapping[str, Any]) -> str:
 
 
 def _overview(report: Mapping[str, Any]) -> str:
-    heading = f"{report['posts']:,} labelled posts with {report['evidence']:,} excerpts; {report['split']} split."
+    heading = f"{counted(report['posts'], 'labelled post')} with {counted(report['evidence'], 'excerpt')}"
+    heading += f"; {report['split']} split."
     if report["posts_left_out"]:
         heading += f" The settings leave out {report['posts_left_out']:,} more."
     classes = _classes_in_splits(report)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
+from xpose_ray.extras import missing_extra
 
 if TYPE_CHECKING:
     from xpose_ray.detectors.base import Detector
@@ -53,7 +54,7 @@ def detector_class(name: str) -> "type[Detector]":
     except ModuleNotFoundError as error:
         if not str(error.name).startswith("torch_geometric"):
             raise
-        raise SetupError(f"{name} needs PyTorch Geometric: pip install 'xpose-ray[graphs]'") from None
+        raise missing_extra("graphs", f"{name} needs PyTorch Geometric") from None
 
 
 def usual_detectors() -> list[str]:

@@ -19,6 +19,7 @@ from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, conditions, train_seeds, with_first_seed
 from xpose_ray.experiments.scoring import Result, early_scores, groups_of, heading, require_test, score_predictions
 from xpose_ray.experiments.sweep import TrialRunner, expand_space
+from xpose_ray.plurals import counted
 from xpose_ray.progress import Progress
 from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.training.metrics import paired_difference
@@ -103,8 +104,9 @@ class Comparison:
             exam.answers[name] = np.array([[int(bool(each and each[1] > each[0])) for each in given]])
             if failed := given.count(None):
                 self._notes.append(
-                    f"`{name}` gave no answer for {failed:,} of {len(given):,} posts under `{exam.heading['name']}`; "
-                    "they count as not misleading. `xpose export failures failures.csv` says why."
+                    f"`{name}` gave no answer for {failed:,} of {counted(len(given), 'post')} under "
+                    f"`{exam.heading['name']}`; they count as not misleading. "
+                    "`xpose export failures failures.csv` says why."
                 )
 
 

@@ -18,6 +18,7 @@ from xpose_ray.experiments.labelled_set import LabelledSet, read_posts, with_tex
 from xpose_ray.experiments.stored_vectors import Vectors, Wanted, failed_vectors, read_vectors, stored_width
 from xpose_ray.experiments.view import visible_evidence, visible_images
 from xpose_ray.models import ModelPins
+from xpose_ray.plurals import counted
 from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.stages.scope import posts_with_content
 from xpose_ray.training.examples import Examples
@@ -70,7 +71,8 @@ class PostSet(LabelledSet):
         """Raises SetupError if the build has not made what these settings show of the labelled posts."""
         if unfinished := sum(post["unfinished"] for post in self.labelled):
             raise SetupError(
-                f"{unfinished:,} posts are not built yet. Run `xpose build -w {self.workspace.location}` first."
+                f"{counted(unfinished, 'post is', 'posts are')} not built yet. "
+                f"Run `xpose build -w {self.workspace.location}` first."
             )
         evidence, recipe = visible_evidence(self.workspace, self.config, self.only), self.encoder.evidence.recipe
         for items in evidence.values():

@@ -13,6 +13,7 @@ from xpose_ray.errors import SetupError
 from xpose_ray.experiments.early_detection import early_answers
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.plurals import counted
 from xpose_ray.training.calibration import reliability
 from xpose_ray.training.metrics import bootstrap_interval, scores
 
@@ -30,7 +31,8 @@ def require_test(posts: PostSet) -> None:
 
 def cautions(posts: PostSet) -> list[str]:
     tested = len(posts.rows["test"])
-    return [f"The test split has only {tested} post(s), so its scores say little."] * (tested < FEW_TEST_POSTS)
+    caution = f"The test split has only {counted(tested, 'post')}, so its scores say little."
+    return [caution] if tested < FEW_TEST_POSTS else []
 
 
 def heading(name: str, posts: PostSet) -> Result:

@@ -8,6 +8,7 @@ import numpy as np
 
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.duplicates import duplicate_groups, groups_sharing, joined
+from xpose_ray.plurals import counted
 from xpose_ray.training.experiment_settings import DataSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
@@ -72,7 +73,8 @@ def _divide(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
     if method != "given":
         return _by_chance(posts, settings, grouped=method == "grouped")
     if without := [post["post_id"] for post in posts if not post["split"]]:
-        raise SetupError(f"{len(without):,} labelled posts have no split, such as {without[0]}. Set data.split=random.")
+        some = counted(len(without), "labelled post has", "labelled posts have")
+        raise SetupError(f"{some} no split, such as {without[0]}. Set data.split=random.")
     given = {post["post_id"]: post["split"] for post in posts}
     if "validation" in given.values():
         return given
@@ -104,9 +106,8 @@ def _shuffling_names(posts: Sequence[Row], settings: DataSettings, grouped: bool
 
 def _by_time(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
     if undated := [post["post_id"] for post in posts if not post["posted_at"]]:
-        raise SetupError(
-            f"A chronological split needs dates, and {len(undated):,} posts have none, such as {undated[0]}."
-        )
+        some = counted(len(undated), "post has", "posts have")
+        raise SetupError(f"A chronological split needs dates, and {some} none, such as {undated[0]}.")
     ordered = sorted(posts, key=lambda post: (post["posted_at"], post["post_id"]))
     train = int(len(posts) * (1 - settings.validation_share - settings.test_share) + 1e-9)
     validation = max(1, int(len(posts) * settings.validation_share + 1e-9))

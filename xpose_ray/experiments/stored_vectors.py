@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from xpose_ray.encoders.towers import TowerSpec
 from xpose_ray.errors import SetupError
+from xpose_ray.plurals import counted
 from xpose_ray.workspace import Workspace
 
 VECTORS_AT_ONCE = 8192
@@ -55,8 +56,9 @@ def _stream(
     table = pa.table(dict(zip(("row", "place", "role", "recipe", "content_id"), zip(*flat, strict=True), strict=True)))
     names = {tower.recipe: tower.name for tower in towers}
     for missing in workspace.query(_MISSING, wanted=table).to_pylist():
+        some = counted(missing["n"], "text or image has", "texts or images have")
         raise SetupError(
-            f"{missing['n']:,} texts or images have no vector from {names[missing['recipe']]}. Run `xpose embed` "
+            f"{some} no vector from {names[missing['recipe']]}. Run `xpose embed` "
             "with the same --config and --set first."
         )
     for batch in workspace.stream(_VECTORS, VECTORS_AT_ONCE, wanted=table):

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
+from xpose_ray.plurals import counted
 from xpose_ray.reviewing import timeline, wording
 from xpose_ray.reviewing.dossier import MAX_TITLE_CHARS
 from xpose_ray.reviewing.queue import NO_VERDICT
@@ -31,10 +32,6 @@ def _percent(probability: float) -> str:
     return ">99%" if probability > 0.99 else "<1%" if probability < 0.01 else f"{probability:.0%}"
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -46,7 +43,7 @@ _TEMPLATES.filters.update(
     day=_day,
     duration=timeline.duration,
     percent=_percent,
-    counted=_counted,
+    counted=counted,
     number="{:,}".format,
     quoted=quote,
     web_link=web_link,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from xpose_ray.config import Config
 from xpose_ray.evidence.spending import spent_usd
 from xpose_ray.models import ModelPins
+from xpose_ray.plurals import counted
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Stage
 from xpose_ray.stages.calls import CallsStage
@@ -91,7 +92,7 @@ class Build:
         started = time.monotonic()
         workspace, names = self.workspace, [stage.name for stage in self._stages]
         self._progress.plan(
-            f"{self.title} for {len(self.post_ids):,} posts in {workspace.location}",
+            f"{self.title} for {counted(len(self.post_ids), 'post')} in {workspace.location}",
             {stage.name: stage.summary if stage.enabled else "off" for stage in self._stages},
         )
         settings = digest(self._bases, self._config.to_remember())

@@ -8,6 +8,7 @@ from xpose_ray.config import Config
 from xpose_ray.evidence.spending import MICRO, in_micro_usd, spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.plain_text import table
+from xpose_ray.plurals import counted
 from xpose_ray.routes import Route
 from xpose_ray.stages.base import Wave
 from xpose_ray.stages.calls import CallsStage, post_queries
@@ -56,7 +57,7 @@ class Estimate:
         if not self.providers:
             return "No live provider is chosen, so the build makes no search calls."
         rows = [(p.provider, p.route, p.calls, dollars(p.usd)) for p in self.providers]
-        count = f"{self.calls:,} calls are still needed, for {dollars(self.usd)}"
+        count = f"{counted(self.calls, 'call is', 'calls are')} still needed, for {dollars(self.usd)}"
         lines = [
             table(["provider", "route", "calls", "cost"], rows),
             f"{count}." if self.exact else f"At most {count}; the count is exact once the claims are written.",
@@ -65,7 +66,8 @@ class Estimate:
         if self.usd and self.cap_needed_usd > self.cap_usd:
             lines.append(f"To allow them all, add --set spending.cap_usd={_decimal(self.cap_needed_usd)}")
         if self.without_url:
-            lines.append(f"{self.without_url:,} searches by image cannot be made: the image has no public URL.")
+            searches = counted(self.without_url, "search", "searches")
+            lines.append(f"{searches} by image cannot be made: the image has no public URL.")
             lines.append(
                 "If no image has one, the build is refused, and names the providers that take the image itself."
             )

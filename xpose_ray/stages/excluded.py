@@ -5,6 +5,7 @@ import json
 from xpose_ray.errors import InputError
 from xpose_ray.evidence.credibility import SOCIAL_PLATFORMS, SourceFilter
 from xpose_ray.evidence.settings import CredibilitySettings
+from xpose_ray.plurals import counted
 from xpose_ray.sources.credibility_lists import read_low_credibility
 from xpose_ray.sources.files import File
 from xpose_ray.workspace import Workspace
@@ -22,7 +23,8 @@ class ExcludedSources:
         self.filter = SourceFilter(settings.exclude_social, sites)
         self.sites = {*sites, *(SOCIAL_PLATFORMS if settings.exclude_social else ())}
         self.digest = digest(self.enabled, settings.exclude_social, sites)
-        kinds = ["social platforms"] * settings.exclude_social + [f"{len(sites):,} low-credibility sites"] * bool(sites)
+        kinds = ["social platforms"] if settings.exclude_social else []
+        kinds += [counted(len(sites), "low-credibility site")] if sites else []
         self.summary = f"without {' and '.join(kinds)}" if kinds else "every source"
 
     def store_lists(self, workspace: Workspace) -> dict[str, str]:

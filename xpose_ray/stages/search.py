@@ -7,6 +7,7 @@ from xpose_ray.evidence.search.caller import Call
 from xpose_ray.evidence.search.hits import Hit, interleave
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.images import perceptual_hash
+from xpose_ray.plurals import counted
 from xpose_ray.routes import ROUTES, Route
 from xpose_ray.stages.base import Plan, Stage, Wave, grouped
 from xpose_ray.stages.calls import RESULT_COLUMNS, post_queries
@@ -58,7 +59,7 @@ class SearchStage(Stage):
         self._library = library = library_summary(workspace)
         self.recipe = digest(self.name, settings.results_per_route, settings.max_hash_distance)
         routes = "; ".join(f"by {route}: {', '.join(self._providers[route]) or 'off'}" for route in ROUTES)
-        self.summary = f"{routes}; {library['pages']:,} pages in the library"
+        self.summary = f"{routes}; {counted(library['pages'], 'page')} in the library"
 
     def basis(self) -> object:
         return [self._providers, self._library, self._settings.use_post_text, self._settings.generated_queries]

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt
 
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.search.service import BaseUrl
+from xpose_ray.extras import missing_extra
 from xpose_ray.settings import Section
 
 MAX_SIDE_PX = 1600
@@ -68,7 +69,7 @@ class Presigner:
             import boto3
             from botocore.config import Config
         except ImportError:
-            raise SetupError("search.presign needs boto3: pip install 'xpose-ray[s3]'.") from None
+            raise missing_extra("s3", "search.presign needs boto3") from None
         self._settings = settings
         self._bucket, _, self._prefix = str(settings.bucket_url).removeprefix("s3://").partition("/")
         self._client: Any = boto3.Session().client(
