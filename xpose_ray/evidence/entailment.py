@@ -19,8 +19,10 @@ LABELS = ("entailment", "contradiction")
 class EntailmentJudge:
     def __init__(self, settings: ModelRef) -> None:
         self._device = pick_device()
-        self._tokenizer = AutoTokenizer.from_pretrained(settings.model, revision=settings.revision)
-        model = AutoModelForSequenceClassification.from_pretrained(settings.model, revision=settings.revision)
+        self._tokenizer, model = (
+            kind.from_pretrained(settings.model, revision=settings.revision, trust_remote_code=False)
+            for kind in (AutoTokenizer, AutoModelForSequenceClassification)
+        )
         self._model = model.to(self._device).eval()
         outputs = {name.lower(): number for number, name in model.config.id2label.items()}
         if not outputs.keys() >= set(LABELS):

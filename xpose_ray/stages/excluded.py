@@ -14,7 +14,7 @@ from xpose_ray.workspace.keys import digest
 
 class ExcludedSources:
     def __init__(self, workspace: Workspace, settings: CredibilitySettings, as_built: bool = False) -> None:
-        """Reads the lists, and writes nothing. `as_built` takes the workspace's copies, whatever the files now say."""
+        """Reads the lists, and writes nothing. `as_built` takes the workspace's copies, and opens no file."""
         self.enabled = settings.enabled
         if not self.enabled:
             settings = CredibilitySettings(exclude_social=False)
@@ -33,14 +33,14 @@ class ExcludedSources:
 
 
 def _read_list(workspace: Workspace, location: str, as_built: bool) -> list[str]:
-    copy = workspace.manifest.credibility_lists.get(location)
-    if not (copy and as_built):
+    if not as_built:
         try:
             file = File.existing(location)
         except InputError as error:
             # A workspace is whole without its sources.
-            if not copy:
+            if location not in workspace.manifest.credibility_lists:
                 raise InputError(f"credibility.lists: {error}") from None
         else:
             return list(read_low_credibility(file))
-    return list(json.loads(workspace.read_blob(copy)))
+    copy = workspace.manifest.credibility_lists.get(location)
+    return list(json.loads(workspace.read_blob(copy))) if copy else []
