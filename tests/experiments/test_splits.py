@@ -1,4 +1,5 @@
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from xpose_ray.config import load_config
 from xpose_ray.experiments.splits import assign_splits
 from xpose_ray.experiments.sweep import expand_space
 from xpose_ray.training.experiment_settings import DataSettings
+from xpose_ray.workspace.keys import digest
 
 
 def posts(groups, **fields):
@@ -26,6 +28,30 @@ def test_grouped_folds_test_each_post_once_and_split_no_group_whatever_the_order
         assert len({(group, splits[str(n)]) for n, group in enumerate(groups)}) == len(set(groups))
         tested.update(post_id for post_id, split in splits.items() if split == "test")
     assert tested == dict.fromkeys(splits, 1)
+
+
+@given(
+    st.lists(st.tuples(*[st.none() | st.sampled_from("abcdefghijklmnop")] * 3), min_size=2, max_size=60),
+    st.sampled_from(["auto", "grouped", "given"]),
+    st.booleans(),
+    st.integers(0, 9),
+)
+def test_no_event_and_no_duplicate_crosses_a_split_that_is_made(links, split, duplicates, seed):
+    """Where the posts bring a split without validation, that part is made."""
+    links = [("a", None, None), *links]
+    found = with_content(len(links))
+    for post, (event, story, picture) in zip(found, links, strict=True):
+        post |= {"extra": json.dumps({"event": event}), "split": "train" if split == "given" else None}
+        post |= {"text": f"The {story} dam{story} has burst{story}"} if story else {}
+        post |= {"image_hashes": [digest(picture)[:16]] if picture else []}
+    shares = {"validation_share": 0.3, "test_share": 0.3, "split_seed": seed}
+    splits = assign_splits(found, DataSettings(split=split, group_by="event", group_duplicates=duplicates, **shares))
+    assert splits.keys() == {post["post_id"] for post in found}
+    sides = defaultdict(set)
+    for post, own in zip(found, links, strict=True):
+        for link in enumerate(own if duplicates else own[:1]):
+            sides[link].add(splits[post["post_id"]])
+    assert all(len(found_in) == 1 for (_, name), found_in in sides.items() if name)
 
 
 def test_a_random_split_keeps_the_classes_shares():
