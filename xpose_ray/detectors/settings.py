@@ -77,7 +77,7 @@ class DetectorSettings(Section):
     model_config = ConfigDict(extra="allow")
 
     name: str = "trent"
-    """The detector."""
+    """The detector. The default is the paper's; `trent-plus` scored higher on VERITE."""
     m: NonNegativeInt = 10
     """The most evidence items kept from each route; 0 keeps none."""
     m_visual: NonNegativeInt | None = None
