@@ -7,8 +7,8 @@ from xpose_ray.evidence.sentences import MAX_SENTENCE_CHARS, sentence_spans
 PIECES = ["Dr. ", "It sank. ", "停航。", "“", "”", '"', "(", "\n", "\r\n", "\u2028", " ", "😀", "\ud800", "word " * 450]
 
 
-def sentences(text, language=None):
-    return [text[start:end] for start, end in sentence_spans(text, language)]
+def sentences(text):
+    return [text[start:end] for start, end in sentence_spans(text)]
 
 
 @pytest.mark.parametrize(
@@ -25,11 +25,6 @@ def test_sentences(text, expected):
     assert sentences(text) == expected
 
 
-@pytest.mark.parametrize("language", ["de", "de-AT", "DE_at"])
-def test_language_chooses_the_abbreviations(language):
-    assert sentences("Er kam am 3. Mai an. Es regnete.", language) == ["Er kam am 3. Mai an.", "Es regnete."]
-
-
 def test_run_on_sentence_is_cut_at_commas():
     pieces = sentences("and the tide came in again, " * 60)
     assert len(pieces) == 3
@@ -41,10 +36,10 @@ def test_long_line_keeps_its_sentences_whole():
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(PIECES) | st.text(), max_size=20).map("".join), st.sampled_from([None, "zh", "??"]))
-def test_spans_are_ordered_tidy_and_lose_nothing(text, language):
+@given(st.lists(st.sampled_from(PIECES) | st.text(), max_size=20).map("".join))
+def test_spans_are_ordered_tidy_and_lose_nothing(text):
     previous = 0
-    for start, end in sentence_spans(text, language):
+    for start, end in sentence_spans(text):
         assert previous <= start < end <= min(start + MAX_SENTENCE_CHARS, len(text))
         assert not text[previous:start].strip()
         assert text[start:end].strip().splitlines() == [text[start:end]]

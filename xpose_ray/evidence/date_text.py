@@ -11,8 +11,19 @@ MAX_CHARS = 80
 YEARS = range(1995, 2100)
 
 # Many pages give no language, or their template's. No month's name means another month in any of these.
-_COMMON_LANGUAGES = ["en", "es", "fr", "de", "pt", "it", "nl", "ro", "ru", "uk", "tr", "id", "ar"]
-_ZONES_H = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2, "JST": 9}
+COMMON_LANGUAGES = ["en", "es", "fr", "de", "pt", "it", "nl", "ro", "ru", "uk", "tr", "id", "ar"]
+ZONE_HOURS = {
+    "EST": -5,
+    "EDT": -4,
+    "CDT": -5,
+    "MST": -7,
+    "MDT": -6,
+    "PST": -8,
+    "PDT": -7,
+    "CET": 1,
+    "CEST": 2,
+    "JST": 9,
+}
 _YEAR_FIRST = re.compile(r"(?<!\d)(\d{4})\s?[-/.年년]\s?(\d\d?)\s?[-/.月월]\s?(\d\d?)(?!\d)")
 _YEAR_LAST = re.compile(r"(?<![\d.])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?!\d)")
 _MONTH = r"[^\W\d][^\s\d.,]{2,14}\.?"
@@ -57,14 +68,14 @@ def _with_named_month(text: str, language: str | None) -> datetime | None:
     from dateparser import parse
     from dateparser.data import language_order
 
-    languages = list(dict.fromkeys([language, *_COMMON_LANGUAGES])) if language in language_order else _COMMON_LANGUAGES
+    languages = list(dict.fromkeys([language, *COMMON_LANGUAGES])) if language in language_order else COMMON_LANGUAGES
     settings = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"]}
     time = parse(text, languages=languages, settings=settings)
     return _checked(time) if time else None
 
 
 def _offset_s(zone: str | None, offset_s: int | None) -> int:
-    return offset_s or _ZONES_H.get(zone or "", 0) * 3600
+    return offset_s or ZONE_HOURS.get(zone or "", 0) * 3600
 
 
 def _checked(time: datetime) -> datetime | None:

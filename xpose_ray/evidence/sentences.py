@@ -8,6 +8,8 @@ import sentencex
 MAX_SENTENCE_CHARS = 600
 # sentencex is slower than linear on a long paragraph, so it is shown this much at a time.
 _WINDOW_CHARS = 4000
+# A page's language is not known. It would only choose the abbreviations that do not end a sentence.
+_ABBREVIATIONS_OF = "en"
 
 _LINE = regex.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 _SURROGATE = regex.compile(r"[\ud800-\udfff]")
@@ -19,28 +21,26 @@ _PAUSES = [regex.compile("(?r)" + pause) for pause in (r"[.!?;]\s|；", r"[,:]\s
 Span = tuple[int, int]
 
 
-def sentence_spans(text: str, language: str | None = None) -> list[Span]:
+def sentence_spans(text: str) -> list[Span]:
     """Returns half-open code-point spans, in order, that hold all of the text but the whitespace between them.
 
     A span is never empty, never crosses a line break and has at most `MAX_SENTENCE_CHARS` characters.
-    `language` is a tag such as "de" or "pt-BR"; it only chooses the abbreviations that do not end a sentence.
     """
-    code = (language or "en").replace("_", "-").partition("-")[0].lower()
     # Rust refuses lone surrogates. One character for another keeps the offsets.
     text = _SURROGATE.sub("\ufffd", text)
     spans: list[Span] = []
     for line in _LINE.finditer(text):
         start = line.start()
-        for end in _sentence_ends(text, start, line.end(), code):
+        for end in _sentence_ends(text, start, line.end()):
             spans.extend(_short_pieces(text, start, end))
             start = end
     return spans
 
 
-def _sentence_ends(text: str, start: int, end: int, language: str) -> Iterator[int]:
+def _sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
     while start < end:
         window = text[start : min(start + _WINDOW_CHARS, end)]
-        cuts = {found["end_index"] for found in sentencex.get_sentence_boundaries(language, window)}
+        cuts = {found["end_index"] for found in sentencex.get_sentence_boundaries(_ABBREVIATIONS_OF, window)}
         cuts.update(stop.end() for stop in _FULL_WIDTH_STOP.finditer(window))
         inner = sorted(start + cut for cut in cuts if 0 < cut < len(window))
         yield from inner
