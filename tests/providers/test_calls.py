@@ -48,6 +48,11 @@ def files(location):
     return {path: path.read_bytes() for path in location.rglob("*") if path.is_file()}
 
 
+def test_refunds_beyond_what_was_spent_raise_no_cap(posts):
+    Workspace(posts).append("elsewhere", "spending", [{"provider": "serper", "calls": 0, "micro_usd": -5_000_000}])
+    assert spent_usd(Workspace(posts)) == 0
+
+
 def test_each_distinct_search_is_paid_once_and_a_rerun_needs_no_key_or_cap(posts, services, monkeypatch):
     settings = live(services, "serper,serpapi_images,factcheck", "vision,serpapi")
     before = files(posts)

@@ -66,7 +66,7 @@ def test_a_cut_or_missing_file_is_refused(name):
 def test_reads_the_authors_torch_files(tmp_path, wrap):
     torch.save(wrap(safetensors.torch.load_file(AUTHORS)), tmp_path / "trent.pt")
     model, settings, widths = load_authors_checkpoint(tmp_path / "trent.pt")
-    assert (settings.trent.hidden, widths) == (32, (24, 24, 24))
+    assert (settings.trent.width, widths) == (32, (24, 24, 24))
     torch.testing.assert_close(model.state_dict(), load_authors_checkpoint(AUTHORS)[0].state_dict())
 
 

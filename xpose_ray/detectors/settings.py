@@ -1,7 +1,7 @@
 """Which detector to build, and what it is shown."""
 
 import difflib
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator, model_validator
 
@@ -40,14 +40,6 @@ class TrentSettings(Section):
     """Whether to run the fast form, which has the same weights and results as the readable one."""
 
     # UNTIL_CALLERS_MOVE
-    if TYPE_CHECKING:
-
-        def __init__(self, **values: Any) -> None: ...
-
-    @property
-    def hidden(self) -> int:
-        return self.width
-
     @model_validator(mode="before")
     @classmethod
     def _old_name(cls, given: Any) -> Any:

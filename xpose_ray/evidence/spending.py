@@ -17,7 +17,8 @@ class SpendingSettings(Section):
 
 
 def spent_usd(workspace: Workspace) -> float:
-    return int(workspace.query("SELECT coalesce(sum(micro_usd), 0) AS spent FROM spending")["spent"][0].as_py()) / MICRO
+    """Never below zero, so that refunds in someone else's workspace cannot raise a cap."""
+    return int(workspace.query("SELECT greatest(sum(micro_usd), 0) AS spent FROM spending")["spent"][0].as_py()) / MICRO
 
 
 def in_micro_usd(usd: float) -> int:

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from xpose_ray.config import Config, load_config, with_overrides
+from xpose_ray.config import Config, config_from, with_overrides
 from xpose_ray.detectors.registry import DETECTORS, reads_evidence, section_key, usual_detectors
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.judge_settings import JudgeSettings
@@ -138,7 +138,7 @@ def _require_equal_budgets(config: Config) -> None:
 def _other_set(workspace: Workspace, trained_on: PostSet, embed: Embed | None) -> Exam:
     """Its given test split, or else all its labelled posts, as misleading or not: two sets seldom share classes."""
     shown = trained_on.config.model_dump(include={"encoder", "embeddings", "data", "evaluate", "run"})
-    config = load_config("workspace", (), (workspace.manifest.settings or {}) | shown)
+    config = config_from((workspace.manifest.settings or {}) | shown)
     try:
         if embed:
             embed(workspace, config)

@@ -15,6 +15,7 @@ from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.training.examples import Examples
 from xpose_ray.training.settings import TrainSettings
 from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.model_files import CARD, MODEL_FILES
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.workspace import require_visible
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from xpose_ray.training.loop import Epoch, Fitted
 
 PROTOCOL = {"learning_rate", "batch_size", "epochs", "patience", "seed", "precision", "balance_classes"}
-MODEL_FILES = ("model.safetensors", "model.json")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Trial:
         return TrialResult(**json.loads(self.store.read(name))) if self.store.exists(name) else None
 
     def has_model(self) -> bool:
-        return self.store.exists(self._name(MODEL_FILES[-1]))
+        return self.store.exists(self._name(CARD))
 
     def load_model(self) -> tuple["Detector", dict[str, Any]]:
         from xpose_ray.training.saved_model import load_model

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from xpose_ray.config import Config, load_config
+from xpose_ray.config import Config, config_from
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.duplicates import is_copy
 from xpose_ray.evidence.languages import is_other_language
@@ -96,7 +96,7 @@ def admits(settings: DataSettings, row: Row) -> bool:
 
 def _refuse_unbuilt(workspace: Workspace, config: Config, excluded: ExcludedSources) -> None:
     """A view that admits what the build skipped would quietly equal the filtered one."""
-    remembered = load_config("workspace", (), workspace.manifest.settings)
+    remembered = config_from(workspace.manifest.settings or {})
     built = ExcludedSources(workspace, remembered.credibility, as_built=True)
     skipped = workspace.query("SELECT DISTINCT reason FROM outcomes WHERE status = 'skipped'")["reason"].to_pylist()
     admits_sites = built.sites - excluded.sites and {"social_platform", "low_credibility"} & set(skipped)

@@ -4,10 +4,9 @@ import threading
 from collections.abc import Sequence
 
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.parts import Address, list_parts
+from xpose_ray.workspace.parts import Address, list_parts, open_part
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import retry_if_compacted
 
@@ -39,7 +38,7 @@ class PageTexts:
         with self._lock:
             for part in list_parts(store, "pages"):
                 if part.base_name not in self._indexed:
-                    with pq.ParquetFile(part.path, filesystem=store.filesystem) as file:
+                    with open_part(store.filesystem, part.path) as file:
                         rows = file.read(["commit_id", "position"])
                         group_size = file.metadata.row_group(0).num_rows
                     for first in pc.indices_nonzero(pc.equal(rows["position"], 0)).to_pylist():

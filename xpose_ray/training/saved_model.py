@@ -60,7 +60,7 @@ def load_authors_checkpoint(file: Path) -> tuple[Detector, DetectorSettings, Wid
     try:
         weights = {_our_name(name): tensor for name, tensor in _read_state_dict(file).items()}
         widths = Widths(*(weights[f"project.{side}.weight"].shape[1] for side in Widths._fields))
-        settings = DetectorSettings(trent=TrentSettings(hidden=len(weights["project.text.weight"])))
+        settings = DetectorSettings(trent=TrentSettings(width=len(weights["project.text.weight"])))
         classes = max(2, len(weights["classifier.weight"]))
         return _with_weights(settings, widths, classes, weights), settings, widths
     except (OSError, EOFError, ValueError, LookupError, RuntimeError, SafetensorError, pickle.PickleError) as error:
