@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from xpose_ray.evidence.ranker import Ranker
-from xpose_ray.evidence.ranker_settings import RankerSettings
+from xpose_ray.evidence.ranker.selector import Ranker
+from xpose_ray.evidence.ranker.settings import RankerSettings
 from xpose_ray.evidence.terms import terms
 
 

@@ -1,6 +1,6 @@
 """Fits the ranker's weights on WiCE's even lines: python -m benchmarks.excerpts_fit ../shared/data/wice/dev.jsonl
 
-The last line printed is the content of `xpose_ray.evidence.ranker_weights.WEIGHTS`.
+The last line printed is the content of `xpose_ray.evidence.ranker.weights.WEIGHTS`.
 """
 
 import argparse
@@ -14,9 +14,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.excerpts import Claim, read_claims
-from xpose_ray.evidence.ranker import Ranker
-from xpose_ray.evidence.ranker_features import Candidates
-from xpose_ray.evidence.ranker_settings import RankerSettings
+from xpose_ray.evidence.ranker.features import Candidates
+from xpose_ray.evidence.ranker.selector import Ranker
+from xpose_ray.evidence.ranker.settings import RankerSettings
 
 F1_TEMPERATURE = 0.15
 WEIGHT_DECAY = 0.005

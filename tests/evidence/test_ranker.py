@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from xpose_ray.evidence.ranker import Ranker
-from xpose_ray.evidence.ranker_query import plain_query
-from xpose_ray.evidence.ranker_settings import RankerSettings
+from xpose_ray.evidence.ranker.query import plain_query
+from xpose_ray.evidence.ranker.selector import Ranker
+from xpose_ray.evidence.ranker.settings import RankerSettings
 
 POST = "The ferry Marigold ran aground off Port Quillon, and all 212 passengers were rescued by fishing boats."
 FERRY = [
@@ -74,7 +74,7 @@ def test_plain_query_keeps_the_words():
 
 
 def test_settings_import_without_torch():
-    code = "import sys, xpose_ray.evidence.ranker_settings; sys.exit('torch' in sys.modules)"
+    code = "import sys, xpose_ray.evidence.ranker.settings; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

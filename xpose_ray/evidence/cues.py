@@ -11,8 +11,8 @@ import regex
 
 from xpose_ray.detectors.cues import CUES, Cue
 from xpose_ray.evidence.credibility import host_and_path
-from xpose_ray.evidence.ranker_overlap import stems
-from xpose_ray.evidence.ranker_query import plain_query
+from xpose_ray.evidence.ranker.overlap import stems
+from xpose_ray.evidence.ranker.query import plain_query
 from xpose_ray.workspace.units import Row
 
 OLDEST_DAYS = 3650

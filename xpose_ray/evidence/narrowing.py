@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from xpose_ray.evidence.ranker_overlap import Overlap
-from xpose_ray.evidence.ranker_query import plain_query
+from xpose_ray.evidence.ranker.overlap import Overlap
+from xpose_ray.evidence.ranker.query import plain_query
 
 # The rest of the budget goes first to their neighbours, which say who "she" is and when "that day" was.
 _BEST_MATCHES_SHARE = 0.6

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from xpose_ray.evidence.ranker_settings import RankerSettings
+from xpose_ray.evidence.ranker.settings import RankerSettings
 from xpose_ray.settings import Section, Several, StageSettings
 from xpose_ray.vlm.settings import VlmSettings
 

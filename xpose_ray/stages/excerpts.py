@@ -108,7 +108,7 @@ class ExcerptsStage(Stage):
         if self._uses_vlm:
             self._vlm = load_vlm(self._settings.vlm)
         elif self._settings.selector == "ranker":
-            from xpose_ray.evidence.ranker import Ranker
+            from xpose_ray.evidence.ranker.selector import Ranker
 
             self._ranker = Ranker(self._settings.ranker)
 

@@ -11,8 +11,8 @@ from itertools import islice, pairwise
 import numpy as np
 import regex
 
-from xpose_ray.evidence.ranker_overlap import STEM_CHARS, Overlap, stems
-from xpose_ray.evidence.ranker_query import passages
+from xpose_ray.evidence.ranker.overlap import STEM_CHARS, Overlap, stems
+from xpose_ray.evidence.ranker.query import passages
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from xpose_ray.encoders.hf_text import HfTextTower
-from xpose_ray.evidence.ranker_features import Candidates, shortlist
-from xpose_ray.evidence.ranker_overlap import Overlap
-from xpose_ray.evidence.ranker_query import plain_query
-from xpose_ray.evidence.ranker_settings import RankerSettings
-from xpose_ray.evidence.ranker_weights import WEIGHTS
+from xpose_ray.evidence.ranker.features import Candidates, shortlist
+from xpose_ray.evidence.ranker.overlap import Overlap
+from xpose_ray.evidence.ranker.query import plain_query
+from xpose_ray.evidence.ranker.settings import RankerSettings
+from xpose_ray.evidence.ranker.weights import WEIGHTS
 
 _BEAM_WIDTH = 16
 _ECHO_COSINE = 0.85
