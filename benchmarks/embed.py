@@ -23,7 +23,7 @@ from xpose_ray.config import load_config
 from xpose_ray.encoders.settings import RANDOM_WEIGHTS, Precision
 from xpose_ray.hardware import has_bf16, pick_device
 from xpose_ray.models import ModelPins
-from xpose_ray.stages.base import Wave
+from xpose_ray.stages.base import Group
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
@@ -76,7 +76,7 @@ def product(clip: dict[str, str], texts: Sequence[str], files: Sequence[Path]) -
         config = load_config("cpu", {"encoder.kind": "open_clip", "encoder.clip": clip})
         stage = EmbeddingsStage(workspace, config, ModelPins({}))
         posts = [{"post_id": text, "text": text, "images": blobs} for text in texts]
-        units = {unit.item_id: unit for planned in stage.plan(Wave(workspace, posts)).values() for unit in planned}
+        units = {unit.item_id: unit for planned in stage.plan(Group(workspace, posts)).values() for unit in planned}
         stage.load()
 
         def embed(wanted: Sequence[Unit]) -> np.ndarray:

@@ -17,7 +17,7 @@ from tests.web_server import WebServer
 from xpose_ray import SetupError
 from xpose_ray.config import load_config
 from xpose_ray.evidence.spending import spent_usd
-from xpose_ray.stages.base import Wave
+from xpose_ray.stages.base import Group
 from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.dry_run import estimate
 from xpose_ray.workspace import Workspace
@@ -171,8 +171,8 @@ def test_the_key_is_in_no_file_log_or_error_and_a_stop_keeps_what_was_answered(p
 def test_a_dead_workers_batch_repeats_only_the_calls_that_it_had_not_stored(posts, services):
     workspace, config = Workspace(posts), load_config(None, live(services, image=""))
     stage = CallsStage(workspace, config)
-    wave = Wave(workspace, rows("posts", posts)[:3], {"claims": {f"p{number}": [] for number in range(3)}})
-    units = [unit for units in stage.plan(wave).values() for unit in units]
+    group = Group(workspace, rows("posts", posts)[:3], {"claims": {f"p{number}": [] for number in range(3)}})
+    units = [unit for units in stage.plan(group).values() for unit in units]
     stage, units = pickle.loads(pickle.dumps((stage, units)))
     with workspace.writing() as run_id:
         stage.shared, stage.run_id = stage.make_shared(run_id), run_id

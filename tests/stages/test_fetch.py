@@ -13,7 +13,7 @@ from tests.sources.test_pages import warc_record
 from tests.web_server import WebServer
 from xpose_ray.evidence.extract import extract_article
 from xpose_ray.stages import fetch
-from xpose_ray.stages.base import Wave
+from xpose_ray.stages.base import Group
 from xpose_ray.workspace import Workspace
 
 BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week."
@@ -108,9 +108,9 @@ def test_a_source_is_judged_by_where_its_redirects_end(tmp_path, workspace, chat
 
 
 def test_a_live_providers_hits_are_downloaded_and_flagged(tmp_path, workspace, monkeypatch):
-    recorded = Wave.rows
+    recorded = Group.rows
     monkeypatch.setattr(
-        Wave, "rows", lambda *a: {id: [r | {"provider": "serper"} for r in rs] for id, rs in recorded(*a).items()}
+        Group, "rows", lambda *a: {id: [r | {"provider": "serper"} for r in rs] for id, rs in recorded(*a).items()}
     )
     head = '<meta property="article:published_time" content="2024-05-01T01:00:00+02:00">'
     pages = {

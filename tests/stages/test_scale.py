@@ -63,9 +63,9 @@ def planned(monkeypatch):
     """The ids of the posts that are planned."""
     seen, plan = set(), Planner.plan
 
-    def spy(self, stage, wave):
-        seen.update(wave.about["post_id"])
-        return plan(self, stage, wave)
+    def spy(self, stage, group):
+        seen.update(group.about["post_id"])
+        return plan(self, stage, group)
 
     monkeypatch.setattr(Planner, "plan", spy)
     return seen

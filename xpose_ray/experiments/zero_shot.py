@@ -8,7 +8,7 @@ from xpose_ray.experiments.assessment import Assessment, Assessor, distinct
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.models import ModelPins
 from xpose_ray.progress import Progress
-from xpose_ray.stages.base import Wave
+from xpose_ray.stages.base import Group
 from xpose_ray.stages.judge import JudgeStage
 from xpose_ray.stages.planner import missing_units
 from xpose_ray.stages.runner import Runner
@@ -32,7 +32,7 @@ def assess_zero_shot(
         cases = [
             posts.posts[r] | {"quotes": [i["text"] for i in items]} for r, items in zip(rows, evidence, strict=True)
         ]
-        units = {unit.key: unit for (unit,) in stage.plan(Wave(workspace, cases)).values()}
+        units = {unit.key: unit for (unit,) in stage.plan(Group(workspace, cases)).values()}
         if missing := missing_units(workspace, units, run_id, posts.config.run.retry_failed):
             stage.check_setup()
             runner.check_fit([stage])

@@ -19,7 +19,7 @@ Plan = dict[str, list[Unit]]
 
 
 @dataclass
-class Wave:
+class Group:
     """Some of a wave's posts on their way through the stages: as many as are planned together."""
 
     workspace: Workspace
@@ -81,7 +81,7 @@ class Stage(ABC):
         return None
 
     @abstractmethod
-    def plan(self, wave: Wave) -> Plan: ...
+    def plan(self, group: Group) -> Plan: ...
 
     def check_setup(self) -> None:  # noqa: B027 - most stages have nothing to check
         """Raises SetupError, in seconds, if the work could not be done."""

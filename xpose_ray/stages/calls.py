@@ -15,7 +15,7 @@ from xpose_ray.evidence.search.queries import text_queries
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
 from xpose_ray.evidence.spending import Budget, in_micro_usd, left_micro_usd
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Group, Plan, Stage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
@@ -52,10 +52,10 @@ class CallsStage(Stage):
         asked += [["visual", provider.name] for provider in self._for_images]
         return [asked, settings.use_post_text, settings.generated_queries, bool(settings.presign.bucket_url)]
 
-    def plan(self, wave: Wave) -> Plan:
-        claims = wave.rows("claims", "claims", ["queries"])
-        queries = {post["post_id"]: post_queries(post, claims[post["post_id"]], self._settings) for post in wave.posts}
-        return self.plan_for(wave.posts, queries)
+    def plan(self, group: Group) -> Plan:
+        claims = group.rows("claims", "claims", ["queries"])
+        queries = {post["post_id"]: post_queries(post, claims[post["post_id"]], self._settings) for post in group.posts}
+        return self.plan_for(group.posts, queries)
 
     def plan_for(self, posts: Sequence[Row], queries: dict[str, list[str]]) -> Plan:
         plan: Plan = {post["post_id"]: [] for post in posts}

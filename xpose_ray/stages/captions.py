@@ -12,7 +12,7 @@ from xpose_ray.evidence.captions.pictures import Picture, absolute, page_picture
 from xpose_ray.evidence.captions.wording import caption_lines, useful_texts
 from xpose_ray.evidence.crawl.crawler import IMAGE_TYPES, Crawler
 from xpose_ray.images import hash_distance, perceptual_hash
-from xpose_ray.stages.base import Plan, Wave
+from xpose_ray.stages.base import Group, Plan
 from xpose_ray.stages.crawling import CrawlingStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.snippets import Found, found_pages
@@ -56,19 +56,19 @@ class CaptionsStage(CrawlingStage):
     def basis(self) -> object:
         return self._max_downloads
 
-    def plan(self, wave: Wave) -> Plan:
+    def plan(self, group: Group) -> Plan:
         found = {
             post_id: [page for page in pages if page.route == "image" and page.page_id]
-            for post_id, pages in found_pages(wave).items()
+            for post_id, pages in found_pages(group).items()
         }
         about = {"page_id": {str(page.page_id) for pages in found.values() for page in pages}}
         pages = {row["page_id"]: row for row in self.workspace.query(_PAGES, about=about).to_pylist()}
         for fetch in self.workspace.query(_IMPORTED_HTML, about=about).to_pylist():
             pages[fetch["page_id"]].setdefault("fetches", []).append(fetch)
-        quotes, fetches = wave.rows("excerpts", "excerpts", ["page_id", "text"]), _readable_fetches(wave)
+        quotes, fetches = group.rows("excerpts", "excerpts", ["page_id", "text"]), _readable_fetches(group)
         return {
             post_id: self._units(post, found[post_id], pages, quotes[post_id], fetches[post_id])
-            for post_id, post in zip(wave.about["post_id"], wave.posts, strict=True)
+            for post_id, post in zip(group.about["post_id"], group.posts, strict=True)
         }
 
     def _units(
@@ -157,11 +157,11 @@ class CaptionsStage(CrawlingStage):
         return [], passing_fault
 
 
-def _readable_fetches(wave: Wave) -> dict[str, list[Row]]:
+def _readable_fetches(group: Group) -> dict[str, list[Row]]:
     """A gallery has no article, and so is a snippet page, but its HTML still has captions. That of a wall has none."""
-    fetches = wave.rows("fetch", "fetches", ["page_id", "final_url", "html", "status"])
+    fetches = group.rows("fetch", "fetches", ["page_id", "final_url", "html", "status"])
     keys = {row["key"] for rows in fetches.values() for row in rows if row["html"] and not row["page_id"]}
-    outcomes = wave.workspace.current("outcomes", ["key", "reason"], keys=keys).to_pylist() if keys else []
+    outcomes = group.workspace.current("outcomes", ["key", "reason"], keys=keys).to_pylist() if keys else []
     galleries = {outcome["key"] for outcome in outcomes if outcome["reason"] == "no_text"}
     return {
         post_id: [row for row in rows if row["html"] and (row["page_id"] or row["key"] in galleries)]

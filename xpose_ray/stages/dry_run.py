@@ -10,7 +10,7 @@ from xpose_ray.models import ModelPins
 from xpose_ray.plain_text import table
 from xpose_ray.plurals import counted
 from xpose_ray.routes import Route
-from xpose_ray.stages.base import Wave
+from xpose_ray.stages.base import Group
 from xpose_ray.stages.calls import CallsStage, post_queries
 from xpose_ray.stages.claims import ClaimsStage
 from xpose_ray.stages.excluded import ExcludedSources
@@ -102,8 +102,8 @@ def estimate(workspace: Workspace, config: Config) -> Estimate:
     unwritten = without_url = 0
     post_ids = post_ids_of(workspace, "evidence_imported IS NOT true")
     with workspace.looking_up(lookup_for(workspace, post_ids, config.run)):
-        for group in in_groups(post_ids, group_size(config.run)):
-            posts = workspace.current("posts", COLUMNS, about={"post_id": group}).to_pylist()
+        for ids in in_groups(post_ids, group_size(config.run)):
+            posts = workspace.current("posts", COLUMNS, about={"post_id": ids}).to_pylist()
             queries, more = _known_queries(workspace, config, posts)
             unwritten += more
             units = {unit.key: unit for units in stage.plan_for(posts, queries).values() for unit in units}
@@ -129,13 +129,13 @@ def _known_queries(workspace: Workspace, config: Config, posts: Sequence[Row]) -
     search = config.search
     if not (config.claims.enabled and search.generated_queries):
         return {post["post_id"]: post_queries(post, [], search) for post in posts}, 0
-    wave = Wave(workspace, list(posts))
+    group = Group(workspace, list(posts))
     stage = ClaimsStage(workspace, config.claims, _StoredPins(workspace.manifest.revisions))
-    plan = stage.plan(wave)
-    wave.add(stage.name, plan)
+    plan = stage.plan(group)
+    group.add(stage.name, plan)
     needed = _still_needed(workspace, config, (unit.key for units in plan.values() for unit in units))
     unwritten = {post_id for post_id, units in plan.items() if any(unit.key in needed for unit in units)}
-    claims = wave.rows(stage.name, "claims", ["queries"])
+    claims = group.rows(stage.name, "claims", ["queries"])
     queries = {post["post_id"]: post_queries(post, claims[post["post_id"]], search) for post in posts}
     if not search.use_post_text:
         # The text is then searched for only in place of a claim's queries, so the bound covers it.

@@ -10,7 +10,7 @@ from xpose_ray.config import Config
 from xpose_ray.encoders.towers import TowerModel, TowerSpec, load_model, resolve_encoder
 from xpose_ray.errors import ItemError
 from xpose_ray.models import ModelPins
-from xpose_ray.stages.base import Plan, Stage, Wave, grouped
+from xpose_ray.stages.base import Group, Plan, Stage, grouped
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.evidence import EVIDENCE_TEXTS, about_evidence
 from xpose_ray.workspace.keys import content_id, digest
@@ -76,11 +76,11 @@ class EmbeddingsStage(TowersStage):
     def basis(self) -> object:
         return self._form
 
-    def plan(self, wave: Wave) -> Plan:
+    def plan(self, group: Group) -> Plan:
         encoder = self.encoder
         assert encoder, "a stage that is off is not planned"
         query = f"SELECT post_id, text FROM ({EVIDENCE_TEXTS[self._form]}) ORDER BY ALL"
-        about = about_evidence(self.workspace, self._form, wave.about["post_id"])
+        about = about_evidence(self.workspace, self._form, group.about["post_id"])
         evidence = grouped(self.workspace.query(query, about=about).to_pylist(), "post_id")
         query = "SELECT post_id, image FROM visual_evidence ORDER BY ALL"
         has_images = "visual_evidence" in self.workspace.manifest.bases
@@ -96,7 +96,7 @@ class EmbeddingsStage(TowersStage):
                     if encoder.image.model
                 ),
             ]
-            for post in wave.posts
+            for post in group.posts
         }
 
     def excerpt_units(self, texts: Iterable[str]) -> list[Unit]:

@@ -8,7 +8,7 @@ from xpose_ray.evidence.sentences import sentence_spans
 from xpose_ray.evidence.settings import ExcerptsSettings
 from xpose_ray.evidence.vlm_selector import SelectionTask, select_sentences
 from xpose_ray.models import ModelPins, identity
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Group, Plan, Stage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.snippets import Found, found_pages
 from xpose_ray.stages.vlm_model import pin_vlm, pool_for
@@ -63,15 +63,15 @@ class ExcerptsStage(Stage):
     def basis(self) -> object:
         return self._settings.use_claim
 
-    def plan(self, wave: Wave) -> Plan:
-        claims, found = wave.rows("claims", "claims", ["claim"]), found_pages(wave) | self._held_back(wave)
+    def plan(self, group: Group) -> Plan:
+        claims, found = group.rows("claims", "claims", ["claim"]), found_pages(group) | self._held_back(group)
         return {
-            post["post_id"]: self._units(post, claims[post["post_id"]], found[post["post_id"]]) for post in wave.posts
+            post["post_id"]: self._units(post, claims[post["post_id"]], found[post["post_id"]]) for post in group.posts
         }
 
-    def _held_back(self, wave: Wave) -> dict[str, list[Found]]:
+    def _held_back(self, group: Group) -> dict[str, list[Found]]:
         """The pages that an imported data set has no excerpt of because its makers distrusted the source."""
-        post_ids = [post["post_id"] for post in wave.posts if post["evidence_imported"]]
+        post_ids = [post["post_id"] for post in group.posts if post["evidence_imported"]]
         found: dict[str, list[Found]] = {post_id: [] for post_id in post_ids}
         if post_ids and not self._excluded.enabled:
             query = """SELECT post_id, route, url, page_id FROM hits

@@ -11,7 +11,8 @@ from xpose_ray.evidence.crawl.crawler import PAGE_TYPES, Crawler
 from xpose_ray.evidence.extract import EXTRACTION_VERSION
 from xpose_ray.evidence.extractor import Extractor
 from xpose_ray.evidence.fetch_settings import FetchSettings
-from xpose_ray.stages.base import Plan, Wave
+from xpose_ray.evidence.search.settings import OFFLINE_PROVIDERS
+from xpose_ray.stages.base import Group, Plan
 from xpose_ray.stages.crawling import CrawlingStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch_history import History, histories
@@ -19,7 +20,6 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-OFFLINE_PROVIDERS = ("recorded", "local")
 # Downloaded pages wait for extraction in memory up to this much. The others are read back from the workspace.
 MAX_WAITING_BYTES = 64 * 2**20
 # So that extraction never waits for an object store.
@@ -45,8 +45,8 @@ class FetchStage(CrawlingStage):
     def basis(self) -> object:
         return [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
 
-    def plan(self, wave: Wave) -> Plan:
-        hits = wave.rows("search", "hits", ["url", "page_id", "provider"])
+    def plan(self, group: Group) -> Plan:
+        hits = group.rows("search", "hits", ["url", "page_id", "provider"])
         wanted = {post_id: [h["url"] for h in rows if h["url"] and not h["page_id"]] for post_id, rows in hits.items()}
         live = {hit["url"] for rows in hits.values() for hit in rows if hit["provider"] not in OFFLINE_PROVIDERS}
         urls = {url for post_urls in wanted.values() for url in post_urls}

@@ -10,7 +10,7 @@ from xpose_ray.evidence.judge_settings import JudgeSettings
 from xpose_ray.evidence.judgement import Case
 from xpose_ray.models import ModelPins, identity
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Group, Plan, Stage
 from xpose_ray.stages.vlm_model import pin_vlm, pool_for
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.workspace import Workspace
@@ -19,7 +19,7 @@ from xpose_ray.workspace.units import Outcome, Unit
 
 
 class JudgeStage(Stage):
-    """No part of a build. Its wave's posts bring their `quotes`, since those depend on the view."""
+    """No part of a build. Its group's posts bring their `quotes`, since those depend on the view."""
 
     name = "judge"
 
@@ -36,9 +36,9 @@ class JudgeStage(Stage):
             self.recipe = digest(self.name, identity(self._entailment))
         self.summary = (settings.vlm if self._uses_vlm else settings.entailment).model
 
-    def plan(self, wave: Wave) -> Plan:
+    def plan(self, group: Group) -> Plan:
         plan = {}
-        for post in wave.posts:
+        for post in group.posts:
             task = (post["text"], post["images"][: self._vlm.max_images if self._uses_vlm else 0], post["quotes"])
             plan[post["post_id"]] = [self.unit(post["post_id"], [post["post_id"], task], task)]
         return plan

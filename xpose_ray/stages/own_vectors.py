@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from xpose_ray.config import Config
 from xpose_ray.encoders.towers import TowerSpec
 from xpose_ray.progress import Progress
-from xpose_ray.stages.base import Plan, Wave
+from xpose_ray.stages.base import Group, Plan
 from xpose_ray.stages.embeddings import TowersStage, embedding_unit
 from xpose_ray.stages.inline import InlineRunner
 from xpose_ray.stages.planner import missing_units
@@ -16,14 +16,14 @@ from xpose_ray.workspace.units import Row
 
 
 class OwnVectorsStage(TowersStage):
-    def plan(self, wave: Wave) -> Plan:
+    def plan(self, group: Group) -> Plan:
         return {
             post["post_id"]: [
                 embedding_unit(tower, content)
                 for tower in self.towers.values()
                 for content in ([post["text"]] if tower.modality == "text" else post["images"])
             ]
-            for post in wave.posts
+            for post in group.posts
         }
 
 
@@ -35,7 +35,7 @@ class Embedder:
     def embed(self, workspace: Workspace, config: Config, towers: Iterable[TowerSpec], posts: Sequence[Row]) -> None:
         """It takes the lease only if some text or image has no vector yet."""
         stage = OwnVectorsStage(workspace, config, towers)
-        units = {unit.key: unit for own in stage.plan(Wave(workspace, list(posts))).values() for unit in own}
+        units = {unit.key: unit for own in stage.plan(Group(workspace, list(posts))).values() for unit in own}
         if not (units and (missing := missing_units(workspace, units, "", config.run.retry_failed))):
             return
         self.progress.note(f"Embedding with {stage.summary}")

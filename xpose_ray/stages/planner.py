@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Group, Plan, Stage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.scratch import KeySet
 from xpose_ray.workspace.status import Tally
@@ -49,16 +49,16 @@ class Planner:
         self.without_outcome = 0
         """Units that their stage held back."""
 
-    def plan(self, stage: Stage, wave: Wave) -> list[Unit]:
+    def plan(self, stage: Stage, group: Group) -> list[Unit]:
         """Publishes the plan and the outcomes that need no work. Returns the rest, if no earlier group had them."""
-        skipped = {post["post_id"]: reason for post in wave.posts if (reason := _skip_reason(stage, post))}
-        posts = [post for post in wave.posts if post["post_id"] not in skipped]
-        plan: Plan = stage.plan(replace(wave, posts=posts)) if posts else {}
+        skipped = {post["post_id"]: reason for post in group.posts if (reason := _skip_reason(stage, post))}
+        posts = [post for post in group.posts if post["post_id"] not in skipped]
+        plan: Plan = stage.plan(replace(group, posts=posts)) if posts else {}
         plan |= {post_id: [stage.skip(post_id, reason)] for post_id, reason in skipped.items()}
-        wave.add(stage.name, plan)
+        group.add(stage.name, plan)
         units = {unit.key: unit for units in plan.values() for unit in units}
         standing, new = self._standing(units), self._met.add(units)
-        self._publish_plan(stage, wave, units.keys() - standing.keys())
+        self._publish_plan(stage, group, units.keys() - standing.keys())
         for key in new & standing.keys():
             self._count(stage, standing[key])
         missing = [unit for key, unit in units.items() if key in new and key not in standing]
@@ -76,11 +76,11 @@ class Planner:
         for outcome in standing.values():
             self._count(stage, outcome)
 
-    def leave_unanswered_posts(self, stage: Stage, wave: Wave) -> None:
+    def leave_unanswered_posts(self, stage: Stage, group: Group) -> None:
         """A post goes no further with only some of its searches, which would pass for all that there is to find."""
-        keys = wave.keys[stage.name]
+        keys = group.keys[stage.name]
         standing = self._standing({key for post_keys in keys.values() for key in post_keys})
-        wave.posts = [post for post in wave.posts if all(key in standing for key in keys[post["post_id"]])]
+        group.posts = [post for post in group.posts if all(key in standing for key in keys[post["post_id"]])]
 
     def _standing(self, keys: Collection[str]) -> dict[str, Row]:
         return standing_outcomes(self._workspace, keys, self._run_id, self._retry_failed) if keys else {}
@@ -92,15 +92,15 @@ class Planner:
         reused = outcome["run_id"] != self._run_id and not failed
         self.tally[stage.name][("reused", None) if reused else (outcome["status"], outcome["reason"])] += 1
 
-    def _publish_plan(self, stage: Stage, wave: Wave, missing: set[str]) -> None:
+    def _publish_plan(self, stage: Stage, group: Group, missing: set[str]) -> None:
         """Where this stage's rows are about to change, the last plan is withdrawn: the post is no longer done."""
-        planned, last = wave.keys[stage.name], self._last_stage
+        planned, last = group.keys[stage.name], self._last_stage
         query = f"""SELECT post_id, stage, content_id, units FROM latest_plans SEMI JOIN bases USING (stage, basis)
             WHERE units IS NOT NULL AND stage IN ('{stage.name}', '{last}')"""
         found = self._workspace.query(query, about={"post_id": planned}).to_pylist()
         stored = {(row["post_id"], row["content_id"], row["stage"]): row["units"] for row in found}
         rows = []
-        for post in wave.posts:
+        for post in group.posts:
             post_id, content_id = post["post_id"], post["content_id"]
             keys, owner = list(dict.fromkeys(planned[post_id])), {"post_id": post_id, "content_id": content_id}
             if changed := stored.get((post_id, content_id, stage.name)) != keys:

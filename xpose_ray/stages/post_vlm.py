@@ -7,7 +7,7 @@ from PIL import Image
 from xpose_ray.evidence.settings import ClaimsSettings
 from xpose_ray.models import ModelPins
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Group, Plan, Stage
 from xpose_ray.stages.vlm_model import pin_vlm, pool_for
 from xpose_ray.vlm.backends import check_setup
 from xpose_ray.workspace import Workspace
@@ -22,9 +22,9 @@ class PostVlmStage(Stage):
         self._vlm_settings, self._model_recipe = pin_vlm(claims.vlm, pins, "claims") if enabled else (claims.vlm, None)
         self.summary = f"{claims.vlm.model} on {claims.vlm.backend}"
 
-    def plan(self, wave: Wave) -> Plan:
+    def plan(self, group: Group) -> Plan:
         plan = {}
-        for post in wave.posts:
+        for post in group.posts:
             task = (post["text"], post["images"][: self._vlm_settings.max_images])
             plan[post["post_id"]] = [self.unit(post["post_id"], [post["post_id"], task], task)]
         return plan

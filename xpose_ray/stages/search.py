@@ -9,7 +9,7 @@ from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.images import perceptual_hash
 from xpose_ray.plurals import counted
 from xpose_ray.routes import ROUTES, Route
-from xpose_ray.stages.base import Plan, Stage, Wave, grouped
+from xpose_ray.stages.base import Group, Plan, Stage, grouped
 from xpose_ray.stages.calls import RESULT_COLUMNS, post_queries
 from xpose_ray.stages.library import library_summary, stream_library
 from xpose_ray.workspace import Workspace
@@ -64,14 +64,14 @@ class SearchStage(Stage):
     def basis(self) -> object:
         return [self._providers, self._library, self._settings.use_post_text, self._settings.generated_queries]
 
-    def plan(self, wave: Wave) -> Plan:
-        claims = wave.rows("claims", "claims", ["queries"])
-        post_ids = [post["post_id"] for post in wave.posts]
-        recorded = grouped(self.workspace.current("recorded_hits", about=wave.about).to_pylist(), "post_id")
-        calls = wave.calls
-        outcomes = wave.rows("calls", "outcomes", ["status"]) if calls else {}
+    def plan(self, group: Group) -> Plan:
+        claims = group.rows("claims", "claims", ["queries"])
+        post_ids = [post["post_id"] for post in group.posts]
+        recorded = grouped(self.workspace.current("recorded_hits", about=group.about).to_pylist(), "post_id")
+        calls = group.calls
+        outcomes = group.rows("calls", "outcomes", ["status"]) if calls else {}
         plan = {}
-        for post_id, post in zip(post_ids, wave.posts, strict=True):
+        for post_id, post in zip(post_ids, group.posts, strict=True):
             queries = {"text": post_queries(post, claims[post_id], self._settings), "image": post["images"]}
             statuses = {row["key"]: row["status"] for row in outcomes.get(post_id, ())}
             made = [(unit, statuses[unit.key]) for unit in calls.get(post_id, ()) if statuses[unit.key] != "skipped"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xpose_ray.evidence.extract import EXTRACTION_VERSION, page_row
 from xpose_ray.evidence.walls import wall_reason
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Plan, Stage, Wave
+from xpose_ray.stages.base import Group, Plan, Stage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.fetch import library_pages
 from xpose_ray.workspace import Workspace
@@ -25,20 +25,20 @@ class Found(NamedTuple):
     image_url: str | None = None
 
 
-def found_pages(wave: Wave) -> dict[str, list[Found]]:
-    if not wave.found:
-        _follow_hits(wave)
-    return wave.found
+def found_pages(group: Group) -> dict[str, list[Found]]:
+    if not group.found:
+        _follow_hits(group)
+    return group.found
 
 
-def _follow_hits(wave: Wave) -> dict[str, list[tuple[Found, Outcome | None]]]:
+def _follow_hits(group: Group) -> dict[str, list[tuple[Found, Outcome | None]]]:
     """With what stands in for each page that could not be had."""
-    hits = wave.rows("search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url"])
-    fetched = wave.rows("fetch", "fetches", ["url", "final_url", "page_id"])
+    hits = group.rows("search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url"])
+    fetched = group.rows("fetch", "fetches", ["url", "final_url", "page_id"])
     fetches = {row["url"]: row for rows in fetched.values() for row in rows}
     without_page = (hit for rows in hits.values() for hit in rows if hit["url"] and not hit["page_id"])
     urls = {hit["url"] for hit in without_page if not fetches.get(hit["url"], {}).get("page_id")}
-    library = library_pages(wave.workspace, urls) if urls else {}
+    library = library_pages(group.workspace, urls) if urls else {}
 
     def follow(hit: Row) -> tuple[Found, Outcome | None]:
         fetch = fetches.get(hit["url"], {})
@@ -50,7 +50,7 @@ def _follow_hits(wave: Wave) -> dict[str, list[tuple[Found, Outcome | None]]]:
         return Found(hit["route"], url, page_id, hit["image_url"]), snippet
 
     followed = {post_id: list(map(follow, rows)) for post_id, rows in hits.items()}
-    wave.found.update({post_id: [found for found, _ in pages] for post_id, pages in followed.items()})
+    group.found.update({post_id: [found for found, _ in pages] for post_id, pages in followed.items()})
     return followed
 
 
@@ -70,14 +70,14 @@ class SnippetsStage(Stage):
         self.recipe = digest(self.name, EXTRACTION_VERSION)
         self.summary = "title and snippet, for hits without a page"
 
-    def plan(self, wave: Wave) -> Plan:
+    def plan(self, group: Group) -> Plan:
         return {
             post_id: [
                 self.unit(found.url or "", [found.url, found.page_id, snippet.reason], snippet)
                 for found, snippet in pages
                 if snippet and not self._excluded.filter.reason(found.url)
             ]
-            for post_id, pages in _follow_hits(wave).items()
+            for post_id, pages in _follow_hits(group).items()
         }
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:

@@ -8,7 +8,7 @@ from xpose_ray.errors import ItemError
 from xpose_ray.evidence import summaries
 from xpose_ray.models import ModelPins
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Plan, Stage, Wave, grouped
+from xpose_ray.stages.base import Group, Plan, Stage, grouped
 from xpose_ray.stages.vlm_model import pin_vlm, pool_for
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.workspace import Workspace
@@ -28,11 +28,11 @@ class SummariesStage(Stage):
         self.recipe = digest(self.name, model, summaries.PROMPT, summaries.SCHEMA, self._page_tokens)
         self.summary = f"{self._vlm_settings.model} on {self._vlm_settings.backend}"
 
-    def plan(self, wave: Wave) -> Plan:
+    def plan(self, group: Group) -> Plan:
         # The text's digest is an input because an imported page's id does not follow its text.
         query = f"""SELECT post_id, page_id, sha256(text) AS content, list(route ORDER BY route) AS routes
             FROM ({EVIDENCE_TEXTS["articles"]}) GROUP BY ALL ORDER BY ALL"""
-        post_ids = [post["post_id"] for post in wave.posts]
+        post_ids = [post["post_id"] for post in group.posts]
         about = about_evidence(self.workspace, "articles", post_ids)
         pages = grouped(self.workspace.query(query, about=about).to_pylist(), "post_id")
         return {p: [self.unit(f"{p} {page['page_id']}", page, page) for page in pages[p]] for p in post_ids}

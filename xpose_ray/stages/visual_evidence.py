@@ -10,7 +10,7 @@ from xpose_ray.evidence.crawl.crawler import IMAGE_TYPES, Crawler
 from xpose_ray.evidence.fact_checks import is_fact_check_url
 from xpose_ray.evidence.search.settings import OFFLINE_PROVIDERS
 from xpose_ray.images import load_image
-from xpose_ray.stages.base import Plan, Wave
+from xpose_ray.stages.base import Group, Plan
 from xpose_ray.stages.crawling import CrawlingStage
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.workspace import Workspace
@@ -35,8 +35,8 @@ class VisualEvidenceStage(CrawlingStage):
     def basis(self) -> object:
         return [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
 
-    def plan(self, wave: Wave) -> Plan:
-        hits = wave.rows("visual_search", "visual_hits", ["provider", *KEPT_COLUMNS])
+    def plan(self, group: Group) -> Plan:
+        hits = group.rows("visual_search", "visual_hits", ["provider", *KEPT_COLUMNS])
         earlier = self._downloaded({hit["image_url"] for rows in hits.values() for hit in rows if not hit["image"]})
         return {post_id: [self._unit(hit, earlier.get(hit["image_url"])) for hit in hs] for post_id, hs in hits.items()}
 

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from xpose_ray.config import Config
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Plan, Stage, Wave, grouped
+from xpose_ray.stages.base import Group, Plan, Stage, grouped
 from xpose_ray.stages.library import LIBRARY, library_summary, stream_library
 from xpose_ray.stages.search import recorded_hits, stored_answers
 from xpose_ray.workspace import Workspace
@@ -47,14 +47,14 @@ class VisualSearchStage(Stage):
     def basis(self) -> object:
         return [self._providers, self._library]
 
-    def plan(self, wave: Wave) -> Plan:
-        hits = self.workspace.current("recorded_hits", where={"route": ["text"]}, about=wave.about).to_pylist()
-        recorded, calls = grouped(hits, "post_id"), wave.calls
-        outcomes = wave.rows("calls", "outcomes", ["status"]) if calls else {}
+    def plan(self, group: Group) -> Plan:
+        hits = self.workspace.current("recorded_hits", where={"route": ["text"]}, about=group.about).to_pylist()
+        recorded, calls = grouped(hits, "post_id"), group.calls
+        outcomes = group.rows("calls", "outcomes", ["status"]) if calls else {}
         statuses = {row["key"]: row["status"] for rows in outcomes.values() for row in rows}
         return {
             post["post_id"]: [self._unit(post, recorded[post["post_id"]], calls.get(post["post_id"], ()), statuses)]
-            for post in wave.posts
+            for post in group.posts
         }
 
     def _unit(self, post: Row, recorded_rows: Sequence[Row], calls: Sequence[Unit], statuses: dict[str, str]) -> Unit:

@@ -13,7 +13,7 @@ from typing import Any
 from xpose_ray.collector import collector_paused
 from xpose_ray.config import RunSettings
 from xpose_ray.progress import Progress
-from xpose_ray.stages.base import Stage, Wave
+from xpose_ray.stages.base import Group, Stage
 from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.excerpts import ExcerptsStage
@@ -52,8 +52,8 @@ class Waves:
         for start in range(0, len(post_ids), size):
             if len(post_ids) > size:
                 self._progress.note(f"Posts {start + 1:,} to {min(start + size, len(post_ids)):,}")
-            groups: Iterable[Wave] = (
-                Wave(workspace, workspace.current("posts", POST_COLUMNS, about={"post_id": ids}).to_pylist())
+            groups: Iterable[Group] = (
+                Group(workspace, workspace.current("posts", POST_COLUMNS, about={"post_id": ids}).to_pylist())
                 for ids in in_groups(islice(rest, size), group_size(settings))
             )
             for stage in self._stages:
@@ -70,7 +70,7 @@ class Waves:
             self._runner.check_fit(stages)
         self._checked.update(stage.name for stage in stages)
 
-    def _run_stage(self, stage: Stage, groups: Iterable[Wave], lookup: Scan) -> Iterator[Wave]:
+    def _run_stage(self, stage: Stage, groups: Iterable[Group], lookup: Scan) -> Iterator[Group]:
         """Returns the groups with this stage's plans, to be read while the next one is planned."""
         started, timing = time.monotonic(), Timing(stage.name)
         planned: Spool[tuple[Any, ...]] = Spool()
@@ -78,14 +78,14 @@ class Waves:
         batches: Spool[Sequence[Unit]] = Spool()
         is_allowed = stage.allowance()
         with self._workspace.looking_up(lookup):
-            for wave in groups:
+            for group in groups:
                 with collector_paused():
-                    missing = self._planner.plan(stage, wave)
+                    missing = self._planner.plan(stage, group)
                     work = list(filter(is_allowed, missing))
                     timing.units += len(work)
                     batches.extend(stage.batches(work) if work else ())
                     missing_keys.extend([[unit.key for unit in missing]])
-                    planned.extend([(wave.posts, wave.keys, wave.calls, wave.found)])
+                    planned.extend([(group.posts, group.keys, group.calls, group.found)])
         if batches:
             paused = time.monotonic()
             self.check_setup(self._stages[self._stages.index(stage) :])
@@ -110,12 +110,12 @@ class Waves:
         embeddings = embeddings_among(self._stages)
         return embeddings if isinstance(stage, ExcerptsStage) and embeddings.embeds_quotes else None
 
-    def _going_on(self, stage: Stage, planned: Spool[tuple[Any, ...]]) -> Iterator[Wave]:
-        for group in planned:
-            wave = Wave(self._workspace, *group)
+    def _going_on(self, stage: Stage, planned: Spool[tuple[Any, ...]]) -> Iterator[Group]:
+        for fields in planned:
+            group = Group(self._workspace, *fields)
             if isinstance(stage, CallsStage) and self._planner.without_outcome:
-                self._planner.leave_unanswered_posts(stage, wave)
-            yield wave
+                self._planner.leave_unanswered_posts(stage, group)
+            yield group
 
     def _record_timings(self) -> None:
         """From the first stage that has work on, so that a build with nothing to do writes nothing."""
