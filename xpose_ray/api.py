@@ -181,14 +181,14 @@ def check(
     *,
     text: str | None = None,
     images: Location | Sequence[Location] = (),
-    date: str | None = None,
+    posted_at: str | None = None,
     model: Location | None = None,
     out: Location | None = None,
     config: Location | None = None,
     overrides: "Overrides" = (),
     quiet: bool = False,
 ) -> "CheckReport":
-    """Imports, builds and judges a file of `posts`, or the one post that `text`, `images` and `date` give.
+    """Imports, builds and judges a file of `posts`, or the one post that `text`, `images` and `posted_at` give.
 
     `model` is a saved model or `zero-shot`; the default is the workspace's own, if it has one. `out` gets the file's
     rows with the verdicts added. The workspace is made if it does not exist, by default as `xpose-check`.
@@ -200,7 +200,8 @@ def check(
 
     location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
     images = [images] if isinstance(images, str | Path) else images
-    opened, asked, chosen, settings = prepare(location, posts, (text, images, date), model, out, config, overrides)
+    one_post = (text, images, posted_at)
+    opened, asked, chosen, settings = prepare(location, posts, one_post, model, out, config, overrides)
     report = check(opened, asked, chosen, settings, Progress(quiet))
     if out:
         write_results(out, asked, report.posts)

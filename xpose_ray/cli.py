@@ -190,7 +190,7 @@ def check(
     posts: Annotated[str | None, typer.Argument(help="A table of posts, as for `import posts`.")] = None,
     text: Annotated[str | None, typer.Option(help="One post's text, in place of a file.")] = None,
     image: Annotated[list[str] | None, typer.Option(help="Its image, as a file or URL; can be repeated.")] = None,
-    date: Annotated[str | None, typer.Option(help="When it was posted.")] = None,
+    posted_at: Annotated[str | None, typer.Option(help="When it was posted.")] = None,
     model: Annotated[
         str | None, typer.Option(help="A saved model, or `zero-shot`. Default: the workspace's own, if it has one.")
     ] = None,
@@ -200,7 +200,7 @@ def check(
     overrides: SetOption = None,
 ) -> None:
     """Find evidence for posts and judge them, in ./xpose-check unless a workspace is named."""
-    one_post: dict[str, Any] = {"text": text, "images": image or (), "date": date}
+    one_post: dict[str, Any] = {"text": text, "images": image or (), "posted_at": posted_at}
     report = api.check(posts, workspace, **one_post, model=model, out=out, config=config, overrides=overrides or ())
     print(display.check_summary(report, out))
 

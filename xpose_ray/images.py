@@ -1,8 +1,11 @@
 """Reads an image as a viewer would show it, and hashes its looks."""
 
 import io
+import struct
+import warnings
+from contextlib import suppress
 
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 from pillow_heif import register_heif_opener
 
 from xpose_ray.errors import ItemError
@@ -12,13 +15,20 @@ MAX_PIXELS = 210_000_000
 MAX_ASPECT_RATIO = 200
 # Pillow would hand EPS to Ghostscript, so formats are named.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, ArithmeticError, struct.error)
 
 register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Photoshop can leave many megabytes of editing history in a PNG.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
 def load_image(data: bytes, at_least_px: int | None = None) -> Image.Image:
-    """Upright sRGB on white. A JPEG may be decoded at reduced size, down to `at_least_px` on its shorter side."""
+    """Upright sRGB on white; of an animation or a stereo pair, the first picture.
+
+    A JPEG may be decoded at reduced size, down to `at_least_px` on its shorter side.
+    """
     try:
         image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
         size = f"{image.width}x{image.height} pixels"
@@ -28,13 +38,20 @@ def load_image(data: bytes, at_least_px: int | None = None) -> Image.Image:
             raise ItemError("image_too_large", size)
         if at_least_px:
             image.draft(None, (at_least_px, at_least_px))
-        return _to_srgb(ImageOps.exif_transpose(image))
+        image.load()
+        # Viewers also show an image whose metadata is broken.
+        with suppress(*_DAMAGE):
+            ImageOps.exif_transpose(image, in_place=True)
+        shown = _in_srgb_on_white(image)
     except Image.DecompressionBombError as error:
         raise ItemError("image_too_large", str(error)) from error
     except Image.UnidentifiedImageError as error:
         raise ItemError("image_unreadable", f"not one of {', '.join(FORMATS)}") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise ItemError("image_unreadable", str(error)) from error
+    # Or whoever saves it again would apply the profile twice.
+    shown.info = {}
+    return shown
 
 
 def perceptual_hash(data: bytes) -> str | None:
@@ -50,16 +67,21 @@ def hash_distance(one: str, other: str) -> int:
     return (int(one, 16) ^ int(other, 16)).bit_count()
 
 
-def _to_srgb(image: Image.Image) -> Image.Image:
+def _in_srgb_on_white(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
-    if image.mode.startswith("I"):
+    if image.mode == "F":
+        image = image.point(lambda level: level * 255).convert("L")
+    elif image.mode.startswith("I"):
         image = image.convert("I").point(lambda level: level / 257).convert("L")
+    alpha = None
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-    if profile and image.mode in ("RGB", "CMYK"):
-        try:
+        image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
+        alpha = image.getchannel("A")
+    if image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("L" if image.mode == "LA" else "RGB")
+    if profile:
+        with suppress(ImageCms.PyCMSError):
             srgb = ImageCms.createProfile("sRGB")
-            return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
-        except ImageCms.PyCMSError:
-            pass  # Viewers also show an image whose profile is broken.
-    return image.convert("RGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+    image = image.convert("RGB")
+    return Image.composite(image, Image.new("RGB", image.size, "white"), alpha) if alpha else image

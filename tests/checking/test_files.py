@@ -1,5 +1,7 @@
 import csv
 import json
+import re
+import shutil
 from datetime import datetime
 
 import openpyxl
@@ -93,15 +95,37 @@ def test_only_the_posts_asked_about_are_built(check, library, tmp_path):
     assert xpose_ray.status(library)["unfinished_posts"] == 1
 
 
-def test_a_post_over_a_limit_keeps_its_row(check, tmp_path):
-    report = check(write_csv(tmp_path / "posts.csv", ["text"], ["a" * 100_001], [WHALE]))
-    assert [post["reason"] for post in report.posts] == ["not_built", "no_judge"]
-    assert list(report.problems) == ["post_too_large"]
+def test_a_row_that_cannot_be_read_keeps_its_place_and_says_why(check, library, tmp_path):
+    lines = [
+        "id,text,date",
+        f"1,{DAM},yesterday",
+        '2,"Never closed,',
+        "3,Too, many,cells",
+        f"4,{'a' * 100_001},",
+        "5,,",
+        f"6,{WHALE},2025-03-14",
+        "6,Another with its id,",
+        "8,Which month?,01/02/2024",
+    ]
+    (tmp_path / "posts.csv").write_text("\n".join(lines))
+    report = check(tmp_path / "posts.csv", out=tmp_path / "out.csv")
+    assert [post["reason"] for post in report.posts] == ["unreadable"] * 5 + ["no_judge"] + ["unreadable"] * 2
+    assert {reason: len(found) for reason, found in report.problems.items()} == {
+        "row_unreadable": 5,
+        "text_too_long": 1,
+        "post_is_empty": 1,
+    }
+    header, *written = read_csv(tmp_path / "out.csv")
+    causes = ["'yesterday'", "unclosed quote", "more cells", "100,001", "neither text", "", "the id 6", "day_first"]
+    for number, (cells, cause) in enumerate(zip(written, causes, strict=True), 2):
+        assert re.search(f"row {number}.*{cause}" if cause else "^$", cells[header.index("problems")])
+    assert written[2][:4] == ["3", "Too", " many", "cells"]
+    assert rows("posts", library, "text") == [WHALE]
 
 
 def test_one_post_from_the_command_line_starts_no_ray_and_states_an_earlier_image(library, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
-    post = ["--text", DAM, "--image", "images/flood.jpg", "--date", "2025-03-14"]
+    post = ["--text", DAM, "--image", "images/flood.jpg", "--posted-at", "2025-03-14"]
     done = xpose("check", *post, "-w", library, *(f"--set={k}={v}" for k, v in QUICK.items()), cwd=DEMO)
     assert done.returncode == 0, done.stderr
     assert "The image is on a page dated 2019-11-08, before the post" in done.stdout
@@ -109,7 +133,7 @@ def test_one_post_from_the_command_line_starts_no_ray_and_states_an_earlier_imag
 
 
 def test_an_image_on_a_later_page_is_no_fact(check):
-    (post,) = check(text=DAM, images=DEMO / "images/flood.jpg", date="2019-11-08").posts
+    (post,) = check(text=DAM, images=DEMO / "images/flood.jpg", posted_at="2019-11-08").posts
     assert "earlier_image" not in [fact["kind"] for fact in post["facts"]]
 
 
@@ -133,7 +157,7 @@ def test_with_no_source_of_evidence_it_lists_the_choices_and_makes_nothing(works
         ({"text": DAM, "images": ["gone.jpg"]}, r"gone\.jpg"),
         ({"text": DAM, "out": DEMO / "posts.csv/out.csv"}, "cannot be written"),
         ({"file": "The dam burst"}, "use --text"),
-        ({"text": DAM, "date": "soon"}, "soon"),
+        ({"text": DAM, "posted_at": "soon"}, "soon"),
         ({"text": DAM, "model": "best"}, "no model best"),
     ],
 )
@@ -178,7 +202,7 @@ def test_one_check_never_sets_off_a_costly_rebuild(check, library, changes):
 
 def test_an_undated_repeat_does_not_take_an_earlier_posts_date(check):
     post = {"text": DAM, "images": DEMO / "images/flood.jpg"}
-    (dated,), (undated,) = check(**post, date="2025-03-14").posts, check(**post).posts
+    (dated,), (undated,) = check(**post, posted_at="2025-03-14").posts, check(**post).posts
     assert ["earlier_image" in [fact["kind"] for fact in each["facts"]] for each in (dated, undated)] == [True, False]
 
 
@@ -196,15 +220,44 @@ def test_its_own_output_is_checked_again_in_place_and_shows_the_review(check, li
     assert after == before | {"review": "misleading: An old photo"}
 
 
-def test_a_workbooks_percentage_stays_a_number(check, tmp_path):
+def test_a_workbook_keeps_its_sheets_styles_and_formulas_and_can_be_checked_again(check, tmp_path):
     book = openpyxl.Workbook()
-    book.active.append(["text", "share"])
-    book.active.append([DAM, 0.25])
-    book.active["B2"].number_format = "0%"
-    book.save(tmp_path / "posts.xlsx")
-    check(tmp_path / "posts.xlsx", out=tmp_path / "out.xlsx")
-    cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["B2"]
-    assert (cell.value, cell.number_format) == (0.25, "0%")
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("posts")
+    for cells in (["March"], ["text", "share", "double"], [WHALE, 0.25, "=B3*2"], [], [f"={DAM}", 1]):
+        sheet.append(cells)
+    sheet["B3"].number_format, sheet["A3"].hyperlink, sheet["A5"].data_type = "0%", "https://a.example/", "s"
+    book.save(tmp_path / "0.xlsx")
+    for n in (1, 2):
+        check(tmp_path / f"{n - 1}.xlsx", out=tmp_path / f"{n}.xlsx")
+    first, second = (openpyxl.load_workbook(tmp_path / f"{n}.xlsx") for n in (1, 2))
+    sheet = second["posts"]
+    assert (second.sheetnames, list(sheet.values)) == (["Sheet", "posts"], list(first["posts"].values))
+    assert [sheet[cell].value for cell in ("A1", "B3", "C3")] == ["March", 0.25, "=B3*2"]
+    assert (sheet["B3"].number_format, sheet["A3"].hyperlink.target) == ("0%", "https://a.example/")
+    assert (sheet["A5"].value, sheet["A5"].data_type) == (f"={DAM}", "s")
+    assert [cell.value for cell in sheet["D"]] == [None, "verdict", "unsure", None, "unsure"]
+
+
+@pytest.mark.parametrize("mended", ["late.jpg", "spelt-right.jpg"])
+def test_mending_a_missing_image_mends_its_post(check, library, tmp_path, mended):
+    (before,) = check(write_csv(tmp_path / "posts.csv", ["text", "image"], [DAM, "late.jpg"])).posts
+    shutil.copy(DEMO / "images/flood.jpg", tmp_path / mended)
+    (after,) = check(write_csv(tmp_path / "posts.csv", ["text", "image"], [DAM, mended])).posts
+    assert (after["post_id"], after["problems"], after["reason"]) == (before["post_id"], [], "no_judge")
+    assert rows("posts", library, "image_sources") == [[mended]]
+    assert rows("failures", library) == []
+
+
+def test_a_labelled_post_is_not_mended_by_a_check(check, library, tmp_path):
+    file = write_csv(tmp_path / "posts.csv", ["id", "text", "image", "label"], [1, DAM, "late.jpg", "fake"])
+    xpose_ray.import_data("posts", file, library)
+    shutil.copy(DEMO / "images/flood.jpg", tmp_path / "late.jpg")
+    check(file)
+    assert rows("posts", library, "label", "image_sources") == [
+        {"label": "fake", "image_sources": []},
+        {"label": None, "image_sources": ["late.jpg"]},
+    ]
 
 
 def test_three_classes_each_show_their_probability():

@@ -17,7 +17,7 @@ ARTICLES = 24
 SETTINGS = {
     "claims.enabled": False,
     "search.results_per_route": 3,
-    "detector.trent.hidden": 32,
+    "detector.trent.width": 32,
     "train.epochs": 4,
     "data": {"split": "grouped", "validation_share": 0.45, "test_share": 0.2},
 }

@@ -215,3 +215,14 @@ def test_the_benchmark_counts_votes_across_blocks():
     command = [sys.executable, "-m", "benchmarks.ratings", "--ratings=50000", "--notes=200"]
     result = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
     assert (result["posts"], result["wrong_helpfulness"]) == (200, 0)
+
+
+@pytest.mark.parametrize(("delimiter", "encoding"), [(";", "utf-8-sig"), (", ", "utf-8"), ("\t", "utf-16")])
+def test_notes_that_were_saved_again(tmp_path, workspace, delimiter, encoding):
+    first, second = note(0, summary="一张照片", trustworthySources=1.0), note(1, trustworthySources=True)
+    lines = [["Notes of May"], [], map(str.upper, first), first.values(), [], second.values(), [""] * len(first)]
+    (tmp_path / "mine.csv").write_text("\r\n".join(delimiter.join(map(str, cells)) for cells in lines), encoding)
+    overrides = ["imports.notes.about_images=true"]
+    report = xpose_ray.import_data("community-notes", tmp_path / "mine.csv", workspace, overrides=overrides)
+    assert (posts(workspace, "label"), report.problems) == ({0: "miscaptioned"}, {})
+    assert "2 of " in report.notes[0]

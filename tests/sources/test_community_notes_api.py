@@ -52,7 +52,7 @@ def test_the_dry_run_is_right_and_a_later_download_pays_only_for_what_is_new(run
 
     requests = len(x.paths)
     assert run(120).counts["posts"] == run(120, notes={"x_api": False}).counts["posts"] == {"unchanged": 120}
-    assert "1 calls to the X API for 3 posts" in " ".join(run(123, dry_run=True).notes)
+    assert "1 call to the X API for 3 posts" in " ".join(run(123, dry_run=True).notes)
     assert len(x.paths) == requests
     assert run(123).counts["posts"] == {"unchanged": 120, "added": 3}
     assert posts_paid_for(workspace) == len(x.billed) == 123
@@ -61,7 +61,7 @@ def test_the_dry_run_is_right_and_a_later_download_pays_only_for_what_is_new(run
 
 def test_the_cap_leaves_a_balanced_sample_and_a_higher_one_continues(run, x, workspace):
     for _ in range(2):
-        assert "Stopped at the cap. Still needed: 1 calls to the X API for 26 posts" in " ".join(run(40, 0.072).notes)
+        assert "Stopped at the cap. Still needed: 1 call to the X API for 26 posts" in " ".join(run(40, 0.072).notes)
         assert posts_paid_for(workspace) == len(x.billed) == 14
     bought = [post for post in rows("posts", workspace) if post["text"] is not None]
     assert Counter(post["label"] for post in bought) == {"factually_correct": 7, "miscaptioned": 7}

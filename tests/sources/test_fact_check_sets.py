@@ -65,7 +65,7 @@ def run(api, tmp_path, workspace):
     def run(*posts, more=None, **settings):
         overrides = {f"imports.fact_checks.{key}": v for key, v in {"publishers": f"{SITE}/", **settings}.items()}
         overrides |= {"search.factcheck": {"base_url": api.url, "calls_per_minute": None}}
-        overrides |= {"search.calls": {"backoff_s": 0.01, "max_attempts": 2}, **(more or {})}
+        overrides |= {"search.calls": {"retry_wait_s": 0.01, "max_attempts": 2}, **(more or {})}
         files = [write_csv(tmp_path / "posts.csv", HEADER, *posts)] if posts else []
         return xpose_ray.import_data("fact-checks", files, workspace, overrides=overrides)
 

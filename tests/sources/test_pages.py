@@ -1,5 +1,8 @@
 import gzip
 import json
+from email.mime.image import MIMEImage
+from email.mime.multipart import MIMEMultipart
+from email.mime.text import MIMEText
 
 import pytest
 
@@ -143,3 +146,46 @@ def test_rows_that_share_a_url_or_have_none_are_all_kept(tmp_path, workspace):
     records = [["https://a.example", "One"], ["https://a.example", "Two"], ["n/a", "Three"], ["n/a", "Four"]]
     xpose_ray.import_data("pages", write_csv(tmp_path / "t.csv", ["url", "text"], *records), workspace)
     assert rows("pages", workspace, "url") == ["https://a.example"] * 2 + [None] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("list.txt", "Sites to avoid\n# A comment\nbad.example  # and another\n\n"),
+        ("hosts.txt", "0.0.0.0 bad.example\n"),
+        ("excel.txt", "Website\tCredibility\nbad.example\tVERY_LOW\ngood.example\tHigh\n"),
+        ("bare.csv", '"bad.example",\n'),
+        ("list.json", '[{"domain": "bad.example", "rating": "low"}, {"domain": "good.example", "rating": "high"}]'),
+        ("shares.csv", "domain,credibility_score\nbad.example,17%\ngood.example,70%"),
+    ],
+)
+def test_a_credibility_list_however_it_was_saved(name, content, tmp_path):
+    (tmp_path / name).write_text(content, encoding="utf-16")
+    assert read_low_credibility(File.existing(tmp_path / name)) == ["bad.example"]
+
+
+def test_ratings_without_a_header_do_not_condemn_every_site(tmp_path):
+    (tmp_path / "list.txt").write_text("bad.example\tlow\ngood.example\thigh")
+    with pytest.raises(InputError, match="row 1 is more than one domain"):
+        read_low_credibility(File.existing(tmp_path / "list.txt"))
+
+
+def test_what_a_browser_saves_gives_its_page_and_not_its_frames(tmp_path, workspace):
+    message = MIMEMultipart("related")
+    parts = {
+        "https://m.example/news/a": MIMEText(article("Single", BODY + '<img src="i.jpg">').decode(), "html", "utf-8"),
+        "https://m.example/news/i.jpg": MIMEImage(picture(), "jpeg"),
+        "https://adverts.example/": MIMEText(article("Advert", BODY).decode(), "html"),
+    }
+    for url, part in parts.items():
+        part["Content-Location"] = url
+        message.attach(part)
+    (tmp_path / "pages" / "b_files").mkdir(parents=True)
+    (tmp_path / "pages" / "a.mhtml").write_bytes(message.as_bytes())
+    (tmp_path / "pages" / "b.html").write_bytes(article("Complete", BODY))
+    (tmp_path / "pages" / "b_files" / "frame.html").write_bytes(article("Advert", BODY))
+    xpose_ray.import_data("pages", tmp_path / "pages", workspace)
+    assert rows("pages", workspace, "url", "title", "images") == [
+        {"url": "https://m.example/news/a", "title": "Single", "images": [content_id(picture())]},
+        {"url": None, "title": "Complete", "images": []},
+    ]

@@ -1,3 +1,4 @@
+import base64
 import json
 from datetime import UTC, datetime
 
@@ -11,9 +12,10 @@ import xpose_ray
 from tests.helpers import picture, rows, table_files, write_csv
 from tests.web_server import WebServer
 from xpose_ray import InputError
-from xpose_ray.sources.cells import parse_time
-from xpose_ray.sources.posts import image_sources
+from xpose_ray.sources.cells import listed_images
+from xpose_ray.sources.times import parse_time
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import content_id
 
 TEXT = 'Le café de Zürich a déjà fermé; "très triste", dit-elle'
 MAY_FIRST = datetime(2024, 5, 1, 12, 30, tzinfo=UTC)
@@ -44,6 +46,13 @@ SAVED_AS = {
     "semicolons.csv": (
         f"Posts, May\n\nID;Tweet Text;Date;Label;desk;\n007;{QUOTED};1 May 2024 14:30 +02:00; FAKE;A;\n;;\n"
     ).encode(),
+    "typed.csv": f"sep=,\nid, text, posted_at, label, desk\n007, {QUOTED} , 2024-05-01 12:30, Fake., A\n".encode(),
+    "joined.csv": CLEAN.encode("utf-8-sig") * 2,
+    "columns.json": json.dumps({name: {"0": cell} for name, cell in RECORD.items()}).encode(),
+    "keyed.json": json.dumps({"0": RECORD}).encode(),
+    "split.json": json.dumps({"columns": list(RECORD), "index": [0], "data": [list(RECORD.values())]}).encode(),
+    "archive.json": json.dumps([{"tweet": RECORD}]).encode(),
+    "api.json": json.dumps({"errors": [{"title": "Not found"}], "data": [RECORD]}).encode(),
     "list.json": json.dumps([RECORD], indent=2).encode(),
     "wrapped.json": json.dumps({"count": 1, "data": [RECORD]}).encode(),
     "lines.jsonl": f"{json.dumps(RECORD)}\n\n".encode(),
@@ -94,7 +103,8 @@ def test_importing_twice_adds_nothing_and_an_edit_updates(tmp_path, workspace):
         ("text,date\nA,yesterday", "row 2: cannot read posted_at 'yesterday'"),
         ("text,date\nA,May 2024", "lacks the year, month or day"),
         ("text,split\nA,later", "row 2: the split 'later'"),
-        ("id,text\n1,A\n2,", "row 3 has neither text nor an image"),
+        ("text,date\nA,2024-05-01 12:30 IST", "row 2: .* abbreviation is ambiguous"),
+        ("body,type\nHello,tweet\nAgain,tweet", "no column 'text'; it has: body, type"),
         ("text,Text\nA,B", "two columns named"),
         ("", "has no rows"),
     ],
@@ -153,7 +163,7 @@ def test_posts_that_left_the_file_are_reported_and_removed_on_request(tmp_path, 
     for text in ("The dam has brust", "The dam has burst"):
         report = load(write_csv(tmp_path / "p.csv", ["text", "Verdict"], [text, "x"]), workspace)
     assert "Only kept, as `extra`: Verdict" in report.notes[0]
-    assert "1 earlier posts are no longer in the file" in report.notes[1]
+    assert "1 earlier post is no longer in the file" in report.notes[1]
     load(tmp_path / "p.csv", workspace, withdraw_missing=True)
     assert rows("posts", workspace, "text") == ["The dam has burst"]
 
@@ -177,7 +187,11 @@ def test_any_column_can_be_mapped_and_other_dates_settle_the_order(tmp_path, wor
 
 @pytest.mark.parametrize(
     "value",
-    ["Wed May 01 12:30:00 +0000 2024", 1714566600000, 45413.520833333, "2024年5月1日 20:30 GMT+8", "2024/05/01 12:30"],
+    [
+        *("Wed May 01 12:30:00 +0000 2024", 1714566600000, "1714566600000.0", 45413.520833333, "2024/05/01 12:30"),
+        *("2024年5月1日 20:30 GMT+8", "12:30 PM · May 1, 2024", "1. Mai 2024 12:30", "1 de mayo de 2024, 12:30"),
+        *("Wed May 01 2024 14:30:00 GMT+0200 (Central European Summer Time)", "May 1, 2024 at 8:30 AM EDT"),
+    ],
 )
 def test_other_spellings_of_a_time(value):
     assert parse_time(value, day_first=True) == MAY_FIRST
@@ -187,7 +201,7 @@ def test_other_spellings_of_a_time(value):
     "cell", ["a, b.jpg; c.png", "a, b.jpg|c.png", '["a, b.jpg", "c.png"]', "['a, b.jpg', 'c.png']"]
 )
 def test_several_images_in_a_cell(cell):
-    assert image_sources(cell) == ["a, b.jpg", "c.png"]
+    assert listed_images(cell) == ["a, b.jpg", "c.png"]
 
 
 def test_bad_images_are_counted_and_their_posts_kept_until_mended(tmp_path, workspace):
@@ -225,3 +239,83 @@ def test_an_image_url_is_downloaded_once(tmp_path, workspace):
     assert sorted(server.paths) == ["/a", "/gone", "/gone"]
     assert rows("posts", workspace, "image_sources") == [[f"{server.url}/a"]]
     assert rows("failures", workspace, "reason") == ["image_not_downloaded"]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("text\nOne, two\nThree; four", ["One, two", "Three; four"]),
+        (";text\n0;One, two", ["One, two"]),
+        (",text,type,media\n0,One,tweet,photo\n1,Two,tweet,photo", ["One", "Two"]),
+        ("text,type,media\nOne,tweet,photo\nTwo,reply,video", ["One", "Two"]),
+        ("Tweet,,,Check\nid,text,date,label\n1,One,,", ["One"]),
+    ],
+    ids=["one column", "pandas' index", "values like names", "one such value", "two header rows"],
+)
+def test_the_header_and_the_delimiter_are_told_from_the_data(content, texts, tmp_path, workspace):
+    (tmp_path / "p.csv").write_text(content)
+    load(tmp_path / "p.csv", workspace)
+    assert rows("posts", workspace, "text") == texts
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path, workspace):
+    book = openpyxl.Workbook()
+    for record in (["text", "label"], ["One_x000D_\nline more", "Fake", None, "a note beside"], ["Two"]):
+        book.active.append(record)
+    book.active.merge_cells("B2:B3")
+    book.copy_worksheet(book.active).sheet_state = "hidden"
+    book.save(tmp_path / "p.xlsx")
+    load(tmp_path / "p.xlsx", workspace)
+    assert [tuple(post.values()) for post in rows("posts", workspace, "text", "label", "extra")] == [
+        ("One\nline more", "fake", '{"column 4": "a note beside"}'),
+        ("Two", "fake", None),
+    ]
+
+
+def test_numbers_as_ids_and_labels_lose_only_their_dressing(tmp_path, workspace):
+    digits = "188278427955983155"
+    records = [[f'="{digits}1"', "A", "1.0", "7.0"], [f"'{digits}2", "B", "1", "7"], ["NULL", "C", "", ""]]
+    load(write_csv(tmp_path / "p.csv", ["id", "text", "label", "group_id"], *records), workspace, misleading="1")
+    assert [tuple(post.values()) for post in rows("posts", workspace, "source_id", "label", "group_id")] == [
+        (f"{digits}1", "1", "7"),
+        (f"{digits}2", "1", "7"),
+        (None, None, None),
+    ]
+
+
+def test_an_image_is_found_as_windows_and_macos_would_find_it(tmp_path, workspace):
+    (tmp_path / "Photos").mkdir()
+    (tmp_path / "Photos" / "Cafe\u0301.JPG").write_bytes(picture())
+    load(write_csv(tmp_path / "p.csv", ["text", "image"], ["A", '"photos\\caf\u00e9.jpg"']), workspace)
+    assert rows("posts", workspace, "images") == [[content_id(picture())]]
+
+
+def test_images_that_are_embedded_in_the_table(tmp_path, workspace):
+    images = [{"bytes": picture(1), "path": "1.jpg"}, {"bytes": None, "path": None}]
+    pq.write_table(pa.table({"text": ["A", "B"], "image": images}), tmp_path / "p.parquet")
+    uri = f"data:image/jpeg;base64,{base64.b64encode(picture(2)).decode()}"
+    report = load([tmp_path / "p.parquet", write_csv(tmp_path / "p.csv", ["text", "image"], ["C", uri])], workspace)
+    assert rows("posts", workspace, "images") == [[content_id(picture(1))], [], [content_id(picture(2))]]
+    assert not report.problems
+
+
+def test_a_parquet_column_of_python_objects_is_refused_unread(tmp_path, workspace):
+    class Loaded(pa.ExtensionType):
+        def __init__(self):
+            super().__init__(pa.binary(), "tests.loaded")
+
+        def __arrow_ext_serialize__(self):
+            return b""
+
+        @classmethod
+        def __arrow_ext_deserialize__(cls, storage_type, serialized):
+            return cls()
+
+    objects = pa.ExtensionArray.from_storage(Loaded(), pa.array([b"x"]))
+    pq.write_table(pa.table({"text": ["A"], "thing": objects}), tmp_path / "p.parquet")
+    pa.register_extension_type(Loaded())
+    try:
+        with pytest.raises(InputError, match="thing holds Python objects"):
+            load(tmp_path / "p.parquet", workspace)
+    finally:
+        pa.unregister_extension_type("tests.loaded")

@@ -63,8 +63,11 @@ def test_a_reply_hangs_from_the_post_until_its_parent_comes(add, workspace):
 @pytest.mark.parametrize(
     ("records", "message"),
     [
-        ([("p", "a", "b"), ("p", "b", "c"), ("p", "c", "b")], "post p, .* a cycle: b -> c -> b"),
-        ([("p", "a", "a")], "a cycle: a -> a"),
+        (
+            [("p", "a", "b"), ("p", "b", "c"), ("p", "c", "b")],
+            "row 4; replies.csv, row 5: under post p, .* b -> c -> b",
+        ),
+        ([("p", "a", "a")], "row 3: .* a cycle: a -> a"),
         ([("p", "a", "", "", "One"), ("p", "a", "", "", "Two")], "row 4: a different reply to p has the id a"),
         ([("p", "", "a")], "row 3 has no reply_id"),
         ([("p", "p", "a")], "row 3: the reply has its post's id"),

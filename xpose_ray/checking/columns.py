@@ -5,20 +5,20 @@ from itertools import zip_longest
 
 import pyarrow as pa
 
+from xpose_ray.sources.exported import CHECKED_POST_ID
 from xpose_ray.workspace.facts import fact_sentence
 from xpose_ray.workspace.labels import UNSURE_BECAUSE
 from xpose_ray.workspace.units import Row
 
 QUOTES = 3
 PREFIX = "xpose_"
-POST_ID = f"{PREFIX}post_id"
 _TEXTS = ["reason", "review", "facts", *(f"{kind}_{n}" for n in range(1, QUOTES + 1) for kind in ("quote", "link"))]
 TYPES = {
     "verdict": pa.string(),
     "probability": pa.float64(),
     "calibrated": pa.bool_(),
     "by_class": pa.string(),
-    **dict.fromkeys([*_TEXTS, "problems", "model", POST_ID], pa.string()),
+    **dict.fromkeys([*_TEXTS, "problems", "model", CHECKED_POST_ID], pa.string()),
 }
 
 
@@ -29,7 +29,7 @@ def cells_of(post: Row) -> Row:
         "by_class": by_class(post) or None,
         "facts": "\n".join(f"{fact_sentence(f)} ({f['source'] or f['title']})" for f in post["facts"]) or None,
         "problems": "\n".join(post["problems"]) or None,
-        POST_ID: post["post_id"],
+        CHECKED_POST_ID: post["post_id"] or None,
     }
     for number, excerpt in zip_longest(range(1, QUOTES + 1), post["excerpts"][:QUOTES]):
         cells |= {f"quote_{number}": excerpt and excerpt["text"], f"link_{number}": excerpt and excerpt["source"]}
@@ -54,6 +54,6 @@ def names_beside(own_names: Collection[str]) -> dict[str, str]:
 
 def added_by_check(names: Sequence[str]) -> set[str]:
     """Our columns, if the file still has them as we wrote them. The user may have added more after them."""
-    end = names.index(POST_ID) + 1 if POST_ID in names else 0
+    end = names.index(CHECKED_POST_ID) + 1 if CHECKED_POST_ID in names else 0
     start = max(end - len(TYPES), 0)
     return set(names[start:end]) if list(names[start:end]) == list(names_beside(names[:start]).values()) else set()

@@ -1,58 +1,37 @@
-"""Brings the posts to be checked into the workspace. Unlike `import posts`, it never changes a post that is there."""
+"""Brings the posts to be checked into the workspace. Unlike `import posts`, it never replaces a post that is there."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 
+from xpose_ray.checking.evidence_sources import require_evidence_source
+from xpose_ray.checking.inputs import NO_POST, UnreadRow
 from xpose_ray.config import Config
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.evidence.search.hits import ROUTES
 from xpose_ray.sources.files import File
+from xpose_ray.sources.image_store import Images, ImageStore, blobs_of
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.post_rows import MAX_IMAGES_PER_POST, ImageStore, Post, add_posts
-from xpose_ray.stages.library import LIBRARY
+from xpose_ray.sources.post_rows import Post, add_posts, content_id_of
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import IMPORT_STAGE, Row
 
-NO_SOURCE = """\
-The workspace {workspace} has nowhere to look for evidence, so nothing was checked. Choose at least one source:
-  pages of your own     xpose import pages FOLDER -w {workspace}
-  Wikipedia, no key     --set search.text_providers=wikipedia
-  your SearXNG          --set search.text_providers=searxng --set search.searxng.base_url=URL
-  others, by text       --set search.text_providers=NAME, of {text}
-  by image              --set search.image_providers=NAME, of {image}
-Those others need a key, and the paid ones also --set spending.cap_usd=DOLLARS; see docs/providers.md."""
+# Only posts that are no part of the training data may be mended.
+_LACKING_AN_IMAGE = f"""
+    SELECT post_id, source_id, text, images, posted_at, imported_from FROM posts
+    WHERE label IS NULL AND split IS NULL AND evidence_imported IS NOT TRUE
+        AND post_id IN (SELECT item_id FROM failures WHERE stage = '{IMPORT_STAGE}' AND reason LIKE 'image%')"""
 
 
 def import_for_check(
     importer: Importer, posts: Sequence[Post], folder: File, origin: str, config: Config, for_evidence: bool = True
 ) -> tuple[list[str], list[list[str]]]:
-    """Returns the id of each post, and why any of its images could not be had.
-
-    One with a stored post's text, images and date is that post, with its evidence.
-    """
+    """Returns the id of each post, and why it or any of its images could not be had."""
     workspace = importer.workspace
-    images = ImageStore(workspace, folder)
-    stored = workspace.current("posts", ["post_id", "content_id", "posted_at"]).to_pylist()
-    taken = {row["post_id"] for row in stored}
-    by_content: dict[str | None, dict[str, datetime | None]] = defaultdict(dict)
-    for row in stored:
-        by_content[row["content_id"]][row["post_id"]] = row["posted_at"]
-
-    post_ids, new = {}, []
-    for post, content in zip(posts, images.content_ids(posts), strict=True):
-        if post.post_id in post_ids:
-            continue
-        same = [known for known, posted_at in by_content[content].items() if _may_be(post, known, posted_at)]
-        if same:
-            post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]
-            continue
-        # Yesterday's file may also have counted from 1.
-        suffix = f"-{digest(content, str(post.posted_at))[:8]}" if post.post_id in taken else ""
-        post_ids[post.post_id] = post.post_id + suffix
-        new.append(replace(post, post_id=post.post_id + suffix, source_id=None if suffix else post.source_id))
+    store = ImageStore(workspace, folder)
+    distinct = {post.post_id: post for post in posts if not isinstance(post, UnreadRow)}
+    images = dict(zip(distinct, store.of_posts(list(distinct.values())), strict=True))
+    post_ids, new = _placed(workspace, list(distinct.values()), images, origin)
     if for_evidence:
         require_evidence_source(workspace.location, config, list(post_ids.values()), workspace)
     if for_evidence and new and config.encoder.kind == "imported":
@@ -60,34 +39,63 @@ def import_for_check(
             f"{len(new):,} of these posts are new, and encoder.kind=imported has only the vectors that a data set "
             "brought. Build and train with another encoder to check them."
         )
-    add_posts(importer, new, folder, origin, images)
+    problems = []
+    for post in posts:
+        if isinstance(post, UnreadRow):
+            importer.report.problems[post.reason].append(post.problem)
+            problems.append([post.problem])
+        else:
+            found = images[post.post_id].items()
+            problems.append([f"{error.reason}: {name}" for name, error in found if isinstance(error, ItemError)])
+    add_posts(importer, new, folder, origin, store)
     importer.flush()
-    return [post_ids[post.post_id] for post in posts], [_image_problems(post, images) for post in posts]
+    return [post_ids.get(post.post_id, NO_POST) for post in posts], problems
 
 
-def _may_be(post: Post, stored_id: str, stored_at: datetime | None) -> bool:
+def _placed(
+    workspace: Workspace, posts: Sequence[Post], images: dict[str, Images], origin: str
+) -> tuple[dict[str, str], list[Post]]:
+    """Each post's id in the workspace, and the posts to store, under those ids.
+
+    One with a stored post's text, images and date is that post, with its evidence.
+    """
+    stored = workspace.current("posts", ["post_id", "content_id", "posted_at"]).to_pylist()
+    by_content = defaultdict(list)
+    for row in stored:
+        by_content[row["content_id"]].append(row)
+    post_ids, unknown = {}, []
+    for post in posts:
+        content = content_id_of(post, images[post.post_id])
+        if same := [row["post_id"] for row in by_content[content] if _may_be(post, row)]:
+            post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]
+        else:
+            unknown.append((post, content))
+
+    taken, matched, lacking = {row["post_id"] for row in stored}, set(post_ids.values()), defaultdict(list)
+    for row in workspace.query(_LACKING_AN_IMAGE).to_pylist() if unknown else ():
+        if row["post_id"] not in matched:
+            lacking[row["text"]].append(row)
+    new = []
+    for post, content in unknown:
+        if mended := next((r for r in lacking[post.text] if _mends(post, images[post.post_id], origin, r)), None):
+            lacking[post.text].remove(mended)
+            new.append(replace(post, **{name: mended[name] for name in ("post_id", "source_id", "posted_at")}))
+        elif post.post_id in taken:
+            # Yesterday's file may also have counted from 1.
+            suffix = digest(content, str(post.posted_at))[:8]
+            new.append(replace(post, post_id=f"{post.post_id}-{suffix}", source_id=None))
+        else:
+            new.append(post)
+        post_ids[post.post_id] = new[-1].post_id
+    return post_ids, new
+
+
+def _may_be(post: Post, stored: Row) -> bool:
     """Hoaxes recur word for word, so an undated row takes a stored post's date only if it has its id."""
-    return post.posted_at == stored_at or (post.posted_at is None and post.source_id == stored_id)
+    return post.posted_at == stored["posted_at"] or (post.posted_at is None and post.source_id == stored["post_id"])
 
 
-def _image_problems(post: Post, images: ImageStore) -> list[str]:
-    sources = post.image_sources[:MAX_IMAGES_PER_POST]
-    found = images.store(sources)
-    results = {source: images.or_earlier(post.post_id, source, found[source]) for source in sources}
-    return [f"{error.reason}: {source}" for source, error in results.items() if isinstance(error, ItemError)]
-
-
-def require_evidence_source(
-    location: str, config: Config, post_ids: Sequence[str] = (), workspace: Workspace | None = None
-) -> None:
-    search = config.search
-    chosen = {name for route in ROUTES for name in search.chosen(route)} if search.enabled else set()
-    sources = [
-        "SELECT 1 FROM posts SEMI JOIN checked USING (post_id) WHERE evidence_imported",
-        *["SELECT 1 FROM recorded_hits SEMI JOIN checked USING (post_id)"] * ("recorded" in chosen),
-        *[f"SELECT 1 {LIBRARY}"] * ("local" in chosen),
-    ]
-    query, checked = f"{' UNION ALL '.join(sources)} LIMIT 1", string_table(post_id=post_ids)
-    if not (config.live_providers() or (workspace and len(workspace.query(query, checked=checked)))):
-        keyed = {r: [name for name, p in search.offered(r).items() if p.service.api_key_env] for r in ROUTES}
-        raise SetupError(NO_SOURCE.format(workspace=location, **{r: ", ".join(keyed[r]) for r in ROUTES}))
+def _mends(post: Post, images: Images, origin: str, stored: Row) -> bool:
+    """Whether it is the stored post, which has its text, with an image that could not be had at the time."""
+    is_same_row = post.post_id == stored["post_id"] or origin == stored["imported_from"]
+    return is_same_row and _may_be(post, stored) and set(stored["images"]) < set(blobs_of(images).values())

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from xpose_ray.checking.importing import require_evidence_source
+from xpose_ray.checking.evidence_sources import require_evidence_source
 from xpose_ray.checking.inputs import Asked
 from xpose_ray.checking.settings import settings_for
 from xpose_ray.config import Config, Overrides, load_config
@@ -32,7 +32,9 @@ def prepare(
     if not file and not any(one_post):
         raise SetupError("Name a file of posts, or give one post with --text and --image.")
     if file and any(one_post):
-        raise SetupError("--text, --image and --date describe one post. Give those or a file of posts, but not both.")
+        raise SetupError(
+            "--text, --image and --posted-at describe one post. Give those or a file of posts, but not both."
+        )
     if out and table_suffix(out) and file and resolve(out)[1] == resolve(file)[1]:
         raise SetupError(f"--out would overwrite {file}. Name another file.")
     if out and is_uri(out):
@@ -53,7 +55,7 @@ def prepare(
     asked = Asked.in_file(file, config.imports) if file else Asked.alone(*one_post, config.imports)
     if model and model.reads:
         notes.append(f"{model.name} reads no evidence, so none was sought. It goes by what such posts look like.")
-    elif config.data.past_only and (undated := sum(post.posted_at is None for post in asked.posts)):
+    elif config.data.past_only and (undated := sum(post.posted_at is None for post in asked.posts if post.post_id)):
         notes.append(f"With data.past_only, a post without a date has no evidence: {undated:,} here. Give their dates.")
     asked.notes.extend(notes)
     return workspace or Workspace(location, create=True), asked, model, config

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xpose_ray.checking.columns import TYPES, cells_of, names_beside
-from xpose_ray.checking.inputs import Asked
+from xpose_ray.checking.inputs import NO_POST, Asked
 from xpose_ray.stages.base import grouped
 from xpose_ray.stages.build import BuildReport
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.facts import FACTS
 from xpose_ray.workspace.labels import UNSURE
-from xpose_ray.workspace.table_files import write_rows
+from xpose_ray.workspace.table_files import table_suffix, write_rows
 from xpose_ray.workspace.units import Row
 
 _REVIEWS = """
@@ -26,7 +26,8 @@ _SOURCES = """
 class CheckReport:
     posts: list[Row]
     """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, `facts`, `problems`
-    and `review`. Each of its `excerpts` also has its `source` and `published_at`."""
+    and `review`. Each of its `excerpts` also has its `source` and `published_at`. A row that could not be read
+    has an empty `post_id`."""
     model: str
     """The model or judge."""
     calibrated: bool
@@ -53,6 +54,7 @@ def results(
     facts = grouped(workspace.query(query, checked=checked).to_pylist(), "post_id")
     reviews = {row["post_id"]: row["review"] for row in workspace.query(_REVIEWS, checked=checked).to_pylist()}
     unjudged: Row = {"verdict": UNSURE, "reason": "not_built", "probability": None, "calibrated": False, "excerpts": []}
+    judged[NO_POST] = unjudged | {"reason": "unreadable"}
     rows = []
     for post_id, text, own_problems in zip(post_ids, texts, problems, strict=True):
         verdict = judged.get(post_id, unjudged)
@@ -68,11 +70,14 @@ def results(
 
 
 def write_results(out: str | Path, asked: Asked, posts: Sequence[Row]) -> None:
-    own_names = list(dict.fromkeys(name for row in asked.rows for name in row))
-    ours = names_beside(own_names)
-    rows = [
-        dict.fromkeys(own_names) | own | {ours[name]: cell for name, cell in cells_of(post).items()}
-        for own, post in zip(asked.rows, posts, strict=True)
-    ]
-    types = {field.name: field.type for field in asked.types or ()} | {ours[n]: kind for n, kind in TYPES.items()}
-    write_rows(out, rows, types, asked.delimiter)
+    table, layout = asked.table, asked.table.layout
+    ours = names_beside(table.names)
+    added = [{ours[name]: cell for name, cell in cells_of(post).items()} for post in posts]
+    if layout.sheet and layout.header and table_suffix(out) == ".xlsx":
+        from xpose_ray.checking.workbook import write_into_copy
+
+        write_into_copy(out, table, layout.header, added)
+        return
+    own = [{name: record.cells.get(name) for name in table.names} for record in table.records]
+    types = {field.name: field.type for field in layout.types or ()} | {ours[n]: kind for n, kind in TYPES.items()}
+    write_rows(out, [row | cells for row, cells in zip(own, added, strict=True)], types, layout.delimiter)

@@ -1,11 +1,10 @@
 """The settings under which a saved model is applied."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from xpose_ray.config import Config, Overrides, load_config, stated_settings, with_overrides
+from xpose_ray.config import Config, Overrides, config_from, load_config, require_trust, stated_settings, with_overrides
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.models import Model
@@ -18,13 +17,11 @@ VIEW = {
     *("images", "evidence", "past_only", "same_day_is_past", "use_modified_date"),
     *("fact_checks", "copies", "other_languages", "replies_within_minutes", "max_replies"),
 }
-# A model can come from a stranger, and these would run code, open files, or send posts and keys elsewhere.
-NEEDS_CONSENT = re.compile(r"\w+\.vlm\.(base_url|api_key_env|trust_remote_code|engine_args)|credibility\.lists")
 
 
 def settings_for(model: Model, manifest: Manifest, source: str | Path | None, overrides: Overrides) -> Config:
     """The model's encoder and evidence settings, under whatever the user has set. Another encoder is refused."""
-    own = load_config(source, (), manifest.settings)
+    own = load_config(source, overrides, manifest.settings)
     as_trained = _as_trained(own, model)
     config = with_overrides(with_overrides(as_trained, stated_settings(source)), overrides)
     trained_with = {key: value for key, value in _differences(as_trained, config) if key.startswith("encoder.")}
@@ -33,12 +30,8 @@ def settings_for(model: Model, manifest: Manifest, source: str | Path | None, ov
             f"The model {model.name} was trained with {', '.join(f'{k}={v}' for k, v in trained_with.items())}, and "
             "cannot read another encoder's vectors. Leave that setting out, or train a model with it."
         )
-    for key, value in _differences(config, with_overrides(own, overrides)):
-        if value and NEEDS_CONSENT.match(key) and getattr(config, key.partition(".")[0]).enabled:
-            raise SetupError(
-                f"The model {model.name} was trained with {key}={value!r}, which is never taken from a model's file. "
-                "If you trust it, give that setting yourself, by --set or --config."
-            )
+    uses = [name for name in FROM_THE_MODEL if name != "claims" or config.claims.enabled or config.topics.enabled]
+    require_trust(config, model.card["settings"], f"The model {model.name}", [stated_settings(source), overrides], uses)
     return config
 
 
@@ -49,7 +42,7 @@ def _as_trained(own: Config, model: Model) -> Config:
         recorded = model.card["settings"][name]
         taken = recorded.keys() & VIEW if name == "data" else recorded.keys() - {"pool"}
         values[name] |= {key: recorded[key] for key in taken}
-    return load_config("workspace", (), values)
+    return config_from(values)
 
 
 def _changes_vectors(config: Config, model: Model, manifest: Manifest) -> bool:

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 # Part of the recipe: raise it when a change here, in `walls`, `dates` or `fact_checks` should redo stored pages.
 EXTRACTION_VERSION = 1
 
+# libxml2 stops reading a page at this depth.
+MAX_HTML_DEPTH = 256
+
 _CLOSING_TAG = re.compile(r"</(p|section|article|em|div)>")
 
 
@@ -22,7 +25,7 @@ class Article:
     text: str
     dates: "PageDates"
     dropped: str | None
-    """Why this is no evidence: `no_text`, `consent_wall` or `error_page`."""
+    """Why this is no evidence: `no_text`, `nested_too_deeply`, `consent_wall` or `error_page`."""
     has_claim_review: bool = False
 
     def page_row(self, url: str | None) -> "Row":
@@ -61,5 +64,7 @@ def extract_article(html: bytes, url: str | None) -> Article:
     if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
         # Some sites ship the article as escaped markup, for a script to put in place.
         text = trafilatura.extract(f"<html><body>{text}</body></html>", include_comments=False) or text
-    dropped = wall_reason(title, text) or (None if text.strip() else "no_text")
+    dropped = wall_reason(title, text)
+    if not (dropped or text.strip()):
+        dropped = "nested_too_deeply" if tree.xpath(f"boolean({'/*' * (MAX_HTML_DEPTH - 1)})") else "no_text"
     return Article(title, text, dates, dropped, claim_review)

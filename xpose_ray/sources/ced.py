@@ -8,13 +8,15 @@ from typing import Any
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError
-from xpose_ray.sources.cells import as_text, parse_time
+from xpose_ray.sources.cells import as_text
+from xpose_ray.sources.columns import Columns
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.reply_trees import Reply, add_tree
 from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import Columns, read_table
+from xpose_ray.sources.tables import read_table
+from xpose_ray.sources.times import parse_time
 
 # Spelt as MR2's classes are, so that the two sets can share a workspace.
 CLASSES = {"non-rumor": "non-rumour", "rumor": "rumour"}
@@ -60,7 +62,7 @@ def _entries(source: File, settings: ImportSettings) -> Iterator[tuple[str, dict
             f"{source.path} has neither the folders {ORIGINALS}, rumor-repost and non-rumor-repost, nor a .jsonl file."
         )
     for file in files:
-        yield from ((record.where, record.fields) for record in read_table(file, COLUMNS, settings))
+        yield from ((record.where, record.fields) for record in read_table(file, COLUMNS, settings).whole())
 
 
 def _files(folder: File, suffix: str) -> list[File]:
@@ -79,7 +81,7 @@ def _thread(where: str, entry: dict[str, Any]) -> Thread:
         raise InputError(f"{where}: the reposts must be a list, each with a `mid`.")
     try:
         posted_at = parse_time(original["time"]) if original.get("time") else None
-    except (ValueError, OverflowError, Warning) as error:
+    except ValueError as error:
         raise InputError(f"{where}: cannot read {original['time']!r} as the post's time.") from error
     post_id, user_id = name.groups()
     others = {key: value for key, value in original.items() if key not in ("text", "time")}

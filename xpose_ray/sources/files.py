@@ -2,6 +2,8 @@
 
 import json
 import posixpath
+import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +11,20 @@ from typing import Any
 from pyarrow import fs
 
 from xpose_ray.errors import InputError, StorageError
+from xpose_ray.sources.limits import MAX_FILE_MIB
 from xpose_ray.workspace.outages import is_outage, waits_for_store
 from xpose_ray.workspace.store import resolve
+
+CHUNK_BYTES = 16 * 2**20
+MAX_FOLDERS = 100
+
+
+class TooLarge(InputError):
+    """A file is over the limit for its kind."""
+
+
+def is_url(source: str) -> bool:
+    return source.lower().startswith(("http://", "https://"))
 
 
 @dataclass(frozen=True)
@@ -51,29 +65,46 @@ class File:
         return self._type() == fs.FileType.Directory
 
     @waits_for_store
+    def names(self) -> list[str]:
+        return [info.base_name for info in self.filesystem.get_file_info(fs.FileSelector(self.path))]
+
+    @waits_for_store
     def files(self, recursive: bool = True) -> list["File"]:
         """The folder's files by name, without hidden ones such as macOS's `._*`."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, recursive=recursive))
         paths = sorted(info.path for info in found if info.is_file and not info.base_name.startswith("."))
         return [File(self.filesystem, posixpath.normpath(path)) for path in paths]
 
-    def read(self) -> bytes:
+    def read(self, max_mib: int = MAX_FILE_MIB) -> bytes:
         """The content, decompressed if the name ends in `.gz`."""
         try:
-            return self._read()
+            return self._read(max_mib)
         except OSError as error:
             if is_outage(error):
                 raise
             raise InputError(f"Cannot read {self.path}: {error}") from error
 
-    def read_text(self, encoding: str | None = None) -> str:
+    def read_if_fit(self, max_mib: int) -> bytes:
+        """For a file that can be done without: nothing if it is absent or too large."""
+        with suppress(TooLarge):
+            return self.read(max_mib) if self.is_file() else b""
+        return b""
+
+    def decode(self, encoding: str | None = None) -> tuple[str, str]:
+        """The text, and its encoding."""
         import chardet
 
         data = self.read()
+        encoding = (
+            encoding or chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"] or "utf-8"
+        )
         try:
-            return data.decode(encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8")
+            return data.decode(encoding).removeprefix("\ufeff"), encoding
         except (UnicodeDecodeError, LookupError) as error:
             raise InputError(f"{self.name} is not readable text ({error}). Save it as UTF-8.") from error
+
+    def read_text(self) -> str:
+        return self.decode()[0]
 
     def read_json(self) -> Any:
         try:
@@ -86,9 +117,16 @@ class File:
             raise InputError(f"{self.name} is nested too deeply to be read as JSON.") from error
 
     @waits_for_store
-    def _read(self) -> bytes:
+    def _read(self, max_mib: int) -> bytes:
+        chunks: list[bytes] = []
         with self.filesystem.open_input_stream(self.path) as stream:
-            return bytes(stream.read())
+            while chunk := stream.read(CHUNK_BYTES):
+                chunks.append(chunk)
+                # Only a large file is asked its size, and a compressed one can be larger than it says.
+                stated = self._info().size if len(chunks) == 1 and len(chunk) == CHUNK_BYTES else 0
+                if max(stated, sum(map(len, chunks))) > max_mib * 2**20:
+                    raise TooLarge(f"{self.name} is over {max_mib:,} MiB, which is the limit.")
+        return b"".join(chunks)
 
     @waits_for_store
     def _info(self) -> fs.FileInfo:
@@ -101,3 +139,26 @@ class File:
             raise
         except (OSError, ValueError):  # A name too long or with a NUL in it names no file.
             return fs.FileType.NotFound
+
+
+class Speller:
+    """Windows and macOS open a file whatever the letter case or accent coding of its path, so tables rely on that."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, dict[str, str]] = {}
+
+    def as_saved(self, file: File) -> File:
+        if file.is_file() or file.is_folder() or file.path.count("/") not in range(2, MAX_FOLDERS):
+            return file
+        folder = self.as_saved(file.parent)
+        if folder.path not in self._names:
+            try:
+                names = folder.names() if folder.is_folder() else []
+            except PermissionError:
+                names = []
+            self._names[folder.path] = {_folded(name): name for name in sorted(names)}
+        return folder / self._names[folder.path].get(_folded(file.name), file.name)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

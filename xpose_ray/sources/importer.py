@@ -1,11 +1,13 @@
 """Publishes imported items, leaving out those that the workspace already has."""
 
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from xpose_ray.errors import InputError, ItemError
+from xpose_ray.sources.cells import as_label
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit
@@ -93,11 +95,12 @@ class Importer:
         classes = [label for label in manifest.classes if label not in without] + new
         if misleading is None:
             marked = [label for label in manifest.misleading if label in classes]
-            marked += [label for label in new if label in MISLEADING_NAMES]
+            marked += [label for label in new if re.sub("[ _]", "-", label) in MISLEADING_NAMES]
         else:
-            marked = [label.strip().casefold() for label in misleading]
+            marked = [as_label(label) for label in misleading]
         if unknown := set(marked) - set(classes):
             raise InputError(f"imports.misleading names {min(unknown)!r}, but the labels are: {', '.join(classes)}.")
+        classes.sort(key=marked.__contains__)
         self.workspace.update_manifest(classes=classes, misleading=marked)
         if classes:
             meaning = ", ".join(marked) or "none yet"

@@ -3,15 +3,16 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError
-from xpose_ray.sources.cells import as_text, read_id, read_times
+from xpose_ray.sources.cells import as_text, read_id
+from xpose_ray.sources.columns import Columns
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
-from xpose_ray.sources.tables import Columns, read_table
+from xpose_ray.sources.tables import read_table
+from xpose_ray.sources.times import read_times
 
 COLUMNS = Columns(
     {
@@ -22,6 +23,7 @@ COLUMNS = Columns(
         "label": ("label",),
     },
     required=("id", "text", "image"),
+    quoted=False,
 )
 
 
@@ -45,7 +47,7 @@ def tweet_files(source: File) -> list[File]:
 
 def read_tweets(file: File, config: Config) -> list[Post]:
     images = {posixpath.splitext(f.name)[0]: posixpath.relpath(f.path, file.parent.path) for f in file.parent.files()}
-    records = read_table(file, replace(COLUMNS, quoted=False), config.imports)
+    records = read_table(file, COLUMNS, config.imports).whole()
     for record in records:
         # One event's times were saved as "23: 59: 22".
         record.fields["posted_at"] = as_text(record.fields.get("posted_at")).replace(": ", ":") or None

@@ -1,6 +1,5 @@
 """`import mr2`: MR2's posts, with the recorded results of both searches and their saved pages."""
 
-import json
 import posixpath
 import re
 from collections.abc import Sequence
@@ -8,8 +7,10 @@ from typing import Any
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError
+from xpose_ray.sources.annotations import SEARCHES, read_results
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.limits import MAX_IMAGE_MIB, MAX_PAGE_MIB
 from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.workspace.units import Row
 
@@ -19,8 +20,6 @@ SPLIT_FILES = {
     "dataset_items_val.json": "validation",
     "dataset_items_test.json": "test",
 }
-# Per route: the item's field that names the folder, and the annotation in that folder.
-ANNOTATIONS = {"text": ("direct_path", "direct_annotation.json"), "image": ("inv_path", "inverse_annotation.json")}
 
 
 def import_mr2(importer: Importer, sources: Sequence[File], config: Config) -> None:
@@ -41,7 +40,7 @@ def import_mr2(importer: Importer, sources: Sequence[File], config: Config) -> N
             )
             for key, item in items.items()
         ]
-        if any((root / item[field]).is_folder() for item in items.values() for field, _ in ANNOTATIONS.values()):
+        if any((root / item[field]).is_folder() for item in items.values() for field, _ in SEARCHES.values()):
             for post, item in zip(posts, items.values(), strict=True):
                 _add_results(importer, post, root, item)
         else:
@@ -82,18 +81,18 @@ def _read_items(file: File, root: File) -> dict[str, Any]:
 def _add_results(importer: Importer, post: Post, root: File, item: dict[str, Any]) -> None:
     hits: list[Row] = []
     errors = []
-    for route, (field, name) in ANNOTATIONS.items():
+    for route, (field, _) in SEARCHES.items():
         folder = root / item[field]
         try:
-            results = _read_results(folder / name)
+            results = sorted(read_results(folder, route), key=_order_saved)
         except ItemError as error:
             errors.append(error)
             continue
         for rank, result in enumerate(results, 1):
-            if html := _read_beside(folder, result.get("html_path")):
+            if html := _read_beside(folder, result.get("html_path"), MAX_PAGE_MIB):
                 page = {"url": result["page_link"], "html": importer.workspace.put_html(html)}
                 importer.add("saved pages", f"{page['url']} {page['html']}", saved_pages=[page])
-            image = _read_beside(folder, result.get("image_path"))
+            image = _read_beside(folder, result.get("image_path"), MAX_IMAGE_MIB)
             hits.append(
                 {
                     "post_id": post.post_id,
@@ -110,24 +109,12 @@ def _add_results(importer: Importer, post: Post, root: File, item: dict[str, Any
     importer.add("recorded searches", post.post_id, errors, recorded_hits=hits)
 
 
-def _read_results(file: File) -> list[dict[str, Any]]:
-    name = f"{file.parent.parent.name}/{file.parent.name}/{file.name}"
-    if not file.is_file():
-        raise ItemError("search_results_missing", name)
-    try:
-        groups = [group for group in json.loads(file.read()).values() if isinstance(group, list)]
-    except (ValueError, AttributeError) as error:
-        raise ItemError("search_results_unreadable", f"{name}: {error}") from error
-    results = [item for group in groups for item in group if isinstance(item, dict) and item.get("page_link")]
-    return sorted(results, key=_order_saved)
-
-
 def _order_saved(result: dict[str, Any]) -> float:
     """An annotation groups results by whether they had a caption. Their files are numbered in the search's order."""
     number = re.search(r"(\d+)\.\w+$", result.get("html_path") or result.get("image_path") or "")
     return int(number[1]) if number else float("inf")
 
 
-def _read_beside(folder: File, stale_path: str | None) -> bytes:
+def _read_beside(folder: File, stale_path: str | None, max_mib: int) -> bytes:
     file = folder / posixpath.basename(stale_path or "")
-    return file.read() if folder.holds(file) and file.is_file() else b""
+    return file.read_if_fit(max_mib) if folder.holds(file) else b""

@@ -1,10 +1,10 @@
 """`import newsclippings`: NewsCLIPpings' pairs of VisualNews' captions and images, and NewsCLIPpings+'s evidence."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError
+from xpose_ray.sources.annotations import SEARCHES, read_results
 from xpose_ray.sources.cells import as_text
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
@@ -16,11 +16,6 @@ SPLIT_FILES = {"train.json": "train", "val.json": "validation", "test.json": "te
 # Where the downloads put things, below a source. A search would have to list VisualNews' million images.
 ANNOTATION_FOLDERS = (".", "merged_balanced", "data/merged_balanced", "news_clippings/data/merged_balanced")
 VISUAL_NEWS_FOLDERS = (".", "origin", "visual_news/origin")
-# Per route: the item's field that names the folder, and the names that the annotation in it goes by.
-SEARCHES = {
-    "text": ("direct_path", ("direct_annotation.json", "direct_annotations.json")),
-    "image": ("inv_path", ("inverse_annotation.json",)),
-}
 
 # A sample's folder of results on each route.
 ResultFolders = dict[str, File]
@@ -132,22 +127,12 @@ def _add_results(importer: Importer, post: Post, folders: ResultFolders) -> None
     for route, folder in folders.items():
         search = {"post_id": post.post_id, "route": route, "query": post.text if route == "text" else None}
         try:
-            results = _read_results([folder / name for name in SEARCHES[route][1]])
+            results = read_results(folder, route)
         except ItemError as error:
             errors.append(error)
             continue
         hits += [{**search, "rank": rank, **_hit(result)} for rank, result in enumerate(results, 1)]
     importer.add("recorded searches", post.post_id, errors, recorded_hits=hits)
-
-
-def _read_results(candidates: Sequence[File]) -> list[Row]:
-    if not (file := next((file for file in candidates if file.is_file()), None)):
-        raise ItemError("search_results_missing", candidates[0].path)
-    try:
-        groups = [group for group in json.loads(file.read()).values() if isinstance(group, list)]
-    except (ValueError, AttributeError) as error:
-        raise ItemError("search_results_unreadable", f"{file.path}: {error}") from error
-    return [result for group in groups for result in group if isinstance(result, dict) and result.get("page_link")]
 
 
 def _hit(result: Row) -> Row:

@@ -1,31 +1,33 @@
 """`import replies`: a table of replies and reposts to posts that the workspace has."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from xpose_ray.config import Config
-from xpose_ray.errors import InputError, ItemError
-from xpose_ray.sources.cells import as_text, filled, read_id, read_times
+from xpose_ray.errors import InputError
+from xpose_ray.sources import cells, exported
+from xpose_ray.sources.columns import Columns
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.limits import require_short
 from xpose_ray.sources.post_rows import extra_json
-from xpose_ray.sources.posts import columns_read
-from xpose_ray.sources.reply_trees import Reply, add_tree, tree_rows
+from xpose_ray.sources.reply_trees import REPLIES_SHOWN, Cycle, Reply, add_tree, tree_rows
 from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import Columns, Record, is_blank, read_table
+from xpose_ray.sources.tables import Record, Table, read_table
+from xpose_ray.sources.times import TimeColumn
 from xpose_ray.workspace.current import string_table
 
 USER_COLUMNS = ("user_id", "author_id", "uid", "user", "author", "username")
 COLUMNS = Columns(
     {
         "post_id": ("post_id", "conversation_id", "thread_id", "root_id"),
-        "reply_id": ("reply_id", "comment_id", "id", "tweet_id"),
+        "reply_id": ("reply_id", "comment_id", "id_str", "id", "tweet_id"),
         "parent_id": ("parent_id", "parent", "in_reply_to_status_id", "in_reply_to_id", "in_reply_to", "reply_to"),
         "user_id": USER_COLUMNS,
         "text": ("text", "reply_text", "full_text", "content", "body", "comment", "message"),
-        "posted_at": ("posted_at", "created_at", "timestamp", "date", "time"),
+        "posted_at": ("posted_at", "created_at", "timestamp", "datetime", "date", "time"),
     },
     required=("post_id", "reply_id"),
 )
@@ -36,11 +38,13 @@ _STORED = """
         USING (imported_from))"""
 
 Trees = dict[str, dict[str, Reply]]
+# The file and row of each reply, by its post's id and its own.
+Places = dict[tuple[str, str], str]
 
 
 def import_replies(importer: Importer, sources: Sequence[File], config: Config) -> None:
     """Adds to the trees that the posts have. Every tree is checked before any is stored."""
-    new = _read_trees(importer, sources, config.imports)
+    new, places = _read_trees(importer, sources, config.imports)
     paths = [file.path for file in sources]
     trees: Trees = defaultdict(dict)
     named = {"named": string_table(post_id=new), "given_files": string_table(imported_from=paths)}
@@ -54,8 +58,9 @@ def import_replies(importer: Importer, sources: Sequence[File], config: Config) 
         trees[post_id] |= replies
         try:
             tree_rows(post_id, trees[post_id])
-        except ItemError as error:
-            raise InputError(f"Under post {post_id}, {error.detail}. Correct one parent_id.") from error
+        except Cycle as cycle:
+            rows = [places[post_id, reply_id] for reply_id in cycle.reply_ids if reply_id in replies][:REPLIES_SHOWN]
+            raise InputError(f"{'; '.join(rows)}: under post {post_id}, {cycle}. Correct one parent_id.") from cycle
     for post_id, tree in trees.items():
         add_tree(importer, post_id, tree)
 
@@ -71,7 +76,7 @@ def _refuse_clash(post_id: str, stored: Reply | None, reply: Reply, settings: Im
             )
 
 
-def _read_trees(importer: Importer, sources: Sequence[File], settings: ImportSettings) -> Trees:
+def _read_trees(importer: Importer, sources: Sequence[File], settings: ImportSettings) -> tuple[Trees, Places]:
     posts = importer.workspace.current("posts", ["post_id", "source_id"]).to_pydict()
     source_ids = dict(zip(posts["post_id"], posts["source_id"], strict=True))
     samples = defaultdict(list)
@@ -79,13 +84,14 @@ def _read_trees(importer: Importer, sources: Sequence[File], settings: ImportSet
         samples[source_id].append(post_id)
 
     trees: Trees = defaultdict(dict)
+    places: Places = {}
     unknown = []
     for file in sources:
-        records = read_table(file, COLUMNS, settings)
-        if records:
-            flat = "" if "parent_id" in records[0].found else " With no parent_id, each reply answers its post."
-            importer.report.notes.append(f"{file.name}: read {columns_read(records)}.{flat}")
-        for where, named_post, reply in _replies_of(file, records, settings):
+        table = exported.restored(read_table(file, COLUMNS, settings))
+        flat = "" if "parent_id" in table.found else " With no parent_id, each reply answers its post."
+        importer.report.notes.append(table.summary + flat)
+        read = partial(_read_reply, table, TimeColumn(table.records, "posted_at", settings.day_first))
+        for where, named_post, reply in table.kept(read, importer.report.problems):
             if not (post_ids := [named_post] if named_post in source_ids else samples.get(named_post, [])):
                 unknown.append(f"{where}: {named_post}")
             for post_id in post_ids:
@@ -98,26 +104,29 @@ def _read_trees(importer: Importer, sources: Sequence[File], settings: ImportSet
                     raise InputError(f"{where}: the reply has its post's id, {reply.reply_id}. Give it another.")
                 placed = replace(reply, parent_id=None) if reply.parent_id in own_ids else reply
                 first = trees[post_id].setdefault(reply.reply_id, placed)
+                places[post_id, reply.reply_id] = where
                 if replace(first, imported_from=file.path) != placed:
                     raise InputError(f"{where}: a different reply to {named_post} has the id {reply.reply_id} too.")
     if unknown and not trees:
         raise InputError(f"The workspace has none of these replies' posts ({unknown[0]}). Import the posts first.")
     if unknown:
         importer.report.problems["reply_to_unknown_post"] += unknown
-    return trees
+    return trees, places
 
 
-def _replies_of(file: File, records: Sequence[Record], settings: ImportSettings) -> Iterator[tuple[str, str, Reply]]:
-    """Each reply, after its row and the post that the row names."""
-    for record, posted_at in zip(records, read_times(records, "posted_at", settings.day_first), strict=True):
-        if nested := [name for name, cell in record.fields.items() if isinstance(cell, list | dict)]:
-            raise InputError(f"{record.where}: {record.found[nested[0]]} is a list or an object, not one value.")
-        post_id, reply_id, parent_id, user_id = (
-            None if filled(record, name) is None else read_id(record, name, file.suffix == ".xlsx")
-            for name in ("post_id", "reply_id", "parent_id", "user_id")
-        )
-        if not post_id or not reply_id:
-            raise InputError(f"{record.where} has no {'reply_id' if post_id else 'post_id'}. Fill it in or delete it.")
-        text = re.sub(r"\r\n?", "\n", as_text(record.fields.get("text"))) if "text" in record.found else None
-        extra = extra_json({name: None if is_blank(cell) else cell for name, cell in record.others.items()})
-        yield record.where, post_id, Reply(reply_id, parent_id, text, user_id, posted_at, extra, file.path)
+def _read_reply(table: Table, times: TimeColumn, record: Record) -> tuple[str, str, Reply]:
+    """The reply, after its row and the post that the row names."""
+    cells.require_single_values(record)
+    post_id, reply_id, parent_id, user_id = (
+        cells.read_id(record, name) for name in ("post_id", "reply_id", "parent_id", "user_id")
+    )
+    if not post_id or not reply_id:
+        raise InputError(f"{record.where} has no {'reply_id' if post_id else 'post_id'}. Fill it in or delete it.")
+    if exported.is_export(table, "replies"):
+        parent_id = parent_id or cells.as_text(record.cells.get("missing_parent_id")) or None
+        text, extra = exported.exact_text(table, record), exported.read_extra(record, "replies")
+    else:
+        text, extra = cells.read_text(record) if "text" in table.found else None, cells.other_cells(record)
+    require_short(text, record.where)
+    reply = Reply(reply_id, parent_id, text, user_id, times.read(record), extra_json(extra), table.file.path)
+    return record.where, post_id, reply

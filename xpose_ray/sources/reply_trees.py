@@ -27,10 +27,17 @@ class Reply:
     imported_from: str | None = None
 
 
+class Cycle(Exception):
+    def __init__(self, reply_ids: Sequence[str]) -> None:
+        chain = [*reply_ids[:REPLIES_SHOWN], *["..."] * (len(reply_ids) > REPLIES_SHOWN), reply_ids[0]]
+        super().__init__(f"the replies' parents form a cycle: {' -> '.join(chain)}")
+        self.reply_ids = reply_ids
+
+
 def tree_rows(post_id: str, replies: Mapping[str, Reply]) -> list[Row]:
     """Level by level, each reply's children by time. One whose parent is missing hangs from the post.
 
-    Raises ItemError for a cycle.
+    Raises Cycle.
     """
     children: dict[str | None, list[Reply]] = defaultdict(list)
     for reply in sorted(replies.values(), key=lambda reply: (reply.posted_at or _UNDATED, reply.reply_id)):
@@ -41,9 +48,7 @@ def tree_rows(post_id: str, replies: Mapping[str, Reply]) -> list[Row]:
         rows += [_row(post_id, reply, depth) for reply in level]
         level, depth = [child for reply in level for child in children.get(reply.reply_id, ())], depth + 1
     if unreached := replies.keys() - {row["reply_id"] for row in rows}:
-        cycle = _cycle_above(min(unreached), replies)
-        chain = [*cycle[:REPLIES_SHOWN], *["..."] * (len(cycle) > REPLIES_SHOWN), cycle[0]]
-        raise ItemError("reply_cycle", f"the replies' parents form a cycle: {' -> '.join(chain)}")
+        raise Cycle(_cycle_above(min(unreached), replies))
     return rows
 
 
@@ -51,8 +56,8 @@ def add_tree(importer: Importer, post_id: str, replies: Mapping[str, Reply], err
     """Takes the place of the post's earlier replies. A tree with a cycle is a counted failure, and is left out."""
     try:
         rows = tree_rows(post_id, replies)
-    except ItemError as error:
-        rows, errors = [], [*errors, error]
+    except Cycle as cycle:
+        rows, errors = [], [*errors, ItemError("reply_cycle", str(cycle))]
     orphans = [
         ItemError(
             "reply_parent_missing", f"{row['reply_id']} hangs from the post; its parent is {row['missing_parent_id']}"

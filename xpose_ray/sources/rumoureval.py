@@ -6,11 +6,11 @@ from typing import Any
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError
-from xpose_ray.sources.cells import parse_time
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts, extra_json
 from xpose_ray.sources.reply_trees import Reply, add_tree
+from xpose_ray.sources.times import parse_time
 
 CLASSES = ("true", "false", "unverified")
 SPLIT_FOLDERS = {"traindev": "train", "train": "train", "dev": "validation", "test": "test"}
@@ -78,7 +78,7 @@ def _read_labels(folder: File, kind: str, categories: File) -> dict[str, str]:
     """Ids and codes lie in two files, line for line."""
     names = {str(code): name for name, code in _read_object(categories).items()}
     files = (folder / f"{kind}_id.txt", folder / f"{kind}_label.txt")
-    ids, codes = (file.read_text().removeprefix("\ufeff").split() for file in files)
+    ids, codes = (file.read_text().split() for file in files)
     if len(ids) != len(codes):
         raise InputError(f"{files[0].path} has {len(ids):,} ids, but {files[1].name} has {len(codes):,} labels.")
     if unknown := set(codes) - names.keys():
@@ -92,7 +92,7 @@ def _tweet(tweets: Mapping[str, Any], tweet_id: str, split: str) -> tuple[str | 
         return None, None
     try:
         return tweet["text"].strip(), None if tweet.get("time") is None else parse_time(tweet["time"])
-    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{split}/posts.json: {tweet_id} needs a `text`, and a `time` in Unix seconds.") from error
 
 

@@ -26,7 +26,7 @@ class NotesSettings(Section):
     """Whether a post that the X API gives without a photo is left out, as in the paper."""
     base_url: str = "https://api.x.com"
     """The X API's address up to `/2/tweets`."""
-    token_env: str = Field(default="X_BEARER_TOKEN", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    api_key_env: str = Field(default="X_BEARER_TOKEN", pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The name of the environment variable that holds the bearer token."""
     usd_per_post: NonNegativeFloat = 0.005
     """What X bills for each post that it returns."""
@@ -39,7 +39,7 @@ class NotesSettings(Section):
     @classmethod
     def _plain_address(cls, value: str) -> str:
         if any(mark in value for mark in "@?#"):
-            raise ValueError("must hold no password or query; name the token's variable in token_env")
+            raise ValueError("must hold no password or query; name the token's variable in api_key_env")
         return str(HttpUrl(value)).rstrip("/")
 
 

@@ -2,7 +2,6 @@
 
 import ast
 import io
-import json
 import re
 from collections.abc import Sequence
 
@@ -12,10 +11,11 @@ from xpose_ray.config import Config
 from xpose_ray.encoders.towers import TowerSpec
 from xpose_ray.errors import InputError
 from xpose_ray.sources.cells import as_text
+from xpose_ray.sources.columns import Columns
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
-from xpose_ray.sources.tables import Columns, Record, read_table
+from xpose_ray.sources.tables import Record, read_table
 from xpose_ray.workspace.manifest import Tower
 from xpose_ray.workspace.units import Row
 
@@ -31,7 +31,7 @@ def import_verite(importer: Importer, sources: Sequence[File], config: Config) -
     for root in sources:
         if not (root / "VERITE.csv").is_file():
             raise InputError(f"{root.path} has no VERITE.csv. Name the folder that holds it.")
-        posts = list(map(_post, read_table(root / "VERITE.csv", COLUMNS, config.imports)))
+        posts = list(map(_post, read_table(root / "VERITE.csv", COLUMNS, config.imports).whole()))
         titles = _reverse_search_titles(root / "VERITE_with_evidence.csv", config)
         hits = [_text_hits(root, post) + _image_hits(post, titles.get(post.post_id, ())) for post in posts]
         vectors = _published_vectors(root, len(posts))
@@ -55,7 +55,7 @@ def _post(record: Record) -> Post:
 
 def _reverse_search_titles(file: File, config: Config) -> dict[str, Sequence[str]]:
     titles: dict[str, Sequence[str]] = {}
-    for record in read_table(file, COLUMNS, config.imports) if file.is_file() else ():
+    for record in read_table(file, COLUMNS, config.imports).whole() if file.is_file() else ():
         try:
             titles[_post(record).post_id] = list(map(str, ast.literal_eval(record.fields.get("titles", "[]"))))
         except (ValueError, SyntaxError, TypeError) as error:
@@ -74,9 +74,9 @@ def _text_hits(root: File, post: Post) -> list[Row]:
     try:
         return [
             {**search, "rank": rank, "url": item["link"], "title": item.get("title"), "snippet": item.get("snippet")}
-            for rank, item in enumerate(json.loads(file.read()) if file.is_file() else (), 1)
+            for rank, item in enumerate(file.read_json() if file.is_file() else (), 1)
         ]
-    except (ValueError, KeyError, TypeError) as error:
+    except (KeyError, TypeError) as error:
         raise InputError(f"{file.name} is not a list of search results: {error!r}") from error
 
 

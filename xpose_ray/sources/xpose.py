@@ -13,12 +13,14 @@ from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.evidence.credibility import SourceFilter
 from xpose_ray.evidence.extract import page_row
-from xpose_ray.sources.cells import as_text, read_id, read_times
+from xpose_ray.sources.cells import as_text, read_id
+from xpose_ray.sources.columns import Columns
 from xpose_ray.sources.credibility_lists import read_low_credibility
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
-from xpose_ray.sources.tables import Columns, Record, read_table
+from xpose_ray.sources.tables import Record, read_table
+from xpose_ray.sources.times import read_times
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
 
@@ -60,7 +62,7 @@ def import_xpose(importer: Importer, sources: Sequence[File], config: Config) ->
 
     def table(name: str, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> list[Record]:
         file = files.get(f"{name}_INTERNAL.csv") or files.get(f"{name}.csv")
-        return read_table(file, Columns(columns, required), config.imports) if file else []
+        return read_table(file, Columns(columns, required), config.imports).whole() if file else []
 
     helpfulness = _helpfulness(table("helpfulness_scores", _VOTES, list(_VOTES)))
     posts = {

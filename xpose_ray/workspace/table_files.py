@@ -5,8 +5,10 @@ import json
 import math
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from xpose_ray.errors import SetupError
-from xpose_ray.workspace.store import Store, resolve
+from xpose_ray.workspace.store import Store, is_uri, resolve
 from xpose_ray.workspace.units import Row
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -24,10 +26,6 @@ XLSX_COLUMN_CHARS = 22
 XLSX_FIRST_INEXACT = 10**15
 _NUMBER = re.compile(r"[+-]\d+([.,]\d+)?%?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-
-
-class Percentage(str):
-    """A spreadsheet's number as it was shown, such as "85%". In a spreadsheet it becomes that number again."""
 
 
 def table_suffix(file: str | Path) -> str:
@@ -44,17 +42,29 @@ def write_rows(
 ) -> None:
     """Writes a file or an object whole. The rows all have the same columns; `types` has those that are known."""
     suffix, names = table_suffix(location), list(rows[0])
-    with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder, "draft")
+    with writing_whole(location) as draft:
         if suffix == ".parquet":
             pq.write_table(pa.table({n: _column([row[n] for row in rows], types.get(n)) for n in names}), draft)
         elif suffix == ".csv":
             _write_csv(draft, names, rows, delimiter)
         else:
             ROW_WRITERS[suffix](draft, names, rows)
-        filesystem, path = resolve(location)
-        root, _, name = path.rpartition("/")
-        Store(filesystem, root).write(name, draft.read_bytes())
+
+
+@contextmanager
+def writing_whole(location: str | Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of the file or object only once it is finished."""
+    filesystem, path = resolve(location)
+    folder, _, name = path.rpartition("/")
+    if not is_uri(location):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=None if is_uri(location) else Path(path).parent) as scratch:
+        yield (draft := Path(scratch, "draft"))
+        if is_uri(location):
+            with pa.memory_map(str(draft)) as mapped:
+                Store(filesystem, folder).write(name, mapped.read_buffer())
+        else:
+            draft.replace(path)
 
 
 def _column(values: list[Any], kind: pa.DataType | None) -> pa.Array:
@@ -90,39 +100,45 @@ def _csv_cell(value: Any) -> Any:
     return f"'{text}" if text.startswith(FORMULA_STARTS) and not _NUMBER.fullmatch(text) else text
 
 
+def unguarded(cell: Any) -> Any:
+    """A cell of one of our CSV files, as it was before it was kept from being a formula."""
+    return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
 def _write_xlsx(file: Path, names: Sequence[str], rows: Iterable[Row]) -> None:
     import openpyxl
 
     book = openpyxl.Workbook()
     sheet = book.worksheets[0]
     sheet.freeze_panes = "A2"
-    for number, values in enumerate([names, *(list(row.values()) for row in rows)], 1):
-        for column, value in enumerate(map(_xlsx_value, values), 1):
-            if number > XLSX_MAX_ROWS or (isinstance(value, str) and len(value) > XLSX_MAX_CHARS):
-                raise SetupError(f"Row {number}, {names[column - 1]}, is more than XLSX can hold. Use .csv or .jsonl.")
-            cell = sheet.cell(number, column, value)
-            if isinstance(value, Percentage):
-                cell.value, cell.number_format = float(value[:-1]) / 100, "0.00%" if "." in value else "0%"
-            elif isinstance(value, str):
-                cell.data_type = "s"
-            elif isinstance(value, datetime) and value.time() == time():
-                cell.number_format = "yyyy-mm-dd"
+    for number, values in enumerate(chain([names], map(dict.values, rows)), 1):
+        for column, value in enumerate(values, 1):
+            set_cell(sheet, number, column, value)
     sheet.auto_filter.ref = sheet.dimensions
     for cell in sheet[1]:
         sheet.column_dimensions[cell.column_letter].width = XLSX_COLUMN_CHARS
     book.save(file)
 
 
+def set_cell(sheet: Any, row: int, column: int, value: Any) -> Any:
+    """Returns the cell, which is never a formula."""
+    value = _xlsx_value(value)
+    if row > XLSX_MAX_ROWS or (isinstance(value, str) and len(value) > XLSX_MAX_CHARS):
+        raise SetupError(f"Row {row}, column {column}, is more than XLSX can hold. Use .csv or .jsonl.")
+    cell = sheet.cell(row, column)
+    cell.value = value
+    if isinstance(value, str):
+        cell.data_type = "s"
+    elif isinstance(value, datetime) and value.time() == time():
+        cell.number_format = "yyyy-mm-dd"
+    return cell
+
+
 def _xlsx_value(value: Any) -> Any:
     if isinstance(value, float):
         return _finite(value)
     is_exact = isinstance(value, int) and abs(value) < XLSX_FIRST_INEXACT
-    if (
-        value is None
-        or is_exact
-        or isinstance(value, Percentage)
-        or (isinstance(value, date | time) and not getattr(value, "tzinfo", None))
-    ):
+    if value is None or is_exact or (isinstance(value, date | time) and not getattr(value, "tzinfo", None)):
         return value
     return _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", _as_text(value))
 
@@ -132,6 +148,8 @@ def _as_text(value: Any) -> str:
         return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes"
     return _to_json(value) if isinstance(value, list | dict) else str(value)
 
 

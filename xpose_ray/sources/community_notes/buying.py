@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from xpose_ray.config import Config
 from xpose_ray.evidence.spending import spent_usd
+from xpose_ray.plurals import counted
 from xpose_ray.sources.community_notes.labels import Labelled
 from xpose_ray.sources.community_notes.notes import CLASSES
 from xpose_ray.sources.community_notes.x_api import POSTS_PER_CALL, XApi
@@ -37,7 +38,7 @@ def buy(importer: Importer, api: XApi, posts: Sequence[Labelled], config: Config
             importer.report.problems["x_api_no_answer"].append(post_id)
         done += asked
     importer.workspace.compact()
-    importer.report.notes.append(f"Asked the X API for {done:,} posts. {_spent(importer, config)}")
+    importer.report.notes.append(f"Asked the X API for {counted(done, 'post')}. {_spent(importer, config)}")
 
 
 def _fair_order(posts: Sequence[Labelled]) -> list[str]:
@@ -48,7 +49,8 @@ def _fair_order(posts: Sequence[Labelled]) -> list[str]:
 
 def _cost(posts: int, config: Config) -> str:
     usd = posts * config.imports.notes.usd_per_post
-    return f"{math.ceil(posts / POSTS_PER_CALL):,} calls to the X API for {posts:,} posts, at most ${usd:,.3f}"
+    calls = math.ceil(posts / POSTS_PER_CALL)
+    return f"{counted(calls, 'call')} to the X API for {counted(posts, 'post')}, at most ${usd:,.3f}"
 
 
 def _spent(importer: Importer, config: Config) -> str:

@@ -15,7 +15,7 @@ from xpose_ray.sources.community_notes.x_api import XApi
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.sources.post_rows import Post
-from xpose_ray.sources.posts import read_posts
+from xpose_ray.sources.post_tables import PostTable
 from xpose_ray.sources.settings import ImportSettings
 
 _NEVER_TO_BUY = "SELECT post_id FROM x_posts UNION SELECT post_id FROM stored_posts WHERE text IS NOT NULL"
@@ -28,7 +28,7 @@ def import_community_notes(importer: Importer, sources: Sequence[File], config: 
     if settings.notes.x_api and not settings.dry_run:
         api = XApi(settings.notes, Budget(importer.workspace, importer.run_id, config.spending))
     file = File.existing(settings.notes.posts_file) if settings.notes.posts_file else None
-    given = _read_given(file, settings) if file else {}
+    given = _read_given(file, settings, report) if file else {}
     posts, disputed = _read_labels(sources, settings, report)
     if file:
         matched = sum(post.post_id in given for post in posts)
@@ -72,8 +72,8 @@ def _read_labels(
     return label_posts(notes, votes, settings.notes)
 
 
-def _read_given(file: File, settings: ImportSettings) -> dict[str, Post]:
-    posts = {post.source_id: post for post in read_posts(file, settings) if post.source_id}
+def _read_given(file: File, settings: ImportSettings, report: ImportReport) -> dict[str, Post]:
+    posts = {post.source_id: post for post in PostTable.open(file, settings).posts(report.problems) if post.source_id}
     if not posts:
         raise InputError(f"{file.name} has no post ids to match with the notes. Pass --set imports.columns.id=NAME.")
     return posts

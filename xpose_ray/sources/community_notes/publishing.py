@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from xpose_ray.plurals import counted
 from xpose_ray.sources.community_notes.labels import Labelled
-from xpose_ray.sources.community_notes.x_replies import FOUND
+from xpose_ray.sources.community_notes.x_responses import FOUND
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
@@ -55,8 +56,8 @@ def publish(
         add_posts(importer, whole, folder, ORIGIN)
     if without_text:
         importer.report.notes.append(
-            f"{without_text:,} posts have no text or images yet. They come from imports.notes.posts_file=FILE, "
-            "or from imports.notes.x_api=true within spending.cap_usd."
+            f"{counted(without_text, 'post has', 'posts have')} no text or images yet. They come from "
+            "imports.notes.posts_file=FILE, or from imports.notes.x_api=true within spending.cap_usd."
         )
 
 

@@ -12,7 +12,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.spending import Budget
-from xpose_ray.sources.community_notes.x_replies import Reply
+from xpose_ray.sources.community_notes.x_responses import Response
 from xpose_ray.sources.settings import NotesSettings
 from xpose_ray.workspace.units import Row
 
@@ -41,11 +41,11 @@ class XApi:
     def __init__(self, settings: NotesSettings, budget: Budget) -> None:
         self._settings = settings
         self._budget = budget
-        self._token = os.environ.get(settings.token_env, "").strip()
+        self._token = os.environ.get(settings.api_key_env, "").strip()
         if not re.fullmatch("[!-~]+", self._token):
             raise SetupError(
                 "imports.notes.x_api needs a bearer token, and nothing else, in the variable that "
-                "imports.notes.token_env names (X_BEARER_TOKEN unless you changed it)."
+                "imports.notes.api_key_env names (X_BEARER_TOKEN unless you changed it)."
             )
 
     def look_up(self, post_ids: Sequence[str]) -> tuple[int, list[Row]]:
@@ -78,11 +78,11 @@ class XApi:
             raise self._refusal(status, headers, body)
         try:
             # Not pydantic's own parser, which refuses the half of an emoji at which X may cut a text.
-            reply = Reply.model_validate(json.loads(body))
+            response = Response.model_validate(json.loads(body))
         except ValueError:
             raise SetupError(f"The X API's reply has an unknown shape: {self._quoted(body)}. {_CONTINUES}") from None
-        self._budget.refund(PROVIDER, price * (len(post_ids) - len(reply.data)))
-        return len(post_ids), reply.rows(post_ids)
+        self._budget.refund(PROVIDER, price * (len(post_ids) - len(response.data)))
+        return len(post_ids), response.rows(post_ids)
 
     async def _get(self, post_ids: Sequence[str]) -> tuple[int, Mapping[str, str], str]:
         async with aiohttp.request(
@@ -100,7 +100,7 @@ class XApi:
         if status == 402 or (status == 429 and "usage-capped" in body):
             return SetupError(f"The X account has no credit left, or is at its monthly limit ({said}). {_CONTINUES}")
         if status in (401, 403):
-            return SetupError(f"X refused the token in {self._settings.token_env} ({said}). {_CONTINUES}")
+            return SetupError(f"X refused the token in {self._settings.api_key_env} ({said}). {_CONTINUES}")
         if status == 429 and (reset := headers.get("x-rate-limit-reset", "")).isdecimal():
             return _Busy(said, int(reset) - time.time())
         if status in (408, 429) or status >= 500:

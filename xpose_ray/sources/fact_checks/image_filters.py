@@ -9,27 +9,27 @@ from PIL import Image
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.duplicates import image_groups
 from xpose_ray.images import FORMATS
+from xpose_ray.sources.image_store import Images, ImageStore, stored_name
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.post_rows import ImageStore, Post
+from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.settings import FactCheckSettings
 
 Hashes = list[str | None]
 
 
 def with_fit_images(
-    importer: Importer, post: Post, images: ImageStore, settings: FactCheckSettings
+    importer: Importer, post: Post, images: Images, store: ImageStore, settings: FactCheckSettings
 ) -> tuple[Post, Hashes]:
     """The post less its unfit images, and the others' hashes. Raises ItemError if none is left."""
-    stored = images.store(post.image_sources)
     hashes, faults = {}, []
     for source in post.image_sources:
-        blob = images.or_earlier(post.post_id, source, stored[source])
+        blob = images[stored_name(source)]
         if isinstance(blob, ItemError):
             faults.append(blob)
-        elif fault := _size_fault(source, importer.workspace.read_blob(blob), settings):
+        elif fault := _size_fault(stored_name(source), importer.workspace.read_blob(blob), settings):
             faults.append(fault)
         else:
-            hashes[source] = images.hashes[blob]
+            hashes[source] = store.hashes[blob]
     if not hashes:
         raise faults[0] if faults else ItemError("text_only")
     for fault in faults:

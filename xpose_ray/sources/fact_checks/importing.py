@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError, SetupError
 from xpose_ray.evidence.duplicates import groups_sharing, joined, text_groups
+from xpose_ray.plurals import counted
 from xpose_ray.sources.fact_checks.candidates import Candidate, read_candidates
 from xpose_ray.sources.fact_checks.events import cluster_events
 from xpose_ray.sources.fact_checks.image_filters import Hashes, later_copies, with_fit_images
@@ -16,9 +17,10 @@ from xpose_ray.sources.fact_checks.listing import list_claims
 from xpose_ray.sources.fact_checks.ratings import Ratings
 from xpose_ray.sources.fact_checks.splitting import SHARES, split_events
 from xpose_ray.sources.files import File
+from xpose_ray.sources.image_store import ImageStore
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.mr2 import CLASSES
-from xpose_ray.sources.post_rows import POSTS_AT_ONCE, ImageStore, Post, add_posts
+from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.posts import is_edit
 from xpose_ray.sources.settings import FactCheckSettings, ImportSettings
 from xpose_ray.workspace.keys import digest
@@ -35,7 +37,7 @@ def import_fact_checks(importer: Importer, sources: Sequence[File], config: Conf
     """With no source it only lists claims, among which the user then looks for posts."""
     settings, notes = config.imports, importer.report.notes
     ratings = Ratings(settings)
-    candidates = read_candidates(sources, settings, notes)
+    candidates = read_candidates(sources, settings, importer.report)
     candidates, gone = _beside_stored_posts(importer, candidates, settings) if sources else ([], [])
     list_claims(importer, config)
     fact_checks = importer.workspace.current("fact_checks", ["fact_check_url", "claim", "rating"]).to_pylist()
@@ -45,7 +47,7 @@ def import_fact_checks(importer: Importer, sources: Sequence[File], config: Conf
             "The workspace has no fact-checks. List some with --set imports.fact_checks.publishers=SITE,... or "
             "--set imports.fact_checks.queries=WORDS,..."
         )
-    notes.append(f"The workspace has {len(fact_checks):,} fact-checks (`xpose export fact_checks FILE`).")
+    notes.append(f"The workspace has {counted(len(fact_checks), 'fact-check')} (`xpose export fact_checks FILE`).")
     if not sources:
         notes += ratings.unknown_note((row["rating"] for row in fact_checks), "those")
         return
@@ -74,7 +76,7 @@ def _beside_stored_posts(
     gone = sorted(in_set.keys() - texts.keys())
     if gone and not settings.withdraw_missing:
         raise InputError(
-            f"{len(gone):,} posts of the workspace's set are not in these files, such as {gone[0]}. Duplicates and "
+            f"These files lack {counted(len(gone), 'post')} of the workspace's set, such as {gone[0]}. Duplicates and "
             "events are found over the whole set, so name all of its files, or remove those posts with "
             "--set imports.withdraw_missing=true."
         )
@@ -107,14 +109,11 @@ def _kept_posts(
             importer.leave_out(candidate.post.post_id, error.reason)
     fit: list[tuple[Post, Hashes]] = []
     for folder, posts in labelled.items():
-        for start in range(0, len(posts), POSTS_AT_ONCE):
-            batch = posts[start : start + POSTS_AT_ONCE]
-            images[folder].store([source for post in batch for source in post.image_sources])
-            for post in batch:
-                try:
-                    fit.append(with_fit_images(importer, post, images[folder], settings))
-                except ItemError as error:
-                    importer.leave_out(post.post_id, error.reason, error.detail)
+        for post, found in zip(posts, images[folder].of_posts(posts), strict=True):
+            try:
+                fit.append(with_fit_images(importer, post, found, images[folder], settings))
+            except ItemError as error:
+                importer.leave_out(post.post_id, error.reason, error.detail)
     fit.sort(key=lambda pair: (pair[0].posted_at or _UNDATED, pair[0].post_id))
     copies = later_copies({post.post_id: hashes for post, hashes in fit})
     for post_id, original in copies.items():
@@ -145,7 +144,8 @@ def _with_splits(importer: Importer, posts: Sequence[Post]) -> list[Post]:
             importer.report.problems["split_changed"].append(f"{post.post_id}: {earlier[post.post_id]} to {post.split}")
     sizes, largest = Counter(post.split for post in placed), Counter(post.group_id for post in placed).most_common(1)
     importer.report.notes.append(
-        f"The set has {len(placed):,} posts in {len(splits):,} events, the largest of {sum(n for _, n in largest):,}: "
+        f"The set has {counted(len(placed), 'post')} in {counted(len(splits), 'event')}, "
+        f"the largest of {sum(n for _, n in largest):,}: "
         f"{', '.join(f'{sizes[split]:,} {split}' for split in SHARES)}."
     )
     return placed

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from xpose_ray.errors import InputError
 from xpose_ray.sources.cells import as_text
+from xpose_ray.sources.columns import Columns
 from xpose_ray.sources.files import File
 from xpose_ray.sources.mr2 import CLASSES
 from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import Columns, read_table
+from xpose_ray.sources.tables import read_table
 
 BUILT_IN = Path(__file__).with_name("ratings.csv")
 LEAVE_OUT = "leave_out"
@@ -56,7 +57,7 @@ def _read(file: File, encoding: str | None = None) -> dict[str, str]:
     names = {_plain(label): label for label in (*CLASSES, LEAVE_OUT)}
     labels: dict[str, str] = {}
     # The other settings, such as the columns' names, describe the file of posts.
-    for record in read_table(file, COLUMNS, ImportSettings(encoding=encoding)):
+    for record in read_table(file, COLUMNS, ImportSettings(encoding=encoding)).whole():
         rating, given = as_text(record.fields.get("rating")), as_text(record.fields.get("label"))
         if not given:
             continue

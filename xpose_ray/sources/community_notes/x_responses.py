@@ -1,4 +1,4 @@
-"""Reads a reply of the X API's post lookup into rows of `x_posts`."""
+"""Reads a response of the X API's post lookup into rows of `x_posts`."""
 
 import html
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import AliasChoices, AwareDatetime, BaseModel, Field, model_validator
 
-from xpose_ray.sources.post_rows import is_url
+from xpose_ray.sources.files import is_url
 from xpose_ray.workspace.units import Row
 
 FOUND = "found"
@@ -54,7 +54,7 @@ class _Problem(BaseModel):
     type: str = ""
 
 
-class Reply(BaseModel):
+class Response(BaseModel):
     data: list[_Post] = []
     includes: _Includes = _Includes()
     errors: list[_Problem] = []

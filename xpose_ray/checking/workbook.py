@@ -1,0 +1,42 @@
+"""Adds the results to a copy of the user's workbook, which keeps its other sheets, styles, links and formulas."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from copy import copy
+from pathlib import Path
+
+import openpyxl
+from openpyxl.utils.cell import get_column_letter
+
+from xpose_ray.sources.columns import Line
+from xpose_ray.sources.tables import Table, column_names
+from xpose_ray.workspace.table_files import XLSX_COLUMN_CHARS, set_cell, writing_whole
+from xpose_ray.workspace.units import Row
+
+
+def write_into_copy(out: str | Path, table: Table, header: Line, added: Sequence[Row]) -> None:
+    """`added` has our cells for each of the table's records. Columns of an earlier check are written over."""
+    with warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(io.BytesIO(table.file.read()), rich_text=True)
+    sheet = book[table.layout.sheet]
+    places = {name: number for number, name in enumerate(column_names(header), 1)}
+    # A saved copy has no results of formulas until a spreadsheet opens it, and it must be fit to check again.
+    for record in table.records:
+        for name in table.found.values():
+            if sheet.cell(record.number, places[name]).data_type == "f":
+                set_cell(sheet, record.number, places[name], record.cells[name])
+
+    last = max(places[name] for record in table.records for name in record.cells)
+    merged = [cells.max_col for cells in sheet.merged_cells.ranges if cells.max_row >= header.number]
+    new = [name for name in added[0] if name not in places]
+    for number, name in enumerate(new, max([last, *merged]) + 1):
+        places[name] = number
+        heading, model = set_cell(sheet, header.number, number, name), sheet.cell(header.number, last)
+        heading.font, heading.fill = copy(model.font), copy(model.fill)
+        sheet.column_dimensions[get_column_letter(number)].width = XLSX_COLUMN_CHARS
+    for record, cells in zip(table.records, added, strict=True):
+        for name, value in cells.items():
+            set_cell(sheet, record.number, places[name], value)
+    with writing_whole(out) as draft:
+        book.save(draft)

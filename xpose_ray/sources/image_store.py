@@ -1,0 +1,151 @@
+"""Copies the images that a table names into the workspace."""
+
+import binascii
+from base64 import b64decode
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
+from typing import Protocol
+
+from xpose_ray.errors import InputError, ItemError, SetupError
+from xpose_ray.evidence.fetch_settings import FetchSettings
+from xpose_ray.images import perceptual_hash
+from xpose_ray.sources.files import File, Speller, TooLarge, is_url
+from xpose_ray.sources.limits import MAX_IMAGE_MIB
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import content_id
+from xpose_ray.workspace.outages import is_outage
+from xpose_ray.workspace.store import is_uri, resolve, split_uri
+
+POSTS_AT_ONCE = 64
+# These URLs are the user's own, and may well be on their network.
+OWN_IMAGES = FetchSettings(allow_private_addresses=True, concurrency=8, max_page_mib=MAX_IMAGE_MIB)
+
+# For each image, under the name that is stored: its blob, or why it has none.
+Images = dict[str, str | ItemError]
+
+
+@dataclass(frozen=True)
+class ExportedImage:
+    """An image that an export names by its digest, so that no other file of its name can be taken for it."""
+
+    blob: str
+    paths: Sequence[str]
+    """Where it may lie, from the export's folder."""
+
+
+class HasImages(Protocol):
+    @property
+    def post_id(self) -> str: ...
+    @property
+    def image_sources(self) -> Sequence[str]: ...
+    @property
+    def exported_images(self) -> Mapping[str, ExportedImage]: ...
+
+
+def blobs_of(images: Images) -> dict[str, str]:
+    return {name: blob for name, blob in images.items() if isinstance(blob, str)}
+
+
+def errors_of(images: Images) -> list[ItemError]:
+    return [error for error in images.values() if isinstance(error, ItemError)]
+
+
+def stored_name(source: str) -> str:
+    return f"embedded-{content_id(source)[:12]}" if source.startswith("data:") else source
+
+
+class ImageStore:
+    """Stores each image once, after checking that it can be read."""
+
+    def __init__(self, workspace: Workspace, folder: File) -> None:
+        self._workspace = workspace
+        self._folder = folder
+        self._speller = Speller()
+        # Each new client looks up its keys and opens connections of its own.
+        self._bucket = cache(lambda uri: File(*resolve(uri)))
+        earlier = workspace.query(
+            """SELECT post_id, unnest(image_sources) AS source, unnest(images) AS blob, unnest(image_hashes) AS hash
+            FROM posts"""
+        ).to_pylist()
+        self._earlier = {(row["post_id"], row["source"]): row["blob"] for row in earlier}
+        self._results: Images = {r["source"]: r["blob"] for r in earlier if is_url(r["source"] or "")}
+        self.hashes: dict[str, str | None] = {row["blob"]: row["hash"] for row in earlier}
+
+    def of_posts(self, posts: Sequence[HasImages]) -> Iterator[Images]:
+        """A post keeps the image that it has when the file has since been moved away."""
+        for start in range(0, len(posts), POSTS_AT_ONCE):
+            batch = posts[start : start + POSTS_AT_ONCE]
+            self.store([s for post in batch for s in post.image_sources if s not in post.exported_images])
+            for post in batch:
+                images: Images = {}
+                for source in post.image_sources:
+                    exported = post.exported_images.get(source)
+                    result = self.find(source, exported) if exported else self._results[source]
+                    if isinstance(result, ItemError) and result.reason == "image_missing":
+                        result = self._earlier.get((post.post_id, source), result)
+                    images[stored_name(source)] = result
+                yield images
+
+    def store(self, sources: Sequence[str]) -> Images:
+        if new := [source for source in dict.fromkeys(sources) if source not in self._results]:
+            downloads = {}
+            if urls := list(filter(is_url, new)):
+                from xpose_ray.evidence.download import download_all
+
+                got = download_all(urls, OWN_IMAGES)
+                downloads = {url: each.error or each.body for url, each in zip(urls, got, strict=True)}
+            with ThreadPoolExecutor(4) as threads:
+                self._results.update(zip(new, threads.map(self._store, new, map(downloads.get, new)), strict=True))
+        return {stored_name(source): self._results[source] for source in sources}
+
+    def find(self, name: str, image: ExportedImage) -> str | ItemError:
+        """In this workspace, in a copy of the old one's `blobs`, or where it first came from."""
+        in_blobs = f"blobs/{image.blob[:2]}/{image.blob}"
+        own = File(self._workspace.store.filesystem, self._workspace.store.path(in_blobs))
+        if image.blob not in self.hashes and own.is_file():
+            self._store(name, own.read())
+        for path in (in_blobs, *image.paths):
+            if image.blob not in self.hashes:
+                self.store([path])
+        if image.blob in self.hashes:
+            return image.blob
+        return ItemError("image_missing", f"{name} (copy its workspace's blobs folder to {self._folder.path})")
+
+    def _store(self, source: str, given: bytes | ItemError | None) -> str | ItemError:
+        try:
+            if isinstance(given, ItemError):
+                raise ItemError("image_not_downloaded", str(given), given.retryable)
+            data = self._read(source) if given is None else given
+            looks = perceptual_hash(data)
+        except ItemError as error:
+            return ItemError(error.reason, f"{stored_name(source)} ({error.detail})", error.retryable)
+        blob = self._workspace.put_blob(data)
+        self.hashes[blob] = looks
+        return blob
+
+    def _read(self, source: str) -> bytes:
+        try:
+            if source.startswith("data:"):
+                return b64decode(source.partition(",")[2])
+            return self._file(source).read(MAX_IMAGE_MIB)
+        except binascii.Error as error:
+            raise ItemError("image_unreadable", str(error)) from error
+        except TooLarge as error:
+            raise ItemError("image_too_large", f"over {MAX_IMAGE_MIB} MiB") from error
+        except (InputError, ValueError) as error:
+            is_absent = isinstance(error.__cause__, FileNotFoundError) and not is_uri(source)
+            detail = f"no such file under {self._folder.path}" if is_absent else str(error)
+            raise ItemError("image_missing", detail) from error
+
+    def _file(self, source: str) -> File:
+        if not is_uri(source):
+            return self._speller.as_saved(self._folder / source)
+        bucket, path = split_uri(source)
+        try:
+            return File(*resolve(source)) if source.startswith("file:") else self._bucket(bucket) / path
+        except SetupError as error:
+            if is_outage(error):
+                raise
+            raise InputError(str(error)) from error

@@ -1,0 +1,81 @@
+"""Reads the rows of a user's table as pages, and stores them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence.extract import page_row
+from xpose_ray.sources import cells, exported
+from xpose_ray.sources.columns import Columns
+from xpose_ray.sources.files import File
+from xpose_ray.sources.image_store import ExportedImage, ImageStore, blobs_of, errors_of
+from xpose_ray.sources.importer import Importer, ImportReport
+from xpose_ray.sources.limits import MAX_PAGE_MIB
+from xpose_ray.sources.settings import ImportSettings
+from xpose_ray.sources.tables import Record, read_table
+from xpose_ray.sources.times import TimeColumn
+from xpose_ray.workspace.units import Outcome, Row
+
+COLUMNS = Columns(
+    {
+        "url": ("url", "link", "page_url"),
+        "text": ("text", "body", "content", "article", "article_text"),
+        "title": ("title", "headline"),
+        "published_at": ("published_at", "date", "published"),
+        "modified_at": ("modified_at",),
+        "image": cells.IMAGE_COLUMN,
+    },
+    required=("url", "text"),
+)
+
+
+@dataclass(frozen=True)
+class ListedPage:
+    where: str
+    row: Row
+    image_sources: Sequence[str] = ()
+    exported_images: Mapping[str, ExportedImage] = field(default_factory=dict)
+
+
+def read_page_table(file: File, settings: ImportSettings, report: ImportReport) -> list[ListedPage]:
+    table = exported.restored(read_table(file, COLUMNS, settings))
+    times = {name: TimeColumn(table.records, name, settings.day_first) for name in ("published_at", "modified_at")}
+    is_export = exported.is_export(table, "pages")
+
+    def read(record: Record) -> ListedPage:
+        cells.require_single_values(record, "image")
+        url, title = (cells.as_text(cells.filled(record, name)) for name in ("url", "title"))
+        text = cells.read_text(record) if cells.filled(record, "text") is not None else ""
+        if len(text.encode()) > MAX_PAGE_MIB * 2**20:
+            raise ItemError("too_large", f"{record.where} is over {MAX_PAGE_MIB} MiB")
+        dates = {name: column.read(record) for name, column in times.items()}
+        if not is_export:
+            row = page_row(url or None, title, text, "full") | dates | {"imported_from": file.name}
+            row["date_source"] = "import" if row["published_at"] else None
+            return ListedPage(record.where, row, cells.listed_images(cells.filled(record, "image")))
+        title, text = (exported.exact_text(table, record, name) or "" for name in ("title", "text"))
+        kind, date_source, origin = (
+            cells.as_text(record.cells.get(n)) for n in ("kind", "date_source", "imported_from")
+        )
+        row = page_row(url or None, title, text, "snippet" if kind == "snippet" else "full") | dates
+        row |= {"date_source": date_source or None, "imported_from": origin or file.name}
+        row["is_fact_check"] = exported.read_flag(record, "is_fact_check")
+        return ListedPage(record.where, row, exported_images=exported.read_images(record, may_download=False))
+
+    report.notes.append(table.summary)
+    return table.kept(read, report.problems)
+
+
+def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: File) -> None:
+    store = ImageStore(importer.workspace, folder)
+    for page in pages:
+        images = store.store(page.image_sources)
+        images |= {name: store.find(name, image) for name, image in page.exported_images.items()}
+        blobs = blobs_of(images)
+        row: Row = page.row | {"images": list(blobs.values()), "image_sources": list(blobs)}
+        row["image_hashes"] = [store.hashes[blob] for blob in row["images"]]
+        # As with HTML, each version of a page is kept: quotes may already rest on the old one.
+        identity, content = [row["page_id"], row["images"]], row | {"imported_from": None}
+        unit = importer.unit("pages", identity, row["url"] or page.where, content)
+        outcome = Outcome("ok", rows={"pages": [row]}, errors=errors_of(images))
+        importer.publish(unit, outcome if row["text"] else Outcome.empty("no_text"))

@@ -1,0 +1,99 @@
+"""Reads the rows of a user's table as posts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from xpose_ray.errors import InputError, ItemError
+from xpose_ray.sources import cells, exported
+from xpose_ray.sources.columns import Columns
+from xpose_ray.sources.files import File
+from xpose_ray.sources.image_store import stored_name
+from xpose_ray.sources.post_rows import Post, require_within_limits
+from xpose_ray.sources.settings import ImportSettings
+from xpose_ray.sources.tables import Record, Table, read_table
+from xpose_ray.sources.times import TimeColumn
+from xpose_ray.workspace.keys import digest
+
+COLUMNS = Columns(
+    {
+        "text": ("text", "tweet_text", "post_text", "full_text", "caption", "content", "message", "tweet"),
+        "id": ("post_id", "id_str", "id", "tweet_id"),
+        "source_id": ("source_id",),
+        "image": cells.IMAGE_COLUMN,
+        "posted_at": ("posted_at", "created_at", "timestamp", "datetime", "date", "published_at"),
+        "label": ("label", "class"),
+        "split": ("split",),
+        "language": ("language", "lang"),
+        "helpfulness": ("helpfulness",),
+        "group_id": ("group_id",),
+    },
+    required=("text",),
+)
+
+
+class PostTable:
+    def __init__(self, table: Table, settings: ImportSettings) -> None:
+        self.table = exported.restored(table)
+        self.is_export = exported.is_export(table, "posts") and table.found.get("image") == "images"
+        self._times = TimeColumn(table.records, "posted_at", settings.day_first)
+        self._seen: dict[str, tuple[str, Post]] = {}
+
+    @classmethod
+    def open(cls, file: File, settings: ImportSettings, columns: Columns = COLUMNS) -> "PostTable":
+        return cls(read_table(file, columns, settings), settings)
+
+    @property
+    def summary(self) -> str:
+        if self.is_export:
+            return f"{self.table.file.name}: read as an export of posts."
+        others = ", ".join(name for name in self.table.names if name not in self.table.found.values())
+        rest = f" Only kept, as `extra`: {others} (--set imports.columns.label=NAME maps one)." if others else ""
+        return self.table.summary + rest
+
+    def posts(self, problems: Mapping[str, list[str]]) -> Sequence[Post]:
+        """Rows that are the same are one post."""
+        return list({post.post_id: post for post in self.table.kept(self.read, problems)}.values())
+
+    def read(self, record: Record) -> Post:
+        """Only records that are the same share an id."""
+        post = self._as_exported(record) if self.is_export else self._as_written(record)
+        if post.text is not None and not (post.text or post.image_sources or self.is_export):
+            raise ItemError("post_is_empty", f"{record.where} has neither text nor an image")
+        require_within_limits(post, record.where)
+        while (first := self._seen.setdefault(post.post_id, (record.where, post)))[1] != post:
+            if cells.read_id(record, "id"):
+                raise InputError(f"{record.where} has the id {post.post_id}, as has {first[0]}. Change one.")
+            post = replace(post, post_id=digest(post.post_id)[:16])
+        return post
+
+    def _as_written(self, record: Record) -> Post:
+        cells.require_single_values(record, "image")
+        text, images = cells.read_text(record), cells.listed_images(cells.filled(record, "image"))
+        given_id = cells.read_id(record, "id")
+        return Post(
+            post_id=given_id or digest(text, list(map(stored_name, images)))[:16],
+            source_id=cells.read_id(record, "source_id") or given_id,
+            text=text,
+            image_sources=images,
+            posted_at=self._times.read(record),
+            language=cells.as_label(cells.filled(record, "language")) or None,
+            label=cells.as_label(cells.filled(record, "label")) or None,
+            split=cells.read_split(record),
+            helpfulness=cells.read_number(record, "helpfulness", 100),
+            group_id=cells.read_id(record, "group_id"),
+            extra=cells.other_cells(record),
+        )
+
+    def _as_exported(self, record: Record) -> Post:
+        images, text = exported.read_images(record, may_download=True), exported.exact_text(self.table, record)
+        if self.table.layout.header and not text:
+            text = "" if images else None
+        return replace(
+            self._as_written(record),
+            text=text,
+            source_id=cells.read_id(record, "source_id"),
+            image_sources=list(images),
+            exported_images=images,
+            evidence_imported=exported.read_flag(record, "evidence_imported"),
+            extra=exported.read_extra(record, "posts"),
+        )
