@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -168,14 +168,18 @@ def main() -> None:
     parser.add_argument("-w", "--workspaces", type=Path, help="a folder that keeps the work, for a second run to reuse")
     parser.add_argument("--all", action="store_true", help="all four data sets, and early detection")
     parser.add_argument("--only", choices=TASKS, help="one data set, as --all runs it")
+    parser.add_argument("--detectors", nargs="+", help="with --only, these models in place of the set's own")
     arguments = parser.parse_args()
+    if arguments.detectors and not arguments.only:
+        parser.error("--detectors needs --only")
     names = [arguments.only] if arguments.only else list(TASKS) if arguments.all else ["weibo-ced"]
     started, results = time.monotonic(), {}
     with tempfile.TemporaryDirectory() as scratch:
         for name in names:
             print(name, file=sys.stderr)
             workspace = imported(name, arguments.data, (arguments.workspaces or Path(scratch)) / name)
-            results[name] = measure(workspace, TASKS[name], early=arguments.all or bool(arguments.only))
+            task = replace(TASKS[name], detectors=arguments.detectors or TASKS[name].detectors)
+            results[name] = measure(workspace, task, early=arguments.all or bool(arguments.only))
             for model, row in results[name].items():
                 print(f"  {model:20}", *(f"{key} {value}" for key, value in row.items() if value), file=sys.stderr)
     ced = results.get("weibo-ced")
