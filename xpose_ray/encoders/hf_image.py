@@ -8,6 +8,7 @@ from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
 
 from xpose_ray.encoders.linear import quantize_linears
+from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.encoders.settings import ImageModel
 from xpose_ray.hardware import pick_device, pick_dtype
 
@@ -16,8 +17,8 @@ class HfImageTower:
     def __init__(self, settings: ImageModel) -> None:
         self._device = pick_device()
         self._dtype = pick_dtype(self._device, settings.precision)
-        self._processor = AutoImageProcessor.from_pretrained(settings.model, revision=settings.revision)
-        model = AutoModel.from_pretrained(settings.model, revision=settings.revision, dtype=self._dtype)
+        self._processor = pretrained(AutoImageProcessor, settings)
+        model = pretrained(AutoModel, settings, dtype=self._dtype)
         self._model = model.to(self._device).eval()
         if settings.precision == "int8":
             quantize_linears(self._model)

@@ -9,6 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from xpose_ray.encoders.batching import embed_by_length
 from xpose_ray.encoders.linear import quantize_linears
+from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.encoders.settings import TextModel
 from xpose_ray.hardware import pick_device, pick_dtype
 
@@ -17,9 +18,9 @@ class HfTextTower:
     def __init__(self, settings: TextModel) -> None:
         self._settings = settings
         self._device = pick_device()
-        self._tokenizer = AutoTokenizer.from_pretrained(settings.model, revision=settings.revision)
+        self._tokenizer = pretrained(AutoTokenizer, settings)
         dtype = pick_dtype(self._device, settings.precision)
-        model = AutoModel.from_pretrained(settings.model, revision=settings.revision, dtype=dtype)
+        model = pretrained(AutoModel, settings, dtype=dtype)
         self._model = model.to(self._device).eval()
         if settings.precision == "int8":
             quantize_linears(self._model)

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.encoders.settings import ClipModel, ImageModel, TextModel
 
 PROBE = Image.new("RGB", (32, 32))
@@ -29,10 +30,8 @@ class HfText(TrainableTower):
         from transformers import AutoModel, AutoTokenizer
 
         self._settings = settings
-        self._tokenizer = AutoTokenizer.from_pretrained(settings.model, revision=settings.revision)
-        super().__init__(
-            AutoModel.from_pretrained(settings.model, revision=settings.revision, dtype=torch.float32), "a"
-        )
+        self._tokenizer = pretrained(AutoTokenizer, settings)
+        super().__init__(pretrained(AutoModel, settings, dtype=torch.float32), "a")
 
     def forward(self, texts: Sequence[str]) -> Tensor:
         from xpose_ray.encoders.hf_text import pooled, tokenize
@@ -46,8 +45,8 @@ class HfImage(TrainableTower):
     def __init__(self, settings: ImageModel) -> None:
         from transformers import AutoImageProcessor, AutoModel
 
-        self._processor = AutoImageProcessor.from_pretrained(settings.model, revision=settings.revision)
-        model = AutoModel.from_pretrained(settings.model, revision=settings.revision, dtype=torch.float32)
+        self._processor = pretrained(AutoImageProcessor, settings)
+        model = pretrained(AutoModel, settings, dtype=torch.float32)
         super().__init__(model, PROBE)
 
     def forward(self, images: Sequence[Image.Image]) -> Tensor:
