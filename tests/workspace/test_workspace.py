@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+import threading
 import time
 import zipfile
 from datetime import UTC, datetime
@@ -113,14 +114,19 @@ def test_one_writer_at_a_time_and_a_killed_one_lets_go(opened, workspace):
         assert run_id.startswith("000002-")
 
 
-def test_another_machines_lease_holds_until_it_expires(opened):
-    holder = {"host": "elsewhere", "pid": 1, "process_started": 0}
-    opened.store.write("leases/x.json", json.dumps({**holder, "renewed": time.time()}).encode())
-    with pytest.raises(SetupError, match="elsewhere"), opened.writing():
+def test_another_machines_lease_holds_while_it_is_renewed_and_is_waited_out_if_not(opened):
+    def renew(age_s):
+        holder = {"host": "elsewhere", "pid": 1, "process_started": 0, "renewed": time.time() - age_s}
+        opened.store.write("leases/x.json", json.dumps(holder).encode())
+
+    renew(10)
+    threading.Timer(1.5, renew, [0]).start()
+    with pytest.raises(SetupError, match="elsewhere is writing"), opened.writing():
         pass
-    opened.store.write("leases/x.json", json.dumps({**holder, "renewed": time.time() - 61}).encode())
+    started = time.time()
+    renew(58)
     with opened.writing():
-        assert len(opened.store.list("leases")) == 1
+        assert len(opened.store.list("leases")) == 1 and time.time() - started >= 2
 
 
 def test_what_is_not_a_readable_workspace_is_refused_by_name(opened, workspace, tmp_path):

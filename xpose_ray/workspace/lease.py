@@ -48,7 +48,7 @@ def hold_lease(store: Store) -> Iterator[None]:
     renewer = threading.Thread(target=keep_renewing, daemon=True)
     with ExitStack() as cleanup:
         cleanup.callback(lease.release)
-        waits_for_store(lease.renew)()
+        lease.acquire()
         renewer.start()
         store.before_change = lease.confirm
         try:
@@ -57,6 +57,15 @@ def hold_lease(store: Store) -> Iterator[None]:
             store.before_change = None
             released.set()
             renewer.join()
+
+
+class _HeldError(SetupError):
+    def __init__(self, holder: dict[str, Any]) -> None:
+        super().__init__(holder)
+        self.holder = holder
+
+    def __str__(self) -> str:
+        return f"Process {self.holder['pid']} on {self.holder['host']} is writing to this workspace. Wait, or end it."
 
 
 class _Lease:
@@ -72,6 +81,21 @@ class _Lease:
         # By the wall clock, which also runs while a laptop sleeps.
         self._renewed = 0.0
         self._renewing = threading.Lock()
+
+    def acquire(self) -> None:
+        """Another machine's writer may have been killed, which shows only in its lease going unrenewed."""
+        unchanged = None
+        for _ in range(EXPIRES_AFTER_S):
+            try:
+                return waits_for_store(self.renew)()
+            except _HeldError as error:
+                if error.holder["host"] == socket.gethostname() or unchanged not in (None, error.holder):
+                    raise
+                if not unchanged:
+                    logger.warning("Waiting up to %d s for %s to let go.", EXPIRES_AFTER_S, error.holder["host"])
+                unchanged = error.holder
+                time.sleep(1)
+        return waits_for_store(self.renew)()
 
     def confirm(self) -> None:
         """Raises SetupError if another writer has come in."""
@@ -112,10 +136,7 @@ class _Lease:
                 continue
             if info.path not in _abandoned and _is_alive(holder):
                 self._delete(self._path)
-                raise SetupError(
-                    f"Process {holder['pid']} on {holder['host']} is writing to this workspace. Wait for it, or end "
-                    f"it; a killed run on another machine lets go after {EXPIRES_AFTER_S} s."
-                )
+                raise _HeldError(holder)
             self._delete(info.path)
 
     def _delete(self, path: str) -> None:
