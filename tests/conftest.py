@@ -1,10 +1,14 @@
 import os
+import tempfile
 
 # Before anything imports Ray.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-for name in ("RAY_ADDRESS", "XPOSE_WORKSPACE", "XPOSE_CONFIG"):
+# Where the product notes the settings that its user has trusted. It is removed as this process ends.
+STATE = tempfile.TemporaryDirectory(prefix="xpose-state-")
+os.environ["XDG_STATE_HOME"] = STATE.name
+for name in ("RAY_ADDRESS", "XPOSE_WORKSPACE", "XPOSE_CONFIG", "XPOSE_NODES"):
     os.environ.pop(name, None)
 
 from pathlib import Path  # noqa: E402
@@ -42,6 +46,13 @@ def head(tmp_path_factory):
     """One two-CPU cluster for all tests, joined by this process."""
     with RayHead(tmp_path_factory.mktemp("ray-home"), dict.fromkeys(KEY_VARIABLES.values(), KEY)) as head:
         yield head
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    from tests.without_ray import run_without_ray
+
+    run_without_ray(monkeypatch)
 
 
 @pytest.fixture

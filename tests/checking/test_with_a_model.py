@@ -42,14 +42,14 @@ def trained(trained_once, workspace):
     return shutil.copytree(trained_once / "workspace", workspace)
 
 
-def test_check_reuses_recorded_hits_and_agrees_with_evaluate(trained, trained_once, tmp_path, head):
+def test_check_reuses_recorded_hits_and_agrees_with_evaluate(trained, trained_once, tmp_path):
     posts = PostSet(Workspace(trained), load_config(None, SETTINGS))
     sources = dict(zip(rows("posts", trained, "post_id"), rows("posts", trained, "image_sources"), strict=True))
     others = [post for post in (posts.posts[row] for row in posts.rows["test"]) if post["images"]][::-1]
     cells = ([post["text"], trained_once / sources[post["post_id"]][0]] for post in others)
     file, out = write_csv(tmp_path / "others.csv", ["caption", "image"], *cells), tmp_path / "out.jsonl"
     before = xpose_ray.status(trained)["tables"]
-    head.submit("jobs/check.py", file, "-w", trained, "--model=m", "--out", out)
+    xpose_ray.check(file, trained, model="m", out=out)
     assert xpose_ray.status(trained)["tables"] == before | {"verdicts": len(others)}
 
     elsewhere = shutil.copytree(trained_once / "workspace", tmp_path / "elsewhere")

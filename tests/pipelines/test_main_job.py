@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 
 import xpose_ray
+from tests.experiments.stand_in import TINY_CLIP
 from tests.helpers import (
     assert_quotes_equal_their_spans,
     build_inline,
@@ -45,6 +46,7 @@ def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace
     import_demo(workspace)
     unbroken = shutil.copytree(workspace, tmp_path / "unbroken")
     settings = on_endpoint(chat, "claims", "excerpts") | {"excerpts.pool": {"batch_size": 4, "replicas": 1}}
+    settings |= {"encoder": {"kind": "open_clip", "clip": TINY_CLIP}}
     build_inline(unbroken, settings)
 
     def slow_reply(seen):
