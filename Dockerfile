@@ -5,8 +5,8 @@ WORKDIR /home/ray/xpose-ray
 COPY --chown=ray:users pyproject.toml constraints.txt README.md LICENSE ./
 COPY --chown=ray:users xpose_ray xpose_ray
 # vLLM needs its own versions of these.
-RUN grep -v -e ^torch -e ^transformers constraints.txt > /tmp/constraints.txt \
-    && pip install --no-cache-dir --constraint /tmp/constraints.txt '.[vllm,s3]'
+RUN grep -v -e ^torch -e ^transformers -e ^xgrammar constraints.txt > /tmp/constraints.txt \
+    && pip install --no-cache-dir --constraint /tmp/constraints.txt '.[vllm,s3]' 'vllm==0.32.*'
 COPY --chown=ray:users jobs jobs
 COPY --chown=ray:users configs configs
 

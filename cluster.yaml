@@ -29,6 +29,8 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m7i.2xlarge
+      # Ubuntu with Docker, NVIDIA's container toolkit and a driver for CUDA 13 (580 or later). Ray's default is too old.
+      ImageId: &image YOUR-AMI
       IamInstanceProfile: {Name: YOUR-HEAD-PROFILE}
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 300}}
@@ -38,6 +40,7 @@ available_node_types:
     max_workers: 8
     node_config:
       InstanceType: c7i.4xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: &profile {Name: YOUR-WORKER-PROFILE}
       BlockDeviceMappings: *disk
@@ -47,6 +50,7 @@ available_node_types:
     max_workers: 4
     node_config:
       InstanceType: p5.4xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: *profile
       BlockDeviceMappings: *disk

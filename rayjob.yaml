@@ -28,10 +28,14 @@ spec:
                 - {name: XPOSE_WORKSPACE, value: "s3://YOUR-BUCKET/workspace"}
                 - {name: XPOSE_CONFIG, value: gpu}
                 - {name: AWS_REGION, value: us-west-2}
+                # The worker groups below, since Ray does not tell a job what its autoscaler may add.
+                - name: XPOSE_NODES
+                  value: '[{"count": 8, "cpus": 14, "gpus": 0, "memory_gib": 26},
+                           {"count": 4, "cpus": 14, "gpus": 1, "memory_gib": 96}]'
               envFrom: &keys
                 - secretRef: {name: xpose-keys}
               resources:
-                limits: {cpu: "4", memory: 24Gi}
+                limits: {cpu: "4", memory: 24Gi, ephemeral-storage: 100Gi}
     # Workers may run on spot nodes: add your cloud's nodeSelector and tolerations for them.
     workerGroupSpecs:
       - groupName: cpu
@@ -46,7 +50,7 @@ spec:
                 env: *env
                 envFrom: *keys
                 resources:
-                  limits: {cpu: "14", memory: 26Gi}
+                  limits: {cpu: "14", memory: 26Gi, ephemeral-storage: 20Gi}
       - groupName: gpu
         minReplicas: 0
         maxReplicas: 4
@@ -61,4 +65,5 @@ spec:
                 env: *env
                 envFrom: *keys
                 resources:
-                  limits: {cpu: "14", memory: 96Gi, nvidia.com/gpu: "1"}
+                  # The disk holds 72 GB of weights.
+                  limits: {cpu: "14", memory: 96Gi, ephemeral-storage: 150Gi, nvidia.com/gpu: "1"}

@@ -19,6 +19,7 @@ from xpose_ray.workspace import Workspace
 
 DEMO = Path(xpose_ray.__file__).parent / "demo_data"
 NO_MODELS = {"claims.enabled": False, "excerpts.enabled": False, "embeddings.enabled": False}
+ONLY_CLAIMS = {f"{stage}.enabled": False for stage in ("search", "fetch", "excerpts", "captions", "embeddings")}
 
 
 def rows(table, workspace, *columns):

@@ -51,8 +51,6 @@ def node_environment(home):
 
 
 class RayHead:
-    """It has four logical GPUs, which only the tests of placement ask for."""
-
     def __init__(self, home, keys):
         self._keys = keys
         self._home = home
@@ -73,7 +71,6 @@ class RayHead:
             "dashboard-agent-listen-port": free_port(),
             "ray-client-server-port": free_port(),
             "num-cpus": 2,
-            "num-gpus": 4,
             "object-store-memory": 2**30,
             "temp-dir": self._temp.name,
         }

@@ -48,8 +48,8 @@ class RunSettings(Section):
     """`check` does up to this many posts in its own process, with no Ray, apart from stages that need a GPU."""
     retry_failed: bool = False
     """Whether to try every failed unit again, and not only those where a retry can help."""
-    max_actor_restarts: NonNegativeInt = 10
-    """How often an actor that died is started again before the job stops."""
+    max_batch_retries: NonNegativeInt = 10
+    """How often a batch whose actor or node died is begun again before the job stops."""
     resource_timeout_s: PositiveFloat = 900
     """How long to wait for a busy or growing cluster to make room for a stage's first actor."""
     checkpoint_every_s: NonNegativeFloat = 30

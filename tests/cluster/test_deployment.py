@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from tests.ray_head import REPOSITORY
+from xpose_ray import SetupError
 from xpose_ray.config import load_config
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.cluster import loopback_environment
@@ -28,16 +29,29 @@ def container(group):
     return only
 
 
-def launcher_nodes():
-    types = LAUNCHER["available_node_types"].values()
-    return [NodeGroup.of(kind.get("max_workers", 1), kind["resources"], autoscaled=True) for kind in types]
-
-
 def kubernetes_nodes():
-    sizes = [
-        (group["maxReplicas"], container(group)["resources"]["limits"]) for group in KUBERNETES["workerGroupSpecs"]
-    ]
-    return [NodeGroup(n, int(size["cpu"]), int(size.get("nvidia.com/gpu", 0)), autoscaled=True) for n, size in sizes]
+    groups = []
+    for group in KUBERNETES["workerGroupSpecs"]:
+        size = container(group)["resources"]["limits"]
+        cpus, gpus, memory_gib = size["cpu"], size.get("nvidia.com/gpu", 0), size["memory"].removesuffix("Gi")
+        groups.append(NodeGroup(group["maxReplicas"], int(cpus), int(gpus), int(memory_gib), autoscaled=True))
+    return groups
+
+
+def test_the_rayjob_tells_its_job_of_the_worker_groups_as_they_are(monkeypatch):
+    for variable in container(KUBERNETES["headGroupSpec"])["env"]:
+        monkeypatch.setenv(variable["name"], variable["value"])
+    assert placement.capacity() == kubernetes_nodes()
+    monkeypatch.setenv("XPOSE_NODES", '[{"count": 8, "CPU": 16}]')
+    with pytest.raises(SetupError, match="XPOSE_NODES must be JSON such as"):
+        placement.capacity()
+
+
+def test_a_launcher_config_that_does_not_size_its_workers_declares_none(tmp_path):
+    file = tmp_path / "config.yaml"
+    assert placement.launcher_nodes(file) == []
+    file.write_text("available_node_types: {local.cluster.node: {resources: {}, max_workers: 3}}")
+    assert placement.launcher_nodes(file) == []
 
 
 @pytest.mark.parametrize("group", [KUBERNETES["headGroupSpec"], *KUBERNETES["workerGroupSpecs"]])
@@ -83,7 +97,9 @@ def test_the_image_has_the_tested_ray_and_what_the_jobs_need():
     assert set(re.search(r"\.\[(.*)\]", DOCKERFILE)[1].split(",")) <= extras.keys()
 
 
-@pytest.mark.parametrize("nodes", [launcher_nodes(), kubernetes_nodes()], ids=["launcher", "kubernetes"])
+@pytest.mark.parametrize(
+    "nodes", [placement.launcher_nodes(REPOSITORY / "cluster.yaml"), kubernetes_nodes()], ids=["launcher", "kubernetes"]
+)
 def test_the_gpu_preset_fits_and_starts_no_gpu_node_for_its_cpus(nodes):
     for stage in ("claims", "search", "fetch", "excerpts", "captions", "embeddings", "judge"):
         placement.check_fit(stage, getattr(GPU, stage).pool, nodes)

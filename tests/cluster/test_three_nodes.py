@@ -16,14 +16,21 @@ import xpose_ray
 from tests.cluster.local_cluster import LocalCluster
 from tests.cluster.objects import names_under, store_at
 from tests.experiments.stand_in import SMALL_TRENT, TINY_CLIP
-from tests.helpers import DEMO, assert_quotes_equal_their_spans, build_inline, import_demo, on_endpoint, rows
+from tests.helpers import (
+    DEMO,
+    ONLY_CLAIMS,
+    assert_quotes_equal_their_spans,
+    build_inline,
+    import_demo,
+    on_endpoint,
+    rows,
+)
 from tests.vlm.chat_server import ChatServer, default_reply
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
 
 BUILD = ("python", "jobs/build_evidence.py")
 CPU_NODE = (2, 0)
-ONLY_CLAIMS = {f"{stage}.enabled": False for stage in ("search", "fetch", "excerpts", "captions", "embeddings")}
 
 
 def arguments(settings):
@@ -87,8 +94,10 @@ class HeldBuild:
         status = xpose_ray.status(self._workspace)
         assert (status["tables"]["claims"], status["unfinished_posts"]) == (8, 0)
         assert len(Workspace(self._workspace).query("FROM stored_failures")) == 0
-        asked = Counter(seen.tagged("post") for seen in self._vlm.requests if seen.step == "claim")
-        assert [asked[text] for text in self._first] == [1, 1]
+        assert [self.asked_posts().count(text) for text in self._first] == [1, 1]
+
+    def asked_posts(self):
+        return [seen.tagged("post") for seen in self._vlm.requests if seen.step == "claim"]
 
     async def _reply(self, seen):
         while seen.step != "probe" and seen.tagged("post") not in self._first and not self.go_on.is_set():
@@ -101,14 +110,6 @@ def held(cluster, vlm, config):
     build = HeldBuild(cluster, vlm, config)
     yield build
     build.go_on.set()
-
-
-def test_a_killed_actor_is_replaced(held, workspace):
-    job = held.start(workspace)
-    held.actors()[0].kill()
-    held.go_on.set()
-    job.succeeds()
-    held.assert_whole()
 
 
 def test_after_a_killed_driver_the_next_job_has_the_lease_and_the_nodes(held, cluster, workspace):
@@ -124,8 +125,10 @@ def test_after_a_killed_driver_the_next_job_has_the_lease_and_the_nodes(held, cl
     held.assert_whole()
 
 
-def test_a_store_that_comes_back_is_waited_for(held, s3, workspace):
+def test_a_killed_actor_is_replaced_and_a_store_that_comes_back_is_waited_for(held, s3, workspace):
     job = held.start(workspace)
+    held.actors()[0].kill()
+    job.run_until(lambda: max(Counter(held.asked_posts()).values()) == 2)
     with s3.away():
         held.go_on.set()
         job.run_until(lambda: "The object store does not answer" in job.log)
@@ -148,7 +151,7 @@ def test_with_no_gpu_the_preset_is_refused_before_any_work(cluster, vlm, workspa
     xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
     vlm.requests = []
     log = cluster.submit(*BUILD, "-w", workspace, "--set=embeddings.enabled=false").fails()
-    assert "excerpts needs 1 actor(s) of 2 CPU and 1 GPU each, and only 0 fit" in log and "--config cpu" in log
+    assert "excerpts needs 1 actor of 2 CPU and 1 GPU each, and only 0 fit" in log and "--config cpu" in log
     assert vlm.requests == [] and Workspace(workspace).manifest.settings is None
 
 

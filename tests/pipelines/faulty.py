@@ -6,13 +6,15 @@ import time
 from xpose_ray.errors import SetupError
 from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Stage
+from xpose_ray.vlm.base import EngineDiedError
 from xpose_ray.workspace.units import Outcome
 
 SLOW_S = 0.3
 
 
 class FaultyStage(Stage):
-    """A unit's task says what it does: `fine`, `slow`, `raise`, `kill` its worker, or find the engine `dead`."""
+    """A unit's task says what it does: `fine`, `slow`, `raise`, `hang`, `kill` its worker, `kill_engine`, or find
+    the engine `dead` for good."""
 
     name = "claims"
     recipe = "faulty"
@@ -32,9 +34,12 @@ class FaultyStage(Stage):
         tasks = {unit.task for unit in units}
         if "kill" in tasks:
             os._exit(1)
+        if "kill_engine" in tasks:
+            raise EngineDiedError("The engine died.")
         if "dead" in tasks:
             raise SetupError("The engine is dead.")
         if "raise" in tasks:
             raise KeyError("unforeseen")
-        time.sleep(SLOW_S * ("slow" in tasks))
-        return [Outcome.ok(excerpts=[{"text": unit.item_id[0], "page_id": str(os.getpid())}]) for unit in units]
+        time.sleep(SLOW_S * ("slow" in tasks) + 600 * ("hang" in tasks))
+        worker = {"page_id": str(os.getpid()), "route": os.environ.get("CUDA_VISIBLE_DEVICES", "every GPU")}
+        return [Outcome.ok(excerpts=[{"text": unit.item_id[0], **worker}]) for unit in units]

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.experiments.stand_in import TINY_CLIP
 from tests.pipelines.faulty import SLOW_S, FaultyStage
 from xpose_ray import SetupError
 from xpose_ray.config import RunSettings, load_config
@@ -12,6 +13,8 @@ from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.timings import Timing
 from xpose_ray.workspace.units import Outcome
+
+TINY_ENCODER = {"kind": "open_clip", "clip": TINY_CLIP}
 
 
 @pytest.fixture
@@ -30,10 +33,18 @@ def run(stage, tasks, feeds=None, **settings):
 def test_units_that_raise_or_kill_their_worker_are_set_aside(opened):
     ended = run(FaultyStage(opened), {"a": "fine", "b": "raise", "c": "fine", "d": "fine", "e": "kill", "f": "fine"})
     assert ended == {"a": "ok", "b": "unexpected_error", "c": "ok", "d": "ok", "e": "worker_crashed", "f": "ok"}
+    assert set(opened.query("SELECT route FROM stored_excerpts")["route"].to_pylist()) == {""}, "the GPUs that it sees"
 
 
-def test_a_unit_that_kills_a_small_stages_one_process_is_set_aside(opened):
-    assert run(FaultyStage(opened, replicas=None), {"a": "fine", "b": "kill"}) == {"a": "ok", "b": "worker_crashed"}
+def test_a_unit_that_kills_a_small_stages_engine_is_set_aside(opened):
+    ended = run(FaultyStage(opened, replicas=None), {"a": "fine", "b": "kill_engine"})
+    assert ended == {"a": "ok", "b": "worker_crashed"}
+
+
+@pytest.mark.parametrize("replicas", [None, 1], ids=["task", "actor"])
+def test_a_stage_that_hangs_is_stopped_by_name(opened, replicas):
+    with pytest.raises(SetupError, match=r"claims finished no batch in 3 s.*run\.stall_timeout_s"):
+        run(FaultyStage(opened, replicas=replicas), {"a": "hang"}, stall_timeout_s=3)
 
 
 def test_small_stages_share_a_process_and_report_their_time_and_their_errors(opened):
@@ -51,26 +62,23 @@ def test_small_stages_share_a_process_and_report_their_time_and_their_errors(ope
 def test_a_dead_engine_stops_the_job_with_its_own_message_and_frees_the_cluster(opened):
     with pytest.raises(SetupError) as kept:
         run(FaultyStage(opened), {"a": "fine", "b": "fine", "c": "fine", "d": "dead"})
-    assert run(FaultyStage(opened), {"e": "fine"}, resource_timeout_s=20) == {"e": "ok"}
+    assert run(FaultyStage(opened, replicas=None, cpus=2), {"e": "fine"}, resource_timeout_s=20) == {"e": "ok"}
     assert str(kept.value) == "claims: The engine is dead."
 
 
 def test_a_worker_that_cannot_see_the_workspace_stops_the_job(opened, workspace):
     (workspace / "manifest.json").unlink()
     with pytest.raises(SetupError, match="cannot see the workspace"):
-        run(FaultyStage(opened), {"a": "fine"})
+        run(FaultyStage(opened, replicas=None), {"a": "fine"})
 
 
 def test_an_engine_that_dies_at_start_up_stops_the_job(opened):
     with pytest.raises(SetupError, match="claims stopped"):
-        run(FaultyStage(opened, dies_loading=True), {"a": "fine"}, max_actor_restarts=1)
+        run(FaultyStage(opened, dies_loading=True), {"a": "fine"}, max_batch_retries=1)
 
 
 def test_pools_that_fit_together_stream_and_embed_each_text_once(opened):
-    config = load_config(
-        overrides=["encoder.kind=open_clip", "encoder.clip={architecture: ViT-S-32-alt, weights: random}"]
-    )
-    feeds = EmbeddingsStage(opened, config, ModelPins({}))
+    feeds = EmbeddingsStage(opened, load_config(overrides={"encoder": TINY_ENCODER}), ModelPins({}))
     opened.publish("0", "embeddings", [(*feeds.excerpt_units(["d"]), Outcome.ok())])
     run(FaultyStage(opened), dict.fromkeys(["a1", "b1", "a2", "b2", "c1", "d1"], "fine"), feeds)
     assert opened.query("SELECT count(*) AS n FROM stored_embeddings")["n"].to_pylist() == [3]
@@ -88,11 +96,18 @@ def test_a_cluster_that_others_hold_is_waited_for_only_so_long(opened):
         remove_placement_group(held)
 
 
+def test_pools_take_turns_when_the_nodes_for_streaming_do_not_come(opened, monkeypatch):
+    monkeypatch.setenv("XPOSE_NODES", '[{"count": 4, "cpus": 2, "gpus": 0}]')
+    feeds = EmbeddingsStage(opened, load_config(overrides={"encoder": TINY_ENCODER}), ModelPins({}))
+    assert run(FaultyStage(opened, cpus=2), {"a": "fine"}, feeds, resource_timeout_s=9) == {"a": "ok"}
+    assert len(opened.query("FROM stored_embeddings")) == 0
+
+
 def test_a_plan_that_cannot_fit_is_refused_with_the_shortfall():
     laptop = [NodeGroup(1, cpus=2, gpus=0)]
     with pytest.raises(SetupError, match=r"1 GPU each, and only 0 fit.* 2 CPU and 0 GPU.*--config cpu"):
         placement.check_fit("claims", load_config("gpu").claims.pool, laptop)
-    with pytest.raises(SetupError, match=r"needs 3 actor.* only 2 fit"):
+    with pytest.raises(SetupError, match=r"needs 3 actors.* only 2 fit"):
         placement.check_fit("fetch", Pool(replicas=3), laptop)
     with pytest.raises(SetupError, match="only 0 fit"):
         placement.check_fit("claims", Pool(gpus=2), [NodeGroup(8, cpus=8, gpus=1)])

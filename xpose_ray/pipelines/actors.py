@@ -1,6 +1,7 @@
 """The workers that run a stage. Each fetches its batches and publishes their results, so Ray carries only numbers."""
 
 import gc
+import logging
 import os
 import pickle
 import sys
@@ -14,11 +15,15 @@ import ray
 from xpose_ray.collector import collector_paused
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.pipelines.ledger import RemoteLedger
+from xpose_ray.pipelines.placement import hide_others_gpus
 from xpose_ray.stages.base import Stage
 from xpose_ray.stages.batch import process_batch
 from xpose_ray.stages.embeddings import EmbeddingsStage
+from xpose_ray.vlm.base import EngineDiedError
 from xpose_ray.workspace.units import Outcome, Unit
 from xpose_ray.workspace.workspace import require_visible
+
+logger = logging.getLogger(__name__)
 
 
 class SharedProxy:
@@ -44,10 +49,7 @@ class Worker:
         """One death may be a lost node. After two, the batch's units are suspects, and each is done alone."""
         # Not in the constructor, where a SetupError would reach the user as "the actor died".
         if not self._loaded:
-            require_visible(self._stage.workspace.store)
-            with collector_paused():
-                self._stage.load()
-            self._loaded = True
+            self._load()
         name = f"{units[0].key}/{'alone' if suspect else 'batch'}"
         deaths = self._ledger.begin(name)
         if deaths is None:
@@ -59,11 +61,29 @@ class Worker:
             self._ledger.finish(name, succeeded=False)
             return [outcome]
         began = time.monotonic()
-        outcomes = process_batch(self._stage, units)
+        try:
+            outcomes = process_batch(self._stage, units)
+        except EngineDiedError as error:
+            # Dying with it gets a new engine, and lets the ledger find the unit that kills them.
+            logger.error("%s", error)
+            os._exit(1)
         processed = time.monotonic()
         self._stage.workspace.publish(self._run_id, self._stage.name, zip(units, outcomes, strict=True))
-        self._ledger.finish(name, busy_s=processed - began, saving_s=time.monotonic() - processed)
+        self._ledger.finish(name)
+        self._record_time(processed - began, time.monotonic() - processed)
         return outcomes
+
+    def _load(self) -> None:
+        require_visible(self._stage.workspace.store)
+        hide_others_gpus()
+        with collector_paused():
+            self._stage.load()
+        self._loaded = True
+        if ray.get_gpu_ids() and (torch := sys.modules.get("torch")) and not torch.cuda.is_available():
+            logger.warning("%s runs on the CPU: torch cannot use its GPU. Check the driver.", self._stage.name)
+
+    def _record_time(self, busy_s: float, saving_s: float) -> None:
+        self._ledger.spent(ray.get_runtime_context().get_actor_id() or "task", busy_s, saving_s)
 
     def _set_aside(self, unit: Unit) -> Outcome:
         if not self._ledger.may_set_aside():
@@ -78,9 +98,6 @@ class Worker:
 
 def do_small_stage(pickled_stage: bytes, run_id: str, ledger: RemoteLedger, batches: int) -> None:
     """A Ray task, whose process goes on to the next stage with its imports and without this one's model."""
-    if torch := sys.modules.get("torch"):
-        # Ray sets this for each task, and torch reads it only once.
-        torch.set_num_threads(int(os.environ.get("OMP_NUM_THREADS", 1)))
     worker = Worker(pickle.loads(pickled_stage), run_id, ledger)
     for number in range(batches):
         worker.do(worker.batch(number))
@@ -109,3 +126,6 @@ class FedActor(StageActor):
         if new := self._ledger.take(list(units)):
             self.do([unit for key, unit in units.items() if key in new])
         return {"done": list(batch["done"])}
+
+    def _record_time(self, busy_s: float, saving_s: float) -> None:
+        """None of it is the feeding stage's."""

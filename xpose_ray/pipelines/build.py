@@ -10,6 +10,7 @@ from xpose_ray.stages.build import Build, BuildReport, Reembedding, Runner
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.inline import InlineRunner
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.outages import naming_storage_faults
 from xpose_ray.workspace.timings import Timing
 from xpose_ray.workspace.units import Unit
 
@@ -64,17 +65,20 @@ def runner_for(posts: int, settings: RunSettings, cleanup: ExitStack) -> Runner:
     return FewPostsRunner(on_ray) if posts <= settings.in_process_posts else on_ray
 
 
+@naming_storage_faults()
 def build_evidence(workspace: Workspace, config: Config, progress: Progress) -> BuildReport:
     with workspace.writing() as run_id, ExitStack() as cleanup:
         return Build(workspace, config, run_id, RayRunner(config.run, cleanup), progress).run()
 
 
+@naming_storage_faults()
 def embed_again(workspace: Workspace, config: Config, progress: Progress) -> BuildReport:
     config = with_overrides(config, {"embeddings.enabled": True})
     with workspace.writing() as run_id, ExitStack() as cleanup:
         return Reembedding(workspace, config, run_id, RayRunner(config.run, cleanup), progress, variant=True).run()
 
 
+@naming_storage_faults()
 def build_variant(workspace: Workspace, config: Config, progress: Progress) -> Workspace:
     """Builds what other settings need, and returns the workspace as those settings see it."""
     with workspace.writing() as run_id, ExitStack() as cleanup:

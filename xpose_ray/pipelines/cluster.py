@@ -14,8 +14,12 @@ from ray._private import ray_constants
 
 from xpose_ray.errors import SetupError
 
+LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"
+_SUBMIT_THERE = "An http address serves only `ray job submit`; a command joins a cluster by its head's HOST:PORT."
+
 # One for the life of the process, since Ray reads it only once.
 _TOKEN = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
+_own_addresses: set[str] = set()
 
 
 @contextmanager
@@ -24,9 +28,12 @@ def ray_session(address: str | None = None) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    if address and address.startswith("http"):
+        raise SetupError(f"run.ray_address is {address}. {_SUBMIT_THERE}")
     address = address or os.environ.get("RAY_ADDRESS", "")
+    if address.startswith("http"):
+        logging.getLogger(__name__).warning("Running on this machine, though RAY_ADDRESS is set. %s", _SUBMIT_THERE)
     with tempfile.TemporaryDirectory(prefix="xpose-home-") as home:
-        # An http address is for `ray job submit`; a driver cannot join by it.
         if address in ("", "local") or address.startswith("http"):
             _start_own(Path(home))
         else:
@@ -35,6 +42,11 @@ def ray_session(address: str | None = None) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def is_own() -> bool:
+    """Whether this process is connected to a Ray that it started for itself."""
+    return ray.is_initialized() and ray.get_runtime_context().gcs_address in _own_addresses
 
 
 def _join(address: str) -> None:
@@ -57,6 +69,7 @@ def _start_own(home: Path) -> None:
             logging_level=logging.WARNING,
             runtime_env={"env_vars": {"HOME": user_home}, "worker_process_setup_hook": f"{__name__}.settle_worker"},
         )
+    _own_addresses.add(ray.get_runtime_context().gcs_address)
 
 
 def settle_worker() -> None:
@@ -72,7 +85,7 @@ def loopback_environment(home: Path) -> dict[str, str]:
     A head asks those addresses which cloud it is in, even with usage statistics off, unless its home folder has a
     cluster config. So it is given `home` as a home of its own; workers get the user's back, for caches and keys.
     """
-    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    (home / LAUNCHER_CONFIG).write_text("provider: {type: local}\n")
     return {
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),

@@ -31,6 +31,7 @@ class Ledger:
         self._set_aside = 0
         self._actors: list[Any] = []
         self._first_began: float | None = None
+        self._workers: set[str] = set()
         self._busy_s = self._saving_s = 0.0
 
     def enrol(self, actor: Any) -> None:
@@ -50,15 +51,19 @@ class Ledger:
         self._open[name] += 1
         return self._open[name] - 1
 
-    def finish(self, name: str, succeeded: bool = True, busy_s: float = 0, saving_s: float = 0) -> None:
+    def finish(self, name: str, succeeded: bool = True) -> None:
         self._finished.add(name)
         self._any_succeeded |= succeeded
+
+    def spent(self, worker: str, busy_s: float, saving_s: float) -> None:
+        self._workers.add(worker)
         self._busy_s += busy_s
         self._saving_s += saving_s
 
-    def effort(self) -> tuple[float, float, float]:
-        """The seconds since the first batch began, and those that all the workers together were busy and saving."""
-        return time.monotonic() - (self._first_began or time.monotonic()), self._busy_s, self._saving_s
+    def effort(self) -> tuple[int, float, float, float]:
+        """The workers that did a batch, the seconds since the first began, and their total seconds busy and saving."""
+        working_s = time.monotonic() - (self._first_began or time.monotonic())
+        return max(1, len(self._workers)), working_s, self._busy_s, self._saving_s
 
     def may_set_aside(self) -> bool:
         """Not a second unit while none has succeeded: then it is the engine that dies, whatever it is given."""

@@ -1,22 +1,29 @@
 """How many actors of a pool fit in what the cluster has or its autoscaler can add."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import ray
-from ray._private.state import state
+import yaml
+from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from ray.util.placement_group import placement_group, remove_placement_group
 
 from xpose_ray.errors import SetupError
+from xpose_ray.pipelines import cluster
+from xpose_ray.plurals import counted
 from xpose_ray.settings import Pool
 
-UNLIMITED_NODES = 10_000
+NODES_VARIABLE = "XPOSE_NODES"
+NODES_EXAMPLE = '[{"count": 8, "cpus": 16, "gpus": 0}]'
 THREAD_COUNTS = (8, 4, 2)
 # A GPU pool of this many actors gives up one, so that the pool that it feeds can run beside it.
 MIN_ACTORS_TO_SPARE_ONE = 4
 
 
+@with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class NodeGroup:
     count: int
@@ -39,14 +46,31 @@ class NodeGroup:
 
 
 def capacity() -> list[NodeGroup]:
-    """The most that the cluster can be."""
-    config = state.get_cluster_config()
-    if config and config.node_group_configs:
-        return [
-            NodeGroup.of(group.max_count if group.max_count >= 0 else UNLIMITED_NODES, group.resources, autoscaled=True)
-            for group in config.node_group_configs
-        ]
-    return [NodeGroup.of(1, node["Resources"]) for node in ray.nodes() if node["Alive"]]
+    """The most that the cluster can be. Ray does not tell a job what its autoscaler may add."""
+    # The launcher leaves its config on the head. A Ray that a command started for itself is not that cluster.
+    declared = [] if cluster.is_own() else stated_nodes() or launcher_nodes(Path.home() / cluster.LAUNCHER_CONFIG)
+    return declared or [NodeGroup.of(1, node["Resources"]) for node in ray.nodes() if node["Alive"]]
+
+
+def stated_nodes() -> list[NodeGroup]:
+    try:
+        groups = TypeAdapter(list[NodeGroup]).validate_json(os.environ.get(NODES_VARIABLE) or "[]")
+    except ValidationError as error:
+        raise SetupError(f"{NODES_VARIABLE} must be JSON such as {NODES_EXAMPLE}. {error}") from error
+    return [replace(group, autoscaled=True) for group in groups]
+
+
+def launcher_nodes(file: Path) -> list[NodeGroup]:
+    """None if the launcher cannot know the workers' sizes, as with machines that are listed by address."""
+    config = (yaml.safe_load(file.read_bytes()) if file.is_file() else None) or {}
+    groups = []
+    for name, kind in config.get("available_node_types", {}).items():
+        if "CPU" not in kind.get("resources", {}):
+            return []
+        is_head = name == config.get("head_node_type")
+        workers = kind.get("max_workers", 0 if is_head else config.get("max_workers", 0))
+        groups.append(NodeGroup.of(workers + is_head, kind["resources"], autoscaled=not is_head))
+    return groups
 
 
 def room_for(pool: Pool, nodes: Sequence[NodeGroup]) -> int:
@@ -59,9 +83,10 @@ def check_fit(name: str, pool: Pool, nodes: Sequence[NodeGroup], settings: str |
     if room < wanted:
         cpus, gpus = (sum(group.count * getattr(group, kind) for group in nodes) for kind in ("cpus", "gpus"))
         raise SetupError(
-            f"{name} needs {wanted} actor(s) of {pool.cpus:g} CPU and {pool.gpus:g} GPU each, and only {room} fit: the "
-            f"cluster has at most {cpus:g} CPU and {gpus:g} GPU. Lower {settings}, "
+            f"{name} needs {counted(wanted, 'actor')} of {pool.cpus:g} CPU and {pool.gpus:g} GPU each, and only {room} "
+            f"fit: the cluster has at most {cpus:g} CPU and {gpus:g} GPU. Lower {settings}, "
             f"{'use --config cpu, ' if pool.gpus and not gpus else ''}or add a node."
+            + ("" if cluster.is_own() else f" Nodes that an autoscaler can add count if {NODES_VARIABLE} lists them.")
         )
 
 
@@ -102,14 +127,24 @@ def fit_together(first: Pool, second: Pool, nodes: Sequence[NodeGroup]) -> bool:
     return not unplaced and room_for(second, left) >= (second.replicas or 1)
 
 
-def wait_for_room(name: str, pools: Sequence[Pool], timeout_s: float) -> None:
+def room_comes(pools: Sequence[Pool], timeout_s: float) -> bool:
     """Waits until one actor of each pool could start. Asking is what makes an autoscaler add the nodes."""
     group = placement_group([{"CPU": pool.cpus, **({"GPU": pool.gpus} if pool.gpus else {})} for pool in pools])
     try:
-        if not group.wait(math.ceil(timeout_s)):
-            raise SetupError(
-                f"After {timeout_s:g} s the cluster has no room for {name}: other jobs hold it, or new nodes did not "
-                "come. See `ray status`, or raise run.resource_timeout_s."
-            )
+        return bool(group.wait(math.ceil(timeout_s)))
     finally:
         remove_placement_group(group)
+
+
+def wait_for_room(name: str, pools: Sequence[Pool], timeout_s: float) -> None:
+    if not room_comes(pools, timeout_s):
+        raise SetupError(
+            f"After {timeout_s:g} s the cluster has no room for {name}: other jobs hold it, or new nodes did not "
+            "come. See `ray status`, or raise run.resource_timeout_s."
+        )
+
+
+def hide_others_gpus() -> None:
+    """Ray shows all of a node's GPUs to a worker that it gave none, where a model would crowd out their owner's."""
+    if not ray.get_gpu_ids():
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -12,6 +12,7 @@ import pyarrow as pa
 import ray
 import ray.cloudpickle
 import ray.data
+from ray.data.exceptions import ExecutionTimeoutError
 
 from xpose_ray.config import RunSettings
 from xpose_ray.errors import SetupError, XposeError
@@ -29,6 +30,8 @@ from xpose_ray.workspace.units import Unit
 SMALL_STAGE_BATCHES = 2
 # With this many batches for each actor, one more waits at the actor, which hides the scheduler's delay.
 BATCHES_TO_QUEUE_ONE = 8
+# The share of `run.resource_timeout_s` for which a stage waits to stream, before it settles for taking turns.
+WAIT_TO_STREAM = 1 / 3
 
 ACTOR_ENVIRONMENT = {
     # Libraries' own progress bars would bury the job's in a cluster's log.
@@ -58,8 +61,9 @@ def run_stage(
     feeds, shares = (None, 1) if is_small else (feeds, len(batches))
     nodes = placement.capacity()
     pool, fed_pool = placement.sized_with_fed(stage.pool, feeds.pool if feeds else None, shares, nodes)
-    feeds = feeds if fed_pool else None
-    placement.wait_for_room(stage.name, [pool, fed_pool] if fed_pool else [pool], settings.resource_timeout_s)
+    if not (fed_pool and placement.room_comes([pool, fed_pool], WAIT_TO_STREAM * settings.resource_timeout_s)):
+        pool, fed_pool, feeds = placement.sized(stage.pool, shares, nodes), None, None
+        placement.wait_for_room(stage.name, [pool], settings.resource_timeout_s)
 
     spool = batches if isinstance(batches, Spool) else Spool(batches)
     try:
@@ -77,11 +81,15 @@ def run_stage(
                 for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
                     yield int(batch["done"].sum())
             if timing:
-                working_s, busy_s, saving_s = ledger.effort()
-                timing.workers = sum(each.replicas or 1 for each in (pool, fed_pool) if each)
+                timing.workers, working_s, busy_s, saving_s = ledger.effort()
                 timing.starting_s = time.monotonic() - started - working_s
                 timing.busy_s, timing.saving_s = busy_s / timing.workers, saving_s / timing.workers
                 timing.waiting_s = max(0, working_s - timing.busy_s - timing.saving_s)
+    except (ExecutionTimeoutError, ray.exceptions.GetTimeoutError) as error:
+        raise SetupError(
+            f"{stage.name} finished no batch in {settings.stall_timeout_s:g} s: its nodes have gone, or it hangs. "
+            "See `ray status`, or raise run.stall_timeout_s. The same command continues it."
+        ) from error
     except ray.exceptions.RayError as error:
         raise _explained(stage, error) from error
 
@@ -108,7 +116,7 @@ def _ledger(stage: Stage, run_id: str, batches: Spool[Sequence[Unit]], feeds: bo
 def _in_one_task(
     stage: Stage, run_id: str, ledger: RemoteLedger, batches: int, pool: Pool, settings: RunSettings
 ) -> None:
-    options = {"num_cpus": pool.cpus, "max_retries": settings.max_actor_restarts}
+    options = {"num_cpus": pool.cpus, "max_retries": settings.max_batch_retries}
     task = ray.remote(do_small_stage).options(runtime_env={"env_vars": ACTOR_ENVIRONMENT}, **options)
     # As bytes, since Ray would hold on to the stage, and so its model, until the task has returned.
     done = task.remote(ray.cloudpickle.dumps(stage), run_id, ledger, batches)
@@ -128,7 +136,7 @@ def configure_ray_data(settings: RunSettings) -> None:
     context.execution_no_progress_timeout_s = settings.stall_timeout_s
     # A failure reaches the user as one message; Ray Data would also log it, with a trace, several times.
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    # The limits on restarts have no named parameter yet, which is why pyproject.toml holds Ray below 2.64.
+    # The limit on retries has no named parameter yet, which is why pyproject.toml holds Ray below 2.64.
     warnings.filterwarnings("ignore", message="`ray_remote_args` is deprecated")
 
 
@@ -150,9 +158,8 @@ def _through(
         ),
         num_cpus=pool.cpus,
         num_gpus=pool.gpus,
-        # Ray Data's default for both is "for ever".
-        max_restarts=settings.max_actor_restarts,
-        max_task_retries=settings.max_actor_restarts,
+        # Ray Data's default is "for ever". An actor's restarts stay so, since one may live through many lost nodes.
+        max_task_retries=settings.max_batch_retries,
         runtime_env={"env_vars": ACTOR_ENVIRONMENT},
     )
 

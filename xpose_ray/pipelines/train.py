@@ -22,6 +22,7 @@ from xpose_ray.experiments.shards import from_rows, write_shards
 from xpose_ray.experiments.trials import Trial
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.runner import configure_ray_data
+from xpose_ray.plurals import counted
 from xpose_ray.progress import Progress
 from xpose_ray.settings import Pool
 from xpose_ray.training.examples import Examples
@@ -39,6 +40,8 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
     placement.wait_for_room("train", [pool] * settings.workers, config.run.resource_timeout_s)
 
     run = f"runs/{trial.recipe}"
+    # Ray Train would follow what it finds there, which in a stranger's workspace could be anything.
+    store.delete_folder(run)
     job = {"trial": trial, "validation": ray.put(posts.examples(posts.rows["validation"])), "quiet": progress.quiet}
     datasets: dict[str, Any] = {}
     if streams := posts.size_gib(rows) > settings.in_memory_limit_gib:
@@ -56,7 +59,8 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
     else:
         job["train"] = ray.put(posts.examples(rows))
     where = "streamed" if streams else "in memory"
-    progress.note(f"Training {trial.detector.name} on {len(rows):,} posts ({where}) with {settings.workers} worker(s)")
+    workers = counted(settings.workers, "worker")
+    progress.note(f"Training {trial.detector.name} on {counted(len(rows), 'post')} ({where}) with {workers}")
 
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     trainer = TorchTrainer(
@@ -86,6 +90,7 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
 def _train(job: dict[str, Any]) -> None:
     from xpose_ray.training.loop import Epoch
 
+    placement.hide_others_gpus()
     trial, validation = job["trial"], ray.get(job["validation"])
     context = ray.train.get_context()
     is_chief = context.get_world_rank() == 0

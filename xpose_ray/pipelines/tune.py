@@ -15,6 +15,7 @@ from xpose_ray.errors import SetupError
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.trials import Trial, TrialResult
 from xpose_ray.pipelines import placement
+from xpose_ray.plurals import counted
 from xpose_ray.progress import Progress
 from xpose_ray.settings import Pool
 from xpose_ray.training.examples import Examples
@@ -30,7 +31,7 @@ def run_trials(posts: PostSet, trials: Sequence[Trial], stop_poor: bool, config:
             "train.in_memory_limit_gib, or use `xpose train`, which streams."
         )
     placement.wait_for_room("tune", [pool], config.run.resource_timeout_s)
-    progress.note(f"Training {len(trials)} trial(s) on {len(posts.rows['train']):,} posts")
+    progress.note(f"Training {counted(len(trials), 'trial')} on {counted(len(posts.rows['train']), 'post')}")
     # `with_parameters` puts the data in the object store, where all of a node's trials read one copy.
     data = [posts.examples(posts.rows[name]) for name in ("train", "validation")]
     trainable = tune.with_parameters(_train, trials=list(trials), data=data, may_be_stopped=stop_poor)
@@ -62,6 +63,7 @@ def run_trials(posts: PostSet, trials: Sequence[Trial], stop_poor: bool, config:
 
 
 def _train(config: dict[str, int], trials: Sequence[Trial], data: Sequence[Examples], may_be_stopped: bool) -> None:
+    placement.hide_others_gpus()
     trial = trials[config["number"]]
 
     def after_epoch(epoch: Any) -> None:

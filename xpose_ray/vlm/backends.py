@@ -3,22 +3,24 @@
 from importlib.util import find_spec
 
 from xpose_ray.errors import SetupError
+from xpose_ray.extras import missing_extra
 from xpose_ray.vlm.base import Vlm
 from xpose_ray.vlm.settings import VlmSettings
 
 
-def check_setup(settings: VlmSettings) -> None:
-    """Raises SetupError for what can be seen to be wrong without importing torch or loading weights."""
+def check_setup(settings: VlmSettings, probe: bool = True) -> None:
+    """Raises SetupError for what can be seen to be wrong without importing torch or loading weights.
+
+    With `probe`, an endpoint is also asked for one short reply, which may be billed.
+    """
     if settings.backend == "endpoint":
         from xpose_ray.vlm.endpoint import EndpointVlm
 
-        EndpointVlm(settings).check()
+        EndpointVlm(settings).check(probe)
     elif settings.backend == "vllm":
         if find_spec("vllm") is None:
-            raise SetupError(
-                "The VLM backend 'vllm' needs vLLM, which is not installed. On Linux with a GPU, run "
-                "`pip install 'xpose-ray[vllm]'`; elsewhere set the backend to 'transformers' or 'endpoint'."
-            )
+            backend = "The VLM backend 'vllm' (for Linux with a GPU; elsewhere use 'transformers' or 'endpoint')"
+            raise missing_extra("vllm", f"{backend} needs vLLM")
     elif settings.quantization is not None or settings.tensor_parallel > 1:
         raise SetupError(
             "The VLM backend 'transformers' has no quantization or tensor_parallel. "

@@ -6,8 +6,12 @@ from typing import Any, Protocol
 
 from PIL import Image
 
-from xpose_ray.errors import ItemError
+from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.vlm.settings import VlmSettings
+
+
+class EngineDiedError(SetupError):
+    """The process that runs the model has ended. A new one may do better."""
 
 
 @dataclass(frozen=True)

@@ -55,20 +55,21 @@ class EndpointVlm:
     def generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
         return _run(self._generate(requests))
 
-    def check(self) -> None:
-        """Raises SetupError unless the server is up, takes the key, and serves the model with images and schemas."""
-        _run(self._check())
+    def check(self, probe: bool = True) -> None:
+        """Raises SetupError unless the server is up and has the model. A probe proves the key, images and schemas."""
+        _run(self._check(probe))
 
-    async def _check(self) -> None:
+    async def _check(self, probe: bool) -> None:
         async with self._session() as session:
             try:
                 self._check_listing(await self._send(session, "models"))
             except ChatError as error:
                 # Not every server lists its models, so only silence is a verdict.
-                if error.status == 0:
+                if error.status == 0 or (error.status == 401 and not probe):
                     raise self._setup_error(error) from None
             # Some list them to anyone, so only a completion proves the key.
-            await self._probe(session, self.settings.max_images)
+            if probe:
+                await self._probe(session, self.settings.max_images)
 
     def _check_listing(self, listing: dict[str, Any]) -> None:
         entries = listing.get("data")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.vlm.base import Reply, Request
+from xpose_ray.vlm.base import EngineDiedError, Reply, Request
 from xpose_ray.vlm.chat_api import means_too_long
 from xpose_ray.vlm.prompts import probe_request
 from xpose_ray.vlm.settings import VlmSettings
@@ -65,7 +65,7 @@ class VllmVlm:
         except SetupError:
             raise
         except Exception as error:
-            raise SetupError(
+            raise EngineDiedError(
                 f"The vLLM engine of {self.settings.model} died ({error!r}). Its log gives the cause; "
                 "if it ran out of memory, lower gpu_memory_share or context_tokens."
             ) from error

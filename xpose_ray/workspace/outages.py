@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sqlite3
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -59,7 +60,10 @@ def naming_storage_faults() -> Iterator[None]:
     except (OSError, duckdb.Error, sqlite3.Error) as error:
         cause = str(error).partition("\n")[0]
         if _FULL.search(cause):
-            raise StorageError(f"The disk is full ({cause}). Make room. {_KEPT}") from error
+            scratch = tempfile.gettempdir()
+            raise StorageError(
+                f"The disk is full ({cause}). Make room in the workspace and in {scratch} (TMPDIR). {_KEPT}"
+            ) from error
         if _FAILING.search(cause):
             raise StorageError(f"The disk is failing ({cause}). {_KEPT}") from error
         if _AWAY.search(cause):
