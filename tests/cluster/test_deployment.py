@@ -15,7 +15,7 @@ from tests.ray_head import REPOSITORY
 from xpose_ray import SetupError
 from xpose_ray.config import load_config
 from xpose_ray.pipelines import placement
-from xpose_ray.pipelines.cluster import loopback_environment
+from xpose_ray.pipelines.cluster import address_to_join, loopback_environment
 from xpose_ray.pipelines.placement import NodeGroup
 
 LAUNCHER, RAYJOB = (yaml.safe_load((REPOSITORY / name).read_text()) for name in ("cluster.yaml", "rayjob.yaml"))
@@ -123,6 +123,14 @@ def test_from_four_gpus_the_preset_leaves_one_to_the_encoder(count, gpus_each, r
     excerpts = GPU.excerpts.pool.model_copy(update={"replicas": replicas})
     pool, fed = placement.sized_with_fed(excerpts, GPU.embeddings.pool, 100, nodes)
     assert (pool.replicas, fed and fed.replicas) == expected
+
+
+def test_a_dashboards_address_is_not_joined_in_silence(monkeypatch, caplog):
+    monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
+    assert address_to_join(None) is None and "Running on this machine" in caplog.text
+    assert address_to_join("127.0.0.1:6379") == "127.0.0.1:6379"
+    with pytest.raises(SetupError, match="serves only `ray job submit`"):
+        address_to_join("http://127.0.0.1:8265")
 
 
 def test_a_head_on_loopback_has_nowhere_to_report_to(tmp_path, monkeypatch):

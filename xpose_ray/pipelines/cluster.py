@@ -4,16 +4,19 @@ import logging
 import os
 import secrets
 import site
+import socket
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import ray
 from ray._private import ray_constants
 
 from xpose_ray.errors import SetupError
 
+CONNECT_TIMEOUT_S = 5
 LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"
 _SUBMIT_THERE = "An http address serves only `ray job submit`; a command joins a cluster by its head's HOST:PORT."
 
@@ -28,20 +31,26 @@ def ray_session(address: str | None = None) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    if address and address.startswith("http"):
-        raise SetupError(f"run.ray_address is {address}. {_SUBMIT_THERE}")
-    address = address or os.environ.get("RAY_ADDRESS", "")
-    if address.startswith("http"):
-        logging.getLogger(__name__).warning("Running on this machine, though RAY_ADDRESS is set. %s", _SUBMIT_THERE)
     with tempfile.TemporaryDirectory(prefix="xpose-home-") as home:
-        if address in ("", "local") or address.startswith("http"):
-            _start_own(Path(home))
+        if cluster := address_to_join(address):
+            _join(cluster)
         else:
-            _join(address)
+            _start_own(Path(home))
         try:
             yield
         finally:
             ray.shutdown()
+
+
+def address_to_join(setting: str | None) -> str | None:
+    """None if a command would start a Ray of its own."""
+    address = setting or os.environ.get("RAY_ADDRESS") or "local"
+    if not address.startswith(("http://", "https://")):
+        return None if address == "local" else address
+    if setting:
+        raise SetupError(f"run.ray_address is {setting}. {_SUBMIT_THERE}")
+    logging.getLogger(__name__).warning("Running on this machine, though RAY_ADDRESS is set. %s", _SUBMIT_THERE)
+    return None
 
 
 def is_own() -> bool:
@@ -51,9 +60,15 @@ def is_own() -> bool:
 
 def _join(address: str) -> None:
     try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if parts.port:
+            # Ray itself would try a dead address for many minutes.
+            socket.create_connection((parts.hostname, parts.port), CONNECT_TIMEOUT_S).close()
         ray.init(address=address, logging_level=logging.WARNING)
-    except ConnectionError as error:
-        raise SetupError(f"No Ray cluster answers at {address}. Start it, or unset RAY_ADDRESS. ({error})") from error
+    except (OSError, ValueError) as error:
+        raise SetupError(
+            f"No Ray cluster answers at {address} ({error}). Start it, or unset run.ray_address and RAY_ADDRESS."
+        ) from error
 
 
 def _start_own(home: Path) -> None:

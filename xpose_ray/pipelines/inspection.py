@@ -1,10 +1,8 @@
 """What a command would find where it runs: this machine, or each node of the cluster that it would join."""
 
 import os
-import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import psutil
 import ray
@@ -12,13 +10,12 @@ from ray._private.utils import get_num_cpus
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xpose_ray.errors import SetupError
-from xpose_ray.pipelines.cluster import ray_session
+from xpose_ray.pipelines.cluster import address_to_join, ray_session
 from xpose_ray.pipelines.placement import NodeGroup, capacity
 from xpose_ray.workspace.outages import without_waiting
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.workspace import require_visible
 
-CONNECT_TIMEOUT_S = 5
 NODE_TIMEOUT_S = 60
 
 
@@ -32,11 +29,8 @@ class Site:
 
 def inspect_site(address: str | None, variables: Sequence[str], store: Store | None) -> Site:
     """Starts no Ray. Raises SetupError if the cluster does not answer."""
-    address = address or os.environ.get("RAY_ADDRESS", "")
-    if not ray.is_initialized():
-        if address in ("", "local") or address.startswith("http"):
-            return _this_machine()
-        _require_listener(address)
+    if not (ray.is_initialized() or address_to_join(address)):
+        return _this_machine()
     with ray_session(address):
         asked = {
             node["NodeManagerHostname"] + f" ({node['NodeID'][:8]})": ray.remote(_faults)
@@ -57,18 +51,6 @@ def _this_machine() -> Site:
     names = "".join(f", {card.name} with {card.total_memory / 2**30:.0f} GiB" for card in cards)
     memory_gib = psutil.virtual_memory().total / 2**30
     return Site(f"this machine{names}", [NodeGroup(1, get_num_cpus(), len(cards), memory_gib)], [])
-
-
-def _require_listener(address: str) -> None:
-    """Ray itself would try a dead address for many minutes."""
-    try:
-        parts = urlsplit(address if "://" in address else f"//{address}")
-        if parts.port:
-            socket.create_connection((parts.hostname, parts.port), CONNECT_TIMEOUT_S).close()
-    except (OSError, ValueError) as error:
-        raise SetupError(
-            f"No Ray cluster answers at {address} ({error}). Start it, or unset run.ray_address and RAY_ADDRESS."
-        ) from error
 
 
 def _faults(variables: Sequence[str], store: Store | None) -> list[str]:
