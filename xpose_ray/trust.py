@@ -58,10 +58,12 @@ def far_reaching(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> di
         if _MAY_BE_A_PATH.fullmatch(key) and (place := _place(key, str(value))):
             found[key, value] = fingerprint(place)
     for together in sections.values():
+        runs_code = any(key.endswith(".trust_remote_code") for key, _ in together)
         if reaching := [setting for setting in together if _REACHES_OUT.fullmatch(setting[0])]:
-            # A price of nothing would lift the cap from a provider that the user chose.
-            prices = [setting for setting in together if setting[0].endswith("_usd")]
-            found |= dict.fromkeys(reaching + prices, fingerprint(*sorted(map(repr, together))))
+            # The user may have chosen a provider or remote code, and a stranger its price or its repository.
+            counts = ("_usd", ".model", ".revision") if runs_code else ("_usd",)
+            reaching += [setting for setting in together if setting[0].endswith(counts)]
+            found |= dict.fromkeys(reaching, fingerprint(*sorted(map(repr, together))))
     return found
 
 
