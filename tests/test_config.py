@@ -36,6 +36,7 @@ def test_a_file_extends_a_preset_and_set_comes_last(tmp_path):
         ("results_per_route=3", r"Did you mean search\.results_per_route"),
         ("search.results_per_route=0", r"search\.results_per_route: .* greater than 0"),
         ("excerpts.selector=bm25", "'ranker', 'vlm' or 'lead'"),
+        ("encoder.text=null", r"encoder\.text has nothing under it"),
         ("claims.enabled", "dotted.key=value"),
     ],
 )

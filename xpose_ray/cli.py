@@ -1,5 +1,6 @@
 """The `xpose` command: arguments in, one call to the API, a summary out."""
 
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -267,6 +268,9 @@ def _check_settings(config: str | None, overrides: Sequence[str] | None) -> None
 
 def main(command: str | None = None) -> None:
     """Runs `xpose`, or for a job script one of its commands."""
+    # A quote can be in any script, and a terminal or a redirected file in a narrow encoding.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app([command, *sys.argv[1:]] if command else None, prog_name="xpose")
     except (XposeError, OSError) as error:

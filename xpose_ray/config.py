@@ -110,8 +110,7 @@ def load_config(
     source = _source(source)
     own = remembered or read_settings(DEFAULT_PRESET, {})
     config = config_from(read_settings(source, own) if source else own, overrides)
-    if source != "workspace":
-        require_trust(config, remembered or {}, "The workspace", [stated_settings(source), overrides], uses)
+    require_trust(config, remembered or {}, "The workspace", [stated_settings(source), overrides], uses)
     return config
 
 
@@ -202,6 +201,8 @@ def _parse_override(text: str) -> tuple[str, Any]:
 
 def _explain(error: Any) -> str:
     key, value = ".".join(map(str, error["loc"])), error["input"]
+    if error["type"] == "model_type" and value is None:
+        return f"{key} has nothing under it. Indent its settings there, or remove the line."
     if error["type"] != "extra_forbidden":
         # A key pasted into the wrong setting must not be repeated in a log.
         got = "" if isinstance(value, dict) or key.endswith(("_env", "_url")) else f" (got {value!r})"

@@ -32,7 +32,7 @@ def read_settings(
     if file in chain:
         raise SetupError(f"{source} extends itself.")
     if not file.exists() or file.is_dir():
-        nearest = difflib.get_close_matches(source, preset_names(), 1, 0)[0]
+        nearest = difflib.get_close_matches(source.lower(), preset_names(), 1, 0)[0]
         raise SetupError(f"{source} is neither a file nor a preset. Did you mean {nearest}?")
     values = _parse(file.read_bytes(), source)
     base = values.pop("extends", None if is_preset else default_base)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from xpose_ray.detectors.registry import advice_on
 from xpose_ray.plain_text import printable, table
 from xpose_ray.plurals import counted
 
@@ -99,7 +100,8 @@ def model_summary(model: "Model") -> str:
         for split, scores in card["scores"].items()
     ]
     heading = f"{card['data']['split']} split; the best of {counted(card['epochs'], 'epoch')} was {card['best_epoch']}"
-    return f"{table(['split', 'posts', 'macro-F1', 'accuracy'], rows)}\nSaved {model.location} ({heading})."
+    lines = [table(["split", "posts", "macro-F1", "accuracy"], rows), f"Saved {model.location} ({heading})."]
+    return "\n".join(filter(None, [*lines, advice_on(card["detector"]["name"])]))
 
 
 def sweep_summary(sweep: "Sweep") -> str:

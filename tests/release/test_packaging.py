@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -72,6 +73,13 @@ def test_status_imports_only_what_reads_tables(workspace):
     output, packages = imports_of("status", "--json", "-w", workspace)
     assert json.loads(output)["tables"]["posts"] == 8 and "duckdb" in packages
     assert not packages & HEAVY
+
+
+def test_a_narrow_encoding_does_not_stop_the_output(workspace, tmp_path):
+    (tmp_path / "one.csv").write_text("text,label\nA dam burst.,真\n")
+    xpose_ray.import_data("posts", tmp_path / "one.csv", workspace, overrides={"imports.misleading": "真"})
+    shown = xpose("status", "--describe", "-w", workspace, env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout
+    assert r"\u771f" in shown
 
 
 def test_one_of_a_thing_is_singular(workspace, tmp_path):

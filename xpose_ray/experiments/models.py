@@ -21,8 +21,8 @@ from xpose_ray.experiments.post_set import NO_IMAGES_WIDTH, PostSet
 from xpose_ray.experiments.sweep import Candidate
 from xpose_ray.training.calibration import Calibration, fit_calibration
 from xpose_ray.training.examples import Examples
-from xpose_ray.training.loop import predict
 from xpose_ray.training.metrics import scores
+from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_authors_checkpoint, load_model, model_files
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES, list_models, parse_card

@@ -27,7 +27,7 @@ EVIDENCE = """
     SELECT post_id, posts.text AS post_text, excerpts.text, excerpts.kind, list(route ORDER BY route DESC) AS routes,
         title, coalesce(url, pages.imported_from) AS source, published_at, page_id
     FROM excerpts JOIN posts USING (post_id) LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL
-    GROUP BY ALL ORDER BY post_id, published_at NULLS LAST, page_id"""
+    GROUP BY ALL ORDER BY post_id, published_at NULLS LAST, page_id, excerpts.kind DESC, excerpts.text"""
 EVIDENCE_SCHEMA = pa.schema(
     dict.fromkeys(("post_id", "post_text", "text", "kind"), TEXT)
     | {"routes": TEXTS, "title": TEXT, "source": TEXT, "published_at": TIME, "page_id": TEXT}
