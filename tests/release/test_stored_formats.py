@@ -1,0 +1,90 @@
+"""What an earlier release wrote must open for ever. If one of these fails, mend the code and leave the folder be."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import xpose_ray
+from tests.helpers import DEMO, assert_quotes_equal_their_spans, rows, xpose
+from xpose_ray import SetupError
+from xpose_ray.config import load_config
+from xpose_ray.display import model_summary, status_summary
+from xpose_ray.experiments.models import open_model
+from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import content_id
+
+STORED = Path(__file__).parent / "format-1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.fixture
+def stored(workspace):
+    return shutil.copytree(STORED / "workspace", workspace)
+
+
+def edit_json(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def test_the_workspace_has_its_rows_quotes_and_images(stored):
+    assert {table: len(rows(table, stored)) for table in EXPECTED["tables"]} == EXPECTED["tables"]
+    flood = next(post for post in xpose_ray.read_evidence(stored) if post["post_id"] == "flood")
+    assert (flood["label"], f"{flood['posted_at']:%Y-%m-%d}") == ("misleading", "2025-03-14")
+    assert any("The Tarn dam has not burst" in excerpt["text"] for excerpt in flood["excerpts"])
+    assert_quotes_equal_their_spans(stored)
+    for blob in (blob for table in ("posts", "pages") for blobs in rows(table, stored, "images") for blob in blobs):
+        assert content_id(Workspace(stored).read_blob(blob)) == blob
+    assert xpose_ray.status(stored)["unfinished_posts"] == 0
+    assert xpose_ray.review_report(stored.parent / "report.html", stored) == 1
+
+
+def test_it_can_be_added_to_and_knows_what_it_has(stored, tmp_path):
+    (tmp_path / "new.csv").write_text("id,text\nnew,A new post.\n")
+    xpose_ray.import_data("posts", tmp_path / "new.csv", stored)
+    status = xpose_ray.status(stored)
+    assert (status["tables"]["posts"], status["unfinished_posts"]) == (9, 1)
+
+
+@pytest.mark.parametrize("name", EXPECTED["probabilities"])
+def test_each_model_predicts_what_it_did(stored, name):
+    opened = Workspace(stored)
+    config = load_config(remembered=opened.manifest.settings)
+    model, posts = open_model(None, stored / "models" / name, config), PostSet(opened, config)
+    misleading = model.misleading_share(model.calibrate(model.probabilities(posts, range(len(posts.posts)))))
+    found = dict(zip((post["post_id"] for post in posts.posts), misleading, strict=True))
+    assert found == pytest.approx(EXPECTED["probabilities"][name], abs=1e-4)
+
+
+def test_status_lists_the_models_and_asks_for_no_build_that_they_do_not_need(stored, tmp_path):
+    models = xpose_ray.status(stored)["models"]
+    assert [(name, model["detector"]) for name, model in models.items()] == [("plus", "trent-plus"), ("toy", "trent")]
+
+    unbuilt = tmp_path / "unbuilt"
+    xpose_ray.import_data("posts", DEMO / "posts.csv", unbuilt)
+    shutil.copytree(stored / "models" / "toy", unbuilt / "models" / "toy")
+    assert "8 posts are not built yet" in status_summary(xpose_ray.status(unbuilt))
+    edit_json(unbuilt / "models/toy/model.json", reads_evidence=False)
+    shown = status_summary(xpose_ray.status(unbuilt))
+    assert "toy    trent" in shown and "build" not in shown
+
+
+def test_only_a_plain_trent_is_told_of_trent_plus(stored):
+    toy, plus = (model_summary(open_model(Workspace(stored), name, load_config())) for name in ("toy", "plus"))
+    assert "trent-plus" in toy and "trent-plus" not in plus
+
+
+def test_a_newer_workspace_is_refused_by_name(stored):
+    edit_json(stored / "manifest.json", format_version=2, classes={"a shape": "of the future"})
+    done = xpose("status", "-w", stored)
+    assert done.stderr == f"Error: {stored} has format version 2, and this release reads up to 1. Upgrade xpose-ray.\n"
+
+
+@pytest.mark.parametrize("by_folder", [False, True])
+def test_a_newer_model_is_refused_by_name(stored, by_folder):
+    edit_json(stored / "models/toy/model.json", format_version=2, detector="of the future")
+    arguments = (None, stored / "models/toy") if by_folder else (Workspace(stored), "toy")
+    with pytest.raises(SetupError, match=r"models/toy has format version 2, and this release reads up to 1\. Upgrade"):
+        open_model(*arguments, load_config())
