@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import xpose_ray
-from tests.helpers import picture, rows, table_files, write_csv
+from tests.helpers import DEMO, picture, rows, table_files, write_csv
 from xpose_ray.workspace.keys import content_id
 
 PROVENANCE = ("key", "recipe", "run_id", "commit_id", "position", "imported_from")
@@ -109,3 +109,9 @@ def test_another_image_of_the_same_name_is_not_taken_for_an_exported_one(exporte
     shutil.copytree(workspace / "blobs", tmp_path / "blobs")
     xpose_ray.import_data("posts", exported, tmp_path / "new")
     assert sorted(rows("posts", tmp_path / "new", "images")) == [[], [content_id(picture(1))]]
+
+
+def test_exported_pages_that_came_as_html_are_known_again(tmp_path, workspace):
+    xpose_ray.import_data("pages", DEMO / "pages" / "faro.html", workspace)
+    xpose_ray.export("pages", tmp_path / "pages.jsonl", workspace)
+    assert xpose_ray.import_data("pages", tmp_path / "pages.jsonl", workspace).counts["pages"] == {"unchanged": 1}

@@ -189,3 +189,22 @@ def test_what_a_browser_saves_gives_its_page_and_not_its_frames(tmp_path, worksp
         {"url": "https://m.example/news/a", "title": "Single", "images": [content_id(picture())]},
         {"url": None, "title": "Complete", "images": []},
     ]
+
+
+def test_a_warc_that_was_cut_short_gives_its_whole_pages_and_is_named(tmp_path, workspace):
+    whole, cut = (
+        gzip.decompress(warc_record(f"https://{n}.example/", "text/html", article(n, BODY * 3))) for n in "ab"
+    )
+    (tmp_path / "c.warc").write_bytes(whole + cut[:-100])
+    report = xpose_ray.import_data("pages", tmp_path / "c.warc", workspace)
+    assert "ends in the middle" in report.problems["file_unreadable"][0]
+    assert rows("pages", workspace, "title") == ["a"]
+
+
+def test_a_warc_record_that_was_sent_in_chunks_is_whole(tmp_path, workspace):
+    html = article("Harbour", BODY)
+    chunked = b"%x\r\n%b\r\n0\r\n\r\n" % (len(html), html)
+    record = warc_record("https://a.example/", "text/html\r\ntransfer-encoding: chunked", chunked)
+    (tmp_path / "c.warc.gz").write_bytes(record)
+    assert not xpose_ray.import_data("pages", tmp_path / "c.warc.gz", workspace).problems
+    assert rows("pages", workspace, "text") == [BODY]

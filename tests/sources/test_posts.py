@@ -68,7 +68,7 @@ def test_however_a_file_was_saved_the_post_is_the_same(name, tmp_path, workspace
         workbook(file, ["Title"], list(RECORD), ["007", TEXT, MAY_FIRST.replace(tzinfo=None), "Fake", "A"])
     else:
         file.write_bytes(SAVED_AS[name])
-    load(file, workspace)
+    assert ("imports.encoding" in load(file, workspace).notes[0]) == (name == "windows.csv")
     assert rows("posts", workspace, "post_id", "text", "posted_at", "label", "language", "extra") == [
         {
             "post_id": "007",

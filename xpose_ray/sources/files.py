@@ -95,9 +95,7 @@ class File:
         import chardet
 
         data = self.read()
-        encoding = (
-            encoding or chardet.detect(data, max_bytes=len(data) + 1, prefer_superset=True)["encoding"] or "utf-8"
-        )
+        encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
         try:
             return data.decode(encoding).removeprefix("\ufeff"), encoding
         except (UnicodeDecodeError, LookupError) as error:

@@ -68,12 +68,18 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
 
 def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: File) -> None:
     store = ImageStore(importer.workspace, folder)
+    stored = importer.workspace.query("SELECT * EXCLUDE (text) FROM library_pages").to_pylist()
+    library = {row["page_id"]: row for row in stored}
     for page in pages:
         images = store.store(page.image_sources)
         images |= {name: store.find(name, image) for name, image in page.exported_images.items()}
         blobs = blobs_of(images)
         row: Row = page.row | {"images": list(blobs.values()), "image_sources": list(blobs)}
         row["image_hashes"] = [store.hashes[blob] for blob in row["images"]]
+        # An export also lists the pages that came as HTML, which are known under other keys.
+        if not errors_of(images) and row.items() <= (library.get(row["page_id"], {}) | {"text": row["text"]}).items():
+            importer.report.counts["pages"]["unchanged"] += 1
+            continue
         # As with HTML, each version of a page is kept: quotes may already rest on the old one.
         identity, content = [row["page_id"], row["images"]], row | {"imported_from": None}
         unit = importer.unit("pages", identity, row["url"] or page.where, content)

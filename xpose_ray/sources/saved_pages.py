@@ -99,7 +99,10 @@ def _warc_responses(file: File, content_type: str, max_mib: int) -> Iterator[tup
         with naming_storage_faults(), file.filesystem.open_input_file(file.path) as stream:
             for record in ArchiveIterator(stream, record_types=WarcRecordType.response, auto_decode="all"):
                 if content_type in (record.http_content_type or "").lower() and record.http_headers.status_code == 200:
-                    body = record.reader.read(max_mib * 2**20 + 1)
+                    is_plain = not any(record.http_headers.get(f"{kind}-Encoding") for kind in ("Content", "Transfer"))
+                    stated = min(record.content_length, max_mib * 2**20) if is_plain else 0
+                    if len(body := record.reader.read(max_mib * 2**20 + 1)) < stated:
+                        raise ValueError("it ends in the middle of a record")
                     url = (record.headers.get("WARC-Target-URI") or "").strip("<>")
                     yield url, body if len(body) <= max_mib * 2**20 else None, record.record_date
     except StorageError:
