@@ -103,9 +103,9 @@ class _Examination:
         """Looking a hub model up fetches only its config, which shows that it exists and may be used."""
         pins, encoders = ModelPins({}), _encoders(config)
         for section, vlm in _vlms(config).items():
+            with self._trying("models", f"{section}.vlm.backend: {vlm.backend}"):
+                check_setup(vlm, probe=False)
             if vlm.backend != "endpoint":
-                with self._trying("models", f"{section}.vlm.backend: {vlm.backend}"):
-                    check_setup(vlm)
                 with self._trying("models", f"{section}.vlm: {vlm.model}"):
                     pins.pin(vlm, f"{section}.vlm.model")
         if config.judge.kind == "entailment":

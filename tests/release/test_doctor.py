@@ -56,6 +56,9 @@ def test_no_service_is_called_and_an_endpoint_is_only_asked_for_its_models(works
         (unpaid,) = problems(workspace, **settings).values()
         assert "spending.cap_usd=" in unpaid
         assert problems(workspace, **settings, spending__cap_usd=1) == {}
+        chat.models = [{"id": "another"}]
+        (unserved,) = problems(workspace, **settings, spending__cap_usd=1).values()
+        assert "does not serve test-vlm" in unserved
     assert (chat.requests, chat.probes, services.searches) == ([], [], [])
 
 
