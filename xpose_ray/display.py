@@ -177,7 +177,8 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
 
     sections = []
     for post in posts:
-        lines = [f"[{printable(post['post_id'])}] {printable(post['text'])}"]
+        # A row that could not be read has no id.
+        lines = [printable(f"[{post['post_id']}] {post['text']}" if post["post_id"] else post["text"])]
         if "verdict" in post:
             caveat = "" if post.get("calibrated") else ", not calibrated"
             chance = "" if post["probability"] is None else f" ({post['probability']:.0%} misleading{caveat})"

@@ -19,10 +19,10 @@ from xpose_ray.config import Config
 from xpose_ray.config_files import preset_names
 from xpose_ray.detectors.registry import DETECTORS, detector_class, section_key
 from xpose_ray.diagnosis import Finding
-from xpose_ray.evidence.search.hits import ROUTES
 from xpose_ray.evidence.search.settings import OFFLINE_PROVIDERS
 from xpose_ray.experiments.models import Model
 from xpose_ray.experiments.sweep import Sweep
+from xpose_ray.routes import ROUTES
 from xpose_ray.sources.formats import FORMATS
 from xpose_ray.sources.importer import ImportReport
 from xpose_ray.stages.build import BuildReport

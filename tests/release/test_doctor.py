@@ -4,6 +4,8 @@ import xpose_ray
 from tests.helpers import DEMO, NO_MODELS, on_endpoint, xpose
 from tests.providers.services import KEY, FakeServices
 from tests.ray_head import free_port
+from xpose_ray.pipelines.inspection import inspect_site
+from xpose_ray.workspace.store import Store, resolve
 
 
 def problems(workspace=None, **overrides):
@@ -74,9 +76,13 @@ def test_a_cluster_that_does_not_answer_is_named_at_once():
     assert f"No Ray cluster answers at {address}" in done.stdout and done.stdout.endswith("1 problem found.\n")
 
 
-def test_on_a_cluster_its_gpus_count_and_each_node_needs_the_keys(head, workspace, monkeypatch):
+def test_on_a_cluster_each_node_needs_the_keys_and_the_workspace(head, workspace, monkeypatch):
     xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
     monkeypatch.setenv("ONLY_ON_THIS_SIDE", KEY)
     live = {"search.text_providers": "factcheck", "search.factcheck.api_key_env": "ONLY_ON_THIS_SIDE"}
-    (problem,) = problems(workspace, **live, train__gpus_per_worker=4).values()
+    findings = xpose_ray.doctor(workspace, overrides=NO_MODELS | live)
+    (problem,) = (finding.problem for finding in findings if finding.problem)
     assert "ONLY_ON_THIS_SIDE is not set" in problem
+    assert f"the cluster at {head.address}: 2 CPUs, 0 GPUs" in [finding.subject for finding in findings]
+    (fault,) = inspect_site(None, [], Store(*resolve(workspace / "on-another-disk"))).faults
+    assert "cannot see the workspace" in fault
