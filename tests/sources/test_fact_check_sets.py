@@ -240,3 +240,9 @@ def test_each_class_is_split_8_1_1_and_stays_put_as_the_set_grows():
     assert split_events([*new, *posts], earlier).items() > splits.items()
     bridged = [Post(post_id, "", group_id="one") for post_id in "xy"]
     assert split_events(bridged, {"x": "test", "y": "train"}) == {"one": "train"}
+
+
+def test_labelled_posts_that_another_import_stored_are_named(tmp_path, workspace):
+    file = write_csv(tmp_path / "p.csv", ["id", "text", "label"], ["1", "The dam burst", "false"])
+    xpose_ray.import_data("posts", file, workspace)
+    assert xpose_ray.import_data("fact-checks", file, workspace).problems == {"kept_from_another_import": ["1"]}

@@ -38,11 +38,12 @@ def import_fact_checks(importer: Importer, sources: Sequence[File], config: Conf
     settings, notes = config.imports, importer.report.notes
     ratings = Ratings(settings)
     candidates = read_candidates(sources, settings, importer.report)
+    has_labels = any(candidate.post.label for candidate in candidates)
     candidates, gone = _beside_stored_posts(importer, candidates, settings) if sources else ([], [])
     list_claims(importer, config)
     fact_checks = importer.workspace.current("fact_checks", ["fact_check_url", "claim", "rating"]).to_pylist()
     asked = settings.fact_checks.publishers or settings.fact_checks.queries
-    if not (fact_checks or asked or any(candidate.post.label for candidate in candidates)):
+    if not (fact_checks or asked or has_labels):
         raise SetupError(
             "The workspace has no fact-checks. List some with --set imports.fact_checks.publishers=SITE,... or "
             "--set imports.fact_checks.queries=WORDS,..."
