@@ -190,6 +190,10 @@ def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo
     cluster.submit("python", "jobs/tune.py", "--name=swept", space).succeeds()
     assert sum(name.endswith("result.json") for name in names_under(f"{workspace}/trials")) == 2
 
+    streamed = arguments({"train.in_memory_limit_gib": "0.000000001", "train.epochs": 2})
+    assert "(streamed)" in cluster.submit("python", "jobs/train.py", "--name=trained", *streamed).succeeds()
+    assert json.loads(store_at(workspace).read("models/trained/model.json"))["best_epoch"] >= 1
+
     check = ("python", "jobs/check.py", f"{demo_files}/posts.csv", "--model=swept", f"--out={folder}/checked.jsonl")
     cluster.submit(*check).succeeds()
     checked = [json.loads(line) for line in store_at(folder).read("checked.jsonl").splitlines()]
