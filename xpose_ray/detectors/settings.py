@@ -39,12 +39,6 @@ class TrentSettings(Section):
     fast: bool = True
     """Whether to run the fast form, which has the same weights and results as the readable one."""
 
-    # UNTIL_CALLERS_MOVE
-    @model_validator(mode="before")
-    @classmethod
-    def _old_name(cls, given: Any) -> Any:
-        return {{"hidden": "width"}.get(k, k): v for k, v in given.items()} if isinstance(given, dict) else given
-
     @field_validator("streams")
     @classmethod
     def _in_classifier_order(cls, streams: tuple[Stream, ...]) -> tuple[Stream, ...]:

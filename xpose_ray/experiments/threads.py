@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from xpose_ray.experiments.words import hashed, hashed_words, marks
 from xpose_ray.sources.cells import as_text
+from xpose_ray.sources.columns import plain_name
 from xpose_ray.sources.replies import USER_COLUMNS
-from xpose_ray.sources.tables import plain_name
 from xpose_ray.stages.base import grouped
 from xpose_ray.training.experiment_settings import DataSettings
 from xpose_ray.workspace import Workspace

@@ -1,7 +1,7 @@
 """Settings of the search stage, and of the live services that it can ask."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -57,12 +57,6 @@ class CallSettings(Section):
     """The longest wait between attempts. A service that asks for more stops the job."""
     max_failures_in_a_row: PositiveInt = 10
     """How many calls may fail with no answer between them before the provider counts as down."""
-
-    # UNTIL_CALLERS_MOVE
-    @model_validator(mode="before")
-    @classmethod
-    def _old_name(cls, given: Any) -> Any:
-        return {{"backoff_s": "retry_wait_s"}.get(k, k): v for k, v in given.items()}
 
 
 class SearchSettings(StageSettings):
