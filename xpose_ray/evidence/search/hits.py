@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import zip_longest
 
-from xpose_ray.routes import ROUTES  # noqa: F401 - UNTIL_CALLERS_MOVE
-
 
 @dataclass(frozen=True)
 class Hit:
