@@ -12,7 +12,7 @@ from pyarrow import fs
 
 from xpose_ray.errors import InputError, StorageError
 from xpose_ray.sources.limits import MAX_FILE_MIB
-from xpose_ray.workspace.outages import is_outage, waits_for_store
+from xpose_ray.workspace.outages import StoreRefusalError, is_outage, waits_for_store
 from xpose_ray.workspace.store import resolve
 
 CHUNK_BYTES = 16 * 2**20
@@ -146,9 +146,15 @@ class Speller:
         self._names: dict[str, dict[str, str]] = {}
 
     def as_saved(self, file: File) -> File:
+        try:
+            return self._respelled(file)
+        except StoreRefusalError:  # One object can be private. Reading it names the refusal.
+            return file
+
+    def _respelled(self, file: File) -> File:
         if file.is_file() or file.is_folder() or file.path.count("/") not in range(2, MAX_FOLDERS):
             return file
-        folder = self.as_saved(file.parent)
+        folder = self._respelled(file.parent)
         if folder.path not in self._names:
             try:
                 names = folder.names() if folder.is_folder() else []
