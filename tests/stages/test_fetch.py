@@ -4,16 +4,17 @@ import re
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+import pyarrow.parquet as pq
 import pytest
 from aiohttp import web
 
 import xpose_ray
-from tests.helpers import NO_MODELS, article, build_inline, on_endpoint, rows
+from tests.helpers import NO_MODELS, article, build_inline, on_endpoint, rows, write_csv
+from tests.providers.services import KEY, FakeServices
 from tests.sources.test_pages import warc_record
 from tests.web_server import WebServer
 from xpose_ray.evidence.extract import extract_article
 from xpose_ray.stages import fetch
-from xpose_ray.stages.base import Group
 from xpose_ray.workspace import Workspace
 
 BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week."
@@ -52,6 +53,19 @@ def kinds(workspace):
 
 def fetched(server):
     return sorted(path for path in server.paths if path != "/robots.txt")
+
+
+def test_a_stored_hit_that_only_says_it_is_live_is_not_downloaded(tmp_path, workspace):
+    with site(tmp_path, workspace, a=page) as server:
+        build_inline(workspace, LOCAL | {"fetch.enabled": False})
+        for file in workspace.glob("hits/*.parquet"):
+            table = pq.ParquetFile(file).read()
+            place = table.schema.get_field_index("provider")
+            pq.write_table(table.set_column(place, "provider", [["serper"] * len(table)]), file)
+        workspace = workspace.rename(tmp_path / "received")
+        assert set(rows("hits", workspace, "provider")) == {"serper"}
+        build_inline(workspace, LOCAL | {"fetch.enabled": True})
+        assert server.paths == []
 
 
 def test_nothing_is_downloaded_unless_a_setting_asks(tmp_path, workspace):
@@ -108,17 +122,19 @@ def test_a_source_is_judged_by_where_its_redirects_end(tmp_path, workspace, chat
 
 
 def test_a_live_providers_hits_are_downloaded_and_flagged(tmp_path, workspace, monkeypatch):
-    recorded = Group.rows
-    monkeypatch.setattr(
-        Group, "rows", lambda *a: {id: [r | {"provider": "serper"} for r in rs] for id, rs in recorded(*a).items()}
-    )
+    monkeypatch.setenv("SERPER_API_KEY", KEY)
+    xpose_ray.import_data("posts", write_csv(tmp_path / "posts.csv", ["text"], ["The harbour reopened"]), workspace)
     head = '<meta property="article:published_time" content="2024-05-01T01:00:00+02:00">'
     pages = {
         "fact-check/a": lambda: web.Response(body=article("Harbour", BODY, head=head), content_type="text/html"),
         "fact-check/b": lambda: web.Response(body=b"%PDF", content_type="application/pdf"),
     }
-    with site(tmp_path, workspace, **pages):
-        build_inline(workspace, LOCAL)
+    with (
+        WebServer(lambda request: pages.get(request.path[1:], lambda: web.Response(status=404))()) as server,
+        FakeServices(lambda seen, rank: f"{server.url}/{list(pages)[rank - 1]}", results=2) as services,
+    ):
+        live = {"search.text_providers": "serper", "spending.cap_usd": 1}
+        build_inline(workspace, LOCAL | services.settings() | live)
     assert {p["kind"]: (p["is_fact_check"], p["published_at"]) for p in rows("pages", workspace)} == {
         "full": (True, datetime(2024, 4, 30, 23, tzinfo=UTC)),
         "snippet": (True, None),

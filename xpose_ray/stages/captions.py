@@ -48,6 +48,7 @@ class CaptionsStage(CrawlingStage):
 
     def __init__(self, workspace: Workspace, config: Config, excluded: ExcludedSources) -> None:
         super().__init__(workspace, config.captions, config.fetch, excluded)
+        self._is_live = bool(config.live_providers())
         self._max_downloads = config.captions.max_image_downloads
         self._max_distance = config.search.max_hash_distance
         self.recipe = digest(self.name, CAPTIONS_VERSION, self._max_distance)
@@ -96,7 +97,9 @@ class CaptionsStage(CrawlingStage):
             *(source for source in post["image_sources"] or () if "://" in (source or "")),
             *(source for source, image_hash in stored if self._matches(image_hash, hashes)),
         ]
-        may_download = hashes and page["html"] and (page["downloaded"] or self._fetch.download_unsaved)
+        may_download = (
+            hashes and page["html"] and ((page["downloaded"] and self._is_live) or self._fetch.download_unsaved)
+        )
         limit = self._max_downloads if may_download else 0
         return CaptionTask(
             post["post_id"], page["page_id"], url, page["title"], page["html"], image_urls, hashes, limit

@@ -11,7 +11,6 @@ from xpose_ray.evidence.crawl.crawler import PAGE_TYPES, Crawler
 from xpose_ray.evidence.extract import EXTRACTION_VERSION
 from xpose_ray.evidence.extractor import Extractor
 from xpose_ray.evidence.fetch_settings import FetchSettings
-from xpose_ray.evidence.search.settings import OFFLINE_PROVIDERS
 from xpose_ray.stages.base import Group, Plan
 from xpose_ray.stages.crawling import CrawlingStage
 from xpose_ray.stages.excluded import ExcludedSources
@@ -36,8 +35,12 @@ class FetchStage(CrawlingStage):
     name = "fetch"
     content_types = PAGE_TYPES
 
-    def __init__(self, workspace: Workspace, settings: FetchSettings, excluded: ExcludedSources) -> None:
+    def __init__(
+        self, workspace: Workspace, settings: FetchSettings, excluded: ExcludedSources, live: Collection[str] = ()
+    ) -> None:
+        """`live` names the chosen live providers. A hit's own word is not enough, in a workspace from a stranger."""
         super().__init__(workspace, settings, settings, excluded)
+        self._live = live
         self.recipe = digest(self.name, EXTRACTION_VERSION)
         downloads = "downloads" if settings.download_unsaved else "downloads of live hits"
         self.summary = f"saved pages and {downloads}; {excluded.summary}"
@@ -48,7 +51,7 @@ class FetchStage(CrawlingStage):
     def plan(self, group: Group) -> Plan:
         hits = group.rows("search", "hits", ["url", "page_id", "provider"])
         wanted = {post_id: [h["url"] for h in rows if h["url"] and not h["page_id"]] for post_id, rows in hits.items()}
-        live = {hit["url"] for rows in hits.values() for hit in rows if hit["provider"] not in OFFLINE_PROVIDERS}
+        live = {hit["url"] for rows in hits.values() for hit in rows if hit["provider"] in self._live}
         urls = {url for post_urls in wanted.values() for url in post_urls}
         urls -= library_pages(self.workspace, urls).keys()
         saved = self._saved_pages(urls)

@@ -27,7 +27,7 @@ def stages_in_order(workspace: Workspace, config: Config, pins: ModelPins, exclu
         stages.append(CallsStage(workspace, config))
     stages += [
         SearchStage(workspace, config.search),
-        FetchStage(workspace, config.fetch, excluded),
+        FetchStage(workspace, config.fetch, excluded, {provider.name for provider in config.live_providers()}),
         SnippetsStage(workspace, excluded),
         ExcerptsStage(workspace, config.excerpts, pins, excluded),
     ]

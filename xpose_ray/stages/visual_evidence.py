@@ -8,7 +8,6 @@ from xpose_ray.config import Config
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.crawl.crawler import IMAGE_TYPES, Crawler
 from xpose_ray.evidence.fact_checks import is_fact_check_url
-from xpose_ray.evidence.search.settings import OFFLINE_PROVIDERS
 from xpose_ray.images import load_image
 from xpose_ray.stages.base import Group, Plan
 from xpose_ray.stages.crawling import CrawlingStage
@@ -29,6 +28,7 @@ class VisualEvidenceStage(CrawlingStage):
         super().__init__(workspace, config.visual_evidence, config.fetch, excluded)
         if config.embeddings.enabled and config.encoder.kind == "imported":
             raise SetupError("Visual evidence needs an image encoder. Set encoder.kind to `pair` or `open_clip`.")
+        self._live = {provider.name for provider in config.live_visual_providers()}
         self.recipe = digest(self.name)
         self.summary = f"the top {config.visual_evidence.results_per_post} images; {excluded.summary}"
 
@@ -58,7 +58,7 @@ class VisualEvidenceStage(CrawlingStage):
         for name in ("url", "image_url", "final_image_url"):
             if reason := self._excluded.filter.reason(row.get(name)):
                 return self.skip(item_id, reason)
-        if not row["image"] and hit["provider"] in OFFLINE_PROVIDERS and not self._fetch.download_unsaved:
+        if not row["image"] and hit["provider"] not in self._live and not self._fetch.download_unsaved:
             return self.skip(item_id, "no_saved_page")
         return self.unit(item_id, inputs, row)
 
