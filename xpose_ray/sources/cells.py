@@ -15,8 +15,8 @@ from xpose_ray.workspace.units import Row
 IMAGE_COLUMN = ("image", "images", "image_path", "image_paths", "image_url", "image_urls", "image_file", "img", "photo")
 
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?e\+\d+|\d[.,]\d+e\d+", re.IGNORECASE)
-# As pandas writes a column with a gap, and as people keep a spreadsheet from rounding.
-_DRESSED_NUMBER = re.compile(r"""(\d+)[.,]0+|'(\d+)|="(\d+)\"""")
+# As pandas writes a column with a gap, and as people keep a spreadsheet from rounding. `25.000` may be thousands.
+_DRESSED_NUMBER = re.compile(r"""(\d+)[.,](?!000$)0+|'(\d+)|="(\d+)\"""")
 _STATUS_URL = re.compile(r"https?://\S+/status(?:es)?/(\d+)")
 _IMAGE_SEPARATOR = re.compile(
     r"(?<=\.jpg|\.png|\.gif|\.bmp|\.tif|jpeg|jfif|webp|heic|heif|avif|tiff)\s*[,;]\s*|\s*[|\n]\s*|[,;\s]+(?=https?://)",

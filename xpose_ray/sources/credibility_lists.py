@@ -40,7 +40,7 @@ def _entries(file: File) -> list[str]:
         listed = file.read_json()
         if isinstance(listed, list) and all(isinstance(entry, str) for entry in listed):
             return listed
-    elif file.suffix in TEXT_SUFFIXES and not COLUMNS.fits(find_layout(text := file.read_text(), COLUMNS)[1].cells):
+    elif file.suffix in TEXT_SUFFIXES and not _has_header(text := file.read_text()):
         return list(_one_on_each_line(text, file))
     table = read_table(file, COLUMNS, ImportSettings())
     records = table.whole()
@@ -51,6 +51,12 @@ def _entries(file: File) -> list[str]:
             "mbfc_credibility_rating or credibility_score column, or keep only the low-credibility domains."
         )
     return [as_text(record.fields.get("domain")) for record in records if not rated or _is_low(record)]
+
+
+def _has_header(text: str) -> bool:
+    """A comment such as `# Domains` is none."""
+    _, header = find_layout(text, COLUMNS)
+    return COLUMNS.fits(header.cells) and not (header.filled == 1 and as_text(header.cells[0]).startswith("#"))
 
 
 def _one_on_each_line(text: str, file: File) -> Iterator[str]:

@@ -20,7 +20,10 @@ COLUMNS = Columns(
         "id": ("post_id", "id_str", "id", "tweet_id"),
         "source_id": ("source_id",),
         "image": cells.IMAGE_COLUMN,
-        "posted_at": ("posted_at", "created_at", "timestamp", "datetime", "date", "published_at"),
+        "posted_at": (
+            *("posted_at", "date_posted", "post_date", "posted_on", "posted", "created_at"),
+            *("timestamp", "datetime", "date", "published_at"),
+        ),
         "label": ("label", "class"),
         "split": ("split",),
         "language": ("language", "lang"),

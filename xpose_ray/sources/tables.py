@@ -182,7 +182,12 @@ def _under(header: Line, lines: Sequence[Line], columns: Columns, file: File) ->
     if twice := [name for name in columns.match(header.cells).values() if plain.count(plain_name(name)) > 1]:
         raise InputError(f"{file.name} has two columns named {twice[0]!r}. Rename one.")
     names, headings = column_names(header), _filled(header)
+    required = {columns.match(header.cells)[name] for name in columns.required}
+    needed = {n: cell for n, cell in headings.items() if str(cell) in required}
     for line in lines:
+        # The second row of a header, into which its headings are merged.
+        if line.number == header.number + 1 and needed and needed.items() <= _filled(line).items():
+            continue
         # Files that were joined end to end repeat their header.
         if line.number <= header.number or _filled(line) == headings:
             continue

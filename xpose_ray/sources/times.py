@@ -15,7 +15,7 @@ from xpose_ray.evidence.date_text import COMMON_LANGUAGES, ZONE_HOURS
 from xpose_ray.sources.cells import as_text, filled
 from xpose_ray.sources.tables import Record
 
-_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d{1,2})[./-] ?(\d{1,2})[./-] ?\d{2,4}")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(?<!\d{4}\. )(\d{1,2})[./-] ?(\d{1,2})[./-] ?\d{2,4}")
 _NAMED_MONTH = re.compile(r"\d.{0,5}[^\W\d]{3}.*\d{4}")
 _EXCEL_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _MAX_CHARS = 100
@@ -81,6 +81,7 @@ def _iso_time(text: str) -> datetime | None:
 
 def _written_time(text: str, day_first: bool) -> datetime:
     text = re.sub(r"(\d{4}) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日일]", r"\1-\2-\3 ", text).replace("·", " ")
+    text = re.sub(r"^(\d{4})\. (\d+)\. (\d+)\.", r"\1-\2-\3", text)
     # dateutil reads GMT+8 the POSIX way, as eight hours behind. JavaScript adds the zone's name in brackets.
     text = re.sub(r"(GMT|UTC)(?=[+-]\d)|(?<=[+-]\d{4}) \(.*\)$", " ", text)
     day_first = day_first and bool(_DAY_AND_MONTH.search(text))
