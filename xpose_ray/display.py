@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 STATUSES = ("ok", "reused", "empty", "skipped", "failed")
 EXAMPLES_PER_REASON = 3
 POSTS_SHOWN = 10
+FEW_VALIDATION_POSTS = 30
 QUOTES_SHOWN = 3
 TIME_GOES_TO = {
     "planning": "Most of that was the driver's planning, which more workers do not shorten.",
@@ -101,6 +102,8 @@ def model_summary(model: "Model") -> str:
     ]
     heading = f"{card['data']['split']} split; the best of {counted(card['epochs'], 'epoch')} was {card['best_epoch']}"
     lines = [table(["split", "posts", "macro-F1", "accuracy"], rows), f"Saved {model.location} ({heading})."]
+    if (chose := card["data"]["posts"]["validation"]) < FEW_VALIDATION_POSTS:
+        lines.append(f"Only {counted(chose, 'post')} chose this model, so trust neither it nor its scores. Label more.")
     return "\n".join(filter(None, [*lines, advice_on(card["detector"]["name"])]))
 
 

@@ -16,6 +16,7 @@ from xpose_ray.errors import SetupError
 from xpose_ray.training.loop import fit
 from xpose_ray.training.metrics import scores
 from xpose_ray.training.prediction import predict
+from xpose_ray.training.run import Run
 from xpose_ray.training.settings import TrainSettings
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -43,6 +44,15 @@ def test_learns_what_only_the_evidence_tells(classes, precision):
     settings = quick(batch_size=64, epochs=6, precision=precision)
     assert fit(train, validation, small(), settings, classes).best_score > 80
     assert fit(train, validation, small(m=0), settings, classes).best_score < 65
+
+
+def test_of_epochs_that_are_all_right_the_last_is_kept():
+    run = Run(small(), quick(epochs=9, patience=2), VALIDATION.widths, 2)
+    kept = []
+    for score in (50, 50, 100, 100, 80):
+        run.record(score)
+        kept.append(run.progress.best_epoch)
+    assert kept == [1, 1, 3, 4, 4]
 
 
 def test_stops_when_patience_runs_out_and_keeps_the_best_epoch():

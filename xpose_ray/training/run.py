@@ -23,6 +23,7 @@ from xpose_ray.training.batches import StreamedEpochs, training_batches
 from xpose_ray.training.examples import Examples
 from xpose_ray.training.settings import TrainSettings
 
+PERFECT = 100
 CHECKPOINT_TENSORS = "checkpoint.safetensors"
 CHECKPOINT_PROGRESS = "checkpoint.json"
 
@@ -118,7 +119,8 @@ class Run:
         progress = self.progress
         progress.epochs += 1
         progress.diverged = math.isnan(score)
-        if not progress.diverged and (progress.best_score is None or score > progress.best_score):
+        # A few validation posts can all be right after one step, and no later epoch could then be better.
+        if not progress.diverged and (progress.best_score is None or score > progress.best_score or score == PERFECT):
             progress.best_epoch, progress.best_score = progress.epochs, score
             self.best_weights = self._copy_weights()
 
