@@ -108,6 +108,8 @@ def load_config(
     Raises SetupError if, in a section that the command `uses` (by default, any), a remembered setting is not trusted.
     """
     source = _source(source)
+    if remembered and not source:
+        refuse_newer_settings(remembered, "The workspace")
     own = remembered or read_settings(DEFAULT_PRESET, {})
     config = config_from(read_settings(source, own) if source else own, overrides)
     require_trust(config, remembered or {}, "The workspace", [stated_settings(source), overrides], uses)
@@ -117,6 +119,17 @@ def load_config(
 def config_from(values: Mapping[str, Any], overrides: Overrides = ()) -> Config:
     """The defaults, with these values and then these overrides."""
     return _validated(merged(Config().model_dump(), values), overrides)
+
+
+def refuse_newer_settings(stored: Mapping[str, Any], whose: str) -> None:
+    """A setting that is stored and unknown is no slip of the user's. Other faults are left to `config_from`."""
+    try:
+        Config.model_validate(stored)
+    except ValidationError as error:
+        if unknown := [".".join(map(str, e["loc"])) for e in error.errors() if e["type"] == "extra_forbidden"]:
+            raise SetupError(
+                f"{whose} was written by a newer xpose-ray, which has the setting {unknown[0]!r}. Upgrade xpose-ray."
+            ) from None
 
 
 def with_overrides(config: Config, overrides: Overrides) -> Config:

@@ -4,7 +4,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from xpose_ray.config import Config, Overrides, config_from, load_config, require_trust, stated_settings, with_overrides
+from xpose_ray.config import (
+    Config,
+    Overrides,
+    config_from,
+    load_config,
+    refuse_newer_settings,
+    require_trust,
+    stated_settings,
+    with_overrides,
+)
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.models import Model
@@ -42,6 +51,7 @@ def _as_trained(own: Config, model: Model) -> Config:
         recorded = model.card["settings"][name]
         taken = recorded.keys() & VIEW if name == "data" else recorded.keys() - {"pool"}
         values[name] |= {key: recorded[key] for key in taken}
+    refuse_newer_settings(values, "The model")
     return config_from(values)
 
 
