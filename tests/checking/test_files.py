@@ -58,7 +58,7 @@ def test_the_users_rows_come_back_whole_and_in_order(check, tmp_path, suffix):
     whale, dam, again, nonsense = (dict(zip(lines[0], line, strict=True)) for line in lines[1:])
     assert whale == again
     assert "whale" in whale["quote_1"]
-    assert "tarn-dam" in dam["link_1"] + dam["link_2"]
+    assert any("tarn-dam" in dam[f"link_{n}"] and dam[f"published_{n}"] == "2025-03-14" for n in (1, 2))
     assert (dam["xpose_verdict"], dam["reason"]) == ("unsure", "No model or judge was set.")
     assert (nonsense["reason"], nonsense["quote_1"] or None) == ("No usable quote was found.", None)
 

@@ -13,6 +13,7 @@ import typer
 from pydantic import BaseModel
 
 import xpose_ray
+from xpose_ray.checking.columns import TYPES as CHECKED_COLUMNS
 from xpose_ray.checking.results import CheckReport
 from xpose_ray.cli import app
 from xpose_ray.config import Config
@@ -89,6 +90,7 @@ def others():
     yield from (f"job {file.name}" for file in (PACKAGE.parent / "jobs").glob("*.py"))
     for file in PACKAGE.rglob("*.py"):
         yield from (f"variable {name}" for name in re.findall(r'"(XPOSE_[A-Z_]+)"', file.read_text()))
+    yield from (f"checked column {name}: {kind}" for name, kind in CHECKED_COLUMNS.items())
     for table, schema in SCHEMAS.items():
         yield from (f"column {table}.{field.name}: {field.type}" for field in schema)
 

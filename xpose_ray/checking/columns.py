@@ -1,7 +1,6 @@
 """The columns that `check` adds to the user's own."""
 
 from collections.abc import Collection, Sequence
-from itertools import zip_longest
 
 import pyarrow as pa
 
@@ -12,7 +11,8 @@ from xpose_ray.workspace.units import Row
 
 QUOTES = 3
 PREFIX = "xpose_"
-_TEXTS = ["reason", "review", "facts", *(f"{kind}_{n}" for n in range(1, QUOTES + 1) for kind in ("quote", "link"))]
+_OF_A_QUOTE = [f"{kind}_{n}" for n in range(1, QUOTES + 1) for kind in ("quote", "link", "published")]
+_TEXTS = ["reason", "review", "facts", *_OF_A_QUOTE]
 TYPES = {
     "verdict": pa.string(),
     "probability": pa.float64(),
@@ -31,8 +31,9 @@ def cells_of(post: Row) -> Row:
         "problems": "\n".join(post["problems"]) or None,
         CHECKED_POST_ID: post["post_id"] or None,
     }
-    for number, excerpt in zip_longest(range(1, QUOTES + 1), post["excerpts"][:QUOTES]):
-        cells |= {f"quote_{number}": excerpt and excerpt["text"], f"link_{number}": excerpt and excerpt["source"]}
+    for number, excerpt in enumerate(post["excerpts"][:QUOTES], 1):
+        day = excerpt["published_at"] and f"{excerpt['published_at']:%Y-%m-%d}"
+        cells |= {f"quote_{number}": excerpt["text"], f"link_{number}": excerpt["source"], f"published_{number}": day}
     return {name: cells.get(name) for name in TYPES}
 
 

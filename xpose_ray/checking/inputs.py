@@ -16,6 +16,10 @@ from xpose_ray.workspace.store import is_uri, resolve
 # Checking a file must not add to the training data, so to `check` these are the user's own columns.
 UNLABELLED = COLUMNS.without("label", "split", "helpfulness")
 NO_POST = ""
+NO_DATES = (
+    "No column was read as the date, so no page can be called older than a post. "
+    "--set imports.columns.posted_at=NAME maps one."
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,8 @@ class Asked:
             raise InputError(f"{error}{' For one post, use --text and --image.' * (not looks_like_a_table)}") from error
         reader = PostTable(table, settings)
         table = _without_our_columns(reader.table)
-        return cls(table, _posts(table, reader), file.parent, file.path, [table.summary])
+        notes = [table.summary] if "posted_at" in table.found else [table.summary, NO_DATES]
+        return cls(table, _posts(table, reader), file.parent, file.path, notes)
 
     @classmethod
     def alone(

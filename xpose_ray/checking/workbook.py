@@ -14,6 +14,8 @@ from xpose_ray.sources.tables import Table, column_names
 from xpose_ray.workspace.table_files import XLSX_COLUMN_CHARS, set_cell, writing_whole
 from xpose_ray.workspace.units import Row
 
+PROSE_CHARS = 60
+
 
 def write_into_copy(out: str | Path, table: Table, header: Line, added: Sequence[Row]) -> None:
     """`added` has our cells for each of the table's records. Columns of an earlier check are written over."""
@@ -34,9 +36,12 @@ def write_into_copy(out: str | Path, table: Table, header: Line, added: Sequence
         places[name] = number
         heading, model = set_cell(sheet, header.number, number, name), sheet.cell(header.number, last)
         heading.font, heading.fill = copy(model.font), copy(model.fill)
-        sheet.column_dimensions[get_column_letter(number)].width = XLSX_COLUMN_CHARS
+        is_prose = any(isinstance(row[name], str) and len(row[name]) > PROSE_CHARS for row in added)
+        sheet.column_dimensions[get_column_letter(number)].width = PROSE_CHARS if is_prose else XLSX_COLUMN_CHARS
     for record, cells in zip(table.records, added, strict=True):
         for name, value in cells.items():
-            set_cell(sheet, record.number, places[name], value)
+            cell = set_cell(sheet, record.number, places[name], value)
+            if isinstance(value, float):
+                cell.number_format = "0.00"
     with writing_whole(out) as draft:
         book.save(draft)
