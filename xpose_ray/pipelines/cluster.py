@@ -5,6 +5,7 @@ import os
 import secrets
 import site
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -31,6 +32,8 @@ def ray_session(address: str | None = None) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    if not sys.stderr.isatty():
+        os.environ.setdefault("RAY_COLOR_PREFIX", "0")
     with tempfile.TemporaryDirectory(prefix="xpose-home-") as home:
         if cluster := address_to_join(address):
             _join(cluster)
