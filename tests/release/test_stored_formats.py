@@ -88,3 +88,27 @@ def test_a_newer_model_is_refused_by_name(stored, by_folder):
     arguments = (None, stored / "models/toy") if by_folder else (Workspace(stored), "toy")
     with pytest.raises(SetupError, match=r"models/toy has format version 2, and this release reads up to 1\. Upgrade"):
         open_model(*arguments, load_config())
+
+
+@pytest.mark.parametrize("card", ["{", "[]", '{"format_version": 1}', '{"format_version": 2}'])
+def test_an_unreadable_model_is_named_and_stops_only_the_choice_of_the_latest(stored, caplog, card):
+    before = xpose_ray.status(stored)["models"]
+    (stored / "models/broken").mkdir()
+    (stored / "models/broken/model.json").write_text(card)
+    assert xpose_ray.status(stored)["models"] == before
+    assert "models/broken" in caplog.text
+    assert open_model(Workspace(stored), "toy", load_config()).name == "toy"
+    with pytest.raises(SetupError, match="models/broken"):
+        open_model(Workspace(stored), "latest", load_config())
+
+
+def test_results_keep_their_keys(stored):
+    post = xpose_ray.read_evidence(stored)[0]
+    returned = {
+        "status": xpose_ray.status(stored),
+        "audit": xpose_ray.audit(stored),
+        "read_evidence": post,
+        "read_evidence excerpts": post["excerpts"][0],
+    }
+    promised = json.loads(Path(__file__).with_name("result_keys.json").read_text())
+    assert {name: sorted(result) for name, result in returned.items()} == promised

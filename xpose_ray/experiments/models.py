@@ -25,7 +25,7 @@ from xpose_ray.training.metrics import scores
 from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_authors_checkpoint, load_model, model_files
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.model_files import CARD, MODEL_FILES, list_models, parse_card
+from xpose_ray.workspace.model_files import CARD, MODEL_FILES, list_models, model_names, parse_card
 from xpose_ray.workspace.store import Store, resolve
 
 if TYPE_CHECKING:
@@ -163,9 +163,9 @@ def open_model(workspace: Workspace | None, name: str | Path, config: Config) ->
     """By its name in the workspace, `latest`, a detector's name for the latest of that kind, a model's folder, or a
     checkpoint file of TRENT's authors.
     """
-    names = saved_models(workspace) if workspace else {}
-    if name not in names:
-        name = next((each for each, detector in names.items() if name in (LATEST, detector)), name)
+    names = model_names(workspace) if workspace else []
+    if workspace and name not in names and "/" not in str(name):
+        name = next((each for each, detector in saved_models(workspace).items() if name in (LATEST, detector)), name)
     folder = Store(*resolve(name))
     if workspace and name in names:
         folder = Store(workspace.store.filesystem, workspace.store.path(f"models/{name}"))

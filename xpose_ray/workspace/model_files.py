@@ -1,6 +1,7 @@
 """The files of a saved model, and the list of a workspace's, which needs no torch."""
 
 import json
+import logging
 from typing import Any
 
 from xpose_ray.errors import SetupError
@@ -11,6 +12,8 @@ WEIGHTS = "model.safetensors"
 CARD = "model.json"
 # In the order of writing: a model exists once its card does.
 MODEL_FILES = (WEIGHTS, CARD)
+
+logger = logging.getLogger(__name__)
 
 
 def parse_card(data: bytes, name: str) -> dict[str, Any]:
@@ -31,20 +34,33 @@ def damaged(name: str, error: Exception) -> SetupError:
     return SetupError(f"{name} is damaged ({error!r}). Copy it again, or train it again.")
 
 
-def list_models(workspace: Workspace) -> dict[str, dict[str, Any]]:
-    """A few facts about each, by name, newest first."""
-    store, models = workspace.store, {}
-    for name in (info.base_name for info in store.list("models") if not info.is_file):
-        if store.exists(file := f"models/{name}/{CARD}"):
-            location = f"{workspace.location}/models/{name}"
-            card = parse_card(store.read(file), location)
-            try:
-                models[name] = {
-                    "detector": card["detector"]["name"],
-                    "trained_at": card["trained_at"],
-                    "reads_evidence": card.get("reads_evidence", True),
-                    "macro_f1": {split: scores["macro_f1"] for split, scores in card["scores"].items()},
-                }
-            except (AttributeError, KeyError, TypeError) as error:
-                raise damaged(location, error) from error
+def model_names(workspace: Workspace) -> list[str]:
+    folders = (info.base_name for info in workspace.store.list("models") if not info.is_file)
+    return [name for name in folders if workspace.store.exists(f"models/{name}/{CARD}")]
+
+
+def list_models(workspace: Workspace, skip_unreadable: bool = False) -> dict[str, dict[str, Any]]:
+    """A few facts about each, by name, newest first. Which is the newest is not known if one is skipped."""
+    models = {}
+    for name in model_names(workspace):
+        data = workspace.store.read(f"models/{name}/{CARD}")
+        try:
+            models[name] = _facts(data, f"{workspace.location}/models/{name}")
+        except SetupError as error:
+            if not skip_unreadable:
+                raise
+            logger.warning("%s", error)
     return dict(sorted(models.items(), key=lambda item: item[1]["trained_at"])[::-1])
+
+
+def _facts(data: bytes, location: str) -> dict[str, Any]:
+    card = parse_card(data, location)
+    try:
+        return {
+            "detector": card["detector"]["name"],
+            "trained_at": card["trained_at"],
+            "reads_evidence": card.get("reads_evidence", True),
+            "macro_f1": {split: scores["macro_f1"] for split, scores in card["scores"].items()},
+        }
+    except (AttributeError, KeyError, TypeError) as error:
+        raise damaged(location, error) from error

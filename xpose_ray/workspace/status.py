@@ -47,7 +47,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "unfinished_posts": rows["unfinished_posts"],
         "spent_usd": workspace.query("SELECT coalesce(sum(micro_usd), 0) / 1e6 AS usd FROM spending")["usd"][0].as_py(),
         "last_run": last_run(workspace),
-        "models": list_models(workspace),
+        "models": list_models(workspace, skip_unreadable=True),
         "classes": manifest.classes,
         "misleading": manifest.misleading,
         "recipes": manifest.recipes,
