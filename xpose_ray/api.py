@@ -276,7 +276,9 @@ def export(table: str, file: Location, workspace: Location | None = None) -> int
 
 
 def read_evidence(workspace: Location | None = None) -> list[dict[str, Any]]:
-    """Each post, with its excerpts and their sources under `excerpts`."""
+    """Each post, with its excerpts and their sources under `excerpts`. An excerpt's `cited` is its `text`, with ` … `
+    where the page does not read on.
+    """
     from xpose_ray.workspace.evidence import posts_with_evidence
 
     return posts_with_evidence(_open(workspace))

@@ -194,7 +194,7 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
             lines.append(f"  {printable(fact_sentence(fact))}: {printable(fact['source'] or fact['title'] or '')}")
         for excerpt in post["excerpts"]:
             date = f"{excerpt['published_at']:%Y-%m-%d}" if excerpt["published_at"] else "undated"
-            lines.append(f'  "{printable(excerpt["text"])}"')
+            lines.append(f'  "{printable(excerpt["cited"])}"')
             routes = " and ".join(excerpt.get("routes") or [excerpt["route"]])
             lines.append(f"      {printable(excerpt['source'] or 'no address')}, {date}, by {routes}")
         sections.append("\n".join(lines))

@@ -33,7 +33,7 @@ def cells_of(post: Row) -> Row:
     }
     for number, excerpt in enumerate(post["excerpts"][:QUOTES], 1):
         day = excerpt["published_at"] and f"{excerpt['published_at']:%Y-%m-%d}"
-        cells |= {f"quote_{number}": excerpt["text"], f"link_{number}": excerpt["source"], f"published_{number}": day}
+        cells |= {f"quote_{number}": excerpt["cited"], f"link_{number}": excerpt["source"], f"published_{number}": day}
     return {name: cells.get(name) for name in TYPES}
 
 

@@ -9,6 +9,7 @@ from xpose_ray.checking.inputs import NO_POST, Asked
 from xpose_ray.stages.base import grouped
 from xpose_ray.stages.build import BuildReport
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.citations import Citations
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.facts import FACTS
 from xpose_ray.workspace.labels import UNSURE
@@ -26,8 +27,8 @@ _SOURCES = """
 class CheckReport:
     posts: list[Row]
     """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, `facts`, `problems`
-    and `review`. Each of its `excerpts` also has its `source` and `published_at`. A row that could not be read
-    has an empty `post_id`."""
+    and `review`. Each of its `excerpts` also has its `source`, `published_at` and `cited`, the text with ` … ` where
+    the page does not read on. A row that could not be read has an empty `post_id`."""
     model: str
     """The model or judge."""
     calibrated: bool
@@ -55,10 +56,10 @@ def results(
     reviews = {row["post_id"]: row["review"] for row in workspace.query(_REVIEWS, checked=checked).to_pylist()}
     unjudged: Row = {"verdict": UNSURE, "reason": "not_built", "probability": None, "calibrated": False, "excerpts": []}
     judged[NO_POST] = unjudged | {"reason": "unreadable"}
-    rows = []
+    citations, rows = Citations(workspace, post_ids), []
     for post_id, text, own_problems in zip(post_ids, texts, problems, strict=True):
         verdict = judged.get(post_id, unjudged)
-        excerpts = [excerpt | sources[excerpt["page_id"]] for excerpt in verdict["excerpts"]]
+        excerpts = [citations.added_to(excerpt) | sources[excerpt["page_id"]] for excerpt in verdict["excerpts"]]
         added = {
             "excerpts": excerpts,
             "facts": facts[post_id],

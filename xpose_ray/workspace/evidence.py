@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
+from xpose_ray.workspace.citations import Citations
 from xpose_ray.workspace.current import About
 from xpose_ray.workspace.schemas import TEXT, TEXTS, TIME
 from xpose_ray.workspace.units import Row
@@ -54,7 +55,8 @@ def about_evidence(workspace: Workspace, form: str, post_ids: Collection[str]) -
 def posts_with_evidence(workspace: Workspace) -> list[Row]:
     columns = ["post_id", "text", "posted_at", "label"]
     posts = {post["post_id"]: {**post, "excerpts": []} for post in workspace.current("posts", columns).to_pylist()}
+    citations = Citations(workspace, posts)
     for excerpt in workspace.query(f"SELECT * EXCLUDE (post_text) FROM ({EVIDENCE})").to_pylist():
         if post := posts.get(excerpt.pop("post_id")):
-            post["excerpts"].append(excerpt)
+            post["excerpts"].append(citations.added_to(excerpt))
     return list(posts.values())
