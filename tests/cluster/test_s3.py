@@ -13,7 +13,7 @@ import xpose_ray
 from tests.cluster.objects import names_under, store_at, upload
 from tests.experiments.stand_in import SMALL_TRENT, TINY_CLIP
 from tests.helpers import DEMO, assert_quotes_equal_their_spans, build_inline, import_demo, picture, rows, xpose
-from xpose_ray import SetupError
+from xpose_ray import InputError, SetupError
 from xpose_ray.config import load_config
 from xpose_ray.experiments.models import save_model
 from xpose_ray.experiments.post_set import PostSet
@@ -86,6 +86,15 @@ def test_check_refuses_an_output_in_no_bucket_before_any_work(demo_files, worksp
     with pytest.raises(SetupError, match="no such bucket"):
         xpose_ray.check(f"{demo_files}/posts.csv", workspace, out="s3://absent/checked.csv")
     assert not Workspace.exists(workspace)
+
+
+def test_a_mistyped_place_is_named_as_it_was_given(demo_files, folder):
+    with pytest.raises(SetupError, match=f"no workspace at {folder}/none"):
+        xpose_ray.status(f"{folder}/none")
+    with pytest.raises(InputError, match="no file or folder s3://absent/posts"):
+        xpose_ray.import_data("posts", "s3://absent/posts.csv", f"{folder}/new")
+    with pytest.raises(SetupError, match="There is no such bucket"):
+        xpose_ray.import_data("posts", f"{demo_files}/posts.csv", "s3://absent/new")
 
 
 def test_a_table_is_exported_to_an_object(built, folder, tmp_path):

@@ -13,7 +13,7 @@ from pyarrow import fs
 from xpose_ray.errors import InputError, StorageError
 from xpose_ray.sources.limits import MAX_FILE_MIB
 from xpose_ray.workspace.outages import StoreRefusalError, is_outage, waits_for_store
-from xpose_ray.workspace.store import resolve
+from xpose_ray.workspace.store import in_full, resolve
 
 CHUNK_BYTES = 16 * 2**20
 MAX_FOLDERS = 100
@@ -36,7 +36,7 @@ class File:
     def existing(cls, location: str | Path) -> "File":
         file = cls(*resolve(location))
         if not file.is_file() and not file.is_folder():
-            raise InputError(f"There is no file or folder {file.path}.")
+            raise InputError(f"There is no file or folder {in_full(location)}.")
         return file
 
     @property

@@ -68,6 +68,8 @@ def naming_storage_faults() -> Iterator[None]:
             raise StorageError(f"The disk is failing ({cause}). {_KEPT}") from error
         if _AWAY.search(cause):
             raise StoreAwayError(f"The object store does not answer ({cause}).") from error
+        if "AWS Error NO_SUCH_BUCKET" in cause:
+            raise StoreRefusalError(f"There is no such bucket. Make it, or check its name. ({cause})") from error
         if _REFUSED.search(cause):
             raise StoreRefusalError(
                 f"The object store refuses ({cause}). Check the bucket, and the keys on every node."

@@ -56,6 +56,11 @@ def display(location: str | Path) -> str:
     return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if separator else str(location)
 
 
+def in_full(location: str | Path) -> str:
+    """For a message about what is not there: a URI with its scheme, or a path from the root."""
+    return display(location) if is_uri(location) else resolve(location)[1]
+
+
 class Store:
     """Each call waits for a store that is away, and raises StorageError for a fault that does not pass."""
 

@@ -23,7 +23,7 @@ from xpose_ray.workspace.lookup import Scan
 from xpose_ray.workspace.manifest import Manifest, parse_manifest
 from xpose_ray.workspace.outages import naming_storage_faults, waits_for_store
 from xpose_ray.workspace.schemas import PAGES_WITHOUT_TEXT, SCHEMAS
-from xpose_ray.workspace.store import Store, display, resolve
+from xpose_ray.workspace.store import Store, display, in_full, resolve
 from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
 
 MANIFEST = "manifest.json"
@@ -53,9 +53,8 @@ class Workspace:
         self._lookup = Scan(self.store)
         if not self.store.exists(MANIFEST):
             if not create:
-                raise SetupError(
-                    f"There is no workspace at {self.store.root}. Check -w, or make one with `xpose import`."
-                )
+                place = in_full(location)
+                raise SetupError(f"There is no workspace at {place}. Check -w, or make one with `xpose import`.")
             self._create()
         self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
 
