@@ -138,7 +138,9 @@ def status_summary(status: Mapping[str, Any]) -> str:
         sections.append(description_summary(status["description"]))
     models = status["models"].values()
     needs_no_build = models and not status["stages"] and not any(model["reads_evidence"] for model in models)
-    if status["unfinished_posts"] and not needs_no_build:
+    if writer := status["writer"]:
+        sections.append(printable(f"Process {writer['pid']} on {writer['host']} is writing to this workspace now."))
+    elif status["unfinished_posts"] and not needs_no_build:
         unbuilt = counted(status["unfinished_posts"], "post is", "posts are")
         sections.append(f"{unbuilt} not built yet. To gather evidence, run `xpose build`.")
     return "\n\n".join(sections)

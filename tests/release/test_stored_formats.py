@@ -1,6 +1,7 @@
 """What an earlier release wrote must open for ever. If one of these fails, mend the code and leave the folder be."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -69,6 +70,14 @@ def test_status_lists_the_models_and_asks_for_no_build_that_they_do_not_need(sto
     edit_json(unbuilt / "models/toy/model.json", reads_evidence=False)
     shown = status_summary(xpose_ray.status(unbuilt))
     assert "toy    trent" in shown and "build" not in shown
+
+
+def test_status_names_a_running_writer_and_asks_for_no_second_one(workspace):
+    xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
+    with Workspace(workspace).writing():
+        summary = status_summary(xpose_ray.status(workspace))
+    assert f"Process {os.getpid()} on " in summary and "xpose build" not in summary
+    assert "xpose build" in status_summary(xpose_ray.status(workspace))
 
 
 def test_only_a_plain_trent_is_told_of_trent_plus(stored):

@@ -59,6 +59,17 @@ def hold_lease(store: Store) -> Iterator[None]:
             renewer.join()
 
 
+def writer(store: Store) -> dict[str, Any] | None:
+    """The `host` and `pid` of the process that holds the lease now."""
+    for info in store.list("leases"):
+        with suppress(FileNotFoundError):
+            if info.extension == "json" and info.path not in _abandoned:
+                holder = json.loads(store.read(f"leases/{info.base_name}"))
+                if _is_alive(holder):
+                    return {name: holder[name] for name in ("host", "pid")}
+    return None
+
+
 class _HeldError(SetupError):
     def __init__(self, holder: dict[str, Any]) -> None:
         super().__init__(holder)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
+from xpose_ray.workspace.lease import writer
 from xpose_ray.workspace.model_files import list_models
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, SCHEMAS
 from xpose_ray.workspace.timings import last_run
@@ -45,6 +46,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
             for stage, counter in tally(workspace).items()
         },
         "unfinished_posts": rows["unfinished_posts"],
+        "writer": writer(workspace.store),
         "spent_usd": workspace.query("SELECT coalesce(sum(micro_usd), 0) / 1e6 AS usd FROM spending")["usd"][0].as_py(),
         "last_run": last_run(workspace),
         "models": list_models(workspace, skip_unreadable=True),
