@@ -63,7 +63,7 @@ class RayHead:
         self.dashboard = f"http://127.0.0.1:{dashboard_port}"
         self._temp = tempfile.TemporaryDirectory(prefix="ray")  # Short, since it holds Unix sockets.
         os.environ["RAY_AUTH_MODE"] = "token"
-        os.environ["RAY_AUTH_TOKEN"] = os.urandom(16).hex()
+        os.environ["RAY_AUTH_TOKEN"] = self._new_token()
         self.environment = node_environment(self._home) | self._keys
         options = {
             "port": port,
@@ -84,6 +84,10 @@ class RayHead:
         assert self._process.poll() is None, log.read_text()
         ray.init(address=self.address)
         return self
+
+    def _new_token(self):
+        command = [BIN / "ray", "get-auth-token", "--generate"]
+        return subprocess.check_output(command, env=node_environment(self._home), text=True).strip()
 
     def __exit__(self, *_):
         import ray

@@ -1,6 +1,7 @@
 """A head and worker nodes on loopback, each with a folder of its own, driven only through `ray job submit`."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -111,6 +112,10 @@ class LocalCluster:
             )
         self._cleanup.callback(lambda: (process.kill(), process.wait()))
         return Job(process, log)
+
+    def stop(self, job):
+        name = re.search(r"raysubmit_\w+", job.log)[0]
+        subprocess.run([BIN / "ray", "job", "stop", name], env=self._client, check=True, capture_output=True)
 
     def _start(self, size, **options):
         (cpus, gpus), own = size, self._folder / f"node-{next(self._numbers)}"

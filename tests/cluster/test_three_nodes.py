@@ -25,6 +25,7 @@ from tests.helpers import (
     on_endpoint,
     rows,
 )
+from tests.ray_head import wait_until
 from tests.vlm.chat_server import ChatServer, default_reply
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
@@ -122,6 +123,16 @@ def test_after_a_killed_driver_the_next_job_has_the_lease_and_the_nodes(held, cl
     assert xpose_ray.status(workspace)["unfinished_posts"] == 8
     held.go_on.set()
     cluster.submit(*held.command).succeeds()
+    held.assert_whole()
+
+
+def test_a_stopped_job_keeps_its_finished_work(held, cluster, workspace):
+    job = held.start(workspace)
+    assert xpose_ray.status(workspace)["writer"]
+    cluster.stop(job)
+    wait_until(lambda: xpose_ray.status(workspace)["writer"] is None, 20)
+    held.go_on.set()
+    held.finish_here()
     held.assert_whole()
 
 

@@ -35,6 +35,8 @@ TIES = [
     Tie("ray job submit -- python jobs/tune.py", EVERY_JOB, "'jobs/tune.py'"),
     Tie("ray job submit -- python jobs/check.py", EVERY_JOB, "'jobs/check.py'"),
     Tie("ray job submit -- xpose import posts", EVERY_JOB, "submit('xpose', 'import', 'posts'"),
+    Tie("ray job stop", "tests/cluster/local_cluster.py::LocalCluster", "'job', 'stop'"),
+    Tie("ray get-auth-token --generate", "tests/ray_head.py::RayHead", "'get-auth-token', '--generate'"),
     Tie("ray start --head$", "tests/ray_head.py::RayHead", "'start', '--head'"),
     Tie(
         r"echo provider: \{type: local\} > ~/ray_bootstrap_config.yaml$",

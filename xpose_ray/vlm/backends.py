@@ -19,8 +19,8 @@ def check_setup(settings: VlmSettings, probe: bool = True) -> None:
         EndpointVlm(settings).check(probe)
     elif settings.backend == "vllm":
         if find_spec("vllm") is None:
-            backend = "The VLM backend 'vllm' (for Linux with a GPU; elsewhere use 'transformers' or 'endpoint')"
-            raise missing_extra("vllm", f"{backend} needs vLLM")
+            others = "Without a GPU, use --config cpu, or the VLM backend 'transformers' or 'endpoint'."
+            raise missing_extra("vllm", f"{others} The backend 'vllm', for Linux with a GPU, needs vLLM")
     elif settings.quantization is not None or settings.tensor_parallel > 1:
         raise SetupError(
             "The VLM backend 'transformers' has no quantization or tensor_parallel. "
