@@ -4,6 +4,7 @@ B posts, M slots on each route, R evidence items in the whole batch, C classes; 
 evidence widths.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -66,7 +67,7 @@ class Batch:
         return padded
 
 
-class Detector(nn.Module):
+class Detector(nn.Module, ABC):
     """Maps a batch to logits [B, C]. In eval mode, neither padding nor the other posts change a post's logits.
 
     A subclass is built from `(settings: DetectorSettings, widths: Widths, classes: int)`.
@@ -91,8 +92,9 @@ class Detector(nn.Module):
         """The most posts that it takes at a time, in training and in prediction."""
         return None
 
+    @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
-        raise NotImplementedError
+        """Logits [B, C]."""
 
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
         """The mean over the batch's posts, and not over their weights, so that shards of a batch add up."""
