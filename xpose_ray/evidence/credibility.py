@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
+from xpose_ray.evidence.archives import original_url
+
 SOCIAL_PLATFORMS = (
     *("x.com", "twitter.com", "t.co"),
     *("facebook.com", "fb.com", "fb.watch", "fb.me"),
@@ -27,7 +29,7 @@ def host_and_path(url: str) -> tuple[str, str]:
 
 
 class SiteList:
-    """Domains, each with its subdomains, and each whole or only below a path."""
+    """Domains, each with its subdomains, and each whole or only below a path. Archived copies of them count too."""
 
     def __init__(self, entries: Iterable[str]) -> None:
         self._paths: dict[str, list[str]] = defaultdict(list)
@@ -35,6 +37,9 @@ class SiteList:
             self._paths[host].append(f"{path}/")
 
     def __contains__(self, url: str) -> bool:
+        return bool(self._paths) and any(map(self._lists, {url, original_url(url)}))
+
+    def _lists(self, url: str) -> bool:
         host, path = host_and_path(url)
         labels = host.split(".")
         domains = (".".join(labels[start:]) for start in range(len(labels)))

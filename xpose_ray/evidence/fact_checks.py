@@ -4,6 +4,7 @@ import re
 
 from lxml.html import HtmlElement
 
+from xpose_ray.evidence.archives import original_url
 from xpose_ray.evidence.credibility import SiteList, host_and_path
 from xpose_ray.evidence.json_ld import json_ld_scripts
 
@@ -41,8 +42,14 @@ _CLAIM_REVIEW_TYPE = re.compile(r'"@type"\s*:\s*(?:\[[^\]]{0,200})?"(?:[^"]{0,40
 def is_fact_check_url(url: str | None) -> bool:
     if not url:
         return False
-    host, path = host_and_path(url)
+    host, path = host_and_path(original_url(url))
     return url in FACT_CHECKERS or bool(_NAMED.search(host) or _SECTION_OR_LABEL.search(path))
+
+
+def declares_fact_check(tree: HtmlElement) -> bool:
+    """By its markup, or by the address that it gives as its own, which is all that an archive's short link tells."""
+    own = tree.xpath('//link[@rel="canonical"]/@href | //meta[@property="og:url"]/@content')
+    return any(map(is_fact_check_url, own)) or has_claim_review(tree)
 
 
 def has_claim_review(tree: HtmlElement) -> bool:
