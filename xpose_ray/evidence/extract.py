@@ -4,14 +4,14 @@ import re
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from xpose_ray.evidence.fact_checks import has_claim_review, is_fact_check_url
+from xpose_ray.evidence.fact_checks import declares_fact_check, is_fact_check_url
 
 if TYPE_CHECKING:
     from xpose_ray.evidence.dates import PageDates
     from xpose_ray.workspace.units import Row
 
-# Part of the recipe: raise it when a change here, in `walls`, `dates` or `fact_checks` should redo stored pages.
-EXTRACTION_VERSION = 1
+# Part of the recipe: raise it when a change here, or in a module that this one calls, should redo stored pages.
+EXTRACTION_VERSION = 2
 
 # libxml2 stops reading a page at this depth.
 MAX_HTML_DEPTH = 256
@@ -26,11 +26,11 @@ class Article:
     dates: "PageDates"
     dropped: str | None
     """Why this is no evidence: `no_text`, `nested_too_deeply`, `consent_wall` or `error_page`."""
-    has_claim_review: bool = False
+    declares_fact_check: bool = False
 
     def page_row(self, url: str | None) -> "Row":
         row = page_row(url, self.title, self.text, "full")
-        return {**row, **asdict(self.dates), "is_fact_check": row["is_fact_check"] or self.has_claim_review}
+        return {**row, **asdict(self.dates), "is_fact_check": row["is_fact_check"] or self.declares_fact_check}
 
 
 def page_row(url: str | None, title: str, text: str, kind: str) -> "Row":
@@ -43,9 +43,11 @@ def page_row(url: str | None, title: str, text: str, kind: str) -> "Row":
 
 def extract_article(html: bytes, url: str | None) -> Article:
     import trafilatura
+    from lxml.html import document_fromstring
     from trafilatura.metadata import extract_title
 
     from xpose_ray.evidence.dates import PageDates, page_dates
+    from xpose_ray.evidence.preparation.prepare import prepare_tree
     from xpose_ray.evidence.walls import wall_reason
 
     # This also decodes the bytes. It needs faust-cchardet beside it to get legacy encodings right.
@@ -55,16 +57,15 @@ def extract_article(html: bytes, url: str | None) -> Article:
     window_title = " ".join((tree.findtext(".//title") or "").split())
     shared_titles = tree.xpath('//meta[@property="og:title"]/@content')
     title = " ".join(next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "").split())
-    dates, claim_review = page_dates(tree, url), has_claim_review(tree)
-    # Often half of a page's bytes, which trafilatura would copy and scan several times before it drops them.
-    for code in tree.iter("script", "style"):
-        if "ld+json" not in code.get("type", "").lower():
-            code.text = None
+    dates, is_fact_check = page_dates(tree, url), declares_fact_check(tree)
+    prepare_tree(tree)
     text = trafilatura.extract(tree, url=url, include_comments=False) or ""
     if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
         # Some sites ship the article as escaped markup, for a script to put in place.
-        text = trafilatura.extract(f"<html><body>{text}</body></html>", include_comments=False) or text
+        inner = document_fromstring(f"<html><body>{text}</body></html>")
+        prepare_tree(inner)
+        text = trafilatura.extract(inner, include_comments=False) or text
     dropped = wall_reason(title, text)
     if not (dropped or text.strip()):
         dropped = "nested_too_deeply" if tree.xpath(f"boolean({'/*' * (MAX_HTML_DEPTH - 1)})") else "no_text"
-    return Article(title, text, dates, dropped, claim_review)
+    return Article(title, text, dates, dropped, is_fact_check)

@@ -19,6 +19,8 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _WALLS = {
     "consent_wall": _any_of(
         r"\b(we|our partners|(this|our) (web)?site)\b.{0,60}\b(uses?|stores?|process)\b.{0,60}\b(cookies|data)",
+        r"\b(we|our partners|(this|our) (web)?site)\b.{0,80}\b(files|cookies|information) on your (device|computer)",
+        r"^(carry on|continue|keep|if you (carry on|continue|keep)) (to )?(read|brows|us)\w*\b.{0,40}\bwe(.ll| will)\b",
         r"^(accept|reject|allow|manage|decline)\b.{0,30}(all|cookies|options|preferences|settings|choices)\W*$",
         r"\b(by|if you) (click|continu|choos|select|us)\w*\b.{0,80}\b(accept|agree|consent|reject)",
         r"\byou can\b.{0,40}\b(change|withdraw|manage)\b.{0,40}\b(consent|preferences|choices|settings)",
@@ -48,6 +50,10 @@ _ERROR_TITLE = _any_of(
     r"^(页面不存在|页面未找到|页面没有找到|安全验证|百度安全验证|访问被拒绝|出错了)\W*$",
 )
 _SITE_NAME_SEPARATOR = re.compile(r"\s[|–—-]\s|[|_]")
+
+
+def is_consent_notice(text: str) -> bool:
+    return bool(_WALLS["consent_wall"].search(text))
 
 
 def wall_reason(title: str, text: str) -> str | None:
