@@ -89,3 +89,27 @@ def test_the_source_of_a_date_is_recorded(page, source):
 )
 def test_a_date_that_may_be_of_something_else_is_not_taken(page):
     assert dated(**page) is None
+
+
+CLAIM = {"@type": "CreativeWork", "datePublished": "2011-05-06"}
+
+
+@pytest.mark.parametrize(
+    ("head", "body"),
+    [
+        (ld({"@type": "ClaimReview", "itemReviewed": {"appearance": [CLAIM]}}), ""),
+        (ld({"@type": "ClaimReview", "claimReviewed": "QUOTE", "itemReviewed": CLAIM}).replace("QUOTE", '"'), ""),
+        (ld({"@type": "ClaimReview", "itemReviewed": {"@id": "#post"}}, {**CLAIM, "@id": "#post"}), ""),
+        (ld({"@type": "NewsArticle", "citation": CLAIM}), ""),
+        ("", '<div itemprop="itemReviewed"><time itemprop="datePublished" datetime="2011-05-06"></time></div>'),
+        ("", '<div typeof="Claim"><meta property="datePublished" content="2011-05-06"></div>'),
+        ("", "<dl><dt>Claim date</dt><dd>6 May 2011</dd></dl>"),
+        ("", "<p>Claimed on 6 May 2011</p>"),
+        ("", '<div class="claim-date">6 May 2011</div>'),
+        ("", '<p>It was built on <time datetime="2011-05-06">6 May 2011</time>.</p>'),
+        ("", "<p>The old wall fell on <b>6 May 2011</b> in a gale.</p>"),
+    ],
+)
+def test_the_date_of_a_claim_or_an_event_is_not_the_pages(head, body):
+    assert dated(head, HEADLINE + body) is None
+    assert dated(head, f"{HEADLINE}<p>By Ann Roe, 4 March 2020</p>{body}") == ("2020-03-04", "byline")

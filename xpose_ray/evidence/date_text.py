@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 
 from dateutil import parser
 
+from xpose_ray.evidence.placeholder_dates import is_placeholder
+
 MAX_CHARS = 80
-# Earlier years are placeholders such as 1970 and 0001.
-YEARS = range(1995, 2100)
+# No web page was published earlier.
+FIRST_YEAR = 1995
 
 # Many pages give no language, or their template's. No month's name means another month in any of these.
 COMMON_LANGUAGES = ["en", "es", "fr", "de", "pt", "it", "nl", "ro", "ru", "uk", "tr", "id", "ar"]
@@ -79,6 +81,6 @@ def _offset_s(zone: str | None, offset_s: int | None) -> int:
 
 
 def _checked(time: datetime) -> datetime | None:
-    if time.year not in YEARS:
+    if time.year < FIRST_YEAR or is_placeholder(time):
         return None
     return time if time.utcoffset() is not None else time.replace(tzinfo=UTC)

@@ -12,13 +12,16 @@ from typing import Any
 
 from lxml.html import HtmlElement
 
+from xpose_ray.evidence.archives import original_url
 from xpose_ray.evidence.date_text import find_day, read_time
-from xpose_ray.evidence.json_ld import json_ld_objects, json_ld_scripts
+from xpose_ray.evidence.json_ld import OTHER_WORKS, cited_ids, json_ld_objects, json_ld_scripts, without_other_works
+from xpose_ray.evidence.lines import text_after, text_before
 
 MAX_BYLINE_CHARS = 70
 MAX_BYLINE_TEXTS = 30
 MAX_CHARS_BELOW_HEADLINE = 1000
 MAX_CANDIDATES = 20
+MIN_SENTENCE_WORDS = 8
 
 _PUBLISHED = re.compile(
     r"publish(ed)?[-_.:]?(time|date|at|on)|pub(lication)?[-_.]?(date|time)|date[-_.]?published|date\.issued"
@@ -31,6 +34,13 @@ _URL_DAY = re.compile(r"(?<![^/_-])(20\d\d)([/-]?)(\d\d)\2(\d\d)(?![^/_.-])")
 _UPDATE = re.compile(r"updat|modifi|a[ckt]*tuali[sz]|à jour|aggiorn|новлен|güncel|更新|수정", re.IGNORECASE)
 _FIELD_BREAK = re.compile(r"[|·•—–]| [-/] |\b(?:by|von|par|por)\b", re.IGNORECASE)
 _ASIDE = re.compile(r"comment|related|sidebar|recommend|popular|trending|caption|ticker", re.IGNORECASE)
+_CLAIM_CLASS = re.compile(r"(?<![a-z])claim(?!-?review)", re.IGNORECASE)
+_CLAIM_LABEL = re.compile(
+    r"\bclaim(?:ed)?(?: date| made| posted| published)?(?: on)?\W*(?:$|\d|\w+\.? \d)|\bdate of (?:the )?claim"
+    r"|\b(?:stated|said|taken|shared|filmed) on\b",
+    re.IGNORECASE,
+)
+_BYLINE_START = re.compile(r"\W*(?:by|posted|published|written|(?:last )?updated|this entry)\b", re.IGNORECASE)
 
 Dated = tuple[datetime, str]
 
@@ -56,7 +66,14 @@ class _Page:
     def __init__(self, tree: HtmlElement, url: str | None) -> None:
         self._tree = tree
         self._url = url or ""
-        self._objects = [item for item in json_ld_objects(tree) if not _SOMETHING_ELSE.search(str(item.get("@type")))]
+        self._objects: list[dict[str, Any]] = []
+        self._dates_of_others: set[str] = set()
+        cited = cited_ids(tree)
+        for item in json_ld_objects(tree):
+            if _SOMETHING_ELSE.search(str(item.get("@type"))) or str(item.get("@id")) in cited:
+                self._dates_of_others.add(str(item.get("datePublished")))
+            else:
+                self._objects.append(item)
         # An embedded video has a date of its own, so the article goes first.
         self._objects.sort(key=lambda item: not _ARTICLE.search(str(item.get("@type"))))
         languages = tree.xpath('/html/@lang | //meta[@property="og:locale"]/@content')
@@ -82,17 +99,20 @@ class _Page:
         metas = (
             meta.get("content")
             for meta in self._tree.iter("meta")
-            if meta_name.search((meta.get("property") or meta.get("name") or "").lower())
-            or (meta.get("itemprop") == json_ld_name and meta.getparent().tag == "head")
+            if (
+                meta_name.search((meta.get("property") or meta.get("name") or "").lower())
+                or (meta.get("itemprop") == json_ld_name and meta.getparent().tag == "head")
+            )
+            and not _is_in_other_work(meta)
         )
         for source, values in (("json_ld", (item.get(json_ld_name) for item in self._objects)), ("meta", metas)):
             times = (read_time(value, self._language) for value in islice(filter(None, values), MAX_CANDIDATES))
             if time := next(filter(None, times), None):
                 yield time, source
 
-    def _only(self, values: list[str], source: str) -> Iterator[Dated]:
+    def _only(self, values: Iterable[str], source: str) -> Iterator[Dated]:
         """Several days in one kind of markup belong to several stories, and nothing says which is the page's."""
-        times = [time for value in values[:MAX_CANDIDATES] if (time := read_time(value, self._language))]
+        times = [time for value in islice(values, MAX_CANDIDATES) if (time := read_time(value, self._language))]
         if len({time.date() for time in times}) == 1:
             yield times[0], source
 
@@ -104,12 +124,12 @@ class _Page:
         return [
             node.get("content") or node.get("datetime") or node.get("title") or node.text_content()
             for node in marked
-            if not _is_aside(node)
+            if not _is_aside(node) and not _is_in_other_work(node)
         ]
 
     def _url_day(self) -> Iterator[Dated]:
         for url in [self._url, *self._tree.xpath('//link[@rel="canonical"]/@href')[:1]]:
-            match = _URL_DAY.search(url.partition("?")[0])
+            match = _URL_DAY.search(original_url(url).partition("?")[0])
             if match and (day := find_day(f"{match[1]}-{match[3]}-{match[4]}")):
                 yield day, "url"
 
@@ -138,7 +158,7 @@ class _Page:
             passed += len(text)
             if passed > MAX_CHARS_BELOW_HEADLINE or (found and (len(text) > MAX_BYLINE_CHARS or _UPDATE.search(text))):
                 return
-            if time and not _is_aside(holder):
+            if time and _may_date_page(holder) and not _CLAIM_LABEL.search(text):
                 found = True
                 yield time
 
@@ -154,16 +174,20 @@ class _Page:
 
     def _in_scripts(self) -> list[str]:
         """From an article's JSON-LD that does not parse, or that lies under another object."""
-        scripts = " ".join(filter(_ARTICLE.search, json_ld_scripts(self._tree)))
-        return re.findall(r'"datePublished"\s*:\s*"([^"]+)"', scripts)
+        scripts = filter(_ARTICLE.search, map(without_other_works, json_ld_scripts(self._tree)))
+        own = " ".join(script for script in scripts if '"Claim"' not in script)
+        dates = re.findall(r'"datePublished"\s*:\s*"([^"]+)"', own)
+        return [date for date in dates if date not in self._dates_of_others]
 
-    def _date_elements(self) -> list[str]:
+    def _date_elements(self) -> Iterator[str]:
         marked = self._tree.xpath('//body//*[self::time or contains(@class, "date") or contains(@class, "Date")]')
-        return [
+        return (
             node.get("datetime") or " ".join(node.text_content().split())
             for node in marked
-            if not _is_aside(node) and not any(above.tag in ("a", "footer") for above in node.iterancestors())
-        ]
+            if not any(above.tag in ("a", "footer") for above in node.iterancestors())
+            and _may_date_page(node)
+            and not _CLAIM_LABEL.search(node.text_content()[:MAX_BYLINE_CHARS])
+        )
 
 
 def _may_be_byline(text: str) -> bool:
@@ -174,6 +198,40 @@ def _may_be_byline(text: str) -> bool:
 
 def _letters(text: str) -> str:
     return re.sub(r"\W", "", text).lower()
+
+
+def _may_date_page(node: HtmlElement) -> bool:
+    return not (_is_aside(node) or _is_in_other_work(node) or _is_marked_as_claim(node) or _is_in_sentence(node))
+
+
+def _is_in_other_work(node: HtmlElement) -> bool:
+    """By microdata or RDFa, such as the claim that a fact-check reviews."""
+    for above in node.iterancestors():
+        properties = f"{above.get('itemprop', '')} {above.get('property', '')}"
+        if any(name in OTHER_WORKS for name in re.findall(r"\w+", properties)):
+            return True
+        if re.search(r"\b(?:Claim|Comment|Quotation)$", above.get("itemtype") or above.get("typeof") or ""):
+            return True
+    return False
+
+
+def _is_marked_as_claim(node: HtmlElement) -> bool:
+    """By a class, or by a label on its line or just before it."""
+    near = [above for above in (node, *islice(node.iterancestors(), 2)) if above.find(".//h1") is None]
+    labels = [text_before(node), node.xpath("string(preceding::text()[normalize-space()][1][not(ancestor::h1)])")]
+    return any(_CLAIM_CLASS.search(above.get("class", "")) for above in near) or any(
+        len(label.strip()) <= MAX_BYLINE_CHARS and _CLAIM_LABEL.search(label) for label in labels
+    )
+
+
+def _is_in_sentence(node: HtmlElement) -> bool:
+    """A date in a sentence is that of some event."""
+    before, after = text_before(node).strip(), text_after(node).strip()
+    if _BYLINE_START.match(before):
+        return False
+    words = re.findall(r"[^\W\d]+", f"{before} {after}")
+    ends_sentence = after.rstrip("\"'”’)").endswith((*".!?。",)) and not after.endswith(".m.")
+    return (ends_sentence and len("".join(words)) >= 6) or sum(map(str.islower, words)) >= MIN_SENTENCE_WORDS
 
 
 def _is_aside(node: HtmlElement) -> bool:

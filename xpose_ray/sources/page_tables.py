@@ -59,11 +59,12 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
         )
         row = page_row(url or None, title, text, "snippet" if kind == "snippet" else "full") | dates
         row |= {"date_source": date_source or None, "imported_from": origin or file.name}
-        row["is_fact_check"] = exported.read_flag(record, "is_fact_check")
+        row["is_fact_check"] = exported.read_flag(record, "is_fact_check") or row["is_fact_check"]
         return ListedPage(record.where, row, exported_images=exported.read_images(record, may_download=False))
 
-    report.notes.append(table.summary)
-    return table.kept(read, report.problems)
+    pages = table.kept(read, report.problems)
+    report.notes.append(table.summary + "".join(column.note for column in times.values()))
+    return pages
 
 
 def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: File) -> None:

@@ -48,10 +48,10 @@ class PostTable:
     @property
     def summary(self) -> str:
         if self.is_export:
-            return f"{self.table.file.name}: read as an export of posts."
+            return f"{self.table.file.name}: read as an export of posts.{self._times.note}"
         others = ", ".join(name for name in self.table.names if name not in self.table.found.values())
         rest = f" Only kept, as `extra`: {others} (--set imports.columns.label=NAME maps one)." if others else ""
-        return self.table.summary + rest
+        return self.table.summary + rest + self._times.note
 
     def posts(self, problems: Mapping[str, list[str]]) -> Sequence[Post]:
         """Rows that are the same are one post."""

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from xpose_ray.evidence.placeholder_dates import is_placeholder
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.service import CallError, Fault
 
@@ -79,8 +80,11 @@ def _link(value: Any) -> str | None:
 
 def read_date(value: Any) -> datetime | None:
     """Only a whole, unambiguous date: one guessed from "2 years ago" could be too early."""
-    if not isinstance(value, str):
-        return None
+    time = _written_date(value) if isinstance(value, str) else None
+    return None if time is None or is_placeholder(time) else time
+
+
+def _written_date(value: str) -> datetime | None:
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(value)
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
