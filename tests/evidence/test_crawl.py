@@ -279,3 +279,53 @@ def test_calls_made_together_share_a_message_and_its_fault():
     assert [turn.lease for turn in turns] == [0, None, 1]
     assert [type(fault) for fault in faults] == [AttributeError] * 2
     assert messages == [3, 2]
+
+
+def refreshing(content, body="", wrapper="{}"):
+    tag = wrapper.format(f'<META content="{content}" HTTP-EQUIV=Refresh>')
+    return web.Response(text=f"<html><head>{tag}</head><body>{body}</body></html>", content_type="text/html")
+
+
+def test_a_refresh_is_a_redirect_unless_the_page_is_there_to_be_read():
+    story = "<p>The harbour is open again.</p>" * 20
+    answers = {
+        "/now": refreshing("0;URL='story'", story),
+        "/soon": refreshing("5; /story", "Moved", "<noscript>{}</noscript>"),
+        "/header": web.Response(content_type="text/html", headers={"Refresh": "0; url=/story"}),
+        "/later": refreshing("5; url=/story", story),
+        "/scripts": refreshing("0; url=/story", story, "<noscript>{}</noscript>"),
+        "/comment": refreshing("0; url=/story", wrapper="<!--{}-->"),
+        "/itself": refreshing("0; url=/itself"),
+        "/app": refreshing("0; url=reader://story"),
+    }
+    with Site(lambda request: answers[request.path] if request.path in answers else page()) as site:
+        ends = [got.final_url.removeprefix(site.url) for got in crawl([site.url + path for path in answers])]
+    assert ends == ["/story"] * 3 + list(answers)[3:]
+
+
+def test_a_refresh_is_bound_by_robots_txt_the_gap_and_the_address_guard(monkeypatch):
+    monkeypatch.setattr(addresses, "is_public", lambda host: host == "127.0.0.1")
+    with Site(host="127.0.0.2") as inner:
+        targets = {"/a": "/closed", "/b": f"{inner.url}/a", "/c": "/d", "/d": "/c"}
+        with Site(lambda asked: refreshing(f"0;url={targets[asked.path]}"), "User-agent: *\nDisallow: /closed") as site:
+            got = crawl(
+                [site.url + path for path in ("/a", "/b", "/c")], allow_private_addresses=False, host_gap_s=0.02
+            )
+    assert endings(got) == ["robots_disallowed", "private_address", "too_many_redirects"]
+    assert got[2].final_url == f"{site.url}/c"
+    assert inner.paths == []
+    assert min(site.gaps) >= 0.02
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "paper.example"])
+def test_a_cookie_lives_for_one_chain_of_redirects(host):
+    def answer(request):
+        if request.path == "/gate":
+            return reply(302, Location=request.query["to"], Set_Cookie=f"pass={request.query['to']}; Path=/")
+        seen.append(request.headers.get("Cookie"))
+        return page() if request.cookies else reply(302, Location=f"/gate?to={request.path}")
+
+    seen = []
+    with Site(answer) as site:
+        assert endings(crawl([f"http://{host}:{site.port}/{name}" for name in "ab"])) == ["ok", "ok"]
+    assert sorted(seen, key=str) == [None, None, "pass=/a", "pass=/b"]

@@ -155,6 +155,26 @@ def test_neither_a_rerun_nor_a_new_recipe_asks_again(tmp_path, workspace, monkey
     assert fetched(server) == ["/gone"]
 
 
+def test_a_new_recipe_follows_a_stored_refresh_and_tries_a_loop_again(tmp_path, workspace, monkeypatch):
+    stub = '<meta http-equiv="refresh" content="0; url=/story">'
+    answers = [web.Response(status=302, headers={"Location": "/loop"}) for _ in range(6)]
+    pages = {
+        "stub": lambda: web.Response(text=stub, content_type="text/html"),
+        "loop": lambda: answers.pop() if answers else page("Ferries"),
+        "story": page,
+    }
+    with site(tmp_path, workspace, **pages) as server:
+        with monkeypatch.context() as earlier:
+            earlier.setattr(fetch, "EXTRACTION_VERSION", 0)
+            earlier.setattr("xpose_ray.evidence.crawl.crawler.refresh_target", lambda *_: None)
+            build_inline(workspace, DOWNLOAD)
+        assert kinds(workspace) == {"stub": "snippet", "loop": "snippet", "story": "full"}
+        server.paths.clear()
+        build_inline(workspace)
+    assert fetched(server) == ["/loop", "/story", "/stub"]
+    assert kinds(workspace) == {"loop": "full", "story": "full"}
+
+
 def test_a_redirect_to_an_excluded_source_is_followed_only_once_that_is_admitted(tmp_path, workspace):
     def answer(request):
         return web.Response(status=302, headers={"Location": "/blogs/a"}) if request.path == "/short" else page()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -18,6 +19,8 @@ from xpose_ray.evidence.fetch_settings import FetchSettings
 PRODUCT_TOKEN = "xpose-ray"
 USER_AGENT = f"{PRODUCT_TOKEN}/0.1 (evidence for fact-checking)"
 REDIRECTS = (301, 302, 303, 307, 308)
+
+_new_session = partial(aiohttp.ClientSession, headers={"User-Agent": USER_AGENT}, max_field_size=2**16)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Download:
     retry_after_s: float | None = None
     excluded: str | None = None
     """Why `final_url` was not asked for: a redirect led to a source that is left out."""
+    refresh: str | None = None
+    """The `Refresh` header."""
 
 
 @dataclass(frozen=True)
@@ -58,9 +63,14 @@ def open_session(settings: FetchSettings, resolver: AbstractResolver | None = No
     # No limit here, where waiting for a connection would count against the request's time.
     connector = aiohttp.TCPConnector(limit=0, resolver=resolver, socket_factory=guard)
     timeout = aiohttp.ClientTimeout(total=settings.timeout_s)
-    return aiohttp.ClientSession(
-        connector=connector, timeout=timeout, headers={"User-Agent": USER_AGENT}, max_field_size=2**16
-    )
+    return _new_session(connector=connector, timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
+
+
+def with_own_cookies(session: aiohttp.ClientSession) -> aiohttp.ClientSession:
+    """A session for one chain of redirects. It shares the connections, and with them the address guard."""
+    # Without `unsafe`, a host that is named by its address could set no cookie.
+    jar = aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+    return _new_session(connector=session.connector, connector_owner=False, timeout=session.timeout, cookie_jar=jar)
 
 
 async def request(session: aiohttp.ClientSession, url: URL, wanted: Wanted) -> Download:
@@ -71,7 +81,7 @@ async def request(session: aiohttp.ClientSession, url: URL, wanted: Wanted) -> D
             status, headers = response.status, response.headers
             # Stray bytes in a header arrive as surrogates, which no table can hold.
             charset = response.charset if (response.charset or "").isascii() else None
-            got = Download(str(url), status, b"", response.content_type, charset)
+            got = Download(str(url), status, b"", response.content_type, charset, refresh=headers.get("Refresh"))
             if status in REDIRECTS and "Location" in headers:
                 return replace(got, location=web_url(headers["Location"], url))
             if status >= 300:
@@ -130,9 +140,9 @@ def download_all(
             url = web_url(start)
         except ItemError as error:
             return Download(start, error=error)
-        async with slots:
+        async with slots, with_own_cookies(session) as chain:
             for _ in range(settings.max_redirects + 1):
-                got = await request(session, url, wanted)
+                got = await request(chain, url, wanted)
                 if got.location is None:
                     return got
                 url = got.location

@@ -6,8 +6,11 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+from yarl import URL
+
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.crawl.crawler import PAGE_TYPES, Crawler
+from xpose_ray.evidence.crawl.refresh import refresh_target
 from xpose_ray.evidence.extract import EXTRACTION_VERSION
 from xpose_ray.evidence.extractor import Extractor
 from xpose_ray.evidence.fetch_settings import FetchSettings
@@ -29,6 +32,11 @@ def library_pages(workspace: Workspace, urls: Collection[str]) -> dict[str, str]
     """The ids of the imported pages that have these URLs."""
     query = "SELECT url, min(page_id) AS id FROM library_pages GROUP BY url"
     return {row["url"]: row["id"] for row in workspace.query(query, about={"url": urls}).to_pylist()}
+
+
+def _stopped_at_refresh(fetch: Row, html: bytes) -> bool:
+    """Whether an earlier download stored a page that only leads on to the story. Imported pages are never asked for."""
+    return bool(fetch.get("fetched_at") and refresh_target(html, URL(fetch["final_url"])))
 
 
 class FetchStage(CrawlingStage):
@@ -85,9 +93,9 @@ class FetchStage(CrawlingStage):
         loop, in_hand = asyncio.get_running_loop(), asyncio.Semaphore(math.ceil(self.pool.cpus) + PAGES_READ_AHEAD)
         waiting_bytes = 0
 
-        async def do(unit: Unit) -> Outcome:
+        async def do(url: str, stored: Row | None) -> Outcome:
             nonlocal waiting_bytes
-            fetch, html = (unit.task, b"") if unit.task else await self._download(crawler, unit.item_id)
+            fetch, html = (stored, b"") if stored else await self._download(crawler, url)
             if isinstance(fetch, Outcome):
                 return fetch
             if waiting_bytes + len(html) > MAX_WAITING_BYTES:
@@ -96,9 +104,11 @@ class FetchStage(CrawlingStage):
             async with in_hand:
                 waiting_bytes -= len(html)
                 html = html or await asyncio.to_thread(self.workspace.read_html, fetch["html"])
-                return await loop.run_in_executor(self._extracting, self._extract, fetch, html)
+                if not (stored and _stopped_at_refresh(stored, html)):
+                    return await loop.run_in_executor(self._extracting, self._extract, fetch, html)
+            return await do(url, None)
 
-        return await asyncio.gather(*map(do, units))
+        return await asyncio.gather(*(do(unit.item_id, unit.task) for unit in units))
 
     async def _download(self, crawler: Crawler, url: str) -> tuple[Row | Outcome, bytes]:
         """The fetch and its HTML, which is stored by then; or the outcome, if there is no HTML."""

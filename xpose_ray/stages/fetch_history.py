@@ -39,7 +39,8 @@ def histories(
         if with_html := [row for row in rows if row["html"]]:
             return History(lifted, download=_fetch(with_html[-1]))
         last = rows[-1]
-        if last["recipe"] == recipe or last["retryable"] or is_lifted(last):
+        # A loop that another recipe's crawler gave up may only have wanted a cookie.
+        if last["recipe"] == recipe or last["retryable"] or is_lifted(last) or last["reason"] == "too_many_redirects":
             return History(lifted)
         errors = [ItemError(last["reason"], "in an earlier run")] if last["ended"] == "failed" else []
         return History(lifted, outcome=Outcome(last["ended"], last["reason"], {"fetches": [_fetch(last)]}, errors))

@@ -12,12 +12,14 @@ from yarl import URL
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.crawl.hosts import Hosts
 from xpose_ray.evidence.crawl.hosts_client import HostsClient
+from xpose_ray.evidence.crawl.refresh import refresh_target
 from xpose_ray.evidence.crawl.result_links import is_result_link, unwrapped
 from xpose_ray.evidence.crawl.robots import MAX_ROBOTS_REDIRECTS, ROBOTS_BODY, RobotsFile, Rules
-from xpose_ray.evidence.download import Download, Wanted, request, web_url
+from xpose_ray.evidence.download import Download, Wanted, request, web_url, with_own_cookies
 from xpose_ray.evidence.fetch_settings import FetchSettings
 
-PAGE_TYPES = ("text/html", "application/xhtml+xml", "application/octet-stream")
+HTML_TYPES = ("text/html", "application/xhtml+xml")
+PAGE_TYPES = (*HTML_TYPES, "application/octet-stream")
 IMAGE_TYPES = (
     *(
         f"image/{name}"
@@ -60,28 +62,36 @@ class Crawler:
             url = web_url(start)
         except ItemError as error:
             return Download(start, error=error)
-        for _ in range(self._settings.max_redirects + 1):
-            url = unwrapped(url).with_user(None)
-            if reason := self._excluded(str(url)):
-                return Download(str(url), excluded=reason)
-            got = await (self._resolve(url) if is_result_link(url) else self._visit(url))
-            if got.location is None:
-                return got
-            url = got.location
-        return replace(got, error=ItemError("too_many_redirects"))
+        visited = []
+        async with with_own_cookies(self._session) as chain:
+            for _ in range(self._settings.max_redirects + 1):
+                url = unwrapped(url).with_user(None)
+                if reason := self._excluded(str(url)):
+                    return Download(str(url), excluded=reason)
+                visited.append(url)
+                got = await (self._resolve(chain, url) if is_result_link(url) else self._visit(chain, url))
+                if got.location is None:
+                    return got
+                url = got.location
+        # The hop at which a loop was given up is no address to send a reader to.
+        first = next((hop for hop in visited if not is_result_link(hop)), visited[0])
+        return Download(str(first), got.status, error=ItemError("too_many_redirects"))
 
-    async def _resolve(self, link: URL) -> Download:
+    async def _resolve(self, chain: aiohttp.ClientSession, link: URL) -> Download:
         """Without robots.txt: only the `Location` is read, and the target's own robots.txt is obeyed."""
-        got = await self._request(link, NO_BODY)
+        got = await self._request(chain, link, NO_BODY)
         return got if got.location or got.error else replace(got, error=ItemError("unresolved_link", retryable=True))
 
-    async def _visit(self, url: URL) -> Download:
+    async def _visit(self, chain: aiohttp.ClientSession, url: URL) -> Download:
         origin = url.origin()
         if origin not in self._rules:
             self._rules[origin] = asyncio.create_task(self._load_rules(origin))
         if refusal := (await self._rules[origin]).refusal(url):
             return Download(str(url), error=refusal)
-        return await self._request(url, self._body)
+        got = await self._request(chain, url, self._body)
+        if got.content_type in HTML_TYPES and not (got.location or got.error):
+            return replace(got, location=refresh_target(got.body, url, got.refresh))
+        return got
 
     async def _load_rules(self, origin: URL) -> Rules:
         while True:
@@ -92,17 +102,18 @@ class Crawler:
                 break
             await asyncio.sleep(ROBOTS_POLL_S)
         url = origin / "robots.txt"
-        for _ in range(MAX_ROBOTS_REDIRECTS + 1):
-            got = await self._request(url, ROBOTS_BODY)
-            if got.location is None:
-                break
-            url = got.location
+        async with with_own_cookies(self._session) as chain:
+            for _ in range(MAX_ROBOTS_REDIRECTS + 1):
+                got = await self._request(chain, url, ROBOTS_BODY)
+                if got.location is None:
+                    break
+                url = got.location
         file = RobotsFile.of(got)
         rules = await asyncio.to_thread(Rules, file)
         await self._hosts.call("keep_robots", str(origin), file, host_name(origin), rules.crawl_delay_s)
         return rules
 
-    async def _request(self, url: URL, wanted: Wanted) -> Download:
+    async def _request(self, chain: aiohttp.ClientSession, url: URL, wanted: Wanted) -> Download:
         """With retries. If the host will not take another, the last answer stands."""
         host = host_name(url)
         got = Download(str(url), error=ItemError("host_deferred", f"{host} is left to the next run", retryable=True))
@@ -113,7 +124,7 @@ class Crawler:
                 break
             wait_s, back_off_s = min(self._settings.retry_wait_s * 2**attempt, self._settings.max_pause_s), 0.0
             try:
-                got = await request(self._session, url, wanted)
+                got = await request(chain, url, wanted)
                 passing = got.error is not None and got.error.retryable
                 if passing and (got.status in (429, 503) or got.retry_after_s):
                     back_off_s = max(wait_s, got.retry_after_s or 0)
