@@ -1,0 +1,95 @@
+"""Extracts saved pages into the library, and again from their stored HTML when extraction has changed."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from itertools import islice
+
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence.extract import EXTRACTION_VERSION
+from xpose_ray.evidence.extractor import Extractor
+from xpose_ray.images import perceptual_hash
+from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.saved_pages import SavedPage
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import content_id, digest
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+PAGES_AT_ONCE = 64
+
+# An import's `fetches` row says which version of extraction last read its HTML.
+_RECIPE = digest("pages", EXTRACTION_VERSION)
+_OUTDATED = f"""
+    SELECT key, f.url, f.html, f.fetched_at, o.item_id AS origin
+    FROM stored_fetches f JOIN import_outcomes o USING (key, commit_id)
+    WHERE f.html IS NOT NULL AND f.recipe IS DISTINCT FROM '{_RECIPE}' ORDER BY commit_id, f.position"""
+# Not only current rows: a page that one version dropped gets its images back if the next one keeps it.
+_IMAGES = "SELECT key, images, image_sources FROM stored_pages SEMI JOIN outdated USING (key) ORDER BY commit_id"
+
+
+def add_saved_pages(importer: Importer, pages: Iterator[SavedPage], timeout_s: float) -> None:
+    for unit, outcome in _extracted(importer, pages, timeout_s):
+        importer.publish(unit, outcome)
+
+
+def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) -> None:
+    """Needs the lease, and none of the imported files. The earlier rows stay stored."""
+    outdated = workspace.query(_OUTDATED)
+    if not len(outdated):
+        return
+    stored = workspace.query(_IMAGES, outdated=outdated).to_pylist()
+    images = {
+        row["key"]: dict(zip(row["images"], row["image_sources"] or row["images"], strict=True)) for row in stored
+    }
+    pages = (
+        SavedPage(
+            row["origin"], workspace.read_html(row["html"]), row["url"], images.get(row["key"], {}), row["fetched_at"]
+        )
+        for row in outdated.to_pylist()
+    )
+    importer = Importer(workspace, run_id)
+    for unit, outcome in _extracted(importer, pages, timeout_s):
+        # A page that takes too long today keeps the text that it has.
+        if outcome.status != "failed":
+            importer.publish(unit, outcome)
+    importer.flush()
+
+
+def _extracted(importer: Importer, pages: Iterator[SavedPage], timeout_s: float) -> Iterator[tuple[Unit, Outcome]]:
+    """The pages that are new or changed."""
+    workspace = importer.workspace
+
+    def unit_of(page: SavedPage) -> Unit:
+        identity = page.origin if page.error else [page.url, content_id(page.html)]
+        return importer.unit("pages", identity, page.origin, [EXTRACTION_VERSION, timeout_s, page.images])
+
+    def extract(page: SavedPage) -> Outcome:
+        if page.error:
+            return Outcome.failed(page.error)
+        try:
+            article = extractor.extract(page.html, page.url)
+        except ItemError as error:
+            return Outcome.failed(error)
+        fetch = {"url": page.url, "final_url": page.url, "fetched_at": page.fetched_at, "recipe": _RECIPE}
+        fetch["html"] = workspace.put_html(page.html)
+        if article.dropped:
+            return Outcome.empty(article.dropped, fetches=[fetch])
+        row = article.page_row(page.url) | _image_columns(workspace, page) | {"imported_from": page.origin}
+        return Outcome.ok(pages=[row], fetches=[{**fetch, "page_id": row["page_id"]}])
+
+    with closing(Extractor(timeout_s)) as extractor, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
+        while batch := list(islice(pages, PAGES_AT_ONCE)):
+            units = zip(map(unit_of, batch), batch, strict=True)
+            new = [(unit, page) for unit, page in units if page.error or not importer.is_unchanged(unit)]
+            yield from zip([unit for unit, _ in new], threads.map(extract, [page for _, page in new]), strict=True)
+
+
+def _image_columns(workspace: Workspace, page: SavedPage) -> Row:
+    hashes = {}
+    for blob in page.images:
+        # Pages are full of spacers and vector icons, which are no loss.
+        with suppress(ItemError):
+            hashes[blob] = perceptual_hash(workspace.read_blob(blob))
+    sources = [page.images[blob] for blob in hashes]
+    return {"images": list(hashes), "image_sources": sources, "image_hashes": list(hashes.values())}
