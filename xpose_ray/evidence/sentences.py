@@ -1,22 +1,20 @@
-"""Cuts a page into sentences, as spans, so that a quote is always the page's own text."""
+"""Cuts a page into whole sentences, as spans, so that a quote is always the page's own text.
 
-from collections.abc import Iterator
+A cut in the wrong place can part a rumour from the "It is false that" before it, while a missed cut only makes a quote
+longer. So where a cut is in doubt, there is none.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import regex
-import sentencex
 
-MAX_SENTENCE_CHARS = 600
-# sentencex is slower than linear on a long paragraph, so it is shown this much at a time.
-_WINDOW_CHARS = 4000
-# A page's language is not known. It would only choose the abbreviations that do not end a sentence.
-_ABBREVIATIONS_OF = "en"
+from xpose_ray.evidence.boundaries.enclosures import enclosures, introduced_lists
+from xpose_ray.evidence.boundaries.lines import closing_line_ends
+from xpose_ray.evidence.boundaries.stops import find_stops
+from xpose_ray.evidence.boundaries.words import PageWords
 
-_LINE = regex.compile(r"[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
-_SURROGATE = regex.compile(r"[\ud800-\udfff]")
-# sentencex keeps a quotation whole, and in Chinese news one can run for a paragraph.
-_FULL_WIDTH_STOP = regex.compile(r"[。！？]+[”’」』）】》]*+(?![，、,])")
-# Where to cut a run-on sentence, best first; (?r) finds the last place.
-_PAUSES = [regex.compile("(?r)" + pause) for pause in (r"[.!?;]\s|；", r"[,:]\s|[，、：]", r"\s", r"[\s\S](?=\P{M})")]
+_LETTER = regex.compile(r"\p{L}")
 
 Span = tuple[int, int]
 
@@ -24,60 +22,31 @@ Span = tuple[int, int]
 def sentence_spans(text: str) -> list[Span]:
     """Returns half-open code-point spans, in order, that hold all of the text but the whitespace between them.
 
-    A span is never empty, never crosses a line break and has at most `MAX_SENTENCE_CHARS` characters.
+    A span is never empty. It may be of any length, and holds the line breaks of a wrapped sentence.
     """
-    # Rust refuses lone surrogates. One character for another keeps the offsets.
-    text = _SURROGATE.sub("\ufffd", text)
-    spans: list[Span] = []
-    for line in _LINE.finditer(text):
-        start = line.start()
-        for end in _sentence_ends(text, start, line.end()):
-            spans.extend(_short_pieces(text, start, end))
+    words = PageWords(text)
+    stops = {stop.end: stop for stop in find_stops(text, words)}
+    line_ends = closing_line_ends(text, words, stops)
+    enclosed = [span for start, end in pairwise([0, *line_ends]) for span in enclosures(text, start, end)]
+    sentence_ends = _outside((end for end, stop in stops.items() if stop.ends_sentence), enclosed)
+    paragraph_ends = set(line_ends)
+    spans = []
+    start = previous = 0
+    for end in _outside(sorted(paragraph_ends.union(sentence_ends)), introduced_lists(text)):
+        # The number of a list's item is no sentence.
+        if end in paragraph_ends or _LETTER.search(text, previous, end):
+            spans.append((end - len(text[start:end].lstrip()), end))
             start = end
+        previous = end
     return spans
 
 
-def _sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
-    while start < end:
-        window = text[start : min(start + _WINDOW_CHARS, end)]
-        cuts = {found["end_index"] for found in sentencex.get_sentence_boundaries(_ABBREVIATIONS_OF, window)}
-        cuts.update(stop.end() for stop in _FULL_WIDTH_STOP.finditer(window))
-        inner = sorted(start + cut for cut in cuts if 0 < cut < len(window))
-        yield from inner
-        if start + len(window) == end:
-            yield end
-            return
-        # The window's last sentence may go on, so the next window starts with it.
-        if inner:
-            start = inner[-1]
-        else:
-            start = _last_pause(text, start, start + len(window))
-            yield start
-
-
-def _short_pieces(text: str, start: int, end: int) -> Iterator[Span]:
-    while True:
-        start, end = _stripped(text, start, end)
-        if end - start <= MAX_SENTENCE_CHARS:
-            break
-        cut = _last_pause(text, start, start + MAX_SENTENCE_CHARS)
-        yield _stripped(text, start, cut)
-        start = cut
-    if start < end:
-        yield start, end
-
-
-def _last_pause(text: str, start: int, end: int) -> int:
-    """The best place to cut in the second half of the span."""
-    for pause in _PAUSES:
-        if found := pause.search(text, (start + end) // 2, end):
-            return found.end()
-    return end
-
-
-def _stripped(text: str, start: int, end: int) -> Span:
-    while start < end and text[start].isspace():
-        start += 1
-    while start < end and text[end - 1].isspace():
-        end -= 1
-    return start, end
+def _outside(offsets: Iterable[int], spans: Iterable[Span]) -> Iterator[int]:
+    """The offsets that are not strictly inside a span. Both are in order."""
+    remaining = iter(spans)
+    span = next(remaining, None)
+    for offset in offsets:
+        while span and span[1] <= offset:
+            span = next(remaining, None)
+        if not span or offset <= span[0]:
+            yield offset

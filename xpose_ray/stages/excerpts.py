@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.sentences import sentence_spans
+from xpose_ray.evidence.sentences import Span, sentence_spans
 from xpose_ray.evidence.settings import ExcerptsSettings
 from xpose_ray.evidence.vlm_selector import SelectionTask, select_sentences
 from xpose_ray.models import ModelPins, identity
@@ -20,7 +20,9 @@ from xpose_ray.workspace.parts import Address
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change to sentence splitting or to the ranker should redo stored excerpts.
-SELECTION_VERSION = 1
+SELECTION_VERSION = 2
+# A longer run of text is not quoted at all, since a part of it could say the opposite of the whole.
+MAX_QUOTED_SENTENCE_CHARS = 4000
 RANKER_RECIPE = {"max_sentences", "shortlist_sentences", "min_relevance"}
 
 
@@ -116,7 +118,7 @@ class ExcerptsStage(Stage):
         tasks = [unit.task for unit in units]
         texts = self.workspace.page_texts([task.page_address for task in tasks])
         spans = [sentence_spans(text) for text in texts]
-        sentences = [[text[start:end] for start, end in page] for text, page in zip(texts, spans, strict=True)]
+        sentences = [[text[slice(*span)] for span in _quotable(page)] for text, page in zip(texts, spans, strict=True)]
         return list(map(_quote, tasks, texts, spans, self._select(tasks, sentences)))
 
     def _select(self, tasks: Sequence[ExcerptTask], pages: Sequence[Sequence[str]]) -> Sequence[list[int] | ItemError]:
@@ -132,12 +134,17 @@ class ExcerptsStage(Stage):
         return select_sentences(self._vlm, selections, settings.page_tokens, settings.max_sentences)
 
 
-def _quote(task: ExcerptTask, page: str, spans: Sequence[tuple[int, int]], chosen: list[int] | ItemError) -> Outcome:
+def _quotable(spans: Sequence[Span]) -> list[Span]:
+    return [(start, end) for start, end in spans if end - start <= MAX_QUOTED_SENTENCE_CHARS]
+
+
+def _quote(task: ExcerptTask, page: str, spans: Sequence[Span], chosen: list[int] | ItemError) -> Outcome:
     if isinstance(chosen, ItemError):
         return Outcome.failed(chosen)
+    quotable = _quotable(spans)
     if not chosen:
-        return Outcome.empty("nothing_relevant")
-    picked = [spans[number] for number in chosen]
+        return Outcome.empty("nothing_relevant" if len(quotable) == len(spans) else "sentence_too_long")
+    picked = [quotable[number] for number in chosen]
     quote = {
         "post_id": task.post_id,
         "page_id": task.page_id,
