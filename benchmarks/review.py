@@ -3,7 +3,6 @@
 import argparse
 import html
 import json
-import os
 import random
 import re
 import statistics
@@ -133,10 +132,11 @@ def generate(location: Path, posts: int) -> None:
         Generator(workspace, run_id).run(posts)
 
 
-def time_requests(origin: str) -> dict[str, list[float]]:
+def time_requests(link: str) -> dict[str, list[float]]:
     """No request is a warm-up: the first of each kind counts too."""
     seconds: dict[str, list[float]] = defaultdict(list)
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+    origin = link.partition("/?")[0]
     headers = {"Origin": origin, "Accept": "application/json"}
 
     def fetch(kind: str, path: str, expected: str, form: Row | None = None) -> str:
@@ -150,6 +150,7 @@ def time_requests(origin: str) -> dict[str, list[float]]:
         return body
 
     chance, entry = random.Random(0), 'class="entry"'
+    fetch("queue", link.removeprefix(origin), entry)
     for _ in range(REPEATS):
         filtered = "/?verdict=misleading&language=en&reviewed=no&since=2024-06-01"
         queues = [fetch("queue", path, entry) for path in ("/", f"/?page={chance.randrange(2, 1000)}", filtered)]
@@ -157,10 +158,9 @@ def time_requests(origin: str) -> dict[str, list[float]]:
         for query in ("e", words[0], " ".join(words[:3])):
             queues.append(fetch("search", f"/?{urlencode({'q': query})}", entry))
         for queue in queues:
-            link = html.unescape(chance.choice(re.findall(r'href="(/post[^"]+)"', queue)))
-            content_id = re.findall(r'name="content_id" value="(\w+)"', fetch("post", link, "</mark> "))[0]
-        form = {"content_id": content_id, "note": f"Seen at {time.time()}"}
-        fetch("save", link.replace("/post", "/review"), "standing", form)
+            post = html.unescape(chance.choice(re.findall(r'href="(/post[^"]+)"', queue)))
+            shown = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', fetch("post", post, "</mark> ")))
+        fetch("save", post.replace("/post", "/review"), "standing", shown | {"note": f"Seen at {time.time()}"})
         fetch("overview", "/overview", "With quotes")
     return seconds
 
@@ -178,13 +178,12 @@ def main() -> None:
         result = Workspace(location).query(f"SELECT {counts}").to_pylist()[0]
 
         command = [sys.executable, "-m", "xpose_ray", "review", "-w", str(location), "--port", "0"]
-        environment = os.environ | {"XPOSE_REVIEW_TOKEN": ""}
         started = time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
-                origin = next(line.strip("/\n") for line in server.stdout or () if line.startswith("http"))
+                link = next(line.strip() for line in server.stdout or () if line.startswith("http"))
                 result["start_up_s"] = round(time.monotonic() - started, 1)
-                seconds = time_requests(origin)
+                seconds = time_requests(link)
                 result["server_mib"] = round(psutil.Process(server.pid).memory_info().rss / 2**20)
             finally:
                 server.terminate()

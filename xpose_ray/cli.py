@@ -208,7 +208,7 @@ def check(
 
 @app.command()
 def review(
-    host: Annotated[str, typer.Option(help="Off loopback, the page needs a token.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8800,
     model: Annotated[str | None, typer.Option(help="Whose verdicts to show. Default: each post's latest.")] = None,
     open_browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,

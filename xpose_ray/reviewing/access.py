@@ -1,4 +1,4 @@
-"""Who may use the page. Any site that the reviewer visits can send requests to it, so loopback alone is not enough."""
+"""Who may use the page. Loopback is not enough: other users of the machine, and visited sites, can reach it."""
 
 import hashlib
 import hmac
@@ -29,15 +29,14 @@ HEADERS = {
 class Access:
     names: frozenset[str]
     """What the Host header may name, beside an IP address. Any other name could be a stranger's, rebound to here."""
-    token: str | None
+    token: str
 
     @classmethod
     def when_bound_to(cls, host: str) -> "Access":
         names = {"localhost", host, *os.environ.get("XPOSE_REVIEW_HOSTS", "").replace(",", " ").split()}
-        token = os.environ.get("XPOSE_REVIEW_TOKEN") or None
         if not (host == "localhost" or (_is_address(host) and ip_address(host).is_loopback)):
             names.add(socket.gethostname())
-            token = token or secrets.token_urlsafe(24)
+        token = os.environ.get("XPOSE_REVIEW_TOKEN") or secrets.token_urlsafe(24)
         return cls(frozenset(name.lower() for name in names if name), token)
 
     @web.middleware
@@ -48,8 +47,7 @@ class Access:
         origin = request.headers.get("Origin")
         if (origin or request.method not in ("GET", "HEAD")) and origin not in (f"http://{host}", f"https://{host}"):
             raise web.HTTPForbidden(text="The request did not come from this page.")
-        if self.token:
-            self._require_token(request, host, _digest(self.token))
+        self._require_token(request, host, _digest(self.token))
         return await handler(request)
 
     def _knows(self, host: str) -> bool:
@@ -68,7 +66,7 @@ class Access:
             without_token.set_cookie(cookie, expected, httponly=True, samesite="Lax")
             raise without_token
         if not hmac.compare_digest(_digest(request.cookies.get(cookie, "")), _digest(expected)):
-            raise web.HTTPForbidden(text="Open the link that `xpose review` printed; it holds the token.")
+            raise web.HTTPForbidden(text="Open the link that `xpose review` printed when it last started.")
 
 
 def _is_address(name: str) -> bool:

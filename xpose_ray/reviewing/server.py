@@ -39,8 +39,7 @@ def serve(
         compile_templates()
         app = make_app(Desk(workspace, model), access)
         name = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
-        link = URL.build(scheme="http", host=name, port=listener.getsockname()[1], path="/")
-        link = link.with_query(token=access.token) if access.token else link
+        link = URL.build(scheme="http", host=name, port=listener.getsockname()[1], path="/") % {"token": access.token}
 
         def announce(_: str) -> None:
             print(f"Reviewing {workspace.location}; Ctrl+C stops.\n{link}", flush=True)
