@@ -228,12 +228,16 @@ def review_report(
     *,
     post_ids: Sequence[str] | None = None,
     model: str | None = None,
+    notes: bool = False,
 ) -> int:
-    """`review --report`: writes these posts, or the reviewed ones, as one HTML file, and returns their number."""
+    """`review --report`: writes these posts, or the reviewed ones, as one HTML file, and returns their number.
+
+    Reviewers' notes are left out unless `notes` asks for them.
+    """
     from xpose_ray.reviewing.report import write_report
 
     post_ids = [post_ids] if isinstance(post_ids, str) else post_ids
-    return write_report(_open(workspace), Path(file).expanduser(), post_ids, model)
+    return write_report(_open(workspace), Path(file).expanduser(), post_ids, model, notes)
 
 
 def audit(

@@ -216,6 +216,7 @@ def review(
     post: Annotated[
         list[str] | None, typer.Option(help="A post for the report; can be repeated. Default: the reviewed ones.")
     ] = None,
+    notes: Annotated[bool, typer.Option("--notes", help="Put the reviewers' notes in the report.")] = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
@@ -223,10 +224,12 @@ def review(
     """Work through the verdicts and their evidence in a local web page."""
     _check_settings(config, overrides)
     if report:
-        posts = api.review_report(report, workspace, post_ids=post or None, model=model)
+        posts = api.review_report(report, workspace, post_ids=post or None, model=model, notes=notes)
         print(f"{counted(posts, 'post')} in {report}")
     elif post:
         raise typer.BadParameter("--post chooses the posts of a --report.")
+    elif notes:
+        raise typer.BadParameter("--notes puts the notes in a --report.")
     else:
         api.review(workspace, host=host, port=port, model=model, open_browser=open_browser)
 

@@ -15,16 +15,20 @@ from xpose_ray.workspace import Workspace
 
 
 def write_report(
-    workspace: Workspace, file: Path, post_ids: Sequence[str] | None = None, model: str | None = None
+    workspace: Workspace,
+    file: Path,
+    post_ids: Sequence[str] | None = None,
+    model: str | None = None,
+    notes: bool = False,
 ) -> int:
     """Without `post_ids`, the reviewed posts, riskiest first. Returns the number of posts."""
-    html, posts = render_report(Desk(workspace, model), post_ids)
+    html, posts = render_report(Desk(workspace, model), post_ids, notes)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(html, encoding="utf-8")
     return posts
 
 
-def render_report(desk: Desk, post_ids: Sequence[str] | None) -> tuple[str, int]:
+def render_report(desk: Desk, post_ids: Sequence[str] | None, notes: bool = False) -> tuple[str, int]:
     snapshot = desk.snapshot
     chosen = reviewed_posts(snapshot, desk.reviews.table) if post_ids is None else post_ids
     posts = {post_id: find_post(snapshot, post_id) for post_id in chosen}
@@ -43,6 +47,7 @@ def render_report(desk: Desk, post_ids: Sequence[str] | None) -> tuple[str, int]
         image_url=inlined,
         stylesheet=(STATIC / "review.css").read_text(encoding="utf-8"),
         written_at=datetime.now(UTC),
+        notes=notes,
         live=False,
     )
     return html, len(posts)

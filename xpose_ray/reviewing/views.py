@@ -85,7 +85,7 @@ def overview_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
 def report(desk: Desk, request: web.Request, form: Form) -> web.Response:
     """The ids come percent-encoded, since a form would change a line break in one."""
     try:
-        html, _ = render_report(desk, list(map(unquote, form.getall("post", ()))) or None)
+        html, _ = render_report(desk, list(map(unquote, form.getall("post", ()))) or None, "notes" in form)
     except InputError as error:
         raise web.HTTPBadRequest(text=str(error)) from error
     download = {"Content-Disposition": 'attachment; filename="xpose-report.html"'}
