@@ -8,7 +8,7 @@ import urllib.error
 import urllib.request
 from dataclasses import dataclass
 from email.message import Message
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import lxml.html
 from pillow_heif import register_heif_opener
@@ -78,6 +78,23 @@ def build_newsroom(folder):
     return workspace
 
 
+def build_bulletins(folder, count):
+    """Unbuilt posts that the model finds false, in the order of the queue, so that each test can take its own."""
+    ids = [f"post{number:03d}" for number in range(count)]
+    posts = [{"id": post_id, "text": f"Bulletin {digest(post_id)}", "language": "en"} for post_id in ids]
+    labelled = [{"id": label, "text": f"A {label} story", "label": label} for label in ("true", "false")]
+    workspace = folder / "workspace"
+    xpose_ray.import_data("posts", write_jsonl(folder / "posts.jsonl", posts + labelled), workspace)
+    publish_verdicts(workspace, "first", dict.fromkeys(ids, ("false", 0.9, None)))
+    return workspace, ids
+
+
+def stored_review(workspace, post_id, columns="verdict, note"):
+    """The review that counts, as a tuple."""
+    found = Workspace(workspace).query(f"SELECT post_id, {columns} FROM latest_reviews").to_pylist()
+    return next((tuple(row.values())[1:] for row in found if row["post_id"] == post_id), None)
+
+
 def write_jsonl(file, records):
     file.write_text("".join(json.dumps(record) + "\n" for record in records))
     return file
@@ -129,6 +146,9 @@ class ReviewServer:
         self.link = next(line.strip() for line in self.process.stdout if line.startswith("http"))
         self.origin = self.link.partition("?")[0].removesuffix("/")
         self.port = int(self.origin.rpartition(":")[2])
+        self.cookie = ""
+        entered = self.request("/", **dict(parse_qsl(urlsplit(self.link).query)))
+        self.cookie = entered.headers.get("Set-Cookie", "").partition(";")[0]
 
     def __enter__(self):
         return self
@@ -140,7 +160,9 @@ class ReviewServer:
     def request(self, path, form=None, headers=None, **query):
         data = None if form is None else urlencode(form, doseq=True).encode()
         headers = {"Origin": self.origin} if data is not None and headers is None else headers or {}
-        request = urllib.request.Request(f"{self.origin}{path}?{urlencode(query)}", data, headers)
+        request = urllib.request.Request(
+            f"{self.origin}{path}?{urlencode(query)}", data, {"Cookie": self.cookie} | headers
+        )
         try:
             response = urllib.request.build_opener(urllib.request.ProxyHandler({}), _StayPut).open(request)
         except urllib.error.HTTPError as error:
@@ -153,6 +175,9 @@ class ReviewServer:
         assert reply.status == 200, reply.body
         return reply.html
 
+    def shown(self, post_id):
+        """What a save from the post's page would say that it showed."""
+        return {field.name: field.value for field in self.page("/post", id=post_id).xpath("//input[@type='hidden']")}
+
     def review(self, post_id, **changes):
-        content_id = self.page("/post", id=post_id).forms[0].fields["content_id"]
-        return self.request("/review", {"content_id": content_id, **changes}, id=post_id)
+        return self.request("/review", self.shown(post_id) | changes, id=post_id)

@@ -1,8 +1,5 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import xpose_ray
 from tests.helpers import rows
@@ -10,36 +7,9 @@ from tests.ray_head import wait_until
 from tests.reviewing.newsroom import ARABIC, CHINESE, FLOOD, FLOOD_QUOTE, MARKUP, ODD_ID, ReviewServer
 from xpose_ray.workspace import Workspace
 
-OFF_THE_NETWORK = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 360, "height": 740}
+pytestmark = pytest.mark.slow
 
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFF_THE_NETWORK)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test if a script throws, the policy blocks anything, or anything is asked of another host."""
-    with browser.new_context(viewport=LAPTOP) as context:
-        page, problems, requests = context.new_page(), [], []
-        page.on("pageerror", problems.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
-        page.on("request", lambda request: requests.append(request.url))
-        yield page
-        assert problems == []
-        assert all(url.startswith(("http://127.0.0.1:", "file:", "data:")) for url in requests)
+PHONE = {"width": 360, "height": 740}
 
 
 def go(page, key, text):
@@ -58,9 +28,9 @@ def standings(workspace):
     return {row["post_id"]: (row["verdict"], row["note"]) for row in found}
 
 
-def test_review_by_keyboard_restart_and_retrain(page, newsroom, request):
+def test_review_by_keyboard_and_restart(page, newsroom):
     note = "<b>Old</b> photo 👀 旧照片 صورة"
-    with ReviewServer(newsroom) as server:
+    with ReviewServer(newsroom, XPOSE_REVIEW_TOKEN="fixed") as server:
         page.goto(server.link)
         expect(page.locator(".entry")).to_have_count(9)
         page.keyboard.press("j")
@@ -78,7 +48,7 @@ def test_review_by_keyboard_restart_and_retrain(page, newsroom, request):
         judge(page, "o", "Overruled: true")
 
         go(page, "j", CHINESE)
-        assert page.locator(".images img").evaluate("image => image.naturalWidth") == 96
+        expect(page.locator(".images img")).to_have_js_property("naturalWidth", 96)
         page.keyboard.press("a")
         expect(page.locator("#message")).to_contain_text("The model took no side")
         judge(page, "1", "Reviewed: true")
@@ -98,7 +68,7 @@ def test_review_by_keyboard_restart_and_retrain(page, newsroom, request):
     expect(page.locator("#message")).to_contain_text("Not saved")
     expect(page.locator("#standing")).to_have_text("Reviewed: true")
 
-    with ReviewServer(newsroom, port=server.port) as server:
+    with ReviewServer(newsroom, port=server.port, XPOSE_REVIEW_TOKEN="fixed") as server:
         judge(page, "2", "Reviewed: false")
         assert standings(newsroom) == {"flood": ("false", note), ODD_ID: ("true", None), "stadium": ("false", None)}
         page.goto(f"{server.origin}/post?id=flood")
@@ -108,7 +78,13 @@ def test_review_by_keyboard_restart_and_retrain(page, newsroom, request):
             page.select_option("[name=reviewed]", "yes")
         expect(page.locator(".entry")).to_have_count(3)
 
-        request.getfixturevalue("head")
+
+@pytest.mark.usefixtures("head")
+def test_a_model_that_is_trained_on_reviews_reaches_the_page(page, newsroom):
+    with ReviewServer(newsroom) as server:
+        for post_id, verdict in {"flood": "false", ODD_ID: "true", "stadium": "false"}.items():
+            server.review(post_id, verdict=verdict)
+        page.goto(server.link)
         # The usual tenth of seven posts would leave none to test on.
         settings = {"data.reviews": True, "data.test_share": 0.3}
         model = xpose_ray.train(newsroom, name="retrained", overrides=settings, quiet=True)
@@ -141,5 +117,6 @@ def test_ticks_from_several_searches_make_one_report(page, untouched, tmp_path):
 @pytest.mark.parametrize("path", ["/", "/post?id=flood", "/post?id=bridge", "/overview"])
 def test_nothing_runs_off_the_side_of_a_phone(page, untouched, path):
     page.set_viewport_size(PHONE)
+    page.goto(untouched.link)
     page.goto(untouched.origin + path)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

@@ -19,6 +19,7 @@ from tests.reviewing.newsroom import (
     publish_verdicts,
     write_jsonl,
 )
+from xpose_ray.cli import app
 from xpose_ray.errors import InputError, SetupError
 from xpose_ray.reviewing.report import write_report
 from xpose_ray.reviewing.server import serve
@@ -157,7 +158,7 @@ def test_reviews_are_saved_while_a_build_holds_the_lease_and_outlast_compaction(
         assert following(server, "flood", reviewed="no") == "flood-again"
 
         assert server.review("flood", verdict="maybe").status == 400
-        assert server.request("/review", {"content_id": "older", "verdict": "true"}, id="flood").status == 409
+        assert server.review("flood", content_id="older", verdict="true").status == 409
         assert len(rows("reviews", newsroom)) == 12
         shown = {(row["post_id"], row["model"], row["verdict"]) for row in rows("verdicts", newsroom)}
         assert shown >= {(row["post_id"], row["model"], row["model_verdict"]) for row in rows("reviews", newsroom)}
@@ -231,9 +232,13 @@ def test_a_report_stands_alone(newsroom, untouched, tmp_path):
         write_report(workspace, file, ["nobody"])
     flood = next(post for post in rows("posts", newsroom) if post["post_id"] == "flood")
     review = {"post_id": "flood", "content_id": flood["content_id"], "reviewed_at": flood["posted_at"]}
-    workspace.append("review", "reviews", [review | {"verdict": "true", "note": "<b>Checked</b>"}])
+    workspace.append(
+        "review", "reviews", [review | {"verdict": "true", "model_verdict": "false", "note": "<b>Checked</b>"}]
+    )
 
-    assert write_report(workspace, file) == 1
+    assert xpose_ray.review_report(file, newsroom) == 1
+    assert "Checked" not in file.read_text()
+    app(["review", "-w", str(newsroom), "--report", str(file), "--notes"], standalone_mode=False)
     report = lxml.html.fromstring(file.read_text())
     for expected in [FLOOD, FLOOD_QUOTE, "Overruled: true", "<b>Checked</b>"]:
         assert expected in words(report.body)

@@ -39,13 +39,17 @@ class Choices:
         others = [name for name in self.classes if name != self.agreeing(verdict)]
         return others[0] if len(others) == 1 else None
 
-    def describe(self, reviewed: str | None, verdict: Row) -> str:
+    def describe(self, reviewed: str | None, judged_beside: str | None, verdict: Row) -> str:
+        """A review answers the verdict that it was `judged_beside`, which `verdict` may have replaced."""
         if reviewed is None:
             return "Not reviewed"
-        if reviewed == UNSURE:
-            return "Reviewed: unsure"
-        agreeing = self.agreeing(verdict)
-        if agreeing is None:
+        is_current = judged_beside == verdict.get("verdict")
+        if is_current:
+            agreeing = self.agreeing(verdict)
+        else:
+            agreeing = self.agreeing({"verdict": judged_beside}) if judged_beside in self._known else None
+        if reviewed == UNSURE or agreeing is None:
             return f"Reviewed: {reviewed}"
         same = reviewed == agreeing if reviewed in self.classes else self.tone(reviewed) == self.tone(agreeing)
-        return f"{'Agreed' if same else 'Overruled'}: {reviewed}"
+        standing = f"{'Agreed' if same else 'Overruled'}: {reviewed}"
+        return standing if is_current else f"{standing} (on an earlier verdict)"

@@ -18,7 +18,7 @@ MAX_SEARCH_WORDS = 12
 NO_VERDICT = "(none)"
 
 _REVIEW_STATES = {None: "true", "no": "reviewed IS NULL", "yes": "reviewed IS NOT NULL", "noted": "note IS NOT NULL"}
-_WITH_REVIEWS = """queue LEFT JOIN (SELECT post_id, content_id, verdict AS reviewed, note FROM standings)
+_WITH_REVIEWS = """queue LEFT JOIN (SELECT post_id, content_id, verdict AS reviewed, note, model_verdict FROM standings)
     USING (post_id, content_id)"""
 
 

@@ -1,19 +1,36 @@
 """Each post's standing, kept up with the `reviews` table by reading only the parts that are new."""
 
 import threading
+import uuid
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random
 
+from xpose_ray.errors import SetupError
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.parts import list_parts
+from xpose_ray.workspace.lease import hold_lease
+from xpose_ray.workspace.parts import list_parts, write_part
 from xpose_ray.workspace.schemas import SCHEMAS
+from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import retry_if_compacted, schema_of
 
-NOT_REVIEWED: Row = {"verdict": None, "note": None, "reviewed_at": None}
-_STANDINGS = schema_of("reviews", ["post_id", "content_id", "verdict", "note"])
+WAIT_FOR_ANOTHER_SERVER_S = 10
+
+_DECISION = ("verdict", "note", "model", "model_verdict")
+NOT_REVIEWED: Row = {**dict.fromkeys([*_DECISION, "reviewed_at", "key"]), "commit_id": ""}
+_STANDINGS = schema_of("reviews", ["post_id", "content_id", "verdict", "note", "model_verdict"])
+
+
+class ReviewConflictError(Exception):
+    """The post's review is no longer the one that the reviewer saw."""
+
+    def __init__(self, standing: Row) -> None:
+        super().__init__(standing)
+        self.standing = standing
 
 
 class Reviews:
@@ -29,19 +46,47 @@ class Reviews:
     def standing(self, post: Row) -> Row:
         return self._latest.get((post["post_id"], post["content_id"]), NOT_REVIEWED)
 
-    def save(self, post: Row, changes: Row, shown: Row) -> tuple[Row, Row]:
-        """Changes the `verdict`, the `note` or both, beside the verdict `shown`. Returns both standings."""
-        with self._lock:
+    def save(self, post: Row, changes: Row, shown: Row, version: str = "", save_id: str | None = None) -> Row:
+        """Changes the `verdict`, the `note` or both, and returns the new standing.
+
+        `shown` has the `model` and `verdict` that the reviewer saw, and `version` is the `commit_id` of the review
+        that they saw. Raises ReviewConflictError if there is a later one. A save whose reply was lost can be sent
+        again under the same `save_id`.
+        """
+        with self._lock, self._keep_other_servers_out():
             self.catch_up()
             before = self.standing(post)
-            if any(before[name] != value for name, value in changes.items()):
-                identity = {"post_id": post["post_id"], "content_id": post["content_id"]}
-                kept = {"verdict": before["verdict"], "note": before["note"]}
-                beside = {"model": shown["model"], "model_verdict": shown["verdict"]}
-                row = {**identity, **kept, **changes, **beside, "reviewed_at": datetime.now(UTC)}
-                self._workspace.append("review", "reviews", [row])
-                self.catch_up()
-            return before, self.standing(post)
+            if save_id and save_id == before["key"]:
+                return before
+            if version != before["commit_id"]:
+                raise ReviewConflictError(before)
+            row = {name: before[name] for name in _DECISION} | changes
+            # A note must not turn an agreement with one verdict into an overruling of a later one.
+            if "verdict" in changes or before["verdict"] is None:
+                row |= {"model": shown["model"], "model_verdict": shown["verdict"]}
+            self._append(row | {"post_id": post["post_id"], "content_id": post["content_id"], "key": save_id}, version)
+            self.catch_up()
+            return self.standing(post)
+
+    @retry(
+        retry=retry_if_exception_type(SetupError),
+        wait=wait_random(0.005, 0.1),
+        stop=stop_after_delay(WAIT_FOR_ANOTHER_SERVER_S),
+        reraise=True,
+    )
+    def _keep_other_servers_out(self) -> ExitStack:
+        """Reviews have a lease of their own, since a build holds the workspace's for hours."""
+        store, held = self._workspace.store, ExitStack()
+        held.enter_context(hold_lease(Store(store.filesystem, store.path("leases/reviews"))))
+        return held
+
+    def _append(self, row: Row, replaced: str) -> None:
+        now, unique = datetime.now(UTC), uuid.uuid4().hex[:8]
+        name = f"review-{now:%Y%m%d%H%M%S%f}-{unique}"
+        # The greatest id counts, and the replaced review may come from a machine whose clock is ahead.
+        commit_id = max(name, f"{replaced}-{unique}")
+        row = row | {"reviewed_at": now, "run_id": "review", "commit_id": commit_id, "position": 0}
+        write_part(self._workspace.store, "reviews", name, pa.Table.from_pylist([row], SCHEMAS["reviews"]))
 
     @retry_if_compacted
     def catch_up(self) -> None:

@@ -9,7 +9,7 @@ from aiohttp import web
 from multidict import MultiDictProxy
 from pydantic import ValidationError
 
-from xpose_ray.errors import InputError
+from xpose_ray.errors import InputError, SetupError
 from xpose_ray.reviewing import overview, queue
 from xpose_ray.reviewing.desk import Desk
 from xpose_ray.reviewing.dossier import find_post, gather
@@ -17,10 +17,13 @@ from xpose_ray.reviewing.pictures import SIDES_PX, as_jpeg
 from xpose_ray.reviewing.queue import Filters
 from xpose_ray.reviewing.rendering import render, url
 from xpose_ray.reviewing.report import render_report
+from xpose_ray.reviewing.reviews import ReviewConflictError
 from xpose_ray.reviewing.snapshot import Snapshot
+from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
 
-MAX_NOTE_CHARS = 10_000
+# A note goes into the spreadsheet that `xpose check` writes, where a cell holds 32,767 characters.
+MAX_NOTE_CHARS = 30_000
 NEAR_DUPLICATES_SHOWN = 5
 
 Form = MultiDictProxy[Any]
@@ -35,45 +38,47 @@ def queue_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
 
 def post_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
     snapshot, standings, filters = desk.snapshot, desk.reviews.table, _filters(request.query)
-    post = _post(snapshot, request)
+    dossier = gather(desk, snapshot, post := _post(snapshot, request))
     return _page(
         desk,
         snapshot,
         "post.html",
         filters=filters,
-        dossier=gather(desk, snapshot, post),
+        dossier=dossier,
+        review=_review_as_shown(snapshot, dossier.review, dossier.verdict),
         around=queue.neighbours(snapshot, standings, filters, post["rank"]),
         duplicates=queue.near_duplicates(snapshot, standings, post, NEAR_DUPLICATES_SHOWN),
-        max_note_chars=MAX_NOTE_CHARS,
     )
 
 
 def save_review(desk: Desk, request: web.Request, form: Form) -> web.Response:
-    """A field that is left out keeps its value, and an empty one is cleared."""
+    """The form names what its page showed. A verdict or note that is left out is kept, and an empty one is cleared."""
+    if missing := [name for name in ("content_id", "version", "model", "model_verdict") if name not in form]:
+        raise web.HTTPBadRequest(text=f"The save does not say which {missing[0]} the page showed. Reload the page.")
     snapshot, filters = desk.snapshot, _filters(request.query)
     post = _post(snapshot, request)
-    if form.get("content_id") != post["content_id"]:
+    if form["content_id"] != post["content_id"]:
         raise web.HTTPConflict(text="The post has changed since this page was loaded. Reload it.")
     changes = {name: form[name].replace("\r\n", "\n").strip() or None for name in ("verdict", "note") if name in form}
     if (given := changes.get("verdict")) and not snapshot.choices.allows(given):
         raise web.HTTPBadRequest(text=f"A verdict is one of: {', '.join(snapshot.choices.offered)}.")
     if len(changes.get("note") or "") > MAX_NOTE_CHARS:
         raise web.HTTPBadRequest(text=f"A note has at most {MAX_NOTE_CHARS:,} characters.")
-    verdict = snapshot.one("SELECT verdict, probability, model FROM queue WHERE rank = $rank", rank=post["rank"])
+    latest = snapshot.one("SELECT verdict, probability, model FROM queue WHERE rank = $rank", rank=post["rank"])
+    shown = {"model": form["model"] or None, "verdict": form["model_verdict"] or None}
+    is_from_script = request.headers.get("Accept") == "application/json"
     try:
-        before, after = desk.reviews.save(post, changes, verdict)
-    except OSError as error:
+        standing, status = desk.reviews.save(post, changes, shown, form["version"], form.get("save_id")), 200
+    except ReviewConflictError as conflict:
+        if not is_from_script:
+            raise web.HTTPConflict(text=_both_versions(conflict.standing, changes)) from conflict
+        standing, status = conflict.standing, 409
+    except (OSError, SetupError) as error:
         raise web.HTTPServiceUnavailable(text=f"The workspace cannot be written to: {error}") from error
-    if request.headers.get("Accept") != "application/json":
+    if not is_from_script:
         raise web.HTTPSeeOther(url("/post", **filters.as_query(id=post["post_id"])))
-    return web.json_response(
-        {
-            "before": {name: before[name] or "" for name in ("verdict", "note")},
-            "after": {name: after[name] or "" for name in ("verdict", "note")},
-            "standing": snapshot.choices.describe(after["verdict"], verdict),
-            "tone": snapshot.choices.tone(after["verdict"]),
-        }
-    )
+    reply = {"review": _review_as_shown(snapshot, standing, latest), "latest_model_verdict": latest["verdict"] or ""}
+    return web.json_response(reply, status=status)
 
 
 def overview_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
@@ -107,6 +112,21 @@ def plot(desk: Desk, request: web.Request, _: Form) -> web.Response:
     return web.Response(body=store.read(f"reports/{name}"), content_type="image/png")
 
 
+def _review_as_shown(snapshot: Snapshot, standing: Row, verdict: Row) -> dict[str, str]:
+    return {
+        **{name: standing[name] or "" for name in ("verdict", "note", "model", "model_verdict")},
+        "version": standing["commit_id"],
+        "standing": snapshot.choices.describe(standing["verdict"], standing["model_verdict"], verdict),
+        "tone": snapshot.choices.tone(standing["verdict"]),
+    }
+
+
+def _both_versions(standing: Row, changes: Row) -> str:
+    """For a form that was sent without the page's script."""
+    saved, yours = (f"{row['verdict'] or 'No verdict'}\n{row['note'] or ''}" for row in (standing, standing | changes))
+    return f"Not saved: the review was changed elsewhere.\n\nSaved now: {saved}\n\nYours: {yours}"
+
+
 def _filters(query: Mapping[str, str]) -> Filters:
     try:
         return Filters.model_validate({name: value for name, value in query.items() if value})
@@ -126,6 +146,8 @@ def _page(desk: Desk, snapshot: Snapshot, template: str, **values: Any) -> web.R
         template,
         snapshot=snapshot,
         workspace_name=PurePosixPath(desk.workspace.store.root).name,
+        workspace_id=digest(desk.workspace.store.root)[:16],
+        max_note_chars=MAX_NOTE_CHARS,
         image_url="/image/{}/{}".format,
         live=True,
         **values,
