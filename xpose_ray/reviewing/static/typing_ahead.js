@@ -2,7 +2,12 @@
 
 import { Outbox, postOf } from "./outbox.js";
 
-const field = document.querySelector("#typed-ahead");
+const field = Object.assign(document.createElement("textarea"), {
+  id: "typed-ahead",
+  rows: 1,
+  dir: "auto",
+  placeholder: "Go on typing while the page opens",
+});
 let current = null;
 let isComposing = false;
 
@@ -14,7 +19,8 @@ export class TypedAhead {
     this.key = key;
     this.#outbox = new Outbox({ address, title: `A note for ${postOf(address) ?? "a page that did not open"}` });
     current = this;
-    Object.assign(field, { value: "", hidden: false });
+    field.value = "";
+    document.body.append(field);
     field.focus();
   }
 
@@ -64,6 +70,6 @@ field.addEventListener("blur", () => {
   if (document.activeElement === field) return;
   const finished = current;
   current = null;
-  field.hidden = true;
+  field.remove();
   if (finished?.isStranded) finished.strand();
 });
