@@ -1,6 +1,7 @@
 import io
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
+import duckdb
 import lxml.html
 import pytest
 from PIL import Image
@@ -23,6 +24,7 @@ from xpose_ray.cli import app
 from xpose_ray.errors import InputError, SetupError
 from xpose_ray.reviewing.report import write_report
 from xpose_ray.reviewing.server import serve
+from xpose_ray.reviewing.snapshot import Snapshot
 from xpose_ray.workspace import Workspace
 
 
@@ -185,6 +187,13 @@ def test_the_page_follows_the_workspace(newsroom, tmp_path):
         page = server.page("/post", id="fair")
         assert "Uncalibrated score 99%" in words(page.find_class("verdict")[0])
         assert page.xpath("//*[@class='choices']/button/@value") == ["not misleading", "misleading", "unsure"]
+
+
+def test_a_copy_that_failed_halfway_does_not_block_the_next(newsroom_once, tmp_path):
+    workspace = Workspace(newsroom_once)
+    with pytest.raises(duckdb.Error, match="halfway"):
+        workspace.query(f"ATTACH '{tmp_path}/failed.duckdb' AS snapshot; SELECT error('halfway')")
+    assert Snapshot(workspace, None).id_at(1) == "flood"
 
 
 def test_unbuilt_posts_are_paged_and_no_duplicate_is_lost(workspace, tmp_path):

@@ -167,7 +167,9 @@ def require_verdicts_of(workspace: Workspace, model: str) -> None:
 def _copying_script(file: Path, model: str | None) -> str:
     """One script, so that every table is read from the same listing of the parts."""
     quoted = str(file).replace("'", "''")
-    steps = [f"ATTACH '{quoted}' AS snapshot", "SET preserve_insertion_order = false"]
+    # A script that failed, as when a build merged a part away, has left its database attached to this process.
+    steps = ["DETACH DATABASE IF EXISTS snapshot"]
+    steps += [f"ATTACH '{quoted}' AS snapshot", "SET preserve_insertion_order = false"]
     for view, columns in _SHARED_VIEWS.items():
         steps.append(f"CREATE TEMP TABLE copied_{view} AS SELECT {columns} FROM {view}")
         steps.append(f"CREATE OR REPLACE TEMP VIEW {view} AS FROM copied_{view}")
