@@ -2,7 +2,6 @@
 
 import json
 import math
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from xpose_ray.training.settings import TrainSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES
 from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.workspace import require_visible
 
 if TYPE_CHECKING:
@@ -118,9 +118,9 @@ class Trial:
     def _save_checkpoint(self, epoch: "Epoch") -> None:
         """The index goes last and names a whole set of files, so a kill leaves the checkpoint before."""
         older, prefix = self.store.list(self._name("checkpoint")), uuid.uuid4().hex
-        with tempfile.TemporaryDirectory() as folder:
-            epoch.save(Path(folder))
-            for file in Path(folder).iterdir():
+        with TemporaryFolder("checkpoint") as folder:
+            epoch.save(folder)
+            for file in folder.iterdir():
                 self.store.write(self._name(f"checkpoint/{prefix}-{file.name}"), file.read_bytes())
         self.store.write(self._name("checkpoint/index"), prefix.encode())
         for name in {info.base_name for info in older} - {"index"}:
@@ -132,12 +132,12 @@ class Trial:
             yield None
             return
         prefix = self.store.read(self._name("checkpoint/index")).decode()
-        with tempfile.TemporaryDirectory() as folder:
+        with TemporaryFolder("checkpoint") as folder:
             for info in self.store.list(self._name("checkpoint")):
                 owner, _, name = info.base_name.partition("-")
                 if owner == prefix:
-                    Path(folder, name).write_bytes(self.store.read(self._name(f"checkpoint/{info.base_name}")))
-            yield Path(folder)
+                    (folder / name).write_bytes(self.store.read(self._name(f"checkpoint/{info.base_name}")))
+            yield folder
 
     def _name(self, file: str) -> str:
         return f"trials/{self.recipe}/{file}"

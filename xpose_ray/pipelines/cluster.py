@@ -6,7 +6,6 @@ import secrets
 import site
 import socket
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +15,7 @@ import ray
 from ray._private import ray_constants
 
 from xpose_ray.errors import SetupError
+from xpose_ray.workspace.temporary import TemporaryFolder
 
 CONNECT_TIMEOUT_S = 5
 LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"
@@ -34,11 +34,11 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         return
     if not sys.stderr.isatty():
         os.environ.setdefault("RAY_COLOR_PREFIX", "0")
-    with tempfile.TemporaryDirectory(prefix="xpose-home-") as home:
+    with TemporaryFolder("home") as home:
         if cluster := address_to_join(address):
             _join(cluster)
         else:
-            _start_own(Path(home))
+            _start_own(home)
         try:
             yield
         finally:

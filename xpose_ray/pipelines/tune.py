@@ -2,7 +2,6 @@
 
 import io
 import logging
-import tempfile
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from typing import Any
@@ -19,6 +18,7 @@ from xpose_ray.plurals import counted
 from xpose_ray.progress import Progress
 from xpose_ray.settings import Pool
 from xpose_ray.training.examples import Examples
+from xpose_ray.workspace.temporary import TemporaryFolder
 
 
 def run_trials(posts: PostSet, trials: Sequence[Trial], stop_poor: bool, config: Config, progress: Progress) -> None:
@@ -40,7 +40,7 @@ def run_trials(posts: PostSet, trials: Sequence[Trial], stop_poor: bool, config:
     )
     logging.getLogger("ray.tune").setLevel(logging.ERROR)
     # Even at verbosity 0, Tune prints a banner that points to the scratch folder.
-    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
+    with TemporaryFolder("tune") as scratch, redirect_stdout(io.StringIO()):
         results = tune.Tuner(
             tune.with_resources(trainable, {"cpu": pool.cpus, "gpu": pool.gpus}),
             param_space={"number": tune.grid_search(range(len(trials)))},
@@ -50,7 +50,7 @@ def run_trials(posts: PostSet, trials: Sequence[Trial], stop_poor: bool, config:
                 trial_dirname_creator=lambda t: t.trial_id,
             ),
             run_config=tune.RunConfig(
-                storage_path=scratch,
+                storage_path=str(scratch),
                 verbose=0,
                 callbacks=[_Bookkeeper(trials, progress)],
                 failure_config=tune.FailureConfig(max_failures=config.train.max_failures),

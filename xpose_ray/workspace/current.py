@@ -7,7 +7,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -20,6 +19,7 @@ from xpose_ray.workspace.manifest import Manifest
 from xpose_ray.workspace.parts import dataset
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, PAGES_WITHOUT_TEXT, SCHEMAS
 from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import IMPORT_STAGE
 
 MEMORY_LIMIT = "2GB"
@@ -145,8 +145,8 @@ def select(
 @cache
 def _database(process: int) -> tuple[duckdb.DuckDBPyConnection, object]:
     """One for each process, with the folder that it spills to. Making one takes longer than most queries."""
-    spill = tempfile.TemporaryDirectory(prefix="xpose-spill-")
-    config = {"temp_directory": spill.name, "memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}
+    spill = TemporaryFolder("spill")
+    config = {"temp_directory": str(spill.path), "memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}
     return duckdb.connect(config={**config}), spill
 
 

@@ -3,13 +3,13 @@
 import json
 import pickle
 import sqlite3
-import tempfile
 import weakref
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from xpose_ray.collector import collector_paused
+from xpose_ray.workspace.temporary import TemporaryFolder
 
 T = TypeVar("T")
 
@@ -38,9 +38,10 @@ class Spool(Sequence[T]):
     """A list that only grows. While it lives, a pickled copy can read it from any process of this machine."""
 
     def __init__(self, items: Iterable[T] = ()) -> None:
-        self._file = tempfile.NamedTemporaryFile(prefix="xpose-spool-")  # noqa: SIM115 - closed with the spool
+        self._folder = TemporaryFolder("spool")
+        self._path = self._folder.path / "items"
+        self._file = self._path.open("wb")
         weakref.finalize(self, self._file.close)
-        self._path = self._file.name
         self._offsets = array("q", [0])
         self.extend(items)
 
@@ -54,7 +55,7 @@ class Spool(Sequence[T]):
         self._file.flush()
 
     def pickled(self, number: int) -> bytes:
-        with open(self._path, "rb") as file:  # noqa: PTH123
+        with self._path.open("rb") as file:
             file.seek(self._offsets[number])
             return file.read(self._offsets[number + 1] - self._offsets[number])
 

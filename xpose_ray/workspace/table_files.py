@@ -4,7 +4,6 @@ import csv
 import json
 import math
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
@@ -17,6 +16,7 @@ import pyarrow.parquet as pq
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace.store import Store, is_uri, resolve
+from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import Row
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -58,8 +58,8 @@ def writing_whole(location: str | Path) -> Iterator[Path]:
     folder, _, name = path.rpartition("/")
     if not is_uri(location):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=None if is_uri(location) else Path(path).parent) as scratch:
-        yield (draft := Path(scratch, "draft"))
+    with TemporaryFolder("draft", None if is_uri(location) else Path(path).parent) as scratch:
+        yield (draft := scratch / "draft")
         if is_uri(location):
             with pa.memory_map(str(draft)) as mapped:
                 Store(filesystem, folder).write(name, mapped.read_buffer())
