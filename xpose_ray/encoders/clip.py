@@ -1,6 +1,7 @@
 """An open_clip model as a text tower and an image tower."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from open_clip.transformer import VisionTransformer
 from PIL import Image
 
 from xpose_ray.encoders.batching import embed_by_length
+from xpose_ray.encoders.clip_weights import QUICK_GELU, USUAL_PREPROCESSING, Training, base_architecture, training_of
 from xpose_ray.encoders.linear import FrozenLinear, Int8Linear, quantize_linears
 from xpose_ray.encoders.pooled_transformer import PooledTransformer, is_plain
 from xpose_ray.encoders.settings import RANDOM_WEIGHTS, ClipModel
@@ -20,7 +22,7 @@ class ClipTowers:
     def __init__(self, settings: ClipModel) -> None:
         self._device = pick_device()
         self._dtype = pick_dtype(self._device, settings.precision)
-        self._tokenizer = open_clip.get_tokenizer(settings.architecture)
+        self._tokenizer = clip_tokenizer(settings)
         model, self._transform = create_clip(settings, self._dtype)
         self._model = model = model.to(self._device).eval()
         linear = Int8Linear if settings.precision == "int8" else FrozenLinear
@@ -76,13 +78,22 @@ def _is_read_at_class_token(tower: torch.nn.Module) -> bool:
 
 
 def training_conditions(settings: ClipModel) -> dict[str, object]:
-    """The activation and preprocessing that a tag's weights were trained with.
+    """The activation and preprocessing that the weights were trained with.
 
     open_clip only warns when OpenAI's weights meet `ViT-L-14`, which has plain GELU, and the vectors come out wrong.
     """
-    tag = open_clip.get_pretrained_cfg(settings.architecture, settings.weights)
-    preprocessing = {f"image_{name}": tag.get(name) for name in ("mean", "std", "interpolation", "resize_mode")}
-    return {"force_quick_gelu": tag.get("quick_gelu", False), **preprocessing}
+    if tag := open_clip.get_pretrained_cfg(settings.architecture, settings.weights):
+        training = Training(tag.get("quick_gelu", False), {name: tag.get(name) for name in USUAL_PREPROCESSING})
+    elif settings.weights == RANDOM_WEIGHTS:
+        training = Training(settings.architecture.endswith(QUICK_GELU))
+    else:
+        training = training_of(settings.architecture, Path(settings.weights))
+    preprocessing = {f"image_{name}": value for name, value in training.preprocessing.items()}
+    return {"force_quick_gelu": training.quick_gelu, **preprocessing}
+
+
+def clip_tokenizer(settings: ClipModel) -> Any:
+    return open_clip.get_tokenizer(base_architecture(settings.architecture))
 
 
 def create_clip(settings: ClipModel, dtype: torch.dtype) -> tuple[Any, Callable[[Image.Image], torch.Tensor]]:
@@ -90,7 +101,7 @@ def create_clip(settings: ClipModel, dtype: torch.dtype) -> tuple[Any, Callable[
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         model, _, transform = open_clip.create_model_and_transforms(
-            settings.architecture,
+            base_architecture(settings.architecture),
             precision="bf16" if dtype == torch.bfloat16 else "fp32",
             pretrained=_checkpoint(settings),
             **training_conditions(settings),

@@ -48,7 +48,8 @@ class ClipModel(Section):
     """An open_clip model, whose two towers share a space."""
 
     architecture: str = "ViT-L-14"
-    """A name from `open_clip.list_models()`."""
+    """A name from `open_clip.list_models()`. For a checkpoint file with no `open_clip_config.json` beside it, add the
+    activation: `-quickgelu` or `-gelu`."""
     weights: str = "openai"
     """A pretrained tag, a checkpoint file, or `random` for seeded random weights, which only serve for timing."""
     revision: str | None = None

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
+from xpose_ray.encoders.clip_weights import GELU, base_architecture, pinned_architecture, training_of
 from xpose_ray.encoders.settings import (
     RANDOM_WEIGHTS,
     ClipModel,
@@ -155,11 +156,12 @@ def _name_and_space(model: TowerModel) -> tuple[str, str]:
     rounding = precision_recipe(model.precision)
     suffix = " (int8)" if rounding else ""
     if isinstance(model, ClipModel):
-        file = Path(model.weights)
-        weights = files_digest(file) if file.is_absolute() else model.weights
-        return f"{model.architecture}/{file.name}{suffix}", digest(
-            model.architecture, weights, model.revision, *rounding
-        )
+        file, architecture = Path(model.weights), model.architecture.removesuffix(GELU)
+        weights: object = model.weights
+        if file.is_absolute():
+            preprocessing = training_of(model.architecture, file).preprocessing
+            weights = [files_digest(file), preprocessing] if preprocessing else files_digest(file)
+        return f"{architecture}/{file.name}{suffix}", digest(architecture, weights, model.revision, *rounding)
     name = Path(model.model).name if Path(model.model).is_absolute() else model.model
     return name + suffix, digest(identity(model), model.recipe() if isinstance(model, TextModel) else rounding or None)
 
@@ -170,7 +172,8 @@ def _pin_clip(clip: ClipModel, pins: ModelPins, setting: str) -> ClipModel:
         return clip.model_copy(update={"revision": pins.revisions[name]})
     import open_clip
 
-    if clip.architecture not in open_clip.list_models():
+    base = base_architecture(clip.architecture)
+    if base not in open_clip.list_models():
         nearest = difflib.get_close_matches(clip.architecture, open_clip.list_models(), cutoff=0)[0]
         raise SetupError(f"{setting}.architecture: open_clip has no {clip.architecture}. Did you mean {nearest}?")
     if clip.weights == RANDOM_WEIGHTS:
@@ -183,4 +186,5 @@ def _pin_clip(clip: ClipModel, pins: ModelPins, setting: str) -> ClipModel:
     if not file.is_file():
         tags = ", ".join(open_clip.list_pretrained_tags_by_model(clip.architecture))
         raise SetupError(f"{setting}.weights: {clip.weights} is neither a file nor one of the tags {tags}.")
-    return clip.model_copy(update={"weights": str(file)})
+    architecture = pinned_architecture(clip.architecture, file, setting)
+    return clip.model_copy(update={"architecture": architecture, "weights": str(file)})

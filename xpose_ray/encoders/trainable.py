@@ -79,12 +79,10 @@ def trainable_towers(
 ) -> tuple[TrainableTower | None, TrainableTower | None]:
     """A CLIP model gives both."""
     if isinstance(text, ClipModel):
-        import open_clip
-
-        from xpose_ray.encoders.clip import create_clip
+        from xpose_ray.encoders.clip import clip_tokenizer, create_clip
 
         model, transform = create_clip(text, torch.float32)
         # Taken out of the model, since a weights file cannot hold one tensor under two names.
         visual, model.visual = model.visual, nn.Identity()
-        return ClipText(model, open_clip.get_tokenizer(text.architecture)), ClipImage(visual, transform)
+        return ClipText(model, clip_tokenizer(text)), ClipImage(visual, transform)
     return HfText(text) if text else None, HfImage(image) if isinstance(image, ImageModel) else None
