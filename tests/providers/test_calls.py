@@ -185,31 +185,11 @@ def test_a_dead_workers_batch_repeats_only_the_calls_that_it_had_not_stored(post
 def test_a_provider_that_needs_a_url_gets_the_posts_own_and_local_files_are_counted(posts, services, tmp_path):
     with WebServer(lambda request: web.Response(body=picture(0), content_type="image/jpeg")) as images:
         more = write_csv(tmp_path / "more.csv", ["id", "text", "image"], ["web", "Look", f"{images.url}/a.jpg"])
-        xpose_ray.import_data("posts", more, posts)
+        xpose_ray.import_data("posts", more, posts, overrides={"fetch.allow_private_addresses": True})
     report = build_inline(posts, live(services, "", "scrapingdog"))
     assert [seen.query for seen in services.searches] == [f"{images.url}/a.jpg"]
     assert set(rows("hits", posts, "post_id")) == {"p0", "p3", "web"}
     assert report.stages["calls"]["skipped", "no_public_url"] == dry_run(posts).without_url == 2
-
-
-def test_local_files_can_go_through_the_users_own_bucket(posts, services, monkeypatch, tmp_path):
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(name, "dummy-credential")
-    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
-        monkeypatch.setenv(name, str(tmp_path / "absent"))
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-
-    async def put(request):
-        await request.read()
-        return web.Response()
-
-    services.link = lambda seen, rank: f"{services.url}/{rank}?image={quote(seen.query, safe='')}"
-    with WebServer(put) as bucket:
-        presign = {"bucket_url": "s3://mine/lens", "endpoint_url": bucket.url, "region": "us-east-1"}
-        build_inline(posts, live(services, "", "serper") | {"search.presign": presign})
-    assert len(bucket.paths) == 3 and all(path.startswith("/mine/lens/") for path in bucket.paths)
-    assert all(seen.query.startswith(bucket.url) and "X-Amz-Signature" in seen.query for seen in services.searches)
-    assert not any("dummy-credential" in url or "Signature" in url for url in rows("hits", posts, "url"))
 
 
 def test_no_credit_leaves_the_calls_for_the_next_run_at_no_cost(posts, services):

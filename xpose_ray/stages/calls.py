@@ -11,6 +11,7 @@ from xpose_ray.evidence.search.caller import Answer, Call, Caller
 from xpose_ray.evidence.search.gate import Gate
 from xpose_ray.evidence.search.hits import interleave
 from xpose_ray.evidence.search.image_access import can_fetch
+from xpose_ray.evidence.search.presigned_copies import PresignedCopies
 from xpose_ray.evidence.search.queries import text_queries
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
 from xpose_ray.evidence.spending import Budget, in_micro_usd, left_micro_usd
@@ -108,7 +109,9 @@ class CallsStage(Stage):
         return Gate(Budget(self.workspace, run_id, self._spending), self._settings.services())
 
     def load(self) -> None:
-        self._caller = Caller(self._settings, self.shared, self.workspace.read_blob)
+        presign = self._settings.presign
+        copies = PresignedCopies(presign, self.workspace.store) if presign.bucket_url else None
+        self._caller = Caller(self._settings, self.shared, self.workspace.read_blob, copies)
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         waiting = {unit.key: unit for unit in units}

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 import aiohttp
@@ -11,7 +12,8 @@ from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.search.api_keys import read_key
 from xpose_ray.evidence.search.gate import POLL_S, Gate
 from xpose_ray.evidence.search.hits import Hit
-from xpose_ray.evidence.search.image_access import Presigner, as_jpeg
+from xpose_ray.evidence.search.image_access import as_jpeg
+from xpose_ray.evidence.search.presigned_copies import PresignedCopies
 from xpose_ray.evidence.search.service import CallError, Fault, Query
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
 from xpose_ray.evidence.search.transport import attempt, open_session
@@ -38,12 +40,18 @@ class Call:
 
 
 class Caller:
-    def __init__(self, settings: SearchSettings, gate: Gate, read_blob: Callable[[str], bytes]) -> None:
+    def __init__(
+        self,
+        settings: SearchSettings,
+        gate: Gate,
+        read_blob: Callable[[str], bytes],
+        copies: PresignedCopies | None = None,
+    ) -> None:
         self._settings = settings
         self._retries = settings.calls
         self._gate = gate
         self._read_blob = read_blob
-        self._presigner = Presigner(settings.presign) if settings.presign.bucket_url else None
+        self._copies = copies
 
     async def call_all(self, calls: Mapping[str, Call], store: Callable[[str, Answer], None]) -> None:
         """`store` gets each call's key and answer. It gets nothing for one that the cap or a stop held back."""
@@ -83,28 +91,29 @@ class Caller:
         provider = call.provider
         api_key = read_key(provider.service.api_key_env, provider.service_name)
         for number in range(1, self._retries.max_attempts + 1):
-            try:
-                query = await asyncio.to_thread(self._query, call)
-            except ItemError as error:
-                await asyncio.to_thread(store, key, error)
-                return
-            if not await self._enter(key, provider):
-                return
-            wait_s, pause_s = 0.0, 0.0
-            try:
-                result = await attempt(session, provider.service, query, api_key)
-                if isinstance(result, CallError):
-                    if not provider.service.may_bill(result):
-                        await asyncio.to_thread(self._gate.refund, provider.name, provider.price_usd)
-                    backoff_s = self._retries.retry_wait_s * 2 ** (number - 1) * random.uniform(1, 1.5)
-                    if result.fault in PASSING and result.retry_after_s <= self._retries.max_pause_s:
-                        wait_s = max(min(backoff_s, self._retries.max_pause_s), result.retry_after_s)
-                    pause_s = wait_s if result.fault is Fault.BUSY or result.retry_after_s else 0
-                if not wait_s or number == self._retries.max_attempts:
-                    await asyncio.to_thread(self._finish, key, call, result, store)
+            async with AsyncExitStack() as cleanup:
+                try:
+                    query = await self._query(call, cleanup)
+                except ItemError as error:
+                    await asyncio.to_thread(store, key, error)
                     return
-            finally:
-                await asyncio.to_thread(self._gate.leave, key, provider.service_name, pause_s)
+                if not await self._enter(key, provider):
+                    return
+                wait_s, pause_s = 0.0, 0.0
+                try:
+                    result = await attempt(session, provider.service, query, api_key)
+                    if isinstance(result, CallError):
+                        if not provider.service.may_bill(result):
+                            await asyncio.to_thread(self._gate.refund, provider.name, provider.price_usd)
+                        backoff_s = self._retries.retry_wait_s * 2 ** (number - 1) * random.uniform(1, 1.5)
+                        if result.fault in PASSING and result.retry_after_s <= self._retries.max_pause_s:
+                            wait_s = max(min(backoff_s, self._retries.max_pause_s), result.retry_after_s)
+                        pause_s = wait_s if result.fault is Fault.BUSY or result.retry_after_s else 0
+                    if not wait_s or number == self._retries.max_attempts:
+                        await asyncio.to_thread(self._finish, key, call, result, store)
+                        return
+                finally:
+                    await asyncio.to_thread(self._gate.leave, key, provider.service_name, pause_s)
             await asyncio.sleep(wait_s)
 
     async def _enter(self, key: str, provider: Provider) -> bool:
@@ -113,15 +122,18 @@ class Caller:
             await asyncio.sleep(wait_s)
         return wait_s is not None
 
-    def _query(self, call: Call) -> Query:
+    async def _query(self, call: Call, cleanup: AsyncExitStack) -> Query:
+        """A presigned copy of the image lasts until `cleanup` is closed."""
         kind, max_bytes = call.provider.kind, call.provider.service.max_image_bytes
         if kind != "reverse":
             return Query(kind, text=call.query)
         if call.image_url:
             return Query(kind, image_url=call.image_url)
-        jpeg = as_jpeg(self._read_blob(call.query), max_bytes or PRESIGNED_IMAGE_BYTES)
-        if self._presigner and not max_bytes:
-            return Query(kind, image_url=self._presigner.url(call.query, jpeg))
+        jpeg = await asyncio.to_thread(lambda: as_jpeg(self._read_blob(call.query), max_bytes or PRESIGNED_IMAGE_BYTES))
+        if self._copies and not max_bytes:
+            name, url = await asyncio.to_thread(self._copies.add, jpeg)
+            cleanup.push_async_callback(asyncio.to_thread, self._copies.delete, name)
+            return Query(kind, image_url=url)
         return Query(kind, jpeg=jpeg)
 
     def _finish(

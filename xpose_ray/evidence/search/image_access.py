@@ -2,6 +2,8 @@
 
 import io
 import ipaddress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -76,16 +78,27 @@ class Presigner:
             "s3", settings.region, endpoint_url=settings.endpoint_url, config=Config(signature_version="s3v4")
         )
 
-    def url(self, blob: str, jpeg: bytes) -> str:
+    def url(self, name: str, jpeg: bytes) -> str:
+        with self._naming_faults("write to"):
+            self._client.put_object(**self._place(name), Body=jpeg, ContentType="image/jpeg")
+            return str(self._client.generate_presigned_url("get_object", self._place(name), self._settings.expires_s))
+
+    def delete(self, name: str) -> None:
+        with self._naming_faults("delete the copies of images from"):
+            self._client.delete_object(**self._place(name))
+
+    def _place(self, name: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": f"{self._prefix.rstrip('/')}/{name}.jpg".lstrip("/")}
+
+    @contextmanager
+    def _naming_faults(self, action: str) -> Iterator[None]:
         from botocore.exceptions import BotoCoreError, ClientError
 
-        place = {"Bucket": self._bucket, "Key": f"{self._prefix.rstrip('/')}/{blob}.jpg".lstrip("/")}
         try:
-            self._client.put_object(**place, Body=jpeg, ContentType="image/jpeg")
-            return str(self._client.generate_presigned_url("get_object", place, self._settings.expires_s))
+            yield
         except (BotoCoreError, ClientError) as error:
             # Only the code, since the message can name the access key.
             cause = error.response["Error"].get("Code") if isinstance(error, ClientError) else type(error).__name__
-        raise SetupError(
-            f"Cannot write to {self._settings.bucket_url} ({cause}). Check search.presign and the AWS credentials."
-        )
+            raise SetupError(
+                f"Cannot {action} {self._settings.bucket_url} ({cause}). Check search.presign and the AWS credentials."
+            ) from None
