@@ -234,8 +234,8 @@ def test_an_image_url_is_downloaded_once(tmp_path, workspace):
         lambda request: web.Response(body=picture(), status=404 if "gone" in request.path else 200)
     ) as server:
         file = write_csv(tmp_path / "p.csv", ["text", "images"], ["A", f"{server.url}/a {server.url}/gone"])
-        load(file, workspace)
-        load(file, workspace)
+        for _ in range(2):
+            xpose_ray.import_data("posts", file, workspace, overrides={"fetch.allow_private_addresses": True})
     assert sorted(server.paths) == ["/a", "/gone", "/gone"]
     assert rows("posts", workspace, "image_sources") == [[f"{server.url}/a"]]
     assert rows("failures", workspace, "reason") == ["image_not_downloaded"]

@@ -9,7 +9,7 @@ from xpose_ray.checking.inputs import NO_POST, UnreadRow
 from xpose_ray.config import Config
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.sources.files import File
-from xpose_ray.sources.image_store import Images, ImageStore, blobs_of
+from xpose_ray.sources.image_store import PRIVATE_ADDRESS, Images, ImageStore, blobs_of
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts, content_id_of
 from xpose_ray.workspace import Workspace
@@ -28,7 +28,7 @@ def import_for_check(
 ) -> tuple[list[str], list[list[str]]]:
     """Returns the id of each post, and why it or any of its images could not be had."""
     workspace = importer.workspace
-    store = ImageStore(workspace, folder)
+    store = ImageStore(workspace, folder, config.fetch.allow_private_addresses)
     distinct = {post.post_id: post for post in posts if not isinstance(post, UnreadRow)}
     images = dict(zip(distinct, store.of_posts(list(distinct.values())), strict=True))
     post_ids, new = _placed(workspace, list(distinct.values()), images, origin)
@@ -46,10 +46,15 @@ def import_for_check(
             problems.append([post.problem])
         else:
             found = images[post.post_id].items()
-            problems.append([f"{error.reason}: {name}" for name, error in found if isinstance(error, ItemError)])
+            problems.append([_problem(name, error) for name, error in found if isinstance(error, ItemError)])
     add_posts(importer, new, folder, origin, store)
     importer.flush()
     return [post_ids.get(post.post_id, NO_POST) for post in posts], problems
+
+
+def _problem(name: str, error: ItemError) -> str:
+    """A refused address keeps its detail, which names the setting that allows it."""
+    return str(error) if error.reason == PRIVATE_ADDRESS else f"{error.reason}: {name}"
 
 
 def _placed(

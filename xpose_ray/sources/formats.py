@@ -28,7 +28,7 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
     read = getattr(import_module(f"xpose_ray.sources.{name}"), f"import_{name}")
     workspace = Workspace(location, create=True)
     with workspace.writing() as run_id:
-        importer = Importer(workspace, run_id)
+        importer = Importer(workspace, run_id, config.fetch.allow_private_addresses)
         read(importer, files, config)
         importer.flush()
     return importer.report

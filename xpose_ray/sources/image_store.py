@@ -1,6 +1,7 @@
 """Copies the images that a table names into the workspace."""
 
 import binascii
+import re
 from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +20,13 @@ from xpose_ray.workspace.outages import is_outage
 from xpose_ray.workspace.store import is_uri, resolve, split_uri
 
 POSTS_AT_ONCE = 64
-# These URLs are the user's own, and may well be on their network.
-OWN_IMAGES = FetchSettings(allow_private_addresses=True, concurrency=8, max_page_mib=MAX_IMAGE_MIB)
+PRIVATE_ADDRESS = "image_private_address"
+_TO_ALLOW = "set fetch.allow_private_addresses=true to allow it"
+# Arrow has no guard, and a URI of these kinds can name the host to connect to, as `?endpoint_override=` does.
+_REMOTE_STORE = re.compile(r"(s3|gs|gcs|abfss?|hdfs|viewfs|hf|fsspec\+.*)://", re.IGNORECASE)
+_NAMES_NO_HOST = re.compile(
+    r"((s3|gs|gcs|hf)://[\w.-]+|abfss?://[\w-]+@\w+\.(dfs|blob)\.core\.windows\.net)/[^?]*(\?region=[a-z0-9-]+)?"
+)
 
 # For each image, under the name that is stored: its blob, or why it has none.
 Images = dict[str, str | ItemError]
@@ -59,7 +65,10 @@ def stored_name(source: str) -> str:
 class ImageStore:
     """Stores each image once, after checking that it can be read."""
 
-    def __init__(self, workspace: Workspace, folder: File) -> None:
+    def __init__(self, workspace: Workspace, folder: File, allow_private_addresses: bool = False) -> None:
+        self._fetch = FetchSettings(
+            allow_private_addresses=allow_private_addresses, concurrency=8, max_page_mib=MAX_IMAGE_MIB
+        )
         self._workspace = workspace
         self._folder = folder
         self._speller = Speller()
@@ -94,7 +103,7 @@ class ImageStore:
             if urls := list(filter(is_url, new)):
                 from xpose_ray.evidence.download import download_all
 
-                got = download_all(urls, OWN_IMAGES)
+                got = download_all(urls, self._fetch)
                 downloads = {url: each.error or each.body for url, each in zip(urls, got, strict=True)}
             with ThreadPoolExecutor(4) as threads:
                 self._results.update(zip(new, threads.map(self._store, new, map(downloads.get, new)), strict=True))
@@ -115,6 +124,8 @@ class ImageStore:
 
     def _store(self, source: str, given: bytes | ItemError | None) -> str | ItemError:
         try:
+            if isinstance(given, ItemError) and given.reason == "private_address":
+                raise ItemError(PRIVATE_ADDRESS, f"it leads to a private address; {_TO_ALLOW}")
             if isinstance(given, ItemError):
                 raise ItemError("image_not_downloaded", str(given), given.retryable)
             data = self._read(source) if given is None else given
@@ -142,6 +153,9 @@ class ImageStore:
     def _file(self, source: str) -> File:
         if not is_uri(source):
             return self._speller.as_saved(self._folder / source)
+        may_name_host = _REMOTE_STORE.match(source) and not _NAMES_NO_HOST.fullmatch(source)
+        if may_name_host and not self._fetch.allow_private_addresses:
+            raise ItemError(PRIVATE_ADDRESS, f"it may name a server at a private address; {_TO_ALLOW}")
         bucket, path = split_uri(source)
         try:
             return File(*resolve(source)) if source.startswith("file:") else self._bucket(bucket) / path

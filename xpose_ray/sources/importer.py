@@ -13,6 +13,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit
 
 BATCH_ITEMS = 2000
+BATCH_CHARS = 2**24
 MISLEADING_NAMES = {
     *("false", "fake", "misleading", "misinformation", "disinformation", "rumour", "rumor", "hoax"),
     *("miscaptioned", "out-of-context", "manipulated", "falsified", "fabricated"),
@@ -29,10 +30,12 @@ class ImportReport:
 
 
 class Importer:
-    def __init__(self, workspace: Workspace, run_id: str) -> None:
+    def __init__(self, workspace: Workspace, run_id: str, allow_private_addresses: bool = False) -> None:
         self.workspace = workspace
         self.report = ImportReport()
         self.run_id = run_id
+        self.allow_private_addresses = allow_private_addresses
+        self._pending_chars = 0
         self._pending: list[tuple[Unit, Outcome]] = []
         known = workspace.query("SELECT key, fingerprint FROM import_outcomes").to_pydict()
         self._fingerprints = dict(zip(known["key"], known["fingerprint"], strict=True))
@@ -66,9 +69,12 @@ class Importer:
         self.report.counts[unit.task][{"empty": "dropped", "failed": "failed"}.get(outcome.status, change)] += 1
         self._fingerprints[unit.key] = unit.fingerprint
         # One commit holds one version of an item.
-        if len(self._pending) >= BATCH_ITEMS or (change == "updated" and self._is_pending(unit)):
+        is_full = len(self._pending) >= BATCH_ITEMS or self._pending_chars >= BATCH_CHARS
+        if is_full or (change == "updated" and self._is_pending(unit)):
             self.flush()
         self._pending.append((unit, outcome))
+        cells = (cell for rows in outcome.rows.values() for row in rows for cell in row.values())
+        self._pending_chars += sum(len(cell) for cell in cells if isinstance(cell, str))
 
     def leave_out(self, post_id: str, reason: str, detail: str = "") -> None:
         """Reports the post, and withdraws it if an earlier import had added it."""
@@ -85,7 +91,7 @@ class Importer:
 
     def flush(self) -> None:
         self.workspace.publish(self.run_id, IMPORT_STAGE, self._pending)
-        self._pending = []
+        self._pending, self._pending_chars = [], 0
 
     def add_classes(
         self, labels: Iterable[str | None], misleading: Sequence[str] | None, without: Container[str] = ()

@@ -56,7 +56,7 @@ def add_posts(
     importer: Importer, posts: Sequence[Post], folder: File, origin: str, store: ImageStore | None = None
 ) -> None:
     """A post whose image cannot be had is kept without it, and the image is a counted failure."""
-    store = store or ImageStore(importer.workspace, folder)
+    store = store or ImageStore(importer.workspace, folder, importer.allow_private_addresses)
     within = []
     for post in posts:
         try:

@@ -57,7 +57,10 @@ def import_fact_checks(importer: Importer, sources: Sequence[File], config: Conf
     notes += ratings.unknown_note((r for each in candidates for r in labeller.ratings_of(each)), "your posts")
     importer.add_classes(CLASSES, settings.misleading)
     folders = {candidate.folder.path: candidate.folder for candidate in candidates}
-    images = {path: ImageStore(importer.workspace, folder) for path, folder in folders.items()}
+    images = {
+        path: ImageStore(importer.workspace, folder, importer.allow_private_addresses)
+        for path, folder in folders.items()
+    }
     posts = _kept_posts(importer, candidates, labeller, images, settings.fact_checks)
     posts = _with_splits(importer, _with_events(posts, settings.fact_checks))
     for path, folder in folders.items():
