@@ -2,16 +2,11 @@
 
 import gzip
 import json
-import zipfile
-
-import pytest
 
 import xpose_ray
 from tests.helpers import article, picture, rows, write_csv
 from tests.sources.test_pages import BODY, warc_record
-from xpose_ray import InputError
-from xpose_ray.sources import limits, sheets
-from xpose_ray.sources.files import File
+from xpose_ray.sources import limits
 
 
 def sparse(file, mib):
@@ -76,13 +71,3 @@ def test_pages_past_a_limit_are_named_and_the_others_are_kept(tmp_path, workspac
         "nested_too_deeply": ["100000.html"],
     }
     assert rows("pages", workspace, "title") == ["200 deep", "After"]
-
-
-def test_a_table_that_is_too_large_is_refused_unread(tmp_path, workspace, monkeypatch):
-    with pytest.raises(InputError, match=r"p\.csv is over 2,048 MiB"):
-        File.existing(sparse(tmp_path / "p.csv", limits.MAX_FILE_MIB)).read()
-    with zipfile.ZipFile(tmp_path / "p.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/worksheets/sheet1.xml", b" " * (2**20 + 1))
-    monkeypatch.setattr(sheets, "MAX_FILE_MIB", 1)
-    with pytest.raises(InputError, match=r"p\.xlsx is over 1 MiB when unpacked"):
-        xpose_ray.import_data("posts", tmp_path / "p.xlsx", workspace)

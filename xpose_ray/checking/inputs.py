@@ -10,6 +10,7 @@ from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.post_tables import COLUMNS, PostTable
 from xpose_ray.sources.settings import ImportSettings
+from xpose_ray.sources.table_size import TableSize
 from xpose_ray.sources.tables import TABLE_SUFFIXES, Fault, Layout, Record, Table, fault_text, read_table
 from xpose_ray.workspace.store import is_uri, resolve
 
@@ -48,6 +49,8 @@ class Asked:
         except InputError as error:
             looks_like_a_table = File(*resolve(location)).suffix in TABLE_SUFFIXES
             raise InputError(f"{error}{' For one post, use --text and --image.' * (not looks_like_a_table)}") from error
+        # The results have every column in every row, also where JSON leaves some out.
+        TableSize(file.name).require(cells=len(table.records) * len(table.names))
         reader = PostTable(table, settings)
         table = _without_our_columns(reader.table)
         notes = [table.summary] if "posted_at" in table.found else [table.summary, NO_DATES]

@@ -9,7 +9,10 @@ from pathlib import Path
 import openpyxl
 from openpyxl.utils.cell import get_column_letter
 
+from xpose_ray.errors import InputError
+from xpose_ray.sources.capped import call_capped
 from xpose_ray.sources.columns import Line
+from xpose_ray.sources.limits import MAX_TABLE_MIB, MAX_UNPACKING_MIB
 from xpose_ray.sources.tables import Table, column_names
 from xpose_ray.workspace.table_files import XLSX_COLUMN_CHARS, set_cell, writing_whole
 from xpose_ray.workspace.units import Row
@@ -19,8 +22,20 @@ PROSE_CHARS = 60
 
 def write_into_copy(out: str | Path, table: Table, header: Line, added: Sequence[Row]) -> None:
     """`added` has our cells for each of the table's records. Columns of an earlier check are written over."""
+    # A copy holds every sheet, and a cell for each place in a merged range, so it can be far larger than the table.
+    with writing_whole(out) as draft:
+        try:
+            call_capped(MAX_UNPACKING_MIB, _save_copy, draft, table.file.read(MAX_TABLE_MIB), table, header, added)
+        except MemoryError:
+            raise InputError(
+                f"A copy of {table.file.name} takes over {MAX_UNPACKING_MIB:,} MiB when unpacked. The results are "
+                "kept: run again with an --out that ends in .csv or .parquet."
+            ) from None
+
+
+def _save_copy(draft: Path, data: bytes, table: Table, header: Line, added: Sequence[Row]) -> None:
     with warnings.catch_warnings(action="ignore"):
-        book = openpyxl.load_workbook(io.BytesIO(table.file.read()), rich_text=True)
+        book = openpyxl.load_workbook(io.BytesIO(data), rich_text=True)
     sheet = book[table.layout.sheet]
     places = {name: number for number, name in enumerate(column_names(header), 1)}
     # A saved copy has no results of formulas until a spreadsheet opens it, and it must be fit to check again.
@@ -43,5 +58,4 @@ def write_into_copy(out: str | Path, table: Table, header: Line, added: Sequence
             cell = set_cell(sheet, record.number, places[name], value)
             if isinstance(value, float):
                 cell.number_format = "0.00"
-    with writing_whole(out) as draft:
-        book.save(draft)
+    book.save(draft)

@@ -3,13 +3,13 @@
 import json
 import posixpath
 import re
-from dataclasses import replace
 from typing import Any
 
 from xpose_ray.errors import InputError
 from xpose_ray.sources.cells import as_label, as_text
 from xpose_ray.sources.columns import is_blank
 from xpose_ray.sources.image_store import ExportedImage
+from xpose_ray.sources.table_size import TableSize, most_json_values
 from xpose_ray.sources.tables import Record, Table
 from xpose_ray.workspace.schemas import SCHEMAS
 from xpose_ray.workspace.store import is_uri
@@ -32,14 +32,21 @@ def is_export(table: Table, of: str) -> bool:
 
 def restored(table: Table) -> Table:
     """Without the apostrophes that kept a spreadsheet from taking our texts for formulas."""
-    if not (table.layout.header and any(is_export(table, of) for of in _MARKS)):
+    if not any(is_export(table, of) for of in _MARKS):
         return table
+    _require_json_cells_fit(table)
+    # In place, since a copy of a large table would double its memory.
+    for record in table.records if table.layout.header else ():
+        for cells in (record.fields, record.others, record.cells):
+            cells.update({name: unguarded(cell) for name, cell in cells.items()})
+    return table
 
-    def plain(cells: Row) -> Row:
-        return {name: unguarded(cell) for name, cell in cells.items()}
 
-    records = [replace(r, fields=plain(r.fields), others=plain(r.others), cells=plain(r.cells)) for r in table.records]
-    return replace(table, records=records)
+def _require_json_cells_fit(table: Table) -> None:
+    """An export has lists and objects written out as JSON, whose items count as cells once they are parsed."""
+    written = (record.cells.get(name) for record in table.records for name in ("extra", "images", "image_sources"))
+    items = sum(most_json_values(cell) for cell in written if isinstance(cell, str))
+    TableSize(table.file.name).require(cells=items + sum(len(record.cells) for record in table.records))
 
 
 def exact_text(table: Table, record: Record, column: str = "text") -> str | None:

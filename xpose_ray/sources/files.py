@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyarrow import fs
 
 from xpose_ray.errors import InputError, StorageError
-from xpose_ray.sources.limits import MAX_FILE_MIB
+from xpose_ray.sources.encoded_text import EncodedText
+from xpose_ray.sources.limits import MAX_FILE_MIB, MAX_TABLE_MIB
 from xpose_ray.workspace.outages import StoreRefusalError, is_outage, waits_for_store
 from xpose_ray.workspace.store import in_full, resolve
 
@@ -90,19 +92,8 @@ class File:
             return self.read(max_mib) if self.is_file() else b""
         return b""
 
-    def decode(self, encoding: str | None = None) -> tuple[str, str]:
-        """The text, and its encoding."""
-        import chardet
-
-        data = self.read()
-        encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8"
-        try:
-            return data.decode(encoding).removeprefix("\ufeff"), encoding
-        except (UnicodeDecodeError, LookupError) as error:
-            raise InputError(f"{self.name} is not readable text ({error}). Save it as UTF-8.") from error
-
     def read_text(self) -> str:
-        return self.decode()[0]
+        return EncodedText.of(self.read(MAX_TABLE_MIB), None, self.name).whole()
 
     def read_json(self) -> Any:
         try:
@@ -116,15 +107,22 @@ class File:
 
     @waits_for_store
     def _read(self, max_mib: int) -> bytes:
-        chunks: list[bytes] = []
+        max_bytes = max_mib * 2**20
         with self.filesystem.open_input_stream(self.path) as stream:
-            while chunk := stream.read(CHUNK_BYTES):
-                chunks.append(chunk)
-                # Only a large file is asked its size, and a compressed one can be larger than it says.
-                stated = self._info().size if len(chunks) == 1 and len(chunk) == CHUNK_BYTES else 0
-                if max(stated, sum(map(len, chunks))) > max_mib * 2**20:
-                    raise TooLarge(f"{self.name} is over {max_mib:,} MiB, which is the limit.")
-        return b"".join(chunks)
+            start = stream.read(CHUNK_BYTES)
+            size = len(start)
+            # Only a large file is asked its size. A compressed one has to be counted, and none of it is kept meanwhile.
+            if size == CHUNK_BYTES and not isinstance(stream, pa.CompressedInputStream):
+                size = self._info().size
+            else:
+                while size <= max_bytes and (chunk := stream.read(CHUNK_BYTES)):
+                    size += len(chunk)
+        if size > max_bytes:
+            raise TooLarge(f"{self.name} is over {max_mib:,} MiB, which is the limit.")
+        if size == len(start):
+            return start
+        with self.filesystem.open_input_stream(self.path) as stream:
+            return stream.read(size)
 
     @waits_for_store
     def _info(self) -> fs.FileInfo:

@@ -10,6 +10,18 @@ MAX_PAGE_MIB = 64
 MAX_FILE_MIB = 2048
 MAX_JSON_DEPTH = 100
 
+# A table is held in memory, and these keep it within what docs/importing.md states.
+MAX_TABLE_MIB = 512
+# JSON is parsed from one string, which can take four times the file's size.
+MAX_JSON_TABLE_MIB = 256
+MAX_TABLE_ROWS = 2**20
+MAX_TABLE_LINES = 3_000_000
+MAX_TABLE_COLUMNS = 2**14
+MAX_TABLE_CELLS = 10_000_000
+MAX_TABLE_IMAGES = 2_000_000
+MAX_ROW_MIB = 64
+MAX_UNPACKING_MIB = 2048
+
 
 def require_short(text: str | None, whose: str) -> None:
     if text and len(text) > MAX_TEXT_CHARS:

@@ -28,6 +28,8 @@ def import_posts(importer: Importer, sources: Sequence[File], config: Config) ->
         files.append((file, table.posts(importer.report.problems)))
         importer.report.notes.append(table.summary)
         exports |= {file.path} if table.is_export else set()
+        # Its records take more memory than its posts.
+        del table
     files = _without_id_clashes(importer, files, exports, config.imports.replace)
     new = {post.post_id: post.label for _, posts in files for post in posts}
     stored = importer.workspace.current("posts", ["post_id", "label", "imported_from"]).to_pylist()

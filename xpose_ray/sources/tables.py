@@ -1,20 +1,22 @@
 """Reads a table of any supported format into records, finding its columns by name."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, TypeVar
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from xpose_ray.errors import InputError, ItemError
-from xpose_ray.sources.columns import Columns, Line, first_lines, is_blank, plain_name
-from xpose_ray.sources.delimited import find_layout, read_lines
-from xpose_ray.sources.files import File
+from xpose_ray.sources.columns import MAX_TITLE_ROWS, Columns, Line, first_lines, is_blank, plain_name
+from xpose_ray.sources.delimited import HEAD_CHARS, find_layout, read_lines
+from xpose_ray.sources.encoded_text import EncodedText
+from xpose_ray.sources.files import File, TooLarge
 from xpose_ray.sources.json_rows import read_json_rows
+from xpose_ray.sources.limits import MAX_JSON_TABLE_MIB, MAX_TABLE_MIB
+from xpose_ray.sources.parquet_rows import read_parquet
 from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.workspace.parts import holds_objects
+from xpose_ray.sources.table_size import TableSize
 from xpose_ray.workspace.units import Row
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -28,7 +30,7 @@ Fault = InputError | ItemError
 _NumberedRow = tuple[int, Row, Fault | None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     where: str
     """The file and row, for messages."""
@@ -110,16 +112,20 @@ def read_table(file: File, columns: Columns, settings: ImportSettings) -> Table:
     """Raises InputError for a fault of the whole file. A row's fault is in its record."""
     columns = columns.renamed(settings.columns)
     layout, numbered = _read_rows(file, columns, settings)
-    rows = [(number, row, fault) for number, row, fault in numbered if fault or not all(map(is_blank, row.values()))]
-    if not (names := list(dict.fromkeys(name for _, row, _ in rows for name in row))):
+    size = TableSize(file.name)
+    rows, names = _filled_rows(numbered, size)
+    if not names:
         fault = rows[0][2] if rows else None
         raise InputError(fault_text(fault) if fault else f"{file.name} has no rows.")
     if layout.header:
         # No row need reach the header's last columns.
         headings = zip(column_names(layout.header), layout.header.cells, strict=True)
-        names = list(dict.fromkeys([*(n for n, cell in headings if n in names or not is_blank(cell)), *names]))
+        used = set(names)
+        names = list(dict.fromkeys([*(n for n, cell in headings if n in used or not is_blank(cell)), *names]))
     columns.require(names, file.name)
     found = columns.match(names)
+    if "image" in found:
+        size.require(images=sum(_most_images(row.get(found["image"])) for _, row, _ in rows))
     records = [
         Record(
             f"{file.name}, row {number}",
@@ -134,35 +140,69 @@ def read_table(file: File, columns: Columns, settings: ImportSettings) -> Table:
     return Table(file, records, names, found, layout)
 
 
+def _filled_rows(numbered: Iterable[_NumberedRow], size: TableSize) -> tuple[list[_NumberedRow], list[str]]:
+    """The rows that are not blank, and the names of their columns."""
+    rows = []
+    names: dict[str, Any] = {}
+    for number, row, fault in numbered:
+        size.add_row(row.values(), row)
+        if fault or not all(map(is_blank, row.values())):
+            rows.append((number, row, fault))
+            if not row.keys() <= names.keys():
+                names |= row
+                size.require(columns=len(names))
+    return rows, list(names)
+
+
+def _most_images(cell: Any) -> int:
+    """Each image costs far more than its few characters in a cell."""
+    if isinstance(cell, str) and not cell.startswith("data:"):
+        return bool(cell) + sum(map(cell.count, ("|", ",", ";", "\n"))) + max(cell.count("://") - 1, 0)
+    return len(cell) if isinstance(cell, list) else cell is not None
+
+
 def _read_rows(file: File, columns: Columns, settings: ImportSettings) -> tuple[Layout, Iterable[_NumberedRow]]:
     if file.suffix not in TABLE_SUFFIXES:
         raise InputError(f"{file.name} is not a table that can be read. Save it as one of {', '.join(TABLE_SUFFIXES)}.")
+    data = _content(file)
     if file.suffix == ".parquet":
-        data = file.read()
-        try:
-            table = pq.read_table(pa.BufferReader(data))
-            if objects := [column.name for column in table.schema if holds_objects([column])]:
-                raise InputError(f"{file.name}: {objects[0]} holds Python objects, which could run code. Leave it out.")
-            return Layout(types=table.schema), _numbered(table.to_pylist())
-        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-            raise InputError(f"{file.name} is not a whole Parquet file: {error}") from error
+        types, rows = read_parquet(data, file.name)
+        return Layout(types=types), _numbered(rows)
     if file.suffix in WORKBOOK_SUFFIXES:
         from xpose_ray.sources.sheets import read_sheet
 
-        sheet, lines = read_sheet(file, columns, settings.sheet)
+        sheet, lines = read_sheet(data, file.name, columns, settings.sheet)
         header = columns.header_among(first_lines(lines))
         # Every cell of a sheet is in some column, named or not.
         unnamed = [None] * (max((len(line.cells) for line in lines), default=0) - len(header.cells))
         header = Line(header.number, [*header.cells, *unnamed])
         return Layout(sheet=sheet, header=header), _under(header, lines, columns, file)
-    text, encoding = file.decode(settings.encoding)
+    text = EncodedText.of(data, settings.encoding, file.name)
     if file.suffix in JSON_SUFFIXES:
-        return Layout(encoding), _numbered(read_json_rows(text, columns, file))
-    delimiter, header = find_layout(text, columns, "," if file.suffix == ".csv" else "\t")
-    lines = read_lines(text, delimiter, header, columns, file.name)
-    header = columns.header_among(first_lines(lines))
-    layout = Layout(encoding, delimiter if len(header.cells) > 1 and file.suffix == ".csv" else ",", header=header)
-    return layout, _under(header, lines, columns, file)
+        return Layout(text.encoding), _numbered(read_json_rows(text.whole(), columns, file))
+    delimiter, header = find_layout(text.open().read(HEAD_CHARS), columns, "," if file.suffix == ".csv" else "\t")
+    rest = read_lines(text, delimiter, header, columns, file.name)
+    head = _first_within_limits(rest, file)
+    header = columns.header_among(first_lines(head))
+    saved_with = delimiter if len(header.cells) > 1 and file.suffix == ".csv" else ","
+    return Layout(text.encoding, saved_with, header=header), _under(header, chain(head, rest), columns, file)
+
+
+def _content(file: File) -> bytes:
+    max_mib = MAX_JSON_TABLE_MIB if file.suffix in JSON_SUFFIXES else MAX_TABLE_MIB
+    try:
+        return file.read(max_mib)
+    except TooLarge:
+        raise TableSize(file.name).refusal(f"is over {max_mib:,} MiB when unpacked") from None
+
+
+def _first_within_limits(lines: Iterator[Line], file: File) -> list[Line]:
+    """Takes the lines among which the header is looked for."""
+    size, head = TableSize(file.name), []
+    for line in islice(lines, MAX_TITLE_ROWS + 1):
+        size.add_row(line.cells)
+        head.append(line)
+    return head
 
 
 def _numbered(rows: Iterable[Row | Fault]) -> Iterator[_NumberedRow]:
@@ -171,10 +211,11 @@ def _numbered(rows: Iterable[Row | Fault]) -> Iterator[_NumberedRow]:
 
 def column_names(header: Line) -> list[str]:
     names = [f"column {n}" if is_blank(cell) else str(cell).strip() for n, cell in enumerate(header.cells, 1)]
-    return [f"{name} {n}" if name in names[: n - 1] else name for n, name in enumerate(names, 1)]
+    first = {name: n for n, name in reversed(list(enumerate(names, 1)))}
+    return [name if first[name] == n else f"{name} {n}" for n, name in enumerate(names, 1)]
 
 
-def _under(header: Line, lines: Sequence[Line], columns: Columns, file: File) -> Iterator[_NumberedRow]:
+def _under(header: Line, lines: Iterable[Line], columns: Columns, file: File) -> Iterator[_NumberedRow]:
     if not header.cells:
         return
     columns.require(header.cells, file.name)
