@@ -50,7 +50,7 @@ def import_data(
 
     location = _location(workspace)
     remembered = _open(location).manifest.settings if Workspace.exists(location) else None
-    settings = load_config(config, overrides, remembered, _IMPORTING.get(format, ()))
+    settings = load_config(config, overrides, remembered, ("fetch", *_IMPORTING.get(format, ())))
     settings = with_overrides(settings, {"imports.dry_run": True} if dry_run else {})
     return run_import(format, _several(sources), location, settings)
 

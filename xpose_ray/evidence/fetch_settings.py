@@ -11,7 +11,7 @@ class FetchSettings(StageSettings):
     download_unsaved: bool = False
     """Whether to download `recorded` and `local` hits that have no saved page. Live providers' hits always are."""
     allow_private_addresses: bool = False
-    """Whether hits may point at loopback, private and link-local addresses."""
+    """Whether hits, and the images that a table names, may point at loopback, private and link-local addresses."""
     concurrency: PositiveInt = 32
     """Downloads that each actor has in flight."""
     host_concurrency: PositiveInt = 1

@@ -1,9 +1,6 @@
 """A copy of the current rows, arranged so that a page needs a few short scans and no join over a whole table."""
 
 import copy
-import shutil
-import tempfile
-import weakref
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -20,6 +17,7 @@ from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
 from xpose_ray.workspace.evidence import FOUND_IMAGES
 from xpose_ray.workspace.facts import FACTS
 from xpose_ray.workspace.manifest import parse_manifest
+from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
 from xpose_ray.workspace.workspace import MANIFEST
 
@@ -102,9 +100,8 @@ class Snapshot:
         workspace.manifest = self.manifest = parse_manifest(workspace.store.read(MANIFEST), workspace.location)
         self.credibility = Credibility(workspace)
 
-        folder = tempfile.mkdtemp(prefix="xpose-review-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        file = Path(folder, "snapshot.duckdb")
+        self._folder = TemporaryFolder("review")
+        file = Path(self._folder.path, "snapshot.duckdb")
         workspace.query(_copying_script(file, model), chosen=string_table(model=[model or ""]))
         self._connection = duckdb.connect(
             file, config={"memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}

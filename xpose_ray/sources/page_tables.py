@@ -68,7 +68,7 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
 
 
 def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: File) -> None:
-    store = ImageStore(importer.workspace, folder)
+    store = ImageStore(importer.workspace, folder, importer.allow_private_addresses)
     stored = importer.workspace.query("SELECT * EXCLUDE (text) FROM library_pages").to_pylist()
     library = {row["page_id"]: row for row in stored}
     for page in pages:

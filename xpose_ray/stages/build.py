@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xpose_ray.config import Config
+from xpose_ray.evidence.search.presigned_copies import delete_leftover_copies
 from xpose_ray.evidence.spending import spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.plurals import counted
@@ -105,6 +106,7 @@ class Build:
         # New settings change which rows are current, so they are kept only once they are known to be workable.
         waves.check_setup([stage for stage in self._stages if stage.name in self.changed_stages])
         self._adopt_settings()
+        delete_leftover_copies(self._config.search.presign, workspace.store)
         waves.run(left.post_ids, self._config.run)
 
         planned_all = self._covers_every_post and len(left.post_ids) == len(self.post_ids)

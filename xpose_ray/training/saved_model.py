@@ -15,6 +15,7 @@ from xpose_ray.detectors.base import Detector
 from xpose_ray.detectors.registry import make_detector
 from xpose_ray.detectors.settings import DetectorSettings, TrentSettings
 from xpose_ray.detectors.widths import Widths
+from xpose_ray.encoders.clip_weights import with_trained_activation
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES, MODEL_FORMAT_VERSION, WEIGHTS, damaged, parse_card
 
@@ -46,9 +47,10 @@ def load_model(files: Mapping[str, bytes], name: str = "The saved model") -> tup
         raise SetupError(f"{name} lacks {' and '.join(missing)}. Copy it again, or train it again.")
     card = parse_card(files[CARD], name)
     try:
+        card = with_trained_activation(card)
         settings, widths = DetectorSettings.model_validate(card["detector"]), Widths(**card["widths"])
         return _with_weights(settings, widths, len(card["classes"]), safetensors.torch.load(files[WEIGHTS])), card
-    except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
         raise damaged(name, error) from error
 
 
