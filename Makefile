@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: install demo test test-installs lint
+.PHONY: install demo test test-slow test-all test-installs lint
 
 install: .venv/installed
 
@@ -16,7 +17,12 @@ demo: install
 	$(BIN)/xpose demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
+
+test-all: test test-slow
 
 test-installs: install
 	PATH="$$PATH:$(CURDIR)/$(BIN)" tests/release/installs.sh

@@ -24,11 +24,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# A test that uses one of these is slow unless it is marked `quick`.
+SLOW_FIXTURES = {"head", "shared_data", "s3"}
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under `make test`, one process takes the long tests that share Ray, and the other takes a file at a time."""
+    """One process takes the tests that share a Ray cluster, which go first, and the other takes a file at a time."""
     items.sort(key=lambda item: "head" not in item.fixturenames)
     for item in items:
+        if SLOW_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("quick"):
+            item.add_marker(pytest.mark.slow)
         group = "ray" if "head" in item.fixturenames else f"{item.path.parent.name}-{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
 

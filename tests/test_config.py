@@ -105,11 +105,6 @@ def test_the_cluster_file_passes_rays_schema():
     jsonschema.validate(yaml.safe_load((REPOSITORY / "cluster.yaml").read_text()), schema)
 
 
-def test_the_settings_page_is_what_the_code_says():
-    generated = subprocess.run([sys.executable, "docs/generate_settings.py"], cwd=REPOSITORY, capture_output=True)
-    assert generated.stdout == (REPOSITORY / "docs" / "settings.md").read_bytes()
-
-
 def test_a_stored_setting_of_a_later_release_asks_for_an_upgrade():
     stored = load_config().to_remember()
     stored["fetch"]["invented_later"] = 1

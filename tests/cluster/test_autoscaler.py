@@ -19,6 +19,8 @@ from tests.ray_head import BIN, free_port, kill_tree, node_environment, wait_unt
 from tests.vlm.chat_server import default_reply
 from xpose_ray.pipelines.cluster import LAUNCHER_CONFIG
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def bare_head(tmp_path):

@@ -71,6 +71,7 @@ def built(name, classes=3):
 
 
 @every_word_model
+@pytest.mark.slow
 def test_it_learns_three_classes_and_reloads_unchanged(name):
     told_by = "replies" if name in READ_REPLY_TEXTS else "post"
     train, validation = (spreading(posts, seed, 3, told_by) for posts, seed in ((192, 0), (60, 1)))
@@ -101,6 +102,7 @@ def test_it_trains_on_empty_posts_with_no_replies(name, precision):
 
 
 @pytest.mark.parametrize("name", PROPAGATION)
+@pytest.mark.slow
 def test_a_tree_2000_replies_deep_is_trained_on(name):
     chain = [reply(n, n - 1 if n else None, f"word{n}") for n in range(2000)]
     batch = batch_of(with_threads(generate(2), [("deep", chain), ("alone", [])]), small(name))

@@ -56,6 +56,7 @@ def test_the_towers_give_open_clips_vectors(precision, least_cosine, monkeypatch
 
 
 @pytest.mark.parametrize(("role", "model"), [("post_text", "text"), ("image", "image")])
+@pytest.mark.slow
 def test_int8_keeps_a_trained_models_vectors_close_whatever_the_batch(role, model):
     def embedder(precision):
         settings = EncoderSettings(**{model: {"precision": precision}})
@@ -69,6 +70,7 @@ def test_int8_keeps_a_trained_models_vectors_close_whatever_the_batch(role, mode
     assert cosines(together[:1], rounded(inputs[:1])).min() > 0.999
 
 
+@pytest.mark.slow
 def test_int8_sums_do_not_overflow_on_a_cpu_without_vnni():
     script = """if True:
         import torch

@@ -83,6 +83,7 @@ TEXTS = st.sampled_from([POST, *FERRY, *FERRY_ZH, "ferry\ud800"]) | st.text(max_
 
 @settings(derandomize=True, deadline=None, max_examples=25)
 @given(st.lists(st.tuples(TEXTS, st.lists(TEXTS, max_size=6)), max_size=3))
+@pytest.mark.slow
 def test_a_pair_gives_valid_indices_whatever_its_batch(ranker, pairs):
     results = ranker.select([post for post, _ in pairs], [page for _, page in pairs])
     for (post, page), chosen in zip(pairs, results, strict=True):

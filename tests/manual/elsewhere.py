@@ -25,7 +25,7 @@ class Tie(NamedTuple):
         return ast.unparse(found[0])
 
 
-MAIN_JOB = "tests/pipelines/test_main_job.py::test_ray_job_submit_builds_the_mr2_sample_with_the_default_preset"
+MAIN_JOB = "tests/pipelines/test_main_job.py::test_ray_job_submit_builds_with_the_default_preset"
 EVERY_JOB = "tests/cluster/test_three_nodes.py::test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns"
 GENERATED = "tests/manual/test_pages.py::test_a_generated_page_is_current"
 INSTALLS = "tests/release/installs.sh"
@@ -56,6 +56,7 @@ TIES = [
         "surface()",
     ),
     Tie("make (install|test)$|pytest tests/", ".ci/run", "\nmake test\n"),
+    Tie("make test-all$", ".ci/run", "\nmake test\nmake test-slow\n"),
     Tie("make lint$", ".ci/run", "\nmake lint\n"),
     Tie("make test-installs$", ".ci/run", "\nmake test-installs\n"),
     Tie(r"uv build$|pip install dist/", INSTALLS, "uv build"),

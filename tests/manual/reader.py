@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import HTTPCookieProcessor, build_opener
 
 import pytest
 import typer
@@ -65,7 +65,8 @@ def _serve_once(arguments):
     # `true` stands in for the browser that `--open` starts.
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"BROWSER": "true"}) as server:
         try:
-            with urlopen(next(line for line in server.stdout if line.startswith("http://127.0.0.1:")).strip()) as queue:
+            link = next(line for line in server.stdout if line.startswith("http://127.0.0.1:")).strip()
+            with build_opener(HTTPCookieProcessor()).open(link) as queue:
                 assert "Port Quillon" in queue.read().decode()
         finally:
             server.terminate()

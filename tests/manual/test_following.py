@@ -21,6 +21,8 @@ from tests.providers.services import FakeServices
 from tests.vlm.chat_server import ChatServer
 from tests.web_server import WebServer
 
+pytestmark = pytest.mark.slow
+
 HAVE_THEIR_OWN_TEST = ("README.md", "CONTRIBUTING.md")
 WITH_COMMANDS = [name for name, page in PAGES.items() if "run" in map(kind_of, page.commands)]
 

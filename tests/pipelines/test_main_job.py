@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import psutil
+import pytest
 
 import xpose_ray
 from tests.experiments.stand_in import TINY_CLIP
@@ -25,10 +26,18 @@ from tests.vlm.chat_server import default_reply
 from xpose_ray.workspace.keys import content_id
 
 
-def test_ray_job_submit_builds_the_mr2_sample_with_the_default_preset(head, shared_data, workspace):
+def test_the_default_preset_finds_quotes_in_the_mr2_sample(shared_data, workspace):
     xpose_ray.import_data("mr2", shared_data / "mr2-sample", workspace)
-    head.submit("jobs/build_evidence.py", "-w", workspace)
+    build_inline(workspace, {"embeddings.enabled": False})
     assert len(set(rows("excerpts", workspace, "post_id"))) >= 4
+    assert_quotes_equal_their_spans(workspace)
+
+
+@pytest.mark.quick
+def test_ray_job_submit_builds_with_the_default_preset(head, workspace):
+    import_demo(workspace)
+    head.submit("jobs/build_evidence.py", "-w", workspace)
+    assert any("The Tarn dam has not burst" in quote for quote in rows("excerpts", workspace, "text"))
     assert_quotes_equal_their_spans(workspace)
     embedded = set(rows("embeddings", workspace, "content_id"))
     assert {content_id(text) for table in ("posts", "excerpts") for text in rows(table, workspace, "text")} <= embedded
@@ -42,6 +51,7 @@ def test_ray_job_submit_builds_the_mr2_sample_with_the_default_preset(head, shar
     assert table_files(workspace) == before
 
 
+@pytest.mark.slow
 def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace, tmp_path, chat):
     import_demo(workspace)
     unbroken = shutil.copytree(workspace, tmp_path / "unbroken")

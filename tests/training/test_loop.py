@@ -151,6 +151,7 @@ def train_into(folder, name="trent"):
     fit(TRAIN.take(slice(21)), VALIDATION, tiny(name), settings, 2, on_epoch=lambda epoch: epoch.save(folder))
 
 
+@pytest.mark.slow
 def test_two_ranks_reach_the_weights_of_one(tmp_path):
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
     environment["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"

@@ -114,6 +114,7 @@ def test_one_writer_at_a_time_and_a_killed_one_lets_go(opened, workspace):
         assert run_id.startswith("000002-")
 
 
+@pytest.mark.slow
 def test_another_machines_lease_holds_while_it_is_renewed_and_is_waited_out_if_not(opened):
     def renew(age_s):
         holder = {"host": "elsewhere", "pid": 1, "process_started": 0, "renewed": time.time() - age_s}

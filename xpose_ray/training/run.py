@@ -18,7 +18,7 @@ from xpose_ray.detectors.registry import make_detector
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
-from xpose_ray.hardware import pick_device
+from xpose_ray.hardware import autocast, pick_device
 from xpose_ray.training.batches import StreamedEpochs, training_batches
 from xpose_ray.training.examples import Examples
 from xpose_ray.training.settings import TrainSettings
@@ -91,7 +91,7 @@ class Run:
         self.optimizer.zero_grad()
         loss, count = 0.0, len(batch)
         if count:
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.settings.precision == "bf16"):
+            with autocast(self.device, self.settings.precision):
                 mean = self.model.loss(batch, self.class_weights)
             mean.backward()
             loss = mean.item()
