@@ -56,7 +56,7 @@ class StandInClaims(ClaimsStage):
         """There is no endpoint to ask."""
 
     def load(self) -> None:
-        self._vlm: Any = StandInVlm(self._vlm_settings)
+        self.vlm = StandInVlm(self.vlm_settings)
 
 
 class StandInEmbeddings(EmbeddingsStage):

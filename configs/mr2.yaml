@@ -10,9 +10,17 @@ captions: {enabled: true}
 visual_evidence: {enabled: true, results_per_post: 10}
 # The paper leaves out the sites on a list of fake news, and not social platforms. Name yours in `credibility.lists`.
 credibility: {exclude_social: false}
-data: {other_languages: false}
+data:
+  other_languages: false
+  # The paper filters none of these leaks. Each report counts those that it finds.
+  later_pages: true
+  use_modified_date: false
+  fact_checks: true
+  copies: true
+  group_duplicates: false
+  conflicting_labels: keep
 # The first five of each kind, in the search's order.
-detector: {m: 5, m_visual: 5, rerank: false}
+detector: {name: trent, m: 5, m_visual: 5, rerank: false}
 tune:
   space: {detector: {m: null}}
 evaluate:

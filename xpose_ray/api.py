@@ -72,10 +72,12 @@ def build(
 def estimate(
     workspace: Location | None = None, *, config: Location | None = None, overrides: "Overrides" = ()
 ) -> "Estimate":
-    """`build --dry-run`: the search calls that a build still needs, and their cost. It calls and writes nothing."""
+    """`build --dry-run`: the calls that a build still needs, and their cost. It calls and writes nothing."""
+    from xpose_ray.config import load_config
     from xpose_ray.stages.dry_run import estimate
 
-    return estimate(*_open_with_settings(workspace, config, overrides))
+    opened = _open(workspace)
+    return estimate(opened, load_config(config, overrides, opened.manifest.settings))
 
 
 def embed(
@@ -351,4 +353,5 @@ def _open_with_settings(
     from xpose_ray.config import load_config
 
     opened = _open(workspace)
+    opened.adopt_new_defaults()
     return opened, load_config(config, overrides, opened.manifest.settings, uses)

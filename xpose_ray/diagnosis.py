@@ -171,7 +171,7 @@ def _nearest_existing(location: str | Path) -> Store:
 def _vlms(config: Config) -> dict[str, VlmSettings]:
     selects = config.excerpts.enabled and config.excerpts.selector == "vlm"
     used = {
-        "claims": config.claims.enabled or config.topics.enabled,
+        "claims": config.claims.is_on or config.topics.enabled,
         "excerpts": selects or config.data.evidence == "summaries",
         "judge": config.judge.kind == "vlm",
     }
@@ -192,7 +192,7 @@ def _encoders(config: Config) -> dict[str, TowerModel]:
 
 def _pools(config: Config) -> dict[str, tuple[Pool, str | None]]:
     """Each with the settings that size it, if those are not its own `pool`."""
-    stages = ("claims", "search", "fetch", "excerpts", "captions", "visual_evidence", "embeddings")
+    stages = ("search", "fetch", "excerpts", "captions", "visual_evidence", "embeddings")
     pools = {name: getattr(config, name).pool for name in stages if getattr(config, name).enabled}
     if config.live_providers():
         pools["search.calls"] = config.search.calls.pool

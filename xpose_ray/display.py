@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from xpose_ray.detectors.registry import advice_on
 from xpose_ray.plain_text import printable, table
 from xpose_ray.plurals import counted
 
@@ -83,13 +82,15 @@ def check_summary(report: "CheckReport", out: str | None) -> str:
     if report.build:
         lines += _build_warnings(report.build)
     if report.model == "none":
-        lines.append("Nothing judged them. Use a model from `xpose train`, or set judge.kind; see docs/checking.md.")
+        lines.append("Nothing judged them. Train a model with `xpose train`, or set judge.kind; see docs/checking.md.")
     else:
         lines.append(
             f"Judged by {printable(report.model)}" + ", which is not calibrated" * (not report.calibrated) + "."
         )
     more = f" The {len(shown)} riskiest are above." if len(by_risk) > len(shown) else ""
     lines.append(f"{len(by_risk):,} checked: {counts}.{more}")
+    if troubled := sum(bool(post["problems"]) for post in report.posts):
+        lines.append(f"{counted(troubled, 'post has', 'posts have')} a problem, so some evidence may be missing.")
     lines.append(f"{f'All are in {out}. ' if out else ''}To go through them: xpose review -w {report.workspace}")
     return f"{evidence_summary(shown)}\n\n" + "\n".join(lines)
 
@@ -104,7 +105,7 @@ def model_summary(model: "Model") -> str:
     lines = [table(["split", "posts", "macro-F1", "accuracy"], rows), f"Saved {model.location} ({heading})."]
     if (chose := card["data"]["posts"]["validation"]) < FEW_VALIDATION_POSTS:
         lines.append(f"Only {counted(chose, 'post')} chose this model, so trust neither it nor its scores. Label more.")
-    return "\n".join(filter(None, [*lines, advice_on(card["detector"]["name"])]))
+    return "\n".join(lines)
 
 
 def sweep_summary(sweep: "Sweep") -> str:
@@ -178,7 +179,7 @@ def timing_summary(run: Mapping[str, Any]) -> str:
 
 def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
     from xpose_ray.workspace.facts import fact_sentence
-    from xpose_ray.workspace.labels import UNSURE_BECAUSE
+    from xpose_ray.workspace.labels import why_unsure
 
     sections = []
     for post in posts:
@@ -187,9 +188,9 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
         if "verdict" in post:
             caveat = "" if post.get("calibrated") else ", not calibrated"
             chance = "" if post["probability"] is None else f" ({post['probability']:.0%} misleading{caveat})"
-            lines.append(
-                f"  Verdict: {printable(post['verdict'])}{chance}. {UNSURE_BECAUSE.get(post['reason'], '')}".rstrip()
-            )
+            why = why_unsure(post["reason"], bool(post["excerpts"])) or ""
+            lines.append(f"  Verdict: {printable(post['verdict'])}{chance}. {why}".rstrip())
+        lines += [f"  Problem: {printable(problem)}" for problem in post.get("problems", ())]
         if post.get("review"):
             lines.append(f"  Reviewed: {printable(post['review'])}")
         for fact in post.get("facts", ()):

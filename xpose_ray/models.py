@@ -20,6 +20,10 @@ class ModelPins:
     def __init__(self, revisions: dict[str, str]) -> None:
         self.revisions = dict(revisions)
 
+    def knows(self, repository: str) -> bool:
+        """Whether pinning it needs no request to the hub."""
+        return any(name.partition("@")[0] == repository for name in self.revisions)
+
     def pin(self, model: Model, setting: str) -> Model:
         if _is_local(model.model):
             if not Path(model.model).expanduser().exists():

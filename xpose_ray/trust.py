@@ -28,7 +28,7 @@ _REACHES_OUT = re.compile(
     re.DOTALL,
 )
 # Harmless alone. Beside one of those, they decide whose code runs and what a call counts against the cap.
-_QUALIFIES = re.compile(r"\w+\.vlm\.(model|revision)|search\.\w+\.\w+_usd")
+_QUALIFIES = re.compile(r"\w+\.vlm\.(model|revision|\w+_usd)|search\.\w+\.\w+_usd")
 _MAY_BE_A_PATH = re.compile(r"credibility\.lists|.*\.(model|weights|architecture)", re.DOTALL)
 
 logger = logging.getLogger(__name__)

@@ -22,11 +22,17 @@ PLANTED = {
     "copied_evidence": 1,
 }
 QUOKKAS = "Hundreds of quokkas stormed the Rottnest ferry terminal on Sunday morning"
+UNFILTERED = [
+    *(f"data.{name}=true" for name in ("later_pages", "fact_checks", "copies")),
+    *("data.conflicting_labels=keep", "data.group_duplicates=false"),
+]
 
 
 def audited(location, *settings, shortcuts=False):
     workspace = Workspace(location)
-    return audit(workspace, load_config(None, settings, workspace.manifest.settings), shortcuts=shortcuts)
+    return audit(
+        workspace, load_config(None, [*UNFILTERED, *settings], workspace.manifest.settings), shortcuts=shortcuts
+    )
 
 
 def import_posts(folder, posts):
@@ -95,7 +101,12 @@ def test_every_planted_leak_is_counted(leaky):
     assert "1 of 28 posts occur under two labels" in text
     assert "[31mflood" in text
     assert "\x1b" not in text
-    assert "2 of 5 excerpts are later than their post (40.0%): --set data.past_only=true" in audit_summary(report)
+    assert "2 of 5 excerpts are later than their post (40.0%): --set data.later_pages=false" in audit_summary(report)
+
+
+def test_the_defaults_leave_only_the_leaks_of_the_posts_own_split(leaky):
+    report = xpose_ray.audit(leaky, shortcuts=False)
+    assert [name for name in PLANTED if report[name]] == list(PLANTED)[:4]
 
 
 @pytest.mark.parametrize("name", PLANTED)
@@ -145,6 +156,7 @@ def test_a_shortcut_scores_only_when_its_input_gives_the_label_away(tmp_path, sh
     assert max(score["macro_f1"] for score in found.values()) < 40
 
 
+@pytest.mark.slow
 def test_similarities_find_evidence_that_echoes_only_the_true_posts(tmp_path):
     posts = plain_posts(tmp_path)
     location = import_posts(tmp_path, posts)

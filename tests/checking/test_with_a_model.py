@@ -7,7 +7,7 @@ import pytest
 import xpose_ray
 from tests.helpers import build_inline, rows, train_inline, write_csv
 from xpose_ray import SetupError
-from xpose_ray.checking.settings import settings_for
+from xpose_ray.checking.settings import check_settings
 from xpose_ray.config import load_config
 from xpose_ray.experiments.models import open_model
 from xpose_ray.experiments.post_set import PostSet
@@ -17,7 +17,8 @@ ARTICLES = 24
 SETTINGS = {
     "claims.enabled": False,
     "search.results_per_route": 3,
-    "detector.trent.width": 32,
+    "excerpts.selector": "lead",
+    "detector": {"name": "trent", "trent": {"width": 32}},
     "train.epochs": 4,
     "data": {"split": "grouped", "validation_share": 0.45, "test_share": 0.2},
 }
@@ -25,7 +26,7 @@ SETTINGS = {
 
 @pytest.fixture(scope="module")
 def trained_once(shared_data, tmp_path_factory):
-    """The `cpu` preset on VERITE's first articles."""
+    """The `cpu` preset's encoders on VERITE's first articles."""
     folder, source = tmp_path_factory.mktemp("verite"), shared_data / "verite"
     for name in ("images", "external_evidence", "VERITE_with_evidence.csv"):
         (folder / name).symlink_to(source / name)
@@ -108,15 +109,20 @@ def test_another_encoder_is_refused_by_name(trained, options, named):
 def test_a_config_file_changes_only_what_it_states(trained, tmp_path):
     workspace, file = Workspace(trained), tmp_path / "desk.yaml"
     model = open_model(workspace, "m", load_config())
-    model.card["settings"]["excerpts"] |= {"selector": "lead", "pool": {"gpus": 1}}
+    model.card["settings"]["excerpts"] |= {"selector": "ranker", "pool": {"gpus": 1}}
     model.card["settings"]["data"] |= {"fact_checks": False, "fold": 3}
     file.write_text("extends: workspace\nverdicts: {unsure_to: 0.8}")
-    config = settings_for(model, workspace.manifest, file, ())
-    assert (config.excerpts.selector, config.data.fact_checks, config.verdicts.unsure_to) == ("lead", False, 0.8)
+
+    def settings():
+        own = load_config(file, (), workspace.manifest.settings)
+        return check_settings(model, own, workspace.manifest, file, ()).judging
+
+    config = settings()
+    assert (config.excerpts.selector, config.data.fact_checks, config.verdicts.unsure_to) == ("ranker", False, 0.8)
     assert (config.excerpts.pool.gpus, config.data.fold) == (0, 0)
     file.write_text("encoder: {unit_length: false}")
     with pytest.raises(SetupError, match="unit_length"):
-        settings_for(model, workspace.manifest, file, ())
+        settings()
 
 
 def test_a_verdict_on_a_training_post_is_not_called_calibrated(trained):
@@ -133,7 +139,7 @@ def test_a_models_file_cannot_name_an_endpoint(trained, chat):
     card["settings"]["claims"]["vlm"] |= {"backend": "endpoint", "base_url": chat.base_url}
     file.write_text(json.dumps(card))
     with pytest.raises(SetupError, match=r"claims\.vlm\.base_url"):
-        xpose_ray.check(workspace=trained, text="New.")
+        xpose_ray.check(workspace=trained, text="New.", model="m")
     assert chat.requests == []
 
 

@@ -9,6 +9,7 @@ from tests.helpers import picture, write_csv
 TINY_CLIP = {"architecture": "ViT-S-32-alt", "weights": "random"}
 SMALL_TEXT_MODEL = {"model": "sentence-transformers/all-MiniLM-L6-v2"}
 SMALL_TRENT = {
+    "detector.name": "trent",
     "detector.trent.width": 16,
     "train.epochs": 6,
     "train.batch_size": 8,

@@ -67,6 +67,7 @@ def test_one_command_sets_detectors_and_a_vlm_against_trent_here_and_on_another_
     assert "Accuracy against out-of-context" in log
 
 
+@pytest.mark.slow
 def test_a_set_with_a_given_split_is_scored_on_its_test_posts(built, tmp_path):
     copy = shutil.copytree(built, tmp_path / "copy")
     own, other = compare_inline(built, {"evaluate.detectors": "trent"}, [copy])["comparison"]

@@ -30,7 +30,9 @@ from xpose_ray.workspace.store import Store, resolve
 
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
 TEXTS = ["The council has opened the new bridge over the river today", "市议会今天宣布河上的新大桥正式通车了"]
-QUICK = {"train.learning_rate": 1e-3, "train.epochs": 6, "data.test_share": 0.3, "data.validation_share": 0.2}
+# The invented posts repeat a few texts and images, under both labels.
+SPLIT = {"split": "random", "conflicting_labels": "keep", "test_share": 0.3, "validation_share": 0.2}
+QUICK = {"train.learning_rate": 1e-3, "train.epochs": 6, "data": SPLIT}
 TREES = QUICK | {"detector.name": "tree-rvnn", "detector.tree_rvnn": {"width": 16, "vocabulary": 512}}
 MINI_LM = {"model": "sentence-transformers/all-MiniLM-L6-v2", "max_tokens": 16}
 DINO = {"model": "facebook/dinov2-small"}
@@ -68,7 +70,7 @@ def pictured(tmp_path, workspace):
 
 
 def trial_of(workspace, overrides):
-    posts = PostSet(Workspace(workspace), load_config(None, overrides))
+    posts = PostSet(Workspace(workspace), load_config(None, {"data": SPLIT} | overrides))
     return candidate(posts, posts.config).trial
 
 
@@ -176,7 +178,7 @@ def test_checking_a_first_image_leaves_a_model_without_images_usable(spread, tmp
     settings = QUICK | {"detector.name": "att-rnn", "detector.att_rnn.image": DINO, "train.epochs": 1}
     first = train_inline(spread, "first", settings)
     (tmp_path / "new.jpg").write_bytes(picture())
-    xpose_ray.check(None, spread, text="New", images=tmp_path / "new.jpg", quiet=True)
+    xpose_ray.check(None, spread, text="New", images=tmp_path / "new.jpg", model="first", quiet=True)
     posts = PostSet(Workspace(spread), load_config(None, settings | {"detector.m": 3}))
     assert save_model(posts, candidate(posts, posts.config), "again").card["scores"] == first.card["scores"]
 
@@ -225,6 +227,7 @@ def test_frozen_encoders_embed_once_and_judge_only_what_they_can_read(pictured, 
         ("clip", {"encoder": {"architecture": "ViT-S-32-alt", "weights": "random"}}),
     ],
 )
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_frozen_vectors_and_changes_the_encoder(pictured, name, encoder):
     frozen = QUICK | {"detector.name": name, f"detector.{name}": encoder, "train.epochs": 1}
     tuned = frozen | {f"detector.{name}.fine_tune": True}

@@ -42,6 +42,7 @@ def test_the_xpose_preset_strips_urls_takes_the_first_image_and_does_not_normali
     assert posts.classes[1:] == posts.misleading == ["miscaptioned"]
 
 
+@pytest.mark.slow
 def test_evidence_in_another_space_is_reranked_by_the_posts_text_in_that_space(built):
     with pytest.raises(SetupError, match=r"no vector from sentence-transformers/all-MiniLM.*xpose embed"):
         post_set(built, {"encoder.evidence": SMALL_TEXT_MODEL}).examples([0])

@@ -22,6 +22,7 @@ def test_embed_adds_a_second_encoder_and_changes_nothing_else(built):
     assert (changed["settings"], changed["bases"]) == (manifest["settings"], manifest["bases"])
 
 
+@pytest.mark.slow
 def test_the_stand_in_gives_table_2_figure_3_and_all_sixteen_ablations(built, chat):
     small = {
         "tune.space": {"detector": {"m": [3]}, "train": {"learning_rate": [0.003]}},

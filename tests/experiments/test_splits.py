@@ -14,8 +14,9 @@ from xpose_ray.workspace.keys import digest
 
 
 def posts(groups, **fields):
-    blank = {"split": None, "posted_at": None, "extra": None, "source_id": None}
-    return [{**blank, "post_id": str(n), "label": n % 2, "group_id": g, **fields} for n, g in enumerate(groups)]
+    blank = {"split": None, "posted_at": None, "extra": None, "source_id": None, "images": [], "image_hashes": []}
+    own = ({"post_id": str(n), "content_id": str(n), "text": f"post {n}", "label": n % 2} for n in range(len(groups)))
+    return [{**blank, **post, "group_id": group, **fields} for post, group in zip(own, groups, strict=True)]
 
 
 @given(st.lists(st.sampled_from("abcdefghijkl"), min_size=1, max_size=60), st.integers(0, 9))
@@ -39,7 +40,7 @@ def test_grouped_folds_test_each_post_once_and_split_no_group_whatever_the_order
 def test_no_event_and_no_duplicate_crosses_a_split_that_is_made(links, split, duplicates, seed):
     """Where the posts bring a split without validation, that part is made."""
     links = [("a", None, None), *links]
-    found = with_content(len(links))
+    found = posts([None] * len(links))
     for post, (event, story, picture) in zip(found, links, strict=True):
         post |= {"extra": json.dumps({"event": event}), "split": "train" if split == "given" else None}
         post |= {"text": f"The {story} dam{story} has burst{story}"} if story else {}
@@ -72,19 +73,14 @@ def test_validation_is_taken_from_training_where_none_is_given():
     assert Counter(assign_splits(given, DataSettings()).values()) == {"train": 17, "validation": 2, "test": 1}
 
 
-def with_content(count):
-    content = {"images": [], "image_hashes": []}
-    return [{**p, **content, "text": f"post {n}", "content_id": str(n)} for n, p in enumerate(posts([None] * count))]
-
-
 @given(st.integers(0, 9))
 def test_duplicates_and_their_groups_stay_together_whatever_the_order(seed):
-    found = with_content(60)
+    found = posts([None] * 60)
     found[0] |= {"text": "The dam has burst tonight"}
     found[1] |= {"text": "RT @a: the dam has burst tonight!", "image_hashes": [None, "00ff00ff00ff00ff"]}
     found[2] |= {"image_hashes": ["00ff00ff00ff00fc"], "group_id": "flood"}
     found[3] |= {"group_id": "flood"}
-    found[4] |= {"text": "post 3", "content_id": "3"}
+    found[4] |= {"text": "post 3", "content_id": "3", "label": 1}
     settings = DataSettings(group_duplicates=True, test_share=0.4, validation_share=0.3, split_seed=seed)
     splits = assign_splits(found, settings)
     assert splits == assign_splits(found[::-1], settings)
@@ -93,7 +89,7 @@ def test_duplicates_and_their_groups_stay_together_whatever_the_order(seed):
 
 
 def test_a_post_under_two_labels_is_dropped_and_the_others_keep_their_split():
-    found = with_content(40)
+    found = posts([None] * 40)
     found[1] |= {"text": "post 0", "content_id": "0"}
     for n in (2, 3):
         found[n] |= {"text": None, "source_id": "tweet", "content_id": "nothing"}
@@ -102,8 +98,8 @@ def test_a_post_under_two_labels_is_dropped_and_the_others_keep_their_split():
     for n in (6, 7):
         found[n] |= {"source_id": "an id used twice"}
     found[10] |= {"text": "post 8", "content_id": "8"}
-    kept = assign_splits(found, DataSettings())
-    assert assign_splits(found, DataSettings(conflicting_labels="drop")) == {str(n): kept[str(n)] for n in range(4, 40)}
+    kept = assign_splits(found, DataSettings(conflicting_labels="keep"))
+    assert assign_splits(found, DataSettings()) == {str(n): kept[str(n)] for n in range(4, 40)}
 
 
 @pytest.mark.parametrize(
@@ -111,7 +107,7 @@ def test_a_post_under_two_labels_is_dropped_and_the_others_keep_their_split():
 )
 def test_a_split_that_cannot_be_made_says_why(split, message):
     with pytest.raises(SetupError, match=message):
-        assign_splits(posts([None] * 9), DataSettings(split=split))
+        assign_splits(posts([None] * 9), DataSettings(split=split, group_by="event"))
 
 
 def test_a_sweep_is_the_papers_grid_or_any_other_with_ranges():

@@ -135,7 +135,8 @@ from xpose_ray.config import load_config
 from xpose_ray.stages.dry_run import estimate
 from xpose_ray.workspace import Workspace
 sys.modules["huggingface_hub"] = None
-assert estimate(Workspace({str(posts)!r}), load_config(None, ["search.text_providers=serper"])).calls == 7
+config = load_config(None, ["search.text_providers=serper", "claims.enabled=true"])
+assert estimate(Workspace({str(posts)!r}), config).calls == 7
 assert not {{"ray", "torch"}} & sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", script], check=True)
 

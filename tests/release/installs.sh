@@ -24,7 +24,7 @@ install() {
 }
 
 demo() {
-  xpose demo "$@" | tee demo.txt
+  xpose demo | tee demo.txt
   grep --quiet '"The Tarn dam has not burst' demo.txt
   [ "$(grep --count '^  Verdict: ' demo.txt)" = 8 ]
   xpose review --workspace xpose-demo --report report.html --post flood
@@ -39,8 +39,7 @@ from_wheel() {
 
 from_git() {
   install git "git+file://$checkout@$commit"
-  # The files are those of the wheel, whose demo has run the slow VLM.
-  demo --set claims.enabled=false
+  demo
 
   # The line that a missing extra names must install it.
   local graphs=(doctor --workspace xpose-demo --set detector.name=ebgcn)

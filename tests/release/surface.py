@@ -1,6 +1,6 @@
 """Prints every name that users may depend on: `python -m tests.release.surface > tests/release/surface.txt`.
 
-Each line is one promise, so that something new only adds lines.
+Each line is one name, so that something new only adds lines.
 """
 
 import dataclasses

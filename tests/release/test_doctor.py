@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 import xpose_ray
 from tests.helpers import DEMO, NO_MODELS, on_endpoint, xpose
 from tests.providers.services import KEY, FakeServices
@@ -20,6 +22,7 @@ def test_a_sound_setup_passes_and_nothing_is_left_behind(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_every_problem_is_listed_at_once_with_its_fix(tmp_path, monkeypatch):
     monkeypatch.delenv("SERPER_API_KEY", raising=False)
     monkeypatch.setenv("SERPAPI_API_KEY", "ä-pasted-secret")
@@ -69,6 +72,7 @@ def test_a_wrong_setting_is_a_finding():
     assert "Did you mean claims.enabled" in problem
 
 
+@pytest.mark.slow
 def test_a_cluster_that_does_not_answer_is_named_at_once():
     address = f"127.0.0.1:{free_port()}"
     settings = NO_MODELS | {"run.ray_address": address}

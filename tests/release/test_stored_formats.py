@@ -11,9 +11,11 @@ import xpose_ray
 from tests.helpers import DEMO, assert_quotes_equal_their_spans, rows, xpose
 from xpose_ray import SetupError
 from xpose_ray.config import load_config
-from xpose_ray.display import model_summary, status_summary
+from xpose_ray.config_files import merged
+from xpose_ray.display import status_summary
 from xpose_ray.experiments.models import open_model
 from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.trust import flattened
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
 
@@ -52,8 +54,8 @@ def test_it_can_be_added_to_and_knows_what_it_has(stored, tmp_path):
 @pytest.mark.parametrize("name", EXPECTED["probabilities"])
 def test_each_model_predicts_what_it_did(stored, name):
     opened = Workspace(stored)
-    config = load_config(remembered=opened.manifest.settings)
-    model, posts = open_model(None, stored / "models" / name, config), PostSet(opened, config)
+    model = open_model(None, stored / "models" / name, load_config())
+    posts = PostSet(opened, load_config(None, model.settings(), opened.manifest.settings))
     misleading = model.misleading_share(model.calibrate(model.probabilities(posts, range(len(posts.posts)))))
     found = dict(zip((post["post_id"] for post in posts.posts), misleading, strict=True))
     assert found == pytest.approx(EXPECTED["probabilities"][name], abs=1e-4)
@@ -78,11 +80,6 @@ def test_status_names_a_running_writer_and_asks_for_no_second_one(workspace):
         summary = status_summary(xpose_ray.status(workspace))
     assert f"Process {os.getpid()} on " in summary and "xpose build" not in summary
     assert "xpose build" in status_summary(xpose_ray.status(workspace))
-
-
-def test_only_a_plain_trent_is_told_of_trent_plus(stored):
-    toy, plus = (model_summary(open_model(Workspace(stored), name, load_config())) for name in ("toy", "plus"))
-    assert "trent-plus" in toy and "trent-plus" not in plus
 
 
 def test_a_newer_workspace_is_refused_by_name(stored):
@@ -121,3 +118,40 @@ def test_results_keep_their_keys(stored):
     }
     promised = json.loads(Path(__file__).with_name("result_keys.json").read_text())
     assert {name: sorted(result) for name, result in returned.items()} == promised
+
+
+def test_old_defaults_become_the_new_ones_and_it_is_said_once(stored, caplog):
+    for _ in range(2):
+        xpose_ray.audit(stored, shortcuts=False)
+    (said,) = [record.message for record in caplog.records if "earlier release" in record.message]
+    assert "data.fact_checks=false" in said and "detector.name=trent-plus" in said
+    config, today = load_config(remembered=Workspace(stored).manifest.settings), load_config()
+    assert (config.data, config.detector, config.claims.is_on) == (today.data, today.detector, False)
+
+
+def test_a_saved_model_keeps_its_own_settings(stored):
+    data = open_model(Workspace(stored), "toy", load_config()).settings()["data"]
+    assert data == load_config("xpose").data.model_dump() | {"images": "mean", "same_day_is_past": False}
+
+
+@pytest.mark.parametrize(
+    ("chosen", "kept"),
+    [
+        (
+            {"data": {"images": "first", "same_day_is_past": True}, "encoder": {"strip_urls": True}},
+            {"data.fact_checks": True, "data.later_pages": True, "data.conflicting_labels": "keep"},
+        ),
+        (
+            {"data": {"other_languages": False}, "visual_evidence": {"enabled": True}, "excerpts": {"enabled": False}},
+            {"data.copies": True, "data.group_duplicates": False, "detector.name": "trent"},
+        ),
+        ({"data": {"use_modified_date": True}}, {"data.use_modified_date": True, "data.copies": False}),
+        ({"detector": {"trent": {"width": 64}}}, {"detector.name": "trent"}),
+        ({"claims": {"vlm": {"model": "google/gemma-3-4b-it"}}}, {"claims.enabled": True}),
+    ],
+    ids=["X-POSE", "MR2", "a filter", "a detector", "a model"],
+)
+def test_what_was_chosen_stays(stored, chosen, kept):
+    manifest = json.loads((stored / "manifest.json").read_text())
+    edit_json(stored / "manifest.json", settings=merged(manifest["settings"], chosen))
+    assert kept.items() <= dict(flattened(Workspace(stored).manifest.settings)).items()

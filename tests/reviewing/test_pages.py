@@ -140,6 +140,7 @@ def test_a_wrong_address_is_refused(untouched, path, query, status):
     assert untouched.request(path, **query).status == status
 
 
+@pytest.mark.slow
 def test_reviews_are_saved_while_a_build_holds_the_lease_and_outlast_compaction(newsroom):
     with ReviewServer(newsroom) as server:
         with Workspace(newsroom).writing():
@@ -166,6 +167,7 @@ def test_reviews_are_saved_while_a_build_holds_the_lease_and_outlast_compaction(
         assert shown >= {(row["post_id"], row["model"], row["model_verdict"]) for row in rows("reviews", newsroom)}
 
 
+@pytest.mark.slow
 def test_the_page_follows_the_workspace(newsroom, tmp_path):
     with ReviewServer(newsroom) as server, ReviewServer(newsroom, "--model", "first") as pinned:
         pinned.review("flood", verdict="true")

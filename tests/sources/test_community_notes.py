@@ -211,6 +211,7 @@ def test_real_downloads_of_2021_and_2025(shared_data, workspace):
     assert table_files(workspace) == files
 
 
+@pytest.mark.slow
 def test_the_benchmark_counts_votes_across_blocks():
     command = [sys.executable, "-m", "benchmarks.ratings", "--ratings=50000", "--notes=200"]
     result = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))

@@ -54,6 +54,7 @@ def content(table, workspace):
 @settings(max_examples=6)
 @given(posts=several(POST), replies=several(REPLY), pages=several(PAGE))
 @pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+@pytest.mark.slow
 def test_exports_import_back_unchanged(tmp_path_factory, suffix, posts, replies, pages):
     folder = tmp_path_factory.mktemp("exports")
     (folder / "mine" / "sub").mkdir(parents=True)

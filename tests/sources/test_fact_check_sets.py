@@ -200,6 +200,7 @@ def test_a_set_is_imported_whole_and_keeps_its_ids(run, workspace):
     assert by_id(workspace, "text") == {"2": "Council meets"}
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_source_only_for_fact_checks(workspace):
     assert "imports.fact_checks.publishers=SITE" in xpose("import", "fact-checks", "-w", workspace).stderr
     with pytest.raises(SetupError, match="Name the files or folders"):

@@ -46,7 +46,8 @@ class FakeXApi(WebServer):
         self.image_requests = 0
 
     def settings(self, cap_usd=100):
-        return {"imports.notes.x_api": True, "imports.notes.base_url": self.url, "spending.cap_usd": cap_usd}
+        notes = {"x_api": True, "base_url": self.url}
+        return {"imports.notes": notes, "spending.cap_usd": cap_usd, "fetch.allow_private_addresses": True}
 
     def _route(self, request):
         if request.path == "/2/tweets":

@@ -43,6 +43,7 @@ def with_vlm(chat):
     return NO_MODELS | on_endpoint(chat, "claims", "excerpts")
 
 
+@pytest.mark.slow
 def test_the_ranker_quotes_the_right_pages_and_everything_is_embedded_once(demo, tmp_path):
     several = f"{DEMO}/images/flood.jpg|{DEMO}/images/tram.jpg"
     more = [["id", "text", "images"], ["copy", rows("posts", demo, "text")[1], several], ["mute", "", several]]
@@ -93,6 +94,7 @@ def test_a_bare_rerun_continues_the_settings_and_does_nothing(demo, chat):
     assert {status for counts in report.stages.values() for status, _ in counts} == {"reused"}
 
 
+@pytest.mark.slow
 def test_keys_depend_on_neither_batches_nor_waves(demo, imported, chat, tmp_path):
     other = shutil.copytree(imported, tmp_path / "other")
     build_inline(demo, with_vlm(chat))

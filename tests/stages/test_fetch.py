@@ -89,6 +89,7 @@ def test_a_download_is_read_back_only_if_it_could_not_wait_in_memory(tmp_path, w
     assert (rows("pages", workspace, "text"), len(read)) == ([BODY], reads)
 
 
+@pytest.mark.slow
 def test_a_503_is_tried_again_by_the_next_run_and_a_404_is_not(tmp_path, workspace):
     healthy = False
     pages = {
@@ -141,6 +142,7 @@ def test_a_live_providers_hits_are_downloaded_and_flagged(tmp_path, workspace, m
     }
 
 
+@pytest.mark.slow
 def test_neither_a_rerun_nor_a_new_recipe_asks_again(tmp_path, workspace, monkeypatch):
     pages = {"a": page, "gone": lambda: web.Response(status=404), "pdf": lambda: web.Response(text="%PDF")}
     with site(tmp_path, workspace, **pages) as server:
@@ -155,6 +157,7 @@ def test_neither_a_rerun_nor_a_new_recipe_asks_again(tmp_path, workspace, monkey
     assert fetched(server) == ["/gone"]
 
 
+@pytest.mark.slow
 def test_a_new_recipe_follows_a_stored_refresh_and_tries_a_loop_again(tmp_path, workspace, monkeypatch):
     stub = '<meta http-equiv="refresh" content="0; url=/story">'
     answers = [web.Response(status=302, headers={"Location": "/loop"}) for _ in range(6)]
@@ -175,6 +178,7 @@ def test_a_new_recipe_follows_a_stored_refresh_and_tries_a_loop_again(tmp_path, 
     assert kinds(workspace) == {"loop": "full", "story": "full"}
 
 
+@pytest.mark.slow
 def test_a_redirect_to_an_excluded_source_is_followed_only_once_that_is_admitted(tmp_path, workspace):
     def answer(request):
         return web.Response(status=302, headers={"Location": "/blogs/a"}) if request.path == "/short" else page()

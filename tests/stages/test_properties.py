@@ -28,6 +28,8 @@ from xpose_ray.stages import embeddings, order
 from xpose_ray.workspace import Workspace, parts
 from xpose_ray.workspace.store import Store
 
+pytestmark = pytest.mark.slow
+
 # What changes a text's length when it is encoded, folded, normalised or cut into lines and sentences.
 AWKWARD = [
     *("👩‍👩‍👧", "🇧🇷", "𝔘𝔫", "𠀀", "e\u0301", "İ", "ß", "ﬃ", "ｶﾞ", "क्षि", "\u202eمرحبا", "\ufeff", "\u200b", "\xad"),

@@ -77,6 +77,7 @@ def add(location, table, items):
         import_items(workspace, run_id, table, items)
 
 
+@pytest.mark.slow
 def test_groups_and_waves_give_the_same_rows_with_one_load_a_wave(built_once, workspace, settings, monkeypatch):
     invent_workspace(workspace, POSTS)
     monkeypatch.setattr(scope, "POSTS_PER_GROUP", 6)

@@ -52,8 +52,8 @@ def test_topics_are_off_by_default_and_turning_them_on_disturbs_nothing(settings
 
 
 def test_topics_on_an_endpoint_ask_for_no_gpu(settings, workspace):
-    claims = load_config(None, settings | {"claims.pool.gpus": 1}).claims
-    assert TopicsStage(Workspace(workspace), claims, ModelPins({})).pool.gpus == 0
+    config = load_config(None, settings | {"claims.pool.gpus": 1})
+    assert TopicsStage(Workspace(workspace), config, ModelPins({})).pool.gpus == 0
 
 
 def test_a_description_counts_each_page_once_for_a_post_and_dates_it_by_utc_day(workspace):

@@ -52,6 +52,7 @@ def test_the_library_gives_each_pages_largest_image(posts, tmp_path):
     assert "&lt;script&gt;Dam" in html and "<script>" not in html
 
 
+@pytest.mark.slow
 def test_a_live_providers_images_are_filtered_guarded_and_fetched_once(posts):
     def serve(request):
         if request.path == "/robots.txt":

@@ -93,6 +93,7 @@ def test_one_bad_request_harms_no_other(server, make_response, reason):
 
 
 @pytest.mark.parametrize("status", [429, 200])
+@pytest.mark.slow
 def test_retry_after_is_honoured(server, status):
     times = []
 
@@ -126,6 +127,7 @@ def test_a_bad_setup_stops_the_batch_early(server, make_response, remedy):
     assert len(server.requests) < 10
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_between_batches_stops_the_job():
     with ChatServer() as server:
         vlm = load_vlm(server.settings(max_attempts=2))
@@ -139,7 +141,7 @@ def test_a_server_that_dies_between_batches_stops_the_job():
 def test_the_key_is_sent_and_never_shown(server, monkeypatch, caplog):
     caplog.set_level("DEBUG")
     monkeypatch.setenv("VLM_KEY", KEY + "\n")
-    settings = server.settings(api_key_env="VLM_KEY")
+    settings = server.settings(api_key_env="VLM_KEY", million_tokens_usd=0)
     server.key = KEY
     server.reply = only_for("bad", lambda: failure(400, f"Refused for {KEY}"))
     (error,) = load_vlm(settings).generate(requests("bad"))

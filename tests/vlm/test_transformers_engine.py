@@ -14,6 +14,8 @@ from xpose_ray.vlm.base import Request
 from xpose_ray.vlm.endpoint import estimate_tokens
 from xpose_ray.vlm.settings import VlmSettings
 
+pytestmark = pytest.mark.slow
+
 POST = "The Harlow Bridge in Port Ansel collapsed this morning."
 SCHEMA = {
     "type": "object",

@@ -26,13 +26,13 @@ class NotMeasurable(Exception):
 class AuditedSet:
     """What `train` would see. Unlike a PostSet, it needs no build and no text."""
 
-    def __init__(self, workspace: Workspace, config: Config) -> None:
+    def __init__(self, workspace: Workspace, config: Config, built: PostSet | None = None) -> None:
         self.workspace = workspace
         self.config = config
         self.unbuilt = len(workspace.query("FROM unfinished_posts"))
-        self.built: PostSet | None = None
+        self.built = built
         self.why_no_vectors = "no evidence is built; run `xpose build`"
-        if workspace.manifest.towers and workspace.manifest.bases:
+        if not built and workspace.manifest.towers and workspace.manifest.bases:
             try:
                 self.built = PostSet(workspace, config).with_evidence()
             except SetupError as error:

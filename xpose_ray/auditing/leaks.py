@@ -1,7 +1,8 @@
 """The leaks that an audit looks for, each with the settings that remove it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from xpose_ray.evidence.duplicates import groups_sharing, image_groups, is_copy,
 from xpose_ray.experiments.splits import SPLITS, column_value, label_conflicts, same_post_groups
 from xpose_ray.workspace.units import Row
 
+EXAMPLES = 3
 EXAMPLE_CHARS = 80
 _WITHOUT = {
     "days_earlier": "no excerpt and its post are both dated",
@@ -115,7 +117,7 @@ def _copied_evidence(audited: AuditedSet) -> Found:
 _GROUPED = ("data.split=grouped",)
 _WITH_DUPLICATES = (*_GROUPED, "data.group_duplicates=true")
 
-LEAKS = (
+LEAKS_AMONG_POSTS = (
     Leak("same_post_across_splits", "held-out posts are also in an earlier split", _WITH_DUPLICATES, _same_post),
     Leak(
         "duplicate_images_across_splits",
@@ -131,7 +133,38 @@ LEAKS = (
     ),
     Leak("same_event_across_splits", "held-out posts have their event in an earlier split", _GROUPED, _same_event),
     Leak("conflicting_labels", "posts occur under two labels", ("data.conflicting_labels=drop",), _conflicting_labels),
-    Leak("later_evidence", "excerpts are later than their post", ("data.past_only=true",), _later_evidence),
+)
+LEAKS_IN_EVIDENCE = (
+    Leak("later_evidence", "excerpts are later than their post", ("data.later_pages=false",), _later_evidence),
     Leak("fact_check_evidence", "excerpts are from a fact-checker", ("data.fact_checks=false",), _fact_check_evidence),
     Leak("copied_evidence", "excerpts only repeat their post", ("data.copies=false",), _copied_evidence),
 )
+LEAKS = (*LEAKS_AMONG_POSTS, *LEAKS_IN_EVIDENCE)
+
+
+def find_leaks(audited: AuditedSet, leaks: Sequence[Leak]) -> tuple[dict[str, Row], dict[str, str]]:
+    """What each leak comes to, and why the others could not be measured."""
+    findings, not_measured = {}, {}
+    for leak in leaks:
+        try:
+            found = leak.find(audited)
+        except NotMeasurable as error:
+            not_measured[leak.name] = str(error)
+            continue
+        findings[leak.name] = {
+            "count": len(found.cases),
+            "of": found.of,
+            "share": round(len(found.cases) / max(found.of, 1), 4),
+            "what": leak.what,
+            "settings": list(leak.settings),
+            "examples": list(found.cases[:EXAMPLES]),
+        }
+    return findings, not_measured
+
+
+def leak_sentence(finding: Mapping[str, Any]) -> str:
+    return f"{finding['count']:,} of {finding['of']:,} {finding['what']} ({finding['share']:.1%})"
+
+
+def leak_remedy(finding: Mapping[str, Any]) -> str:
+    return " ".join(f"--set {setting}" for setting in finding["settings"])

@@ -4,15 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from xpose_ray.auditing.audited_set import AuditedSet, NotMeasurable
-from xpose_ray.auditing.leaks import LEAKS
+from xpose_ray.auditing.audited_set import AuditedSet
+from xpose_ray.auditing.leaks import LEAKS, find_leaks, leak_remedy, leak_sentence
 from xpose_ray.config import Config
 from xpose_ray.experiments.splits import SPLITS
 from xpose_ray.plain_text import printable, table
 from xpose_ray.plurals import counted
 from xpose_ray.workspace import Workspace
 
-EXAMPLES = 3
 IDS_SHOWN = 4
 FEW_POSTS = 30
 STRONG_SHORTCUT_F1 = 75
@@ -21,21 +20,7 @@ STRONG_SHORTCUT_F1 = 75
 def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> dict[str, Any]:
     """Audits the split and the evidence that the settings give. What could not be measured is None, never 0."""
     audited = AuditedSet(workspace, config)
-    findings, not_measured = {}, {}
-    for leak in LEAKS:
-        try:
-            found = leak.find(audited)
-        except NotMeasurable as error:
-            not_measured[leak.name] = str(error)
-            continue
-        findings[leak.name] = {
-            "count": len(found.cases),
-            "of": found.of,
-            "share": round(len(found.cases) / max(found.of, 1), 4),
-            "what": leak.what,
-            "settings": list(leak.settings),
-            "examples": list(found.cases[:EXAMPLES]),
-        }
+    findings, not_measured = find_leaks(audited, LEAKS)
     scored: dict[str, Any] = {}
     if shortcuts:
         # scikit-learn takes seconds to import, which `train`'s summary need not wait for.
@@ -81,7 +66,7 @@ def audit_summary(report: Mapping[str, Any]) -> str:
     found = [finding for finding in report["findings"].values() if finding["count"]]
     checks = f"{len(report['findings'])} of {len(LEAKS)} checks could run"
     lines = [f"Audit: {'these scores may rest on leaks' if found else 'no leaks found'} ({checks}; see `xpose audit`)."]
-    lines += [f"{_sentence(finding)}: {_remedy(finding)}" for finding in found]
+    lines += [f"{leak_sentence(finding)}: {leak_remedy(finding)}" for finding in found]
     return "\n  ".join(lines + _weak_splits(report))
 
 
@@ -101,14 +86,6 @@ def _weak_splits(report: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _sentence(finding: Mapping[str, Any]) -> str:
-    return f"{finding['count']:,} of {finding['of']:,} {finding['what']} ({finding['share']:.1%})"
-
-
-def _remedy(finding: Mapping[str, Any]) -> str:
-    return " ".join(f"--set {setting}" for setting in finding["settings"])
-
-
 def _overview(report: Mapping[str, Any]) -> str:
     heading = f"{counted(report['posts'], 'labelled post')} with {counted(report['evidence'], 'excerpt')}"
     heading += f"; {report['split']} split."
@@ -124,12 +101,12 @@ def _overview(report: Mapping[str, Any]) -> str:
 def _leaks(report: Mapping[str, Any]) -> str:
     lines = ["Leaks"]
     for finding in report["findings"].values():
-        lines.append(f"  {_sentence(finding)}")
+        lines.append(f"  {leak_sentence(finding)}")
         for example in finding["examples"]:
             shown = filter(None, [" and ".join(example["post_ids"][:IDS_SHOWN]), example["detail"]])
             lines.append(f"      {printable(': '.join(shown))}")
         if finding["count"]:
-            lines.append(f"    Remove with {_remedy(finding)}")
+            lines.append(f"    Remove with {leak_remedy(finding)}")
     return "\n".join(lines)
 
 

@@ -52,7 +52,7 @@ def score_shortcuts(audited: AuditedSet) -> tuple[dict[str, Row], dict[str, str]
 
     Not on test: people change their settings after reading an audit, which would tune them on the test posts.
     """
-    train, validation = (_sample(audited.of_split(name)) for name in ("train", "validation"))
+    train, validation = (sample(audited.of_split(name)) for name in ("train", "validation"))
     if not validation or len(set(map(audited.class_of, train))) < 2:
         reason = audited.why_no_split or "the split needs validation posts, and training posts of two classes"
         return {}, dict.fromkeys(SHORTCUTS, reason)
@@ -83,7 +83,7 @@ def on_image_vectors(vectors: np.ndarray, encoder: str) -> Shortcut:
     return Shortcut(f"logistic regression on {encoder}", vectors, make_pipeline(Normalizer(), _logistic()))
 
 
-def _sample(posts: Sequence[Row]) -> list[Row]:
+def sample(posts: Sequence[Row]) -> list[Row]:
     return sorted(posts, key=lambda post: digest(post["post_id"]))[:MAX_POSTS_PER_SPLIT]
 
 

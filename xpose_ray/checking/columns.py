@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from xpose_ray.sources.exported import CHECKED_POST_ID
 from xpose_ray.workspace.facts import fact_sentence
-from xpose_ray.workspace.labels import UNSURE_BECAUSE
+from xpose_ray.workspace.labels import why_unsure
 from xpose_ray.workspace.units import Row
 
 QUOTES = 3
@@ -25,7 +25,7 @@ TYPES = {
 def cells_of(post: Row) -> Row:
     """In the order of `TYPES`."""
     cells = post | {
-        "reason": UNSURE_BECAUSE.get(post["reason"]),
+        "reason": why_unsure(post["reason"], bool(post["excerpts"])),
         "by_class": by_class(post) or None,
         "facts": "\n".join(f"{fact_sentence(f)} ({f['source'] or f['title']})" for f in post["facts"]) or None,
         "problems": "\n".join(post["problems"]) or None,

@@ -53,8 +53,9 @@ class Asked:
         TableSize(file.name).require(cells=len(table.records) * len(table.names))
         reader = PostTable(table, settings)
         table = _without_our_columns(reader.table)
-        notes = [table.summary] if "posted_at" in table.found else [table.summary, NO_DATES]
-        return cls(table, _posts(table, reader), file.parent, file.path, notes)
+        posts = _posts(table, reader)
+        notes = [table.summary + reader.times.note] if "posted_at" in table.found else [table.summary, NO_DATES]
+        return cls(table, posts, file.parent, file.path, notes)
 
     @classmethod
     def alone(

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from xpose_ray.checking.evidence_sources import require_evidence_source
 from xpose_ray.checking.inputs import Asked
-from xpose_ray.checking.settings import settings_for
-from xpose_ray.config import Config, Overrides, load_config
+from xpose_ray.checking.settings import CheckSettings, check_settings
+from xpose_ray.config import Overrides, load_config
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.models import ZERO_SHOT, Model, open_model, saved_models
+from xpose_ray.experiments.models import ZERO_SHOT, Model, open_model
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.manifest import Manifest
+from xpose_ray.workspace.model_files import list_models
 from xpose_ray.workspace.store import Store, display, is_uri, resolve, split_uri
 from xpose_ray.workspace.table_files import table_suffix
 
@@ -28,7 +29,7 @@ def prepare(
     out: str | Path | None,
     source: str | Path | None,
     overrides: Overrides,
-) -> tuple[Workspace, Asked, Model | None, Config]:
+) -> tuple[Workspace, Asked, Model | None, CheckSettings]:
     if not file and not any(one_post):
         raise SetupError("Name a file of posts, or give one post with --text and --image.")
     if file and any(one_post):
@@ -48,8 +49,8 @@ def prepare(
     model = None if model_name == ZERO_SHOT else open_model(workspace, model_name, config)
     if model and "settings" not in model.card:
         raise SetupError(f"{model_name} names neither its classes nor its encoder, so only `evaluate` can take it.")
-    if model:
-        config = settings_for(model, manifest, source, overrides)
+    settings = check_settings(model, config, manifest, source, overrides)
+    config = settings.judging
     if not (workspace or (model and model.reads)):
         require_evidence_source(str(location), config)
     asked = Asked.in_file(file, config.imports) if file else Asked.alone(*one_post, config.imports)
@@ -58,7 +59,7 @@ def prepare(
     elif config.data.past_only and (undated := sum(post.posted_at is None for post in asked.posts if post.post_id)):
         notes.append(f"With data.past_only, a post without a date has no evidence: {undated:,} here. Give their dates.")
     asked.notes.extend(notes)
-    return workspace or Workspace(location, create=True), asked, model, config
+    return workspace or Workspace(location, create=True), asked, model, settings
 
 
 def _require_bucket(out: str) -> None:
@@ -73,11 +74,22 @@ def _require_writable(out: Path) -> None:
 
 
 def _default_model(workspace: Workspace | None, overrides: Overrides) -> tuple[str, list[str]]:
-    """With a note if it is not the newest."""
+    """With a note that says which was chosen, and why."""
     keys = overrides if isinstance(overrides, Mapping) else map(str.strip, overrides)
-    models = saved_models(workspace) if workspace and not any(key.startswith("judge") for key in keys) else {}
-    preferred = [name for name, detector in models.items() if detector == PREFERRED_DETECTOR]
-    chosen, newest = next(iter(preferred or models), ZERO_SHOT), next(iter(models), ZERO_SHOT)
-    if chosen == newest:
-        return chosen, []
-    return chosen, [f"{newest} is newer, but is no {PREFERRED_DETECTOR}. To use it: --model latest"]
+    models = list_models(workspace) if workspace and not any(key.startswith("judge") for key in keys) else {}
+    if not models:
+        return ZERO_SHOT, []
+    useful = [name for name, facts in models.items() if facts["beats_guessing"]]
+    if not useful:
+        newest = next(iter(models))
+        return ZERO_SHOT, [
+            "No saved model was used, because none beats the majority class and guessing on its validation posts by "
+            f"more than luck can. Label more posts and train again. To use the newest anyway: --model {newest}"
+        ]
+    preferred = [name for name in useful if models[name]["detector"] == PREFERRED_DETECTOR]
+    chosen = (preferred or useful)[0]
+    return chosen, [
+        f"Chose {chosen}: it is the newest {PREFERRED_DETECTOR if preferred else 'model'} that clearly beats the "
+        f"majority class on its validation posts (macro-F1 {models[chosen]['macro_f1']['validation']:.1f}). "
+        "To use another: --model NAME"
+    ]

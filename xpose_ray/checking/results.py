@@ -6,21 +6,21 @@ from pathlib import Path
 
 from xpose_ray.checking.columns import TYPES, cells_of, names_beside
 from xpose_ray.checking.inputs import NO_POST, Asked
+from xpose_ray.checking.quotes import quotes_of
+from xpose_ray.config import Config
 from xpose_ray.stages.base import grouped
 from xpose_ray.stages.build import BuildReport
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.citations import Citations
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.facts import FACTS
 from xpose_ray.workspace.labels import UNSURE
+from xpose_ray.workspace.problems import problem_line, problems_of
 from xpose_ray.workspace.table_files import table_suffix, write_rows
 from xpose_ray.workspace.units import Row
 
 _REVIEWS = """
     SELECT post_id, nullif(concat_ws(': ', verdict, note), '') AS review
     FROM latest_reviews SEMI JOIN checked USING (post_id)"""
-_SOURCES = """
-    SELECT page_id, coalesce(url, imported_from) AS source, published_at FROM pages SEMI JOIN cited USING (page_id)"""
 
 
 @dataclass(frozen=True)
@@ -46,24 +46,25 @@ def results(
     texts: Sequence[str],
     problems: Sequence[list[str]],
     verdicts: Sequence[Row],
+    built_with: Config | None,
 ) -> list[Row]:
+    """`problems` are those of each row's import. `built_with` is None if no evidence was sought."""
     judged = {verdict["post_id"]: verdict for verdict in verdicts}
-    cited = string_table(page_id=[excerpt["page_id"] for verdict in verdicts for excerpt in verdict["excerpts"]])
-    sources = {row["page_id"]: row for row in workspace.query(_SOURCES, cited=cited).to_pylist()}
+    quotes = quotes_of(workspace, built_with, verdicts) if built_with and verdicts else {}
+    failures = grouped(problems_of(workspace, post_ids), "post_id")
     query = f"FROM ({FACTS}) SEMI JOIN checked USING (post_id) ORDER BY kind DESC, published_at NULLS LAST, source"
     checked = string_table(post_id=post_ids)
     facts = grouped(workspace.query(query, checked=checked).to_pylist(), "post_id")
     reviews = {row["post_id"]: row["review"] for row in workspace.query(_REVIEWS, checked=checked).to_pylist()}
     unjudged: Row = {"verdict": UNSURE, "reason": "not_built", "probability": None, "calibrated": False, "excerpts": []}
     judged[NO_POST] = unjudged | {"reason": "unreadable"}
-    citations, rows = Citations(workspace, post_ids), []
+    rows = []
     for post_id, text, own_problems in zip(post_ids, texts, problems, strict=True):
         verdict = judged.get(post_id, unjudged)
-        excerpts = [citations.added_to(excerpt) | sources[excerpt["page_id"]] for excerpt in verdict["excerpts"]]
         added = {
-            "excerpts": excerpts,
+            "excerpts": quotes.get(post_id, []),
             "facts": facts[post_id],
-            "problems": own_problems,
+            "problems": [*own_problems, *map(problem_line, failures[post_id])],
             "review": reviews.get(post_id),
         }
         rows.append({**verdict, "post_id": post_id, "text": text, **added})

@@ -1,6 +1,7 @@
-"""The settings under which a saved model is applied."""
+"""The settings under which `check` builds evidence and judges it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,6 @@ from xpose_ray.config import (
     Config,
     Overrides,
     config_from,
-    load_config,
     refuse_newer_settings,
     require_trust,
     stated_settings,
@@ -24,13 +24,39 @@ from xpose_ray.workspace.manifest import Manifest
 FROM_THE_MODEL = ("claims", "credibility", "excerpts", "captions", "visual_evidence", "encoder", "data")
 VIEW = {
     *("images", "evidence", "past_only", "same_day_is_past", "use_modified_date"),
-    *("fact_checks", "copies", "other_languages", "replies_within_minutes", "max_replies"),
+    *("later_pages", "fact_checks", "copies", "other_languages", "replies_within_minutes", "max_replies"),
 }
+JUDGING_SECTIONS = ("data", "judge", "verdicts")
+# A judge that learns nothing from labels cannot leak them, and a fact-check is the best evidence that it can get.
+ZERO_SHOT_VIEW = {"data.fact_checks": True, "data.later_pages": True}
 
 
-def settings_for(model: Model, manifest: Manifest, source: str | Path | None, overrides: Overrides) -> Config:
+@dataclass(frozen=True)
+class CheckSettings:
+    building: Config
+    """The workspace remembers these, so they leave out how this one file is judged."""
+    judging: Config
+
+
+def check_settings(
+    model: Model | None, own: Config, manifest: Manifest, source: str | Path | None, overrides: Overrides
+) -> CheckSettings:
+    """`own` is what the user's settings come to without the model's."""
+    if model:
+        judging = _settings_for(model, own, manifest, source, overrides)
+    else:
+        judging = with_overrides(
+            with_overrides(with_overrides(own, ZERO_SHOT_VIEW), stated_settings(source)), overrides
+        )
+    lasting = manifest.settings or own.model_dump()
+    kept = {name: lasting[name] for name in JUDGING_SECTIONS if name in lasting}
+    return CheckSettings(config_from(judging.model_dump() | kept, {"data.evidence": judging.data.evidence}), judging)
+
+
+def _settings_for(
+    model: Model, own: Config, manifest: Manifest, source: str | Path | None, overrides: Overrides
+) -> Config:
     """The model's encoder and evidence settings, under whatever the user has set. Another encoder is refused."""
-    own = load_config(source, overrides, manifest.settings)
     as_trained = _as_trained(own, model)
     config = with_overrides(with_overrides(as_trained, stated_settings(source)), overrides)
     trained_with = {key: value for key, value in _differences(as_trained, config) if key.startswith("encoder.")}
@@ -39,7 +65,7 @@ def settings_for(model: Model, manifest: Manifest, source: str | Path | None, ov
             f"The model {model.name} was trained with {', '.join(f'{k}={v}' for k, v in trained_with.items())}, and "
             "cannot read another encoder's vectors. Leave that setting out, or train a model with it."
         )
-    uses = [name for name in FROM_THE_MODEL if name != "claims" or config.claims.enabled or config.topics.enabled]
+    uses = [name for name in FROM_THE_MODEL if name != "claims" or config.claims.is_on or config.topics.enabled]
     require_trust(config, model.card["settings"], f"The model {model.name}", [stated_settings(source), overrides], uses)
     return config
 

@@ -62,16 +62,6 @@ def usual_detectors() -> list[str]:
     return [name for name in DETECTORS if name not in MR2_MODELS]
 
 
-def advice_on(name: str) -> str | None:
-    """For whoever has just trained this detector. TRENT is the default only because the paper's protocol needs it."""
-    if name != "trent":
-        return None
-    return (
-        "This is TRENT, the paper's detector. For verdicts on your own posts, try --set detector.name=trent-plus, "
-        "which scored higher on VERITE. `xpose evaluate --compare` scores both on your set."
-    )
-
-
 def reads_evidence(settings: "DetectorSettings") -> bool:
     return detector_class(settings.name).reads(settings) is None
 

@@ -63,7 +63,7 @@ class DetectorSettings(Section):
     model_config = ConfigDict(extra="allow")
 
     name: str = "trent"
-    """The detector. The default is the paper's; `trent-plus` scored higher on VERITE."""
+    """The detector. The `cpu` preset chooses `trent-plus`, which suits up to a few thousand posts."""
     m: NonNegativeInt = 10
     """The most evidence items kept from each route; 0 keeps none."""
     m_visual: NonNegativeInt | None = None

@@ -5,18 +5,25 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from xpose_ray.evidence.ranker.settings import RankerSettings
-from xpose_ray.settings import Section, Several, StageSettings
-from xpose_ray.vlm.settings import VlmSettings
+from xpose_ray.settings import Pool, Section, Several, StageSettings
+from xpose_ray.vlm.settings import TRIAL_MODEL, VlmSettings
 
 
-class ClaimsSettings(StageSettings):
+class ClaimsSettings(Section):
     """A claim, its context and search queries for each post."""
 
+    enabled: bool | None = None
+    """Whether the stage runs; null means that it does once `vlm.model` names another model than SmolVLM."""
+    pool: Pool = Pool()
     vlm: VlmSettings = VlmSettings()
     max_queries: PositiveInt = 3
     """The most search queries that the model writes."""
     reply_scale: float = Field(default=1, gt=0, le=1)
     """Scales the limits on each field's length and each list's items; less is quicker."""
+
+    @property
+    def is_on(self) -> bool:
+        return self.vlm.model != TRIAL_MODEL if self.enabled is None else self.enabled
 
 
 class CredibilitySettings(Section):

@@ -1,7 +1,9 @@
 """A cap on what a workspace spends on paid services, which holds across workers and across runs."""
 
 import threading
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import accumulate
 
 from pydantic import NonNegativeFloat
 
@@ -46,8 +48,20 @@ class Budget:
         with self._lock:
             if price > max(self._left, 0):
                 return False
-            self._record(provider, 1, price)
+            self._record(provider, int(price > 0), price)
             return True
+
+    def reserve_first(self, provider: str, prices: Sequence[int]) -> int:
+        """Reserves as many of the first prices, in millionths of a dollar, as fit. Returns how many that is."""
+        with self._lock:
+            count = sum(total <= max(self._left, 0) for total in accumulate(prices))
+            self._record(provider, 0, sum(prices[:count]))
+            return count
+
+    def adjust(self, provider: str, calls: int, micro_usd: int) -> None:
+        """Records the calls made on a reservation, and how much more they cost than was reserved."""
+        with self._lock:
+            self._record(provider, calls, micro_usd)
 
     def refund(self, provider: str, usd: float) -> None:
         """Gives back what the service is known not to have billed."""
@@ -55,7 +69,7 @@ class Budget:
             self._record(provider, 0, -in_micro_usd(usd))
 
     def _record(self, provider: str, calls: int, price: int) -> None:
-        if price:
+        if price or calls:
             row = {"provider": provider, "calls": calls, "micro_usd": price, "spent_at": datetime.now(UTC)}
             self._workspace.append(self._run_id, "spending", [row])
             self._left -= price

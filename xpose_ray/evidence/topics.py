@@ -53,7 +53,7 @@ _SCHEMA = {
     "required": ["topic"],
     "additionalProperties": False,
 }
-_REPLY_TOKENS = 48
+REPLY_TOKENS = 48
 
 
 class TopicsSettings(Section):
@@ -74,7 +74,7 @@ class _Answer(BaseModel):
 
 
 def topics_recipe() -> list[object]:
-    return [_prompt(""), _SCHEMA, _REPLY_TOKENS]
+    return [_prompt(""), _SCHEMA, REPLY_TOKENS]
 
 
 def choose_topics(vlm: Vlm, posts: Sequence[tuple[str, Sequence[Image.Image]]]) -> list[str | ItemError]:
@@ -91,5 +91,5 @@ def _request(vlm: Vlm, text: str, images: Sequence[Image.Image]) -> Request | It
     shown = fit_images(images, vlm.settings)
     if not text.strip() and not shown:
         return ItemError("empty_post", "there is no text and no image to choose a topic by")
-    room = spare_tokens(vlm, _prompt(""), len(shown), _REPLY_TOKENS)
-    return Request(_prompt(cut_to_tokens(vlm, as_data(text), room)), shown, _SCHEMA, _REPLY_TOKENS)
+    room = spare_tokens(vlm, _prompt(""), len(shown), REPLY_TOKENS)
+    return Request(_prompt(cut_to_tokens(vlm, as_data(text), room)), shown, _SCHEMA, REPLY_TOKENS)

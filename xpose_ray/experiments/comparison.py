@@ -14,6 +14,7 @@ from xpose_ray.detectors.registry import DETECTORS, reads_evidence, section_key,
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.judge_settings import JudgeSettings
 from xpose_ray.experiments.assessment import Assessment
+from xpose_ray.experiments.baselines import baselines
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
 from xpose_ray.experiments.protocol import choose, conditions, train_seeds, with_first_seed
@@ -57,6 +58,7 @@ class Comparison:
         reference, with_evidence = next(iter(configs)), REFERENCE in configs
         own = PostSet(workspace, with_first_seed(config), embedder=embedder)
         tables: list[Result] = []
+        beside = []
         for name, posts in conditions(own, self._notes, with_evidence):
             require_test(posts)
             exams = [Exam(heading(name, posts), posts, posts.rows["test"], {})]
@@ -74,8 +76,11 @@ class Comparison:
                 self._enter_judges(exam, judges)
                 rows = list(_rows(exam, about, reference))
                 tables.append(exam.heading | {"classes": exam.posts.classes, "reference": reference, "rows": rows})
+                elsewhere = None if exam.posts is posts else (exam.posts, exam.rows)
+                beside.append(baselines(exam.heading["name"], posts, with_evidence, elsewhere))
         tables.sort(key=lambda table: "workspace" in table)
-        return {"comparison": tables, "seeds": list(config.evaluate.seeds), "notes": list(dict.fromkeys(self._notes))}
+        notes = list(dict.fromkeys(self._notes))
+        return {"comparison": tables, "baselines": beside, "seeds": list(config.evaluate.seeds), "notes": notes}
 
     def _enter_detectors(self, posts: PostSet, exams: Sequence[Exam]) -> Iterator[tuple[str, Result]]:
         """Adds each detector's answers to the exams, and yields what it was and what it cost."""

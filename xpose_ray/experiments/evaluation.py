@@ -6,6 +6,7 @@ from typing import Any
 from xpose_ray.config import Config, ablations, with_overrides
 from xpose_ray.detectors.registry import reads_evidence
 from xpose_ray.errors import SetupError
+from xpose_ray.experiments.baselines import baselines
 from xpose_ray.experiments.content_set import inputs_for
 from xpose_ray.experiments.models import Model, trained_model
 from xpose_ray.experiments.post_set import PostSet
@@ -33,7 +34,7 @@ class Evaluation:
         self._posts = PostSet(workspace, self._config, embedder=embedder)
         self._reads_evidence = reads_evidence(config.detector)
         self.report: Result = {"classes": self._posts.classes, "seeds": list(config.evaluate.seeds), "notes": []}
-        self.report["detector"] = config.detector.name
+        self.report |= {"detector": config.detector.name, "baselines": []}
 
     def run_conditions(self) -> None:
         """Table 2, then the second plot under the first row's settings."""
@@ -41,6 +42,7 @@ class Evaluation:
         for name, posts in conditions(self._posts, self.report["notes"], self._reads_evidence):
             ((chosen, row),) = self._rows(posts, {name: posts.config})
             self.report["rows"].append(row)
+            self.report["baselines"].append(baselines(name, posts, self._reads_evidence))
             first = first or (posts, chosen)
         self.report["notes"] += cautions(first[0]) if first else []
         if first and reads_evidence(first[1].config.detector):
@@ -68,6 +70,7 @@ class Evaluation:
             elif name not in rows:
                 workspace = self._workspace if inputs(config) == inputs(self._config) else build_variant(config)
                 rows[name] = self._rows(PostSet(workspace, config), {name: config})[0][1]
+        self.report["baselines"].append(baselines("full model", self._posts, reads_evidence=True))
         self.report["ablations"] = [rows[name] for name in configs if name in rows]
 
     def _rows(self, posts: PostSet, configs: Mapping[str, Config]) -> list[tuple[Candidate, Result]]:
@@ -95,6 +98,9 @@ def ablation_configs(config: Config) -> dict[str, Config]:
     own, known = config.evaluate.ablation_settings, ablations()
     if config.detector.name == "retrieval":
         known = _retrieval_ablations(config)
+    # Some change TRENT's architecture, and say nothing of another detector.
+    chosen = config.detector.name
+    known = {name: each for name, each in known.items() if each.get("detector", {}).get("name", chosen) == chosen}
     if unknown := own.keys() - known.keys():
         raise SetupError(f"evaluate.ablation_settings: there is no {min(unknown)}. There are: {', '.join(known)}.")
     return {name: with_overrides(with_overrides(config, changes), own.get(name, {})) for name, changes in known.items()}
@@ -118,4 +124,5 @@ def evaluate_model(posts: PostSet, model: Model) -> Result:
     if model.card.get("data", {}).get("recipe") != inputs_for(posts, model.detector_settings).recipe:
         notes.append("The model was trained on other data or another split, and may have seen these test posts.")
     row = {**heading(model.name, posts), "chosen": {}, **score_models(posts, [model])}
-    return {"classes": posts.classes, "seeds": [], "notes": notes, "rows": [row]}
+    beside = [baselines(model.name, posts, reads_evidence=not model.reads)]
+    return {"classes": posts.classes, "seeds": [], "notes": notes, "rows": [row], "baselines": beside}

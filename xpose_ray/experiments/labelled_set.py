@@ -81,5 +81,8 @@ class LabelledSet:
                 rows[split].append(row)
         for name in ("train", "validation"):
             if not rows[name]:
-                raise SetupError(f"The {self.split_method} split leaves no {name} posts. Check the `data` settings.")
+                raise SetupError(
+                    f"The {self.split_method} split leaves no {name} posts. Near-duplicates stay on one side, and "
+                    "posts under two labels are dropped. Label more posts that differ, or check the `data` settings."
+                )
         return rows

@@ -154,18 +154,14 @@ def save_model(posts: PostSet, chosen: Candidate, name: str | None) -> Model:
     return Model(model.name, f"{posts.workspace.location}/models/{model.name}", model.detector, card)
 
 
-def saved_models(workspace: Workspace) -> dict[str, str]:
-    """Each model's name with its detector's, newest first."""
-    return {name: facts["detector"] for name, facts in list_models(workspace).items()}
-
-
 def open_model(workspace: Workspace | None, name: str | Path, config: Config) -> Model:
     """By its name in the workspace, `latest`, a detector's name for the latest of that kind, a model's folder, or a
     checkpoint file of TRENT's authors.
     """
     names = model_names(workspace) if workspace else []
     if workspace and name not in names and "/" not in str(name):
-        name = next((each for each, detector in saved_models(workspace).items() if name in (LATEST, detector)), name)
+        newest_first = list_models(workspace).items()
+        name = next((each for each, facts in newest_first if name in (LATEST, facts["detector"])), name)
     folder = Store(*resolve(name))
     if workspace and name in names:
         folder = Store(workspace.store.filesystem, workspace.store.path(f"models/{name}"))

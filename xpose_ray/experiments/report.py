@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from xpose_ray.auditing.leaks import leak_remedy, leak_sentence
 from xpose_ray.experiments.plot_captions import PLOT_CAPTIONS
 from xpose_ray.experiments.plots import coverage_plot, reliability_plot, score_plot
 from xpose_ray.workspace.store import Store
@@ -15,6 +16,8 @@ SHOWN_COVERAGES = (20, 50, 80, 100)
 COVERAGE_HEADING = "Accuracy of misleading or not, on the test posts that the first seed's model is surest of:"
 
 SPREAD_HEADING = "By language and class; ± is the standard deviation over the seeds:"
+BASELINES_HEADING = "Baselines that use no evidence, on the same test posts. A useful detector beats both:"
+BASELINE_NAMES = {"majority": "Always the majority class", "text_alone": "Text alone (TF-IDF)"}
 EARLY_HEADING = "Macro-F1 of the same models, given only the replies of the first minutes:"
 
 Scores = Mapping[str, Any]
@@ -57,6 +60,7 @@ def markdown(report: Mapping[str, Any]) -> str:
         sections += [_table(rows, report["classes"]), *_spread(rows, report["classes"])]
     for table in report.get("comparison", ()):
         sections += [*_comparison(table), *_spread(table["rows"], table["classes"])]
+    sections += [BASELINES_HEADING, _baseline_table(report["baselines"]), *map(_leaks, report["baselines"])]
     if curves := _early_curves(report):
         sections += [EARLY_HEADING, _early_table(curves)]
     if rows := report.get("rows"):
@@ -76,6 +80,30 @@ def _table(rows: Sequence[Mapping[str, Any]], classes: Sequence[str]) -> str:
         }
         for row in rows
     )
+
+
+def _baseline_table(runs: Sequence[Mapping[str, Any]]) -> str:
+    return _records(
+        {
+            "Run": escaped(run["name"]),
+            "Baseline": BASELINE_NAMES[name],
+            "Macro-F1": with_interval(scores, "macro_f1"),
+            "Accuracy": with_interval(scores, "accuracy"),
+        }
+        for run in runs
+        for name, scores in run["scores"].items()
+    )
+
+
+def _leaks(run: Mapping[str, Any]) -> str:
+    found = [leak for leak in run["leaks"].values() if leak["count"]]
+    lines = [f"- {leak_sentence(leak)}. Remove with `{leak_remedy(leak)}`." for leak in found]
+    lines += [
+        f"- Not measured: {name.replace('_', ' ')} ({escaped(why)})." for name, why in run["not_measured"].items()
+    ]
+    name = escaped(run["name"])
+    heading = f"Leaks remain under {name}, and may raise its scores:" if found else f"No leak was found under {name}."
+    return "\n\n".join(filter(None, [heading, "\n".join(lines)]))
 
 
 def _spread(rows: Sequence[Mapping[str, Any]], classes: Sequence[str]) -> list[str]:

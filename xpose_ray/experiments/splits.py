@@ -21,10 +21,12 @@ def split_method(posts: Sequence[Row], settings: DataSettings) -> str:
         return settings.split
     if any(post["split"] for post in posts):
         return "given"
-    if settings.group_duplicates:
-        return "grouped"
+    return "grouped" if settings.group_duplicates or _some_share_a_group(posts, settings) else "random"
+
+
+def _some_share_a_group(posts: Sequence[Row], settings: DataSettings) -> bool:
     groups = [group for post in posts if (group := _group(post, settings.group_by)) is not None]
-    return "grouped" if len(set(map(str, groups))) < len(groups) else "random"
+    return len(set(map(str, groups))) < len(groups)
 
 
 def assign_splits(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
@@ -68,10 +70,13 @@ def _divide(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
     method = split_method(posts, settings)
     if method == "chronological":
         return _by_time(posts, settings)
-    if method == "grouped" and not (settings.group_duplicates or any(_group(p, settings.group_by) for p in posts)):
+    needs_groups = settings.group_by != "group_id" or not settings.group_duplicates
+    if method == "grouped" and needs_groups and not any(_group(post, settings.group_by) for post in posts):
         raise SetupError(f"No post has a {settings.group_by}. Set data.group_by to a column that names their groups.")
     if method != "given":
-        return _by_chance(posts, settings, grouped=method == "grouped")
+        # Near-duplicates make small groups, so a split that has no others can still give each class its share.
+        stratified = method == "random" or (settings.split == "auto" and not _some_share_a_group(posts, settings))
+        return _by_chance(posts, settings, grouped=method == "grouped", stratified=stratified)
     if without := [post["post_id"] for post in posts if not post["split"]]:
         some = counted(len(without), "labelled post has", "labelled posts have")
         raise SetupError(f"{some} no split, such as {without[0]}. Set data.split=random.")
@@ -79,7 +84,8 @@ def _divide(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
     if "validation" in given.values():
         return given
     training = [post for post in posts if post["split"] == "train"]
-    return given | _by_chance(training, settings.model_copy(update={"test_share": 0, "fold": 0}), grouped=True)
+    without_test = settings.model_copy(update={"test_share": 0, "fold": 0})
+    return given | _by_chance(training, without_test, grouped=True, stratified=False)
 
 
 def _group(post: Row, column: str) -> object:
@@ -115,14 +121,19 @@ def _by_time(posts: Sequence[Row], settings: DataSettings) -> dict[str, str]:
     return {post["post_id"]: name for post, name in zip(ordered, names, strict=False)}
 
 
-def _by_chance(posts: Sequence[Row], settings: DataSettings, grouped: bool) -> dict[str, str]:
-    """Lays shuffled groups along a circle, and cuts test and then validation from it. Without groups, one per class."""
+def _by_chance(posts: Sequence[Row], settings: DataSettings, grouped: bool, stratified: bool) -> dict[str, str]:
+    """Lays shuffled groups along a circle, and cuts the test and then the validation posts from it.
+
+    A stratified split has a circle for each class. A group with several labels goes by the first in the alphabet.
+    """
     test_start = settings.fold * settings.test_share
     if test_start >= 1 - 1e-9:
         raise SetupError(f"With data.test_share={settings.test_share:g} there is no fold {settings.fold}.")
     circles: dict[object, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for post, name in zip(posts, _shuffling_names(posts, settings, grouped), strict=True):
-        circles[None if grouped else post["label"]][name].append(post["post_id"])
+    names = _shuffling_names(posts, settings, grouped)
+    label_of = dict(sorted(zip(names, (post["label"] for post in posts), strict=True), reverse=True))
+    for post, name in zip(posts, names, strict=True):
+        circles[label_of[name] if stratified else None][name].append(post["post_id"])
 
     splits: dict[str, str] = {}
     for groups in circles.values():

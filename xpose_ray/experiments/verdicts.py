@@ -1,6 +1,7 @@
 """Turns assessments into verdicts that know their limits, and keeps them in the `verdicts` table."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from xpose_ray.evidence.judge_settings import VerdictSettings
 from xpose_ray.experiments.assessment import Assessment, Assessor
@@ -11,6 +12,7 @@ from xpose_ray.experiments.post_set import POSTS_AT_ONCE, PostSet
 from xpose_ray.stages.scope import in_groups
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.labels import UNSURE
+from xpose_ray.workspace.problems import problems_of
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 STAGE = "verdicts"
@@ -33,12 +35,18 @@ def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[As
     verdicts = []
     with workspace.writing() as run_id:
         latest = set(workspace.query("SELECT key FROM latest_verdicts")["key"].to_pylist())
+        failed = problems_of(workspace, [post["post_id"] for post in posts.posts])
+        troubled = {problem["post_id"] for problem in failed if problem["stage"] != STAGE}
         for batch in in_groups(enumerate(assessments), POSTS_AT_ONCE):
             results = []
             for row, assessment in batch:
                 post = posts.posts[row]
+                if assessment.lacks == "no_evidence" and post["post_id"] in troubled:
+                    # What failed might have been evidence, so it is not known that there is none.
+                    assessment = replace(assessment, lacks="not_built")
                 verdicts.append(_verdict(post, assessor, assessment, settings))
-                key = digest(recipe, post["post_id"], post["content_id"], posts.seen(row), verdicts[-1]["reason"])
+                answer = [verdicts[-1]["reason"], verdicts[-1]["probability"] is None]
+                key = digest(recipe, post["post_id"], post["content_id"], posts.seen(row), answer)
                 outcome = Outcome("ok", rows={STAGE: verdicts[-1:]}, errors=list(filter(None, [assessment.error])))
                 results.append((Unit(key, recipe, post["post_id"]), outcome))
             workspace.publish(run_id, STAGE, [result for result in results if result[0].key not in latest])
@@ -46,7 +54,8 @@ def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[As
 
 
 def _verdict(post: Row, by: Assessor, assessment: Assessment, settings: VerdictSettings) -> Row:
-    chances = dict(zip(by.classes, assessment.probabilities or (), strict=False))
+    # With nothing to go by, a model's figure is only its prior.
+    chances = {} if assessment.lacks else dict(zip(by.classes, assessment.probabilities or (), strict=False))
     probability = sum(chances[name] for name in by.misleading) if chances else None
     verdict, reason = UNSURE, None
     if assessment.lacks:
@@ -67,7 +76,7 @@ def _verdict(post: Row, by: Assessor, assessment: Assessment, settings: VerdictS
         "content_id": post["content_id"],
         "probabilities": [{"label": name, "probability": chance} for name, chance in chances.items()],
         "probability": probability,
-        "calibrated": by.calibrated and not by.has_learnt(post["content_id"]),
+        "calibrated": bool(chances) and by.calibrated and not by.has_learnt(post["content_id"]),
         "verdict": verdict,
         "reason": reason,
         "model": by.name,

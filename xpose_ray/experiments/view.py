@@ -82,15 +82,19 @@ def visible_images(workspace: Workspace, config: Config, only: Sequence[str] | N
 
 
 def _date(settings: DataSettings) -> str:
-    if settings.use_modified_date:
+    counts_edits = settings.past_only if settings.use_modified_date is None else settings.use_modified_date
+    if counts_edits:
         return "CASE WHEN published_at IS NOT NULL THEN greatest(published_at, modified_at) END"
     return "published_at"
 
 
 def admits(settings: DataSettings, row: Row) -> bool:
     """By its page's date, and by whether that page is a fact-check."""
-    least_days = 0 if settings.same_day_is_past else 1
-    too_late = settings.past_only and (row["days_earlier"] is None or row["days_earlier"] < least_days)
+    days = row["days_earlier"]
+    if settings.past_only:
+        too_late = days is None or days < (0 if settings.same_day_is_past else 1)
+    else:
+        too_late = not settings.later_pages and days is not None and days < 0
     return not too_late and (settings.fact_checks or not row["is_fact_check"])
 
 

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from xpose_ray.config import Config, RunSettings, with_overrides
 from xpose_ray.progress import Progress
+from xpose_ray.sources.page_extraction import extract_outdated_pages
 from xpose_ray.stages.base import Stage
 from xpose_ray.stages.build import Build, BuildReport, Reembedding, Runner
 from xpose_ray.stages.embeddings import EmbeddingsStage
@@ -68,6 +69,7 @@ def runner_for(posts: int, settings: RunSettings, cleanup: ExitStack) -> Runner:
 @naming_storage_faults()
 def build_evidence(workspace: Workspace, config: Config, progress: Progress) -> BuildReport:
     with workspace.writing() as run_id, ExitStack() as cleanup:
+        extract_outdated_pages(workspace, run_id, config.fetch.extract_timeout_s)
         return Build(workspace, config, run_id, RayRunner(config.run, cleanup), progress).run()
 
 

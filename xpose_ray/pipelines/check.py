@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from xpose_ray.checking.importing import import_for_check
 from xpose_ray.checking.inputs import Asked
 from xpose_ray.checking.results import CheckReport, results
-from xpose_ray.config import Config, config_from
+from xpose_ray.checking.settings import CheckSettings
+from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
 from xpose_ray.experiments.content_set import ContentSet, inputs_for
 from xpose_ray.experiments.influence import assess
@@ -17,6 +18,7 @@ from xpose_ray.experiments.zero_shot import assess_zero_shot
 from xpose_ray.pipelines.build import runner_for
 from xpose_ray.progress import Progress
 from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.page_extraction import extract_outdated_pages
 from xpose_ray.stages.build import Build, BuildReport
 from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.inline import InlineRunner
@@ -24,10 +26,11 @@ from xpose_ray.stages.own_vectors import Embedder
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 
-JUDGING_SECTIONS = ("data", "judge", "verdicts")
 
-
-def check(workspace: Workspace, asked: Asked, model: Model | None, config: Config, progress: Progress) -> CheckReport:
+def check(
+    workspace: Workspace, asked: Asked, model: Model | None, settings: CheckSettings, progress: Progress
+) -> CheckReport:
+    building, config = settings.building, settings.judging
     if model and model.reads:
         return _check_without_evidence(workspace, asked, model, config, progress)
     with ExitStack() as cleanup:
@@ -35,7 +38,6 @@ def check(workspace: Workspace, asked: Asked, model: Model | None, config: Confi
             if model:
                 # The hub may have moved on since the model was trained.
                 workspace.update_manifest(revisions=model.card["revisions"] | workspace.manifest.revisions)
-            building = _without_passing_settings(workspace, config)
             _refuse_costly_rebuild(workspace, building, run_id, progress)
             importer = Importer(workspace, run_id)
             post_ids, problems = import_for_check(importer, asked.posts, asked.folder, asked.origin, config)
@@ -51,13 +53,13 @@ def check(workspace: Workspace, asked: Asked, model: Model | None, config: Confi
                 assessor, assessments = model.assessor, list(assess(posts, rows, model))
             else:
                 runner = runner_for(len(rows), config.run, cleanup)
-                assessor, assessments = assess_zero_shot(posts, rows, config.judge, runner, progress)
+                assessor, assessments = assess_zero_shot(posts, rows, config.judge, runner, progress, needs_quotes=True)
             verdicts, name, calibrated = (
                 record_verdicts(posts, assessor, assessments),
                 assessor.name,
                 assessor.calibrated,
             )
-    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts)
+    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts, config)
     return CheckReport(found, name, calibrated, built, dict(importer.report.problems), asked.notes, workspace.location)
 
 
@@ -76,17 +78,9 @@ def _check_without_evidence(
         shown = inputs_for(posts, model.detector_settings)
         if isinstance(shown, ContentSet) and shown.reads.replies and (alone := len(shown.posts) - len(shown.replies)):
             notes = [*notes, f"Posts judged with no replies: {alone:,}. Add theirs with `xpose import replies`."]
-    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts)
+    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts, None)
     calibrated = model.assessor.calibrated
     return CheckReport(found, model.name, calibrated, None, dict(importer.report.problems), notes, workspace.location)
-
-
-def _without_passing_settings(workspace: Workspace, config: Config) -> Config:
-    """A build remembers its settings, and how one file was judged must not change what a later `train` does."""
-    if not (remembered := workspace.manifest.settings):
-        return config
-    kept = {name: remembered[name] for name in JUDGING_SECTIONS if name in remembered}
-    return config_from(config.model_dump() | kept, {"data.evidence": config.data.evidence})
 
 
 def _refuse_costly_rebuild(workspace: Workspace, config: Config, run_id: str, progress: Progress) -> None:
@@ -106,6 +100,7 @@ def _refuse_costly_rebuild(workspace: Workspace, config: Config, run_id: str, pr
 def _build(
     workspace: Workspace, post_ids: Sequence[str], config: Config, run_id: str, progress: Progress, cleanup: ExitStack
 ) -> BuildReport:
+    extract_outdated_pages(workspace, run_id, config.fetch.extract_timeout_s)
     build = Build(workspace, config, run_id, InlineRunner(), progress, only=post_ids)
     if len(build.post_ids) > len(post_ids):
         progress.note("The settings or the pages differ from the last build's, so the earlier posts are built too.")

@@ -1,8 +1,7 @@
 # For a laptop: small models, no GPU and no key.
 claims:
+  # No claims are written unless you name a model or set `enabled`. The rest suits SmolVLM, the default model.
   vlm:
-    model: HuggingFaceTB/SmolVLM-256M-Instruct
-    backend: transformers
     max_image_side_px: 512
     image_tokens: 128
     processor_kwargs: {do_image_splitting: false}
@@ -15,7 +14,7 @@ fetch:
   pool: {batch_size: 256}
 excerpts:
   selector: ranker
-  # A model this small invents too much to steer the choice of quotes.
+  # A small model invents too much to steer the choice of quotes.
   use_claim: false
   pool: {memory_gib: 2, batch_size: 64}
 captions:
@@ -26,3 +25,5 @@ encoder:
   kind: pair
 embeddings:
   pool: {memory_gib: 2, batch_size: 256}
+detector:
+  name: trent-plus

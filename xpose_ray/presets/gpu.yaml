@@ -3,6 +3,7 @@
 # As written, it suits 80 GB cards. With one card the stages take turns; from four, excerpts stream into CLIP. On 24 GB
 # cards MiniCPM-V (17 GB) and CLIP fit as they are, and Gemma 3 27B (55 GB) does not: see configs/gpu-24gb.yaml.
 claims:
+  enabled: true
   vlm:
     model: google/gemma-3-27b-it
     backend: vllm
@@ -38,3 +39,5 @@ encoder:
   clip: {architecture: ViT-L-14, weights: openai}
 embeddings:
   pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 4, batch_size: 1024}
+detector:
+  name: trent

@@ -12,5 +12,12 @@ encoder:
 data:
   images: first
   same_day_is_past: true
+  # The paper filters none of these leaks. Each report counts those that it finds.
+  later_pages: true
+  use_modified_date: false
+  fact_checks: true
+  copies: true
+  group_duplicates: false
+  conflicting_labels: keep
 evaluate:
   seeds: [0]

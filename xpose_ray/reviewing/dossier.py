@@ -35,6 +35,8 @@ class Dossier:
     found_images: list[Row]
     timeline: list[Stop]
     dropped: list[Row]
+    problems: list[Row]
+    """The steps that failed."""
 
 
 def find_post(snapshot: Snapshot, post_id: str) -> Row:
@@ -64,6 +66,7 @@ def gather(desk: Desk, snapshot: Snapshot, post: Row) -> Dossier:
         found_images=rows("found_images", "rank"),
         timeline=timeline(post["posted_at"], [quote["published_at"] for quote in quotes]),
         dropped=_dropped(post["post_id"], rows("drops", "reason, item_id, stage DESC"), hits, quotes),
+        problems=rows("problems", "stage, reason"),
     )
 
 
@@ -131,7 +134,7 @@ def _dropped(post_id: str, units: Sequence[Row], hits: Sequence[Row], quotes: Se
         if unit["stage"] in _STAGES_BESIDE_THE_EVIDENCE and unit["status"] != "failed":
             continue
         item = (unit["item_id"] or "").removeprefix(f"{post_id} ")
-        if unit["reason"] == "nothing_relevant" and item in captioned:
+        if unit["reason"] in ("nothing_relevant", "sentence_too_long") and item in captioned:
             continue
         hit = next((hit for hit in hits if _leads_to(hit, item)), {})
         source = hit.get("final_url") or hit.get("url") or (item if "://" in item[:8] else None)

@@ -32,8 +32,9 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
         "counts": snapshot.one(_COUNTS),
         "stages": [(stage, statuses[stage], reasons[stage].most_common()) for stage in stages],
         "verdicts": snapshot.rows(
-            """SELECT verdict, reason, count(*) AS posts, avg(probability) AS probability FROM verdicts
-            GROUP BY ALL ORDER BY posts DESC, verdict, reason"""
+            """SELECT verdict, reason, reason = 'no_evidence' AND sources > 0 AS has_quotes, count(*) AS posts,
+                avg(probability) AS probability
+            FROM queue WHERE verdict IS NOT NULL GROUP BY ALL ORDER BY posts DESC, verdict, reason, has_quotes"""
         ),
         "failures": snapshot.rows(_FAILURES),
         "spending": snapshot.rows("FROM spending ORDER BY usd DESC, provider"),

@@ -13,7 +13,7 @@ from xpose_ray.reviewing.dossier import MAX_TITLE_CHARS
 from xpose_ray.reviewing.queue import NO_VERDICT
 from xpose_ray.reviewing.sources import source_name, web_link
 from xpose_ray.workspace.facts import fact_sentence
-from xpose_ray.workspace.labels import UNSURE_BECAUSE
+from xpose_ray.workspace.labels import why_unsure
 
 STATIC = Path(__file__).parent / "static"
 
@@ -57,7 +57,7 @@ _TEMPLATES.globals.update(
     side=timeline.side,
     relative_to_post=timeline.relative_to_post,
     wording=wording,
-    UNSURE_BECAUSE=UNSURE_BECAUSE,
+    why_unsure=why_unsure,
     NO_VERDICT=NO_VERDICT,
     MAX_TITLE_CHARS=MAX_TITLE_CHARS,
 )

@@ -17,6 +17,7 @@ from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
 from xpose_ray.workspace.evidence import FOUND_IMAGES
 from xpose_ray.workspace.facts import FACTS
 from xpose_ray.workspace.manifest import parse_manifest
+from xpose_ray.workspace.problems import PROBLEMS
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
 from xpose_ray.workspace.workspace import MANIFEST
@@ -39,7 +40,10 @@ _TABLES = {
     "posts": """SELECT post_id, content_id, text, images, image_hashes, posted_at, language, label, extra,
         post_id IN (FROM unfinished_posts) AS unfinished FROM posts""",
     "claims": "SELECT * EXCLUDE (key, recipe, run_id, commit_id, position) FROM claims",
-    "verdicts": """SELECT post_id, probabilities, probability, calibrated, verdict, reason, model, excerpts FROM {}""",
+    # Release 0.1.0 stored a probability even for a post that had no evidence.
+    "verdicts": """SELECT post_id, calibrated, verdict, reason, model, excerpts,
+        if(reason = 'no_evidence', [], probabilities) AS probabilities,
+        if(reason = 'no_evidence', NULL, probability) AS probability FROM {}""",
     "hits": """
         SELECT post_id, route, rank, query, url, final_url, title, image, coalesce(page_id, fetched) AS page_id
         FROM hits LEFT JOIN (SELECT url, min(final_url) AS final_url, min(page_id) AS fetched FROM fetches GROUP BY url)
@@ -51,6 +55,9 @@ _TABLES = {
     "found_images": FOUND_IMAGES,
     "facts": FACTS,
     "failures": "SELECT key, stage, item_id, reason, detail, retryable FROM failures",
+    "problems": f"""FROM ({PROBLEMS}) UNION ALL
+        SELECT item_id, stage, reason, count(*), item_id FROM snapshot.failures WHERE stage = '{IMPORT_STAGE}'
+        GROUP BY item_id, stage, reason""",
     "drops": f"""
         SELECT post_id, stage, item_id, status, reason, detail FROM planned
         JOIN (SELECT key, item_id, status, reason FROM outcomes WHERE status != 'ok') USING (key)

@@ -26,7 +26,7 @@ CREDIBILITY = {
     "unrated": "Unrated source",
 }
 FACT_KINDS = {
-    "rated": "Rated by a fact-checker",
+    "rated": "Rated fact-check found",
     "fact_check_page": "Fact-check found",
 }
 EXCERPT_KINDS = {
@@ -36,6 +36,7 @@ EXCERPT_KINDS = {
 }
 _REASONS = {
     "nothing_relevant": "Nothing on the page bears on the post",
+    "sentence_too_long": "The page's text runs on too long to be quoted whole",
     "social_platform": "Social platforms are not used as evidence",
     "low_credibility": "The site is on a low-credibility list",
     "no_saved_page": "No saved copy, and downloads are off",
@@ -56,6 +57,12 @@ _REASONS = {
     "post_has_no_text": "The post has no text",
     "calls_failed": "The search service failed",
     "no_public_url": "The service needs a public address for the image",
+    "spending_cap": "The spending cap was reached",
+    "vlm_echo": "The model only repeated its instructions",
+    "vlm_empty_reply": "The model gave an empty reply",
+    "vlm_unavailable": "The model did not answer",
+    "vlm_rejected": "The model refused the request",
+    **dict.fromkeys(("vlm_not_json", "vlm_wrong_shape", "vlm_cut_off"), "The model's reply could not be read"),
     "turned_off": "Turned off in the settings",
     "evidence_imported": "The evidence came with the data set",
     "image_missing": "An image was not found",

@@ -8,6 +8,7 @@ from typing import Any
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError
+from xpose_ray.evidence.placeholder_dates import is_placeholder
 from xpose_ray.sources.cells import as_text
 from xpose_ray.sources.columns import Columns
 from xpose_ray.sources.files import File
@@ -109,7 +110,7 @@ def _replies(post_id: str, reposts: Sequence[dict[str, Any]]) -> tuple[dict[str,
             continue
         try:
             time = datetime.fromisoformat(date)
-            posted_at = time.replace(tzinfo=time.tzinfo or BEIJING).astimezone(UTC)
+            posted_at = None if is_placeholder(time) else time.replace(tzinfo=time.tzinfo or BEIJING).astimezone(UTC)
         except (ValueError, OverflowError):
             posted_at = None
             errors[reply_id] = ItemError("reply_time_unreadable", f"{reply_id} is dated {date!r}")

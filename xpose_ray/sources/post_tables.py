@@ -38,7 +38,7 @@ class PostTable:
     def __init__(self, table: Table, settings: ImportSettings) -> None:
         self.table = exported.restored(table)
         self.is_export = exported.is_export(table, "posts") and table.found.get("image") == "images"
-        self._times = TimeColumn(table.records, "posted_at", settings.day_first)
+        self.times = TimeColumn(table.records, "posted_at", settings.day_first)
         self._seen: dict[str, tuple[str, Post]] = {}
 
     @classmethod
@@ -48,10 +48,10 @@ class PostTable:
     @property
     def summary(self) -> str:
         if self.is_export:
-            return f"{self.table.file.name}: read as an export of posts.{self._times.note}"
+            return f"{self.table.file.name}: read as an export of posts.{self.times.note}"
         others = ", ".join(name for name in self.table.names if name not in self.table.found.values())
         rest = f" Only kept, as `extra`: {others} (--set imports.columns.label=NAME maps one)." if others else ""
-        return self.table.summary + rest + self._times.note
+        return self.table.summary + rest + self.times.note
 
     def posts(self, problems: Mapping[str, list[str]]) -> Sequence[Post]:
         """Rows that are the same are one post."""
@@ -78,7 +78,7 @@ class PostTable:
             source_id=cells.read_id(record, "source_id") or given_id,
             text=text,
             image_sources=images,
-            posted_at=self._times.read(record),
+            posted_at=self.times.read(record),
             language=cells.as_label(cells.filled(record, "language")) or None,
             label=cells.as_label(cells.filled(record, "label")) or None,
             split=cells.read_split(record),

@@ -89,9 +89,10 @@ def _read_trees(importer: Importer, sources: Sequence[File], settings: ImportSet
     for file in sources:
         table = exported.restored(read_table(file, COLUMNS, settings))
         flat = "" if "parent_id" in table.found else " With no parent_id, each reply answers its post."
-        importer.report.notes.append(table.summary + flat)
-        read = partial(_read_reply, table, TimeColumn(table.records, "posted_at", settings.day_first))
-        for where, named_post, reply in table.kept(read, importer.report.problems):
+        times = TimeColumn(table.records, "posted_at", settings.day_first)
+        read = list(table.kept(partial(_read_reply, table, times), importer.report.problems))
+        importer.report.notes.append(table.summary + flat + times.note)
+        for where, named_post, reply in read:
             if not (post_ids := [named_post] if named_post in source_ids else samples.get(named_post, [])):
                 unknown.append(f"{where}: {named_post}")
             for post_id in post_ids:

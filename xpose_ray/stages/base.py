@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from PIL import Image
 
@@ -16,6 +16,16 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
+
+
+class Cost(NamedTuple):
+    """The most that a unit will ask of a service outside."""
+
+    provider: str
+    purpose: str
+    calls: int
+    micro_usd: int
+    exact: bool = False
 
 
 @dataclass
@@ -60,6 +70,8 @@ class Stage(ABC):
     """Cheap to make and to send to an actor, which then calls `load` once and `process` on each batch."""
 
     name: ClassVar[str]
+    inputs: ClassVar[Sequence[str]] = ()
+    """The earlier stages whose rows decide its units."""
     serves_imported_evidence: ClassVar[bool] = False
     """Whether it also plans the posts that came with their excerpts. If not, they are skipped."""
     recipe: str
@@ -85,6 +97,18 @@ class Stage(ABC):
 
     def check_setup(self) -> None:  # noqa: B027 - most stages have nothing to check
         """Raises SetupError, in seconds, if the work could not be done."""
+
+    def payees(self) -> list[tuple[str, str]]:
+        """The `provider` and `purpose` of each kind of Cost that it can have."""
+        return []
+
+    def cost(self, unit: Unit) -> Cost:
+        """Only a stage that has `payees` is asked."""
+        raise NotImplementedError
+
+    def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
+        """For a dry run, the most units that these posts can have once the stage's inputs are built."""
+        return []
 
     def allowance(self) -> Callable[[Unit], bool]:
         """Is asked about each of a wave's missing units, in order, whether this run may do it."""

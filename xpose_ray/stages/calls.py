@@ -16,7 +16,7 @@ from xpose_ray.evidence.search.queries import text_queries
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
 from xpose_ray.evidence.spending import Budget, in_micro_usd, left_micro_usd
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Group, Plan, Stage
+from xpose_ray.stages.base import Cost, Group, Plan, Stage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
@@ -33,12 +33,14 @@ def post_queries(post: Row, claims: Sequence[Row], settings: SearchSettings) -> 
 
 class CallsStage(Stage):
     name = "calls"
+    inputs = ("claims",)
 
     def __init__(self, workspace: Workspace, config: Config) -> None:
         settings, spending = config.search, config.spending
         super().__init__(workspace, StageSettings(pool=settings.calls.pool))
         self._settings = settings
         self._spending = spending
+        self._most_queries = min(settings.generated_queries, config.claims.max_queries)
         self.providers = config.live_providers()
         self.for_pages, self._for_images = settings.live_providers(), config.live_visual_providers()
         # Changing this makes every workspace pay again.
@@ -56,9 +58,24 @@ class CallsStage(Stage):
     def plan(self, group: Group) -> Plan:
         claims = group.rows("claims", "claims", ["queries"])
         queries = {post["post_id"]: post_queries(post, claims[post["post_id"]], self._settings) for post in group.posts}
-        return self.plan_for(group.posts, queries)
+        return self._plan_for(group.posts, queries)
 
-    def plan_for(self, posts: Sequence[Row], queries: dict[str, list[str]]) -> Plan:
+    def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
+        """With a stand-in for each query that is not written yet."""
+        queries = {}
+        for post in posts:
+            unwritten = [f"query {digest(post['post_id'], number)}" for number in range(self._most_queries)]
+            queries[post["post_id"]] = post_queries(post, [{"queries": unwritten}], self._settings)
+        return [unit for units in self._plan_for(posts, queries).values() for unit in units]
+
+    def payees(self) -> list[tuple[str, str]]:
+        return [(provider.name, provider.route) for provider in self.providers]
+
+    def cost(self, unit: Unit) -> Cost:
+        provider = unit.task.provider
+        return Cost(provider.name, provider.route, 1, in_micro_usd(provider.price_usd), exact=True)
+
+    def _plan_for(self, posts: Sequence[Row], queries: dict[str, list[str]]) -> Plan:
         plan: Plan = {post["post_id"]: [] for post in posts}
         for provider in self.providers:
             identity, urls = _identity(provider), _image_urls(posts, provider)

@@ -44,6 +44,7 @@ class CaptionTask:
 
 class CaptionsStage(CrawlingStage):
     name = "captions"
+    inputs = ("snippets", "excerpts")
     content_types = IMAGE_TYPES
 
     def __init__(self, workspace: Workspace, config: Config, excluded: ExcludedSources) -> None:

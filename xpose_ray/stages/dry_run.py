@@ -1,32 +1,31 @@
 """Counts and prices the calls that a build still needs, without making one or writing anything."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from xpose_ray.config import Config
-from xpose_ray.evidence.spending import MICRO, in_micro_usd, spent_usd
+from xpose_ray.evidence.spending import MICRO, spent_usd
 from xpose_ray.models import ModelPins
 from xpose_ray.plain_text import table
 from xpose_ray.plurals import counted
-from xpose_ray.routes import Route
-from xpose_ray.stages.base import Group
-from xpose_ray.stages.calls import CallsStage, post_queries
-from xpose_ray.stages.claims import ClaimsStage
+from xpose_ray.stages.base import Group, Stage
 from xpose_ray.stages.excluded import ExcludedSources
-from xpose_ray.stages.planner import standing_outcomes
-from xpose_ray.stages.scope import group_size, in_groups, lookup_for, post_ids_of
+from xpose_ray.stages.order import stages_in_order
+from xpose_ray.stages.planner import plan_of, skip_reason, standing_outcomes
+from xpose_ray.stages.scope import group_size, in_groups, lookup_for, post_ids_of, without_idle_stages
+from xpose_ray.stages.waves import POST_COLUMNS
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.scratch import KeySet
-from xpose_ray.workspace.units import Outcome, Row
-
-COLUMNS = ("post_id", "text", "images", "image_sources")
+from xpose_ray.workspace.units import Outcome, Unit
 
 
 @dataclass(frozen=True)
 class ProviderEstimate:
     provider: str
-    route: Route
+    """A search service, or an endpoint's model."""
+    route: str
+    """`text` or `image` for a search service, and the stage for an endpoint."""
     calls: int
     usd: float
 
@@ -37,7 +36,7 @@ class Estimate:
     spent_usd: float
     cap_usd: float
     exact: bool
-    """If not, it is an upper bound: some posts' queries are not written yet."""
+    """If not, it is an upper bound: some queries are not written yet, or an endpoint bills by the token."""
     without_url: int = 0
     """Searches by image that cannot be made, since the provider needs a public URL and the image has none."""
 
@@ -55,12 +54,12 @@ class Estimate:
 
     def summary(self) -> str:
         if not self.providers:
-            return "No live provider is chosen, so the build makes no search calls."
+            return "No live provider or endpoint with a key is chosen, so the build costs nothing."
         rows = [(p.provider, p.route, p.calls, dollars(p.usd)) for p in self.providers]
         count = f"{counted(self.calls, 'call is', 'calls are')} still needed, for {dollars(self.usd)}"
         lines = [
-            table(["provider", "route", "calls", "cost"], rows),
-            f"{count}." if self.exact else f"At most {count}; the count is exact once the claims are written.",
+            table(["provider", "for", "calls", "cost"], rows),
+            f"{count}." if self.exact else f"At most {count}. This bound falls as the build goes on.",
             f"Spent so far: {dollars(self.spent_usd)}, of a cap of {dollars(self.cap_usd)}.",
         ]
         if self.usd and self.cap_needed_usd > self.cap_usd:
@@ -85,64 +84,54 @@ def _decimal(usd: float) -> str:
 
 
 class _StoredPins(ModelPins):
-    """Never asks the hub: a model that the workspace has not used has written no claims."""
+    """Never asks the hub: a model that the workspace has not used has done no work."""
+
+    def knows(self, repository: str) -> bool:
+        return True
 
     def revision(self, repository: str, wanted: str | None, setting: str, probe: str = "config.json") -> str:
         return self.revisions.get(f"{repository}@{wanted}" if wanted else repository, wanted or "unused")
 
 
-def estimate(workspace: Workspace, config: Config) -> Estimate:
-    """Raises InputError for a credibility list that the build would refuse."""
-    ExcludedSources(workspace, config.credibility)
-    stage = CallsStage(workspace, config)
-    if not stage.providers:
-        return Estimate((), spent_usd(workspace), config.spending.cap_usd, exact=True)
-    calls: Counter[tuple[str, Route]] = Counter()
-    counted = KeySet()
-    unwritten = without_url = 0
-    post_ids = post_ids_of(workspace, "evidence_imported IS NOT true")
+def estimate(workspace: Workspace, config: Config, up_to: str | None = None) -> Estimate:
+    """Of every stage, or of those `up_to` one. Raises InputError for a credibility list that the build would refuse."""
+    config, pins = without_idle_stages(workspace, config), _StoredPins(workspace.manifest.revisions)
+    stages = stages_in_order(workspace, config, pins, ExcludedSources(workspace, config.credibility))
+    paid = [n for n, stage in enumerate(stages) if stage.payees() and up_to in (None, stage.name)]
+    stages = stages[: max(paid, default=-1) + 1]
+    calls = Counter(dict.fromkeys((payee for stage in stages for payee in stage.payees()), 0))
+    micro_usd: Counter[tuple[str, str]] = Counter()
+    exact, without_url = True, 0
+    for stage, unit, is_planned in _missing_units(workspace, config, stages) if stages else ():
+        if isinstance(unit.task, Outcome):
+            without_url += unit.task.reason == "no_public_url"
+            continue
+        cost = stage.cost(unit)
+        calls[cost.provider, cost.purpose] += cost.calls
+        micro_usd[cost.provider, cost.purpose] += cost.micro_usd
+        exact &= is_planned and cost.exact
+    providers = tuple(ProviderEstimate(*payee, count, micro_usd[payee] / MICRO) for payee, count in calls.items())
+    return Estimate(providers, spent_usd(workspace), config.spending.cap_usd, exact, without_url)
+
+
+def _missing_units(workspace: Workspace, config: Config, stages: Sequence[Stage]) -> Iterator[tuple[Stage, Unit, bool]]:
+    """Each that a paid stage skips or has yet to do, once, and whether it is planned or only foreseen."""
+    post_ids, seen = post_ids_of(workspace), KeySet()
     with workspace.looking_up(lookup_for(workspace, post_ids, config.run)):
         for ids in in_groups(post_ids, group_size(config.run)):
-            posts = workspace.current("posts", COLUMNS, about={"post_id": ids}).to_pylist()
-            queries, more = _known_queries(workspace, config, posts)
-            unwritten += more
-            units = {unit.key: unit for units in stage.plan_for(posts, queries).values() for unit in units}
-            new = counted.add(units)
-            needed = _still_needed(workspace, config, new)
-            for key in new:
-                if isinstance(task := units[key].task, Outcome):
-                    without_url += 1
-                elif key in needed:
-                    calls[task.provider.name, task.provider.route] += 1
-    providers = []
-    for provider in stage.providers:
-        takes_claims = provider.route == "text" and provider in stage.for_pages
-        count = calls[provider.name, provider.route] + (unwritten if takes_claims else 0)
-        usd = count * in_micro_usd(provider.price_usd) / MICRO
-        providers.append(ProviderEstimate(provider.name, provider.route, count, usd))
-    exact = not unwritten or all(provider.route == "image" for provider in stage.for_pages)
-    return Estimate(tuple(providers), spent_usd(workspace), config.spending.cap_usd, exact, without_url)
-
-
-def _known_queries(workspace: Workspace, config: Config, posts: Sequence[Row]) -> tuple[dict[str, list[str]], int]:
-    """Each post's queries as far as they are known, and the most that claims still to be written can add."""
-    search = config.search
-    if not (config.claims.enabled and search.generated_queries):
-        return {post["post_id"]: post_queries(post, [], search) for post in posts}, 0
-    group = Group(workspace, list(posts))
-    stage = ClaimsStage(workspace, config.claims, _StoredPins(workspace.manifest.revisions))
-    plan = stage.plan(group)
-    group.add(stage.name, plan)
-    needed = _still_needed(workspace, config, (unit.key for units in plan.values() for unit in units))
-    unwritten = {post_id for post_id, units in plan.items() if any(unit.key in needed for unit in units)}
-    claims = group.rows(stage.name, "claims", ["queries"])
-    queries = {post["post_id"]: post_queries(post, claims[post["post_id"]], search) for post in posts}
-    if not search.use_post_text:
-        # The text is then searched for only in place of a claim's queries, so the bound covers it.
-        queries |= {post_id: [] for post_id in unwritten}
-    return queries, len(unwritten) * min(search.generated_queries, config.claims.max_queries)
-
-
-def _still_needed(workspace: Workspace, config: Config, keys: Iterable[str]) -> set[str]:
-    keys = set(keys)
-    return keys - standing_outcomes(workspace, keys, "", config.run.retry_failed).keys()
+            group = Group(workspace, workspace.current("posts", POST_COLUMNS, about={"post_id": ids}).to_pylist())
+            unfinished: dict[str, set[str]] = {}
+            for stage in stages:
+                behind = {post_id for name in stage.inputs for post_id in unfinished.get(name, ())}
+                waiting = [post for post in group.posts if post["post_id"] in behind and not skip_reason(stage, post)]
+                behind = {post["post_id"] for post in waiting}
+                ready = replace(group, posts=[p for p in group.posts if p["post_id"] not in behind], found={})
+                plan = plan_of(stage, ready)
+                group.add(stage.name, plan)
+                planned = {unit.key: unit for units in plan.values() for unit in units}
+                units = {unit.key: unit for unit in stage.foreseen(waiting)} | planned
+                skipped = {key for key, unit in units.items() if isinstance(unit.task, Outcome)}
+                to_do = units.keys() - skipped - standing_outcomes(workspace, units, "", config.run.retry_failed).keys()
+                unfinished[stage.name] = behind | {p for p, own in plan.items() if any(u.key in to_do for u in own)}
+                if stage.payees():
+                    yield from ((stage, units[key], key in planned) for key in seen.add(to_do | skipped))

@@ -62,6 +62,7 @@ class TowersStage(Stage):
 
 
 class EmbeddingsStage(TowersStage):
+    inputs = ("excerpts", "captions", "summaries", "visual_evidence")
     serves_imported_evidence = True
 
     def __init__(self, workspace: Workspace, config: Config, pins: ModelPins) -> None:

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from xpose_ray.config import Config
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.sentences import Span, sentence_spans
-from xpose_ray.evidence.settings import ExcerptsSettings
 from xpose_ray.evidence.vlm_selector import SelectionTask, select_sentences
 from xpose_ray.models import ModelPins, identity
-from xpose_ray.stages.base import Group, Plan, Stage
+from xpose_ray.stages.base import Group, Plan
 from xpose_ray.stages.excluded import ExcludedSources
 from xpose_ray.stages.snippets import Found, found_pages
-from xpose_ray.stages.vlm_model import pin_vlm, pool_for
-from xpose_ray.vlm.backends import check_setup, load_vlm
-from xpose_ray.vlm.prompts import selection_recipe
+from xpose_ray.stages.vlm_model import Demand, VlmStage
+from xpose_ray.vlm.prompts import selection_recipe, selection_reply_tokens
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.parts import Address
@@ -38,22 +37,22 @@ class ExcerptTask:
     """Actors read the pages themselves, so that no page passes through the driver or the object store."""
 
 
-class ExcerptsStage(Stage):
+class ExcerptsStage(VlmStage):
     name = "excerpts"
+    inputs = ("claims", "search", "fetch", "snippets")
     serves_imported_evidence = True
 
-    def __init__(
-        self, workspace: Workspace, settings: ExcerptsSettings, pins: ModelPins, excluded: ExcludedSources
-    ) -> None:
-        super().__init__(workspace, settings)
-        self._excluded = excluded
+    def __init__(self, workspace: Workspace, config: Config, pins: ModelPins, excluded: ExcludedSources) -> None:
+        settings = config.excerpts
         self._uses_vlm = settings.selector == "vlm"
+        super().__init__(
+            workspace, settings, settings.vlm if self._uses_vlm else None, self.name, config.spending, pins
+        )
+        self._excluded = excluded
+        self._most_pages = config.search.most_pages
         selector: object = [settings.selector, settings.max_sentences]
         if self.enabled and self._uses_vlm:
-            self.pool = pool_for(settings.vlm, self.pool)
-            vlm, model = pin_vlm(settings.vlm, pins, self.name)
-            settings = settings.model_copy(update={"vlm": vlm})
-            selector = [model, selection_recipe(), settings.page_tokens, settings.max_sentences]
+            selector = [self.model_recipe, selection_recipe(), settings.page_tokens, settings.max_sentences]
         elif self.enabled and settings.selector == "ranker":
             encoder = pins.pin(settings.ranker.encoder, "excerpts.ranker.encoder.model")
             settings = settings.model_copy(update={"ranker": settings.ranker.model_copy(update={"encoder": encoder})})
@@ -97,9 +96,14 @@ class ExcerptsStage(Stage):
             units.append(self.unit(item_id, inputs, ExcerptTask(*inputs)))
         return units
 
-    def check_setup(self) -> None:
-        if self._uses_vlm:
-            check_setup(self._settings.vlm)
+    def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
+        pages = [Found("text", None, f"page {number}") for number in range(self._most_pages)]
+        return [unit for post in posts for unit in self._units(post, [], pages)]
+
+    def demand(self, unit: Unit) -> Demand:
+        task, settings = unit.task, self._settings
+        reply_tokens = selection_reply_tokens(settings.max_sentences)
+        return Demand(1, f"{task.text} {task.claim or task.text}", settings.page_tokens, len(task.images), reply_tokens)
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         addresses = self.workspace.locate_pages({unit.task.page_id for unit in units})
@@ -107,14 +111,13 @@ class ExcerptsStage(Stage):
         return super().batches(located)
 
     def load(self) -> None:
-        if self._uses_vlm:
-            self._vlm = load_vlm(self._settings.vlm)
-        elif self._settings.selector == "ranker":
+        super().load()
+        if self._settings.selector == "ranker":
             from xpose_ray.evidence.ranker.selector import Ranker
 
             self._ranker = Ranker(self._settings.ranker)
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
         tasks = [unit.task for unit in units]
         texts = self.workspace.page_texts([task.page_address for task in tasks])
         spans = [sentence_spans(text) for text in texts]
@@ -131,7 +134,7 @@ class ExcerptsStage(Stage):
         selections = [
             SelectionTask(t.text, t.claim, images[t.images], page) for t, page in zip(tasks, pages, strict=True)
         ]
-        return select_sentences(self._vlm, selections, settings.page_tokens, settings.max_sentences)
+        return select_sentences(self.vlm, selections, settings.page_tokens, settings.max_sentences)
 
 
 def _quotable(spans: Sequence[Span]) -> list[Span]:

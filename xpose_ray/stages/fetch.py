@@ -41,6 +41,7 @@ def _stopped_at_refresh(fetch: Row, html: bytes) -> bool:
 
 class FetchStage(CrawlingStage):
     name = "fetch"
+    inputs = ("search",)
     content_types = PAGE_TYPES
 
     def __init__(

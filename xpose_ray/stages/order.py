@@ -22,14 +22,14 @@ from xpose_ray.workspace import Workspace
 
 
 def stages_in_order(workspace: Workspace, config: Config, pins: ModelPins, excluded: ExcludedSources) -> list[Stage]:
-    stages: list[Stage] = [ClaimsStage(workspace, config.claims, pins)]
+    stages: list[Stage] = [ClaimsStage(workspace, config, pins)]
     if config.live_providers():
         stages.append(CallsStage(workspace, config))
     stages += [
         SearchStage(workspace, config.search),
         FetchStage(workspace, config.fetch, excluded, {provider.name for provider in config.live_providers()}),
         SnippetsStage(workspace, excluded),
-        ExcerptsStage(workspace, config.excerpts, pins, excluded),
+        ExcerptsStage(workspace, config, pins, excluded),
     ]
     if config.captions.enabled:
         stages.append(CaptionsStage(workspace, config, excluded))
@@ -39,7 +39,7 @@ def stages_in_order(workspace: Workspace, config: Config, pins: ModelPins, exclu
         stages.append(SummariesStage(workspace, config, pins))
     stages.append(EmbeddingsStage(workspace, config, pins))
     if config.topics.enabled:  # Last, so that turning it on or off changes no other stage's basis.
-        stages.append(TopicsStage(workspace, config.claims, pins))
+        stages.append(TopicsStage(workspace, config, pins))
     return stages
 
 

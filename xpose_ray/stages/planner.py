@@ -27,7 +27,15 @@ def missing_units(workspace: Workspace, units: Mapping[str, Unit], run_id: str, 
     return [unit for key, unit in units.items() if key not in standing]
 
 
-def _skip_reason(stage: Stage, post: Row) -> str | None:
+def plan_of(stage: Stage, group: Group) -> Plan:
+    """The stage's own plan, with a skipped unit for each post that it does not serve."""
+    skipped = {post["post_id"]: reason for post in group.posts if (reason := skip_reason(stage, post))}
+    posts = [post for post in group.posts if post["post_id"] not in skipped]
+    plan = stage.plan(replace(group, posts=posts)) if posts else {}
+    return plan | {post_id: [stage.skip(post_id, reason)] for post_id, reason in skipped.items()}
+
+
+def skip_reason(stage: Stage, post: Row) -> str | None:
     if post["evidence_imported"] and not (stage.enabled and stage.serves_imported_evidence):
         return "evidence_imported"
     return None if stage.enabled else "turned_off"
@@ -51,10 +59,7 @@ class Planner:
 
     def plan(self, stage: Stage, group: Group) -> list[Unit]:
         """Publishes the plan and the outcomes that need no work. Returns the rest, if no earlier group had them."""
-        skipped = {post["post_id"]: reason for post in group.posts if (reason := _skip_reason(stage, post))}
-        posts = [post for post in group.posts if post["post_id"] not in skipped]
-        plan: Plan = stage.plan(replace(group, posts=posts)) if posts else {}
-        plan |= {post_id: [stage.skip(post_id, reason)] for post_id, reason in skipped.items()}
+        plan = plan_of(stage, group)
         group.add(stage.name, plan)
         units = {unit.key: unit for units in plan.values() for unit in units}
         standing, new = self._standing(units), self._met.add(units)
@@ -77,7 +82,7 @@ class Planner:
             self._count(stage, outcome)
 
     def leave_unanswered_posts(self, stage: Stage, group: Group) -> None:
-        """A post goes no further with only some of its searches, which would pass for all that there is to find."""
+        """A post that the cap held back goes no further, since what it has would pass for all there is to find."""
         keys = group.keys[stage.name]
         standing = self._standing({key for post_keys in keys.values() for key in post_keys})
         group.posts = [post for post in group.posts if all(key in standing for key in keys[post["post_id"]])]

@@ -14,13 +14,16 @@ def check_providers(workspace: Workspace, config: Config) -> None:
     providers = config.live_providers()
     if not providers:
         return
-    needed = estimate(workspace, config)
+    needed = estimate(workspace, config, up_to="calls")
     if needed.without_url:
         _refuse_if_all_images_are_local(workspace, config.search)
     if needed.usd and not needed.cap_usd:
-        raise SetupError(f"A paid provider is chosen, and spending.cap_usd is 0. Nothing was done.\n{needed.summary()}")
-    for provider, share in zip(providers, needed.providers, strict=True):
-        if share.calls:
+        raise SetupError(
+            f"A paid provider or endpoint is chosen, and spending.cap_usd is 0. Nothing was done.\n{needed.summary()}"
+        )
+    asked = {(share.provider, share.route) for share in needed.providers if share.calls}
+    for provider in providers:
+        if (provider.name, provider.route) in asked:
             read_key(provider.service.api_key_env, provider.service_name)
     if needed.calls and config.search.presign.bucket_url:
         Presigner(config.search.presign)

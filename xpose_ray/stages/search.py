@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from xpose_ray.evidence.placeholder_dates import is_placeholder
 from xpose_ray.evidence.search.caller import Call
 from xpose_ray.evidence.search.hits import Hit, interleave
 from xpose_ray.evidence.search.settings import SearchSettings
@@ -16,6 +17,8 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
+# Part of the recipe: raise it when the stored answers should be merged again. No search is repeated.
+SEARCH_VERSION = 2
 RECORDED_COLUMNS = ("query", "url", "title", "snippet", "image_url", "image")
 
 
@@ -45,19 +48,23 @@ def stored_answers(workspace: Workspace, keys: set[str]) -> dict[str, list[Hit]]
     answers: dict[str, list[Hit]] = {key: [] for key in keys}
     if keys:
         for row in workspace.current("search_results", ["key", *RESULT_COLUMNS], keys=keys).to_pylist():
+            # Release 0.1.0 stored whatever date a service gave.
+            if row["published_at"] and is_placeholder(row["published_at"]):
+                row["published_at"] = None
             answers[row.pop("key")].append(Hit(**row))
     return answers
 
 
 class SearchStage(Stage):
     name = "search"
+    inputs = ("claims", "calls")
 
     def __init__(self, workspace: Workspace, settings: SearchSettings) -> None:
         super().__init__(workspace, settings)
         self._settings = settings
         self._providers = {route: settings.chosen(route) for route in ROUTES}
         self._library = library = library_summary(workspace)
-        self.recipe = digest(self.name, settings.results_per_route, settings.max_hash_distance)
+        self.recipe = digest(self.name, SEARCH_VERSION, settings.results_per_route, settings.max_hash_distance)
         routes = "; ".join(f"by {route}: {', '.join(self._providers[route]) or 'off'}" for route in ROUTES)
         self.summary = f"{routes}; {counted(library['pages'], 'page')} in the library"
 
@@ -74,7 +81,7 @@ class SearchStage(Stage):
         for post_id, post in zip(post_ids, group.posts, strict=True):
             queries = {"text": post_queries(post, claims[post_id], self._settings), "image": post["images"]}
             statuses = {row["key"]: row["status"] for row in outcomes.get(post_id, ())}
-            made = [(unit, statuses[unit.key]) for unit in calls.get(post_id, ()) if statuses[unit.key] != "skipped"]
+            made = [(unit, statuses[unit.key]) for unit in calls.get(post_id, ()) if isinstance(unit.task, Call)]
             plan[post_id] = [self._unit(post_id, route, queries[route], recorded[post_id], made) for route in ROUTES]
         return plan
 

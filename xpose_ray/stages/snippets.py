@@ -63,6 +63,7 @@ def _snippet_page(url: str | None, title: str, snippet: str) -> Outcome:
 
 class SnippetsStage(Stage):
     name = "snippets"
+    inputs = ("search", "fetch")
 
     def __init__(self, workspace: Workspace, excluded: ExcludedSources) -> None:
         super().__init__(workspace, StageSettings())

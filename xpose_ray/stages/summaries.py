@@ -8,25 +8,25 @@ from xpose_ray.errors import ItemError
 from xpose_ray.evidence import summaries
 from xpose_ray.models import ModelPins
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Group, Plan, Stage, grouped
-from xpose_ray.stages.vlm_model import pin_vlm, pool_for
-from xpose_ray.vlm.backends import check_setup, load_vlm
+from xpose_ray.stages.base import Group, Plan, grouped
+from xpose_ray.stages.vlm_model import Demand, VlmStage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.evidence import EVIDENCE_TEXTS, about_evidence
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 
-class SummariesStage(Stage):
+class SummariesStage(VlmStage):
     name = "summaries"
+    inputs = ("excerpts", "captions")
     serves_imported_evidence = True
 
     def __init__(self, workspace: Workspace, config: Config, pins: ModelPins) -> None:
-        super().__init__(workspace, StageSettings(pool=pool_for(config.excerpts.vlm, config.excerpts.pool)))
+        settings = StageSettings(pool=config.excerpts.pool)
+        super().__init__(workspace, settings, config.excerpts.vlm, "excerpts", config.spending, pins)
+        self._most_pages = config.search.most_pages
         self._page_tokens = config.excerpts.page_tokens
-        self._vlm_settings, model = pin_vlm(config.excerpts.vlm, pins, "excerpts")
-        self.recipe = digest(self.name, model, summaries.PROMPT, summaries.SCHEMA, self._page_tokens)
-        self.summary = f"{self._vlm_settings.model} on {self._vlm_settings.backend}"
+        self.recipe = digest(self.name, self.model_recipe, summaries.PROMPT, summaries.SCHEMA, self._page_tokens)
 
     def plan(self, group: Group) -> Plan:
         # The text's digest is an input because an imported page's id does not follow its text.
@@ -37,20 +37,20 @@ class SummariesStage(Stage):
         pages = grouped(self.workspace.query(query, about=about).to_pylist(), "post_id")
         return {p: [self.unit(f"{p} {page['page_id']}", page, page) for page in pages[p]] for p in post_ids}
 
-    def check_setup(self) -> None:
-        check_setup(self._vlm_settings)
+    def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
+        return [self.unit("", [post["post_id"], n], None) for post in posts for n in range(self._most_pages)]
+
+    def demand(self, unit: Unit) -> Demand:
+        return Demand(1, "", self._page_tokens, 0, summaries.REPLY_TOKENS)
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         addresses = self.workspace.locate_pages({unit.task["page_id"] for unit in units})
         return super().batches([replace(u, task={**u.task, "address": addresses[u.task["page_id"]]}) for u in units])
 
-    def load(self) -> None:
-        self._vlm = load_vlm(self._vlm_settings)
-
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
         tasks = [unit.task for unit in units]
         pages = self.workspace.page_texts([task["address"] for task in tasks])
-        texts = summaries.summarise(self._vlm, pages, self._page_tokens)
+        texts = summaries.summarise(self.vlm, pages, self._page_tokens)
         outcomes = []
         for task, text in zip(tasks, texts, strict=True):
             row = {"post_id": task["post_id"], "page_id": task["page_id"], "kind": "summary", "text": text}

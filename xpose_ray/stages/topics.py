@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from xpose_ray.config import Config
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.settings import ClaimsSettings
-from xpose_ray.evidence.topics import CODES, choose_topics, topics_recipe
+from xpose_ray.evidence.topics import CODES, REPLY_TOKENS, choose_topics, topics_recipe
 from xpose_ray.models import ModelPins
 from xpose_ray.stages.post_vlm import PostVlmStage
-from xpose_ray.vlm.backends import load_vlm
+from xpose_ray.stages.vlm_model import Demand
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Unit
@@ -17,20 +17,21 @@ class TopicsStage(PostVlmStage):
     name = "topics"
     serves_imported_evidence = True
 
-    def __init__(self, workspace: Workspace, claims: ClaimsSettings, pins: ModelPins) -> None:
+    def __init__(self, workspace: Workspace, config: Config, pins: ModelPins) -> None:
         """Borrows the model and pool of the claims stage, even when that one is off."""
-        super().__init__(workspace, claims, pins, enabled=True)
-        self.recipe = digest(self.name, self._model_recipe, topics_recipe())
+        super().__init__(workspace, config, pins, enabled=True)
+        self.recipe = digest(self.name, self.model_recipe, topics_recipe())
         self.summary = f"IPTC, by {self.summary}"
 
-    def load(self) -> None:
-        self._vlm = load_vlm(self._vlm_settings)
+    def demand(self, unit: Unit) -> Demand:
+        text, images = unit.task
+        return Demand(1, text, 0, len(images), REPLY_TOKENS)
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
         posts = self.texts_and_images(units)
         return [
             Outcome.failed(topic)
             if isinstance(topic, ItemError)
             else Outcome.ok(topics=[{"post_id": unit.item_id, "topic": topic, "code": CODES[topic]}])
-            for unit, topic in zip(units, choose_topics(self._vlm, posts), strict=True)
+            for unit, topic in zip(units, choose_topics(self.vlm, posts), strict=True)
         ]

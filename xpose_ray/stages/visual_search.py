@@ -5,11 +5,12 @@ from dataclasses import astuple, dataclass, field, replace
 from itertools import zip_longest
 
 from xpose_ray.config import Config
+from xpose_ray.evidence.search.caller import Call
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.settings import StageSettings
 from xpose_ray.stages.base import Group, Plan, Stage, grouped
 from xpose_ray.stages.library import LIBRARY, library_summary, stream_library
-from xpose_ray.stages.search import recorded_hits, stored_answers
+from xpose_ray.stages.search import SEARCH_VERSION, recorded_hits, stored_answers
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -34,6 +35,7 @@ class VisualSearchTask:
 
 class VisualSearchStage(Stage):
     name = "visual_search"
+    inputs = ("calls",)
 
     def __init__(self, workspace: Workspace, config: Config) -> None:
         super().__init__(workspace, StageSettings(enabled=config.search.enabled, pool=config.search.pool))
@@ -41,7 +43,7 @@ class VisualSearchStage(Stage):
         self._limit = config.visual_evidence.results_per_post
         library = library_summary(workspace)
         self._library = library["digest"] if library["images"] and "local" in self._providers else None
-        self.recipe = digest(self.name, self._limit)
+        self.recipe = digest(self.name, SEARCH_VERSION, self._limit)
         self.summary = f"images by text: {', '.join(self._providers) or 'off'}"
 
     def basis(self) -> object:
@@ -63,8 +65,8 @@ class VisualSearchStage(Stage):
         made = {
             call.provider.name: unit.key
             for unit in calls
-            if statuses[unit.key] != "skipped"
-            and (call := unit.task).provider.name in self._providers
+            if isinstance(call := unit.task, Call)
+            and call.provider.name in self._providers
             and call.query == call.provider.query_for(text)
         }
         answered = {name: key for name, key in made.items() if statuses[key] != "failed"}

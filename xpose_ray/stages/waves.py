@@ -14,7 +14,6 @@ from xpose_ray.collector import collector_paused
 from xpose_ray.config import RunSettings
 from xpose_ray.progress import Progress
 from xpose_ray.stages.base import Group, Stage
-from xpose_ray.stages.calls import CallsStage
 from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.stages.excerpts import ExcerptsStage
 from xpose_ray.stages.order import embeddings_among
@@ -113,7 +112,7 @@ class Waves:
     def _going_on(self, stage: Stage, planned: Spool[tuple[Any, ...]]) -> Iterator[Group]:
         for fields in planned:
             group = Group(self._workspace, *fields)
-            if isinstance(stage, CallsStage) and self._planner.without_outcome:
+            if stage.payees() and self._planner.without_outcome:
                 self._planner.leave_unanswered_posts(stage, group)
             yield group
 

@@ -10,19 +10,19 @@ Condition = Literal["configured", "past_only", "chronological", "random", "group
 
 
 class DataSettings(Section):
-    """A view of the workspace. Only `evidence` needs anything built."""
+    """The posts and evidence that a detector is given. People always see all of the evidence."""
 
     classes: Literal["all", "binary"] = "all"
     """`binary` merges the classes into misleading and not."""
     split: Literal["auto", "given", "random", "chronological", "grouped"] = "auto"
-    """`auto` is the posts' own split if they have one, else grouped if they have groups, else random."""
+    """`auto` uses the posts' own split if they have one. Otherwise it makes one that keeps each group on one side."""
     split_seed: NonNegativeInt = 0
     """Seeds the random and grouped splits."""
     group_by: str = "group_id"
     """The column, ours or the user's, whose equal values a grouped split keeps on one side."""
-    group_duplicates: bool = False
-    """Whether a grouped split also keeps near-duplicate texts and images on one side."""
-    conflicting_labels: Literal["keep", "drop"] = "keep"
+    group_duplicates: bool = True
+    """Whether the `auto` and `grouped` splits also keep near-duplicate texts and images on one side."""
+    conflicting_labels: Literal["keep", "drop"] = "drop"
     """What becomes of a post that occurs under two labels."""
     reviews: bool = False
     """Whether the verdicts given in `xpose review` are labels, in place of any that those posts came with."""
@@ -42,12 +42,14 @@ class DataSettings(Section):
     """Whether to keep only pages known to be from an earlier UTC day than the post."""
     same_day_is_past: bool = False
     """Whether a page of the post's own day counts as earlier, as in the paper."""
-    use_modified_date: bool = False
-    """Whether a page is as late as its last change, since its text may then be newer than the post."""
-    fact_checks: bool = True
-    """Whether fact-check pages, which can give the label away, count as evidence."""
-    copies: bool = True
-    """Whether an excerpt that only repeats the post counts as evidence."""
+    use_modified_date: bool | None = None
+    """Whether a page counts as being as late as its last edit; null means that it does under `past_only`."""
+    later_pages: bool = False
+    """Whether a detector reads pages known to be from a later UTC day than the post."""
+    fact_checks: bool = False
+    """Whether a detector reads fact-check pages, which can give the label away."""
+    copies: bool = False
+    """Whether a detector reads an excerpt that only repeats the post."""
     other_languages: bool = True
     """Whether a page whose title is in another language than the post counts as evidence."""
     replies_within_minutes: NonNegativeFloat | None = None

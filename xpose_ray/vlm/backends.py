@@ -5,18 +5,19 @@ from importlib.util import find_spec
 from xpose_ray.errors import SetupError
 from xpose_ray.extras import missing_extra
 from xpose_ray.vlm.base import Vlm
+from xpose_ray.vlm.meter import Meter
 from xpose_ray.vlm.settings import VlmSettings
 
 
 def check_setup(settings: VlmSettings, probe: bool = True) -> None:
     """Raises SetupError for what can be seen to be wrong without importing torch or loading weights.
 
-    With `probe`, an endpoint is also asked for one short reply, which may be billed.
+    With `probe`, an endpoint that charges nothing is also asked for one short reply.
     """
     if settings.backend == "endpoint":
         from xpose_ray.vlm.endpoint import EndpointVlm
 
-        EndpointVlm(settings).check(probe)
+        EndpointVlm(settings).check(probe and not settings.is_billed)
     elif settings.backend == "vllm":
         if find_spec("vllm") is None:
             others = "Without a GPU, use --config cpu, or the VLM backend 'transformers' or 'endpoint'."
@@ -28,12 +29,12 @@ def check_setup(settings: VlmSettings, probe: bool = True) -> None:
         )
 
 
-def load_vlm(settings: VlmSettings) -> Vlm:
+def load_vlm(settings: VlmSettings, meter: Meter | None = None) -> Vlm:
     """Starts the engine, or raises SetupError."""
     if settings.backend == "endpoint":
         from xpose_ray.vlm.endpoint import EndpointVlm
 
-        return EndpointVlm(settings)
+        return EndpointVlm(settings, meter)
     check_setup(settings)
     if settings.backend == "vllm":
         from xpose_ray.vlm.vllm_engine import VllmVlm

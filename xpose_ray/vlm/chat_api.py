@@ -88,6 +88,14 @@ def read_reply(document: dict[str, Any]) -> Reply:
         raise ChatError(502, f"not a chat completion: {document!a:.200}") from None
 
 
+def read_usage(document: dict[str, Any]) -> tuple[int, int] | None:
+    """The tokens that the server says it read and wrote."""
+    match document.get("usage"):
+        case {"prompt_tokens": int(read), "completion_tokens": int(written)} if read > 0 <= written:
+            return read, written
+    return None
+
+
 def _text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part["text"] for part in content if part.get("type") == "text")

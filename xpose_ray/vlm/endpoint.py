@@ -16,7 +16,8 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.vlm.base import Reply, Request
-from xpose_ray.vlm.chat_api import ChatError, means_too_long, read_document, read_reply, request_body
+from xpose_ray.vlm.chat_api import ChatError, means_too_long, read_document, read_reply, read_usage, request_body
+from xpose_ray.vlm.meter import SPENDING_CAP, Meter
 from xpose_ray.vlm.prompts import probe_request
 from xpose_ray.vlm.settings import VlmSettings
 
@@ -43,10 +44,12 @@ def estimate_tokens(text: str) -> int:
 
 
 class EndpointVlm:
-    def __init__(self, settings: VlmSettings) -> None:
+    def __init__(self, settings: VlmSettings, meter: Meter | None = None) -> None:
         self.settings = settings
+        self._meter = meter
         self._base_url = _read_base_url(settings)
         self._key = _read_key(settings)
+        require_price(settings)
         self._probed_at = -math.inf
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
@@ -94,6 +97,8 @@ class EndpointVlm:
             async with slots:
                 try:
                     return await self._complete(session, request)
+                except ItemError as error:
+                    return error
                 except (OSError, ValueError) as error:
                     return ItemError("vlm_bad_image", str(error))
                 except ChatError as error:
@@ -117,13 +122,32 @@ class EndpointVlm:
             await self._complete(session, probe_request(image_count))
         except ChatError as error:
             raise self._setup_error(error) from None
+        except ItemError:
+            return  # The cap leaves nothing for a probe, nor for the requests that it would have stopped.
         self._probed_at = time.monotonic()
 
     async def _complete(self, session: aiohttp.ClientSession, request: Request) -> Reply:
         body = request_body(request, self.settings)
+        read_tokens = estimate_tokens(request.text + json.dumps(request.schema))
+        most = self.settings.micro_usd(
+            read_tokens + len(request.images) * self.settings.image_tokens, request.max_tokens
+        )
 
         async def attempt() -> Reply:
-            return read_reply(await self._send(session, "chat/completions", body))
+            if self._meter and not self._meter.take(most):
+                raise ItemError(SPENDING_CAP, "spending.cap_usd leaves too little for this request", retryable=True)
+            billed = most
+            try:
+                document = await self._send(session, "chat/completions", body)
+                billed = self.settings.micro_usd(*used) if (used := read_usage(document)) else most
+            except ChatError as error:
+                # A request that timed out or broke off may have been billed. One that was refused was not.
+                billed = 0 if 400 <= error.status < 500 else most
+                raise
+            finally:
+                if self._meter:
+                    self._meter.correct(most, billed)
+            return read_reply(document)
 
         retrying = AsyncRetrying(
             retry=retry_if_exception(lambda error: isinstance(error, ChatError) and error.transient),
@@ -196,6 +220,14 @@ def _run(work: Coroutine[Any, Any, Result]) -> Result:
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, work).result()
     return asyncio.run(work)
+
+
+def require_price(settings: VlmSettings) -> None:
+    if settings.backend == "endpoint" and settings.api_key_env and settings.million_tokens_usd is None:
+        raise SetupError(
+            f"The endpoint for {settings.model} has a key, so it counts against spending.cap_usd and needs a price. "
+            "Beside its api_key_env, set million_tokens_usd to what a million tokens cost, or to 0 for your own server."
+        )
 
 
 def _read_base_url(settings: VlmSettings) -> str:

@@ -165,6 +165,15 @@ def queries_request(
     return Request(text, images, schema, _WRAPPER_TOKENS + _TOKENS_PER_QUERY * max_queries)
 
 
+def claims_reply_tokens(max_queries: int) -> int:
+    """The most that a post's three replies hold together."""
+    return _CLAIM_TOKENS + _CONTEXT_TOKENS + _WRAPPER_TOKENS + _TOKENS_PER_QUERY * max_queries
+
+
+def selection_reply_tokens(max_sentences: int) -> int:
+    return _WRAPPER_TOKENS + _TOKENS_PER_NUMBER * max_sentences
+
+
 def numbered(number: int, sentence: str) -> str:
     # A footnote mark such as [12] would pass for a sentence's number.
     return _SENTENCE.format(number=number, sentence=re.sub(r"\[(\d+)\]", r"(\1)", as_data(sentence)))
@@ -177,7 +186,7 @@ def selection_request(
     page = "\n".join(numbered(number, sentence) for number, sentence in enumerate(sentences, start=1))
     text = _SELECTION.format(post=as_data(post), claim=as_data(claim), page=page, max_sentences=max_sentences)
     schema = _object(sentences=_list({"type": "integer", "minimum": 1, "maximum": len(sentences)}, max_sentences))
-    return Request(text, images, schema, _WRAPPER_TOKENS + _TOKENS_PER_NUMBER * max_sentences)
+    return Request(text, images, schema, selection_reply_tokens(max_sentences))
 
 
 def probe_request(image_count: int) -> Request:

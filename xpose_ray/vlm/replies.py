@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from xpose_ray.errors import ItemError
 from xpose_ray.vlm.base import Reply, Request, Vlm
+from xpose_ray.vlm.echoes import echoed_text
 
 Answer = TypeVar("Answer", bound=BaseModel)
 
@@ -18,8 +19,14 @@ _DECODER = json.JSONDecoder(strict=False)  # Models put raw line breaks into str
 def ask(vlm: Vlm, requests: Sequence[Request | ItemError], shape: type[Answer]) -> list[Answer | ItemError]:
     """One batch of answers, in order. An item that has already failed keeps its error and is not sent."""
     replies = iter(vlm.generate([request for request in requests if isinstance(request, Request)]))
-    outcomes = [next(replies) if isinstance(request, Request) else request for request in requests]
-    return [read_answer(outcome, shape) if isinstance(outcome, Reply) else outcome for outcome in outcomes]
+    return [_answer(each, next(replies), shape) if isinstance(each, Request) else each for each in requests]
+
+
+def _answer(request: Request, reply: Reply | ItemError, shape: type[Answer]) -> Answer | ItemError:
+    answer = read_answer(reply, shape) if isinstance(reply, Reply) else reply
+    if not isinstance(answer, ItemError) and (echo := echoed_text(request, answer.model_dump())):
+        return ItemError("vlm_echo", ascii(echo[:_QUOTED_CHARS]))
+    return answer
 
 
 def read_answer(reply: Reply, shape: type[Answer]) -> Answer | ItemError:

@@ -1,11 +1,24 @@
 """Which vision-language model to run, and how."""
 
+import math
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, HttpUrl, JsonValue, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    HttpUrl,
+    JsonValue,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from xpose_ray.settings import ModelRef
 
+# Small enough for any machine, but it invents facts, so it only shows that a pipeline works.
+TRIAL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # The longest prompt and its reply, with room for a post.
 _MIN_TEXT_TOKENS = 2560
 _RECIPE_FIELDS = {
@@ -27,7 +40,7 @@ class VlmSettings(ModelRef):
     # A key pasted into the wrong setting must not be echoed.
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    model: str = Field(default="HuggingFaceTB/SmolVLM-256M-Instruct", min_length=1)
+    model: str = Field(default=TRIAL_MODEL, min_length=1)
     """A Hugging Face repository, a local folder, or the name under which an endpoint serves the model."""
     backend: Literal["transformers", "vllm", "endpoint"] = "transformers"
     """What runs the model: transformers or vLLM inside the actor, or an OpenAI-compatible server."""
@@ -35,6 +48,10 @@ class VlmSettings(ModelRef):
     """The endpoint's address up to `/chat/completions`, such as `http://127.0.0.1:8000/v1`."""
     api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
     """The name of the environment variable that holds the endpoint's key; null sends no key."""
+    million_tokens_usd: NonNegativeFloat | None = None
+    """What the endpoint charges for a million tokens. One with a key needs this; it is 0 for your own server."""
+    million_reply_tokens_usd: NonNegativeFloat | None = None
+    """What it charges for a million tokens that it writes, if that is another price."""
     concurrency: PositiveInt = 16
     """Requests that each actor has in flight at once (endpoint) or generates together (transformers)."""
     timeout_s: PositiveFloat = 180
@@ -83,6 +100,16 @@ class VlmSettings(ModelRef):
         if self.context_tokens < needed:
             raise ValueError(f"context_tokens must be at least {needed}; or lower max_images or image_tokens")
         return self
+
+    @property
+    def is_billed(self) -> bool:
+        return self.backend == "endpoint" and bool(self.million_tokens_usd or self.million_reply_tokens_usd)
+
+    def micro_usd(self, read_tokens: int, reply_tokens: int) -> int:
+        """What the endpoint charges for so many tokens, in millionths of a dollar."""
+        price = self.million_tokens_usd or 0
+        reply_price = price if self.million_reply_tokens_usd is None else self.million_reply_tokens_usd
+        return math.ceil(read_tokens * price + reply_tokens * reply_price)
 
     def recipe(self) -> dict[str, object]:
         """What changes the replies, apart from the model and its revision."""

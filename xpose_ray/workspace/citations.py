@@ -11,14 +11,21 @@ from xpose_ray.workspace.workspace import Workspace
 
 OMISSION = " … "
 _ENDS_IN_PUNCTUATION = regex.compile(r"\p{P}\Z")
-_OF_SEVERAL_SENTENCES = """
-    SELECT DISTINCT page_id, text, spans FROM excerpts SEMI JOIN citing USING (post_id) WHERE len(spans) > 1"""
+SUMMARY_LABEL = "[A model's summary, not a quote] "
+_NOT_AS_ON_THE_PAGE = """
+    SELECT DISTINCT page_id, kind, text, spans FROM excerpts SEMI JOIN citing USING (post_id)
+    WHERE len(spans) > 1 OR kind = 'summary'"""
 
 
 class Citations:
     def __init__(self, workspace: Workspace, post_ids: Collection[str]) -> None:
-        quotes = workspace.query(_OF_SEVERAL_SENTENCES, citing=string_table(post_id=list(post_ids))).to_pylist()
-        self._cited = {(quote["page_id"], quote["text"]): cited(quote["text"], quote["spans"]) for quote in quotes}
+        quotes = workspace.query(_NOT_AS_ON_THE_PAGE, citing=string_table(post_id=list(post_ids))).to_pylist()
+        self._cited = {
+            (quote["page_id"], quote["text"]): (
+                SUMMARY_LABEL + quote["text"] if quote["kind"] == "summary" else cited(quote["text"], quote["spans"])
+            )
+            for quote in quotes
+        }
 
     def added_to(self, excerpt: Row) -> Row:
         return excerpt | {"cited": self._cited.get((excerpt["page_id"], excerpt["text"]), excerpt["text"])}

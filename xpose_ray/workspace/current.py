@@ -137,9 +137,16 @@ def select(
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         for name in names & given.keys():
             connection.register(name, given[name])
-        for name in filter(names.__contains__, views):
-            connection.execute(f"CREATE TEMP VIEW {name} AS {views[name]}")
-        yield connection.sql(sql)
+        yield connection.sql(_with_views(sql, {name: view for name, view in views.items() if name in names}))
+
+
+def _with_views(sql: str, views: Mapping[str, str]) -> str:
+    """One statement takes them in a WITH clause, which is planned once. A script of several needs real views."""
+    if ";" in sql or not views:
+        return "".join(f"CREATE TEMP VIEW {name} AS {view};\n" for name, view in views.items()) + sql
+    clause = ", ".join(f"{name} AS NOT MATERIALIZED ({view})" for name, view in views.items())
+    rest = sql.lstrip()
+    return f"WITH {clause}, {rest.removeprefix('WITH ')}" if rest.startswith("WITH ") else f"WITH {clause} {rest}"
 
 
 @cache

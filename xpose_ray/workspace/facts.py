@@ -35,9 +35,9 @@ FACTS_SCHEMA = pa.schema(
 
 
 def fact_sentence(fact: Row) -> str:
-    """The fact in words, without its source."""
+    """The fact in words, without its source. Nothing has compared a fact-check's claim with the post."""
     if fact["kind"] == "rated":
-        return f"A fact-checker rated a matching claim: {fact['rating']}"
+        return f"The search found a fact-check that may be of another claim. Its rating is {fact['rating']}"
     if fact["kind"] == "fact_check_page":
-        return "A fact-checker has written about this"
-    return f"The image is on a page dated {fact['published_at']:%Y-%m-%d}, before the post"
+        return "One of the quotes is from a fact-check, which may be of another claim"
+    return f"The image is on a page dated {fact['published_at']:%Y-%m-%d}, before the post, says the image search"

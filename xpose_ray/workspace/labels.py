@@ -6,12 +6,19 @@ NOT_MISLEADING = "not misleading"
 BINARY_CLASSES = [NOT_MISLEADING, MISLEADING]
 
 # Why a verdict is `unsure`, by its `reason`.
-UNSURE_BECAUSE = {
+_UNSURE_BECAUSE = {
     "no_evidence": "No usable quote was found.",
     "nothing_to_read": "The model needs a text or an image that this post lacks.",
     "uncertain": "The probability is in the uncertain band.",
     "no_judge": "No model or judge was set.",
     "judge_failed": "The judge gave no usable answer.",
-    "not_built": "The post's build failed or reached the spending cap.",
+    "not_built": "A step failed for this post, or reached the spending cap, so its evidence is not known.",
     "unreadable": "The row could not be read as a post.",
 }
+_NONE_WAS_READ = "The model was given none of the quotes: it may not read fact-checks or later pages, for example."
+
+
+def why_unsure(reason: str | None, has_quotes: bool) -> str | None:
+    if reason == "no_evidence" and has_quotes:
+        return _NONE_WAS_READ
+    return _UNSURE_BECAUSE.get(reason, reason) if reason else None

@@ -3,9 +3,10 @@
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from xpose_ray.errors import SetupError
+from xpose_ray.workspace import migrations
 
 FORMAT_VERSION = 1
 NOT_REMEMBERED = {"imports", "run"}
@@ -59,6 +60,8 @@ class Manifest(BaseModel):
     """The blob that holds each list's entries, by the path that the settings give."""
     settled: dict[str, Settled] = {}
     """By a digest of the build's settings. Without it, a build only takes longer to find what is missing."""
+    new_defaults: list[str] = Field(default=[], exclude=True)
+    """The settings that were changed as an earlier release's manifest was read, until that is written down."""
 
     @field_validator("settings")
     @classmethod
@@ -75,6 +78,7 @@ def parse_manifest(data: bytes, location: str) -> Manifest:
                 f"{location} has format version {fields['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade xpose-ray."
             )
-        return Manifest.model_validate(fields)
-    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        settings, new_defaults = migrations.of_workspace(fields.get("settings"))
+        return Manifest.model_validate(fields | {"settings": settings, "new_defaults": new_defaults})
+    except (ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise SetupError(f"{location}/manifest.json is not a workspace's manifest: {error}") from error

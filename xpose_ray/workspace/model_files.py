@@ -2,9 +2,12 @@
 
 import json
 import logging
+import math
+from statistics import fmean
 from typing import Any
 
 from xpose_ray.errors import SetupError
+from xpose_ray.workspace import migrations
 from xpose_ray.workspace.workspace import Workspace
 
 MODEL_FORMAT_VERSION = 1
@@ -12,6 +15,8 @@ WEIGHTS = "model.safetensors"
 CARD = "model.json"
 # In the order of writing: a model exists once its card does.
 MODEL_FILES = (WEIGHTS, CARD)
+# Luck passes this once in 200 tries. It is strict because training keeps the best of many epochs on the same posts.
+STANDARD_ERRORS = 2.58
 
 logger = logging.getLogger(__name__)
 
@@ -25,9 +30,9 @@ def parse_card(data: bytes, name: str) -> dict[str, Any]:
                 f"{name} has format version {card['format_version']}, and this release reads up to "
                 f"{MODEL_FORMAT_VERSION}. Upgrade xpose-ray."
             )
-    except (ValueError, KeyError, TypeError) as error:
+        return migrations.of_model(card)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise damaged(name, error) from error
-    return dict(card)
 
 
 def damaged(name: str, error: Exception) -> SetupError:
@@ -53,6 +58,17 @@ def list_models(workspace: Workspace, skip_unreadable: bool = False) -> dict[str
     return dict(sorted(models.items(), key=lambda item: item[1]["trained_at"])[::-1])
 
 
+def beats_guessing(card: dict[str, Any]) -> bool:
+    """Whether its score on validation is more than luck can give.
+
+    With C classes, no way of answering that ignores the post can expect a macro-F1 above 1/C. That covers always
+    answering the majority class, and also guessing at random, whose macro-F1 is the higher of the two.
+    """
+    f1_per_class, posts = card["scores"]["validation"]["f1_per_class"], card["data"]["posts"]["validation"]
+    chance = 1 / len(f1_per_class)
+    return fmean(f1_per_class) / 100 > chance + STANDARD_ERRORS * math.sqrt(chance * (1 - chance) / posts)
+
+
 def _facts(data: bytes, location: str) -> dict[str, Any]:
     card = parse_card(data, location)
     try:
@@ -60,6 +76,7 @@ def _facts(data: bytes, location: str) -> dict[str, Any]:
             "detector": card["detector"]["name"],
             "trained_at": card["trained_at"],
             "reads_evidence": card.get("reads_evidence", True),
+            "beats_guessing": beats_guessing(card),
             "macro_f1": {split: scores["macro_f1"] for split, scores in card["scores"].items()},
         }
     except (AttributeError, KeyError, TypeError) as error:

@@ -1,6 +1,7 @@
 """The workspace: its manifest, its blobs, and reading and publishing its tables."""
 
 import gzip
+import logging
 import re
 import uuid
 from collections import defaultdict
@@ -28,6 +29,8 @@ from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
 
 MANIFEST = "manifest.json"
 MAX_DETAIL_CHARS = 500
+
+logger = logging.getLogger(__name__)
 
 
 def _part_vanished(error: BaseException) -> bool:
@@ -85,9 +88,30 @@ class Workspace:
         """Holds the lease, and yields the id of a new run. Run ids sort in the order that runs began."""
         with hold_lease(self.store):
             self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
-            self.update_manifest(runs=self.manifest.runs + 1)
+            self._announce_new_defaults()
+            self.update_manifest(runs=self.manifest.runs + 1, new_defaults=[])
             yield f"{self.manifest.runs:06d}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
             self.compact()
+
+    def adopt_new_defaults(self) -> None:
+        """Says which remembered settings an upgrade has changed, and stores them so that it is said only once."""
+        if not self.manifest.new_defaults:
+            return
+        try:
+            with self.writing():
+                pass
+        except (SetupError, OSError):
+            # A command that only reads must still work on a workspace that is read-only, or that another is writing.
+            self._announce_new_defaults()
+
+    def _announce_new_defaults(self) -> None:
+        if changes := self.manifest.new_defaults:
+            logger.warning(
+                "%s remembered the defaults of an earlier release, and now has today's: %s. Saved models keep their "
+                "own settings. See CHANGELOG.md.",
+                self.location,
+                ", ".join(changes),
+            )
 
     def put_blob(self, data: bytes) -> str:
         blob = content_id(data)

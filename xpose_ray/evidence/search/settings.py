@@ -98,6 +98,11 @@ class SearchSettings(StageSettings):
             raise ValueError(f"visual_providers cannot have {unknown[0]}; choose from {', '.join(known)}")
         return self
 
+    @property
+    def most_pages(self) -> int:
+        """The most that one post can find."""
+        return self.results_per_route * sum(bool(self.chosen(route)) for route in ROUTES)
+
     def chosen(self, route: Route) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.text_providers if route == "text" else self.image_providers))
 

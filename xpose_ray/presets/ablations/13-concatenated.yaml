@@ -1,4 +1,5 @@
 # Concatenation in place of relational fusion.
 extends: workspace
 detector:
+  name: trent
   trent: {fusion: concatenate}

@@ -1,0 +1,86 @@
+"""Brings the settings that an earlier release stored, in a workspace or a saved model, up to date."""
+
+import copy
+from typing import Any
+
+Settings = dict[str, Any]
+
+# Release 0.1.0 let a detector read evidence that gives the label away. Each setting has its old and its new default.
+_LEAK_FILTERS = {
+    "fact_checks": (True, False),
+    "copies": (True, False),
+    "later_pages": (True, False),
+    "use_modified_date": (False, None),
+    "group_duplicates": (False, True),
+    "conflicting_labels": ("keep", "drop"),
+}
+
+
+def of_model(card: Settings) -> Settings:
+    """A saved model's card, with settings that mean what they meant when it was trained."""
+    if not _is_from_first_release(card.get("settings")):
+        return card
+    settings = _with_same_meaning(card["settings"])
+    data = settings["data"]
+    if data["split"] == "auto" and data["group_duplicates"] and card["data"]["split"] == "grouped":
+        # `auto` now also balances the classes, which would move some of the model's training posts into its test set.
+        data["split"] = "grouped"
+    return card | {"settings": settings}
+
+
+def of_workspace(stored: Settings | None) -> tuple[Settings | None, list[str]]:
+    """A workspace's remembered settings with today's defaults in place of the old ones, and each such change."""
+    if not (stored and _is_from_first_release(stored)):
+        return stored, []
+    settings = _with_same_meaning(stored)
+    data, claims, detector = (settings[name] for name in ("data", "claims", "detector"))
+    changes = []
+    if not _follows_a_paper(settings):
+        new = {name: now for name, (before, now) in _LEAK_FILTERS.items() if data[name] == before}
+        data |= new
+        changes += [f"data.{name}={_as_typed(value)}" for name, value in new.items()]
+        if detector["name"] == "trent" and settings["encoder"]["kind"] == "pair" and detector["trent"] == _TRENT:
+            detector["name"] = "trent-plus"
+            changes.append("detector.name=trent-plus")
+    if claims["enabled"] and (claims["vlm"]["model"], claims["vlm"]["backend"]) == _SMOLVLM:
+        claims["enabled"] = None
+        changes.append("no claims by SmolVLM")
+    return settings, changes
+
+
+_SMOLVLM = ("HuggingFaceTB/SmolVLM-256M-Instruct", "transformers")
+# Someone who changed any of these had chosen TRENT.
+_TRENT = {
+    "width": 512,
+    "heads": 8,
+    "dropout": 0.1,
+    "feed_forward": "released",
+    "streams": ["image_evidence", "text_evidence", "text_image"],
+    "fusion": "relational",
+    "same_route_only": False,
+    "fast": True,
+}
+
+
+def _is_from_first_release(settings: Settings | None) -> bool:
+    """Every setting is stored, so one that is missing tells which release wrote them."""
+    data = (settings or {}).get("data", {})
+    return "fact_checks" in data and "later_pages" not in data
+
+
+def _with_same_meaning(stored: Settings) -> Settings:
+    settings = copy.deepcopy(stored)
+    settings["data"]["later_pages"] = True
+    return settings
+
+
+def _follows_a_paper(settings: Settings) -> bool:
+    """Whether they came from the `xpose` preset or `configs/mr2.yaml`, whose protocols were the old defaults."""
+    data = settings["data"]
+    x_pose = data["images"] == "first" and data["same_day_is_past"] and settings["encoder"]["strip_urls"]
+    mr2 = settings["visual_evidence"]["enabled"] and not (data["other_languages"] or settings["excerpts"]["enabled"])
+    return bool(x_pose or mr2)
+
+
+def _as_typed(value: object) -> str:
+    return "null" if value is None else str(value).lower()
