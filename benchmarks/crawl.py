@@ -24,11 +24,11 @@ import trafilatura
 from aiohttp import web
 from trafilatura.settings import set_date_params
 
+from xpose_ray.commands.runners import RayRunner
+from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import load_config
-from xpose_ray.pipelines.build import RayRunner
-from xpose_ray.stages.excluded import ExcludedSources
-from xpose_ray.stages.fetch import FetchStage
-from xpose_ray.workspace import Workspace
+from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.stages import open_workspace
 
 LATENCY_S = 0.2
 # Fewer than the crawl has: the baseline has no first requests to wait for, so its rate is steady at once.
@@ -87,9 +87,9 @@ def crawl(pages: Sequence[bytes], copies: int, preset: str) -> dict[str, Any]:
     sites, config = Sites(pages), load_config(preset, {"fetch.allow_private_addresses": True})
     urls = [f"{origin}/news/{number}" for origin in sites.origins for number in range(copies)]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-        workspace = Workspace(folder, create=True)
+        workspace = open_workspace(folder, create=True)
         run_id = cleanup.enter_context(workspace.writing())
-        stage = FetchStage(workspace, config.fetch, ExcludedSources(workspace, config.credibility))
+        stage = Context(workspace, config, ModelPins({})).stage("fetch")
         units, runner = [stage.unit(url, url, None) for url in urls], RayRunner(config.run, cleanup)
         launched = time.perf_counter()
         runner.check_fit([stage])

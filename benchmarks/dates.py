@@ -10,7 +10,7 @@ from pathlib import Path
 import trafilatura
 from trafilatura.settings import set_date_params
 
-from xpose_ray.evidence.extract import extract_article
+from xpose_ray.web.extract import extract_article
 
 DEFAULT_FOLDER = Path(__file__).parents[2] / "shared" / "data" / "news-pages"
 

@@ -19,13 +19,14 @@ import open_clip
 import torch
 from PIL import Image
 
+from xpose_ray.common.hardware import has_bf16, pick_device
+from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import load_config
 from xpose_ray.encoders.settings import RANDOM_WEIGHTS, Precision
-from xpose_ray.hardware import has_bf16, pick_device
-from xpose_ray.models import ModelPins
-from xpose_ray.stages.base import Group
-from xpose_ray.stages.embeddings import EmbeddingsStage
-from xpose_ray.workspace import Workspace
+from xpose_ray.engine.stage import Group
+from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.embeddings.stage import EmbeddingsStage
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.units import Unit
 
@@ -71,10 +72,10 @@ def plain_loop(clip: dict[str, str], texts: Sequence[str], files: Sequence[Path]
 def product(clip: dict[str, str], texts: Sequence[str], files: Sequence[Path]) -> tuple[Timed, Timed]:
     """What an actor of `xpose build` or `xpose embed` does with its batches, from blobs to rows."""
     with tempfile.TemporaryDirectory() as folder:
-        workspace = Workspace(folder, create=True)
+        workspace = open_workspace(folder, create=True)
         blobs = [workspace.put_blob(file.read_bytes()) for file in files]
         config = load_config("cpu", {"encoder.kind": "open_clip", "encoder.clip": clip})
-        stage = EmbeddingsStage(workspace, config, ModelPins({}))
+        stage = EmbeddingsStage(Context(workspace, config, ModelPins({})))
         posts = [{"post_id": text, "text": text, "images": blobs} for text in texts]
         units = {unit.item_id: unit for planned in stage.plan(Group(workspace, posts)).values() for unit in planned}
         stage.load()

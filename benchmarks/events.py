@@ -5,11 +5,11 @@ from collections import Counter
 
 from sklearn.metrics import pair_confusion_matrix
 
+from xpose_ray.common.plain_text import table
 from xpose_ray.config import load_config
-from xpose_ray.plain_text import table
+from xpose_ray.sources.corpora.mediaeval import read_tweets, tweet_files
 from xpose_ray.sources.fact_checks.events import cluster_events
 from xpose_ray.sources.files import File
-from xpose_ray.sources.mediaeval import read_tweets, tweet_files
 
 SIMILARITIES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
 

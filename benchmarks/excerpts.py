@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from xpose_ray.evidence.ranker.selector import Ranker
-from xpose_ray.evidence.ranker.settings import RankerSettings
-from xpose_ray.evidence.terms import terms
+from xpose_ray.evidence.excerpts import RankerSettings
+from xpose_ray.evidence.excerpts.ranker.selector import Ranker
+from xpose_ray.text.terms import terms
 
 
 @dataclass(frozen=True)

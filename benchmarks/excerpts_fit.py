@@ -1,6 +1,6 @@
 """Fits the ranker's weights on WiCE's even lines: python -m benchmarks.excerpts_fit ../shared/data/wice/dev.jsonl
 
-The last line printed is the content of `xpose_ray.evidence.ranker.weights.WEIGHTS`.
+The last line printed is the content of `xpose_ray.evidence.excerpts.ranker.weights.WEIGHTS`.
 """
 
 import argparse
@@ -14,9 +14,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.excerpts import Claim, read_claims
-from xpose_ray.evidence.ranker.features import Candidates
-from xpose_ray.evidence.ranker.selector import Ranker
-from xpose_ray.evidence.ranker.settings import RankerSettings
+from xpose_ray.evidence.excerpts import RANKER_SENTENCES, RankerSettings
+from xpose_ray.evidence.excerpts.ranker.features import Candidates
+from xpose_ray.evidence.excerpts.ranker.selector import Ranker
 
 F1_TEMPERATURE = 0.15
 WEIGHT_DECAY = 0.005
@@ -55,10 +55,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path, help="WiCE's dev.jsonl")
     claims = [claim for claim in read_claims(parser.parse_args().path) if not claim.held_out]
-    settings = RankerSettings()
-    ranker = Ranker(settings)
+    ranker = Ranker(RankerSettings())
     examples = [(claim, found) for claim in claims if (found := ranker.candidates(claim.text, claim.page))]
-    print(json.dumps(fit(examples, settings.max_sentences)))
+    print(json.dumps(fit(examples, RANKER_SENTENCES)))
 
 
 if __name__ == "__main__":

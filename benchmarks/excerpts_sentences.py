@@ -9,7 +9,7 @@ from itertools import accumulate, groupby
 from pathlib import Path
 
 from benchmarks.excerpts import read_claims
-from xpose_ray.evidence.sentences import sentence_spans
+from xpose_ray.text.sentences import sentence_spans
 
 _PROSE = re.compile(r"[\"“]?[A-Z].{20,}[.?!][\"”]?")
 

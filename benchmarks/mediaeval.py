@@ -12,13 +12,14 @@ from collections.abc import Sequence
 import numpy as np
 
 import xpose_ray
-from xpose_ray.auditing.audited_set import AuditedSet
-from xpose_ray.auditing.shortcuts import SHORTCUTS, Shortcut, macro_f1, on_image_vectors
+from xpose_ray.common.images import load_image
+from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import Config, load_config
+from xpose_ray.datasets.splits import assign_splits
 from xpose_ray.encoders.towers import load_model, resolve_encoder
-from xpose_ray.experiments.splits import assign_splits
-from xpose_ray.images import load_image
-from xpose_ray.models import ModelPins
+from xpose_ray.evaluation.audit.audited_set import AuditedSet
+from xpose_ray.evaluation.audit.shortcuts import SHORTCUTS, Shortcut, macro_f1, on_image_vectors
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row
 
@@ -77,7 +78,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         location = arguments.workspace or scratch
         xpose_ray.import_data("mediaeval", arguments.data, location)
-        print(json.dumps(cross_validate(Workspace(location))))
+        print(json.dumps(cross_validate(open_workspace(location))))
 
 
 if __name__ == "__main__":

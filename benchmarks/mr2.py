@@ -24,13 +24,14 @@ from sklearn.pipeline import make_pipeline
 
 import xpose_ray
 from xpose_ray.config import load_config
+from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.early_detection import early_answers
-from xpose_ray.experiments.models import Model, trained_model
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.scoring import score_predictions
-from xpose_ray.experiments.sweep import Candidate, candidate, run_here
+from xpose_ray.evaluation.early_detection import early_answers
+from xpose_ray.evaluation.scoring import score_predictions
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.training.metrics import paired_difference, scores
+from xpose_ray.training.models import Model, trained_model
+from xpose_ray.training.sweep import Candidate, candidate, run_here
 from xpose_ray.workspace import Workspace
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -78,7 +79,7 @@ def imported(name: str, data: Path, location: Path) -> Workspace:
                 )
         if not Workspace.exists(location):
             xpose_ray.import_data(TASKS[name].format, source, location)
-    return Workspace(location)
+    return open_workspace(location)
 
 
 def splits(posts: PostSet, task: Task) -> Iterator[PostSet]:

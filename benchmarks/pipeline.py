@@ -21,12 +21,14 @@ import psutil
 
 from benchmarks.dates import DEFAULT_FOLDER
 from benchmarks.stand_ins import import_items, post_row
+from xpose_ray.commands.build import build_evidence, plan_build
+from xpose_ray.commands.display import timing_summary
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config, load_config
-from xpose_ray.display import timing_summary
-from xpose_ray.pipelines.build import build_evidence
-from xpose_ray.progress import Progress
-from xpose_ray.stages.base import Stage
-from xpose_ray.stages.build import Build, BuildReport
+from xpose_ray.engine.build import BuildReport
+from xpose_ray.engine.runner import Runner
+from xpose_ray.engine.stage import Stage
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.timings import last_run
 from xpose_ray.workspace.units import Unit
@@ -60,15 +62,12 @@ def use_one_thread() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
-class PlainRunner:
+class PlainRunner(Runner):
     """One process a core, and no Ray."""
 
     def __init__(self, processes: ProcessPoolExecutor) -> None:
         self._processes = processes
         self.seconds: dict[str, float] = {}
-
-    def check_fit(self, stages: Sequence[Stage]) -> None:
-        """One batch a core always fits."""
 
     def run(self, stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, *_: Any, **__: Any) -> Iterator[int]:
         futures = [self._processes.submit(compute, stage, run_id, units) for units in batches]
@@ -78,7 +77,7 @@ class PlainRunner:
 
 def import_news(location: Path, folder: Path, posts: int) -> None:
     """A post is a page's title, and finds that page and others at random, as saved HTML."""
-    workspace, chance = Workspace(location, create=True), random.Random(0)
+    workspace, chance = open_workspace(location, create=True), random.Random(0)
     labels = json.loads((folder / "eval_mediacloud_2020.json").read_text(encoding="utf-8"))
     pages = {url: gzip.decompress((folder / "html" / f"{x['file']}.gz").read_bytes()) for url, x in labels.items()}
     titles = {url: re.search(r"<title[^>]*>([^<]{20,})", page.decode(errors="ignore")) for url, page in pages.items()}
@@ -98,7 +97,7 @@ def import_news(location: Path, folder: Path, posts: int) -> None:
 def without_ray(workspace: Workspace, config: Config, cores: int) -> tuple[BuildReport, dict[str, float]]:
     with workspace.writing() as run_id, ProcessPoolExecutor(cores, get_context("spawn"), use_one_thread) as processes:
         runner = PlainRunner(processes)
-        report = Build(workspace, config, run_id, runner, Progress(quiet=True)).run()
+        report = plan_build(workspace, config).run(run_id, runner, Progress(quiet=True))
     return report, {stage: round(seconds / cores, 2) for stage, seconds in runner.seconds.items()}
 
 
@@ -124,8 +123,8 @@ def main() -> None:
     cores, config = psutil.cpu_count() or 1, load_config("cpu", SETTINGS)
     with tempfile.TemporaryDirectory() as scratch:
         import_news(Path(scratch, "plain"), arguments.folder, arguments.posts)
-        workspace = Workspace(shutil.copytree(Path(scratch, "plain"), Path(scratch, "ray")))
-        expected, compute_s = without_ray(Workspace(Path(scratch, "plain")), config, cores)
+        workspace = open_workspace(shutil.copytree(Path(scratch, "plain"), Path(scratch, "ray")))
+        expected, compute_s = without_ray(open_workspace(Path(scratch, "plain")), config, cores)
         report, ray_start_s = on_ray(workspace, config, cores)
         run = last_run(workspace)
     if not run or report.stages != expected.stages:

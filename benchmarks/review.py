@@ -21,6 +21,7 @@ from urllib.parse import urlencode
 import psutil
 
 from xpose_ray.errors import ItemError
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.labels import BINARY_CLASSES, UNSURE
@@ -60,7 +61,7 @@ class Generator:
             if len(self._results[IMPORT_STAGE]) >= POSTS_PER_COMMIT or made == posts:
                 for stage, results in self._results.items():
                     self._workspace.publish(self._run_id, stage, results)
-                self._workspace.publish_plans(self._run_id, self._plans)
+                self._workspace.append(self._run_id, "plans", self._plans)
                 self._results, self._plans = defaultdict(list), []
         self._workspace.append("review", "reviews", self._reviews)
 
@@ -126,9 +127,9 @@ class Generator:
 
 
 def generate(location: Path, posts: int) -> None:
-    workspace = Workspace(location, create=True)
+    workspace = open_workspace(location, create=True)
     with workspace.writing() as run_id:
-        workspace.update_manifest(bases={stage: stage for stage in STAGES})
+        workspace.update_manifest(plan_digests={stage: stage for stage in STAGES})
         Generator(workspace, run_id).run(posts)
 
 
@@ -175,7 +176,7 @@ def main() -> None:
         if not Workspace.exists(location):
             generate(location, options.posts)
         counts = ", ".join(f"(SELECT count(*) FROM stored_{t}) AS {t}" for t in ("posts", "hits", "pages", "excerpts"))
-        result = Workspace(location).query(f"SELECT {counts}").to_pylist()[0]
+        result = open_workspace(location).query(f"SELECT {counts}").to_pylist()[0]
 
         command = [sys.executable, "-m", "xpose_ray", "review", "-w", str(location), "--port", "0"]
         started = time.monotonic()

@@ -12,12 +12,12 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from benchmarks.stand_ins import StandInBuild, StandInReembedding, invent_workspace, stand_in_settings
+from benchmarks.stand_ins import invent_workspace, stand_in_build, stand_in_settings
+from xpose_ray.commands.display import timing_summary
+from xpose_ray.commands.runners import RayRunner
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
-from xpose_ray.display import timing_summary
-from xpose_ray.pipelines.build import RayRunner
-from xpose_ray.progress import Progress
-from xpose_ray.workspace import Workspace
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.timings import last_run
 
 MAXRSS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
@@ -35,11 +35,11 @@ class TimedRunner(RayRunner):
 def drive(folder: Path, embed: bool) -> dict[str, Any]:
     """One command, from opening the workspace until its Ray has ended."""
     started = time.monotonic()
-    workspace = Workspace(folder / "workspace")
+    workspace = open_workspace(folder / "workspace")
     config = load_config(None, stand_in_settings(folder / "model") | ({"encoder.text.prefix": "new "} if embed else {}))
     with workspace.writing() as run_id, ExitStack() as cleanup:
-        runner, build = TimedRunner(config.run, cleanup), StandInReembedding if embed else StandInBuild
-        report = build(workspace, config, run_id, runner, Progress(quiet=True), variant=embed).run()
+        runner = TimedRunner(config.run, cleanup)
+        report = stand_in_build(workspace, config, embed).run(run_id, runner, Progress(quiet=True))
     seconds = time.monotonic() - started
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MAXRSS_PER_MIB
     start_up_s = runner.ray_start_s

@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from xpose_ray.commands.build import plan_build, plan_embedding
 from xpose_ray.config import Config
+from xpose_ray.engine.build import Build
+from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.extract import page_row
-from xpose_ray.stages.base import Stage
-from xpose_ray.stages.build import Build, Reembedding
-from xpose_ray.stages.claims import ClaimsStage
-from xpose_ray.stages.embeddings import EmbeddingsStage
+from xpose_ray.evidence.claims.stage import ClaimsStage
+from xpose_ray.evidence.embeddings.stage import EmbeddingsStage
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.vlm.base import Reply, Request
 from xpose_ray.vlm.settings import VlmSettings
+from xpose_ray.web.extract import page_row
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit
@@ -64,19 +66,13 @@ class StandInEmbeddings(EmbeddingsStage):
         self._models = {tower.model: StandInTower() for tower in self.towers.values()}
 
 
-class StandInBuild(Build):
+def stand_in_build(workspace: Workspace, config: Config, embed: bool = False) -> Build:
     """The real stages, apart from the models that they load."""
-
-    def _make_stages(self, config: Config) -> list[Stage]:
-        stages = super()._make_stages(config)
-        stand_ins: dict[str, type[Stage]] = {"claims": StandInClaims, "embeddings": StandInEmbeddings}
-        for stage in stages:
-            stage.__class__ = stand_ins.get(stage.name, type(stage))
-        return stages
-
-
-class StandInReembedding(StandInBuild, Reembedding):
-    pass
+    build = plan_embedding(workspace, config) if embed else plan_build(workspace, config)
+    stand_ins: dict[str, type[Stage]] = {"claims": StandInClaims, "embeddings": StandInEmbeddings}
+    for stage in build.stages:
+        stage.__class__ = stand_ins.get(stage.name, type(stage))
+    return build
 
 
 def stand_in_settings(empty_folder: Path) -> dict[str, Any]:
@@ -120,7 +116,7 @@ def invent_workspace(location: Path, posts: int) -> None:
         row = page_row(f"https://library.example/{number}", sentences(1), sentences(8), "full")
         return [{**row, "imported_from": "invented"}]
 
-    workspace = Workspace(location, create=True)
+    workspace = open_workspace(location, create=True)
     with workspace.writing() as run_id:
         for start in range(0, posts, POSTS_PER_COMMIT):
             numbers = range(start, min(start + POSTS_PER_COMMIT, posts))

@@ -14,12 +14,14 @@ from pathlib import Path
 import torch
 
 from benchmarks.trent import xpose_sized_examples
-from xpose_ray.config import Config, load_config, with_overrides
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.sweep import TrialRunner, run_here, run_sweep
-from xpose_ray.experiments.trials import TrialResult
-from xpose_ray.progress import Progress
-from xpose_ray.training.examples import Examples
+from xpose_ray.common.progress import Progress
+from xpose_ray.config import Config, load_config
+from xpose_ray.config.loading import with_overrides
+from xpose_ray.datasets.examples import Examples
+from xpose_ray.datasets.post_set import PostSet
+from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.training.sweep import TrialRunner, run_here, run_sweep
+from xpose_ray.training.trials import TrialResult
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.workspace import retry_if_compacted
 
@@ -46,13 +48,13 @@ class PostsInMemory(PostSet):
 
 def results_of(examples: Examples, config: Config, run: TrialRunner) -> list[TrialResult]:
     with tempfile.TemporaryDirectory() as folder:
-        sweep = run_sweep(PostsInMemory(Workspace(folder, create=True), examples), config, run)
+        sweep = run_sweep(PostsInMemory(open_workspace(folder, create=True), examples), config, run)
     return [result for _, result in sweep.results]
 
 
 def on_ray(examples: Examples, config: Config) -> list[TrialResult]:
     """What `xpose tune` runs, from importing Ray to shutting it down."""
-    from xpose_ray.pipelines.experiments import trial_runner
+    from xpose_ray.commands.experiments import trial_runner
 
     with ExitStack() as cleanup:
         return results_of(examples, config, trial_runner(config, Progress(), cleanup))

@@ -16,11 +16,11 @@ from statistics import median
 import numpy as np
 import torch
 
+from xpose_ray.common.hardware import has_bf16, pick_device
+from xpose_ray.config.training import TrainSettings
+from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.settings import DetectorSettings, TrentSettings
-from xpose_ray.hardware import has_bf16, pick_device
-from xpose_ray.training.examples import Examples
 from xpose_ray.training.run import Run
-from xpose_ray.training.settings import TrainSettings
 
 WIDTH = 768
 M = 10

@@ -15,7 +15,8 @@ from sklearn.model_selection import GroupKFold
 
 from benchmarks.verite import ONE_TRIAL
 from benchmarks.verite_folds import CONFIG, FOLDS, NO_FACT_CHECKS, built, folds, parser, rounded
-from xpose_ray.config import load_config, with_overrides
+from xpose_ray.config import load_config
+from xpose_ray.config.loading import with_overrides
 from xpose_ray.detectors.trent_plus import Input
 from xpose_ray.training.loop import fit
 from xpose_ray.training.metrics import scores

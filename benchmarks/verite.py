@@ -16,16 +16,17 @@ from typing import Any
 import numpy as np
 
 from benchmarks.verite_folds import CONFIG, NO_FACT_CHECKS, built, folds, parser, rounded
-from xpose_ray.config import Config, load_config, with_overrides
+from xpose_ray.commands.experiments import trial_runner
+from xpose_ray.common.progress import Progress
+from xpose_ray.config import Config, load_config
+from xpose_ray.config.loading import with_overrides
+from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.detectors.registry import section_key, usual_detectors
-from xpose_ray.experiments.models import Model, trained_model
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.protocol import choose, train_seeds
-from xpose_ray.experiments.scoring import by_kind, groups_of, summarise
-from xpose_ray.pipelines.experiments import trial_runner
-from xpose_ray.progress import Progress
+from xpose_ray.evaluation.protocol import choose, train_seeds
+from xpose_ray.evaluation.scoring import by_kind, groups_of, summarise
 from xpose_ray.training.calibration import reliability
 from xpose_ray.training.metrics import paired_difference, scores
+from xpose_ray.training.models import Model, trained_model
 from xpose_ray.workspace import Workspace
 
 ONE_TRIAL: dict[str, Any] = {"evaluate.sweep": False, "detector.m": 3}

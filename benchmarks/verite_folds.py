@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 
 import xpose_ray
-from xpose_ray.config import Config, with_overrides
-from xpose_ray.experiments.post_set import PostSet
+from xpose_ray.config import Config
+from xpose_ray.config.loading import with_overrides
+from xpose_ray.datasets.post_set import PostSet
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.pipelines.cluster import ray_session
 from xpose_ray.workspace import Workspace
 
@@ -32,7 +34,7 @@ def built(arguments: argparse.Namespace) -> Iterator[Workspace]:
         location = arguments.workspace or scratch
         xpose_ray.import_data("verite", arguments.data, location)
         xpose_ray.build(location, config=CONFIG)
-        yield Workspace(location)
+        yield open_workspace(location)
 
 
 def folds(workspace: Workspace, config: Config) -> Iterator[PostSet]:

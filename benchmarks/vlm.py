@@ -28,21 +28,22 @@ from urllib.request import urlopen
 from PIL import Image
 
 from benchmarks.excerpts import read_claims
-from xpose_ray.config import Config, load_config, with_overrides
-from xpose_ray.evidence.extract import page_row
-from xpose_ray.evidence.narrowing import narrow
-from xpose_ray.images import load_image
-from xpose_ray.models import ModelPins
-from xpose_ray.stages.excerpts import ExcerptsStage, ExcerptTask
-from xpose_ray.stages.excluded import ExcludedSources
+from xpose_ray.common.images import load_image
+from xpose_ray.common.model_pins import ModelPins
+from xpose_ray.config import Config, load_config
+from xpose_ray.config.loading import with_overrides
+from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.excerpts.narrowing import narrow
+from xpose_ray.evidence.excerpts.prompts import numbered
+from xpose_ray.evidence.excerpts.stage import ExcerptsStage, ExcerptTask
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.vlm.backends import check_setup
 from xpose_ray.vlm.base import Request
 from xpose_ray.vlm.chat_api import request_body
-from xpose_ray.vlm.endpoint import estimate_tokens
 from xpose_ray.vlm.fitting import fit_images
-from xpose_ray.vlm.prompts import numbered
+from xpose_ray.vlm.meter import estimate_tokens
 from xpose_ray.vlm.settings import VlmSettings
-from xpose_ray.workspace import Workspace
+from xpose_ray.web.extract import page_row
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Unit
 
 COPY_TOKENS = 120
@@ -129,8 +130,8 @@ def copying(server: str, posts: Sequence[Post], vlm: VlmSettings) -> dict[str, A
 def product(server: str, posts: Sequence[Post], config: Config) -> dict[str, Any]:
     """What an actor of `xpose build` does with its batches, from stored pages to quotes."""
     with tempfile.TemporaryDirectory() as folder:
-        workspace = Workspace(folder, create=True)
-        stage = ExcerptsStage(workspace, config.excerpts, ModelPins({}), ExcludedSources(workspace, config.credibility))
+        workspace = open_workspace(folder, create=True)
+        stage = ExcerptsStage(Context(workspace, config, ModelPins({})))
         rows, units = {page: page_row(None, "", page, "full") for post in posts for page in post.pages}, []
         with workspace.writing() as run_id:
             stored = [(Unit(row["page_id"], "", row["page_id"]), Outcome.ok(pages=[row])) for row in rows.values()]

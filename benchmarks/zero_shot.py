@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.verite_folds import CONFIG, built, parser, rounded
+from xpose_ray.commands.runners import runner_for
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.scoring import groups_of, summarise
-from xpose_ray.experiments.zero_shot import assess_zero_shot
-from xpose_ray.pipelines.build import runner_for
-from xpose_ray.progress import Progress
+from xpose_ray.datasets.post_set import PostSet
+from xpose_ray.evaluation.scoring import groups_of, summarise
+from xpose_ray.judging.zero_shot import assess_zero_shot
 
 
 def main() -> None:

@@ -2,8 +2,9 @@
 
 import pyarrow as pa
 
-from xpose_ray.workspace.evidence import EVIDENCE_SCHEMA
-from xpose_ray.workspace.schemas import SCHEMAS
+from xpose_ray.evidence.stages import STAGE_TABLES
+from xpose_ray.evidence.texts import EVIDENCE_SCHEMA
+from xpose_ray.workspace.schemas import CORE_TABLES, PROVENANCE, Table
 
 INTRODUCTION = """\
 # Tables
@@ -22,68 +23,10 @@ A column is text unless another type is given. All tables but `evidence` and `pl
 | Table | A row is | Columns |
 |---|---|---|"""
 
-ROWS = {
-    "posts": "A sample",
-    "replies": "A reply or repost in a post's [tree](workspace.md#reply-trees)",
-    "claims": "The [VLM's](vlm.md) reading of a post",
-    "topics": "A post's IPTC [topic](community-notes.md#describing-a-set)",
-    "hits": "A search result",
-    "fetches": "A URL downloaded, or its saved page read",
-    "pages": "An article or a snippet",
-    "excerpts": "Evidence for a post from a page, once for each route",
-    "evidence": "An excerpt beside its post and source. Only `export` gives it; it is not stored",
-    "visual_hits": "An image that a post's text [found](visual-evidence.md)",
-    "visual_evidence": "One of those that passed the source filter and can be read",
-    "embeddings": "A vector. `recipe` tells one set from another",
-    "verdicts": "A model's or a judge's [answer](checking.md#verdicts) for a post",
-    "judgements": "What a zero-shot judge said",
-    "reviews": "A person's decision in [the review page](review.md)",
-    "failures": "Something that went wrong",
-    "recorded_hits": "A search result that an import brought, for the `recorded` provider",
-    "saved_pages": "A page's HTML that an import brought",
-    "search_results": "A result of a call to a [live provider](providers.md)",
-    "spending": "Paid calls [reserved or given back](providers.md#the-cap-and-the-dry-run)",
-    "x_posts": "The [X API's](community-notes.md#text-and-images) answer for a post",
-    "fact_checks": "An article's [rating](mr2-sets.md#claims) of one claim",
-    "fact_check_listings": "How far a listing of fact-checks has got",
-    "timings": "A stage of one wave, and [where its seconds went](building.md#where-the-time-goes)",
-    "outcomes": "How a unit of work ended",
-    "plans": "The units of a stage that a post needs",
-}
-NOTES = {
-    "posts": {
-        "source_id": "the platform's id",
-        "text": "null if only the id is known",
-        "images": "blobs",
-        "image_hashes": "perceptual",
-        "helpfulness": "0 to 100",
-        "extra": "your other columns, as JSON",
-    },
-    "replies": {"text": "null if only the id is known", "extra": "JSON"},
-    "hits": {"route": "`text` or `image`", "rank": "from 1", "page_id": "if the provider had the page"},
-    "fetches": {"html": "a blob"},
-    "pages": {
-        "page_id": "a digest of final URL, title and text",
-        "kind": "`full` or `snippet`",
-        "image_sources": "as the HTML names them",
-        "date_source": "see [dates](crawling.md#dates)",
-        "imported_from": "set for the library's pages",
-    },
-    "excerpts": {
-        "kind": "`quote`, [`caption`](captions.md), `summary` or `imported`",
-        "spans": "half-open, in code points; a quote's `text` is these parts of its page, joined by one space",
-    },
-    "visual_hits": {"url": "of its page", "image": "a blob, if the provider had it"},
-    "visual_evidence": {"image": "a blob", "final_image_url": "if downloaded"},
-    "embeddings": {
-        "content_id": "the SHA-256 of the text, or the image's blob; for a data set's own vectors, of the `post_id`"
-    },
-    "verdicts": {"probability": "of being misleading"},
-    "reviews": {"model_verdict": "the one that was shown"},
-    "saved_pages": {"html": "a blob"},
-    "spending": {"micro_usd": "millionths of a dollar"},
-    "fact_check_listings": {"next_page_token": "null at the end"},
-}
+EVIDENCE = Table(
+    "An excerpt beside its post and source. Only `export` gives it; it is not stored",
+    {field.name: field.type for field in EVIDENCE_SCHEMA},
+)
 PLAIN_TYPES = {
     "text": pa.types.is_string,
     "integer": pa.types.is_integer,
@@ -108,18 +51,13 @@ def column(field: pa.Field, note: str | None) -> str:
 
 
 def tables_page() -> str:
-    schemas = SCHEMAS | {"evidence": EVIDENCE_SCHEMA}
-    stale = schemas.keys() ^ ROWS.keys()
-    stale |= {f"{table}.{name}" for table, notes in NOTES.items() for name in notes.keys() - {*schemas[table].names}}
-    if stale:
-        raise SystemExit(f"ROWS and NOTES in {__file__} do not match the schemas: {', '.join(sorted(stale))}")
-    keyed = [schema.names for table, schema in SCHEMAS.items() if table != "plans"]
-    shared = [name for name in keyed[0] if all(name in names for names in keyed)]
-    lines = [INTRODUCTION.format(shared=", ".join(f"`{name}`" for name in shared))]
-    for table, row in ROWS.items():
-        own = [field for field in schemas[table] if table == "plans" or field.name not in shared]
-        columns = ", ".join(column(field, NOTES.get(table, {}).get(field.name)) for field in own)
-        lines.append(f"| `{table}` | {row} | {columns} |")
+    tables = {"posts": CORE_TABLES["posts"], **STAGE_TABLES, "evidence": EVIDENCE, **CORE_TABLES}
+    lines = [INTRODUCTION.format(shared=", ".join(f"`{name}`" for name in PROVENANCE))]
+    for name, table in tables.items():
+        if stale := table.notes.keys() - table.columns.keys():
+            raise SystemExit(f"The table {name} has a note on a column that it lacks: {', '.join(stale)}")
+        columns = ", ".join(column(pa.field(*each), table.notes.get(each[0])) for each in table.columns.items())
+        lines.append(f"| `{name}` | {table.row} | {columns} |")
     return "\n".join(lines)
 
 

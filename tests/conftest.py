@@ -16,9 +16,11 @@ from pathlib import Path  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
-from tests.providers.services import KEY, KEY_VARIABLES  # noqa: E402
+from tests.evidence.calls.services import KEY, KEY_VARIABLES  # noqa: E402
 from tests.ray_head import RayHead  # noqa: E402
 from tests.vlm.chat_server import ChatServer  # noqa: E402
+
+pytest_plugins = ["tests.stand_in"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

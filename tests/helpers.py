@@ -8,16 +8,20 @@ from pathlib import Path
 from PIL import Image
 
 import xpose_ray
+from xpose_ray.commands.build import plan_build
+from xpose_ray.common.model_pins import ModelPins
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
-from xpose_ray.experiments.models import save_model
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.sweep import candidate, run_here
-from xpose_ray.progress import Progress
-from xpose_ray.stages.build import Build
-from xpose_ray.stages.inline import InlineRunner
-from xpose_ray.workspace import Workspace
+from xpose_ray.datasets.post_set import PostSet
+from xpose_ray.engine.runner import Runner
+from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.stages import STAGE_TABLES, open_workspace
+from xpose_ray.training.models import save_model
+from xpose_ray.training.sweep import candidate, run_here
+from xpose_ray.workspace.schemas import CORE_TABLES
 
 DEMO = Path(xpose_ray.__file__).parent / "demo_data"
+SCHEMAS = {name: table.schema for name, table in (CORE_TABLES | STAGE_TABLES).items()}
 NO_MODELS = {"claims.enabled": False, "excerpts.enabled": False, "embeddings.enabled": False}
 ONLY_CLAIMS = {f"{stage}.enabled": False for stage in ("search", "fetch", "excerpts", "captions", "embeddings")}
 
@@ -59,14 +63,18 @@ def on_endpoint(server, *stages):
 
 
 def build_inline(location, overrides=(), preset=None):
-    workspace = Workspace(location)
+    workspace = open_workspace(location)
     config = load_config(preset, overrides, workspace.manifest.settings)
     with workspace.writing() as run_id:
-        return Build(workspace, config, run_id, InlineRunner(), Progress(quiet=True)).run()
+        return plan_build(workspace, config).run(run_id, Runner(), Progress(quiet=True))
+
+
+def make_stage(name, workspace, config):
+    return Context(workspace, config, ModelPins({})).stage(name)
 
 
 def train_inline(location, name, overrides=()):
-    workspace = Workspace(location)
+    workspace = open_workspace(location)
     posts = PostSet(workspace, load_config(None, overrides, workspace.manifest.settings))
     chosen = candidate(posts, posts.config)
     run_here(posts, [chosen.trial])

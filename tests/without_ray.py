@@ -2,14 +2,13 @@
 
 from contextlib import nullcontext
 
-from xpose_ray.experiments.sweep import run_here
-from xpose_ray.stages.inline import InlineRunner
+from xpose_ray.engine.runner import Runner
+from xpose_ray.training.sweep import run_here
 
 
 def run_without_ray(monkeypatch):
-    pipelines = "xpose_ray.pipelines"
-    monkeypatch.setattr(f"{pipelines}.build.RayRunner", lambda *_: InlineRunner())
-    monkeypatch.setattr(f"{pipelines}.experiments.trial_runner", lambda *_: run_here)
-    monkeypatch.setattr(f"{pipelines}.train.train_on_ray", lambda posts, trial, *_: run_here(posts, [trial]))
+    monkeypatch.setattr("xpose_ray.commands.runners.RayRunner", lambda *_, **__: Runner())
+    monkeypatch.setattr("xpose_ray.commands.experiments.trial_runner", lambda *_: run_here)
+    monkeypatch.setattr("xpose_ray.pipelines.train.train_on_ray", lambda posts, trial, *_: run_here(posts, [trial]))
     for module in ("experiments", "demo"):
-        monkeypatch.setattr(f"{pipelines}.{module}.ray_session", lambda *_: nullcontext())
+        monkeypatch.setattr(f"xpose_ray.commands.{module}.ray_session", lambda *_: nullcontext())

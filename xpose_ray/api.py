@@ -9,19 +9,21 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from xpose_ray.common.progress import Progress
 from xpose_ray.errors import SetupError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from xpose_ray.checking.results import CheckReport
-    from xpose_ray.config import Config, Overrides
-    from xpose_ray.diagnosis import Finding
-    from xpose_ray.experiments.models import Model
-    from xpose_ray.experiments.sweep import Sweep
+    from xpose_ray.commands.check.results import CheckReport
+    from xpose_ray.commands.doctor import Finding
+    from xpose_ray.config import Config
+    from xpose_ray.config.loading import Overrides
+    from xpose_ray.engine.build import BuildReport
+    from xpose_ray.engine.dry_run import Estimate
     from xpose_ray.sources.importer import ImportReport
-    from xpose_ray.stages.build import BuildReport
-    from xpose_ray.stages.dry_run import Estimate
+    from xpose_ray.training.models import Model
+    from xpose_ray.training.sweep import Sweep
     from xpose_ray.workspace import Workspace
 
 Location = str | Path
@@ -44,7 +46,8 @@ def import_data(
     overrides: "Overrides" = (),
 ) -> "ImportReport":
     """Adds files to a workspace, which is made if it does not exist. Importing twice adds nothing."""
-    from xpose_ray.config import load_config, with_overrides
+    from xpose_ray.config import load_config
+    from xpose_ray.config.loading import with_overrides
     from xpose_ray.sources.formats import run_import
     from xpose_ray.workspace import Workspace
 
@@ -63,8 +66,7 @@ def build(
     quiet: bool = False,
 ) -> "BuildReport":
     """Takes every post to claims, hits, pages, excerpts and embeddings, doing only what is missing."""
-    from xpose_ray.pipelines.build import build_evidence
-    from xpose_ray.progress import Progress
+    from xpose_ray.commands.build import build_evidence
 
     return build_evidence(*_open_with_settings(workspace, config, overrides), Progress(quiet))
 
@@ -73,11 +75,11 @@ def estimate(
     workspace: Location | None = None, *, config: Location | None = None, overrides: "Overrides" = ()
 ) -> "Estimate":
     """`build --dry-run`: the calls that a build still needs, and their cost. It calls and writes nothing."""
+    from xpose_ray.commands.build import estimate_build
     from xpose_ray.config import load_config
-    from xpose_ray.stages.dry_run import estimate
 
     opened = _open(workspace)
-    return estimate(opened, load_config(config, overrides, opened.manifest.settings))
+    return estimate_build(opened, load_config(config, overrides, opened.manifest.settings))
 
 
 def embed(
@@ -88,8 +90,7 @@ def embed(
     quiet: bool = False,
 ) -> "BuildReport":
     """Embeds posts and evidence with the settings' encoder, beside the vectors already there. Nothing else changes."""
-    from xpose_ray.pipelines.build import embed_again
-    from xpose_ray.progress import Progress
+    from xpose_ray.commands.build import embed_again
 
     return embed_again(*_open_with_settings(workspace, config, overrides, _LEARNING), Progress(quiet))
 
@@ -104,8 +105,7 @@ def train(
 ) -> "Model":
     """Fits a detector on Ray Train and saves it under the workspace's `models/`. Its `card` has the scores."""
     opened, settings = _open_with_settings(workspace, config, overrides, _LEARNING)
-    from xpose_ray.pipelines import experiments
-    from xpose_ray.progress import Progress
+    from xpose_ray.commands import experiments
 
     return experiments.train(opened, settings, name, Progress(quiet))
 
@@ -120,8 +120,7 @@ def tune(
 ) -> tuple["Model", "Sweep"]:
     """Sweeps `tune.space` on Ray Tune, and saves the model that is best on validation."""
     opened, settings = _open_with_settings(workspace, config, overrides, _LEARNING)
-    from xpose_ray.pipelines import experiments
-    from xpose_ray.progress import Progress
+    from xpose_ray.commands import experiments
 
     return experiments.tune(opened, settings, name, Progress(quiet))
 
@@ -140,10 +139,9 @@ def evaluate(
     if model and ablations:
         raise SetupError("Ablations train their own models. Leave out --model or --ablations.")
     opened, settings = _open_with_settings(workspace, config, overrides, None if ablations else _LEARNING)
-    from xpose_ray.config import require_trust, with_overrides
-    from xpose_ray.experiments.models import open_model
-    from xpose_ray.pipelines import experiments
-    from xpose_ray.progress import Progress
+    from xpose_ray.commands import experiments
+    from xpose_ray.config.loading import require_trust, with_overrides
+    from xpose_ray.training.models import open_model
 
     saved = open_model(opened, model, settings) if model else None
     if saved:
@@ -166,9 +164,8 @@ def compare(
     """
     opened, settings = _open_with_settings(workspace, config, overrides, (*_LEARNING, "judge", "evaluate"))
     others = [_open(other) for other in _several(test_on)]
-    from xpose_ray.config import config_from, require_trust
-    from xpose_ray.pipelines import experiments
-    from xpose_ray.progress import Progress
+    from xpose_ray.commands import experiments
+    from xpose_ray.config.loading import config_from, require_trust
 
     for other in others:
         stored = other.manifest.settings or {}
@@ -195,10 +192,9 @@ def check(
     `model` is a saved model or `zero-shot`; the default is the workspace's own, if it has one. `out` gets the file's
     rows with the verdicts added. The workspace is made if it does not exist, by default as `xpose-check`.
     """
-    from xpose_ray.checking.request import prepare
-    from xpose_ray.checking.results import write_results
-    from xpose_ray.pipelines.check import check
-    from xpose_ray.progress import Progress
+    from xpose_ray.commands.check.request import prepare
+    from xpose_ray.commands.check.results import write_results
+    from xpose_ray.commands.check.run import check
 
     location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
     images = [images] if isinstance(images, str | Path) else images
@@ -250,21 +246,21 @@ def audit(
     overrides: "Overrides" = (),
 ) -> dict[str, Any]:
     """Counts the leaks in a labelled workspace's split and evidence, and scores the `shortcuts`."""
-    from xpose_ray.auditing.report import audit
+    from xpose_ray.evaluation.audit.report import audit
 
     return audit(*_open_with_settings(workspace, config, overrides, _LEARNING), shortcuts=shortcuts)
 
 
 def status(workspace: Location | None = None) -> dict[str, Any]:
     """The format version, each table's current rows, failures by stage and reason, and the saved models."""
-    from xpose_ray.workspace.status import status
+    from xpose_ray.commands.status import status
 
     return status(_open(workspace))
 
 
 def describe(workspace: Location | None = None) -> dict[str, Any]:
     """The set's classes, languages, topics and evidence domains, and how much evidence is later than its post."""
-    from xpose_ray.workspace.description import describe
+    from xpose_ray.datasets.description import describe
 
     return describe(_open(workspace))
 
@@ -276,7 +272,7 @@ def read(table: str, workspace: Location | None = None, *, columns: Sequence[str
 
 def export(table: str, file: Location, workspace: Location | None = None) -> int:
     """Writes a table's current rows as `.parquet`, `.jsonl`, `.csv` or `.xlsx`, and returns how many there were."""
-    from xpose_ray.workspace.export import export
+    from xpose_ray.commands.export import export
 
     return export(_open(workspace), table, file)
 
@@ -285,7 +281,7 @@ def read_evidence(workspace: Location | None = None) -> list[dict[str, Any]]:
     """Each post, with its excerpts and their sources under `excerpts`. An excerpt's `cited` is its `text`, with ` … `
     where the page does not read on.
     """
-    from xpose_ray.workspace.evidence import posts_with_evidence
+    from xpose_ray.evidence.texts import posts_with_evidence
 
     return posts_with_evidence(_open(workspace))
 
@@ -301,8 +297,7 @@ def demo(
 
     Returns the build's report, and `read_evidence` with each post's verdict added.
     """
-    from xpose_ray.pipelines.demo import build_train_and_judge
-    from xpose_ray.progress import Progress
+    from xpose_ray.commands.demo import build_train_and_judge
 
     # Not XPOSE_WORKSPACE: invented posts must never slip into a real workspace.
     workspace = workspace or DEMO_WORKSPACE
@@ -323,7 +318,7 @@ def doctor(
     """Tries the store, models, keys, GPUs and cluster that the settings need. A finding's `problem` is None if all is
     well. It makes no paid call and downloads no weights.
     """
-    from xpose_ray.diagnosis import diagnose
+    from xpose_ray.commands.doctor import diagnose
 
     return diagnose(workspace or os.environ.get("XPOSE_WORKSPACE"), config, overrides)
 
@@ -342,9 +337,9 @@ def _location(workspace: Location | None) -> Location:
 
 
 def _open(workspace: Location | None) -> "Workspace":
-    from xpose_ray.workspace import Workspace
+    from xpose_ray.evidence.stages import open_workspace
 
-    return Workspace(_location(workspace))
+    return open_workspace(_location(workspace))
 
 
 def _open_with_settings(

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
-from xpose_ray import __version__, api, display
+from xpose_ray import __version__, api
+from xpose_ray.commands import display
+from xpose_ray.common.plain_text import counted
 from xpose_ray.errors import XposeError
-from xpose_ray.plurals import counted
 
 app = typer.Typer(
     help="Gathers quoted evidence for image-and-text posts, and says which are probably misleading.",
@@ -139,7 +140,7 @@ def tune(
 
 
 def _print_leaks(workspace: str | None, config: str | None, overrides: Sequence[str] | None) -> None:
-    from xpose_ray.auditing.report import audit_summary
+    from xpose_ray.evaluation.audit.report import audit_summary
 
     print(audit_summary(api.audit(workspace, shortcuts=False, config=config, overrides=overrides or ())))
 
@@ -180,7 +181,7 @@ def audit(
     overrides: SetOption = None,
 ) -> None:
     """Look for leaks and shortcuts in the labelled posts, under the settings that `train` would use."""
-    from xpose_ray.auditing.report import audit_text
+    from xpose_ray.evaluation.audit.report import audit_text
 
     found = api.audit(workspace, config=config, overrides=overrides or ())
     print(json.dumps(found) if as_json else audit_text(found))

@@ -1,8 +1,18 @@
 """Building blocks of the settings, which otherwise live beside the code that they steer."""
 
+import re
 from typing import Annotated, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+)
 
 T = TypeVar("T")
 
@@ -11,6 +21,18 @@ Several = Annotated[
     tuple[T, ...],
     BeforeValidator(lambda v: [item.strip() for item in v.split(",") if item.strip()] if isinstance(v, str) else v),
 ]
+
+
+def _plain_address(value: str) -> str:
+    if any(mark in value for mark in "@?#"):
+        raise ValueError("must hold no password or query; name the key's variable in api_key_env")
+    if not re.fullmatch(r"https?://[^/\s]+\S*", value):
+        raise ValueError("must be an http or https address")
+    return value.rstrip("/")
+
+
+BaseUrl = Annotated[str, AfterValidator(_plain_address)]
+KeyVariable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 
 class Section(BaseModel):

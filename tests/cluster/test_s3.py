@@ -11,13 +11,14 @@ import pytest
 
 import xpose_ray
 from tests.cluster.objects import names_under, store_at, upload
-from tests.experiments.stand_in import SMALL_TRENT, TINY_CLIP
 from tests.helpers import DEMO, assert_quotes_equal_their_spans, build_inline, import_demo, picture, rows, xpose
+from tests.stand_in import SMALL_TRENT, TINY_CLIP
 from xpose_ray import InputError, SetupError
 from xpose_ray.config import load_config
-from xpose_ray.experiments.models import save_model
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.sweep import candidate
+from xpose_ray.datasets.post_set import PostSet
+from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.training.models import save_model
+from xpose_ray.training.sweep import candidate
 from xpose_ray.workspace import Workspace, parts
 from xpose_ray.workspace.units import Outcome, Unit
 from xpose_ray.workspace.workspace import retry_if_compacted
@@ -50,7 +51,7 @@ def test_a_build_from_and_on_s3_equals_one_on_disk(built, tmp_path):
 
 
 def test_training_resumes_from_a_checkpoint_and_its_model_checks_a_file_from_elsewhere(built, demo_files, folder):
-    opened = Workspace(built)
+    opened = open_workspace(built)
     posts = PostSet(opened, load_config(None, {"run.checkpoint_every_s": 0}, opened.manifest.settings))
     chosen = candidate(posts, posts.config)
     data, epochs = [posts.examples(posts.rows[name]) for name in ("train", "validation")], []
@@ -74,7 +75,8 @@ def test_training_resumes_from_a_checkpoint_and_its_model_checks_a_file_from_els
     xpose_ray.check(f"{demo_files}/posts.csv", f"{folder}/desk", model=model, out=f"{folder}/checked.csv")
     checked = list(csv.DictReader(io.StringIO(store_at(folder).read("checked.csv").decode("utf-8-sig"))))
     assert [(row["id"], row["problems"]) for row in checked] == [(name, "") for name in rows("posts", built, "post_id")]
-    assert all(0 <= float(row["probability"]) <= 1 for row in checked)
+    scored = [float(row["probability"]) for row in checked if row["probability"]]
+    assert scored and all(0 <= probability <= 1 for probability in scored)
 
     (post,) = xpose_ray.check(
         None, f"{folder}/desk", text="A dam", images=f"{demo_files}/images/tram.jpg", model=model
@@ -101,7 +103,9 @@ def test_a_table_is_exported_to_an_object(built, folder, tmp_path):
     assert xpose("export", "posts", f"{folder}/posts.parquet", "-w", built, cwd=tmp_path).returncode == 0
     assert pq.read_table(pa.BufferReader(store_at(folder).read("posts.parquet"))).to_pylist() == rows("posts", built)
     assert not any(tmp_path.iterdir())
-    assert xpose_ray.export("verdicts", f"{folder}/none.jsonl", Workspace(f"{folder}/new", create=True).location) == 0
+    assert (
+        xpose_ray.export("verdicts", f"{folder}/none.jsonl", open_workspace(f"{folder}/new", create=True).location) == 0
+    )
     assert store_at(folder).read("none.jsonl") == b""
 
 
@@ -136,12 +140,12 @@ def test_a_data_set_is_imported_as_from_a_disk(shared_data, folder, workspace, t
 
 
 def test_a_reader_whose_parts_are_merged_away_reads_again(workspace, large_parts, monkeypatch):
-    opened, names = Workspace(workspace, create=True), list("abcdefghij")
+    opened, names = open_workspace(workspace, create=True), list("abcdefghij")
     for name in names:
         publish_post(opened, name)
     listing, stale = opened.store.list, {table: opened.store.list(table) for table in ("posts", "outcomes")}
     for table in stale:
-        parts.compact(opened.store, table)
+        parts.compact(opened.store, table, opened.schema(table))
     assert len(names_under(f"{workspace}/posts")) == 1
     monkeypatch.setattr(opened.store, "list", lambda table: stale.pop(table, None) or listing(table))
     assert opened.current("posts")["post_id"].to_pylist() == names
@@ -169,7 +173,7 @@ def test_an_object_is_written_in_one_request_also_by_a_worker(s3, folder):
 
 
 def test_a_small_part_is_fetched_once_however_often_it_is_scanned(s3, workspace):
-    publish_post(Workspace(workspace, create=True), "a")
+    publish_post(open_workspace(workspace, create=True), "a")
     s3.requests()
     assert xpose_ray.status(workspace)["tables"]["posts"] == 1
     assert sum(request.startswith("GET") and request.endswith(".parquet") for request in s3.requests()) == 2

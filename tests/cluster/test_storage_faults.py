@@ -16,7 +16,8 @@ from tests.ray_head import wait_until
 from tests.vlm.chat_server import default_reply
 from xpose_ray import SetupError
 from xpose_ray.errors import StorageError
-from xpose_ray.workspace import Workspace, lease
+from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.workspace import lease
 from xpose_ray.workspace.outages import naming_storage_faults
 
 
@@ -62,7 +63,7 @@ def test_a_store_that_stays_away_stops_a_build_by_name_and_the_next_one_finishes
     build_inline(imported, settings)
     assert sum(seen.step == "claim" for seen in chat.requests) == 4
     assert rows("claims", imported, "post_id") == rows("posts", imported, "post_id")
-    assert len(Workspace(imported).query("FROM stored_failures")) == 0
+    assert len(open_workspace(imported).query("FROM stored_failures")) == 0
 
 
 @pytest.mark.parametrize("refused", ["", r"GET .*parquet", "demo/pages/dam.jpg"])
@@ -110,17 +111,17 @@ def lapse(monkeypatch):
 
 
 def test_a_writer_whose_lease_lapsed_goes_on_if_nobody_took_it(imported, lapse):
-    opened = Workspace(imported)
+    opened = open_workspace(imported)
     with opened.writing():
         lapse()
         opened.update_manifest(classes=["mine"])
-        with pytest.raises(SetupError, match="is writing"), Workspace(imported).writing():
+        with pytest.raises(SetupError, match="is writing"), open_workspace(imported).writing():
             pass
-    assert Workspace(imported).manifest.classes == ["mine"]
+    assert open_workspace(imported).manifest.classes == ["mine"]
 
 
 def test_a_writer_whose_lease_was_taken_changes_nothing_more(imported, lapse):
-    first, second = Workspace(imported), Workspace(imported)
+    first, second = open_workspace(imported), open_workspace(imported)
     with lease.hold_lease(first.store):
         lapse()
         with second.writing():
@@ -129,13 +130,13 @@ def test_a_writer_whose_lease_was_taken_changes_nothing_more(imported, lapse):
             with pytest.raises(SetupError, match="another took it over"):
                 change()
         pickle.loads(pickle.dumps(first)).put_blob(b"A worker only adds")
-    assert Workspace(imported).manifest.classes == ["theirs"]
+    assert open_workspace(imported).manifest.classes == ["theirs"]
 
 
 def test_a_lease_that_could_not_be_given_up_does_not_keep_its_own_process_out(s3, imported):
-    with s3.failing(403, "DELETE"), Workspace(imported).writing():
+    with s3.failing(403, "DELETE"), open_workspace(imported).writing():
         pass
     (left,) = names_under(f"{imported}/leases")
-    assert time.time() - json.loads(Workspace(imported).store.read(f"leases/{left}"))["renewed"] < 30
-    with Workspace(imported).writing():
+    assert time.time() - json.loads(open_workspace(imported).store.read(f"leases/{left}"))["renewed"] < 30
+    with open_workspace(imported).writing():
         assert left not in names_under(f"{imported}/leases")

@@ -15,7 +15,6 @@ import yaml
 import xpose_ray
 from tests.cluster.local_cluster import LocalCluster
 from tests.cluster.objects import names_under, store_at
-from tests.experiments.stand_in import SMALL_TRENT, TINY_CLIP
 from tests.helpers import (
     DEMO,
     ONLY_CLAIMS,
@@ -26,8 +25,9 @@ from tests.helpers import (
     rows,
 )
 from tests.ray_head import wait_until
+from tests.stand_in import SMALL_TRENT, TINY_CLIP
 from tests.vlm.chat_server import ChatServer, default_reply
-from xpose_ray.workspace import Workspace
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.keys import content_id
 
 BUILD = ("python", "jobs/build_evidence.py")
@@ -94,7 +94,7 @@ class HeldBuild:
         assert sorted(rows("claims", self._workspace, "post_id")) == sorted(rows("posts", self._workspace, "post_id"))
         status = xpose_ray.status(self._workspace)
         assert (status["tables"]["claims"], status["unfinished_posts"]) == (8, 0)
-        assert len(Workspace(self._workspace).query("FROM stored_failures")) == 0
+        assert len(open_workspace(self._workspace).query("FROM stored_failures")) == 0
         assert [self.asked_posts().count(text) for text in self._first] == [1, 1]
 
     def asked_posts(self):
@@ -163,7 +163,7 @@ def test_with_no_gpu_the_preset_is_refused_before_any_work(cluster, vlm, workspa
     vlm.requests = []
     log = cluster.submit(*BUILD, "-w", workspace, "--set=embeddings.enabled=false").fails()
     assert "excerpts needs 1 actor of 2 CPU and 1 GPU each, and only 0 fit" in log and "--config cpu" in log
-    assert vlm.requests == [] and Workspace(workspace).manifest.settings is None
+    assert vlm.requests == [] and open_workspace(workspace).manifest.settings is None
 
 
 def test_a_killed_node_is_not_missed_though_the_other_is_full(held, cluster, workspace):

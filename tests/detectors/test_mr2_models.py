@@ -9,19 +9,20 @@ from torch import nn
 from torch.nn import functional as F
 
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
+from xpose_ray.config.experiments import DataSettings
+from xpose_ray.config.training import TrainSettings
+from xpose_ray.datasets.threads import THREAD_SCHEMA, thread
+from xpose_ray.detectors.base import make_detector
 from xpose_ray.detectors.mr2.base import scaled
 from xpose_ray.detectors.mr2.retrieval import EvidenceAttention
 from xpose_ray.detectors.mr2.threads import Threads
 from xpose_ray.detectors.mr2.word_layers import TextCnn
-from xpose_ray.detectors.registry import make_detector, section_key
+from xpose_ray.detectors.registry import section_key
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.experiments.shards import from_rows, to_rows
-from xpose_ray.experiments.threads import THREAD_SCHEMA, thread
-from xpose_ray.training.experiment_settings import DataSettings
 from xpose_ray.training.loop import fit
 from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_model, model_files
-from xpose_ray.training.settings import TrainSettings
+from xpose_ray.training.shards import from_rows, to_rows
 
 READ_REPLY_TEXTS = ["tree-rvnn", "tree-transformer", "glan", "ebgcn", "mfan"]
 PROPAGATION = [*READ_REPLY_TEXTS, "att-rnn"]

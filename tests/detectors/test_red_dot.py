@@ -5,17 +5,17 @@ import pytest
 import torch
 
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
+from xpose_ray.config.training import TrainSettings
+from xpose_ray.detectors.base import make_detector
 from xpose_ray.detectors.red_dot import RedDot
-from xpose_ray.detectors.registry import make_detector
 from xpose_ray.training.loop import fit
 from xpose_ray.training.run import Run
-from xpose_ray.training.settings import TrainSettings
 
 
 @pytest.mark.parametrize("use_image", [True, False])
 @pytest.mark.parametrize("posts", [3, 40])
 def test_negatives_come_from_the_nearest_other_posts(posts, use_image, monkeypatch):
-    monkeypatch.setattr("xpose_ray.training.examples.NEIGHBOURS_CHUNK", 100)
+    monkeypatch.setattr("xpose_ray.datasets.examples.NEIGHBOURS_CHUNK", 100)
     examples = generate(posts)
     top = examples.top_slots(tiny("red-dot", m=2))
     negatives = examples.hard_negatives(top, 3, use_image)

@@ -4,10 +4,10 @@ import pytest
 
 from tests.detectors.generated import WIDTHS, tiny
 from xpose_ray.config import load_config
-from xpose_ray.detectors.registry import make_detector
+from xpose_ray.detectors.base import make_detector
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.trials import Trial
 from xpose_ray.training.saved_model import model_files
+from xpose_ray.training.trials import Trial
 
 
 def recipe(*overrides):

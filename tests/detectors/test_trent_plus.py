@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
+from xpose_ray.config.training import TrainSettings
+from xpose_ray.detectors.base import make_detector
 from xpose_ray.detectors.cues import CUES
-from xpose_ray.detectors.registry import make_detector
 from xpose_ray.training.loop import fit
 from xpose_ray.training.prediction import predict
-from xpose_ray.training.settings import TrainSettings
 
 QUICK = TrainSettings(learning_rate=1e-2, batch_size=32, epochs=8)
 

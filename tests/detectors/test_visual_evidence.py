@@ -6,14 +6,14 @@ import torch
 
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
 from tests.detectors.test_rivals import build
+from xpose_ray.config.training import TrainSettings
+from xpose_ray.datasets.examples import VisualEvidence
 from xpose_ray.detectors.muse import similarities
 from xpose_ray.detectors.registry import TAKE_VISUAL_EVIDENCE, usual_detectors
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.experiments.shards import from_rows, to_rows
-from xpose_ray.experiments.trials import Trial
-from xpose_ray.training.examples import VisualEvidence
 from xpose_ray.training.prediction import predict
-from xpose_ray.training.settings import TrainSettings
+from xpose_ray.training.shards import from_rows, to_rows
+from xpose_ray.training.trials import Trial
 
 
 def with_images(seed=0):

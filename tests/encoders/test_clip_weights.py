@@ -8,11 +8,11 @@ import torch
 from safetensors.torch import save_file
 
 from xpose_ray import SetupError
+from xpose_ray.common.model_pins import ModelPins, files_digest
 from xpose_ray.encoders.clip import create_clip, training_conditions
 from xpose_ray.encoders.clip_weights import CONFIG_FILE, with_trained_activation
 from xpose_ray.encoders.settings import ClipModel, EncoderSettings
 from xpose_ray.encoders.towers import resolve_encoder
-from xpose_ray.models import ModelPins, files_digest
 from xpose_ray.workspace.keys import digest
 
 TINY = {

@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 
 from tests.helpers import picture
 from xpose_ray import SetupError
+from xpose_ray.common.images import load_image
+from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.encoders import pooled_transformer
 from xpose_ray.encoders.batching import embed_by_length
 from xpose_ray.encoders.clip import ClipTowers, training_conditions
 from xpose_ray.encoders.linear import Int8Linear
 from xpose_ray.encoders.settings import ClipModel, EncoderSettings, ImageModel, TextModel
 from xpose_ray.encoders.towers import IMAGES_AT_ONCE, TowerSpec, load_model, resolve_encoder
-from xpose_ray.images import load_image
-from xpose_ray.models import ModelPins
 
 TEXTS = ["A flood", "", "word " * 200, "洪水淹没了老城区", "The bridge opened to traffic on Saturday morning."]
 IMAGES = [load_image(picture(seed)) for seed in range(3)]

@@ -6,7 +6,7 @@ from xpose_ray.evidence.captions.descriptions import Description, describe
 from xpose_ray.evidence.captions.locating import locate
 from xpose_ray.evidence.captions.pictures import page_pictures
 from xpose_ray.evidence.captions.wording import caption_lines
-from xpose_ray.evidence.languages import is_other_language
+from xpose_ray.text.languages import is_other_language
 
 IMAGE = "https://news.example/media/boats.jpg"
 BOATS = "Boats in Chandler Street"

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from xpose_ray.evidence.ranker.query import plain_query
-from xpose_ray.evidence.ranker.selector import Ranker
-from xpose_ray.evidence.ranker.settings import RankerSettings
+from xpose_ray.evidence.excerpts import RankerSettings
+from xpose_ray.evidence.excerpts.ranker.query import plain_query
+from xpose_ray.evidence.excerpts.ranker.selector import Ranker
 
 POST = "The ferry Marigold ran aground off Port Quillon, and all 212 passengers were rescued by fishing boats."
 FERRY = [
@@ -64,7 +64,7 @@ def test_restated_rumour_comes_with_the_lead_that_denies_it(ranker):
 
 
 def test_settings_bound_the_excerpt_and_move_the_threshold():
-    lenient = Ranker(RankerSettings(max_sentences=1, min_relevance=-1))
+    lenient = Ranker(RankerSettings(min_relevance=-1), max_sentences=1)
     assert [len(chosen) for chosen in lenient.select([POST, POST], [FERRY, RECIPE])] == [1, 1]
 
 
@@ -74,7 +74,7 @@ def test_plain_query_keeps_the_words():
 
 
 def test_settings_import_without_torch():
-    code = "import sys, xpose_ray.evidence.ranker.settings; sys.exit('torch' in sys.modules)"
+    code = "import sys, xpose_ray.evidence.excerpts.ranker, xpose_ray.evidence.stages; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

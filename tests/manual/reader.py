@@ -16,7 +16,7 @@ from tests.manual.pages import PAGES
 from tests.manual.samples import BUILT, SMALL
 from tests.without_ray import run_without_ray
 from xpose_ray.cli import app
-from xpose_ray.workspace import Workspace
+from xpose_ray.evidence.stages import open_workspace
 
 # The arguments that name a file which the command must write.
 OUTPUTS = ("out", "file", "report")
@@ -41,7 +41,7 @@ def follow(page, settings):
                     _run(*command.words[1:], defaults=defaults)
                 elif command.words[:2] == ("xpose", "import") and "-w" in command.words:
                     # It is not run, but the commands after it expect the workspace that it would have made.
-                    Workspace(command.words[command.words.index("-w") + 1], create=True)
+                    open_workspace(command.words[command.words.index("-w") + 1], create=True)
 
 
 def _run(name, *own, defaults):

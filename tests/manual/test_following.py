@@ -1,5 +1,6 @@
 """Runs each page's commands. CONTRIBUTING.md says how."""
 
+import csv
 import json
 import os
 import re
@@ -12,12 +13,12 @@ import pytest
 from aiohttp import web
 from openpyxl import load_workbook
 
-from tests.helpers import DEMO, on_endpoint, rows
+from tests.evidence.calls.services import FakeServices
+from tests.helpers import DEMO, on_endpoint, rows, xpose
 from tests.manual.elsewhere import kind_of
 from tests.manual.pages import PAGES, REPOSITORY
 from tests.manual.reader import follow
 from tests.manual.samples import write_samples
-from tests.providers.services import FakeServices
 from tests.vlm.chat_server import ChatServer
 from tests.web_server import WebServer
 
@@ -62,8 +63,10 @@ def test_the_readme_leads_to_quotes_and_verdicts(stand_ins, capsys):
     flood, whale = checked_rows()
     assert "quillon-courier.example" in flood["facts"]
     assert "whale" in whale["quote_1"]
-    assert flood["model"].startswith("trent-plus") and 0 < flood["probability"] < 1
-    assert "whale" in capsys.readouterr().out.splitlines()[-1]
+    printed = capsys.readouterr().out
+    # Eight posts are too few for a model that beats guessing.
+    assert (flood["model"], flood["probability"]) == ("none", None) and "anyway: --model trent-plus" in printed
+    assert "whale" in printed.splitlines()[-1]
 
 
 def archive(request):
@@ -77,6 +80,7 @@ def apply(block):
     """Writes the block's file, or makes the changes of a diff that has context in place of line numbers."""
     file = Path(block.file)
     if block.language != "diff":
+        file.parent.mkdir(exist_ok=True)
         file.write_text(block.text)
         return
     for hunk in block.text.split("@@\n"):
@@ -85,7 +89,7 @@ def apply(block):
         file.write_text(file.read_text().replace(before, after))
 
 
-def test_contributings_provider_importer_and_detector_work_as_written(stand_ins):
+def test_contributings_stage_provider_importer_and_detector_work_as_written(stand_ins):
     shutil.copytree(REPOSITORY / "xpose_ray", "xpose_ray")
     for block in PAGES["CONTRIBUTING.md"].blocks:
         if block.file:
@@ -96,6 +100,11 @@ def test_contributings_provider_importer_and_detector_work_as_written(stand_ins)
         path = os.pathsep.join([str(Path.cwd()), str(REPOSITORY)])
         command = [sys.executable, "-m", "tests.manual.reader", "CONTRIBUTING.md", json.dumps(stand_ins | here)]
         subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, check=True)
+    report = ["review", "-w", "loud", "--report", "loud.html", "--post", *rows("posts", "loud", "post_id")]
+    xpose(*report, env=os.environ | {"PYTHONPATH": path}, check=True)
+
+    (shouted,) = csv.DictReader(Path("loud.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert shouted["shouted_words"] == "2" and "Words in capitals: 2" in Path("loud.html").read_text()
 
     found = [hit for hit in rows("hits", "news") if hit["provider"] == "archive"]
     assert len(found) == 8 and "Port Quillon" in next(hit["title"] for hit in found if hit["post_id"] == "flood")

@@ -10,13 +10,14 @@ from urllib.parse import urlsplit
 import pytest
 import typer
 
+from tests.helpers import SCHEMAS
 from tests.manual.elsewhere import TIES, kind_of, tie_of
 from tests.manual.pages import PAGES, REPOSITORY, Page
 from xpose_ray import SetupError
 from xpose_ray.cli import app
-from xpose_ray.config import Config, load_config, setting_names
+from xpose_ray.config import Config, load_config
+from xpose_ray.config.loading import setting_names
 from xpose_ray.sources.formats import FORMATS
-from xpose_ray.workspace.schemas import SCHEMAS
 
 COMMANDS = typer.main.get_command(app).commands
 EVERY_COMMAND_TAKES = {"-w", "--config", "--set", "--help"}
@@ -49,7 +50,7 @@ def check_benchmark(words):
 
 @each_page
 def test_each_command_is_run_tied_or_marked(page):
-    assert {block.language for block in page.blocks} <= {"sh", "python", "yaml", "json", "csv", "diff", "text"}
+    assert {block.language for block in page.blocks} <= {"sh", "python", "yaml", "json", "csv", "diff", "html", "text"}
     assert [str(command) for command in page.commands if not kind_of(command)] == []
 
 
@@ -88,8 +89,9 @@ def test_what_a_command_is_tied_to_still_runs_it(tie):
     assert any(tie_of(command) == tie for page in PAGES.values() for command in [*page.commands, *page.mentions])
 
 
-@each_page
+@pytest.mark.parametrize("page", [page for page in PAGES.values() if page.name != "CHANGELOG.md"], ids=repr)
 def test_settings_that_the_prose_names_exist(page):
+    """The changelog also names those that have gone."""
     known = {*setting_names(), *re.findall(r"(?m)^\| `([\w.]+)`", PAGES["docs/settings.md"].file.read_text())}
     known |= {name.rpartition(".")[0] for name in known}
     known |= {f"{table}.{column}" for table, schema in SCHEMAS.items() for column in schema.names}

@@ -3,9 +3,9 @@
 import os
 import time
 
+from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError
 from xpose_ray.settings import StageSettings
-from xpose_ray.stages.base import Stage
 from xpose_ray.vlm.base import EngineDiedError
 from xpose_ray.workspace.units import Outcome
 

@@ -5,13 +5,12 @@ from itertools import pairwise
 
 from aiohttp import web
 
-from tests.helpers import article
+from tests.helpers import article, make_stage
 from tests.web_server import WebServer
-from xpose_ray.config import RunSettings, load_config
+from xpose_ray.config import load_config
+from xpose_ray.engine.settings import RunSettings
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.pipelines.runner import run_stage
-from xpose_ray.stages.excluded import ExcludedSources
-from xpose_ray.stages.fetch import FetchStage
-from xpose_ray.workspace import Workspace
 
 GAP_S = 0.05
 BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week."
@@ -39,8 +38,8 @@ def test_one_hosts_limits_hold_across_actors(head, workspace):
     pool = {"replicas": 3, "cpus": 0.25, "batch_size": 34}
     settings = {"allow_private_addresses": True, "host_gap_s": GAP_S, "retry_wait_s": 0.01, "pool": pool}
     config = load_config(overrides={f"fetch.{name}": value for name, value in settings.items()})
-    opened = Workspace(workspace, create=True)
-    stage = FetchStage(opened, config.fetch, ExcludedSources(opened, config.credibility))
+    opened = open_workspace(workspace, create=True)
+    stage = make_stage("fetch", opened, config)
     with WebServer(answer) as server:
         urls = [f"{server.url}/{'news' if n % 10 else 'private'}/{n}" for n in range(100)]
         units = [stage.unit(url, url, None) for url in urls]

@@ -3,10 +3,10 @@
 from aiohttp import web
 
 import xpose_ray
-from tests.experiments.stand_in import SMALL_TRENT, TINY_CLIP
+from tests.evidence.calls.services import FakeServices
 from tests.helpers import article, assert_quotes_equal_their_spans, on_endpoint, rows, table_files
-from tests.providers.services import FakeServices
 from tests.sources.x_api import TOKEN, TOKEN_ENV, FakeXApi
+from tests.stand_in import SMALL_TRENT, TINY_CLIP
 from tests.web_server import WebServer
 
 POST_USD, CALL_USD = 0.005, 0.001

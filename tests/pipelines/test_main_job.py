@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 import xpose_ray
-from tests.experiments.stand_in import TINY_CLIP
 from tests.helpers import (
     assert_quotes_equal_their_spans,
     build_inline,
@@ -22,6 +21,7 @@ from tests.helpers import (
     xpose,
 )
 from tests.ray_head import wait_until
+from tests.stand_in import TINY_CLIP
 from tests.vlm.chat_server import default_reply
 from xpose_ray.workspace.keys import content_id
 

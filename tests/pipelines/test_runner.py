@@ -1,16 +1,16 @@
 import pytest
 
-from tests.experiments.stand_in import TINY_CLIP
+from tests.helpers import make_stage
 from tests.pipelines.faulty import SLOW_S, FaultyStage
+from tests.stand_in import TINY_CLIP
 from xpose_ray import SetupError
-from xpose_ray.config import RunSettings, load_config
-from xpose_ray.models import ModelPins
+from xpose_ray.config import load_config
+from xpose_ray.engine.settings import RunSettings
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.placement import NodeGroup
 from xpose_ray.pipelines.runner import run_stage
 from xpose_ray.settings import Pool
-from xpose_ray.stages.embeddings import EmbeddingsStage
-from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.timings import Timing
 from xpose_ray.workspace.units import Outcome
 
@@ -19,7 +19,7 @@ TINY_ENCODER = {"kind": "open_clip", "clip": TINY_CLIP}
 
 @pytest.fixture
 def opened(head, workspace):
-    return Workspace(workspace, create=True)
+    return open_workspace(workspace, create=True)
 
 
 def run(stage, tasks, feeds=None, **settings):
@@ -78,7 +78,7 @@ def test_an_engine_that_dies_at_start_up_stops_the_job(opened):
 
 
 def test_pools_that_fit_together_stream_and_embed_each_text_once(opened):
-    feeds = EmbeddingsStage(opened, load_config(overrides={"encoder": TINY_ENCODER}), ModelPins({}))
+    feeds = make_stage("embeddings", opened, load_config(overrides={"encoder": TINY_ENCODER}))
     opened.publish("0", "embeddings", [(*feeds.excerpt_units(["d"]), Outcome.ok())])
     run(FaultyStage(opened), dict.fromkeys(["a1", "b1", "a2", "b2", "c1", "d1"], "fine"), feeds)
     assert opened.query("SELECT count(*) AS n FROM stored_embeddings")["n"].to_pylist() == [3]
@@ -98,7 +98,7 @@ def test_a_cluster_that_others_hold_is_waited_for_only_so_long(opened):
 
 def test_pools_take_turns_when_the_nodes_for_streaming_do_not_come(opened, monkeypatch):
     monkeypatch.setenv("XPOSE_NODES", '[{"count": 4, "cpus": 2, "gpus": 0}]')
-    feeds = EmbeddingsStage(opened, load_config(overrides={"encoder": TINY_ENCODER}), ModelPins({}))
+    feeds = make_stage("embeddings", opened, load_config(overrides={"encoder": TINY_ENCODER}))
     assert run(FaultyStage(opened, cpus=2), {"a": "fine"}, feeds, resource_timeout_s=9) == {"a": "ok"}
     assert len(opened.query("FROM stored_embeddings")) == 0
 

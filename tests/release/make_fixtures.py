@@ -12,11 +12,10 @@ from pathlib import Path
 import xpose_ray
 from tests.cluster.objects import upload
 from tests.cluster.s3_server import BUCKET, S3Server
-from tests.helpers import DEMO
+from tests.helpers import DEMO, SCHEMAS
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.pipelines.cluster import ray_session
 from xpose_ray.reviewing.reviews import Reviews
-from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.schemas import SCHEMAS
 
 MODELS = {"toy": {"detector.trent.width": 8, "detector.trent.heads": 2}, "plus": {"detector.name": "trent-plus"}}
 
@@ -41,7 +40,7 @@ def make(folder):
     shutil.rmtree(workspace / "reports")
     verdicts = xpose_ray.read("verdicts", workspace).to_pylist()
     flood = next(verdict for verdict in verdicts if verdict["post_id"] == "flood")
-    Reviews(Workspace(workspace)).save(flood, {"verdict": "misleading", "note": "The photo is from 2019."}, flood)
+    Reviews(open_workspace(workspace)).save(flood, {"verdict": "misleading", "note": "The photo is from 2019."}, flood)
 
     expected = {
         "tables": {table: len(xpose_ray.read(table, workspace)) for table in SCHEMAS},

@@ -13,22 +13,22 @@ import typer
 from pydantic import BaseModel
 
 import xpose_ray
-from xpose_ray.checking.columns import TYPES as CHECKED_COLUMNS
-from xpose_ray.checking.results import CheckReport
+from tests.helpers import SCHEMAS
 from xpose_ray.cli import app
+from xpose_ray.commands.check.columns import column_types
+from xpose_ray.commands.check.results import CheckReport
+from xpose_ray.commands.doctor import Finding
+from xpose_ray.common.routes import ROUTES
 from xpose_ray.config import Config
-from xpose_ray.config_files import preset_names
+from xpose_ray.config.files import preset_names
 from xpose_ray.detectors.registry import DETECTORS, detector_class, section_key
-from xpose_ray.diagnosis import Finding
+from xpose_ray.engine.build import BuildReport
+from xpose_ray.engine.dry_run import Estimate
 from xpose_ray.evidence.search.settings import OFFLINE_PROVIDERS
-from xpose_ray.experiments.models import Model
-from xpose_ray.experiments.sweep import Sweep
-from xpose_ray.routes import ROUTES
 from xpose_ray.sources.formats import FORMATS
 from xpose_ray.sources.importer import ImportReport
-from xpose_ray.stages.build import BuildReport
-from xpose_ray.stages.dry_run import Estimate
-from xpose_ray.workspace.schemas import SCHEMAS
+from xpose_ray.training.models import Model
+from xpose_ray.training.sweep import Sweep
 
 PACKAGE = Path(xpose_ray.__file__).parent
 RESULTS = (BuildReport, CheckReport, Estimate, Finding, ImportReport, Model, Sweep)
@@ -90,7 +90,7 @@ def others():
     yield from (f"job {file.name}" for file in (PACKAGE.parent / "jobs").glob("*.py"))
     for file in PACKAGE.rglob("*.py"):
         yield from (f"variable {name}" for name in re.findall(r'"(XPOSE_[A-Z_]+)"', file.read_text()))
-    yield from (f"checked column {name}: {kind}" for name, kind in CHECKED_COLUMNS.items())
+    yield from (f"checked column {name}: {kind}" for name, kind in column_types([{}]).items())
     for table, schema in SCHEMAS.items():
         yield from (f"column {table}.{field.name}: {field.type}" for field in schema)
 

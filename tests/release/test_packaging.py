@@ -15,7 +15,7 @@ import xpose_ray
 from tests.helpers import DEMO, xpose
 from tests.ray_head import REPOSITORY
 from xpose_ray.cli import app
-from xpose_ray.extras import EXTRAS
+from xpose_ray.common.extras import EXTRAS
 from xpose_ray.sources.formats import FORMATS
 
 PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]

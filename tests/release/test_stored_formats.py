@@ -10,13 +10,13 @@ import pytest
 import xpose_ray
 from tests.helpers import DEMO, assert_quotes_equal_their_spans, rows, xpose
 from xpose_ray import SetupError
+from xpose_ray.commands.display import status_summary
+from xpose_ray.common.trust import flattened
 from xpose_ray.config import load_config
-from xpose_ray.config_files import merged
-from xpose_ray.display import status_summary
-from xpose_ray.experiments.models import open_model
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.trust import flattened
-from xpose_ray.workspace import Workspace
+from xpose_ray.config.files import merged
+from xpose_ray.datasets.post_set import PostSet
+from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.training.models import open_model
 from xpose_ray.workspace.keys import content_id
 
 STORED = Path(__file__).parent / "format-1"
@@ -39,7 +39,7 @@ def test_the_workspace_has_its_rows_quotes_and_images(stored):
     assert any("The Tarn dam has not burst" in excerpt["text"] for excerpt in flood["excerpts"])
     assert_quotes_equal_their_spans(stored)
     for blob in (blob for table in ("posts", "pages") for blobs in rows(table, stored, "images") for blob in blobs):
-        assert content_id(Workspace(stored).read_blob(blob)) == blob
+        assert content_id(open_workspace(stored).read_blob(blob)) == blob
     assert xpose_ray.status(stored)["unfinished_posts"] == 0
     assert xpose_ray.review_report(stored.parent / "report.html", stored) == 1
 
@@ -53,7 +53,7 @@ def test_it_can_be_added_to_and_knows_what_it_has(stored, tmp_path):
 
 @pytest.mark.parametrize("name", EXPECTED["probabilities"])
 def test_each_model_predicts_what_it_did(stored, name):
-    opened = Workspace(stored)
+    opened = open_workspace(stored)
     model = open_model(None, stored / "models" / name, load_config())
     posts = PostSet(opened, load_config(None, model.settings(), opened.manifest.settings))
     misleading = model.misleading_share(model.calibrate(model.probabilities(posts, range(len(posts.posts)))))
@@ -76,7 +76,7 @@ def test_status_lists_the_models_and_asks_for_no_build_that_they_do_not_need(sto
 
 def test_status_names_a_running_writer_and_asks_for_no_second_one(workspace):
     xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
-    with Workspace(workspace).writing():
+    with open_workspace(workspace).writing():
         summary = status_summary(xpose_ray.status(workspace))
     assert f"Process {os.getpid()} on " in summary and "xpose build" not in summary
     assert "xpose build" in status_summary(xpose_ray.status(workspace))
@@ -91,7 +91,7 @@ def test_a_newer_workspace_is_refused_by_name(stored):
 @pytest.mark.parametrize("by_folder", [False, True])
 def test_a_newer_model_is_refused_by_name(stored, by_folder):
     edit_json(stored / "models/toy/model.json", format_version=2, detector="of the future")
-    arguments = (None, stored / "models/toy") if by_folder else (Workspace(stored), "toy")
+    arguments = (None, stored / "models/toy") if by_folder else (open_workspace(stored), "toy")
     with pytest.raises(SetupError, match=r"models/toy has format version 2, and this release reads up to 1\. Upgrade"):
         open_model(*arguments, load_config())
 
@@ -103,9 +103,9 @@ def test_an_unreadable_model_is_named_and_stops_only_the_choice_of_the_latest(st
     (stored / "models/broken/model.json").write_text(card)
     assert xpose_ray.status(stored)["models"] == before
     assert "models/broken" in caplog.text
-    assert open_model(Workspace(stored), "toy", load_config()).name == "toy"
+    assert open_model(open_workspace(stored), "toy", load_config()).name == "toy"
     with pytest.raises(SetupError, match="models/broken"):
-        open_model(Workspace(stored), "latest", load_config())
+        open_model(open_workspace(stored), "latest", load_config())
 
 
 def test_results_keep_their_keys(stored):
@@ -125,12 +125,12 @@ def test_old_defaults_become_the_new_ones_and_it_is_said_once(stored, caplog):
         xpose_ray.audit(stored, shortcuts=False)
     (said,) = [record.message for record in caplog.records if "earlier release" in record.message]
     assert "data.fact_checks=false" in said and "detector.name=trent-plus" in said
-    config, today = load_config(remembered=Workspace(stored).manifest.settings), load_config()
+    config, today = load_config(remembered=open_workspace(stored).manifest.settings), load_config()
     assert (config.data, config.detector, config.claims.is_on) == (today.data, today.detector, False)
 
 
 def test_a_saved_model_keeps_its_own_settings(stored):
-    data = open_model(Workspace(stored), "toy", load_config()).settings()["data"]
+    data = open_model(open_workspace(stored), "toy", load_config()).settings()["data"]
     assert data == load_config("xpose").data.model_dump() | {"images": "mean", "same_day_is_past": False}
 
 
@@ -154,4 +154,14 @@ def test_a_saved_model_keeps_its_own_settings(stored):
 def test_what_was_chosen_stays(stored, chosen, kept):
     manifest = json.loads((stored / "manifest.json").read_text())
     edit_json(stored / "manifest.json", settings=merged(manifest["settings"], chosen))
-    assert kept.items() <= dict(flattened(Workspace(stored).manifest.settings)).items()
+    assert kept.items() <= dict(flattened(open_workspace(stored).manifest.settings)).items()
+
+
+@pytest.mark.parametrize(
+    ("selector", "of_ranker", "of_others", "limit"), [("ranker", 2, 5, 2), ("ranker", 4, 1, 4), ("lead", 2, 3, 3)]
+)
+def test_the_two_limits_on_sentences_become_the_one_that_applied(stored, selector, of_ranker, of_others, limit):
+    settings = json.loads((stored / "manifest.json").read_text())["settings"]
+    changes = {"selector": selector, "max_sentences": of_others, "ranker": {"max_sentences": of_ranker}}
+    edit_json(stored / "manifest.json", settings=merged(settings, {"excerpts": changes}))
+    assert load_config(None, (), open_workspace(stored).manifest.settings).excerpts.sentence_limit == limit

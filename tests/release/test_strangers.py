@@ -11,12 +11,14 @@ import pytest
 
 import xpose_ray
 from tests.helpers import DEMO, NO_MODELS, build_inline, on_endpoint, rows
-from xpose_ray import SetupError, models
+from xpose_ray import SetupError
+from xpose_ray.common import model_pins as models
+from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import load_config
-from xpose_ray.experiments.models import open_model
-from xpose_ray.models import ModelPins
+from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.training.models import open_model
 from xpose_ray.vlm.settings import VlmSettings
-from xpose_ray.workspace import Workspace, parts
+from xpose_ray.workspace import parts
 
 TRUST = {"run.trust_stored_settings": True}
 REFUSED = "you have not given them on this machine"
@@ -114,7 +116,7 @@ def test_a_workspace_cannot_choose_the_commit_whose_code_runs(monkeypatch):
 
 def test_nothing_is_sent_to_a_strangers_endpoint_and_the_rest_stays_usable(posts, chat, another_machine, tmp_path):
     build_inline(posts, NO_MODELS | on_endpoint(chat, "claims"))
-    theirs = Workspace(posts)
+    theirs = open_workspace(posts)
     theirs.update_manifest(settings=theirs.manifest.settings | {"run": {"trust_stored_settings": True}})
     another_machine()
     chat.requests, chat.probes = [], []
@@ -157,7 +159,7 @@ def test_a_link_is_not_followed(posts, tmp_path, pattern):
     inside = next(posts.glob(pattern))
     inside.symlink_to(inside.rename(tmp_path / "outside"))
     with pytest.raises(SetupError, match="is a symbolic link"):
-        opened = Workspace(posts)
+        opened = open_workspace(posts)
         with opened.writing():
             [opened.read_blob(blob) for blobs in rows("posts", posts, "images") for blob in blobs]
 
@@ -184,6 +186,6 @@ def test_a_part_is_never_unpickled(posts, tmp_path):
     (posts / "pages").mkdir()
     pq.write_table(pa.table({"text": column}), posts / "pages" / "theirs.parquet")
     with pytest.raises(SetupError, match="Python objects"):
-        Workspace(posts).page_texts([parts.Address("theirs.parquet", 0, 0)])
+        open_workspace(posts).page_texts([parts.Address("theirs.parquet", 0, 0)])
     assert not (tmp_path / "ran").exists()
     assert parts.holds_objects(pa.schema({"nested": pa.list_(pa.struct({"value": column.type}))}))

@@ -14,9 +14,9 @@ import lxml.html
 from pillow_heif import register_heif_opener
 
 import xpose_ray
-from tests.experiments.stand_in import SMALL_TRENT, TINY_CLIP
 from tests.helpers import build_inline, picture, rows
-from xpose_ray.workspace import Workspace
+from tests.stand_in import SMALL_TRENT, TINY_CLIP
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Unit
 
@@ -91,7 +91,7 @@ def build_bulletins(folder, count):
 
 def stored_review(workspace, post_id, columns="verdict, note"):
     """The review that counts, as a tuple."""
-    found = Workspace(workspace).query(f"SELECT post_id, {columns} FROM latest_reviews").to_pylist()
+    found = open_workspace(workspace).query(f"SELECT post_id, {columns} FROM latest_reviews").to_pylist()
     return next((tuple(row.values())[1:] for row in found if row["post_id"] == post_id), None)
 
 
@@ -102,7 +102,7 @@ def write_jsonl(file, records):
 
 def publish_verdicts(location, model, verdicts, calibrated=True):
     """The model saw each post's excerpts, and only the flood's old photograph moved it."""
-    workspace = Workspace(location)
+    workspace = open_workspace(location)
     contents = {post["post_id"]: post["content_id"] for post in rows("posts", location)}
     excerpts = sorted(rows("excerpts", location), key=lambda excerpt: excerpt["text"] != FLOOD_QUOTE)
     results = []

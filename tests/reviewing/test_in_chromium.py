@@ -5,7 +5,7 @@ import xpose_ray
 from tests.helpers import rows
 from tests.ray_head import wait_until
 from tests.reviewing.newsroom import ARABIC, CHINESE, FLOOD, FLOOD_QUOTE, MARKUP, ODD_ID, ReviewServer
-from xpose_ray.workspace import Workspace
+from xpose_ray.evidence.stages import open_workspace
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,7 @@ def judge(page, key, standing):
 
 
 def standings(workspace):
-    found = Workspace(workspace).query("SELECT post_id, verdict, note FROM latest_reviews").to_pylist()
+    found = open_workspace(workspace).query("SELECT post_id, verdict, note FROM latest_reviews").to_pylist()
     return {row["post_id"]: (row["verdict"], row["note"]) for row in found}
 
 

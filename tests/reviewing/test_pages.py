@@ -22,10 +22,10 @@ from tests.reviewing.newsroom import (
 )
 from xpose_ray.cli import app
 from xpose_ray.errors import InputError, SetupError
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.reviewing.report import write_report
 from xpose_ray.reviewing.server import serve
 from xpose_ray.reviewing.snapshot import Snapshot
-from xpose_ray.workspace import Workspace
 
 
 def listed(server, **filters):
@@ -102,7 +102,7 @@ def test_a_pages_title_is_shown_once(workspace, tmp_path):
         build_inline(workspace, NO_MODELS | {"excerpts.enabled": quoting, "excerpts.selector": "lead"})
         assert "Storm of 2019" in rows("excerpts", workspace, "text")
         publish_verdicts(workspace, f"quoting {quoting}", publish)
-        write_report(Workspace(workspace), tmp_path / "report.html", ["post"])
+        write_report(open_workspace(workspace), tmp_path / "report.html", ["post"])
         (evidence,) = lxml.html.fromstring((tmp_path / "report.html").read_text()).find_class("evidence")
         shown = words(evidence)
         assert (shown.count("Storm of 2019"), shown.count("Harbour stays dry")) == (1, quoting)
@@ -143,7 +143,7 @@ def test_a_wrong_address_is_refused(untouched, path, query, status):
 @pytest.mark.slow
 def test_reviews_are_saved_while_a_build_holds_the_lease_and_outlast_compaction(newsroom):
     with ReviewServer(newsroom) as server:
-        with Workspace(newsroom).writing():
+        with open_workspace(newsroom).writing():
             assert server.review("flood", verdict="false").status == 303
             for draft in range(9):
                 server.review("flood", note=f"Café photo, draft {draft}")
@@ -151,7 +151,7 @@ def test_reviews_are_saved_while_a_build_holds_the_lease_and_outlast_compaction(
         server.review("bridge", verdict="false")
         server.review("bridge", verdict="")
 
-        standings = Workspace(newsroom).query("SELECT post_id, verdict, note FROM latest_reviews ORDER BY ALL")
+        standings = open_workspace(newsroom).query("SELECT post_id, verdict, note FROM latest_reviews ORDER BY ALL")
         assert [tuple(row.values()) for row in standings.to_pylist()] == [
             ("bridge", None, None),
             ("flood", "false", "Café photo, draft 8"),
@@ -192,7 +192,7 @@ def test_the_page_follows_the_workspace(newsroom, tmp_path):
 
 
 def test_a_copy_that_failed_halfway_does_not_block_the_next(newsroom_once, tmp_path):
-    workspace = Workspace(newsroom_once)
+    workspace = open_workspace(newsroom_once)
     with pytest.raises(duckdb.Error, match="halfway"):
         workspace.query(f"ATTACH '{tmp_path}/failed.duckdb' AS snapshot; SELECT error('halfway')")
     assert Snapshot(workspace, None).id_at(1) == "flood"
@@ -215,14 +215,14 @@ def test_unbuilt_posts_are_paged_and_no_duplicate_is_lost(workspace, tmp_path):
 
 
 def test_an_empty_workspace_says_how_to_add_posts(workspace):
-    Workspace(workspace, create=True)
+    open_workspace(workspace, create=True)
     with ReviewServer(workspace) as server:
         assert "The workspace has no posts" in words(server.page("/"))
         assert "Nothing failed" in words(server.page("/overview"))
 
 
 def test_the_overview_has_the_funnel_spending_and_plots(newsroom):
-    workspace = Workspace(newsroom)
+    workspace = open_workspace(newsroom)
     workspace.append("test", "spending", [{"provider": "serper", "calls": 3, "micro_usd": 3000}])
     workspace.store.write("reports/first/reliability.png", picture(format="PNG"))
     with ReviewServer(newsroom) as server:
@@ -236,7 +236,7 @@ def test_the_overview_has_the_funnel_spending_and_plots(newsroom):
 
 
 def test_a_report_stands_alone(newsroom, untouched, tmp_path):
-    file, workspace = tmp_path / "out" / "report.html", Workspace(newsroom)
+    file, workspace = tmp_path / "out" / "report.html", open_workspace(newsroom)
     with pytest.raises(InputError, match="no post to report"):
         write_report(workspace, file)
     with pytest.raises(InputError, match="'nobody'"):
@@ -263,9 +263,9 @@ def test_a_report_stands_alone(newsroom, untouched, tmp_path):
 
 def test_a_wrong_port_or_model_is_refused_by_name(untouched, newsroom_once):
     with pytest.raises(SetupError, match=f"port {untouched.port}"):
-        serve(Workspace(newsroom_once), port=untouched.port)
+        serve(open_workspace(newsroom_once), port=untouched.port)
     with pytest.raises(SetupError, match=r"'second'.*verdicts of: first"):
-        serve(Workspace(newsroom_once), port=0, model="second")
+        serve(open_workspace(newsroom_once), port=0, model="second")
 
 
 def test_review_starts_neither_ray_nor_torch(workspace, tmp_path, monkeypatch):

@@ -9,9 +9,9 @@ import pytest
 from tests.helpers import rows
 from tests.ray_head import wait_until
 from tests.reviewing.newsroom import publish_verdicts, stored_review
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.reviewing.reviews import ReviewConflictError, Reviews
 from xpose_ray.reviewing.views import MAX_NOTE_CHARS
-from xpose_ray.workspace import Workspace
 
 FIRST_MODEL = {"model": "first", "verdict": "false"}
 
@@ -52,7 +52,7 @@ def test_a_save_that_is_sent_twice_is_stored_once(server, bulletins, posts):
 
 def test_of_servers_that_save_at_once_only_one_succeeds(bulletins, posts):
     servers, post, start = (
-        [Reviews(Workspace(bulletins[0])) for _ in range(4)],
+        [Reviews(open_workspace(bulletins[0])) for _ in range(4)],
         identity(bulletins[0], posts[0]),
         Barrier(4),
     )
@@ -71,7 +71,7 @@ def test_of_servers_that_save_at_once_only_one_succeeds(bulletins, posts):
 
 
 def test_a_review_replaces_one_from_a_clock_that_is_ahead(bulletins, posts):
-    workspace, post = Workspace(bulletins[0]), identity(bulletins[0], posts[0])
+    workspace, post = open_workspace(bulletins[0]), identity(bulletins[0], posts[0])
     workspace.append("review-2999", "reviews", [{"post_id": posts[0], "content_id": post["content_id"], "note": "Old"}])
     reviews = Reviews(workspace)
     reviews.save(post, {"note": "New"}, FIRST_MODEL, reviews.standing(post)["commit_id"])

@@ -12,9 +12,9 @@ from tests.helpers import rows, table_files, write_csv
 from tests.sources.test_community_notes import FALSE, POST, TRUE, note, posts, shard
 from tests.sources.x_api import DELETED, PROTECTED, TOKEN, TOKEN_ENV, USD_PER_POST, FakeXApi, invented_text, refusal
 from xpose_ray import SetupError
-from xpose_ray.evidence.spending import spent_usd
+from xpose_ray.engine.spending import spent_usd
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.sources.community_notes import x_api
-from xpose_ray.workspace import Workspace
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def run(x, tmp_path, workspace):
 
 
 def posts_paid_for(workspace):
-    return round(spent_usd(Workspace(workspace)) / USD_PER_POST, 6)
+    return round(spent_usd(open_workspace(workspace)) / USD_PER_POST, 6)
 
 
 def test_the_dry_run_is_right_and_a_later_download_pays_only_for_what_is_new(run, x, workspace, monkeypatch):

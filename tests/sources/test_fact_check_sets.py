@@ -8,8 +8,8 @@ from aiohttp import web
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import xpose_ray
+from tests.evidence.calls.services import BAD_KEY, KEY, refusal
 from tests.helpers import picture, rows, table_files, write_csv, xpose
-from tests.providers.services import BAD_KEY, KEY, refusal
 from tests.web_server import WebServer
 from xpose_ray.errors import InputError, SetupError
 from xpose_ray.sources.fact_checks.events import cluster_events

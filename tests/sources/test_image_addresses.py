@@ -6,13 +6,13 @@ from aiohttp import web
 import xpose_ray
 from tests.helpers import picture, rows, write_csv
 from tests.web_server import WebServer
-from xpose_ray.checking.importing import import_for_check
-from xpose_ray.config import config_from
-from xpose_ray.evidence import addresses
+from xpose_ray.commands.check.importing import import_for_check
+from xpose_ray.config.loading import config_from
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post
-from xpose_ray.workspace import Workspace
+from xpose_ray.web import addresses
 
 SETTING = "fetch.allow_private_addresses"
 
@@ -58,7 +58,7 @@ def test_importing_again_with_the_setting_brings_the_image(server, tmp_path, wor
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_check_names_the_setting_in_the_posts_row(server, tmp_path, workspace, allowed):
-    opened, posts = Workspace(workspace, create=True), [Post("p", "A flood", [f"{server.url}/a.jpg"])]
+    opened, posts = open_workspace(workspace, create=True), [Post("p", "A flood", [f"{server.url}/a.jpg"])]
     with opened.writing() as run_id:
         config, folder = config_from({}, {SETTING: allowed}), File.existing(tmp_path)
         _, (problems,) = import_for_check(Importer(opened, run_id), posts, folder, "check", config, False)
@@ -67,7 +67,7 @@ def test_check_names_the_setting_in_the_posts_row(server, tmp_path, workspace, a
 
 def test_a_strangers_workspace_cannot_allow_it(server, tmp_path, workspace, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another machine"))
-    Workspace(workspace, create=True).update_manifest(settings=config_from({}, {SETTING: True}).to_remember())
+    open_workspace(workspace, create=True).update_manifest(settings=config_from({}, {SETTING: True}).to_remember())
     with pytest.raises(xpose_ray.SetupError, match=SETTING):
         imported(f"{server.url}/a.jpg", tmp_path, workspace)
     assert server.paths == []

@@ -7,8 +7,8 @@ import pytest
 
 import xpose_ray
 from tests.helpers import NO_MODELS, build_inline, picture, rows, table_files
-from xpose_ray.experiments.splits import label_conflicts
-from xpose_ray.workspace import Workspace
+from xpose_ray.datasets.splits import label_conflicts
+from xpose_ray.evidence.stages import open_workspace
 
 ANNOTATIONS = "news_clippings/data/merged_balanced"
 ORIGIN = "visual_news/origin"
@@ -56,8 +56,8 @@ def test_a_captions_two_samples_are_one_group_in_their_given_split(download, wor
         for offset, label in enumerate(["pristine", "falsified"])
     ]
     assert posts[1]["text"] == "The mayor opens bridge 0"
-    assert Workspace(workspace).read_blob(posts[1]["images"][0]) == picture(1)
-    assert Workspace(workspace).manifest.misleading == ["falsified"]
+    assert open_workspace(workspace).read_blob(posts[1]["images"][0]) == picture(1)
+    assert open_workspace(workspace).manifest.misleading == ["falsified"]
     assert label_conflicts(posts) == rows("recorded_hits", workspace) == []
 
 

@@ -12,9 +12,9 @@ import xpose_ray
 from tests.helpers import picture, rows, table_files, write_csv
 from tests.web_server import WebServer
 from xpose_ray import InputError
-from xpose_ray.sources.cells import listed_images
-from xpose_ray.sources.times import parse_time
-from xpose_ray.workspace import Workspace
+from xpose_ray.common.dates import parse_time
+from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.sources.tabular.cells import listed_images
 from xpose_ray.workspace.keys import content_id
 
 TEXT = 'Le café de Zürich a déjà fermé; "très triste", dit-elle'
@@ -79,7 +79,7 @@ def test_however_a_file_was_saved_the_post_is_the_same(name, tmp_path, workspace
             "extra": '{"desk": "A"}',
         }
     ]
-    assert Workspace(workspace).manifest.misleading == ["fake"]
+    assert open_workspace(workspace).manifest.misleading == ["fake"]
 
 
 def test_importing_twice_adds_nothing_and_an_edit_updates(tmp_path, workspace):
@@ -144,7 +144,7 @@ def test_posts_without_ids_in_two_folders_keep_their_own_images_even_once_those_
     assert load(files[::-1], workspace).counts["posts"] == {"unchanged": 2}
     (tmp_path / "a" / "1.jpg").unlink()
     load(files[0], workspace)
-    assert [Workspace(workspace).read_blob(blob) for (blob,) in rows("posts", workspace, "images")] == [
+    assert [open_workspace(workspace).read_blob(blob) for (blob,) in rows("posts", workspace, "images")] == [
         picture(0),
         picture(1),
     ]
@@ -153,7 +153,7 @@ def test_posts_without_ids_in_two_folders_keep_their_own_images_even_once_those_
 def test_a_typo_is_an_edit_but_other_posts_under_the_old_file_name_are_refused(tmp_path, workspace):
     for text, label in [("The dam has brust", "flase"), ("The dam has burst", "false")]:
         load(write_csv(tmp_path / "today.csv", ["id", "text", "label"], [1, text, label]), workspace)
-    assert Workspace(workspace).manifest.classes == ["false"]
+    assert open_workspace(workspace).manifest.classes == ["false"]
     with pytest.raises(InputError, match="different post"):
         load(write_csv(tmp_path / "today.csv", ["id", "text"], [1, "A whale on the beach"]), workspace)
     assert rows("posts", workspace, "text") == ["The dam has burst"]
@@ -194,7 +194,7 @@ def test_any_column_can_be_mapped_and_other_dates_settle_the_order(tmp_path, wor
     ],
 )
 def test_other_spellings_of_a_time(value):
-    assert parse_time(value, day_first=True) == MAY_FIRST
+    assert parse_time(str(value), day_first=True) == MAY_FIRST
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,9 @@ def test_bad_images_are_counted_and_their_posts_kept_until_mended(tmp_path, work
         (tmp_path / name).write_bytes(data)
     file = write_csv(tmp_path / "p.csv", ["text", "image"], *(["A post", name] for name in [*images, "late.jpg"]))
     load(file, workspace)
-    stored = [[Workspace(workspace).read_blob(blob) for blob in blobs] for blobs in rows("posts", workspace, "images")]
+    stored = [
+        [open_workspace(workspace).read_blob(blob) for blob in blobs] for blobs in rows("posts", workspace, "images")
+    ]
     assert stored == [[], [], [images["png.jpg"]], [picture(1)], [picture(2)], []]
     assert xpose_ray.status(workspace)["failures"]["import"] == {
         "image_unreadable": 1,

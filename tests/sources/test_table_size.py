@@ -13,13 +13,14 @@ import pytest
 import xpose_ray
 from tests.helpers import rows, write_csv
 from xpose_ray import InputError
-from xpose_ray.checking import workbook
-from xpose_ray.checking.inputs import Asked
-from xpose_ray.sources import importer, limits, parquet_rows, sheets
+from xpose_ray.commands.check import workbook
+from xpose_ray.commands.check.inputs import Asked
+from xpose_ray.config.imports import ImportSettings
+from xpose_ray.sources import importer, limits
 from xpose_ray.sources.files import File
 from xpose_ray.sources.post_tables import COLUMNS
-from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import read_table
+from xpose_ray.sources.tabular import parquet_rows, sheets
+from xpose_ray.sources.tabular.tables import read_table
 
 
 def read(file):

@@ -12,12 +12,12 @@ import torch
 import torch.distributed as dist
 
 from tests.detectors.generated import generate, small, tiny
+from xpose_ray.config.training import TrainSettings
 from xpose_ray.errors import SetupError
 from xpose_ray.training.loop import fit
 from xpose_ray.training.metrics import scores
 from xpose_ray.training.prediction import predict
 from xpose_ray.training.run import Run
-from xpose_ray.training.settings import TrainSettings
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -7,7 +7,7 @@ import safetensors.torch
 import torch
 
 from tests.detectors.generated import WIDTHS, generate, small
-from xpose_ray.detectors.registry import make_detector
+from xpose_ray.detectors.base import make_detector
 from xpose_ray.errors import SetupError
 from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_authors_checkpoint, load_model, model_files

@@ -36,6 +36,7 @@ class Seen:
 
     body: dict[str, Any]
     authorization: str | None
+    headers: dict[str, str]
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -135,7 +136,7 @@ class ChatServer:
         return failure(404) if self.models is None else web.json_response({"data": self.models})
 
     async def _complete(self, request: web.Request) -> web.Response:
-        seen = Seen(await request.json(), request.headers.get("Authorization"))
+        seen = Seen(await request.json(), request.headers.get("Authorization"), dict(request.headers))
         (self.probes if seen.step == "probe" else self.requests).append(seen)
         if self.key is not None and seen.authorization != f"Bearer {self.key}":
             return failure(401, f"Incorrect key: {seen.authorization}")

@@ -4,9 +4,9 @@ import pytest
 
 from tests.vlm.chat_server import default_reply
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.claims import write_claims
-from xpose_ray.evidence.summaries import summarise
-from xpose_ray.evidence.topics import choose_topics
+from xpose_ray.evidence.claims.writing import write_claims
+from xpose_ray.evidence.summaries.writing import summarise
+from xpose_ray.evidence.topics.choosing import choose_topics
 
 POST = "The Harlow Bridge collapsed this morning."
 

@@ -7,9 +7,9 @@ from aiohttp import web
 
 from tests.vlm.chat_server import MODEL, ChatServer, completion, default_reply, failure
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.claims.prompts import claim_request
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.base import Reply
-from xpose_ray.vlm.prompts import claim_request
 from xpose_ray.vlm.settings import VlmSettings
 
 KEY = "sk-test/0123456789"
@@ -145,7 +145,7 @@ def test_the_key_is_sent_and_never_shown(server, monkeypatch, caplog):
     server.key = KEY
     server.reply = only_for("bad", lambda: failure(400, f"Refused for {KEY}"))
     (error,) = load_vlm(settings).generate(requests("bad"))
-    assert error.detail == "HTTP 400: Refused for [key]"
+    assert error.detail == "HTTP 400: Refused for REDACTED"
 
     server.key = "another"
     with pytest.raises(SetupError, match="key was refused") as caught:
@@ -173,3 +173,27 @@ def test_preflight_says_what_to_mend(server, monkeypatch):
     ]:
         with pytest.raises(SetupError, match=message):
             check_setup(settings)
+
+
+def test_the_users_openai_variables_reach_no_endpoint(server, monkeypatch):
+    for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: private\nAuthorization: private")
+    load_vlm(server.settings()).generate(requests("a"))
+    (seen,) = server.requests
+    assert seen.authorization is None and "private" not in str(seen.headers)
+
+
+def test_a_null_in_extra_body_drops_a_field_and_moves_the_cap(server):
+    load_vlm(server.settings(extra_body={"max_tokens": None, "temperature": None})).generate(requests("a"))
+    (seen,) = server.requests
+    assert seen.body["max_completion_tokens"] == 384 and not seen.body.keys() & {"max_tokens", "temperature"}
+
+
+def test_openrouters_variants_and_its_passing_402_are_no_bad_setup(server):
+    server.models = [{"id": "other"}]
+    check_setup(server.settings(model="other:nitro"), probe=False)
+    error = {"error": {"code": 402, "metadata": {"limit_source": "openrouter_in_flight_budget"}}}
+    server.reply = only_for("a", lambda: web.json_response(error, status=402))
+    (failed,) = load_vlm(server.settings(max_attempts=1)).generate(requests("a"))
+    assert (failed.reason, failed.retryable) == ("vlm_unavailable", True)

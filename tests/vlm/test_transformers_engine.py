@@ -7,11 +7,11 @@ import jsonschema
 import pytest
 
 from xpose_ray.errors import SetupError
-from xpose_ray.evidence.claims import write_claims
-from xpose_ray.evidence.vlm_selector import SelectionTask, select_sentences
+from xpose_ray.evidence.claims.prompts import claim_request
+from xpose_ray.evidence.excerpts.vlm_selector import SelectionTask, select_sentences
 from xpose_ray.vlm.backends import load_vlm
 from xpose_ray.vlm.base import Request
-from xpose_ray.vlm.endpoint import estimate_tokens
+from xpose_ray.vlm.meter import estimate_tokens
 from xpose_ray.vlm.settings import VlmSettings
 
 pytestmark = pytest.mark.slow
@@ -31,9 +31,8 @@ def smol():
 
 
 def test_a_claim_is_written(smol):
-    (claim,) = write_claims(smol, [(POST, [])], max_queries=1)
-    assert "Harlow" in claim.claim
-    assert (len(claim.queries), claim.image_description) == (1, "")
+    (reply,) = smol.generate([claim_request(POST, [])])
+    assert "Harlow" in json.loads(reply.text)["claim"]
 
 
 def test_a_long_page_with_an_image_and_control_tokens_gives_indices(smol, image):

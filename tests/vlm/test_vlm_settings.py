@@ -8,8 +8,9 @@ import pytest
 from pydantic import ValidationError
 
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.claims.prompts import claims_recipe
+from xpose_ray.evidence.excerpts.prompts import selection_recipe
 from xpose_ray.vlm.backends import check_setup
-from xpose_ray.vlm.prompts import claims_recipe, selection_recipe
 from xpose_ray.vlm.settings import VlmSettings
 from xpose_ray.vlm.vllm_engine import engine_arguments
 
@@ -67,7 +68,7 @@ def test_engine_args_override_ours():
 def test_stage_logic_and_preflight_import_no_torch():
     code = """
 import sys
-import xpose_ray.evidence.claims, xpose_ray.evidence.vlm_selector, xpose_ray.vlm.endpoint
+import xpose_ray.evidence.claims.writing, xpose_ray.evidence.excerpts.vlm_selector, xpose_ray.vlm.endpoint
 from xpose_ray.vlm import backends, settings
 backends.check_setup(settings.VlmSettings())
 assert not {"torch", "transformers", "ray"} & set(sys.modules)

@@ -16,7 +16,7 @@ import xpose_ray
 from tests.helpers import rows, table_files, write_csv
 from tests.ray_head import REPOSITORY
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.workspace import Workspace
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.store import Store, display
 from xpose_ray.workspace.units import Outcome, Unit
@@ -28,7 +28,7 @@ def post(post_id, text="text", **more):
 
 @pytest.fixture
 def opened(workspace):
-    return Workspace(workspace, create=True)
+    return open_workspace(workspace, create=True)
 
 
 def test_keys_stay_what_stored_workspaces_hold():
@@ -132,9 +132,9 @@ def test_another_machines_lease_holds_while_it_is_renewed_and_is_waited_out_if_n
 
 def test_what_is_not_a_readable_workspace_is_refused_by_name(opened, workspace, tmp_path):
     with pytest.raises(SetupError, match="no workspace"):
-        Workspace(tmp_path / "absent")
+        open_workspace(tmp_path / "absent")
     with pytest.raises(SetupError, match="holds other files"):
-        Workspace(tmp_path, create=True)
+        open_workspace(tmp_path, create=True)
     with pytest.raises(SetupError, match="not a SHA-256"):
         opened.read_blob("../manifest.json")
     opened.publish("1", "import", [post("a")])
@@ -143,7 +143,7 @@ def test_what_is_not_a_readable_workspace_is_refused_by_name(opened, workspace, 
         rows("posts", workspace)
     opened.update_manifest(format_version=99)
     with pytest.raises(SetupError, match="format version 99"):
-        Workspace(workspace)
+        open_workspace(workspace)
 
 
 def test_exports_keep_text_as_text_and_times_in_utc(opened, workspace, tmp_path):

@@ -15,7 +15,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from xpose_ray.detectors.reads import Reads
+from xpose_ray.detectors.registry import detector_class
 from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.detectors.widths import Widths
+from xpose_ray.errors import SetupError
 from xpose_ray.settings import Section
 
 
@@ -118,3 +121,10 @@ def output_count(classes: int) -> int:
 def as_logits(outputs: Tensor) -> Tensor:
     """[B, C]. A lone output is set against zero, which makes softmax its sigmoid and cross-entropy the binary kind."""
     return torch.cat([torch.zeros_like(outputs), outputs], dim=1) if outputs.shape[1] == 1 else outputs
+
+
+def make_detector(settings: DetectorSettings, widths: Widths, classes: int) -> Detector:
+    """A new detector on the CPU, with weights drawn from torch's global generator."""
+    if classes < 2:
+        raise SetupError(f"A detector needs two or more classes, and there are {classes}. Label posts of another.")
+    return detector_class(settings.name)(settings, widths, classes)

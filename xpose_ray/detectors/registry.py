@@ -1,15 +1,9 @@
 """Detectors by name. A model, and so torch, is imported only when it is asked for."""
 
 import importlib
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from xpose_ray.detectors.widths import Widths
-from xpose_ray.errors import SetupError
-from xpose_ray.extras import missing_extra
-
-if TYPE_CHECKING:
-    from xpose_ray.detectors.base import Detector
-    from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.common.extras import missing_extra
 
 DETECTORS = {
     "trent": "xpose_ray.detectors.trent_fast:FastTrent",
@@ -47,7 +41,8 @@ def section_key(name: str) -> str:
     return name.replace("-", "_")
 
 
-def detector_class(name: str) -> "type[Detector]":
+def detector_class(name: str) -> Any:
+    """A subclass of `Detector`, which cannot be named here: it imports the settings, and they import this."""
     module, _, kind = DETECTORS[name].partition(":")
     try:
         return getattr(importlib.import_module(module), kind)
@@ -60,14 +55,3 @@ def detector_class(name: str) -> "type[Detector]":
 def usual_detectors() -> list[str]:
     """Those that a comparison takes unless it is told which: all but MR2's, which suit only some sets."""
     return [name for name in DETECTORS if name not in MR2_MODELS]
-
-
-def reads_evidence(settings: "DetectorSettings") -> bool:
-    return detector_class(settings.name).reads(settings) is None
-
-
-def make_detector(settings: "DetectorSettings", widths: Widths, classes: int) -> "Detector":
-    """A new detector on the CPU, with weights drawn from torch's global generator."""
-    if classes < 2:
-        raise SetupError(f"A detector needs two or more classes, and there are {classes}. Label posts of another.")
-    return cast(Any, detector_class(settings.name))(settings, widths, classes)

@@ -11,8 +11,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from xpose_ray.common.routes import ROUTES, Route
 from xpose_ray.detectors.base import Batch
-from xpose_ray.routes import ROUTES, Route
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from typing import Any, Literal, Self, TypeVar, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, field_validator, model_validator
 
+from xpose_ray.common.routes import ROUTES, Route
 from xpose_ray.detectors.registry import DETECTORS, TAKE_VISUAL_EVIDENCE, detector_class, section_key
 from xpose_ray.errors import SetupError
-from xpose_ray.routes import ROUTES, Route
 from xpose_ray.settings import Section, Several
 
 Own = TypeVar("Own", bound=Section)
@@ -140,3 +140,7 @@ def _explain(error: Any, prefix: str, kind: type[Section]) -> str:
         return f"There is no setting {key}. {prefix} has: {', '.join(kind.model_fields) or 'none'}."
     got = "" if isinstance(error["input"], dict) else f" (got {error['input']!r})"
     return f"{key}: {error['msg'].removeprefix('Value error, ')}{got}."
+
+
+def reads_evidence(settings: DetectorSettings) -> bool:
+    return detector_class(settings.name).reads(settings) is None

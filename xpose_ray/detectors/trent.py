@@ -6,10 +6,10 @@ B posts, L keys for each post, W the hidden width.
 import torch
 from torch import Tensor, nn
 
+from xpose_ray.common.routes import ROUTES, Route
 from xpose_ray.detectors.base import Batch, Detector, as_logits, output_count
 from xpose_ray.detectors.settings import DetectorSettings, Stream, TrentSettings
 from xpose_ray.detectors.widths import Widths
-from xpose_ray.routes import ROUTES, Route
 
 # The side of the post that is each stream's query.
 QUERY: dict[Stream, Route] = {"image_evidence": "image", "text_evidence": "text", "text_image": "text"}

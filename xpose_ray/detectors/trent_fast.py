@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
+from xpose_ray.common.routes import Route
 from xpose_ray.detectors.base import Batch
 from xpose_ray.detectors.folded_attention import KeySets, attend_to_one, attend_to_sets
 from xpose_ray.detectors.settings import Stream
 from xpose_ray.detectors.trent import QUERY, Trent
-from xpose_ray.routes import Route
 
 
 class FastTrent(Trent):

@@ -12,12 +12,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from xpose_ray.common.routes import ROUTES
 from xpose_ray.detectors.base import Batch, Detector
 from xpose_ray.detectors.cues import CUES, Cue
 from xpose_ray.detectors.sets import Sets
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
-from xpose_ray.routes import ROUTES
 from xpose_ray.settings import Section, Several
 
 Input = Literal["similarities", "cues", "post_vectors", "evidence_vectors"]

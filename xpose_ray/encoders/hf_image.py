@@ -7,10 +7,10 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
 
+from xpose_ray.common.hardware import pick_device, pick_dtype
 from xpose_ray.encoders.linear import quantize_linears
 from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.encoders.settings import ImageModel
-from xpose_ray.hardware import pick_device, pick_dtype
 
 
 class HfImageTower:

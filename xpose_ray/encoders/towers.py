@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
+from xpose_ray.common.model_pins import ModelPins, files_digest, identity
 from xpose_ray.encoders.clip_weights import GELU, base_architecture, pinned_architecture, training_of
 from xpose_ray.encoders.settings import (
     RANDOM_WEIGHTS,
@@ -22,7 +23,6 @@ from xpose_ray.encoders.settings import (
     precision_recipe,
 )
 from xpose_ray.errors import SetupError
-from xpose_ray.models import ModelPins, files_digest, identity
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.manifest import Tower
 from xpose_ray.workspace.units import Row

@@ -12,13 +12,12 @@ from typing import Any
 
 import ray
 
-from xpose_ray.collector import collector_paused
+from xpose_ray.common.collector import collector_paused
+from xpose_ray.engine.runner import process_batch
+from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.pipelines.ledger import RemoteLedger
+from xpose_ray.pipelines.coordinator import RemoteCoordinator
 from xpose_ray.pipelines.placement import hide_others_gpus
-from xpose_ray.stages.base import Stage
-from xpose_ray.stages.batch import process_batch
-from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.vlm.base import EngineDiedError
 from xpose_ray.workspace.units import Outcome, Unit
 from xpose_ray.workspace.workspace import require_visible
@@ -27,23 +26,23 @@ logger = logging.getLogger(__name__)
 
 
 class SharedProxy:
-    def __init__(self, ledger: RemoteLedger) -> None:
-        self._ledger = ledger
+    def __init__(self, coordinator: RemoteCoordinator) -> None:
+        self._coordinator = coordinator
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        return partial(self._ledger.call_shared, method)
+        return partial(self._coordinator.call_shared, method)
 
 
 class Worker:
-    def __init__(self, stage: Stage, run_id: str, ledger: RemoteLedger) -> None:
+    def __init__(self, stage: Stage, run_id: str, coordinator: RemoteCoordinator) -> None:
         self._stage = stage
         self._run_id = stage.run_id = run_id
-        stage.shared = SharedProxy(ledger)
-        self._ledger = ledger
+        stage.shared = SharedProxy(coordinator)
+        self._coordinator = coordinator
         self._loaded = False
 
     def batch(self, number: int) -> Sequence[Unit]:
-        return list(pickle.loads(self._ledger.batch(number)))
+        return list(pickle.loads(self._coordinator.batch(number)))
 
     def do(self, units: Sequence[Unit], suspect: bool = False) -> list[Outcome]:
         """One death may be a lost node. After two, the batch's units are suspects, and each is done alone."""
@@ -51,25 +50,25 @@ class Worker:
         if not self._loaded:
             self._load()
         name = f"{units[0].key}/{'alone' if suspect else 'batch'}"
-        deaths = self._ledger.begin(name)
+        deaths = self._coordinator.begin(name)
         if deaths is None:
             return []
         if deaths >= 2 and len(units) > 1:
             return [outcome for unit in units for outcome in self.do([unit], suspect=True)]
         if deaths >= (1 if suspect else 2):
             outcome = self._set_aside(units[0])
-            self._ledger.finish(name, succeeded=False)
+            self._coordinator.finish(name, succeeded=False)
             return [outcome]
         began = time.monotonic()
         try:
             outcomes = process_batch(self._stage, units)
         except EngineDiedError as error:
-            # Dying with it gets a new engine, and lets the ledger find the unit that kills them.
+            # Dying with it gets a new engine, and lets the coordinator find the unit that kills them.
             logger.error("%s", error)
             os._exit(1)
         processed = time.monotonic()
         self._stage.workspace.publish(self._run_id, self._stage.name, zip(units, outcomes, strict=True))
-        self._ledger.finish(name)
+        self._coordinator.finish(name)
         self._record_time(processed - began, time.monotonic() - processed)
         return outcomes
 
@@ -83,10 +82,10 @@ class Worker:
             logger.warning("%s runs on the CPU: torch cannot use its GPU. Check the driver.", self._stage.name)
 
     def _record_time(self, busy_s: float, saving_s: float) -> None:
-        self._ledger.spent(ray.get_runtime_context().get_actor_id() or "task", busy_s, saving_s)
+        self._coordinator.spent(ray.get_runtime_context().get_actor_id() or "task", busy_s, saving_s)
 
     def _set_aside(self, unit: Unit) -> Outcome:
-        if not self._ledger.may_set_aside():
+        if not self._coordinator.may_set_aside():
             raise SetupError(
                 f"The {self._stage.name} actor dies on everything that it is given; is it out of memory? Lower "
                 f"{self._stage.name}.pool.batch_size, then run again with --set run.retry_failed=true."
@@ -96,9 +95,9 @@ class Worker:
         return outcome
 
 
-def do_small_stage(pickled_stage: bytes, run_id: str, ledger: RemoteLedger, batches: int) -> None:
+def do_small_stage(pickled_stage: bytes, run_id: str, coordinator: RemoteCoordinator, batches: int) -> None:
     """A Ray task, whose process goes on to the next stage with its imports and without this one's model."""
-    worker = Worker(pickle.loads(pickled_stage), run_id, ledger)
+    worker = Worker(pickle.loads(pickled_stage), run_id, coordinator)
     for number in range(batches):
         worker.do(worker.batch(number))
     del worker
@@ -106,24 +105,23 @@ def do_small_stage(pickled_stage: bytes, run_id: str, ledger: RemoteLedger, batc
 
 
 class StageActor(Worker):
-    def __init__(self, stage: Stage, run_id: str, ledger: RemoteLedger, feeds: EmbeddingsStage | None = None) -> None:
-        super().__init__(stage, run_id, ledger)
+    def __init__(self, stage: Stage, run_id: str, coordinator: RemoteCoordinator, feeds: Stage | None = None) -> None:
+        super().__init__(stage, run_id, coordinator)
         self._feeds = feeds
-        ledger.enrol(ray.get_runtime_context().current_actor)
+        coordinator.enrol(ray.get_runtime_context().current_actor)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
         units = self.batch(int(batch["number"][0]))
         outcomes = self.do(units)
-        texts = [row["text"] for outcome in outcomes for row in outcome.rows.get("excerpts", ())]
-        return {"done": [len(units)], "units": [pickle.dumps(self._feeds.excerpt_units(texts) if self._feeds else [])]}
+        return {"done": [len(units)], "units": [pickle.dumps(self._feeds.units_for(outcomes) if self._feeds else [])]}
 
 
 class FedActor(StageActor):
-    """Embeds excerpts as they are made. Whatever it misses is found missing when its own stage's turn comes."""
+    """Works on another stage's rows as they are made. What it misses is done when its own stage's turn comes."""
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
         units = {unit.key: unit for payload in batch["units"] for unit in pickle.loads(payload)}
-        if new := self._ledger.take(list(units)):
+        if new := self._coordinator.take(list(units)):
             self.do([unit for key, unit in units.items() if key in new])
         return {"done": list(batch["done"])}
 

@@ -11,9 +11,9 @@ import yaml
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from ray.util.placement_group import placement_group, remove_placement_group
 
+from xpose_ray.common.plain_text import counted
 from xpose_ray.errors import SetupError
 from xpose_ray.pipelines import cluster
-from xpose_ray.plurals import counted
 from xpose_ray.settings import Pool
 
 NODES_VARIABLE = "XPOSE_NODES"

@@ -14,14 +14,13 @@ import ray.cloudpickle
 import ray.data
 from ray.data.exceptions import ExecutionTimeoutError
 
-from xpose_ray.config import RunSettings
+from xpose_ray.engine.settings import RunSettings
+from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.actors import FedActor, StageActor, do_small_stage
-from xpose_ray.pipelines.ledger import RemoteLedger, bookkeeper
+from xpose_ray.pipelines.coordinator import RemoteCoordinator, coordinator_host
 from xpose_ray.settings import Pool
-from xpose_ray.stages.base import Stage
-from xpose_ray.stages.embeddings import EmbeddingsStage
 from xpose_ray.workspace.scratch import Spool
 from xpose_ray.workspace.timings import Timing
 from xpose_ray.workspace.units import Unit
@@ -46,14 +45,14 @@ def check_fit(stages: Sequence[Stage]) -> None:
     nodes = placement.capacity()
     for stage in stages:
         placement.check_fit(stage.name, stage.pool, nodes)
-    bookkeeper()  # It starts up while the first stage is planned.
+    coordinator_host()  # It starts up while the first stage is planned.
 
 
 def run_stage(
     stage: Stage,
     batches: Sequence[Sequence[Unit]],
     run_id: str,
-    feeds: EmbeddingsStage | None,
+    feeds: Stage | None,
     settings: RunSettings,
     timing: Timing | None = None,
 ) -> Iterator[int]:
@@ -67,21 +66,21 @@ def run_stage(
 
     spool = batches if isinstance(batches, Spool) else Spool(batches)
     try:
-        with _ledger(stage, run_id, spool, feeds is not None) as ledger:
+        with _coordinator(stage, run_id, spool, feeds) as coordinator:
             if is_small:
-                _in_one_task(stage, run_id, ledger, len(spool), pool, settings)
+                _in_one_task(stage, run_id, coordinator, len(spool), pool, settings)
                 yield sum(map(len, spool))
             else:
                 configure_ray_data(settings)
                 dataset = ray.data.from_blocks([pa.table({"number": [number]}) for number in range(len(spool))])
                 in_flight = 2 if len(spool) >= BATCHES_TO_QUEUE_ONE * (pool.replicas or 1) else 1
-                dataset = _through(dataset, StageActor, (stage, run_id, ledger, feeds), pool, in_flight, settings)
+                dataset = _through(dataset, StageActor, (stage, run_id, coordinator, feeds), pool, in_flight, settings)
                 if feeds and fed_pool:
-                    dataset = _through(dataset, FedActor, (feeds, run_id, ledger), fed_pool, in_flight, settings)
+                    dataset = _through(dataset, FedActor, (feeds, run_id, coordinator), fed_pool, in_flight, settings)
                 for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
                     yield int(batch["done"].sum())
             if timing:
-                timing.workers, working_s, busy_s, saving_s = ledger.effort()
+                timing.workers, working_s, busy_s, saving_s = coordinator.effort()
                 timing.starting_s = time.monotonic() - started - working_s
                 timing.busy_s, timing.saving_s = busy_s / timing.workers, saving_s / timing.workers
                 timing.waiting_s = max(0, working_s - timing.busy_s - timing.saving_s)
@@ -102,24 +101,26 @@ def _is_small(pool: Pool, batches: Sequence[Sequence[Unit]]) -> bool:
 
 
 @contextmanager
-def _ledger(stage: Stage, run_id: str, batches: Spool[Sequence[Unit]], feeds: bool) -> Iterator[RemoteLedger]:
-    ledger = RemoteLedger(stage, run_id, batches, feeds)
+def _coordinator(
+    stage: Stage, run_id: str, batches: Spool[Sequence[Unit]], feeds: Stage | None
+) -> Iterator[RemoteCoordinator]:
+    coordinator = RemoteCoordinator(stage, run_id, batches, feeds)
     try:
-        yield ledger
+        yield coordinator
     finally:
         # After a failure, Ray Data's actors hold their CPUs and GPUs for as long as anyone keeps the exception.
         with suppress(ray.exceptions.RayError):
-            for actor in ledger.close():
+            for actor in coordinator.close():
                 ray.kill(actor)
 
 
 def _in_one_task(
-    stage: Stage, run_id: str, ledger: RemoteLedger, batches: int, pool: Pool, settings: RunSettings
+    stage: Stage, run_id: str, coordinator: RemoteCoordinator, batches: int, pool: Pool, settings: RunSettings
 ) -> None:
     options = {"num_cpus": pool.cpus, "max_retries": settings.max_batch_retries}
     task = ray.remote(do_small_stage).options(runtime_env={"env_vars": ACTOR_ENVIRONMENT}, **options)
     # As bytes, since Ray would hold on to the stage, and so its model, until the task has returned.
-    done = task.remote(ray.cloudpickle.dumps(stage), run_id, ledger, batches)
+    done = task.remote(ray.cloudpickle.dumps(stage), run_id, coordinator, batches)
     try:
         ray.get(done, timeout=settings.stall_timeout_s * batches)
     except (ray.exceptions.GetTimeoutError, KeyboardInterrupt):

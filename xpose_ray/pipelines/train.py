@@ -15,17 +15,17 @@ from pyarrow import fs
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.torch.torch_trainer import TorchTrainer
 
+from xpose_ray.common.plain_text import counted
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config
+from xpose_ray.datasets.examples import Examples
+from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.shards import from_rows, write_shards
-from xpose_ray.experiments.trials import Trial
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.runner import configure_ray_data
-from xpose_ray.plurals import counted
-from xpose_ray.progress import Progress
 from xpose_ray.settings import Pool
-from xpose_ray.training.examples import Examples
+from xpose_ray.training.shards import from_rows, write_shards
+from xpose_ray.training.trials import Trial
 
 SHUFFLE_BUFFER_BATCHES = 16
 

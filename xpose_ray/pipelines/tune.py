@@ -9,15 +9,15 @@ from typing import Any
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
+from xpose_ray.common.plain_text import counted
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config
+from xpose_ray.datasets.examples import Examples
+from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.errors import SetupError
-from xpose_ray.experiments.post_set import PostSet
-from xpose_ray.experiments.trials import Trial, TrialResult
 from xpose_ray.pipelines import placement
-from xpose_ray.plurals import counted
-from xpose_ray.progress import Progress
 from xpose_ray.settings import Pool
-from xpose_ray.training.examples import Examples
+from xpose_ray.training.trials import Trial, TrialResult
 from xpose_ray.workspace.temporary import TemporaryFolder
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from xpose_ray.experiments.labels import workspace_classes
+from xpose_ray.datasets.labels import workspace_classes
 from xpose_ray.workspace.labels import BINARY_CLASSES, MISLEADING, NOT_MISLEADING, UNSURE
 from xpose_ray.workspace.manifest import Manifest
 from xpose_ray.workspace.units import Row

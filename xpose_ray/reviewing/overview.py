@@ -3,10 +3,8 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from pyarrow import fs
-
 from xpose_ray.reviewing.snapshot import Snapshot
-from xpose_ray.reviewing.wording import STAGES
+from xpose_ray.reviewing.wording import TITLES
 from xpose_ray.workspace.store import Store
 
 _COUNTS = """
@@ -27,7 +25,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
         statuses[row["stage"]][row["status"]] += row["units"]
         if row["reason"]:
             reasons[row["stage"]][row["reason"]] += row["units"]
-    stages = [stage for stage in dict.fromkeys([*STAGES, *statuses]) if stage in statuses]
+    stages = [stage for stage in dict.fromkeys([*TITLES, *statuses]) if stage in statuses]
     return {
         "counts": snapshot.one(_COUNTS),
         "stages": [(stage, statuses[stage], reasons[stage].most_common()) for stage in stages],
@@ -43,6 +41,5 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
 
 def plots(store: Store) -> list[str]:
     """The evaluations' plots, by their paths under `reports/`."""
-    found = store.filesystem.get_file_info(fs.FileSelector(store.path("reports"), allow_not_found=True, recursive=True))
-    files = [file.path for file in found if file.is_file and file.extension == "png"]
+    files = [file.path for file in store.entries("reports", recursive=True) if file.is_file and file.extension == "png"]
     return sorted(file.removeprefix(f"{store.path('reports')}/") for file in files)

@@ -2,8 +2,8 @@
 
 import io
 
+from xpose_ray.common.images import load_image
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.images import load_image
 from xpose_ray.workspace import Workspace
 
 SIDES_PX = {"small": 240, "medium": 1100, "large": 4096}

@@ -7,12 +7,13 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
-from xpose_ray.plurals import counted
+from xpose_ray.common.plain_text import counted
+from xpose_ray.evidence.stages import FOLDER
+from xpose_ray.judging.facts import fact_sentence
 from xpose_ray.reviewing import timeline, wording
-from xpose_ray.reviewing.dossier import MAX_TITLE_CHARS
+from xpose_ray.reviewing.post_details import MAX_TITLE_CHARS
 from xpose_ray.reviewing.queue import NO_VERDICT
 from xpose_ray.reviewing.sources import source_name, web_link
-from xpose_ray.workspace.facts import fact_sentence
 from xpose_ray.workspace.labels import why_unsure
 
 STATIC = Path(__file__).parent / "static"
@@ -33,7 +34,7 @@ def _percent(probability: float) -> str:
 
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
+    loader=jinja2.FileSystemLoader([Path(__file__).parent / "templates", FOLDER]),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
@@ -65,7 +66,7 @@ _TEMPLATES.globals.update(
 
 def compile_templates() -> None:
     """Spares the first visitor the wait."""
-    for name in _TEMPLATES.list_templates():
+    for name in _TEMPLATES.list_templates(["html"]):
         _TEMPLATES.get_template(name)
 
 

@@ -13,16 +13,16 @@ from xpose_ray.errors import SetupError
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lease import hold_lease
 from xpose_ray.workspace.parts import list_parts, write_part
-from xpose_ray.workspace.schemas import SCHEMAS
+from xpose_ray.workspace.schemas import CORE_TABLES, texts
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import Row
-from xpose_ray.workspace.workspace import retry_if_compacted, schema_of
+from xpose_ray.workspace.workspace import retry_if_compacted
 
 WAIT_FOR_ANOTHER_SERVER_S = 10
 
 _DECISION = ("verdict", "note", "model", "model_verdict")
 NOT_REVIEWED: Row = {**dict.fromkeys([*_DECISION, "reviewed_at", "key"]), "commit_id": ""}
-_STANDINGS = schema_of("reviews", ["post_id", "content_id", "verdict", "note", "model_verdict"])
+_STANDINGS = pa.schema(texts("post_id", "content_id", "verdict", "note", "model_verdict"))
 
 
 class ReviewConflictError(Exception):
@@ -86,7 +86,7 @@ class Reviews:
         # The greatest id counts, and the replaced review may come from a machine whose clock is ahead.
         commit_id = max(name, f"{replaced}-{unique}")
         row = row | {"reviewed_at": now, "run_id": "review", "commit_id": commit_id, "position": 0}
-        write_part(self._workspace.store, "reviews", name, pa.Table.from_pylist([row], SCHEMAS["reviews"]))
+        write_part(self._workspace.store, "reviews", name, pa.Table.from_pylist([row], CORE_TABLES["reviews"].schema))
 
     @retry_if_compacted
     def catch_up(self) -> None:
@@ -96,7 +96,9 @@ class Reviews:
             new = [part.path for part in list_parts(store, "reviews") if part.path not in self._read]
             if not new:
                 return
-            for row in pq.read_table(new, schema=SCHEMAS["reviews"], filesystem=store.filesystem).to_pylist():
+            for row in pq.read_table(
+                new, schema=CORE_TABLES["reviews"].schema, filesystem=store.filesystem
+            ).to_pylist():
                 identity = row["post_id"], row["content_id"]
                 if row["commit_id"] >= self._latest.get(identity, row)["commit_id"]:
                     self._latest[identity] = row

@@ -13,15 +13,15 @@ from yarl import URL
 from xpose_ray.errors import SetupError
 from xpose_ray.reviewing import views
 from xpose_ray.reviewing.access import HEADERS, Access
-from xpose_ray.reviewing.desk import Desk
 from xpose_ray.reviewing.rendering import STATIC, compile_templates
+from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.workspace import Workspace
 
 LOOK_FOR_CHANGES_EVERY_S = 2
 # An address holds a post's id and a search, each percent-encoded.
 MAX_ADDRESS_BYTES = 2**16
 
-View = Callable[[Desk, web.Request, views.Form], web.Response]
+View = Callable[[ReviewState, web.Request, views.Form], web.Response]
 
 
 def serve(
@@ -37,7 +37,7 @@ def serve(
     with _listen(host, port) as listener:
         print("Reading the workspace. A large one takes a minute.", flush=True)
         compile_templates()
-        app = make_app(Desk(workspace, model), access)
+        app = make_app(ReviewState(workspace, model), access)
         name = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
         link = URL.build(scheme="http", host=name, port=listener.getsockname()[1], path="/") % {"token": access.token}
 
@@ -50,17 +50,17 @@ def serve(
         web.run_app(app, sock=listener, print=announce, access_log=None)
 
 
-def make_app(desk: Desk, access: Access) -> web.Application:
+def make_app(state: ReviewState, access: Access) -> web.Application:
     def threaded(view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             if request.method == "POST" and request.content_type != "application/x-www-form-urlencoded":
                 raise web.HTTPUnsupportedMediaType(text="Send a URL-encoded form.")
-            return await asyncio.to_thread(view, desk, request, await request.post())
+            return await asyncio.to_thread(view, state, request, await request.post())
 
         return handle
 
     async def following_the_workspace(_: web.Application) -> AsyncIterator[None]:
-        task = asyncio.create_task(_follow(desk))
+        task = asyncio.create_task(_follow(state))
         yield
         task.cancel()
 
@@ -96,10 +96,10 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
     response.headers.setdefault("Cache-Control", "no-cache" if request.path.startswith("/static/") else "no-store")
 
 
-async def _follow(desk: Desk) -> None:
+async def _follow(state: ReviewState) -> None:
     while True:
         await asyncio.sleep(LOOK_FOR_CHANGES_EVERY_S)
         try:
-            await asyncio.to_thread(desk.catch_up)
+            await asyncio.to_thread(state.catch_up)
         except Exception:
             logging.getLogger(__name__).exception("The workspace could not be read; the page shows it as it was.")

@@ -9,20 +9,27 @@ import duckdb
 import pyarrow as pa
 
 from xpose_ray.errors import SetupError
-from xpose_ray.evidence.duplicates import duplicate_groups
+from xpose_ray.evidence.stages import FOLDER, STAGES
+from xpose_ray.evidence.texts import FOUND_IMAGES
+from xpose_ray.judging.facts import FACTS
+from xpose_ray.judging.problems import PROBLEMS
 from xpose_ray.reviewing.choices import Choices
 from xpose_ray.reviewing.sources import Credibility
+from xpose_ray.text.duplicates import duplicate_groups
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
-from xpose_ray.workspace.evidence import FOUND_IMAGES
-from xpose_ray.workspace.facts import FACTS
 from xpose_ray.workspace.manifest import parse_manifest
-from xpose_ray.workspace.problems import PROBLEMS
+from xpose_ray.workspace.schemas import PROVENANCE
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
 from xpose_ray.workspace.workspace import MANIFEST
 
 FOLDED = "lower(strip_accents({}))"
+
+# The templates of the stages that have a part of the post's page, each with the tables that it shows.
+PAGE_PARTS = {
+    f"{name}/page.html": list(stage.tables) for name, stage in STAGES.items() if (FOLDER / name / "page.html").exists()
+}
 
 # Most views are made from these, so each is worked out once, with the columns that are needed, and put in its place.
 _SHARED_VIEWS = {
@@ -39,7 +46,9 @@ _SHARED_VIEWS = {
 _TABLES = {
     "posts": """SELECT post_id, content_id, text, images, image_hashes, posted_at, language, label, extra,
         post_id IN (FROM unfinished_posts) AS unfinished FROM posts""",
-    "claims": "SELECT * EXCLUDE (key, recipe, run_id, commit_id, position) FROM claims",
+    **{
+        name: f"SELECT * EXCLUDE ({', '.join(PROVENANCE)}) FROM {name}" for part in PAGE_PARTS.values() for name in part
+    },
     # Release 0.1.0 stored a probability even for a post that had no evidence.
     "verdicts": """SELECT post_id, calibrated, verdict, reason, model, excerpts,
         if(reason = 'no_evidence', [], probabilities) AS probabilities,

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import PureWindowsPath
 
-from xpose_ray.evidence.credibility import SourceFilter, host_and_path
+from xpose_ray.web.credibility import SourceFilter, host_and_path
 from xpose_ray.workspace import Workspace
 
 

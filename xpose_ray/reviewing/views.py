@@ -11,12 +11,12 @@ from pydantic import ValidationError
 
 from xpose_ray.errors import InputError, SetupError
 from xpose_ray.reviewing import overview, queue
-from xpose_ray.reviewing.desk import Desk
-from xpose_ray.reviewing.dossier import find_post, gather
 from xpose_ray.reviewing.pictures import SIDES_PX, as_jpeg
+from xpose_ray.reviewing.post_details import find_post, gather
 from xpose_ray.reviewing.queue import Filters
 from xpose_ray.reviewing.rendering import render, url
 from xpose_ray.reviewing.report import render_report
+from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.reviews import ReviewConflictError
 from xpose_ray.reviewing.snapshot import Snapshot
 from xpose_ray.workspace.keys import digest
@@ -29,33 +29,33 @@ NEAR_DUPLICATES_SHOWN = 5
 Form = MultiDictProxy[Any]
 
 
-def queue_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
-    snapshot, standings, filters = desk.snapshot, desk.reviews.table, _filters(request.query)
+def queue_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
+    snapshot, standings, filters = state.snapshot, state.reviews.table, _filters(request.query)
     found = queue.queue_page(snapshot, standings, filters)
     progress = queue.progress(snapshot, standings)
-    return _page(desk, snapshot, "queue.html", filters=filters, queue=found, progress=progress)
+    return _page(state, snapshot, "queue.html", filters=filters, queue=found, progress=progress)
 
 
-def post_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
-    snapshot, standings, filters = desk.snapshot, desk.reviews.table, _filters(request.query)
-    dossier = gather(desk, snapshot, post := _post(snapshot, request))
+def post_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
+    snapshot, standings, filters = state.snapshot, state.reviews.table, _filters(request.query)
+    details = gather(state, snapshot, post := _post(snapshot, request))
     return _page(
-        desk,
+        state,
         snapshot,
         "post.html",
         filters=filters,
-        dossier=dossier,
-        review=_review_as_shown(snapshot, dossier.review, dossier.verdict),
+        details=details,
+        review=_review_as_shown(snapshot, details.review, details.verdict),
         around=queue.neighbours(snapshot, standings, filters, post["rank"]),
         duplicates=queue.near_duplicates(snapshot, standings, post, NEAR_DUPLICATES_SHOWN),
     )
 
 
-def save_review(desk: Desk, request: web.Request, form: Form) -> web.Response:
+def save_review(state: ReviewState, request: web.Request, form: Form) -> web.Response:
     """The form names what its page showed. A verdict or note that is left out is kept, and an empty one is cleared."""
     if missing := [name for name in ("content_id", "version", "model", "model_verdict") if name not in form]:
         raise web.HTTPBadRequest(text=f"The save does not say which {missing[0]} the page showed. Reload the page.")
-    snapshot, filters = desk.snapshot, _filters(request.query)
+    snapshot, filters = state.snapshot, _filters(request.query)
     post = _post(snapshot, request)
     if form["content_id"] != post["content_id"]:
         raise web.HTTPConflict(text="The post has changed since this page was loaded. Reload it.")
@@ -68,7 +68,7 @@ def save_review(desk: Desk, request: web.Request, form: Form) -> web.Response:
     shown = {"model": form["model"] or None, "verdict": form["model_verdict"] or None}
     is_from_script = request.headers.get("Accept") == "application/json"
     try:
-        standing, status = desk.reviews.save(post, changes, shown, form["version"], form.get("save_id")), 200
+        standing, status = state.reviews.save(post, changes, shown, form["version"], form.get("save_id")), 200
     except ReviewConflictError as conflict:
         if not is_from_script:
             raise web.HTTPConflict(text=_both_versions(conflict.standing, changes)) from conflict
@@ -81,32 +81,32 @@ def save_review(desk: Desk, request: web.Request, form: Form) -> web.Response:
     return web.json_response(reply, status=status)
 
 
-def overview_page(desk: Desk, request: web.Request, _: Form) -> web.Response:
-    snapshot = desk.snapshot
-    progress, plots = queue.progress(snapshot, desk.reviews.table), overview.plots(desk.workspace.store)
-    return _page(desk, snapshot, "overview.html", progress=progress, plots=plots, **overview.summarise(snapshot))
+def overview_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
+    snapshot = state.snapshot
+    progress, plots = queue.progress(snapshot, state.reviews.table), overview.plots(state.workspace.store)
+    return _page(state, snapshot, "overview.html", progress=progress, plots=plots, **overview.summarise(snapshot))
 
 
-def report(desk: Desk, request: web.Request, form: Form) -> web.Response:
+def report(state: ReviewState, request: web.Request, form: Form) -> web.Response:
     """The ids come percent-encoded, since a form would change a line break in one."""
     try:
-        html, _ = render_report(desk, list(map(unquote, form.getall("post", ()))) or None, "notes" in form)
+        html, _ = render_report(state, list(map(unquote, form.getall("post", ()))) or None, "notes" in form)
     except InputError as error:
         raise web.HTTPBadRequest(text=str(error)) from error
     download = {"Content-Disposition": 'attachment; filename="xpose-report.html"'}
     return web.Response(text=html, content_type="text/html", headers=download)
 
 
-def image(desk: Desk, request: web.Request, _: Form) -> web.Response:
+def image(state: ReviewState, request: web.Request, _: Form) -> web.Response:
     blob, size = request.match_info["blob"], request.match_info["size"]
-    if size not in SIDES_PX or not (jpeg := as_jpeg(desk.workspace, blob, size)):
+    if size not in SIDES_PX or not (jpeg := as_jpeg(state.workspace, blob, size)):
         raise web.HTTPNotFound(text="There is no such image.")
     for_good = {"Cache-Control": "private, max-age=31536000, immutable"}
     return web.Response(body=jpeg, content_type="image/jpeg", headers=for_good)
 
 
-def plot(desk: Desk, request: web.Request, _: Form) -> web.Response:
-    name, store = request.query.get("name"), desk.workspace.store
+def plot(state: ReviewState, request: web.Request, _: Form) -> web.Response:
+    name, store = request.query.get("name"), state.workspace.store
     if name not in overview.plots(store):
         raise web.HTTPNotFound(text="There is no such plot.")
     return web.Response(body=store.read(f"reports/{name}"), content_type="image/png")
@@ -141,12 +141,12 @@ def _post(snapshot: Snapshot, request: web.Request) -> Row:
     raise web.HTTPNotFound(text="There is no post with that id.")
 
 
-def _page(desk: Desk, snapshot: Snapshot, template: str, **values: Any) -> web.Response:
+def _page(state: ReviewState, snapshot: Snapshot, template: str, **values: Any) -> web.Response:
     html = render(
         template,
         snapshot=snapshot,
-        workspace_name=PurePosixPath(desk.workspace.store.root).name,
-        workspace_id=digest(desk.workspace.store.root)[:16],
+        workspace_name=PurePosixPath(state.workspace.store.root).name,
+        workspace_id=digest(state.workspace.store.root)[:16],
         max_note_chars=MAX_NOTE_CHARS,
         image_url="/image/{}/{}".format,
         live=True,

@@ -1,24 +1,9 @@
 """The workspace's codes, in a fact-checker's words."""
 
-from xpose_ray.experiments.plot_captions import PLOT_CAPTIONS
+from xpose_ray.evaluation.plot_captions import PLOT_CAPTIONS
+from xpose_ray.evidence.stages import STAGES
 
-STAGES = {
-    "import": "Import",
-    "claims": "Reading the post",
-    "calls": "Search services",
-    "search": "Search",
-    "fetch": "Download",
-    "snippets": "Search snippets",
-    "excerpts": "Choosing quotes",
-    "captions": "Reading captions",
-    "visual_search": "Search for images",
-    "visual_evidence": "Download of images",
-    "summaries": "Summaries",
-    "embeddings": "Embedding",
-    "topics": "Topics",
-    "judge": "Zero-shot judge",
-    "verdicts": "Verdicts",
-}
+TITLES = {"import": "Import", **{name: stage.title for name, stage in STAGES.items()}, "verdicts": "Verdicts"}
 CREDIBILITY = {
     "fact_check": "Fact-check",
     "low_credibility": "Low credibility",

@@ -1,16 +1,20 @@
 """Reads the low-credibility domains out of a list in one of the published layouts."""
 
+import json
 import re
 from collections.abc import Iterator
 
+from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError
-from xpose_ray.evidence.credibility import host_and_path
-from xpose_ray.sources.cells import as_label, as_text, filled, read_number
-from xpose_ray.sources.columns import Columns
-from xpose_ray.sources.delimited import find_layout
+from xpose_ray.evidence.excluded import ExcludedSources
 from xpose_ray.sources.files import File
-from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import TEXT_SUFFIXES, Record, read_table
+from xpose_ray.sources.tabular.cells import as_label, as_text, filled, read_number
+from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.delimited import find_layout
+from xpose_ray.sources.tabular.tables import TEXT_SUFFIXES, Record, read_table
+from xpose_ray.web.credibility import host_and_path
+from xpose_ray.web.settings import CredibilitySettings
+from xpose_ray.workspace import Workspace
 
 COLUMNS = Columns(
     {
@@ -74,3 +78,23 @@ def _is_low(record: Record) -> bool:
     if (score := read_number(record, "credibility_score", 1)) is not None:
         return score < LOW_SCORE_BELOW
     return "low" in re.split(r"[\W_]+", as_label(filled(record, "rating")))
+
+
+def excluded_sources(workspace: Workspace, settings: CredibilitySettings, as_built: bool = False) -> ExcludedSources:
+    """Reads the lists, and writes nothing. `as_built` takes the workspace's copies, and opens no file."""
+    locations = settings.lists if settings.enabled else ()
+    return ExcludedSources(settings, {location: _sites_at(workspace, location, as_built) for location in locations})
+
+
+def _sites_at(workspace: Workspace, location: str, as_built: bool) -> list[str]:
+    if not as_built:
+        try:
+            file = File.existing(location)
+        except InputError as error:
+            # A workspace is whole without its sources.
+            if location not in workspace.manifest.credibility_lists:
+                raise InputError(f"credibility.lists: {error}") from None
+        else:
+            return list(read_low_credibility(file))
+    copy = workspace.manifest.credibility_lists.get(location)
+    return list(json.loads(workspace.read_blob(copy))) if copy else []

@@ -6,12 +6,12 @@ import re
 from typing import Any
 
 from xpose_ray.errors import InputError
-from xpose_ray.sources.cells import as_label, as_text
-from xpose_ray.sources.columns import is_blank
 from xpose_ray.sources.image_store import ExportedImage
-from xpose_ray.sources.table_size import TableSize, most_json_values
-from xpose_ray.sources.tables import Record, Table
-from xpose_ray.workspace.schemas import SCHEMAS
+from xpose_ray.sources.tabular.cells import as_label, as_text
+from xpose_ray.sources.tabular.columns import is_blank
+from xpose_ray.sources.tabular.table_size import TableSize, most_json_values
+from xpose_ray.sources.tabular.tables import Record, Table
+from xpose_ray.workspace.schemas import CORE_TABLES
 from xpose_ray.workspace.store import is_uri
 from xpose_ray.workspace.table_files import unguarded
 from xpose_ray.workspace.units import Row
@@ -61,7 +61,7 @@ def read_flag(record: Record, column: str) -> bool:
 
 def read_extra(record: Record, of: str) -> Row:
     """The `extra` that was exported, and the columns that were added since."""
-    added = {name: cell for name, cell in record.others.items() if name not in SCHEMAS[of].names}
+    added = {name: cell for name, cell in record.others.items() if name not in CORE_TABLES[of].schema.names}
     return _parsed(record, "extra", dict) | {name: None if is_blank(cell) else cell for name, cell in added.items()}
 
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 from pyarrow import fs
 
 from xpose_ray.errors import InputError, StorageError
-from xpose_ray.sources.encoded_text import EncodedText
 from xpose_ray.sources.limits import MAX_FILE_MIB, MAX_TABLE_MIB
+from xpose_ray.sources.tabular.encoded_text import EncodedText
 from xpose_ray.workspace.outages import StoreRefusalError, is_outage, waits_for_store
-from xpose_ray.workspace.store import in_full, resolve
+from xpose_ray.workspace.store import Store, in_full, resolve
 
 CHUNK_BYTES = 16 * 2**20
 MAX_FOLDERS = 100
@@ -66,15 +66,13 @@ class File:
     def is_folder(self) -> bool:
         return self._type() == fs.FileType.Directory
 
-    @waits_for_store
-    def names(self) -> list[str]:
-        return [info.base_name for info in self.filesystem.get_file_info(fs.FileSelector(self.path))]
+    @property
+    def _store(self) -> Store:
+        return Store(self.filesystem, self.path)
 
-    @waits_for_store
     def files(self, recursive: bool = True) -> list["File"]:
         """The folder's files by name, without hidden ones such as macOS's `._*`."""
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path, recursive=recursive))
-        paths = sorted(info.path for info in found if info.is_file and not info.base_name.startswith("."))
+        paths = sorted(info.path for info in self._store.entries(recursive=recursive) if info.is_file)
         return [File(self.filesystem, posixpath.normpath(path)) for path in paths]
 
     def read(self, max_mib: int = MAX_FILE_MIB) -> bytes:
@@ -108,12 +106,12 @@ class File:
     @waits_for_store
     def _read(self, max_mib: int) -> bytes:
         max_bytes = max_mib * 2**20
-        with self.filesystem.open_input_stream(self.path) as stream:
+        with self._store.open(compression="detect") as stream:
             start = stream.read(CHUNK_BYTES)
             size = len(start)
             # Only a large file is asked its size. A compressed one has to be counted, and none of it is kept meanwhile.
             if size == CHUNK_BYTES and not isinstance(stream, pa.CompressedInputStream):
-                size = self._info().size
+                size = self._store.info().size
             else:
                 while size <= max_bytes and (chunk := stream.read(CHUNK_BYTES)):
                     size += len(chunk)
@@ -121,16 +119,12 @@ class File:
             raise TooLarge(f"{self.name} is over {max_mib:,} MiB, which is the limit.")
         if size == len(start):
             return start
-        with self.filesystem.open_input_stream(self.path) as stream:
+        with self._store.open(compression="detect") as stream:
             return stream.read(size)
-
-    @waits_for_store
-    def _info(self) -> fs.FileInfo:
-        return self.filesystem.get_file_info(self.path)
 
     def _type(self) -> fs.FileType:
         try:
-            return self._info().type
+            return self._store.info().type
         except StorageError:
             raise
         except (OSError, ValueError):  # A name too long or with a NUL in it names no file.
@@ -155,7 +149,7 @@ class Speller:
         folder = self._respelled(file.parent)
         if folder.path not in self._names:
             try:
-                names = folder.names() if folder.is_folder() else []
+                names = [info.base_name for info in folder._store.entries()] if folder.is_folder() else []
             except PermissionError:
                 names = []
             self._names[folder.path] = {_folded(name): name for name in sorted(names)}

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer, ImportReport
-from xpose_ray.workspace import Workspace
 
+CORPORA = ("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced")
 FORMATS = (
     *("posts", "replies", "pages", "community-notes", "fact-checks"),
-    *("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced"),
+    *CORPORA,
 )
 
 
@@ -25,8 +26,9 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
         raise SetupError(f"Name the files or folders to import: xpose import {format} SOURCE...")
     files = [File.existing(source) for source in sources]
     name = format.replace("-", "_")
-    read = getattr(import_module(f"xpose_ray.sources.{name}"), f"import_{name}")
-    workspace = Workspace(location, create=True)
+    package = "xpose_ray.sources.corpora" if format in CORPORA else "xpose_ray.sources"
+    read = getattr(import_module(f"{package}.{name}"), f"import_{name}")
+    workspace = open_workspace(location, create=True)
     with workspace.writing() as run_id:
         importer = Importer(workspace, run_id, config.fetch.allow_private_addresses)
         read(importer, files, config)

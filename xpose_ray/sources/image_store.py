@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
+from xpose_ray.common.images import perceptual_hash
 from xpose_ray.errors import InputError, ItemError, SetupError
-from xpose_ray.evidence.fetch_settings import FetchSettings
-from xpose_ray.images import perceptual_hash
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
 from xpose_ray.sources.limits import MAX_IMAGE_MIB
+from xpose_ray.web.settings import FetchSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.outages import is_outage
@@ -101,7 +101,7 @@ class ImageStore:
         if new := [source for source in dict.fromkeys(sources) if source not in self._results]:
             downloads = {}
             if urls := list(filter(is_url, new)):
-                from xpose_ray.evidence.download import download_all
+                from xpose_ray.web.download import download_all
 
                 got = download_all(urls, self._fetch)
                 downloads = {url: each.error or each.body for url, each in zip(urls, got, strict=True)}

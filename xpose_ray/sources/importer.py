@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from xpose_ray.errors import InputError, ItemError
-from xpose_ray.sources.cells import as_label
+from xpose_ray.sources.tabular.cells import as_label
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit

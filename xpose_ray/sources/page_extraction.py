@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import islice
 
+from xpose_ray.common.images import perceptual_hash
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.extract import EXTRACTION_VERSION
-from xpose_ray.evidence.extractor import Extractor
-from xpose_ray.images import perceptual_hash
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.saved_pages import SavedPage
+from xpose_ray.web.extract import EXTRACTION_VERSION
+from xpose_ray.web.extractor import Extractor
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.units import Outcome, Row, Unit

@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.extract import page_row
-from xpose_ray.sources import cells, exported
-from xpose_ray.sources.columns import Columns
+from xpose_ray.sources import exported
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import ExportedImage, ImageStore, blobs_of, errors_of
 from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.sources.limits import MAX_PAGE_MIB
-from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import Record, read_table
-from xpose_ray.sources.times import TimeColumn
+from xpose_ray.sources.tabular import cells
+from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.tables import Record, read_table
+from xpose_ray.sources.tabular.times import TimeColumn
+from xpose_ray.web.extract import page_row
 from xpose_ray.workspace.units import Outcome, Row
 
 COLUMNS = Columns(

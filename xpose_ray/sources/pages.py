@@ -10,7 +10,7 @@ from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.page_extraction import add_saved_pages
 from xpose_ray.sources.page_tables import add_listed_pages, read_page_table
 from xpose_ray.sources.saved_pages import READERS, SavedPage, read_saved
-from xpose_ray.sources.tables import TABLE_SUFFIXES
+from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES
 
 UNREAD_DOCUMENTS = (".pdf", ".webarchive", ".doc", ".docx", ".odt", ".rtf", ".md", ".txt", ".csv", ".zip")
 

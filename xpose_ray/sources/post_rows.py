@@ -7,13 +7,13 @@ from datetime import date, datetime
 from typing import Any
 
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.languages import detect_language
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import ExportedImage, Images, ImageStore, blobs_of, errors_of
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.limits import MAX_IMAGES_PER_POST, require_short
+from xpose_ray.text.languages import detect_language
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.schemas import SCHEMAS
+from xpose_ray.workspace.schemas import CORE_TABLES
 from xpose_ray.workspace.units import Row
 
 
@@ -78,7 +78,7 @@ def post_row(post: Post, images: Images) -> Row:
     """The columns that follow from the post and its images' blobs alone."""
     blobs = blobs_of(images)
     return {
-        **{name: value for name, value in vars(post).items() if name in SCHEMAS["posts"].names},
+        **{name: value for name, value in vars(post).items() if name in CORE_TABLES["posts"].schema.names},
         "images": list(blobs.values()),
         "image_sources": list(blobs),
         "extra": extra_json(post.extra),

@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
-from xpose_ray.sources import cells, exported
-from xpose_ray.sources.columns import Columns
+from xpose_ray.sources import exported
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import stored_name
 from xpose_ray.sources.post_rows import Post, require_within_limits
-from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import Record, Table, read_table
-from xpose_ray.sources.times import TimeColumn
+from xpose_ray.sources.tabular import cells
+from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.tables import Record, Table, read_table
+from xpose_ray.sources.tabular.times import TimeColumn
 from xpose_ray.workspace.keys import digest
 
 COLUMNS = Columns(

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
+from xpose_ray.common.plain_text import counted
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError
-from xpose_ray.plurals import counted
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.limits import MAX_IMAGE_MIB

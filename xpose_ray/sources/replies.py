@@ -6,17 +6,18 @@ from dataclasses import replace
 from functools import partial
 
 from xpose_ray.config import Config
+from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError
-from xpose_ray.sources import cells, exported
-from xpose_ray.sources.columns import Columns
+from xpose_ray.sources import exported
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.limits import require_short
 from xpose_ray.sources.post_rows import extra_json
 from xpose_ray.sources.reply_trees import REPLIES_SHOWN, Cycle, Reply, add_tree, tree_rows
-from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import Record, Table, read_table
-from xpose_ray.sources.times import TimeColumn
+from xpose_ray.sources.tabular import cells
+from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.tables import Record, Table, read_table
+from xpose_ray.sources.tabular.times import TimeColumn
 from xpose_ray.workspace.current import string_table
 
 USER_COLUMNS = ("user_id", "author_id", "uid", "user", "author", "username")

@@ -1,1 +1,1 @@
-"""Fitting, scoring and saving a detector."""
+"""Fitting a detector, sweeping its settings, and saving it as a model."""

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from xpose_ray.config.training import TrainSettings
+from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import Batch
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.training.examples import Examples
-from xpose_ray.training.settings import TrainSettings
 
 # Given an epoch's number, this worker's batches. Every worker must get equally many; a batch may be empty.
 StreamedEpochs = Callable[[int], Iterable[Examples]]

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from xpose_ray.config.training import TrainSettings
+from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import Detector
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.errors import SetupError
 from xpose_ray.training.batches import StreamedEpochs
-from xpose_ray.training.examples import Examples
 from xpose_ray.training.metrics import scores
 from xpose_ray.training.prediction import predict
 from xpose_ray.training.run import Run
-from xpose_ray.training.settings import TrainSettings
 
 
 @dataclass(frozen=True)

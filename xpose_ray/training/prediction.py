@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import Detector
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.training.batches import make_batch
-from xpose_ray.training.examples import Examples
 
 BATCH_SIZE = 512
 

@@ -13,15 +13,14 @@ import torch.distributed as dist
 from safetensors import SafetensorError
 from torch import Tensor
 
-from xpose_ray.detectors.base import Batch
-from xpose_ray.detectors.registry import make_detector
+from xpose_ray.common.hardware import autocast, pick_device
+from xpose_ray.config.training import TrainSettings
+from xpose_ray.datasets.examples import Examples
+from xpose_ray.detectors.base import Batch, make_detector
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
-from xpose_ray.hardware import autocast, pick_device
 from xpose_ray.training.batches import StreamedEpochs, training_batches
-from xpose_ray.training.examples import Examples
-from xpose_ray.training.settings import TrainSettings
 
 PERFECT = 100
 CHECKPOINT_TENSORS = "checkpoint.safetensors"

@@ -11,8 +11,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from xpose_ray.detectors.base import Detector
-from xpose_ray.detectors.registry import make_detector
+from xpose_ray.detectors.base import Detector, make_detector
 from xpose_ray.detectors.settings import DetectorSettings, TrentSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.clip_weights import with_trained_activation

@@ -2,8 +2,8 @@
 
 from importlib.util import find_spec
 
+from xpose_ray.common.extras import missing_extra
 from xpose_ray.errors import SetupError
-from xpose_ray.extras import missing_extra
 from xpose_ray.vlm.base import Vlm
 from xpose_ray.vlm.meter import Meter
 from xpose_ray.vlm.settings import VlmSettings

@@ -5,13 +5,11 @@ import io
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from PIL import Image
 
+from xpose_ray.common.retries import is_transient, retry_after_s
 from xpose_ray.vlm.base import Reply, Request
 from xpose_ray.vlm.settings import VlmSettings
 
@@ -28,7 +26,7 @@ class ChatError(Exception):
 
     @property
     def transient(self) -> bool:
-        return self.status in (0, 408, 409, 425, 429) or self.status >= 500
+        return self.status in (0, 409) or is_transient(self.status)
 
 
 def means_too_long(message: str) -> bool:
@@ -36,21 +34,21 @@ def means_too_long(message: str) -> bool:
 
 
 def request_body(request: Request, settings: VlmSettings) -> dict[str, Any]:
+    """A field that `extra_body` sets to null is left out."""
     images = [{"type": "image_url", "image_url": {"url": _data_url(image)}} for image in request.images]
-    # Strict servers refuse fields that they do not know. Even vLLM refuses processor_kwargs in a request.
-    optional = {"stop": list(settings.stop), "chat_template_kwargs": settings.chat_template_kwargs}
-    return {
+    cap = "max_completion_tokens" if settings.extra_body.get("max_tokens", 0) is None else "max_tokens"
+    schema = {"name": "answer", "strict": True, "schema": request.schema}
+    fields = {
         "model": settings.model,
         "messages": [{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],
-        "max_tokens": request.max_tokens,
+        cap: request.max_tokens,
         "temperature": 0,
-        "response_format": {
-            "type": "json_schema",
-            "json_schema": {"name": "answer", "strict": True, "schema": request.schema},
-        },
-        **{name: value for name, value in optional.items() if value},
-        **settings.extra_body,
+        "response_format": {"type": "json_schema", "json_schema": schema},
+        # Strict servers refuse fields that they do not know. Even vLLM refuses processor_kwargs in a request.
+        "stop": list(settings.stop) or None,
+        "chat_template_kwargs": settings.chat_template_kwargs or None,
     }
+    return {name: value for name, value in (fields | settings.extra_body).items() if value is not None}
 
 
 def _data_url(image: Image.Image) -> str:
@@ -61,15 +59,15 @@ def _data_url(image: Image.Image) -> str:
 
 def read_document(status: int, headers: Mapping[str, str], text: str) -> dict[str, Any]:
     """A response's JSON. Raises ChatError for a fault, which OpenRouter can report inside a 200."""
-    retry_after_s = _retry_after_s(headers.get("Retry-After", ""))
+    wait_s = retry_after_s(headers.get("Retry-After", ""))
     try:
         document = json.loads(text)
     except ValueError:
         document = None
     if not isinstance(document, dict):
-        raise ChatError(502 if status == 200 else status, f"not a JSON object: {text[:200]!a}", retry_after_s)
+        raise ChatError(502 if status == 200 else status, f"not a JSON object: {text[:200]!a}", wait_s)
     if status != 200 or document.get("error"):
-        raise _fault(status, document.get("error") or document, retry_after_s)
+        raise _fault(status, document.get("error") or document, wait_s)
     return document
 
 
@@ -109,13 +107,7 @@ def _fault(status: int, error: Any, retry_after_s: float = 0) -> ChatError:
         status = int(code) if code.isdecimal() else 502
     # OpenAI reports an empty account as a 429, which would otherwise be waited out.
     status = {"insufficient_quota": 402, "invalid_api_key": 401, "model_not_found": 404}.get(code, status)
+    # OpenRouter refuses with a 402 while too many requests are in flight, though there is credit.
+    status = 429 if "openrouter_in_flight_budget" in str(fields.get("metadata")) else status
     message = str(fields.get("message") or error).encode(errors="replace").decode()
     return ChatError(status, message[:300], retry_after_s)
-
-
-def _retry_after_s(header: str) -> float:
-    with suppress(ValueError):
-        return max(0.0, float(header))
-    with suppress(ValueError, TypeError):
-        return max(0.0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
-    return 0.0

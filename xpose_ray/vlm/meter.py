@@ -1,5 +1,7 @@
 """Counts an endpoint's requests against the spending cap. Amounts are in millionths of a dollar."""
 
+import math
+import re
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -41,3 +43,13 @@ class Meter:
         """Gives back what was reserved and not used."""
         self._funds.adjust(self._provider, self._calls, -self._balance)
         self._balance = self._calls = 0
+
+
+def estimate_tokens(text: str) -> int:
+    """High for prose under any common tokenizer: three ASCII letters a token, and a token or more for other marks."""
+    words = re.findall("[A-Za-z]+", text)
+    others = re.sub("[A-Za-z]+| (?=[A-Za-z])", "", text)
+    ascii_marks = len(others.encode("ascii", errors="ignore"))
+    # A small vocabulary spells other scripts almost byte by byte.
+    wide_bytes = len(others.encode(errors="replace")) - ascii_marks
+    return sum(math.ceil(len(word) / 3) for word in words) + ascii_marks + math.ceil(0.8 * wide_bytes)

@@ -3,19 +3,10 @@
 import math
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    HttpUrl,
-    JsonValue,
-    NonNegativeFloat,
-    PositiveFloat,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import ConfigDict, Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from xpose_ray.settings import ModelRef
+from xpose_ray.errors import SetupError
+from xpose_ray.settings import BaseUrl, KeyVariable, ModelRef, Pool
 
 # Small enough for any machine, but it invents facts, so it only shows that a pipeline works.
 TRIAL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -44,9 +35,9 @@ class VlmSettings(ModelRef):
     """A Hugging Face repository, a local folder, or the name under which an endpoint serves the model."""
     backend: Literal["transformers", "vllm", "endpoint"] = "transformers"
     """What runs the model: transformers or vLLM inside the actor, or an OpenAI-compatible server."""
-    base_url: str | None = None
+    base_url: BaseUrl | None = None
     """The endpoint's address up to `/chat/completions`, such as `http://127.0.0.1:8000/v1`."""
-    api_key_env: str | None = Field(default=None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    api_key_env: KeyVariable | None = None
     """The name of the environment variable that holds the endpoint's key; null sends no key."""
     million_tokens_usd: NonNegativeFloat | None = None
     """What the endpoint charges for a million tokens. One with a key needs this; it is 0 for your own server."""
@@ -83,16 +74,7 @@ class VlmSettings(ModelRef):
     engine_args: dict[str, JsonValue] = Field(default_factory=dict)
     """Further arguments for `vllm.LLM`, taken not to change the replies."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
-    """Further fields for each request to the endpoint, such as OpenRouter's `provider`."""
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_address(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        if any(mark in value for mark in "@?#"):
-            raise ValueError("must hold no password or query; name the key's variable in api_key_env")
-        return str(HttpUrl(value)).rstrip("/")
+    """Further fields for each request to the endpoint, such as OpenRouter's `provider`; null drops a field."""
 
     @model_validator(mode="after")
     def _room_for_text(self) -> Self:
@@ -110,6 +92,20 @@ class VlmSettings(ModelRef):
         price = self.million_tokens_usd or 0
         reply_price = price if self.million_reply_tokens_usd is None else self.million_reply_tokens_usd
         return math.ceil(read_tokens * price + reply_tokens * reply_price)
+
+    def require_price(self) -> None:
+        if self.backend == "endpoint" and self.api_key_env and self.million_tokens_usd is None:
+            raise SetupError(
+                f"The endpoint for {self.model} has a key, so it counts against spending.cap_usd and needs a price. "
+                "Beside its api_key_env, set million_tokens_usd to what a million tokens cost, "
+                "or to 0 for your own server."
+            )
+
+    def fitted(self, pool: Pool) -> Pool:
+        """An endpoint's client needs no GPU, and an engine that is split across cards needs each of them."""
+        if self.backend == "endpoint":
+            return pool.model_copy(update={"gpus": 0})
+        return pool.model_copy(update={"gpus": self.tensor_parallel}) if self.tensor_parallel > 1 else pool
 
     def recipe(self) -> dict[str, object]:
         """What changes the replies, apart from the model and its revision."""

@@ -9,8 +9,8 @@ import xgrammar
 from transformers import AutoModelForImageTextToText, AutoProcessor
 from xgrammar.contrib.hf import LogitsProcessor
 
+from xpose_ray.common.hardware import pick_device, pick_dtype
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.hardware import pick_device, pick_dtype
 from xpose_ray.vlm.base import Reply, Request
 from xpose_ray.vlm.prompts import probe_request
 from xpose_ray.vlm.settings import VlmSettings

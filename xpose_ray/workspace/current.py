@@ -17,7 +17,7 @@ import pyarrow as pa
 from xpose_ray.workspace.lookup import Scan
 from xpose_ray.workspace.manifest import Manifest
 from xpose_ray.workspace.parts import dataset
-from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, PAGES_WITHOUT_TEXT, SCHEMAS
+from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, PAGES_WITHOUT_TEXT, Table
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import IMPORT_STAGE
@@ -34,7 +34,7 @@ def _latest(rows: str, identity: str) -> str:
     return f"{rows} QUALIFY row_number() OVER (PARTITION BY {identity} ORDER BY commit_id DESC) = 1"
 
 
-def _committed(table: str, outcomes: str) -> str:
+def committed(table: str, outcomes: str) -> str:
     return f"FROM stored_{table} SEMI JOIN {outcomes} USING (key, commit_id)"
 
 
@@ -42,30 +42,27 @@ def _best_pages(outcomes: str, condition: str = "true") -> str:
     """Two URLs can end on one page. The copy that came with images, or from the library, says most."""
     return f"""
         FROM stored_pages SEMI JOIN (
-            SELECT commit_id, position {_committed("pages", outcomes)} WHERE {condition}
+            SELECT commit_id, position {committed("pages", outcomes)} WHERE {condition}
             QUALIFY row_number() OVER (
                 PARTITION BY page_id ORDER BY imported_from IS NULL, len(images) DESC, key, position) = 1
         ) USING (commit_id, position)"""
 
 
-# Each view comes after those that it uses.
+# A table that is not here has the rows of the current outcomes, unless it brings views of its own.
 _VIEWS = {
     "latest_outcomes": _latest("FROM stored_outcomes", "key"),
     "import_outcomes": _latest(f"FROM stored_outcomes WHERE {_IMPORTED}", "key"),
-    "posts": _committed("posts", "import_outcomes"),
+    "posts": committed("posts", "import_outcomes"),
     "latest_plans": _latest("FROM stored_plans", "post_id, stage, basis"),
-    "plans": """FROM latest_plans SEMI JOIN bases USING (stage, basis) SEMI JOIN posts USING (post_id, content_id)
-        WHERE units IS NOT NULL""",
+    "plans": """FROM latest_plans SEMI JOIN plan_digests USING (stage, basis)
+        SEMI JOIN posts USING (post_id, content_id) WHERE units IS NOT NULL""",
     "planned": "SELECT post_id, stage, unnest(units) AS key FROM plans",
     "outcomes": f"FROM latest_outcomes WHERE {_IMPORTED} OR key IN (SELECT key FROM planned)",
-    "replies": f"{_committed('replies', 'import_outcomes')} SEMI JOIN posts USING (post_id)",
-    **{name: _committed(name, "import_outcomes") for name in ("recorded_hits", "saved_pages")},
-    **{name: _committed(name, "outcomes") for name in ("claims", "hits", "fetches", "excerpts", "topics")},
-    **{name: _committed(name, "outcomes") for name in ("visual_hits", "visual_evidence")},
+    "replies": f"{committed('replies', 'import_outcomes')} SEMI JOIN posts USING (post_id)",
+    **{name: committed(name, "import_outcomes") for name in ("recorded_hits", "saved_pages")},
     "x_posts": _latest("FROM stored_x_posts", "post_id"),
     "fact_checks": _latest("FROM stored_fact_checks", "fact_check_url, claim"),
     "fact_check_listings": _latest("FROM stored_fact_check_listings", "publisher, query, language"),
-    "search_results": _committed("search_results", "outcomes"),
     "pages": _best_pages("outcomes"),
     "page_imports": _latest(f"FROM stored_outcomes SEMI JOIN stored_pages USING (key) WHERE {_IMPORTED}", "key"),
     "library_pages": _best_pages("page_imports", "imported_from IS NOT NULL"),
@@ -73,30 +70,17 @@ _VIEWS = {
     "known_pages": _best_pages("latest_outcomes"),
     "unfinished_posts": """
         SELECT post_id FROM posts LEFT JOIN plans USING (post_id) WHERE text IS NOT NULL GROUP BY post_id
-        HAVING count(stage) < greatest((SELECT count(*) FROM bases), 1)
+        HAVING count(stage) < greatest((SELECT count(*) FROM plan_digests), 1)
         UNION SELECT post_id FROM planned ANTI JOIN stored_outcomes USING (key)
         UNION SELECT post_id FROM excerpts ANTI JOIN pages USING (page_id)""",
-    # Every encoder's vectors stay, side by side, for as long as their content is in use.
-    "all_embeddings": _committed("embeddings", "latest_outcomes"),
-    "embeddings": """
-        FROM all_embeddings WHERE key IN (SELECT key FROM outcomes) OR content_id IN (
-            SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts
-            UNION SELECT image FROM visual_evidence)""",
     "verdicts": _latest(
-        f"{_committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id, content_id)", "post_id, model"
+        f"{committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id, content_id)", "post_id, model"
     ),
     "latest_verdicts": _latest("FROM verdicts", "post_id"),
-    "judgements": _committed("judgements", "latest_outcomes"),
-    "failures": f"{_committed('failures', 'outcomes')} UNION ALL {_committed('failures', 'latest_verdicts')}",
+    "failures": f"{committed('failures', 'outcomes')} UNION ALL {committed('failures', 'latest_verdicts')}",
     **{name: f"FROM stored_{name}" for name in ("reviews", "spending", "timings")},
     # Each review states the post's whole standing, so a null verdict takes an earlier one back.
     "latest_reviews": _latest("FROM reviews SEMI JOIN posts USING (post_id, content_id)", "post_id"),
-}
-
-
-_VIEWS_BY_KEY = {
-    "outcomes": _latest("FROM stored_outcomes", "key"),
-    **{name: _committed(name, "outcomes") for name in SCHEMAS if name not in BOOKKEEPING_TABLES},
 }
 
 
@@ -105,6 +89,7 @@ def select(
     store: Store,
     lookup: Scan,
     manifest: Manifest,
+    known: Mapping[str, Table],
     sql: str,
     keys: Collection[str] | None,
     about: About | None,
@@ -115,29 +100,41 @@ def select(
     With `keys`, the names stand for the latest rows of just those keys, whether planned or not. With `about`, they
     stand for the rows about those values, and a derived row is current only by the plans of the posts among them.
     """
-    views = _VIEWS if keys is None else _VIEWS_BY_KEY
+    views = {name: committed(name, "outcomes") for name in known} | {"outcomes": _latest("FROM stored_outcomes", "key")}
+    if keys is None:
+        views |= _VIEWS | {name: view for table in known.values() for name, view in table.views.items()}
     # Only what the query mentions is set up, since listing a table on an object store takes time.
-    names = set(re.findall(r"\w+", sql))
-    for name in reversed(views):
-        if name in names:
-            names.update(re.findall(r"\w+", views[name]))
+    names = _mentioned(sql, views, {})
     # Outcomes are written last and listed first, so no outcome is seen without its rows.
-    needed = [table for table in dict.fromkeys([*BOOKKEEPING_TABLES, *SCHEMAS]) if f"stored_{table}" in names]
+    needed = [table for table in dict.fromkeys([*BOOKKEEPING_TABLES, *known]) if f"stored_{table}" in names]
     if keys is None and about is None:
-        sources = {table: dataset(store, table) for table in needed}
+        sources = {table: dataset(store, table, known[table].schema) for table in needed}
     else:
-        sources = _narrowed(lookup, needed, about or {"key": keys or ()}, with_page_text="text" in names)
+        schemas = {table: known[table].schema for table in needed}
+        if "pages" in schemas and "text" not in names:
+            schemas["pages"] = PAGES_WITHOUT_TEXT
+        sources = _narrowed(lookup, schemas, about or {"key": keys or ()})
     given = {
-        "bases": string_table(stage=manifest.bases, basis=manifest.bases.values()),
+        "plan_digests": string_table(stage=manifest.plan_digests, basis=manifest.plan_digests.values()),
         **{f"stored_{table}": rows for table, rows in sources.items()},
         **tables,
     }
     # A cursor has views and registered tables of its own.
     with _database(os.getpid())[0].cursor() as connection:
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        for name in names & given.keys():
+        for name in names.keys() & given.keys():
             connection.register(name, given[name])
-        yield connection.sql(_with_views(sql, {name: view for name, view in views.items() if name in names}))
+        yield connection.sql(_with_views(sql, {name: views[name] for name in names if name in views}))
+
+
+def _mentioned(sql: str, views: Mapping[str, str], found: dict[str, None]) -> dict[str, None]:
+    """The words of the SQL and of the views that it uses. Each view comes after those that it uses itself."""
+    for name in dict.fromkeys(re.findall(r"\w+", sql)):
+        if name not in found:
+            found[name] = None
+            _mentioned(views.get(name, ""), views, found)
+            found[name] = found.pop(name)
+    return found
 
 
 def _with_views(sql: str, views: Mapping[str, str]) -> str:
@@ -157,17 +154,16 @@ def _database(process: int) -> tuple[duckdb.DuckDBPyConnection, object]:
     return duckdb.connect(config={**config}), spill
 
 
-def _narrowed(lookup: Scan, tables: Collection[str], about: About, with_page_text: bool) -> dict[str, pa.Table]:
+def _narrowed(lookup: Scan, schemas: Mapping[str, pa.Schema], about: About) -> dict[str, pa.Table]:
     found = {}
-    for table in tables:
-        schema = SCHEMAS[table] if table != "pages" or with_page_text else PAGES_WITHOUT_TEXT
+    for table, schema in schemas.items():
         column = next((name for name in about if name in schema.names), "")
         values = pa.array(list(about.get(column, ())), pa.string())
         found[table] = lookup.rows(table, schema, column, values) if len(values) else schema.empty_table()
     if "outcomes" in found and "key" not in about:
         chunks = [chunk for rows in found.values() if "key" in rows.schema.names for chunk in rows["key"].chunks]
         if len(keys := pa.chunked_array(chunks, pa.string()).unique()):
-            found["outcomes"] = lookup.rows("outcomes", SCHEMAS["outcomes"], "key", keys)
+            found["outcomes"] = lookup.rows("outcomes", schemas["outcomes"], "key", keys)
     return found
 
 

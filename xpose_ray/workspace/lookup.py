@@ -1,16 +1,11 @@
 """Finds a table's stored rows by the values of one column: by reading it through, or with an index."""
 
 import json
-import struct
-import tempfile
-import weakref
-from collections.abc import Collection, Iterator
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from xpose_ray.workspace import parts
 from xpose_ray.workspace.scratch import scratch_database
@@ -18,8 +13,7 @@ from xpose_ray.workspace.store import Store
 
 BLOCK_ROWS = 256
 ROWS_AT_ONCE = 16_384
-_BLOCK_SIZES = struct.Struct("qq")
-_CODEC = pa.Codec("lz4_raw")
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 class Scan:
@@ -32,11 +26,7 @@ class Scan:
         """Makes it see the parts that were published since it last looked."""
 
     def rows(self, table: str, schema: pa.Schema, column: str, values: pa.Array) -> pa.Table:
-        return parts.dataset(self._store, table).to_table(schema.names, filter=pc.field(column).isin(values))
-
-    def locate(self, table: str, schema: pa.Schema, wanted: pa.Table) -> dict[str, parts.Address]:
-        """Where the rows with these `commit_id` and `position` lie, by their `id`, until the next compaction."""
-        return parts.locate(self._store, table, wanted)
+        return parts.dataset(self._store, table, schema).to_table(filter=pc.field(column).isin(values))
 
 
 class Index(Scan):
@@ -57,110 +47,73 @@ class Index(Scan):
         self._fresh.clear()
 
     def rows(self, table: str, schema: pa.Schema, column: str, values: pa.Array) -> pa.Table:
-        return self._copy(table, schema).rows(column, values)
-
-    def locate(self, table: str, schema: pa.Schema, wanted: pa.Table) -> dict[str, parts.Address]:
-        commits = self._copy(table, schema).commits(wanted["commit_id"].unique().to_pylist())
-        addresses = {}
-        for row in wanted.to_pylist():
-            part, first_row, group_rows = commits[row["commit_id"]]
-            addresses[row["id"]] = parts.Address(part, *divmod(first_row + row["position"], group_rows))
-        return addresses
-
-    def _copy(self, table: str, schema: pa.Schema) -> "_Copy":
         name = (table, *schema.names)
         copy = self._copies[name] = self._copies.get(name) or _Copy(schema)
         if copy not in self._fresh:
-            copy.catch_up(self._store.filesystem, parts.list_parts(self._store, table))
+            for part in parts.list_parts(self._store, table):
+                if part.path not in copy.parts:
+                    with parts.open_part(self._store.filesystem, part.path, pre_buffer=False) as file:
+                        copy.add(file)
+                    copy.parts.add(part.path)
             self._fresh.add(copy)
-        return copy
+        return copy.rows(column, values)
 
 
 class _Copy:
-    """A table's rows in small compressed blocks, and for each column asked about, the blocks that hold each value."""
+    """A table's rows in small blocks, and for each column asked about, the blocks that hold each value.
+
+    It is SQLite because DuckDB either scans the whole column for each look-up or holds its index in memory.
+    """
 
     def __init__(self, schema: pa.Schema) -> None:
-        self._schema = schema
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the copy
-        weakref.finalize(self, self._file.close)
-        self._end = 0
+        self._schema, self._blocks = schema, 0
+        self.parts: set[str] = set()
+        self._commits: set[str] = set()
         self._indexed_up_to: dict[str, int] = {}
-        self._parts: set[str] = set()
         self._database = scratch_database(self)
-        self._database.execute("CREATE TABLE commits (id PRIMARY KEY, part, first_row, group_rows) WITHOUT ROWID")
+        self._database.execute("CREATE TABLE blocks (block INTEGER PRIMARY KEY, rows)")
 
-    def catch_up(self, filesystem: fs.FileSystem, live: Collection[fs.FileInfo]) -> None:
-        for part in live:
-            if part.base_name not in self._parts:
-                with parts.open_part(filesystem, part.path, pre_buffer=False) as file:
-                    self._add(part.base_name, file)
-                self._parts.add(part.base_name)
-
-    def _add(self, name: str, file: pq.ParquetFile) -> None:
-        """A merged part repeats commits that are here already. A read that breaks off leaves nothing behind."""
-        first_rows: dict[str, int] = {}
-        columns, seen = [column for column in self._schema.names if column in file.schema_arrow.names], 0
-        self._file.seek(self._end)
-        for batch in file.iter_batches(ROWS_AT_ONCE, columns=columns):
-            commits = pc.run_end_encode(batch["commit_id"])
-            for commit, start in zip(commits.values.to_pylist(), [0, *commits.run_ends.to_pylist()], strict=False):
-                first_rows.setdefault(commit, seen + start)
-            seen += len(batch)
-            known = pa.array(list(self.commits(commits.values.to_pylist())), pa.string())
-            self._write(batch.filter(pc.invert(pc.is_in(batch["commit_id"], known))))
-        self._end = self._file.tell()
-        places = [(commit, name, row, file.metadata.row_group(0).num_rows) for commit, row in first_rows.items()]
-        self._database.executemany("REPLACE INTO commits VALUES (?, ?, ?, ?)", places)
-
-    def _write(self, batch: pa.RecordBatch) -> None:
-        # An older release's part can lack a column.
-        columns = [batch[f.name] if f.name in batch.schema.names else pa.nulls(len(batch)) for f in self._schema]
-        batch = pa.record_batch(columns, schema=self._schema)
-        for start in range(0, len(batch), BLOCK_ROWS):
-            block = batch.slice(start, BLOCK_ROWS).serialize()
-            packed = _CODEC.compress(block, asbytes=True)
-            self._file.write(_BLOCK_SIZES.pack(len(packed), len(block)) + packed)
-
-    def _read(self, offset: int) -> pa.RecordBatch:
-        self._file.seek(offset)
-        packed_size, size = _BLOCK_SIZES.unpack(self._file.read(_BLOCK_SIZES.size))
-        return pa.ipc.read_record_batch(_CODEC.decompress(self._file.read(packed_size), size), self._schema)
-
-    def commits(self, ids: list[str]) -> dict[str, tuple[str, int, int]]:
-        """Each one's part, its first row there, and the size of the part's row groups."""
-        found = self._database.execute(f"SELECT * FROM commits WHERE id {_AMONG}", [json.dumps(ids)])
-        return {row[0]: row[1:] for row in found}
+    def add(self, file: pq.ParquetFile) -> None:
+        """A merged part repeats commits that are here already. What a broken read wrote is overwritten later."""
+        number, commits = self._blocks, set()
+        for batch in file.iter_batches(ROWS_AT_ONCE, columns=self._schema.names):
+            commits |= set(batch["commit_id"].unique().to_pylist()) - self._commits
+            batch = batch.filter(pc.is_in(batch["commit_id"], pa.array(commits, pa.string())))
+            # An older release's part can lack a column.
+            columns = [batch[f.name] if f.name in batch.schema.names else pa.nulls(len(batch)) for f in self._schema]
+            for block in pa.table(columns, schema=self._schema).to_batches(BLOCK_ROWS):
+                with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self._schema, options=_COMPRESSED) as writer:
+                    writer.write_batch(block)
+                self._database.execute("REPLACE INTO blocks VALUES (?, ?)", [number, sink.getvalue()])
+                number += 1
+        self._blocks, self._commits = number, self._commits | commits
 
     def rows(self, column: str, values: pa.Array) -> pa.Table:
-        found = [self._schema.empty_table()]
-        if self._end:
-            self._index(column)
-            query = f"SELECT DISTINCT block FROM by_{column} WHERE hash {_AMONG} ORDER BY block"
-            offsets = self._database.execute(query, [json.dumps(_hashes(values))]).fetchall()
-            for start in range(0, len(offsets), step := ROWS_AT_ONCE // BLOCK_ROWS):
-                blocks = pa.concat_batches([self._read(offset) for (offset,) in offsets[start : start + step]])
-                found.append(pa.table(blocks.filter(pc.is_in(blocks[column], values))))
+        self._index(column)
+        query = f"SELECT DISTINCT block FROM by_{column} WHERE hash IN (SELECT value FROM json_each(?)) ORDER BY block"
+        numbers, found = self._database.execute(query, [_hashes(values)]), [self._schema.empty_table()]
+        while some := numbers.fetchmany(ROWS_AT_ONCE // BLOCK_ROWS):
+            blocks = pa.concat_batches([self._read(number) for (number,) in some])
+            found.append(pa.table(blocks.filter(pc.is_in(blocks[column], values))))
         return pa.concat_tables(found)
 
+    def _read(self, number: int) -> pa.RecordBatch:
+        (data,) = self._database.execute("SELECT rows FROM blocks WHERE block = ?", [number]).fetchone()
+        return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_next_batch()
+
     def _index(self, column: str) -> None:
-        table = f"by_{column}"
-        self._database.execute(
-            f"CREATE TABLE IF NOT EXISTS {table} (hash, block, PRIMARY KEY (hash, block)) WITHOUT ROWID"
-        )
-        self._database.execute("BEGIN")
-        self._database.executemany(f"INSERT INTO {table} SELECT value, ? FROM json_each(?)", self._new_blocks(column))
-        self._database.execute("COMMIT")
-
-    def _new_blocks(self, column: str) -> Iterator[tuple[int, str]]:
-        while (offset := self._indexed_up_to.get(column, 0)) < self._end:
-            values = self._read(offset)[column]
-            self._indexed_up_to[column] = self._file.tell()
-            yield offset, json.dumps(_hashes(values))
+        run = self._database.execute
+        run(f"CREATE TABLE IF NOT EXISTS by_{column} (hash, block, PRIMARY KEY (hash, block)) WITHOUT ROWID")
+        run("BEGIN")
+        for number in range(self._indexed_up_to.get(column, 0), self._blocks):
+            run(
+                f"INSERT INTO by_{column} SELECT value, ? FROM json_each(?)",
+                [number, _hashes(self._read(number)[column])],
+            )
+        run("COMMIT")
+        self._indexed_up_to[column] = self._blocks
 
 
-_AMONG = "IN (SELECT value FROM json_each(?))"
-
-
-def _hashes(values: pa.Array) -> list[int]:
-    """Python's own hash will do, since a copy ends with its process. A collision only costs a block."""
-    return list(set(map(hash, values.drop_null().to_numpy(zero_copy_only=False))))
+def _hashes(values: pa.Array) -> str:
+    """As JSON. Python's own hash will do, since a copy ends with its process. A collision only costs a block."""
+    return json.dumps(list(set(map(hash, values.drop_null().to_numpy(zero_copy_only=False)))))

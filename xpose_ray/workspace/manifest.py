@@ -22,7 +22,7 @@ class Tower(BaseModel):
     unit_length: bool
 
 
-class Settled(BaseModel):
+class FinishedBuild(BaseModel):
     """The workspace as it stood when a build had given every unit an outcome."""
 
     run_id: str
@@ -36,7 +36,7 @@ class Settled(BaseModel):
 
 class Manifest(BaseModel):
     # Fields that a later release added survive a rewrite by this one.
-    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="allow", use_attribute_docstrings=True, serialize_by_alias=True)
 
     format_version: int = FORMAT_VERSION
     runs: int = 0
@@ -48,7 +48,7 @@ class Manifest(BaseModel):
     """The settings of the last build."""
     recipes: dict[str, str] = {}
     """Each stage's current recipe."""
-    bases: dict[str, str] = {}
+    plan_digests: dict[str, str] = Field(default={}, alias="bases")
     """Per stage, a digest of every setting that decides its units, those of earlier stages included."""
     towers: dict[str, Tower] = {}
     """Every set of vectors, by recipe."""
@@ -58,7 +58,7 @@ class Manifest(BaseModel):
     """The commit at which each hub model was first used, so that a new upload does not redo finished work."""
     credibility_lists: dict[str, str] = {}
     """The blob that holds each list's entries, by the path that the settings give."""
-    settled: dict[str, Settled] = {}
+    finished_builds: dict[str, FinishedBuild] = Field(default={}, alias="settled")
     """By a digest of the build's settings. Without it, a build only takes longer to find what is missing."""
     new_defaults: list[str] = Field(default=[], exclude=True)
     """The settings that were changed as an earlier release's manifest was read, until that is written down."""

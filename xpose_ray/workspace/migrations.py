@@ -14,12 +14,19 @@ _LEAK_FILTERS = {
     "group_duplicates": (False, True),
     "conflicting_labels": ("keep", "drop"),
 }
+# Prices of searches that these services do not offer, and keys that they do not take.
+_MEANINGLESS = {
+    "vision": ("text_usd", "images_usd"),
+    "searxng": ("reverse_usd", "api_key_env"),
+    "wikipedia": ("images_usd", "reverse_usd", "api_key_env"),
+    "factcheck": ("images_usd",),
+}
 
 
 def of_model(card: Settings) -> Settings:
     """A saved model's card, with settings that mean what they meant when it was trained."""
     if not _is_from_first_release(card.get("settings")):
-        return card
+        return card | {"settings": _without_removed(card["settings"])} if card.get("settings") else card
     settings = _with_same_meaning(card["settings"])
     data = settings["data"]
     if data["split"] == "auto" and data["group_duplicates"] and card["data"]["split"] == "grouped":
@@ -31,7 +38,7 @@ def of_model(card: Settings) -> Settings:
 def of_workspace(stored: Settings | None) -> tuple[Settings | None, list[str]]:
     """A workspace's remembered settings with today's defaults in place of the old ones, and each such change."""
     if not (stored and _is_from_first_release(stored)):
-        return stored, []
+        return stored and _without_removed(stored), []
     settings = _with_same_meaning(stored)
     data, claims, detector = (settings[name] for name in ("data", "claims", "detector"))
     changes = []
@@ -69,8 +76,20 @@ def _is_from_first_release(settings: Settings | None) -> bool:
 
 
 def _with_same_meaning(stored: Settings) -> Settings:
-    settings = copy.deepcopy(stored)
+    settings = _without_removed(stored)
     settings["data"]["later_pages"] = True
+    return settings
+
+
+def _without_removed(stored: Settings) -> Settings:
+    settings = copy.deepcopy(stored)
+    for service, names in _MEANINGLESS.items():
+        for name in names:
+            settings.get("search", {}).get(service, {}).pop(name, None)
+    excerpts = settings.get("excerpts", {})
+    if (of_ranker := excerpts.get("ranker", {}).pop("max_sentences", None)) is not None:
+        limit, usual = (of_ranker, 4) if excerpts["selector"] == "ranker" else (excerpts["max_sentences"], 5)
+        excerpts["max_sentences"] = None if limit == usual else limit
     return settings
 
 

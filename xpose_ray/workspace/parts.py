@@ -16,7 +16,6 @@ from pyarrow import fs
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace.outages import waits_for_store
-from xpose_ray.workspace.schemas import SCHEMAS
 from xpose_ray.workspace.store import Store
 
 MERGED_PREFIX = "merged-"
@@ -79,7 +78,7 @@ def list_parts(store: Store, table: str) -> list[fs.FileInfo]:
 
 
 @waits_for_store
-def dataset(store: Store, table: str) -> ds.Dataset:
+def dataset(store: Store, table: str, schema: pa.Schema) -> ds.Dataset:
     """All of a table's stored rows. A query scans it many times, at three requests a part on an object store, so
     small parts from there are kept in memory.
     """
@@ -95,7 +94,7 @@ def dataset(store: Store, table: str) -> ds.Dataset:
         else parquet.make_fragment(part.path, store.filesystem, file_size=part.size)
         for part in parts
     ]
-    return ds.FileSystemDataset(fragments, SCHEMAS[table], parquet)
+    return ds.FileSystemDataset(fragments, schema, parquet)
 
 
 @lru_cache(KEPT_PARTS)
@@ -105,7 +104,7 @@ def _content(part: _Part) -> pa.Buffer:
 
 
 @waits_for_store
-def compact(store: Store, table: str) -> None:
+def compact(store: Store, table: str, schema: pa.Schema) -> None:
     """Merges small parts. A merged part names those it replaces, so a kill at any point doubles no row."""
     live, replaced = _live_and_replaced(store, table)
     for part in replaced:
@@ -122,13 +121,13 @@ def compact(store: Store, table: str) -> None:
         groups[-1].append(part)
         size += part.size
     for group in groups:
-        _merge(store, table, group)
+        _merge(store, table, schema, group)
 
 
-def _merge(store: Store, table: str, group: Sequence[fs.FileInfo]) -> None:
+def _merge(store: Store, table: str, schema: pa.Schema, group: Sequence[fs.FileInfo]) -> None:
     """Holds the merged part compressed, and only a few row groups as rows."""
     names, sink = [part.base_name for part in group], pa.BufferOutputStream()
-    schema = SCHEMAS[table].with_metadata({"replaces": json.dumps(names)})
+    schema = schema.with_metadata({"replaces": json.dumps(names)})
     group_rows = ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS)
     source = ds.dataset([part.path for part in group], schema=schema, format="parquet", filesystem=store.filesystem)
     with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
@@ -144,20 +143,6 @@ def _merge(store: Store, table: str, group: Sequence[fs.FileInfo]) -> None:
     store.write(f"{table}/{MERGED_PREFIX}{uuid.uuid4().hex}.parquet", sink.getvalue(), durable=True)
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
         list(threads.map(store.delete, (f"{table}/{name}" for name in names)))
-
-
-@waits_for_store
-def locate(store: Store, table: str, wanted: pa.Table) -> dict[str, Address]:
-    """Where the rows with these `commit_id` and `position` lie, by their `id`, until the next compaction."""
-    addresses = {}
-    for part in list_parts(store, table):
-        with open_part(store.filesystem, part.path) as file:
-            rows = file.read(["commit_id", "position"])
-            group_size = file.metadata.row_group(0).num_rows
-        rows = rows.append_column("row", pa.array(range(len(rows))))
-        for found in rows.join(wanted, ["commit_id", "position"], join_type="inner").to_pylist():
-            addresses[found["id"]] = Address(part.base_name, *divmod(found["row"], group_size))
-    return addresses
 
 
 @waits_for_store

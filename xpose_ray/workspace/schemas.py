@@ -1,169 +1,135 @@
-"""The Arrow schema of every table. A later release may add tables and nullable columns, and nothing else."""
+"""What a table is, and the tables that belong to no one stage.
+
+A later release may add tables and nullable columns, and nothing else.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import pyarrow as pa
 
 TEXT = pa.string()
 TEXTS = pa.list_(TEXT)
 TIME = pa.timestamp("us", tz="UTC")
-SPANS = pa.list_(pa.struct([("start", pa.int32()), ("end", pa.int32())]))
+INTEGER = pa.int32()
+NUMBER = pa.float64()
+FLAG = pa.bool_()
 
 # A row counts once an outcome with the same key and commit_id exists; position orders a commit's rows.
-_PROVENANCE = {"key": TEXT, "recipe": TEXT, "run_id": TEXT, "commit_id": TEXT, "position": pa.int32()}
-_HIT = {
-    "post_id": TEXT,
-    "route": TEXT,
-    "query": TEXT,
-    "rank": pa.int32(),
-    "url": TEXT,
-    "title": TEXT,
-    "snippet": TEXT,
-    "image_url": TEXT,
-    "image": TEXT,
-}
-_VISUAL_HIT = {
-    "post_id": TEXT,
-    "rank": pa.int32(),
-    "url": TEXT,
-    "title": TEXT,
-    "image_url": TEXT,
-    "image": TEXT,
-    "page_id": TEXT,
-    "published_at": TIME,
-}
-
-
-def _table(**columns: pa.DataType) -> pa.Schema:
-    return pa.schema({**columns, **_PROVENANCE})
-
-
-SCHEMAS: dict[str, pa.Schema] = {
-    "posts": _table(
-        post_id=TEXT,
-        source_id=TEXT,
-        text=TEXT,
-        images=TEXTS,
-        image_sources=TEXTS,
-        image_hashes=TEXTS,
-        posted_at=TIME,
-        language=TEXT,
-        label=TEXT,
-        split=TEXT,
-        helpfulness=pa.float64(),
-        group_id=TEXT,
-        evidence_imported=pa.bool_(),
-        extra=TEXT,
-        imported_from=TEXT,
-        content_id=TEXT,
-    ),
-    "replies": _table(
-        post_id=TEXT,
-        reply_id=TEXT,
-        parent_id=TEXT,
-        missing_parent_id=TEXT,
-        depth=pa.int32(),
-        user_id=TEXT,
-        text=TEXT,
-        posted_at=TIME,
-        extra=TEXT,
-        imported_from=TEXT,
-    ),
-    "recorded_hits": _table(**_HIT),
-    "saved_pages": _table(url=TEXT, html=TEXT),
-    "x_posts": _table(
-        post_id=TEXT, status=TEXT, text=TEXT, language=TEXT, posted_at=TIME, photo_urls=TEXTS, looked_up_at=TIME
-    ),
-    "fact_checks": _table(
-        fact_check_url=TEXT,
-        claim=TEXT,
-        rating=TEXT,
-        title=TEXT,
-        publisher=TEXT,
-        claimant=TEXT,
-        claimed_at=TIME,
-        reviewed_at=TIME,
-        review_language=TEXT,
-    ),
-    "fact_check_listings": _table(
-        publisher=TEXT, query=TEXT, language=TEXT, pages=pa.int32(), next_page_token=TEXT, listed_at=TIME
-    ),
-    "topics": _table(post_id=TEXT, topic=TEXT, code=TEXT),
-    "claims": _table(
-        post_id=TEXT,
-        claim=TEXT,
-        entities=TEXTS,
-        image_description=TEXT,
-        ocr_text=TEXT,
-        who=TEXT,
-        what=TEXT,
-        when=TEXT,
-        where=TEXT,
-        why=TEXT,
-        queries=TEXTS,
-    ),
-    "search_results": _table(
-        provider=TEXT,
-        query=TEXT,
-        rank=pa.int32(),
-        url=TEXT,
-        title=TEXT,
-        snippet=TEXT,
-        image_url=TEXT,
-        published_at=TIME,
-        fact_check_rating=TEXT,
-    ),
-    "hits": _table(**_HIT, provider=TEXT, page_id=TEXT, published_at=TIME, fact_check_rating=TEXT),
-    "fetches": _table(
-        url=TEXT, final_url=TEXT, status=pa.int32(), fetched_at=TIME, page_id=TEXT, html=TEXT, charset=TEXT
-    ),
-    "pages": _table(
-        page_id=TEXT,
-        url=TEXT,
-        kind=TEXT,
-        title=TEXT,
-        text=TEXT,
-        images=TEXTS,
-        image_sources=TEXTS,
-        image_hashes=TEXTS,
-        published_at=TIME,
-        modified_at=TIME,
-        date_source=TEXT,
-        is_fact_check=pa.bool_(),
-        imported_from=TEXT,
-    ),
-    "excerpts": _table(post_id=TEXT, page_id=TEXT, route=TEXT, kind=TEXT, text=TEXT, spans=SPANS),
-    "visual_hits": _table(**_VISUAL_HIT, provider=TEXT, query=TEXT),
-    "visual_evidence": _table(**_VISUAL_HIT, final_image_url=TEXT, is_fact_check=pa.bool_()),
-    "embeddings": _table(
-        content_id=TEXT, modality=TEXT, encoder=TEXT, unit_length=pa.bool_(), vector=pa.list_(pa.float32())
-    ),
-    "judgements": _table(post_id=TEXT, probability=pa.float64(), influences=pa.list_(pa.float64()), reasoning=TEXT),
-    "verdicts": _table(
-        post_id=TEXT,
-        content_id=TEXT,
-        probabilities=pa.list_(pa.struct([("label", TEXT), ("probability", pa.float64())])),
-        probability=pa.float64(),
-        calibrated=pa.bool_(),
-        verdict=TEXT,
-        reason=TEXT,
-        model=TEXT,
-        excerpts=pa.list_(pa.struct([("page_id", TEXT), ("route", TEXT), ("text", TEXT), ("influence", pa.float64())])),
-    ),
-    "reviews": _table(
-        post_id=TEXT, content_id=TEXT, verdict=TEXT, note=TEXT, reviewed_at=TIME, model=TEXT, model_verdict=TEXT
-    ),
-    "spending": _table(provider=TEXT, calls=pa.int64(), micro_usd=pa.int64(), spent_at=TIME),
-    "failures": _table(stage=TEXT, item_id=TEXT, reason=TEXT, detail=TEXT, retryable=pa.bool_()),
-    "outcomes": _table(stage=TEXT, item_id=TEXT, status=TEXT, reason=TEXT, retryable=pa.bool_(), fingerprint=TEXT),
-    "timings": _table(
-        stage=TEXT,
-        units=pa.int64(),
-        workers=pa.int32(),
-        **dict.fromkeys(("planning_s", "starting_s", "busy_s", "saving_s", "waiting_s"), pa.float64()),
-    ),
-    "plans": pa.schema(
-        {"post_id": TEXT, "content_id": TEXT, "stage": TEXT, "basis": TEXT, "units": TEXTS, "commit_id": TEXT}
-    ),
-}
-
-PAGES_WITHOUT_TEXT = pa.schema([field for field in SCHEMAS["pages"] if field.name != "text"])
+PROVENANCE = {"key": TEXT, "recipe": TEXT, "run_id": TEXT, "commit_id": TEXT, "position": INTEGER}
 BOOKKEEPING_TABLES = ("outcomes", "plans", "timings")
+
+
+@dataclass(frozen=True)
+class Table:
+    row: str
+    """What one row is, for the manual."""
+    columns: Mapping[str, pa.DataType]
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """On the columns that need one in the manual."""
+    views: Mapping[str, str] = field(default_factory=dict)
+    """SQL for its current rows, if those are not simply the rows of the units that posts need now."""
+    has_provenance: bool = True
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema({**self.columns, **(PROVENANCE if self.has_provenance else {})})
+
+
+def texts(*names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names, TEXT)
+
+
+_IMAGES = {"images": TEXTS, "image_sources": TEXTS, "image_hashes": TEXTS}
+FOUND_COLUMNS = (
+    texts("post_id", "route", "query") | {"rank": INTEGER} | texts("url", "title", "snippet", "image_url", "image")
+)
+_ONLY_ID = "null if only the id is known"
+_SPANS = pa.list_(pa.struct({"start": INTEGER, "end": INTEGER}))
+_READ_EXCERPTS = pa.list_(pa.struct(texts("page_id", "route", "text") | {"influence": NUMBER}))
+
+CORE_TABLES = {
+    "posts": Table(
+        "A sample",
+        texts("post_id", "source_id", "text")
+        | {**_IMAGES, "posted_at": TIME, **texts("language", "label", "split"), "helpfulness": NUMBER}
+        | {"group_id": TEXT, "evidence_imported": FLAG, **texts("extra", "imported_from", "content_id")},
+        {"source_id": "the platform's id", "text": _ONLY_ID, "images": "blobs", "image_hashes": "perceptual"}
+        | {"helpfulness": "0 to 100", "extra": "your other columns, as JSON"},
+    ),
+    "replies": Table(
+        "A reply or repost in a post's [tree](workspace.md#reply-trees)",
+        texts("post_id", "reply_id", "parent_id", "missing_parent_id")
+        | {"depth": INTEGER, **texts("user_id", "text"), "posted_at": TIME, **texts("extra", "imported_from")},
+        {"text": _ONLY_ID, "extra": "JSON"},
+    ),
+    "pages": Table(
+        "An article or a snippet",
+        texts("page_id", "url", "kind", "title", "text")
+        | {**_IMAGES, "published_at": TIME, "modified_at": TIME, "date_source": TEXT}
+        | {"is_fact_check": FLAG, "imported_from": TEXT},
+        {"page_id": "a digest of final URL, title and text", "kind": "`full` or `snippet`"}
+        | {"image_sources": "as the HTML names them", "date_source": "see [dates](crawling.md#dates)"}
+        | {"imported_from": "set for the library's pages"},
+    ),
+    "excerpts": Table(
+        "Evidence for a post from a page, once for each route",
+        texts("post_id", "page_id", "route", "kind", "text") | {"spans": _SPANS},
+        {
+            "kind": "`quote`, [`caption`](captions.md), `summary` or `imported`",
+            "spans": "half-open, in code points; a quote's `text` is these parts of its page, joined by one space",
+        },
+    ),
+    "verdicts": Table(
+        "A model's or a judge's [answer](checking.md#verdicts) for a post",
+        texts("post_id", "content_id")
+        | {"probabilities": pa.list_(pa.struct({"label": TEXT, "probability": NUMBER})), "probability": NUMBER}
+        | {"calibrated": FLAG, **texts("verdict", "reason", "model"), "excerpts": _READ_EXCERPTS},
+        {"probability": "of being misleading"},
+    ),
+    "reviews": Table(
+        "A person's decision in [the review page](review.md)",
+        texts("post_id", "content_id", "verdict", "note") | {"reviewed_at": TIME} | texts("model", "model_verdict"),
+        {"model_verdict": "the one that was shown"},
+    ),
+    "failures": Table("Something that went wrong", texts("stage", "item_id", "reason", "detail") | {"retryable": FLAG}),
+    "recorded_hits": Table("A search result that an import brought, for the `recorded` provider", FOUND_COLUMNS),
+    "saved_pages": Table("A page's HTML that an import brought", texts("url", "html"), {"html": "a blob"}),
+    "spending": Table(
+        "Paid calls [reserved or given back](providers.md#the-cap-and-the-dry-run)",
+        {"provider": TEXT, "calls": pa.int64(), "micro_usd": pa.int64(), "spent_at": TIME},
+        {"micro_usd": "millionths of a dollar"},
+    ),
+    "x_posts": Table(
+        "The [X API's](community-notes.md#text-and-images) answer for a post",
+        texts("post_id", "status", "text", "language") | {"posted_at": TIME, "photo_urls": TEXTS, "looked_up_at": TIME},
+    ),
+    "fact_checks": Table(
+        "An article's [rating](mr2-sets.md#claims) of one claim",
+        texts("fact_check_url", "claim", "rating", "title", "publisher", "claimant")
+        | {"claimed_at": TIME, "reviewed_at": TIME, "review_language": TEXT},
+    ),
+    "fact_check_listings": Table(
+        "How far a listing of fact-checks has got",
+        texts("publisher", "query", "language") | {"pages": INTEGER, "next_page_token": TEXT, "listed_at": TIME},
+        {"next_page_token": "null at the end"},
+    ),
+    "timings": Table(
+        "A stage of one wave, and [where its seconds went](building.md#where-the-time-goes)",
+        {"stage": TEXT, "units": pa.int64(), "workers": INTEGER}
+        | dict.fromkeys(("planning_s", "starting_s", "busy_s", "saving_s", "waiting_s"), NUMBER),
+    ),
+    "outcomes": Table(
+        "How a unit of work ended",
+        texts("stage", "item_id", "status", "reason") | {"retryable": FLAG, "fingerprint": TEXT},
+    ),
+    "plans": Table(
+        "The units of a stage that a post needs",
+        texts("post_id", "content_id", "stage", "basis") | {"units": TEXTS, "commit_id": TEXT},
+        {"basis": "a digest of the settings that it was planned under"},
+        has_provenance=False,
+    ),
+}
+
+PAGES_WITHOUT_TEXT = pa.schema([field for field in CORE_TABLES["pages"].schema if field.name != "text"])

@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from xpose_ray.collector import collector_paused
+from xpose_ray.common.collector import collector_paused
 from xpose_ray.workspace.temporary import TemporaryFolder
 
 T = TypeVar("T")

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -65,7 +65,7 @@ class Store:
     """Each call waits for a store that is away, and raises StorageError for a fault that does not pass."""
 
     before_change: Callable[[], None] | None = None
-    """The lease's say on each write and deletion. Workers, which only add files, get a copy without it."""
+    """Called before each write or delete, to check that we still hold the lease. Workers get a copy without it."""
 
     def __init__(self, filesystem: fs.FileSystem, root: str) -> None:
         self.filesystem = filesystem
@@ -79,7 +79,7 @@ class Store:
         path = self.root
         for step in filter(None, name.split("/")):
             path = self._unless_link(f"{path}/{step}")
-        return path
+        return path or "/"
 
     def _unless_link(self, path: str) -> str:
         """An archive from someone else can hold a link to any file that the user may read, replace or delete."""
@@ -88,26 +88,28 @@ class Store:
         return path
 
     @waits_for_store
+    def info(self, name: str = "") -> fs.FileInfo:
+        return self.filesystem.get_file_info(self.path(name))
+
     def exists(self, name: str) -> bool:
-        return bool(self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound)
+        return bool(self.info(name).type != fs.FileType.NotFound)
 
     @waits_for_store
-    def has_files(self) -> bool:
-        return any(self._listing(""))
+    def entries(self, folder: str = "", recursive: bool = False) -> list[fs.FileInfo]:
+        """Without hidden files, such as those that are still being written."""
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), True, recursive))
+        return [info for info in found if not info.base_name.startswith(".")]
 
-    @waits_for_store
     def list(self, folder: str) -> list[fs.FileInfo]:
-        """What the folder holds, by name."""
-        return sorted(self._listing(folder), key=lambda info: self._unless_link(info.path))
+        """What the folder holds, by name. A link in it is refused."""
+        return sorted(self.entries(folder), key=lambda info: self._unless_link(info.path))
 
-    def _listing(self, folder: str) -> Iterator[fs.FileInfo]:
-        """Without files that are still being written."""
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
-        return (info for info in found if not info.base_name.startswith("."))
+    def open(self, name: str = "", compression: str | None = None) -> pa.NativeFile:
+        return self.filesystem.open_input_stream(self.path(name), compression)
 
     @waits_for_store
     def read(self, name: str) -> bytes:
-        with self.filesystem.open_input_stream(self.path(name), compression=None) as stream:
+        with self.open(name) as stream:
             return bytes(stream.read())
 
     @waits_for_store

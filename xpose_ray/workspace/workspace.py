@@ -23,7 +23,8 @@ from xpose_ray.workspace.lease import hold_lease
 from xpose_ray.workspace.lookup import Scan
 from xpose_ray.workspace.manifest import Manifest, parse_manifest
 from xpose_ray.workspace.outages import naming_storage_faults, waits_for_store
-from xpose_ray.workspace.schemas import PAGES_WITHOUT_TEXT, SCHEMAS
+from xpose_ray.workspace.page_locator import PageLocator
+from xpose_ray.workspace.schemas import CORE_TABLES, Table
 from xpose_ray.workspace.store import Store, display, in_full, resolve
 from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
 
@@ -50,10 +51,12 @@ def require_visible(store: Store) -> None:
 
 
 class Workspace:
-    def __init__(self, location: str | Path, create: bool = False) -> None:
+    def __init__(self, location: str | Path, create: bool = False, stage_tables: Mapping[str, Table] = {}) -> None:
+        """`open_workspace` gives the tables of all the stages."""
+        self.tables = {**CORE_TABLES, **stage_tables}
         self.location = display(location)
         self.store = Store(*resolve(location))
-        self._lookup = Scan(self.store)
+        self._lookup, self.page_locator = Scan(self.store), PageLocator(self.store)
         if not self.store.exists(MANIFEST):
             if not create:
                 place = in_full(location)
@@ -67,7 +70,7 @@ class Workspace:
 
     @staticmethod
     def require_empty(store: Store, location: str) -> None:
-        if store.has_files():
+        if store.entries():
             raise SetupError(f"{location} holds other files and is not a workspace. Name a new or empty folder.")
 
     def _create(self) -> None:
@@ -151,25 +154,20 @@ class Workspace:
                 for row in rows:
                     tables[table].append({"recipe": unit.recipe, **row, **provenance, "position": len(tables[table])})
         for table in sorted(tables, key=lambda name: name == "outcomes"):
-            parts.write_part(self.store, table, commit_id, _to_arrow(tables[table], SCHEMAS[table]))
+            parts.write_part(self.store, table, commit_id, _to_arrow(tables[table], self.schema(table)))
 
     def append(self, run_id: str, table: str, rows: Sequence[Row]) -> None:
         """Adds to a table that is a log, whose rows need no outcome."""
         commit_id = _new_commit_id(run_id)
-        logged = [{**row, "run_id": run_id, "commit_id": commit_id, "position": n} for n, row in enumerate(rows)]
-        parts.write_part(self.store, table, commit_id, _to_arrow(logged, SCHEMAS[table]))
+        logged = [{**row, "commit_id": commit_id} for row in rows]
+        if self.tables[table].has_provenance:
+            logged = [{**row, "run_id": run_id, "position": n} for n, row in enumerate(logged)]
+        parts.write_part(self.store, table, commit_id, _to_arrow(logged, self.schema(table)))
 
-    def publish_plans(self, run_id: str, plans: Sequence[Row]) -> None:
-        if plans:
-            commit_id = _new_commit_id(run_id)
-            rows = [{**plan, "commit_id": commit_id} for plan in plans]
-            parts.write_part(self.store, "plans", commit_id, _to_arrow(rows, SCHEMAS["plans"]))
-
-    @waits_for_store
     def locate_pages(self, page_ids: Collection[str]) -> dict[str, parts.Address]:
         """Where these pages lie, so that actors can read their texts and the driver need not."""
-        rows = self.query("SELECT page_id AS id, commit_id, position FROM known_pages", about={"page_id": page_ids})
-        return self._lookup.locate("pages", PAGES_WITHOUT_TEXT, rows) if len(rows) else {}
+        rows = self.query("SELECT page_id, commit_id, position FROM known_pages", about={"page_id": page_ids})
+        return dict(zip(rows["page_id"].to_pylist(), self.page_locator.locate(rows.to_pylist()), strict=True))
 
     @contextmanager
     def looking_up(self, lookup: Scan) -> Iterator[None]:
@@ -185,8 +183,14 @@ class Workspace:
         return parts.read_at(self.store, "pages", "text", addresses)
 
     def compact(self) -> None:
-        for table in SCHEMAS:
-            parts.compact(self.store, table)
+        for name, table in self.tables.items():
+            parts.compact(self.store, name, table.schema)
+
+    def schema(self, table: str, columns: Sequence[str] | None = None) -> pa.Schema:
+        if table not in self.tables:
+            raise SetupError(f"There is no table {table!r}. The tables are: {', '.join(self.tables)}.")
+        whole = self.tables[table].schema
+        return whole if columns is None else pa.schema([whole.field(name) for name in columns])
 
     def current(
         self,
@@ -201,7 +205,7 @@ class Workspace:
         `where` keeps the rows whose column has one of the given values. `keys` gives the rows of those units instead,
         planned or not. `about` is as in `current.select`, and unlike `where` need not read the whole table.
         """
-        schema = schema_of(table, columns)
+        schema = self.schema(table, columns)
         names = ", ".join(f'"{name}"' for name in schema.names)
         filters = {f"wanted_{column}": current.string_table(**{column: v}) for column, v in (where or {}).items()}
         joins = " ".join(f'SEMI JOIN {name} USING ("{rows.column_names[0]}")' for name, rows in filters.items())
@@ -229,19 +233,15 @@ class Workspace:
         try:
             with (
                 naming_storage_faults(),
-                current.select(self.store, self._lookup, self.manifest, sql, keys, about, tables) as relation,
+                current.select(
+                    self.store, self._lookup, self.manifest, self.tables, sql, keys, about, tables
+                ) as relation,
             ):
                 yield relation
         except (duckdb.Error, pa.ArrowInvalid) as error:
             if "Parquet" in str(error) and not _part_vanished(error):
                 raise SetupError(f"A part of {self.location} is damaged; restore it from a copy. {error}") from error
             raise
-
-
-def schema_of(table: str, columns: Sequence[str] | None = None) -> pa.Schema:
-    if table not in SCHEMAS:
-        raise SetupError(f"There is no table {table!r}. The tables are: {', '.join(SCHEMAS)}.")
-    return SCHEMAS[table] if columns is None else pa.schema([SCHEMAS[table].field(name) for name in columns])
 
 
 def _new_commit_id(run_id: str) -> str:

@@ -7,13 +7,13 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, model_validat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from xpose_ray.common.images import load_image
 from xpose_ray.detectors.base import Batch, Detector
 from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.settings import ImageModel
 from xpose_ray.encoders.trainable import TrainableTower, trainable_towers
-from xpose_ray.images import load_image
 from xpose_ray.settings import Section
 
 

@@ -8,11 +8,11 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from xpose_ray.common.routes import ROUTES
 from xpose_ray.detectors.base import Batch
 from xpose_ray.detectors.mr2.base import Mr2Detector, StepSettings, scaled
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.widths import Widths
-from xpose_ray.routes import ROUTES
 
 
 class RetrievalSettings(StepSettings):

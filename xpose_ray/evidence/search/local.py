@@ -7,7 +7,7 @@ import numpy as np
 import tantivy
 
 from xpose_ray.evidence.search.hits import Hit
-from xpose_ray.evidence.terms import terms
+from xpose_ray.text.terms import terms
 from xpose_ray.workspace.units import Row
 
 SNIPPET_CHARS = 200

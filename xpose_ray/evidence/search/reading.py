@@ -3,12 +3,10 @@
 import html
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from xpose_ray.evidence.placeholder_dates import is_placeholder
+from xpose_ray.common.dates import read_time
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.service import CallError, Fault
 
@@ -50,7 +48,7 @@ def hit(
 ) -> Hit:
     """The caller adds the provider and the query."""
     text = (_text(title), _text(snippet))
-    return Hit("", None, _link(url), *text, _link(image_url), published_at=read_date(date), fact_check_rating=rating)
+    return Hit("", None, _link(url), *text, _link(image_url), published_at=read_time(date), fact_check_rating=rating)
 
 
 def google_hit(entry: Entry) -> Hit:
@@ -76,19 +74,3 @@ def _link(value: Any) -> str | None:
         fields = parse_qs(urlsplit(value).query)
         return next(filter(None, map(_link, fields.get("url", []) + fields.get("q", []))), value)
     return value
-
-
-def read_date(value: Any) -> datetime | None:
-    """Only a whole, unambiguous date: one guessed from "2 years ago" could be too early."""
-    time = _written_date(value) if isinstance(value, str) else None
-    return None if time is None or is_placeholder(time) else time
-
-
-def _written_date(value: str) -> datetime | None:
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(value)
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    for layout in ("%b %d, %Y", "%B %d, %Y", "%d %b %Y", "%d %B %Y"):
-        with suppress(ValueError):
-            return datetime.strptime(value.strip(), layout).replace(tzinfo=UTC)
-    return None

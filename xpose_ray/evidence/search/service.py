@@ -7,25 +7,18 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt
 
+from xpose_ray.common.retries import is_transient
 from xpose_ray.evidence.search.hits import Hit
-from xpose_ray.settings import Section
+from xpose_ray.settings import BaseUrl, KeyVariable, Section
 
 # Pages by words, images by words, and pages by an image.
 Kind = Literal["text", "images", "reverse"]
 
 
-def _plain_address(value: str) -> str:
-    if any(mark in value for mark in "@?#"):
-        raise ValueError("must hold no password or query; name the key's variable in api_key_env")
-    if not re.fullmatch(r"https?://[^/\s]+\S*", value):
-        raise ValueError("must be an http or https address")
-    return value.rstrip("/")
-
-
-BaseUrl = Annotated[str, AfterValidator(_plain_address)]
-KeyVariable = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
+# A service has the setting `text_usd`, `images_usd` or `reverse_usd` for each kind of search that it offers.
+Price = Annotated[float, Field(ge=0, description="The price of one such search.")]
 
 
 class Fault(Enum):
@@ -91,12 +84,6 @@ class Service(Section):
     """The service's address, in which `{language}` stands for that setting."""
     api_key_env: KeyVariable | None = None
     """The name of the environment variable that holds the key."""
-    text_usd: NonNegativeFloat = 0
-    """The price of one search for pages by words."""
-    images_usd: NonNegativeFloat = 0
-    """The price of one search for images by words."""
-    reverse_usd: NonNegativeFloat = 0
-    """The price of one search by image."""
     concurrency: PositiveInt = 5
     """The most calls in flight, over all workers."""
     calls_per_minute: PositiveFloat | None = None
@@ -111,7 +98,7 @@ class Service(Section):
         return self.base_url.replace("{language}", self.language or "")
 
     def price_usd(self, kind: Kind) -> float:
-        return {"text": self.text_usd, "images": self.images_usd, "reverse": self.reverse_usd}[kind]
+        return getattr(self, f"{kind}_usd", 0)
 
     def options(self) -> dict[str, Any]:
         """The settings that change an answer, and so belong in a call's key."""
@@ -129,7 +116,7 @@ class Service(Section):
             return Fault.BAD_KEY if self.api_key_env else Fault.BAD_SETUP
         if status == 429:
             return Fault.BUSY
-        if status == 408 or status >= 500:
+        if is_transient(status):
             return Fault.UNAVAILABLE
         return Fault.REJECTED if status >= 400 else Fault.BAD_SETUP
 

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from xpose_ray.evidence.search.image_access import PresignSettings
+from xpose_ray.common.api_keys import read_key
+from xpose_ray.common.retries import RetryPolicy
+from xpose_ray.common.routes import ROUTES, Route
 from xpose_ray.evidence.search.queries import service_query
 from xpose_ray.evidence.search.service import Kind, Service
 from xpose_ray.evidence.search.services.factcheck import FactCheck
@@ -15,8 +17,7 @@ from xpose_ray.evidence.search.services.serpapi import SerpApi
 from xpose_ray.evidence.search.services.serper import Serper
 from xpose_ray.evidence.search.services.vision import Vision
 from xpose_ray.evidence.search.services.wikipedia import Wikipedia
-from xpose_ray.routes import ROUTES, Route
-from xpose_ray.settings import Pool, Section, Several, StageSettings
+from xpose_ray.settings import BaseUrl, Pool, Section, Several, StageSettings
 
 OFFLINE_PROVIDERS = ("recorded", "local")
 
@@ -41,20 +42,32 @@ class Provider:
     def price_usd(self) -> float:
         return self.service.price_usd(self.kind)
 
+    def key(self) -> str:
+        return read_key(self.service.api_key_env, f"search.{self.service_name}.api_key_env")
+
     def query_for(self, text: str) -> str:
         return service_query(text, self.service.max_query_words, self.service.max_query_chars)
 
 
-class CallSettings(Section):
+class PresignSettings(Section):
+    """A private bucket of the user's, through which local images reach a service that needs a URL."""
+
+    bucket_url: str | None = Field(default=None, pattern=r"^s3://[a-z0-9][a-z0-9.-]+(/[^@?#]*)?$")
+    """`s3://bucket/prefix`; null means that nothing is uploaded."""
+    endpoint_url: BaseUrl | None = None
+    """The address of an S3-compatible store; null means AWS."""
+    region: str | None = None
+    """The bucket's region; null takes it from the AWS configuration."""
+    expires_s: PositiveInt = 900
+    """How long each URL works."""
+
+
+class CallSettings(RetryPolicy):
     """How live services are called. None of this changes a result."""
 
     pool: Pool = Pool(replicas=1, batch_size=64)
     max_attempts: PositiveInt = 4
-    """How often a call is sent to a service that is busy or failing."""
-    retry_wait_s: PositiveFloat = 2
-    """The wait before the second attempt, which then doubles."""
-    max_pause_s: PositiveFloat = 120
-    """The longest wait between attempts. A service that asks for more stops the job."""
+    retry_wait_s: NonNegativeFloat = 2
     max_failures_in_a_row: PositiveInt = 10
     """How many calls may fail with no answer between them before the provider counts as down."""
 

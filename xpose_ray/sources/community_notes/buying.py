@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from xpose_ray.common.plain_text import counted
 from xpose_ray.config import Config
-from xpose_ray.evidence.spending import spent_usd
-from xpose_ray.plurals import counted
+from xpose_ray.engine.spending import spent_usd
 from xpose_ray.sources.community_notes.labels import Labelled
 from xpose_ray.sources.community_notes.notes import CLASSES
 from xpose_ray.sources.community_notes.x_api import POSTS_PER_CALL, XApi

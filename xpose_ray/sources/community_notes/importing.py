@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from xpose_ray.config import Config
+from xpose_ray.config.imports import ImportSettings
+from xpose_ray.engine.spending import Budget
 from xpose_ray.errors import InputError
-from xpose_ray.evidence.spending import Budget
 from xpose_ray.sources.community_notes.buying import buy, estimate
 from xpose_ray.sources.community_notes.labels import Labelled, label_posts
 from xpose_ray.sources.community_notes.notes import CLASSES, read_notes
@@ -16,7 +17,6 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.post_tables import PostTable
-from xpose_ray.sources.settings import ImportSettings
 
 _NEVER_TO_BUY = "SELECT post_id FROM x_posts UNION SELECT post_id FROM stored_posts WHERE text IS NOT NULL"
 _FROM_ELSEWHERE = f"SELECT post_id FROM posts WHERE imported_from IS DISTINCT FROM '{ORIGIN}'"

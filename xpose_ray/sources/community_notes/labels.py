@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from xpose_ray.config.imports import NotesSettings
 from xpose_ray.sources.community_notes.notes import CLASSES, Note
 from xpose_ray.sources.community_notes.ratings import Votes
-from xpose_ray.sources.settings import NotesSettings
 
 _SNOWFLAKE_EPOCH = datetime(2010, 11, 4, 1, 42, 54, 657_000, UTC)
 # Until that day, ids were counted up and held no time.

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from xpose_ray.plurals import counted
+from xpose_ray.common.plain_text import counted
+from xpose_ray.config.imports import NotesSettings
 from xpose_ray.sources.community_notes.labels import Labelled
 from xpose_ray.sources.community_notes.x_responses import FOUND
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
-from xpose_ray.sources.settings import NotesSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
 

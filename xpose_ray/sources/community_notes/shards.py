@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from xpose_ray.errors import InputError, StorageError
-from xpose_ray.sources.columns import NO_HEADER, Columns, Line, plain_name
-from xpose_ray.sources.delimited import find_layout
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import ImportReport
+from xpose_ray.sources.tabular.columns import NO_HEADER, Columns, Line, plain_name
+from xpose_ray.sources.tabular.delimited import find_layout
 from xpose_ray.workspace.outages import naming_storage_faults
 
 SUFFIXES = (".tsv", ".csv", ".txt", ".zip")

@@ -1,19 +1,18 @@
 """Buys posts from the X API, each call reserved against the cap before it is made."""
 
-import asyncio
 import json
-import os
-import re
 import time
 from collections.abc import Mapping, Sequence
 
 import aiohttp
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
+from xpose_ray.common.api_keys import read_key, redact
+from xpose_ray.common.event_loop import run_to_end
+from xpose_ray.common.retries import RetryPolicy, is_transient
+from xpose_ray.config.imports import NotesSettings
+from xpose_ray.engine.spending import Budget
 from xpose_ray.errors import SetupError
-from xpose_ray.evidence.spending import Budget
 from xpose_ray.sources.community_notes.x_responses import Response
-from xpose_ray.sources.settings import NotesSettings
 from xpose_ray.workspace.units import Row
 
 PROVIDER = "x_api"
@@ -32,41 +31,36 @@ _CONTINUES = "The posts bought so far are kept, and the same command continues."
 class _Busy(Exception):
     """A passing fault, with the wait that X asked for, if any."""
 
-    def __init__(self, what: str, wait_s: float = 0) -> None:
+    transient = True
+
+    def __init__(self, what: str, retry_after_s: float = 0) -> None:
         super().__init__(what)
-        self.wait_s = wait_s
+        self.retry_after_s = retry_after_s
 
 
 class XApi:
     def __init__(self, settings: NotesSettings, budget: Budget) -> None:
         self._settings = settings
         self._budget = budget
-        self._token = os.environ.get(settings.api_key_env, "").strip()
-        if not re.fullmatch("[!-~]+", self._token):
-            raise SetupError(
-                "imports.notes.x_api needs a bearer token, and nothing else, in the variable that "
-                "imports.notes.api_key_env names (X_BEARER_TOKEN unless you changed it)."
-            )
+        self._token = read_key(settings.api_key_env, "imports.notes.api_key_env")
 
     def look_up(self, post_ids: Sequence[str]) -> tuple[int, list[Row]]:
         """Asks for as many of the first posts as one call and the cap allow. Gives their number and X's answers."""
         attempts = self._settings.max_attempts
-        retrying = Retrying(
-            retry=retry_if_exception_type(_Busy), stop=stop_after_attempt(attempts), wait=_wait_s, reraise=True
-        )
+        policy = RetryPolicy(max_attempts=attempts, retry_wait_s=FIRST_WAIT_S, max_pause_s=RATE_WINDOW_S)
         try:
-            return retrying(self._attempt, post_ids[:POSTS_PER_CALL])
+            return run_to_end(policy.retrying()(self._attempt, post_ids[:POSTS_PER_CALL]))
         except _Busy as busy:
             raise SetupError(f"The X API failed {attempts} times, lastly with {busy}. {_CONTINUES}") from None
 
-    def _attempt(self, post_ids: Sequence[str]) -> tuple[int, list[Row]]:
+    async def _attempt(self, post_ids: Sequence[str]) -> tuple[int, list[Row]]:
         price = self._settings.usd_per_post
         while post_ids and not self._budget.reserve(PROVIDER, price * len(post_ids)):
             post_ids = post_ids[: len(post_ids) // 2]
         if not post_ids:
             return 0, []
         try:
-            status, headers, body = asyncio.run(self._get(post_ids))
+            status, headers, body = await self._get(post_ids)
         except (aiohttp.ClientError, TimeoutError) as error:
             # A call that may have arrived may have been billed.
             if isinstance(error, aiohttp.ClientConnectorError):
@@ -103,15 +97,9 @@ class XApi:
             return SetupError(f"X refused the token in {self._settings.api_key_env} ({said}). {_CONTINUES}")
         if status == 429 and (reset := headers.get("x-rate-limit-reset", "")).isdecimal():
             return _Busy(said, int(reset) - time.time())
-        if status in (408, 429) or status >= 500:
+        if is_transient(status):
             return _Busy(said)
         return SetupError(f"The X API answered {said}. Check imports.notes.base_url. {_CONTINUES}")
 
     def _quoted(self, body: str) -> str:
-        return ascii(body.replace(self._token, "[token]")[:200])
-
-
-def _wait_s(state: RetryCallState) -> float:
-    busy = state.outcome and state.outcome.exception()
-    asked = busy.wait_s if isinstance(busy, _Busy) else 0
-    return float(min(max(asked, FIRST_WAIT_S * 2 ** (state.attempt_number - 1)), RATE_WINDOW_S))
+        return ascii(redact(body, self._token)[:200])

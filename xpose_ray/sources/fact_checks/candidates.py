@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError
 from xpose_ray.sources import post_tables
-from xpose_ray.sources.cells import as_text, filled
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import ImportReport
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.post_tables import PostTable
-from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import Record
+from xpose_ray.sources.tabular.cells import as_text, filled
+from xpose_ray.sources.tabular.tables import Record
 
 _TIES = {"fact_check_url": ("fact_check_url", "review_url"), "claim": ("claim",)}
 # The import makes the split, so a column of that name is only kept.

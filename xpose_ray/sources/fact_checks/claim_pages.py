@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from xpose_ray.common.dates import read_time
 from xpose_ray.evidence.search.hits import Hit
-from xpose_ray.evidence.search.reading import Entry, entries, hit, read_date, unknown_reply
+from xpose_ray.evidence.search.reading import Entry, entries, hit, unknown_reply
 from xpose_ray.evidence.search.service import Query, Request, Send
 from xpose_ray.evidence.search.services.factcheck import FactCheck
-from xpose_ray.sources.cells import as_text
+from xpose_ray.sources.tabular.cells import as_text
 
 CLAIMS_PER_PAGE = 100
 
@@ -54,7 +55,7 @@ def _review(claim: Entry, review: Entry) -> ClaimReview:
         **vars(hit(review.get("url"), review.get("title"), date=review.get("reviewDate"), rating=rating)),
         claim=as_text(claim.get("text")) or None,
         claimant=as_text(claim.get("claimant")) or None,
-        claimed_at=read_date(claim.get("claimDate")),
+        claimed_at=read_time(claim.get("claimDate")),
         publisher=as_text((review.get("publisher") or {}).get("site")) or None,
         language=as_text(review.get("languageCode")) or None,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from xpose_ray.evidence.duplicates import content_terms
+from xpose_ray.text.duplicates import content_terms
 
 TEXTS_AT_ONCE = 256
 

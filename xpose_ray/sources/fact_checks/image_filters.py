@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from PIL import Image
 
+from xpose_ray.common.images import FORMATS
+from xpose_ray.config.imports import FactCheckSettings
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.duplicates import image_groups
-from xpose_ray.images import FORMATS
 from xpose_ray.sources.image_store import Images, ImageStore, stored_name
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post
-from xpose_ray.sources.settings import FactCheckSettings
+from xpose_ray.text.duplicates import image_groups
 
 Hashes = list[str | None]
 

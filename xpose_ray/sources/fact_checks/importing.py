@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from xpose_ray.common.plain_text import counted
 from xpose_ray.config import Config
+from xpose_ray.config.imports import FactCheckSettings, ImportSettings
 from xpose_ray.errors import InputError, ItemError, SetupError
-from xpose_ray.evidence.duplicates import groups_sharing, joined, text_groups
-from xpose_ray.plurals import counted
+from xpose_ray.sources.corpora.mr2 import CLASSES
 from xpose_ray.sources.fact_checks.candidates import Candidate, read_candidates
 from xpose_ray.sources.fact_checks.events import cluster_events
 from xpose_ray.sources.fact_checks.image_filters import Hashes, later_copies, with_fit_images
@@ -19,10 +20,9 @@ from xpose_ray.sources.fact_checks.splitting import SHARES, split_events
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import ImageStore
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.mr2 import CLASSES
 from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.posts import is_edit
-from xpose_ray.sources.settings import FactCheckSettings, ImportSettings
+from xpose_ray.text.duplicates import groups_sharing, joined, text_groups
 from xpose_ray.workspace.keys import digest
 
 ORIGIN = "fact-checks"

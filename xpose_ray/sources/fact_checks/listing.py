@@ -1,17 +1,16 @@
 """Lists claims from the Fact Check API into the workspace, going on from the last page that it stored."""
 
-import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from itertools import product
 
+from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.config import Config
+from xpose_ray.engine.spending import Budget
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.evidence.search.caller import Answer, Call, Caller
-from xpose_ray.evidence.search.gate import Gate
+from xpose_ray.evidence.calls.caller import Answer, Call, Caller
+from xpose_ray.evidence.calls.rate_limiter import RateLimiter
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.settings import Provider
-from xpose_ray.evidence.spending import Budget
 from xpose_ray.sources.fact_checks.claim_pages import ClaimPage, ClaimReview, NextPage
 from xpose_ray.sources.importer import Importer
 from xpose_ray.workspace.units import Row
@@ -24,8 +23,8 @@ def list_claims(importer: Importer, config: Config) -> None:
     settings, workspace = config.imports.fact_checks, importer.workspace
     if not settings.publishers and not settings.queries:
         return
-    gate = Gate(Budget(workspace, importer.run_id, config.spending), config.search.services())
-    caller = Caller(config.search, gate, workspace.read_blob)
+    limiter = RateLimiter(Budget(workspace, importer.run_id, config.spending), config.search.services())
+    caller = Caller(config.search, limiter, workspace.read_blob)
     stored = [] if settings.list_again else workspace.current("fact_check_listings").to_pylist()
     sites: list[str | None] = list(dict.fromkeys(map(_site, settings.publishers))) or [None]
     queries: list[str | None] = list(dict.fromkeys(settings.queries)) or [None]
@@ -64,8 +63,7 @@ def _fetch_page(caller: Caller, listing: Row, config: Config) -> list[Hit]:
     service = ClaimPage(**account, publisher=listing["publisher"], page_token=listing.get("next_page_token"))
     call = Call(Provider(SERVICE, service, "text"), listing["query"] or "")
     answers: dict[str, Answer] = {}
-    with ThreadPoolExecutor(1) as thread:  # A notebook's own thread already runs a loop.
-        thread.submit(asyncio.run, caller.call_all({"page": call}, answers.__setitem__)).result()
+    run_to_end(caller.call_all({"page": call}, answers.__setitem__))
     if (answer := answers.get("page")) is None:
         raise SetupError(f"Listing {_name(listing)} reached spending.cap_usd. {_CONTINUES} under a higher cap.")
     if isinstance(answer, ItemError):

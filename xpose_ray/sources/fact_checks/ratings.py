@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError
-from xpose_ray.sources.cells import as_text
-from xpose_ray.sources.columns import Columns
+from xpose_ray.sources.corpora.mr2 import CLASSES
 from xpose_ray.sources.files import File
-from xpose_ray.sources.mr2 import CLASSES
-from xpose_ray.sources.settings import ImportSettings
-from xpose_ray.sources.tables import read_table
+from xpose_ray.sources.tabular.cells import as_text
+from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.tables import read_table
 
 BUILT_IN = Path(__file__).with_name("ratings.csv")
 LEAVE_OUT = "leave_out"

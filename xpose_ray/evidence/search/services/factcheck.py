@@ -4,7 +4,8 @@ from pydantic import PositiveFloat
 
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import Entry, entries, hit, read_hits
-from xpose_ray.evidence.search.service import BaseUrl, GoogleApi, KeyVariable, Query, Request, Send
+from xpose_ray.evidence.search.service import GoogleApi, Price, Query, Request, Send
+from xpose_ray.settings import BaseUrl, KeyVariable
 
 
 class FactCheck(GoogleApi):
@@ -12,6 +13,8 @@ class FactCheck(GoogleApi):
 
     base_url: BaseUrl = "https://factchecktools.googleapis.com"
     api_key_env: KeyVariable = "GOOGLE_FACTCHECK_API_KEY"
+    text_usd: Price = 0
+    reverse_usd: Price = 0
     calls_per_minute: PositiveFloat | None = 240
 
     async def search(self, send: Send, query: Query, key: str) -> list[Hit]:

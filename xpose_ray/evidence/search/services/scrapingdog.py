@@ -1,27 +1,17 @@
 """ScrapingDog's Google, Google Images and Google Lens, which the X-POSE paper used."""
 
-from pydantic import NonNegativeFloat
-
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import entries, google_hit, read_hits
-from xpose_ray.evidence.search.service import (
-    BaseUrl,
-    CallError,
-    Fault,
-    GoogleScraper,
-    KeyVariable,
-    Query,
-    Request,
-    Send,
-)
+from xpose_ray.evidence.search.service import CallError, Fault, GoogleScraper, Price, Query, Request, Send
+from xpose_ray.settings import BaseUrl, KeyVariable
 
 
 class ScrapingDog(GoogleScraper):
     base_url: BaseUrl = "https://api.scrapingdog.com"
     api_key_env: KeyVariable = "SCRAPINGDOG_API_KEY"
-    text_usd: NonNegativeFloat = 0.001
-    images_usd: NonNegativeFloat = 0.002
-    reverse_usd: NonNegativeFloat = 0.002
+    text_usd: Price = 0.001
+    images_usd: Price = 0.002
+    reverse_usd: Price = 0.002
 
     async def search(self, send: Send, query: Query, key: str) -> list[Hit]:
         common = {"api_key": key, "country": self.country, "language": self.language}

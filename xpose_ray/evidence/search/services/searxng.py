@@ -1,16 +1,22 @@
 """A SearXNG instance of the user's own."""
 
+from typing import ClassVar
+
 from pydantic import PositiveFloat, PositiveInt
 
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import Entry, entries, hit, read_hits
-from xpose_ray.evidence.search.service import BaseUrl, CallError, Fault, Query, Request, Send, Service
+from xpose_ray.evidence.search.service import CallError, Fault, Price, Query, Request, Send, Service
+from xpose_ray.settings import BaseUrl
 
 
 class SearXng(Service):
     kinds = ("text", "images")
+    api_key_env: ClassVar[None] = None  # type: ignore[misc]
 
     base_url: BaseUrl = "http://127.0.0.1:8888"
+    text_usd: Price = 0
+    images_usd: Price = 0
     # The engines behind it ban an instance that asks too fast.
     concurrency: PositiveInt = 2
     calls_per_minute: PositiveFloat | None = 30

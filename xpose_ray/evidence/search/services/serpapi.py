@@ -2,20 +2,10 @@
 
 import re
 
-from pydantic import NonNegativeFloat
-
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import entries, google_hit, message_of, read_hits
-from xpose_ray.evidence.search.service import (
-    BaseUrl,
-    CallError,
-    Fault,
-    GoogleScraper,
-    KeyVariable,
-    Query,
-    Request,
-    Send,
-)
+from xpose_ray.evidence.search.service import CallError, Fault, GoogleScraper, Price, Query, Request, Send
+from xpose_ray.settings import BaseUrl, KeyVariable
 
 ENGINES_AND_LISTS = {
     "text": ("google", "organic_results"),
@@ -29,9 +19,9 @@ class SerpApi(GoogleScraper):
 
     base_url: BaseUrl = "https://serpapi.com"
     api_key_env: KeyVariable = "SERPAPI_API_KEY"
-    text_usd: NonNegativeFloat = 0.025
-    images_usd: NonNegativeFloat = 0.025
-    reverse_usd: NonNegativeFloat = 0.025
+    text_usd: Price = 0.025
+    images_usd: Price = 0.025
+    reverse_usd: Price = 0.025
 
     async def search(self, send: Send, query: Query, key: str) -> list[Hit]:
         engine, results = ENGINES_AND_LISTS[query.kind]

@@ -1,10 +1,9 @@
 """Serper's Google, Google Images and Google Lens."""
 
-from pydantic import NonNegativeFloat
-
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import entries, google_hit, read_hits
-from xpose_ray.evidence.search.service import BaseUrl, Fault, GoogleScraper, KeyVariable, Query, Request, Send
+from xpose_ray.evidence.search.service import Fault, GoogleScraper, Price, Query, Request, Send
+from xpose_ray.settings import BaseUrl, KeyVariable
 
 PATHS_AND_LISTS = {"text": ("/search", "organic"), "images": ("/images", "images"), "reverse": ("/lens", "organic")}
 
@@ -12,9 +11,9 @@ PATHS_AND_LISTS = {"text": ("/search", "organic"), "images": ("/images", "images
 class Serper(GoogleScraper):
     base_url: BaseUrl = "https://google.serper.dev"
     api_key_env: KeyVariable = "SERPER_API_KEY"
-    text_usd: NonNegativeFloat = 0.001
-    images_usd: NonNegativeFloat = 0.001
-    reverse_usd: NonNegativeFloat = 0.003
+    text_usd: Price = 0.001
+    images_usd: Price = 0.001
+    reverse_usd: Price = 0.003
 
     async def search(self, send: Send, query: Query, key: str) -> list[Hit]:
         path, results = PATHS_AND_LISTS[query.kind]

@@ -2,11 +2,12 @@
 
 from base64 import b64encode
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import PositiveFloat
 
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import Entry, entries, hit, message_of, read_hits, without_markup
-from xpose_ray.evidence.search.service import BaseUrl, CallError, GoogleApi, KeyVariable, Query, Request, Send
+from xpose_ray.evidence.search.service import CallError, GoogleApi, Price, Query, Request, Send
+from xpose_ray.settings import BaseUrl, KeyVariable
 
 # An image's own error comes inside a 200, with a gRPC code.
 STATUS_OF_CODE = {4: 504, 7: 403, 8: 429, 13: 500, 14: 503, 16: 401}
@@ -26,7 +27,7 @@ class Vision(GoogleApi):
 
     base_url: BaseUrl = "https://vision.googleapis.com"
     api_key_env: KeyVariable = "GOOGLE_VISION_API_KEY"
-    reverse_usd: NonNegativeFloat = 0.0035
+    reverse_usd: Price = 0.0035
     calls_per_minute: PositiveFloat | None = 1800
 
     async def search(self, send: Send, query: Query, key: str) -> list[Hit]:

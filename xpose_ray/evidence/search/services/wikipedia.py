@@ -1,13 +1,14 @@
 """Wikipedia's own search."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 from urllib.parse import quote
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import Entry, entries, hit, message_of, read_hits, without_markup
-from xpose_ray.evidence.search.service import BaseUrl, CallError, Fault, Query, Request, Send, Service
+from xpose_ray.evidence.search.service import CallError, Fault, Price, Query, Request, Send, Service
+from xpose_ray.settings import BaseUrl
 
 BUSY_CODES = ("maxlag", "ratelimited", "cirrussearch-too-busy-error")
 SEARCH: dict[str, str | int] = {
@@ -22,9 +23,11 @@ SEARCH: dict[str, str | int] = {
 
 class Wikipedia(Service):
     max_query_chars = 300
+    api_key_env: ClassVar[None] = None  # type: ignore[misc]
 
     base_url: BaseUrl = "https://{language}.wikipedia.org"
     language: Annotated[str, Field(pattern=r"^[a-z-]+$")] = "en"
+    text_usd: Price = 0
     concurrency: PositiveInt = 1
     calls_per_minute: PositiveFloat | None = 180
     contact: Annotated[str, Field(pattern=r"^[ -~]+$")] | None = None

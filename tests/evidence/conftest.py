@@ -1,0 +1,1 @@
+from tests.vlm.conftest import image, server, vlm  # noqa: F401

@@ -1,0 +1,106 @@
+"""Brings the posts to be checked into the workspace. Unlike `import posts`, it never replaces a post that is there."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xpose_ray.commands.check.evidence_sources import require_evidence_source
+from xpose_ray.commands.check.inputs import NO_POST, UnreadRow
+from xpose_ray.config import Config
+from xpose_ray.errors import ItemError, SetupError
+from xpose_ray.sources.files import File
+from xpose_ray.sources.image_store import PRIVATE_ADDRESS, Images, ImageStore, blobs_of
+from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.post_rows import Post, add_posts, content_id_of
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import IMPORT_STAGE, Row
+
+# Only posts that are no part of the training data may be mended.
+_LACKING_AN_IMAGE = f"""
+    SELECT post_id, source_id, text, images, posted_at, imported_from FROM posts
+    WHERE label IS NULL AND split IS NULL AND evidence_imported IS NOT TRUE
+        AND post_id IN (SELECT item_id FROM failures WHERE stage = '{IMPORT_STAGE}' AND reason LIKE 'image%')"""
+
+
+def import_for_check(
+    importer: Importer, posts: Sequence[Post], folder: File, origin: str, config: Config, for_evidence: bool = True
+) -> tuple[list[str], list[list[str]]]:
+    """Returns the id of each post, and why it or any of its images could not be had."""
+    workspace = importer.workspace
+    store = ImageStore(workspace, folder, config.fetch.allow_private_addresses)
+    distinct = {post.post_id: post for post in posts if not isinstance(post, UnreadRow)}
+    images = dict(zip(distinct, store.of_posts(list(distinct.values())), strict=True))
+    post_ids, new = _placed(workspace, list(distinct.values()), images, origin)
+    if for_evidence:
+        require_evidence_source(workspace.location, config, list(post_ids.values()), workspace)
+    if for_evidence and new and config.encoder.kind == "imported":
+        raise SetupError(
+            f"{len(new):,} of these posts are new, and encoder.kind=imported has only the vectors that a data set "
+            "brought. Build and train with another encoder to check them."
+        )
+    problems = []
+    for post in posts:
+        if isinstance(post, UnreadRow):
+            importer.report.problems[post.reason].append(post.problem)
+            problems.append([post.problem])
+        else:
+            found = images[post.post_id].items()
+            problems.append([_problem(name, error) for name, error in found if isinstance(error, ItemError)])
+    add_posts(importer, new, folder, origin, store)
+    importer.flush()
+    return [post_ids.get(post.post_id, NO_POST) for post in posts], problems
+
+
+def _problem(name: str, error: ItemError) -> str:
+    """A refused address keeps its detail, which names the setting that allows it."""
+    return str(error) if error.reason == PRIVATE_ADDRESS else f"{error.reason}: {name}"
+
+
+def _placed(
+    workspace: Workspace, posts: Sequence[Post], images: dict[str, Images], origin: str
+) -> tuple[dict[str, str], list[Post]]:
+    """Each post's id in the workspace, and the posts to store, under those ids.
+
+    One with a stored post's text, images and date is that post, with its evidence.
+    """
+    stored = workspace.current("posts", ["post_id", "content_id", "posted_at"]).to_pylist()
+    by_content = defaultdict(list)
+    for row in stored:
+        by_content[row["content_id"]].append(row)
+    post_ids, unknown = {}, []
+    for post in posts:
+        content = content_id_of(post, images[post.post_id])
+        if same := [row["post_id"] for row in by_content[content] if _may_be(post, row)]:
+            post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]
+        else:
+            unknown.append((post, content))
+
+    taken, matched, lacking = {row["post_id"] for row in stored}, set(post_ids.values()), defaultdict(list)
+    for row in workspace.query(_LACKING_AN_IMAGE).to_pylist() if unknown else ():
+        if row["post_id"] not in matched:
+            lacking[row["text"]].append(row)
+    new = []
+    for post, content in unknown:
+        if mended := next((r for r in lacking[post.text] if _mends(post, images[post.post_id], origin, r)), None):
+            lacking[post.text].remove(mended)
+            new.append(replace(post, **{name: mended[name] for name in ("post_id", "source_id", "posted_at")}))
+        elif post.post_id in taken:
+            # Yesterday's file may also have counted from 1.
+            suffix = digest(content, str(post.posted_at))[:8]
+            new.append(replace(post, post_id=f"{post.post_id}-{suffix}", source_id=None))
+        else:
+            new.append(post)
+        post_ids[post.post_id] = new[-1].post_id
+    return post_ids, new
+
+
+def _may_be(post: Post, stored: Row) -> bool:
+    """Hoaxes recur word for word, so an undated row takes a stored post's date only if it has its id."""
+    return post.posted_at == stored["posted_at"] or (post.posted_at is None and post.source_id == stored["post_id"])
+
+
+def _mends(post: Post, images: Images, origin: str, stored: Row) -> bool:
+    """Whether it is the stored post, which has its text, with an image that could not be had at the time."""
+    is_same_row = post.post_id == stored["post_id"] or origin == stored["imported_from"]
+    return is_same_row and _may_be(post, stored) and set(stored["images"]) < set(blobs_of(images).values())

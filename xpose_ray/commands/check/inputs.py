@@ -1,0 +1,106 @@
+"""What `check` is asked about: a file of posts, or one post."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xpose_ray.commands.check.columns import added_by_check
+from xpose_ray.config.imports import ImportSettings
+from xpose_ray.errors import InputError, ItemError
+from xpose_ray.sources.files import File, is_url
+from xpose_ray.sources.post_rows import Post
+from xpose_ray.sources.post_tables import COLUMNS, PostTable
+from xpose_ray.sources.tabular.table_size import TableSize
+from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES, Fault, Layout, Record, Table, fault_text, read_table
+from xpose_ray.workspace.store import is_uri, resolve
+
+# Checking a file must not add to the training data, so to `check` these are the user's own columns.
+UNLABELLED = COLUMNS.without("label", "split", "helpfulness")
+NO_POST = ""
+NO_DATES = (
+    "No column was read as the date, so no page can be called older than a post. "
+    "--set imports.columns.posted_at=NAME maps one."
+)
+
+
+@dataclass(frozen=True)
+class UnreadRow(Post):
+    """Stands in for a row that could not be read as a post, or is over a limit."""
+
+    reason: str = ""
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Asked:
+    table: Table
+    """As the user wrote it."""
+    posts: list[Post]
+    """One for each record."""
+    folder: File
+    origin: str
+    notes: list[str]
+
+    @classmethod
+    def in_file(cls, location: str | Path, settings: ImportSettings) -> "Asked":
+        try:
+            file = File.existing(location)
+            table = read_table(file, UNLABELLED, settings)
+        except InputError as error:
+            looks_like_a_table = File(*resolve(location)).suffix in TABLE_SUFFIXES
+            raise InputError(f"{error}{' For one post, use --text and --image.' * (not looks_like_a_table)}") from error
+        # The results have every column in every row, also where JSON leaves some out.
+        TableSize(file.name).require(cells=len(table.records) * len(table.names))
+        reader = PostTable(table, settings)
+        table = _without_our_columns(reader.table)
+        posts = _posts(table, reader)
+        notes = [table.summary + reader.times.note] if "posted_at" in table.found else [table.summary, NO_DATES]
+        return cls(table, posts, file.parent, file.path, notes)
+
+    @classmethod
+    def alone(
+        cls, text: str | None, images: Sequence[str | Path], posted_at: str | None, settings: ImportSettings
+    ) -> "Asked":
+        row = {"text": text or "", "image": list(map(_image_source, images)), "posted_at": posted_at}
+        record = Record("The post", row, cells=row | {"image": " | ".join(map(str, images))})
+        folder = File.existing(Path.cwd())
+        table = Table(folder, [record], list(row), {name: name for name in row}, Layout())
+        return cls(table, _posts(table, PostTable(table, settings)), folder, "check", [])
+
+
+def _posts(table: Table, reader: PostTable) -> list[Post]:
+    """Raises InputError if no row can be read, since the cause is then the file or a setting."""
+
+    def read(record: Record) -> Post:
+        if (post := reader.read(record)).text is None:
+            raise ItemError("post_is_empty", f"{record.where} is known only by its id")
+        # An export of a data set's posts does not bring their evidence.
+        return replace(post, evidence_imported=False)
+
+    results = table.each(read)
+    if not isinstance(first := results[0], Post) and not any(isinstance(result, Post) for result in results):
+        raise InputError(fault_text(first))
+    return [
+        result if isinstance(result, Post) else _unread(record, result)
+        for record, result in zip(table.records, results, strict=True)
+    ]
+
+
+def _unread(record: Record, fault: Fault) -> UnreadRow:
+    reason = "row_unreadable" if isinstance(fault, InputError) else fault.reason
+    return UnreadRow(NO_POST, str(record.fields.get("text", ""))[:200], reason=reason, problem=fault_text(fault))
+
+
+def _image_source(image: str | Path) -> str:
+    if is_url(str(image)):
+        return str(image)
+    file = File.existing(image)
+    return str(image) if is_uri(image) else file.path
+
+
+def _without_our_columns(table: Table) -> Table:
+    """For a file that `check` wrote."""
+    if not (ours := added_by_check(table.names)):
+        return table
+    records = [replace(r, others={n: cell for n, cell in r.others.items() if n not in ours}) for r in table.records]
+    return replace(table, records=records, names=[name for name in table.names if name not in ours])

@@ -1,0 +1,92 @@
+"""The user's own rows, each with its verdict, its best quotes and the plain facts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from xpose_ray.commands.check.columns import cells_of, column_types, names_beside, stage_columns
+from xpose_ray.commands.check.inputs import NO_POST, Asked
+from xpose_ray.commands.check.quotes import quotes_of
+from xpose_ray.config import Config
+from xpose_ray.engine.build import BuildReport
+from xpose_ray.engine.stage import grouped
+from xpose_ray.judging.facts import FACTS
+from xpose_ray.judging.problems import problem_line, problems_of
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.labels import UNSURE
+from xpose_ray.workspace.table_files import table_suffix, write_rows
+from xpose_ray.workspace.units import Row
+
+_REVIEWS = """
+    SELECT post_id, nullif(concat_ws(': ', verdict, note), '') AS review
+    FROM latest_reviews SEMI JOIN checked USING (post_id)"""
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    posts: list[Row]
+    """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, `facts`, `problems`
+    and `review`, and any column that a stage adds. Each of its `excerpts` also has its `source`, `published_at` and
+    `cited`, the text with ` … ` where the page does not read on. A row that could not be read has an empty
+    `post_id`."""
+    model: str
+    """The model or judge."""
+    calibrated: bool
+    build: BuildReport | None
+    """None if no post could be imported, or if the model reads no evidence."""
+    problems: dict[str, list[str]]
+    """What went wrong in the import, by reason."""
+    notes: list[str]
+    workspace: str
+
+
+def results(
+    workspace: Workspace,
+    post_ids: Sequence[str],
+    texts: Sequence[str],
+    problems: Sequence[list[str]],
+    verdicts: Sequence[Row],
+    built_with: Config | None,
+) -> list[Row]:
+    """`problems` are those of each row's import. `built_with` is None if no evidence was sought."""
+    judged = {verdict["post_id"]: verdict for verdict in verdicts}
+    quotes = quotes_of(workspace, built_with, verdicts) if built_with and verdicts else {}
+    failures = grouped(problems_of(workspace, post_ids), "post_id")
+    query = f"FROM ({FACTS}) SEMI JOIN checked USING (post_id) ORDER BY kind DESC, published_at NULLS LAST, source"
+    checked = string_table(post_id=post_ids)
+    facts = grouped(workspace.query(query, checked=checked).to_pylist(), "post_id")
+    reviews = {row["post_id"]: row["review"] for row in workspace.query(_REVIEWS, checked=checked).to_pylist()}
+    of_stages = {
+        name: dict(zip(*rows.to_pydict().values(), strict=True))
+        for name, rows in stage_columns(workspace, post_ids).items()
+    }
+    unjudged: Row = {"verdict": UNSURE, "reason": "not_built", "probability": None, "calibrated": False, "excerpts": []}
+    judged[NO_POST] = unjudged | {"reason": "unreadable"}
+    rows = []
+    for post_id, text, own_problems in zip(post_ids, texts, problems, strict=True):
+        verdict = judged.get(post_id, unjudged)
+        added = {
+            "excerpts": quotes.get(post_id, []),
+            "facts": facts[post_id],
+            "problems": [*own_problems, *map(problem_line, failures[post_id])],
+            "review": reviews.get(post_id),
+            **{name: values.get(post_id) for name, values in of_stages.items()},
+        }
+        rows.append({**verdict, "post_id": post_id, "text": text, **added})
+    return rows
+
+
+def write_results(out: str | Path, asked: Asked, posts: Sequence[Row]) -> None:
+    table, layout = asked.table, asked.table.layout
+    kinds = column_types(posts)
+    ours = names_beside(table.names)
+    added = [{ours[name]: cells.get(name) for name in kinds} for cells in map(cells_of, posts)]
+    if layout.sheet and layout.header and table_suffix(out) == ".xlsx":
+        from xpose_ray.commands.check.workbook import write_into_copy
+
+        write_into_copy(out, table, layout.header, added)
+        return
+    own = [{name: record.cells.get(name) for name in table.names} for record in table.records]
+    types = {field.name: field.type for field in layout.types or ()} | {ours[n]: kind for n, kind in kinds.items()}
+    write_rows(out, [row | cells for row, cells in zip(own, added, strict=True)], types, layout.delimiter)

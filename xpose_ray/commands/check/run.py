@@ -1,0 +1,113 @@
+"""`check`: import, build and judge. A few posts are done in this process, by the same stages and keys."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from xpose_ray.commands.build import plan_build
+from xpose_ray.commands.check.importing import import_for_check
+from xpose_ray.commands.check.inputs import Asked
+from xpose_ray.commands.check.results import CheckReport, results
+from xpose_ray.commands.check.settings import CheckSettings
+from xpose_ray.commands.runners import runner_for
+from xpose_ray.common.progress import Progress
+from xpose_ray.config import Config
+from xpose_ray.datasets.content_set import ContentSet, inputs_for
+from xpose_ray.datasets.post_set import PostSet
+from xpose_ray.engine.build import BuildReport
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.embeddings.own_vectors import Embedder
+from xpose_ray.judging.influence import assess, assessor_of
+from xpose_ray.judging.verdicts import judge, record_verdicts
+from xpose_ray.judging.zero_shot import assess_zero_shot
+from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.page_extraction import extract_outdated_pages
+from xpose_ray.training.models import Model
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+
+
+def check(
+    workspace: Workspace, asked: Asked, model: Model | None, settings: CheckSettings, progress: Progress
+) -> CheckReport:
+    building, config = settings.building, settings.judging
+    if model and model.reads:
+        return _check_without_evidence(workspace, asked, model, config, progress)
+    with ExitStack() as cleanup:
+        with workspace.writing() as run_id:
+            if model:
+                # The hub may have moved on since the model was trained.
+                workspace.update_manifest(revisions=model.card["revisions"] | workspace.manifest.revisions)
+            _refuse_costly_rebuild(workspace, building)
+            importer = Importer(workspace, run_id)
+            post_ids, problems = import_for_check(importer, asked.posts, asked.folder, asked.origin, config)
+            stored = _among(workspace, post_ids, "posts")
+            built = _build(workspace, stored, building, run_id, progress, cleanup) if stored else None
+
+        verdicts, name, calibrated = [], "none", False
+        # The spending cap can leave some unfinished.
+        if ready := _among(workspace, stored, "(FROM posts ANTI JOIN unfinished_posts USING (post_id))"):
+            posts = PostSet(workspace, config, only=ready)
+            rows = range(len(posts.posts))
+            if model:
+                assessor, assessments = assessor_of(model), list(assess(posts, rows, model))
+            else:
+                runner = runner_for(len(rows), config.run, cleanup)
+                assessor, assessments = assess_zero_shot(posts, rows, config.judge, runner, progress, needs_quotes=True)
+            verdicts, name, calibrated = (
+                record_verdicts(posts, assessor, assessments),
+                assessor.name,
+                assessor.calibrated,
+            )
+    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts, config)
+    return CheckReport(found, name, calibrated, built, dict(importer.report.problems), asked.notes, workspace.location)
+
+
+def _check_without_evidence(
+    workspace: Workspace, asked: Asked, model: Model, config: Config, progress: Progress
+) -> CheckReport:
+    """Nothing is built, so nothing is searched for or paid for."""
+    with workspace.writing() as run_id:
+        importer = Importer(workspace, run_id)
+        post_ids, problems = import_for_check(importer, asked.posts, asked.folder, asked.origin, config, False)
+    verdicts, notes = [], asked.notes
+    if stored := _among(workspace, post_ids, "posts"):
+        with ExitStack() as cleanup:
+            posts = PostSet(workspace, config, stored, Embedder(runner_for(len(stored), config.run, cleanup), progress))
+            verdicts = judge(posts, model)
+        shown = inputs_for(posts, model.detector_settings)
+        if isinstance(shown, ContentSet) and shown.reads.replies and (alone := len(shown.posts) - len(shown.replies)):
+            notes = [*notes, f"Posts judged with no replies: {alone:,}. Add theirs with `xpose import replies`."]
+    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts, None)
+    calibrated = bool(model.card["calibration"])
+    return CheckReport(found, model.name, calibrated, None, dict(importer.report.problems), notes, workspace.location)
+
+
+def _refuse_costly_rebuild(workspace: Workspace, config: Config) -> None:
+    """A workspace has one set of evidence settings, so a change to them redoes its earlier posts."""
+    if not workspace.manifest.plan_digests:
+        return
+    build = plan_build(workspace, config, only=[])
+    earlier = len(build.post_ids)
+    if earlier > config.run.in_process_posts or (
+        earlier and any(stage.name == "calls" for stage in build.changed_stages)
+    ):
+        raise SetupError(
+            f"The evidence settings or the pages are not those of the last build, so {earlier:,} earlier posts in "
+            f"{workspace.location} would be done again. Nothing was checked. Either check in a new workspace, giving "
+            "--model the model's folder, or first run `xpose build` with the same settings."
+        )
+
+
+def _build(
+    workspace: Workspace, post_ids: Sequence[str], config: Config, run_id: str, progress: Progress, cleanup: ExitStack
+) -> BuildReport:
+    extract_outdated_pages(workspace, run_id, config.fetch.extract_timeout_s)
+    build = plan_build(workspace, config, only=post_ids)
+    if len(build.post_ids) > len(post_ids):
+        progress.note("The settings or the pages differ from the last build's, so the earlier posts are built too.")
+    return build.run(run_id, runner_for(len(build.post_ids), config.run, cleanup), progress)
+
+
+def _among(workspace: Workspace, post_ids: Sequence[str], posts: str) -> list[str]:
+    query = f"SELECT post_id FROM {posts} SEMI JOIN checked USING (post_id) ORDER BY commit_id, position"
+    return list(workspace.query(query, checked=string_table(post_id=post_ids))["post_id"].to_pylist())

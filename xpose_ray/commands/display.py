@@ -1,0 +1,203 @@
+"""Reports as text for a terminal or a job's log."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from xpose_ray.common.plain_text import counted, printable, table
+
+if TYPE_CHECKING:
+    from xpose_ray.commands.check.results import CheckReport
+    from xpose_ray.commands.doctor import Finding
+    from xpose_ray.engine.build import BuildReport
+    from xpose_ray.sources.importer import ImportReport
+    from xpose_ray.training.models import Model
+    from xpose_ray.training.sweep import Sweep
+
+STATUSES = ("ok", "reused", "empty", "skipped", "failed")
+EXAMPLES_PER_REASON = 3
+POSTS_SHOWN = 10
+FEW_VALIDATION_POSTS = 30
+QUOTES_SHOWN = 3
+TIME_GOES_TO = {
+    "planning": "Most of that was the driver's planning, which more workers do not shorten.",
+    "starting": "Most of that was start-up, which a larger build pays only once a wave.",
+    "busy": "Its workers were mostly busy: give it more of them, or a smaller model.",
+    "saving": "Its workers were mostly saving: raise its pool.batch_size.",
+    "waiting": "Its workers were mostly waiting: it has too few batches for them, or batches that end too soon.",
+}
+
+
+def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], statuses: Sequence[str] = STATUSES) -> str:
+    rows = []
+    for stage, counts in stages.items():
+        totals = [sum(units for (status, _), units in counts.items() if status == wanted) for wanted in statuses]
+        reasons = [f"{reason} {units:,}" for (_, reason), units in Counter(counts).most_common() if reason]
+        rows.append([stage, *totals, ", ".join(reasons)])
+    return table(["stage", *statuses, "reasons"], rows)
+
+
+def build_summary(report: "BuildReport") -> str:
+    totals = f"{counted(report.posts, 'post')} in {report.seconds:,.0f} s."
+    return "\n".join([stage_table(report.stages), totals, *_build_warnings(report)])
+
+
+def _build_warnings(report: "BuildReport") -> list[str]:
+    lines = []
+    if report.spent_usd:
+        lines.append(f"Spent on paid services so far: ${report.spent_usd:,.4f}")
+    if report.calls_held_back:
+        lines.append(
+            f"The spending cap held back {counted(report.calls_held_back, 'call')}, so some posts are unfinished. "
+            "`xpose build --dry-run` says what they cost; build again with a higher spending.cap_usd."
+        )
+    if any(status == "failed" for counts in report.stages.values() for status, _ in counts):
+        lines.append("For each failure's detail, run `xpose export failures failures.csv`.")
+    if report.stages.get("search", {}).keys() & {("skipped", "nothing_to_search")} and not report.stages["excerpts"]:
+        lines.append("No post has evidence. To give the search something to find, run `xpose import pages FOLDER`.")
+    return lines
+
+
+def import_summary(report: "ImportReport") -> str:
+    lines = [
+        f"{kind}: {', '.join(f'{number:,} {change}' for change, number in counts.items())}"
+        for kind, counts in report.counts.items()
+    ]
+    return "\n".join([*lines, *_problem_lines(report.problems), *map(printable, report.notes)])
+
+
+def _problem_lines(problems: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for reason, items in problems.items():
+        yield f"{reason}: {len(items):,}"
+        yield from (f"  {printable(item)}" for item in items[:EXAMPLES_PER_REASON])
+
+
+def check_summary(report: "CheckReport", out: str | None) -> str:
+    """The most doubtful posts first."""
+    by_risk = sorted(report.posts, key=lambda post: -(0.5 if post["probability"] is None else post["probability"]))
+    shown = [post | {"excerpts": post["excerpts"][:QUOTES_SHOWN]} for post in by_risk[:POSTS_SHOWN]]
+    counts = ", ".join(f"{n:,} {printable(name)}" for name, n in Counter(p["verdict"] for p in by_risk).most_common())
+    lines = [*_problem_lines(report.problems), *map(printable, report.notes)]
+    if report.build:
+        lines += _build_warnings(report.build)
+    if report.model == "none":
+        lines.append("Nothing judged them. Train a model with `xpose train`, or set judge.kind; see docs/checking.md.")
+    else:
+        lines.append(
+            f"Judged by {printable(report.model)}" + ", which is not calibrated" * (not report.calibrated) + "."
+        )
+    more = f" The {len(shown)} riskiest are above." if len(by_risk) > len(shown) else ""
+    lines.append(f"{len(by_risk):,} checked: {counts}.{more}")
+    if troubled := sum(bool(post["problems"]) for post in report.posts):
+        lines.append(f"{counted(troubled, 'post has', 'posts have')} a problem, so some evidence may be missing.")
+    lines.append(f"{f'All are in {out}. ' if out else ''}To go through them: xpose review -w {report.workspace}")
+    return f"{evidence_summary(shown)}\n\n" + "\n".join(lines)
+
+
+def model_summary(model: "Model") -> str:
+    card = model.card
+    rows = [
+        [split, card["data"]["posts"][split], f"{scores['macro_f1']:.1f}", f"{scores['accuracy']:.1f}"]
+        for split, scores in card["scores"].items()
+    ]
+    heading = f"{card['data']['split']} split; the best of {counted(card['epochs'], 'epoch')} was {card['best_epoch']}"
+    lines = [table(["split", "posts", "macro-F1", "accuracy"], rows), f"Saved {model.location} ({heading})."]
+    if (chose := card["data"]["posts"]["validation"]) < FEW_VALIDATION_POSTS:
+        lines.append(f"Only {counted(chose, 'post')} chose this model, so trust neither it nor its scores. Label more.")
+    return "\n".join(lines)
+
+
+def sweep_summary(sweep: "Sweep") -> str:
+    rows = []
+    for changes, result in sweep.results:
+        note = "best" if changes == sweep.winner.changes else "stopped early" if result.stopped_early else ""
+        score = "diverged" if result.score is None else f"{result.score:.1f}"
+        rows.append([*map(str, changes.values()), result.epochs, score, note])
+    return table([*sweep.winner.changes, "epochs", "validation macro-F1", ""], rows)
+
+
+def status_summary(status: Mapping[str, Any]) -> str:
+    sections = [table(["table", "rows"], [row for row in status["tables"].items() if row[1] or row[0] == "posts"])]
+    if status["stages"]:
+        stages = {
+            stage: {(end["status"], end["reason"]): end["units"] for end in ends}
+            for stage, ends in status["stages"].items()
+        }
+        sections.append(stage_table(stages, [name for name in STATUSES if name != "reused"]))
+    if failures := [(stage, *pair) for stage, reasons in status["failures"].items() for pair in reasons.items()]:
+        sections.append(table(["failed in", "reason", "count"], failures))
+    if status["models"]:
+        sections.append(_model_table(status["models"]))
+    if status["last_run"]:
+        sections.append(timing_summary(status["last_run"]))
+    if status["spent_usd"]:
+        sections.append(f"Spent on paid services: ${status['spent_usd']:,.4f}")
+    if "description" in status:
+        from xpose_ray.datasets.description import description_summary
+
+        sections.append(description_summary(status["description"]))
+    models = status["models"].values()
+    needs_no_build = models and not status["stages"] and not any(model["reads_evidence"] for model in models)
+    if writer := status["writer"]:
+        sections.append(printable(f"Process {writer['pid']} on {writer['host']} is writing to this workspace now."))
+    elif status["unfinished_posts"] and not needs_no_build:
+        unbuilt = counted(status["unfinished_posts"], "post is", "posts are")
+        sections.append(f"{unbuilt} not built yet. To gather evidence, run `xpose build`.")
+    return "\n\n".join(sections)
+
+
+def _model_table(models: Mapping[str, Mapping[str, Any]]) -> str:
+    splits, rows = ("validation", "test"), []
+    for name, model in models.items():
+        scores = [f"{model['macro_f1'][split]:.1f}" if split in model["macro_f1"] else "" for split in splits]
+        rows.append([*map(printable, (name, model["detector"], model["trained_at"][:16].replace("T", " "))), *scores])
+    return table(["model", "detector", "trained (UTC)", *(f"{split} macro-F1" for split in splits)], rows)
+
+
+def doctor_summary(findings: Sequence["Finding"]) -> str:
+    """The problems come last, where a terminal leaves them in view."""
+    lines = [f"ok       {each.area:<9}{printable(each.subject)}" for each in findings if not each.problem]
+    problems = [each for each in findings if each.problem]
+    for each in problems:
+        lines.append(f"PROBLEM  {each.area:<9}{printable(each.subject)}")
+        lines += [f"{'':<18}{printable(line)}" for line in str(each.problem).splitlines()]
+    return "\n".join([*lines, f"{counted(len(problems), 'problem') if problems else 'No problem'} found."])
+
+
+def timing_summary(run: Mapping[str, Any]) -> str:
+    rows = [
+        [name, stage["units"], stage["workers"], round(stage["units_per_s"], 1)]
+        + [round(stage[f"{share}_s"], 1) for share in TIME_GOES_TO]
+        for name, stage in run["stages"].items()
+    ]
+    header = ["last run", "units", "workers", "units/s", *(f"{share} s" for share in TIME_GOES_TO)]
+    slowest = run["bottleneck"]
+    share = f"{slowest['share']:.0%} of {run['seconds']:,.0f} s"
+    return f"{table(header, rows)}\nBottleneck: {slowest['stage']}, with {share}. {TIME_GOES_TO[slowest['mostly']]}"
+
+
+def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
+    from xpose_ray.judging.facts import fact_sentence
+    from xpose_ray.workspace.labels import why_unsure
+
+    sections = []
+    for post in posts:
+        # A row that could not be read has no id.
+        lines = [printable(f"[{post['post_id']}] {post['text']}" if post["post_id"] else post["text"])]
+        if "verdict" in post:
+            caveat = "" if post.get("calibrated") else ", not calibrated"
+            chance = "" if post["probability"] is None else f" ({post['probability']:.0%} misleading{caveat})"
+            why = why_unsure(post["reason"], bool(post["excerpts"])) or ""
+            lines.append(f"  Verdict: {printable(post['verdict'])}{chance}. {why}".rstrip())
+        lines += [f"  Problem: {printable(problem)}" for problem in post.get("problems", ())]
+        if post.get("review"):
+            lines.append(f"  Reviewed: {printable(post['review'])}")
+        for fact in post.get("facts", ()):
+            lines.append(f"  {printable(fact_sentence(fact))}: {printable(fact['source'] or fact['title'] or '')}")
+        for excerpt in post["excerpts"]:
+            date = f"{excerpt['published_at']:%Y-%m-%d}" if excerpt["published_at"] else "undated"
+            lines.append(f'  "{printable(excerpt["cited"])}"')
+            routes = " and ".join(excerpt.get("routes") or [excerpt["route"]])
+            lines.append(f"      {printable(excerpt['source'] or 'no address')}, {date}, by {routes}")
+        sections.append("\n".join(lines))
+    return "\n\n".join(sections)

@@ -1,0 +1,38 @@
+"""A table's current rows as one file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from xpose_ray.evidence.texts import EVIDENCE, EVIDENCE_SCHEMA
+from xpose_ray.workspace.outages import waits_for_store
+from xpose_ray.workspace.table_files import ROW_WRITERS, table_suffix, writing_whole
+from xpose_ray.workspace.workspace import Workspace, retry_if_compacted
+
+BATCH_ROWS = 8192
+
+
+@waits_for_store
+@retry_if_compacted
+def export(workspace: Workspace, table: str, file: str | Path) -> int:
+    """Writes the file or object whole or leaves it as it was, and returns the number of rows."""
+    schema, suffix = EVIDENCE_SCHEMA if table == "evidence" else workspace.schema(table), table_suffix(file)
+    order = "commit_id, position" if "position" in schema.names else "commit_id"
+    query = EVIDENCE if table == "evidence" else f"FROM {table} ORDER BY {order}"
+    sizes = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in workspace.stream(query, BATCH_ROWS):
+            sizes.append(len(batch))
+            yield batch.cast(schema)
+
+    with writing_whole(file) as draft:
+        if suffix == ".parquet":
+            with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
+                for batch in batches():
+                    writer.write_batch(batch)
+        else:
+            ROW_WRITERS[suffix](draft, schema.names, (row for batch in batches() for row in batch.to_pylist()))
+    return sum(sizes)

@@ -1,0 +1,1 @@
+"""From a workspace to what a detector learns from: labels, splits, visible evidence and arrays."""

@@ -1,0 +1,168 @@
+"""Posts and their evidence as numpy arrays, which Ray shares between processes without copying.
+
+N posts, E evidence items in the pool, K slots on each route, V slots for found images, Q cues; Dt, Di and De are the
+text, image and evidence widths.
+"""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from xpose_ray.common.routes import ROUTES
+from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.detectors.widths import Widths
+
+# The most numbers that reranking gathers from the pool at a time.
+RERANK_CHUNK = 1 << 21
+# The most cosines between posts that are held at a time.
+NEIGHBOURS_CHUNK = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class VisualEvidence:
+    """The images that each post's text found."""
+
+    vectors: np.ndarray
+    """float32 [N, V, Di], in search order; zeros pad."""
+    comparable_with_texts: bool
+    """Whether they are in the space of the excerpts, and so of `text_query`."""
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, vectors=self.vectors[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """The arrays may be read-only, and nothing writes to them."""
+
+    text: np.ndarray
+    """float32 [N, Dt]."""
+    image: np.ndarray
+    """float32 [N, Di], zeros for a post with no image."""
+    has_image: np.ndarray
+    """bool [N]."""
+    text_query: np.ndarray
+    """float32 [N, De], which the text route's evidence is reranked against."""
+    image_query: np.ndarray
+    """float32 [N, De], which the image route's evidence is reranked against."""
+    text_image_cosine: np.ndarray
+    """float32 [N], 0 where there is no image or the two share no space."""
+    evidence: np.ndarray
+    """float32 [E, De], the pool."""
+    cues: np.ndarray
+    """float32 [E, Q]: what a fact-checker would note about each item and its post, in the order of `CUES`."""
+    slots: np.ndarray
+    """int32 [N, 2, K], rows of the pool in search order, for the text route and then the image route; -1 pads."""
+    labels: np.ndarray
+    """int64 [N], -1 for an unlabelled post."""
+    visual: VisualEvidence | None = None
+    content: pa.Table | None = None
+    """A row for each post, for a detector that reads words, replies or pixels."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def widths(self) -> Widths:
+        return Widths(self.text.shape[1], self.image.shape[1], self.evidence.shape[1])
+
+    def take(self, rows: ArrayLike | slice) -> Self:
+        """The posts picked by row numbers, a mask or a slice, sharing this pool."""
+        index = rows if isinstance(rows, slice) else np.asarray(rows)
+        if isinstance(index, np.ndarray) and not index.size:
+            index = index.astype(np.intp)
+        per_post = (field.name for field in fields(self) if field.name not in ("evidence", "cues", "content"))
+        taken = {name: getattr(self, name)[index] for name in per_post if getattr(self, name) is not None}
+        if self.content is not None:
+            taken["content"] = self.content.take(np.arange(len(self))[index])
+        return replace(self, **taken)
+
+    def labelled(self) -> Self:
+        return self if (self.labels >= 0).all() else self.take(self.labels >= 0)
+
+    def with_top_images(self, settings: DetectorSettings) -> Self:
+        """With the `m_visual` slots of visual evidence that a detector sees, best first and padding last."""
+        if not settings.m_visual:
+            return replace(self, visual=None)
+        top = np.zeros((len(self), settings.m_visual, self.widths.image), np.float32)
+        if self.visual is not None and self.visual.vectors.size:
+            found = self.visual.vectors
+            lengths = np.linalg.norm(found, axis=2)
+            nearness = np.einsum("nvd,nd->nv", found, self.image) / lengths.clip(1e-12)
+            rank = np.where(lengths > 0, -nearness * (settings.rerank and settings.use_image), np.inf)
+            order = np.argsort(rank, axis=1, kind="stable")[:, : settings.m_visual]
+            top[:, : order.shape[1]] = np.take_along_axis(found, order[..., None], axis=1)
+        return replace(self, visual=VisualEvidence(top, bool(self.visual and self.visual.comparable_with_texts)))
+
+    def top_slots(self, settings: DetectorSettings) -> np.ndarray:
+        """int32 [N, 2, min(m, K)]: the evidence that a detector sees, best first and padding last (section 4.2)."""
+        kept = min(settings.m, self.slots.shape[2])
+        top = np.full((len(self), len(ROUTES), kept), -1, np.int32)
+        queries = (self.text_query, self.image_query if settings.use_image else self.text_query)
+        for axis, route in enumerate(ROUTES):
+            if kept and route in settings.routes:
+                slots = self.slots[:, axis]
+                rank = -self._cosines(slots, queries[axis]) if settings.rerank else slots < 0
+                # Stable, so that ties stay in search order.
+                top[:, axis] = np.take_along_axis(slots, np.argsort(rank, axis=1, kind="stable")[:, :kept], axis=1)
+        return top
+
+    def hard_negatives(self, top: np.ndarray, neighbours: int, use_image: bool) -> np.ndarray:
+        """int32 [N, 2, 2M]: other posts' evidence, enough to fill each route of `top` [N, 2, M] to twice its slots.
+
+        The image route's comes from the posts nearest by text and the text route's from those nearest by image, nearest
+        first, so that it is on the subject but was not found for this post. Copies of a post's own items are left out.
+        """
+        negatives = np.full((*top.shape[:2], 2 * top.shape[2]), -1, np.int32)
+        if not (top >= 0).any():
+            return negatives
+        contents = np.zeros(top.shape, np.int64)
+        contents[top >= 0] = [hash(self.evidence[row].tobytes()) for row in top[top >= 0]]
+        own = contents.reshape(len(self), 1, -1)
+        for axis, route in enumerate(ROUTES):
+            lends = top[:, axis, 0] >= 0
+            by_image = self.has_image & (use_image and route == "text")
+            nearest = np.empty((len(self), neighbours), np.intp)
+            nearest[by_image] = _nearest(self.image, by_image, lends & by_image, neighbours)
+            nearest[~by_image] = _nearest(self.text, ~by_image, lends, neighbours)
+            offered = np.where(nearest[..., None] >= 0, top[nearest, axis], -1).reshape(len(self), -1)
+            usable = (offered >= 0) & (contents[nearest, axis].reshape(len(self), -1, 1) != own).all(axis=2)
+            places = usable.cumsum(axis=1) - 1
+            room = negatives.shape[2] - (top[:, axis] >= 0).sum(axis=1, keepdims=True)
+            taken = usable & (places < room)
+            negatives[np.nonzero(taken)[0], axis, places[taken]] = offered[taken]
+        return negatives
+
+    def _cosines(self, slots: np.ndarray, queries: np.ndarray) -> np.ndarray:
+        """[N, K], -inf at padding. Each row is left scaled by its query's length, which changes no order."""
+        cosines = np.full(slots.shape, -np.inf, np.float32)
+        posts, places = np.nonzero(slots >= 0)
+        step = max(1, RERANK_CHUNK // self.widths.evidence)
+        for start in range(0, len(posts), step):
+            post, place = posts[start : start + step], places[start : start + step]
+            items = self.evidence[slots[post, place]]
+            lengths = np.sqrt(np.einsum("id,id->i", items, items))
+            cosines[post, place] = np.einsum("id,id->i", items, queries[post]) / np.maximum(lengths, 1e-12)
+        return cosines
+
+
+def _nearest(vectors: np.ndarray, asking: np.ndarray, candidates: np.ndarray, count: int) -> np.ndarray:
+    """For each row in the mask `asking`, the `count` other rows in `candidates` that are nearest by cosine; -1 pads."""
+    askers, others = np.flatnonzero(asking), np.flatnonzero(candidates)
+    nearest = np.full((len(askers), count), -1)
+    if not (kept := min(count, len(others))):
+        return nearest
+    units = vectors[others]
+    units /= np.linalg.norm(units, axis=1, keepdims=True).clip(1e-12)
+    step = max(1, NEIGHBOURS_CHUNK // len(others))
+    for start in range(0, len(askers), step):
+        rows = askers[start : start + step, None]
+        distances = np.where(rows == others, np.inf, -vectors[rows[:, 0]] @ units.T)
+        best = np.argpartition(distances, kept - 1, axis=1)[:, :kept]
+        order = np.take_along_axis(distances, best, axis=1).argsort(axis=1)
+        found = others[np.take_along_axis(best, order, axis=1)]
+        nearest[start : start + step, :kept] = np.where(found == rows, -1, found)
+    return nearest

@@ -1,0 +1,132 @@
+"""A build: which posts it covers, the settings that it leaves in the workspace, and its report."""
+
+import copy
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from xpose_ray.common.model_pins import ModelPins
+from xpose_ray.common.plain_text import counted
+from xpose_ray.common.progress import Progress
+from xpose_ray.engine.finished_builds import Remaining, remaining_posts, with_this_build
+from xpose_ray.engine.planner import Planner, Tally, standing_outcomes, tally
+from xpose_ray.engine.runner import Runner
+from xpose_ray.engine.scope import post_ids_of
+from xpose_ray.engine.settings import AllSettings, RunSettings
+from xpose_ray.engine.spending import spent_usd
+from xpose_ray.engine.stage import Group, Plan, Stage
+from xpose_ray.engine.waves import Waves
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.scratch import Ids
+from xpose_ray.workspace.units import Row
+
+
+@dataclass(frozen=True)
+class BuildReport:
+    run_id: str
+    posts: int
+    seconds: float
+    stages: Tally
+    """Per stage, the number of units for each (status, reason); `reused` ones were done by an earlier run."""
+    calls_held_back: int = 0
+    """Calls that the spending cap did not allow. Their posts are unfinished until a build with a higher cap."""
+    spent_usd: float = 0
+    """By this workspace, over all of its runs."""
+
+
+class Build:
+    """Takes posts through the stages that `make_stages` gives.
+
+    A `variant` adds rows beside the workspace's own, which stay current; `self.workspace` sees the new ones. With
+    `only`, the other posts are left alone, unless these settings would leave them unbuilt.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        make_stages: Callable[[Workspace, ModelPins], list[Stage]],
+        settings: AllSettings,
+        variant: bool = False,
+        only: Sequence[str] | None = None,
+    ) -> None:
+        self._stored, self._settings = workspace, settings
+        self.workspace = workspace = copy.copy(workspace) if variant else workspace
+        self._pins = ModelPins(workspace.manifest.revisions)
+        self.stages = make_stages(workspace, self._pins)
+        self._digests, built = self._plan_digests(), workspace.manifest.plan_digests
+        self.changed_stages = [stage for stage in self.stages if built.get(stage.name) != self._digests[stage.name]]
+        """Those that the last build did otherwise, or did not have."""
+        self._covers_every_post = only is None or self._digests != built
+        self.post_ids = post_ids_of(workspace) if self._covers_every_post else Ids([only or ()])
+
+    def _plan_digests(self) -> dict[str, str]:
+        """A stage's plan digest covers its own settings and those of every stage before it."""
+        digests, last = {}, ""
+        for stage in self.stages:
+            last = digests[stage.name] = digest(last, stage.enabled, stage.recipe, stage.plan_inputs())
+        return digests
+
+    def run(self, run_id: str, runner: Runner, progress: Progress, title: str = "Building evidence") -> BuildReport:
+        started, run = time.monotonic(), self._settings[RunSettings]
+        workspace, names = self.workspace, [stage.name for stage in self.stages]
+        progress.plan(
+            f"{title} for {counted(len(self.post_ids), 'post')} in {workspace.location}",
+            {stage.name: stage.summary if stage.enabled else "off" for stage in self.stages},
+        )
+        settings = digest(self._digests, self._settings.to_remember())
+        may_skip_posts = self._covers_every_post and not run.retry_failed
+        known = may_skip_posts and remaining_posts(workspace, settings, self._digests, self.stages)
+        left = known or Remaining(self.post_ids)
+        for number, stage in enumerate(self.stages if left.post_ids else ()):
+            stage.preflight(self.stages[:number])
+        planner = Planner(workspace, run_id, self._digests, names[-1], run.retry_failed)
+        waves = Waves(workspace, self.stages, run_id, planner, runner, progress)
+        # New settings change which rows are current, so they are kept only once they are known to be workable.
+        waves.check_setup(self.changed_stages)
+        self._adopt_settings()
+        waves.run(left.post_ids, run)
+
+        planned_all = self._covers_every_post and len(left.post_ids) == len(self.post_ids)
+        counts = left.tally or (planner.tally if planned_all else tally(workspace, run_id))
+        stages = {name: counts.get(name, Counter()) for name in names}
+        if self._covers_every_post and not (planner.without_outcome or left.tally):
+            finished = with_this_build(workspace, settings, run_id, stages, planner.has_retries)
+            self._stored.update_manifest(finished_builds=finished)
+        seconds = time.monotonic() - started
+        return BuildReport(run_id, len(self.post_ids), seconds, stages, planner.without_outcome, spent_usd(workspace))
+
+    def _adopt_settings(self) -> None:
+        self._stored.update_manifest(revisions=self._pins.revisions)
+        for stage in self.stages:
+            stage.begin(self._stored)
+        recipes = {stage.name: stage.recipe for stage in self.stages}
+        current = {"settings": self._settings.to_remember(), "recipes": recipes, "plan_digests": self._digests}
+        self.workspace.manifest = self._stored.manifest.model_copy(update=current)
+        if self.workspace is self._stored:
+            self._stored.update_manifest()
+
+
+class OneStageBuild(Build):
+    """One stage again, on the other stages' rows as they stand. Make it with `variant=True`."""
+
+    def _plan_digests(self) -> dict[str, str]:
+        built, (stage,) = self.workspace.manifest.plan_digests, self.stages
+        return {**built, stage.name: digest("again", built, stage.recipe, stage.plan_inputs())}
+
+
+def run_alone(stage: Stage, posts: Sequence[Row], settings: RunSettings, runner: Runner, progress: Progress) -> Plan:
+    """Does the units that these posts lack, outside any build. It takes the lease only if there are some."""
+    workspace = stage.workspace
+    plan = stage.plan(Group(workspace, list(posts)))
+    units = {unit.key: unit for own in plan.values() for unit in own}
+    standing = standing_outcomes(workspace, units, "", settings.retry_failed)
+    if missing := [unit for key, unit in units.items() if key not in standing]:
+        progress.note(f"{stage.name}: {stage.summary}")
+        stage.check_setup()
+        runner.check_fit([stage])
+        with workspace.writing() as run_id:
+            stage.begin(workspace)
+            progress.follow(stage.name, len(missing), runner.run(stage, stage.batches(missing), run_id))
+    return plan

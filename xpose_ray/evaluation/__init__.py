@@ -1,0 +1,1 @@
+"""Scores on test posts: the papers' experiments, comparisons, reports and the audit."""

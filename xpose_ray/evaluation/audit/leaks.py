@@ -1,0 +1,170 @@
+"""The leaks that an audit looks for, each with the settings that remove it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from xpose_ray.datasets.splits import SPLITS, column_value, label_conflicts, same_post_groups
+from xpose_ray.evaluation.audit.audited_set import AuditedSet, NotMeasurable
+from xpose_ray.text.duplicates import groups_sharing, image_groups, is_copy, text_groups
+from xpose_ray.workspace.units import Row
+
+EXAMPLES = 3
+EXAMPLE_CHARS = 80
+_WITHOUT = {
+    "days_earlier": "no excerpt and its post are both dated",
+    "url": "no excerpt has a URL",
+    "text": "no excerpt has a text",
+}
+
+
+@dataclass(frozen=True)
+class Found:
+    cases: Sequence[Row]
+    """Each has `post_ids` and a `detail`."""
+    of: int
+
+
+@dataclass(frozen=True)
+class Leak:
+    name: str
+    what: str
+    """Follows a count, as in "12 of 90 ..."."""
+    settings: tuple[str, ...]
+    find: Callable[[AuditedSet], Found]
+
+
+def _case(posts: Sequence[Row], detail: str | None) -> Row:
+    return {"post_ids": [post["post_id"] for post in posts], "detail": (detail or "")[:EXAMPLE_CHARS]}
+
+
+def _across_splits(audited: AuditedSet, groups: np.ndarray, shown: str = "text") -> Found:
+    """The held-out posts whose group is also in an earlier split: test after validation, after training."""
+    if audited.why_no_split:
+        raise NotMeasurable(audited.why_no_split)
+    group_of = dict(zip((post["post_id"] for post in audited.posts), groups.tolist(), strict=True))
+    earlier: dict[int, Row] = {}
+    cases = []
+    for split in SPLITS:
+        posts = audited.of_split(split)
+        for post in posts:
+            if twin := earlier.get(group_of[post["post_id"]]):
+                cases.append(_case([post, twin], str(column_value(post, shown) or "")))
+        earlier = {group_of[post["post_id"]]: post for post in posts} | earlier
+    return Found(cases, of=len(audited.used) - len(audited.of_split("train")))
+
+
+def _same_post(audited: AuditedSet) -> Found:
+    return _across_splits(audited, same_post_groups(audited.posts))
+
+
+def _duplicate_images(audited: AuditedSet) -> Found:
+    hashes = [post["image_hashes"] or () for post in audited.posts]
+    if not any(map(any, hashes)):
+        raise NotMeasurable("no post has an image")
+    return _across_splits(audited, image_groups(hashes))
+
+
+def _duplicate_texts(audited: AuditedSet) -> Found:
+    texts = [post["text"] or "" for post in audited.posts]
+    if not any(texts):
+        raise NotMeasurable("no post has a text")
+    return _across_splits(audited, text_groups(texts))
+
+
+def _same_event(audited: AuditedSet) -> Found:
+    column = audited.config.data.group_by
+    values = [column_value(post, column) for post in audited.posts]
+    if not any(values):
+        raise NotMeasurable(f"no post has a {column}; data.group_by names the column of events")
+    return _across_splits(audited, groups_sharing([[] if value is None else [repr(value)] for value in values]), column)
+
+
+def _conflicting_labels(audited: AuditedSet) -> Found:
+    cases = [_case(own, ", ".join(post["label"] for post in own)) for own in label_conflicts(audited.used)]
+    return Found(cases, of=len(set(same_post_groups(audited.used).tolist())))
+
+
+def _in_evidence(audited: AuditedSet, leaks: Callable[[Row, Row], bool], needed: str) -> Found:
+    """`leaks` judges a post and one of its excerpts, which it cannot do if none has the `needed` field."""
+    if not audited.has_excerpts:
+        raise NotMeasurable("there are no excerpts" + ("; run `xpose build`" if audited.unbuilt else ""))
+    pairs = [(post, item) for post in audited.used for item in audited.evidence[post["post_id"]]]
+    cases = [
+        _case([post], item["url"] or item["text"] or f"page {item['page_id']}")
+        for post, item in pairs
+        if leaks(post, item)
+    ]
+    if pairs and not cases and all(item[needed] is None for _, item in pairs):
+        raise NotMeasurable(_WITHOUT[needed])
+    return Found(cases, of=len(pairs))
+
+
+def _later_evidence(audited: AuditedSet) -> Found:
+    return _in_evidence(audited, lambda _, item: (item["days_earlier"] or 0) < 0, "days_earlier")
+
+
+def _fact_check_evidence(audited: AuditedSet) -> Found:
+    return _in_evidence(audited, lambda _, item: item["is_fact_check"], "url")
+
+
+def _copied_evidence(audited: AuditedSet) -> Found:
+    return _in_evidence(audited, lambda post, item: is_copy(post["text"] or "", item["text"] or ""), "text")
+
+
+_GROUPED = ("data.split=grouped",)
+_WITH_DUPLICATES = (*_GROUPED, "data.group_duplicates=true")
+
+LEAKS_AMONG_POSTS = (
+    Leak("same_post_across_splits", "held-out posts are also in an earlier split", _WITH_DUPLICATES, _same_post),
+    Leak(
+        "duplicate_images_across_splits",
+        "held-out posts have a near-duplicate image in an earlier split",
+        _WITH_DUPLICATES,
+        _duplicate_images,
+    ),
+    Leak(
+        "duplicate_texts_across_splits",
+        "held-out posts have a near-duplicate text in an earlier split",
+        _WITH_DUPLICATES,
+        _duplicate_texts,
+    ),
+    Leak("same_event_across_splits", "held-out posts have their event in an earlier split", _GROUPED, _same_event),
+    Leak("conflicting_labels", "posts occur under two labels", ("data.conflicting_labels=drop",), _conflicting_labels),
+)
+LEAKS_IN_EVIDENCE = (
+    Leak("later_evidence", "excerpts are later than their post", ("data.later_pages=false",), _later_evidence),
+    Leak("fact_check_evidence", "excerpts are from a fact-checker", ("data.fact_checks=false",), _fact_check_evidence),
+    Leak("copied_evidence", "excerpts only repeat their post", ("data.copies=false",), _copied_evidence),
+)
+LEAKS = (*LEAKS_AMONG_POSTS, *LEAKS_IN_EVIDENCE)
+
+
+def find_leaks(audited: AuditedSet, leaks: Sequence[Leak]) -> tuple[dict[str, Row], dict[str, str]]:
+    """What each leak comes to, and why the others could not be measured."""
+    findings, not_measured = {}, {}
+    for leak in leaks:
+        try:
+            found = leak.find(audited)
+        except NotMeasurable as error:
+            not_measured[leak.name] = str(error)
+            continue
+        findings[leak.name] = {
+            "count": len(found.cases),
+            "of": found.of,
+            "share": round(len(found.cases) / max(found.of, 1), 4),
+            "what": leak.what,
+            "settings": list(leak.settings),
+            "examples": list(found.cases[:EXAMPLES]),
+        }
+    return findings, not_measured
+
+
+def leak_sentence(finding: Mapping[str, Any]) -> str:
+    return f"{finding['count']:,} of {finding['of']:,} {finding['what']} ({finding['share']:.1%})"
+
+
+def leak_remedy(finding: Mapping[str, Any]) -> str:
+    return " ".join(f"--set {setting}" for setting in finding["settings"])

@@ -1,0 +1,104 @@
+"""How a service gets to see an image: at the post's own URL, as bytes, or at a presigned URL in the user's bucket."""
+
+import io
+import ipaddress
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from PIL import Image
+
+from xpose_ray.common.extras import missing_extra
+from xpose_ray.common.images import load_image
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.search.settings import PresignSettings, SearchSettings
+from xpose_ray.workspace import Workspace
+
+MAX_SIDE_PX = 1600
+LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
+
+
+def can_fetch(service_url: str, source: str) -> bool:
+    """Whether `source` is a URL that the service could open, and may be shown. Judged without asking DNS."""
+    try:
+        parts = urlsplit(source)
+    except ValueError:
+        return False
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+        return False
+    return _is_public(parts.hostname) or not _is_public(urlsplit(service_url).hostname or "")
+
+
+def _is_public(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." in host and not host.endswith(LOCAL_SUFFIXES)
+
+
+def as_jpeg(data: bytes, max_bytes: int) -> bytes:
+    """In a format that every service reads, and without the metadata, which can say where a photo was taken."""
+    image, side_px = load_image(data, MAX_SIDE_PX), MAX_SIDE_PX
+    image.info.clear()
+    while True:
+        image.thumbnail((side_px, side_px), Image.Resampling.LANCZOS)
+        jpeg = io.BytesIO()
+        image.save(jpeg, "JPEG", quality=90)
+        if jpeg.tell() <= max_bytes:
+            return jpeg.getvalue()
+        side_px = max(image.size) * 3 // 4
+
+
+class Presigner:
+    def __init__(self, settings: PresignSettings) -> None:
+        try:
+            import boto3
+            from botocore.config import Config
+        except ImportError:
+            raise missing_extra("s3", "search.presign needs boto3") from None
+        self._settings = settings
+        self._bucket, _, self._prefix = str(settings.bucket_url).removeprefix("s3://").partition("/")
+        self._client: Any = boto3.Session().client(
+            "s3", settings.region, endpoint_url=settings.endpoint_url, config=Config(signature_version="s3v4")
+        )
+
+    def url(self, name: str, jpeg: bytes) -> str:
+        with self._naming_faults("write to"):
+            self._client.put_object(**self._place(name), Body=jpeg, ContentType="image/jpeg")
+            return str(self._client.generate_presigned_url("get_object", self._place(name), self._settings.expires_s))
+
+    def delete(self, name: str) -> None:
+        with self._naming_faults("delete the copies of images from"):
+            self._client.delete_object(**self._place(name))
+
+    def _place(self, name: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": f"{self._prefix.rstrip('/')}/{name}.jpg".lstrip("/")}
+
+    @contextmanager
+    def _naming_faults(self, action: str) -> Iterator[None]:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            yield
+        except (BotoCoreError, ClientError) as error:
+            # Only the code, since the message can name the access key.
+            cause = error.response["Error"].get("Code") if isinstance(error, ClientError) else type(error).__name__
+            raise SetupError(
+                f"Cannot {action} {self._settings.bucket_url} ({cause}). Check search.presign and the AWS credentials."
+            ) from None
+
+
+def refuse_if_all_images_are_local(workspace: Workspace, settings: SearchSettings) -> None:
+    query = "FROM (SELECT DISTINCT unnest(image_sources) AS source FROM posts) WHERE source ILIKE 'http%'"
+    urls = workspace.query(query)["source"].to_pylist()
+    take_bytes = [name for name, provider in settings.offered("image").items() if provider.service.max_image_bytes]
+    for provider in settings.live_providers():
+        needs_url = provider.kind == "reverse" and provider.name not in take_bytes
+        if needs_url and not any(can_fetch(provider.service.address, url) for url in urls):
+            raise SetupError(
+                f"{provider.name} needs a public URL for each image, and these posts have only local files or private "
+                f"addresses. Nothing was spent. Set search.image_providers to one that takes the image itself "
+                f"({', '.join(take_bytes)}), import the posts with their images' URLs, or name a bucket of your own "
+                "in search.presign.bucket_url."
+            )

@@ -1,0 +1,188 @@
+"""Captions: one unit for each post and page that its image found, whether or not the page gave a quote."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xpose_ray.common.images import hash_distance, perceptual_hash
+from xpose_ray.engine.stage import Group, Plan
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence.calls import live_providers
+from xpose_ray.evidence.captions import CaptionsSettings
+from xpose_ray.evidence.captions.descriptions import describe
+from xpose_ray.evidence.captions.locating import locate
+from xpose_ray.evidence.captions.pictures import Picture, absolute, page_pictures
+from xpose_ray.evidence.captions.wording import caption_lines, useful_texts
+from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.crawling_stage import CrawlingStage
+from xpose_ray.evidence.search.settings import SearchSettings
+from xpose_ray.evidence.snippets.stage import Found, found_pages
+from xpose_ray.web.crawl.crawler import IMAGE_TYPES, Crawler
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+# Part of the recipe: raise it when a change in `evidence.captions` should redo stored captions.
+CAPTIONS_VERSION = 1
+
+_PAGES = "SELECT page_id, title, image_hashes, image_sources FROM known_pages"
+_IMPORTED_HTML = "SELECT page_id, html, status FROM fetches WHERE html IS NOT NULL"
+
+
+@dataclass(frozen=True)
+class CaptionTask:
+    post_id: str
+    page_id: str
+    url: str | None
+    title: str | None
+    html: str | None
+    """Its blob."""
+    image_urls: Sequence[str]
+    """Where the post's image is known to be."""
+    image_hashes: Sequence[str]
+    """Those of the post's images."""
+    max_downloads: int
+
+
+class CaptionsStage(CrawlingStage):
+    name = "captions"
+    inputs = ("snippets", "excerpts")
+    content_types = IMAGE_TYPES
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, context.settings[CaptionsSettings])
+        self._is_live = bool(live_providers(context.settings))
+        self._max_downloads = context.settings[CaptionsSettings].max_image_downloads
+        self._max_distance = context.settings[SearchSettings].max_hash_distance
+        self.recipe = digest(self.name, CAPTIONS_VERSION, self._max_distance)
+        self.summary = "title and caption of each page found by image"
+
+    def plan_inputs(self) -> object:
+        return self._max_downloads
+
+    def plan(self, group: Group) -> Plan:
+        found = {
+            post_id: [page for page in pages if page.route == "image" and page.page_id]
+            for post_id, pages in found_pages(group).items()
+        }
+        about = {"page_id": {str(page.page_id) for pages in found.values() for page in pages}}
+        pages = {row["page_id"]: row for row in self.workspace.query(_PAGES, about=about).to_pylist()}
+        for fetch in self.workspace.query(_IMPORTED_HTML, about=about).to_pylist():
+            pages[fetch["page_id"]].setdefault("fetches", []).append(fetch)
+        quotes, fetches = group.rows("excerpts", "excerpts", ["page_id", "text"]), _readable_fetches(group)
+        return {
+            post_id: self._units(post, found[post_id], pages, quotes[post_id], fetches[post_id])
+            for post_id, post in zip(group.about["post_id"], group.posts, strict=True)
+        }
+
+    def _units(
+        self, post: Row, found: Sequence[Found], pages: dict[str, Row], quotes: Sequence[Row], fetches: Sequence[Row]
+    ) -> list[Unit]:
+        units = []
+        for page_id, url in {str(page.page_id): page.url for page in found}.items():
+            page, item_id = pages[page_id], f"{post['post_id']} {url or page_id}"
+            page = page | _html_of(page_id, url, [*page.get("fetches", ()), *fetches])
+            quoted = (quote["text"] for quote in quotes if quote["page_id"] == page_id)
+            if reason := self._excluded.filter.reason(url):
+                units.append(self.skip(item_id, reason))
+            elif not page["html"] and page["title"] and any(page["title"] in text for text in quoted):
+                units.append(self.skip(item_id, "already_quoted"))
+            else:
+                task = self._task(post, page, url, [hit.image_url for hit in found if hit.page_id == page_id])
+                units.append(self.unit(item_id, list(vars(task).values()), task))
+        return units
+
+    def _task(self, post: Row, page: Row, url: str | None, reported: Sequence[str | None]) -> CaptionTask:
+        hashes = list(filter(None, post["image_hashes"] or ()))
+        stored = zip(page["image_sources"] or (), page["image_hashes"] or (), strict=False)
+        image_urls = [
+            *filter(None, reported),
+            *(source for source in post["image_sources"] or () if "://" in (source or "")),
+            *(source for source, image_hash in stored if self._matches(image_hash, hashes)),
+        ]
+        may_download = (
+            hashes and page["html"] and ((page["downloaded"] and self._is_live) or self._fetch.download_unsaved)
+        )
+        limit = self._max_downloads if may_download else 0
+        return CaptionTask(
+            post["post_id"], page["page_id"], url, page["title"], page["html"], image_urls, hashes, limit
+        )
+
+    def _matches(self, image_hash: str | None, wanted: Sequence[str]) -> bool:
+        return bool(image_hash and any(hash_distance(image_hash, each) <= self._max_distance for each in wanted))
+
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
+        return self.dealt(units, lambda unit: unit.task.url or "")
+
+    async def crawl(self, crawler: Crawler, units: Sequence[Unit]) -> list[Outcome]:
+        # A page's tree is large, and stays in memory while its images download.
+        open_pages = asyncio.Semaphore(self._fetch.concurrency)
+
+        async def do(task: CaptionTask) -> Outcome:
+            async with open_pages:
+                return await self._caption(crawler, task)
+
+        return await asyncio.gather(*(do(unit.task) for unit in units))
+
+    async def _caption(self, crawler: Crawler, task: CaptionTask) -> Outcome:
+        pictures = await asyncio.to_thread(self._pictures, task)
+        copies, error = locate(pictures, (absolute(url, task.url) for url in task.image_urls)), None
+        # A copy with no words, such as a video's still, can have a captioned twin under another name.
+        if not useful_texts(describe(copies, pictures)):
+            twins, error = await self._locate_by_looks(crawler, [p for p in pictures if p not in copies], task)
+            copies += twins
+        lines = caption_lines(task.title, describe(copies, pictures))
+        caption = {"post_id": task.post_id, "page_id": task.page_id, "route": "image", "kind": "caption"}
+        rows = {"excerpts": [{**caption, "text": "\n".join(lines)}]} if lines else {}
+        if error:
+            return Outcome.failed(error, **rows)
+        return Outcome.ok(**rows) if rows else Outcome.empty("no_caption")
+
+    def _pictures(self, task: CaptionTask) -> list[Picture]:
+        from trafilatura import load_html
+
+        # No child process is needed: extraction has already parsed this HTML within its time limit.
+        tree = load_html(self.workspace.read_html(task.html)) if task.html else None
+        return [] if tree is None else page_pictures(tree, task.url)
+
+    async def _locate_by_looks(
+        self, crawler: Crawler, pictures: Sequence[Picture], task: CaptionTask
+    ) -> tuple[list[Picture], ItemError | None]:
+        """The copies; or none, with the fault if a later try might find some."""
+        likeliest_first = sorted(
+            pictures, key=lambda p: (not p.element.xpath("ancestor::figure"), not p.element.get("alt"))
+        )
+        urls = list(dict.fromkeys(filter(None, (picture.photo_url for picture in likeliest_first))))
+        passing_fault = None
+        for url in urls[: task.max_downloads]:
+            got = await crawler.fetch(url)
+            if got.error and got.error.retryable:
+                passing_fault = got.error
+            if got.body and self._matches(await asyncio.to_thread(_hash_if_image, got.body), task.image_hashes):
+                return locate(pictures, [url]), None
+        return [], passing_fault
+
+
+def _readable_fetches(group: Group) -> dict[str, list[Row]]:
+    """A gallery has no article, and so is a snippet page, but its HTML still has captions. That of a wall has none."""
+    fetches = group.rows("fetch", "fetches", ["page_id", "final_url", "html", "status"])
+    keys = {row["key"] for rows in fetches.values() for row in rows if row["html"] and not row["page_id"]}
+    outcomes = group.workspace.current("outcomes", ["key", "reason"], keys=keys).to_pylist() if keys else []
+    galleries = {outcome["key"] for outcome in outcomes if outcome["reason"] == "no_text"}
+    return {
+        post_id: [row for row in rows if row["html"] and (row["page_id"] or row["key"] in galleries)]
+        for post_id, rows in fetches.items()
+    }
+
+
+def _html_of(page_id: str, url: str | None, fetches: Sequence[Row]) -> Row:
+    """Other posts' fetches are not among these, so that a post's keys do not depend on which are built with it."""
+    own = (row for row in fetches if (row["page_id"] == page_id if row["page_id"] else row["final_url"] == url))
+    fetch = min(own, key=lambda row: row["html"], default=None)
+    return {"html": fetch and fetch["html"], "downloaded": bool(fetch and fetch["status"] is not None)}
+
+
+def _hash_if_image(data: bytes) -> str | None:
+    try:
+        return perceptual_hash(data)
+    except ItemError:
+        return None

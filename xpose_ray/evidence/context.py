@@ -1,0 +1,30 @@
+"""What a stage is made from."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+
+from xpose_ray.common.model_pins import ModelPins
+from xpose_ray.engine.settings import AllSettings
+from xpose_ray.engine.stage import Stage
+from xpose_ray.evidence.excluded import ExcludedSources
+from xpose_ray.evidence.stages import STAGES
+from xpose_ray.web.settings import CredibilitySettings
+from xpose_ray.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Context:
+    workspace: Workspace
+    settings: AllSettings
+    """A stage takes each section that it needs by its class, as in `settings[FetchSettings]`."""
+    pins: ModelPins
+    excluded: ExcludedSources = field(default_factory=lambda: ExcludedSources(CredibilitySettings(), {}))
+    """Only the stages that find or read pages use it."""
+
+    def stage(self, name: str) -> Stage:
+        """The stage `a_b` is the class `ABStage` in `a_b/stage.py`."""
+        module = import_module(f"{__package__}.{name}.stage")
+        return getattr(module, f"{name.title().replace('_', '')}Stage")(self)
+
+    def stages_of_build(self) -> list[Stage]:
+        return [self.stage(name) for name, declared in STAGES.items() if declared.is_in_build(self.settings)]

@@ -1,0 +1,53 @@
+"""What the stages that download share: each host's limits, and a crawler for each batch."""
+
+import asyncio
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import ClassVar, TypeVar
+
+from xpose_ray.common.event_loop import run_to_end
+from xpose_ray.engine.stage import Stage
+from xpose_ray.evidence.context import Context
+from xpose_ray.settings import StageSettings
+from xpose_ray.web.crawl.crawler import Crawler
+from xpose_ray.web.crawl.hosts import Hosts
+from xpose_ray.web.credibility import host_and_path
+from xpose_ray.web.download import open_session
+from xpose_ray.web.settings import FetchSettings
+from xpose_ray.workspace.units import Outcome, Unit
+
+T = TypeVar("T")
+
+
+class CrawlingStage(Stage):
+    content_types: ClassVar[Sequence[str]]
+    """Those whose bodies are read."""
+
+    def __init__(self, context: Context, settings: StageSettings) -> None:
+        super().__init__(context.workspace, settings)
+        self._fetch = context.settings[FetchSettings]
+        self._excluded = context.excluded
+
+    def make_shared(self, run_id: str) -> Hosts:
+        return Hosts(self._fetch)
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        async def run() -> list[Outcome]:
+            # Name look-ups use these threads too, and slow ones must leave some for the hosts' turns.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * self._fetch.concurrency))
+            async with open_session(self._fetch) as session:
+                crawler = Crawler(session, self._fetch, self.shared, self._excluded.filter.reason, self.content_types)
+                return await self.crawl(crawler, units)
+
+        return run_to_end(run())
+
+    @abstractmethod
+    async def crawl(self, crawler: Crawler, units: Sequence[Unit]) -> list[Outcome]: ...
+
+    def dealt(self, items: Sequence[T], url_of: Callable[[T], str]) -> list[Sequence[T]]:
+        """Batches dealt out like cards, so that each has as few URLs of any one host as it can."""
+        by_host = sorted(items, key=lambda item: host_and_path(url_of(item)))
+        count = math.ceil(len(items) / self.pool.batch_size)
+        return [by_host[start::count] for start in range(count)]

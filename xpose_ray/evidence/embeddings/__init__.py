@@ -1,0 +1,42 @@
+"""Vectors of the posts' texts and images, and of their evidence."""
+
+import pyarrow as pa
+
+from xpose_ray.encoders.settings import EncoderSettings
+from xpose_ray.engine.settings import AllSettings
+from xpose_ray.evidence.declaration import Declaration, Needs
+from xpose_ray.settings import StageSettings
+from xpose_ray.workspace.current import committed
+from xpose_ray.workspace.schemas import FLAG, Table, texts
+
+# Every encoder's vectors stay, side by side, for as long as their content is in use.
+_IN_USE = """
+    FROM all_embeddings WHERE key IN (SELECT key FROM outcomes) OR content_id IN (
+        SELECT unnest(list_append(images, sha256(text))) FROM posts UNION SELECT sha256(text) FROM excerpts
+        UNION SELECT image FROM visual_evidence)"""
+
+
+class EmbeddingsSettings(StageSettings):
+    """Whether and where texts and images are embedded. `encoder` says by which models."""
+
+
+def _needs(settings: AllSettings) -> Needs:
+    encoder = settings[EncoderSettings]
+    by_kind = {"pair": ["text", "image"], "open_clip": ["clip"], "imported": ["text"]}[encoder.kind]
+    names = (*by_kind, "post_text", "evidence") if settings[EmbeddingsSettings].enabled else ()
+    return {f"encoder.{name}": model for name in names if (model := getattr(encoder, name))}
+
+
+STAGE = Declaration(
+    title="Embedding",
+    settings={"encoder": EncoderSettings, "embeddings": EmbeddingsSettings},
+    tables={
+        "embeddings": Table(
+            "A vector. `recipe` tells one set from another",
+            texts("content_id", "modality", "encoder") | {"unit_length": FLAG, "vector": pa.list_(pa.float32())},
+            {"content_id": "the text's SHA-256, or the image's blob; a data set's own vectors hash the `post_id`"},
+            views={"all_embeddings": committed("embeddings", "latest_outcomes"), "embeddings": _IN_USE},
+        )
+    },
+    needs=_needs,
+)

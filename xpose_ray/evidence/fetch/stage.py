@@ -1,0 +1,146 @@
+"""Fetch and extract: one unit for each distinct URL that has a saved page or is to be downloaded."""
+
+import asyncio
+import json
+import math
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from yarl import URL
+
+from xpose_ray.engine.stage import Group, Plan
+from xpose_ray.errors import ItemError
+from xpose_ray.evidence.calls import live_providers
+from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.crawling_stage import CrawlingStage
+from xpose_ray.evidence.fetch.history import History, histories
+from xpose_ray.web.crawl.crawler import PAGE_TYPES, Crawler
+from xpose_ray.web.crawl.refresh import refresh_target
+from xpose_ray.web.extract import EXTRACTION_VERSION
+from xpose_ray.web.extractor import Extractor
+from xpose_ray.web.settings import FetchSettings
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.units import Outcome, Row, Unit
+
+# Downloaded pages wait for extraction in memory up to this much. The others are read back from the workspace.
+MAX_WAITING_BYTES = 64 * 2**20
+# So that extraction never waits for an object store.
+PAGES_READ_AHEAD = 8
+
+
+def library_pages(workspace: Workspace, urls: Collection[str]) -> dict[str, str]:
+    """The ids of the imported pages that have these URLs."""
+    query = "SELECT url, min(page_id) AS id FROM library_pages GROUP BY url"
+    return {row["url"]: row["id"] for row in workspace.query(query, about={"url": urls}).to_pylist()}
+
+
+def _stopped_at_refresh(fetch: Row, html: bytes) -> bool:
+    """Whether an earlier download stored a page that only leads on to the story. Imported pages are never asked for."""
+    return bool(fetch.get("fetched_at") and refresh_target(html, URL(fetch["final_url"])))
+
+
+class FetchStage(CrawlingStage):
+    name = "fetch"
+    inputs = ("search",)
+    content_types = PAGE_TYPES
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, context.settings[FetchSettings])
+        # The settings say which providers are live, since a hit in a stranger's workspace could claim to be.
+        self._live = {provider.name for provider in live_providers(context.settings)}
+        self.recipe = digest(self.name, EXTRACTION_VERSION)
+        downloads = "downloads" if self._fetch.download_unsaved else "downloads of live hits"
+        self.summary = f"saved pages and {downloads}; {self._excluded.summary}"
+
+    def plan_inputs(self) -> object:
+        return [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
+
+    def begin(self, stored: Workspace) -> None:
+        copies = {
+            location: stored.put_blob(json.dumps(sites).encode()) for location, sites in self._excluded.lists.items()
+        }
+        stored.update_manifest(credibility_lists=stored.manifest.credibility_lists | copies)
+
+    def plan(self, group: Group) -> Plan:
+        hits = group.rows("search", "hits", ["url", "page_id", "provider"])
+        wanted = {post_id: [h["url"] for h in rows if h["url"] and not h["page_id"]] for post_id, rows in hits.items()}
+        live = {hit["url"] for rows in hits.values() for hit in rows if hit["provider"] in self._live}
+        urls = {url for post_urls in wanted.values() for url in post_urls}
+        urls -= library_pages(self.workspace, urls).keys()
+        saved = self._saved_pages(urls)
+        past = histories(self.workspace, urls, self.recipe, self._excluded.filter, self._fetch.allow_private_addresses)
+        units = {url: self._unit(url, saved.get(url), past.get(url, History()), url in live) for url in urls}
+        return {post_id: [units[url] for url in dict.fromkeys(us) if url in units] for post_id, us in wanted.items()}
+
+    def _saved_pages(self, urls: Collection[str]) -> dict[str, Row]:
+        query = "SELECT url, html FROM saved_pages WHERE html IS NOT NULL ORDER BY commit_id DESC, position DESC"
+        return {row["url"]: row for row in self.workspace.query(query, about={"url": urls}).to_pylist()}
+
+    def _unit(self, url: str, saved: Row | None, past: History, live: bool) -> Unit:
+        if reason := self._excluded.filter.reason(url):
+            return self.skip(url, reason)
+        if saved:
+            return self.unit(url, [url, saved["html"]], {**saved, "final_url": url})
+        if live or past.download or self._fetch.download_unsaved:
+            return self.unit(url, [url, None, *past.lifted], past.download or past.outcome)
+        return self.skip(url, "no_saved_page")
+
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
+        return self.dealt(units, lambda unit: unit.item_id)
+
+    def load(self) -> None:
+        self._extractor = Extractor(self._fetch.extract_timeout_s)
+        self._extracting = ThreadPoolExecutor(math.ceil(self.pool.cpus))
+        # The child starts up while the first pages download.
+        self._extracting.submit(self._extractor.start)
+
+    async def crawl(self, crawler: Crawler, units: Sequence[Unit]) -> list[Outcome]:
+        loop, in_hand = asyncio.get_running_loop(), asyncio.Semaphore(math.ceil(self.pool.cpus) + PAGES_READ_AHEAD)
+        waiting_bytes = 0
+
+        async def do(url: str, stored: Row | None) -> Outcome:
+            nonlocal waiting_bytes
+            fetch, html = (stored, b"") if stored else await self._download(crawler, url)
+            if isinstance(fetch, Outcome):
+                return fetch
+            if waiting_bytes + len(html) > MAX_WAITING_BYTES:
+                html = b""
+            waiting_bytes += len(html)
+            async with in_hand:
+                waiting_bytes -= len(html)
+                html = html or await asyncio.to_thread(self.workspace.read_html, fetch["html"])
+                if not (stored and _stopped_at_refresh(stored, html)):
+                    return await loop.run_in_executor(self._extracting, self._extract, fetch, html)
+            return await do(url, None)
+
+        return await asyncio.gather(*(do(unit.item_id, unit.task) for unit in units))
+
+    async def _download(self, crawler: Crawler, url: str) -> tuple[Row | Outcome, bytes]:
+        """The fetch and its HTML, which is stored by then; or the outcome, if there is no HTML."""
+        got = await crawler.fetch(url)
+        fetch = {
+            "url": url,
+            "final_url": got.final_url,
+            "status": got.status,
+            "fetched_at": datetime.now(UTC),
+            "charset": got.charset,
+        }
+        if got.excluded:
+            return Outcome("skipped", got.excluded, {"fetches": [fetch]}), b""
+        if got.error:
+            return Outcome.failed(got.error, fetches=[fetch]), b""
+        if got.content_type not in PAGE_TYPES:
+            return Outcome.empty("not_html", fetches=[fetch]), b""
+        return {**fetch, "html": await asyncio.to_thread(self.workspace.put_html, got.body)}, got.body
+
+    def _extract(self, fetch: Row, html: bytes) -> Outcome:
+        try:
+            article = self._extractor.extract(html, fetch["final_url"])
+        except ItemError as error:
+            return Outcome.failed(error, fetches=[fetch])
+        if article.dropped:
+            return Outcome.empty(article.dropped, fetches=[fetch])
+        page = article.page_row(fetch["final_url"])
+        return Outcome.ok(fetches=[{**fetch, "page_id": page["page_id"]}], pages=[page])

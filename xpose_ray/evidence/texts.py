@@ -1,0 +1,72 @@
+"""Posts joined to their excerpts and sources."""
+
+from collections.abc import Collection
+from typing import Literal
+
+import pyarrow as pa
+
+from xpose_ray.evidence.excerpts.citations import Citations
+from xpose_ray.settings import Section
+from xpose_ray.workspace.current import About
+from xpose_ray.workspace.schemas import TEXT, TEXTS, TIME
+from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.workspace import Workspace
+
+MAX_ARTICLE_CHARS = 40_000
+
+
+class EvidenceForm(Section):
+    """The part of the `data` settings that stages read."""
+
+    evidence: Literal["excerpts", "articles", "summaries"] = "excerpts"
+    """What is embedded for each page that has an excerpt."""
+
+
+_WITH_TEXT = "FROM excerpts WHERE text IS NOT NULL"
+# For each form that evidence can take, the texts that stand for it.
+EVIDENCE_TEXTS = {
+    "excerpts": f"SELECT post_id, page_id, route, kind, text {_WITH_TEXT} AND kind != 'summary'",
+    "summaries": f"SELECT post_id, page_id, route, kind, text {_WITH_TEXT} AND kind = 'summary'",
+    "articles": f"""
+        SELECT post_id, page_id, route, found.kind, left(pages.text, {MAX_ARTICLE_CHARS}) AS text
+        FROM (SELECT post_id, page_id, route, max(kind) AS kind {_WITH_TEXT} AND kind != 'summary' GROUP BY ALL)
+        AS found JOIN pages USING (page_id)""",
+}
+
+# Each excerpt once, beside its post and its source: what a person needs in order to check it.
+EVIDENCE = """
+    SELECT post_id, posts.text AS post_text, excerpts.text, excerpts.kind, list(route ORDER BY route DESC) AS routes,
+        title, coalesce(url, pages.imported_from) AS source, published_at, page_id
+    FROM excerpts JOIN posts USING (post_id) LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL
+    GROUP BY ALL ORDER BY post_id, published_at NULLS LAST, page_id, excerpts.kind DESC, excerpts.text"""
+EVIDENCE_SCHEMA = pa.schema(
+    dict.fromkeys(("post_id", "post_text", "text", "kind"), TEXT)
+    | {"routes": TEXTS, "title": TEXT, "source": TEXT, "published_at": TIME, "page_id": TEXT}
+)
+
+# Each image that a post's text found, once, with what is known of its page.
+FOUND_IMAGES = """
+    SELECT DISTINCT ON (post_id, image) post_id, rank, image, image_url, final_image_url, found.title, modified_at,
+        coalesce(pages.url, found.url, imported_from) AS source,
+        coalesce(pages.published_at, found.published_at) AS published_at,
+        found.is_fact_check OR pages.is_fact_check IS true AS is_fact_check
+    FROM visual_evidence AS found LEFT JOIN (SELECT url, min(page_id) AS fetched FROM fetches GROUP BY url) USING (url)
+    LEFT JOIN pages ON pages.page_id = coalesce(found.page_id, fetched) ORDER BY post_id, image, rank"""
+
+
+def about_evidence(workspace: Workspace, form: str, post_ids: Collection[str]) -> About:
+    """What narrows `EVIDENCE_TEXTS[form]` to these posts."""
+    about = {"post_id": post_ids}
+    if form == "articles":
+        about["page_id"] = workspace.query("SELECT DISTINCT page_id FROM excerpts", about=about)["page_id"].to_pylist()
+    return about
+
+
+def posts_with_evidence(workspace: Workspace) -> list[Row]:
+    columns = ["post_id", "text", "posted_at", "label"]
+    posts = {post["post_id"]: {**post, "excerpts": []} for post in workspace.current("posts", columns).to_pylist()}
+    citations = Citations(workspace, posts)
+    for excerpt in workspace.query(f"SELECT * EXCLUDE (post_text) FROM ({EVIDENCE})").to_pylist():
+        if post := posts.get(excerpt.pop("post_id")):
+            post["excerpts"].append(citations.added_to(excerpt))
+    return list(posts.values())

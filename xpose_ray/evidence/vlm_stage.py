@@ -1,0 +1,117 @@
+"""What the stages that ask a VLM share: its pinned revision, its pool, and paying for an endpoint."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PIL import Image
+
+from xpose_ray.common.images import load_image
+from xpose_ray.common.model_pins import ModelPins, identity
+from xpose_ray.engine.spending import Budget, SpendingSettings
+from xpose_ray.engine.stage import Cost, Stage
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.context import Context
+from xpose_ray.settings import StageSettings
+from xpose_ray.vlm.backends import check_setup, load_vlm
+from xpose_ray.vlm.meter import Meter, estimate_tokens
+from xpose_ray.vlm.settings import VlmSettings
+from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Unit
+
+# More than any prompt's instructions and schema take.
+INSTRUCTION_TOKENS = 1000
+
+
+class Demand(NamedTuple):
+    """The most that a unit asks of the model."""
+
+    requests: int
+    text: str
+    """What each request shows, as far as it is known when the unit is planned."""
+    other_tokens: int
+    """A bound on what else each request shows, such as a page."""
+    images: int
+    reply_tokens: int
+    """Of all the replies together."""
+
+
+class VlmStage(Stage):
+    """`vlm` is None where the settings have the stage do without one."""
+
+    def __init__(self, context: Context, settings: StageSettings, vlm: VlmSettings | None, section: str) -> None:
+        super().__init__(context.workspace, settings)
+        self._spending = context.settings[SpendingSettings]
+        self._asks = vlm is not None and self.enabled
+        self.vlm_settings, self.model_recipe = vlm or VlmSettings(), None
+        if vlm:
+            self.pool = vlm.fitted(self.pool)
+            self.summary = f"{vlm.model} on {vlm.backend}"
+        if self._asks:
+            self.vlm_settings, self.model_recipe = _pinned(self.vlm_settings, context.pins, section)
+        self._meter: Meter | None = None
+
+    @abstractmethod
+    def demand(self, unit: Unit) -> Demand: ...
+
+    @abstractmethod
+    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
+        """Does the units, which are paid for by now."""
+
+    def payees(self) -> list[tuple[str, str]]:
+        vlm = self.vlm_settings
+        if not (self._asks and vlm.backend == "endpoint"):
+            return []
+        vlm.require_price()
+        return [(vlm.model, self.name)] if vlm.api_key_env or vlm.is_billed else []
+
+    def cost(self, unit: Unit) -> Cost:
+        vlm, demand = self.vlm_settings, self.demand(unit)
+        shown = min(estimate_tokens(demand.text) + demand.other_tokens, vlm.context_tokens)
+        read_tokens = demand.requests * (INSTRUCTION_TOKENS + shown + demand.images * vlm.image_tokens)
+        return Cost(vlm.model, self.name, demand.requests, vlm.micro_usd(read_tokens, demand.reply_tokens))
+
+    def check_setup(self) -> None:
+        if not self._asks:
+            return
+        if self.vlm_settings.is_billed and not self._spending.cap_usd:
+            raise SetupError(
+                f"{self.name} uses a paid endpoint, and spending.cap_usd is 0. Nothing was spent. Set it to what you "
+                "allow; `xpose build --dry-run` says what a build needs."
+            )
+        check_setup(self.vlm_settings)
+
+    def make_shared(self, run_id: str) -> Budget | None:
+        return Budget(self.workspace, run_id, self._spending) if self.vlm_settings.is_billed else None
+
+    def load(self) -> None:
+        if self._asks:
+            self._meter = Meter(self.shared, self.vlm_settings.model) if self.vlm_settings.is_billed else None
+            self.vlm = load_vlm(self.vlm_settings, self._meter)
+
+    def load_images(self, blobs: Sequence[str]) -> list[Image.Image]:
+        return [load_image(self.workspace.read_blob(blob), self.vlm_settings.max_image_side_px) for blob in blobs]
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        """A unit begins only once its whole price is reserved, so that the cap leaves none half paid for."""
+        if not self._meter:
+            return self.answer(units)
+        prices = [self.cost(unit).micro_usd for unit in units]
+        outcomes: list[Outcome] = []
+        # Units cost less than their bound, and what they leave may pay for more.
+        while (done := len(outcomes)) < len(units) and (paid := self._meter.reserve(prices[done:])):
+            try:
+                outcomes += self.answer(units[done : done + paid])
+            finally:
+                self._meter.release()
+        return outcomes + [NOTHING_TO_PUBLISH] * (len(units) - len(outcomes))
+
+
+def _pinned(vlm: VlmSettings, pins: ModelPins, section: str) -> tuple[VlmSettings, object]:
+    """With what it adds to a recipe. An endpoint's model is known by its name, and by `revision` if one is set."""
+    if vlm.backend == "endpoint":
+        return vlm, [vlm.model, vlm.revision, vlm.recipe()]
+    if not pins.knows(vlm.model):
+        # A missing extra is known at once, and the hub can take a while to refuse.
+        check_setup(vlm)
+    pinned = pins.pin(vlm, f"{section}.vlm.model")
+    return pinned, [identity(pinned), vlm.recipe()]

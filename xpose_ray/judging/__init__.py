@@ -1,0 +1,1 @@
+"""From a post's evidence to its verdict."""

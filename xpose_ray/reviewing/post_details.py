@@ -1,0 +1,149 @@
+"""Everything that is known about one post."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xpose_ray.reviewing.passages import Piece, in_context
+from xpose_ray.reviewing.review_state import ReviewState
+from xpose_ray.reviewing.snapshot import PAGE_PARTS, Snapshot
+from xpose_ray.reviewing.timeline import Stop, timeline
+from xpose_ray.reviewing.wording import reason_in_words
+from xpose_ray.workspace.units import Row
+
+# A heading is cut to this.
+MAX_TITLE_CHARS = 200
+# For these, only a failure takes anything away from the evidence.
+_STAGES_BESIDE_THE_EVIDENCE = ("embeddings", "topics", "summaries", "captions")
+
+
+@dataclass(frozen=True)
+class PostDetails:
+    post: Row
+    columns: dict[str, Any]
+    """The user's own."""
+    verdict: Row
+    """Empty if there is none, as is `claim`."""
+    claim: Row
+    review: Row
+    facts: list[Row]
+    queries: list[str]
+    hits: int
+    quotes: list[Row]
+    """Most influential first."""
+    found_images: list[Row]
+    timeline: list[Stop]
+    dropped: list[Row]
+    problems: list[Row]
+    """The steps that failed."""
+    parts: dict[str, dict[str, list[Row]]]
+    """For each stage's template, the post's rows in that stage's tables."""
+
+
+def find_post(snapshot: Snapshot, post_id: str) -> Row:
+    query = """SELECT posts.*, rank, story FROM posts JOIN queue USING (post_id)
+        WHERE posts.post_id = $id AND queue.post_id = $id"""
+    return snapshot.one(query, id=post_id)
+
+
+def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
+    def rows(table: str, order: str) -> list[Row]:
+        return snapshot.rows(f"FROM {table} WHERE post_id = $id ORDER BY {order}", id=post["post_id"])
+
+    verdict, claim = (next(iter(rows(table, "post_id")), {}) for table in ("verdicts", "claims"))
+    hits = rows("hits", "rank, route DESC")
+    quotes = _quotes(state, rows("quotes", "route DESC, page_id, kind"), hits, verdict)
+    searched = [hit["query"] for hit in hits if hit["route"] == "text" and hit["query"]]
+    return PostDetails(
+        post=post,
+        columns={name: value for name, value in json.loads(post["extra"] or "{}").items() if value is not None},
+        verdict=verdict,
+        claim=claim,
+        review=state.reviews.standing(post),
+        facts=rows("facts", "kind DESC, published_at NULLS LAST, source"),
+        queries=list(dict.fromkeys([*searched, *(claim.get("queries") or ())])),
+        hits=len(hits),
+        quotes=quotes,
+        found_images=rows("found_images", "rank"),
+        timeline=timeline(post["posted_at"], [quote["published_at"] for quote in quotes]),
+        dropped=_dropped(post["post_id"], rows("drops", "reason, item_id, stage DESC"), hits, quotes),
+        problems=rows("problems", "stage, reason"),
+        parts={template: {name: rows(name, "rowid") for name in tables} for template, tables in PAGE_PARTS.items()},
+    )
+
+
+def _quotes(state: ReviewState, excerpts: Sequence[Row], hits: Sequence[Row], verdict: Row) -> list[Row]:
+    quotes: dict[tuple[str, str], Row] = {}
+    for excerpt in excerpts:
+        quote = quotes.setdefault((excerpt["page_id"], excerpt["text"]), {**excerpt, "routes": []})
+        quote["routes"] = list(dict.fromkeys([*quote["routes"], excerpt["route"]]))
+
+    seen = verdict.get("excerpts") or ()
+    for quote in quotes.values():
+        own_hits = [hit for hit in hits if _leads_to(hit, quote["page_id"]) or _leads_to(hit, quote["source"])]
+        # A model that reads whole articles saw the page, though not as this quote.
+        of_page = [item for item in seen if item["page_id"] == quote["page_id"]]
+        used = [item for item in of_page if item["text"] == quote["text"]] or [
+            item for item in of_page if (item["page_id"], item["text"]) not in quotes
+        ]
+        influences = [item["influence"] for item in used if item["influence"] is not None]
+        quote["used"] = bool(used)
+        quote["influence"] = max(influences, key=abs, default=None)
+        quote["order"] = (seen.index(used[0]) if used else len(seen), own_hits[0]["rank"] if own_hits else len(hits))
+        quote["image"] = next((hit["image"] for hit in own_hits if hit["image"]), None)
+        quote["pieces"] = [Piece(quote["text"], quote["kind"] == "quote")]
+
+    located = [quote for quote in quotes.values() if quote["spans"] and quote["commit_id"]]
+    for quote, page in zip(located, state.page_texts(located), strict=True):
+        quote["pieces"] = in_context(quote["text"], quote["spans"], page)
+    return _with_each_title_once(sorted(quotes.values(), key=lambda quote: quote["order"]))
+
+
+def _with_each_title_once(quotes: Sequence[Row]) -> list[Row]:
+    """A card's heading is its page's title. An excerpt that is no more than that joins the page's other card."""
+    for quote in quotes:
+        quote["pieces"], quote["title_influence"] = _without_title(quote), None
+    with_text = {quote["page_id"]: quote for quote in reversed(quotes) if quote["pieces"]}
+    cards = []
+    for quote in quotes:
+        if not quote["pieces"] and (card := with_text.get(quote["page_id"])):
+            card["title_influence"] = quote["influence"]
+            card["routes"] = list(dict.fromkeys([*card["routes"], *quote["routes"]]))
+            card["order"] = min(card["order"], quote["order"])
+        else:
+            cards.append(quote)
+    return sorted(cards, key=lambda card: card["order"])
+
+
+def _without_title(quote: Row) -> list[Piece]:
+    title, shown = quote["title"] or "", "".join(piece.text for piece in quote["pieces"])
+    first_line, _, rest = shown.partition("\n") if quote["kind"] == "caption" else (shown, "", "")
+    if len(title) > MAX_TITLE_CHARS or first_line.split() != title.split():
+        return list(quote["pieces"])
+    return [Piece(rest, False)] if rest else []
+
+
+def _leads_to(hit: Row, name: str | None) -> bool:
+    return name is not None and name in (hit["page_id"], hit["url"], hit["final_url"])
+
+
+def _dropped(post_id: str, units: Sequence[Row], hits: Sequence[Row], quotes: Sequence[Row]) -> list[Row]:
+    """Each source or step that gave nothing, once for each reason."""
+    from_snippets = {quote["source"] for quote in quotes if quote["page_kind"] == "snippet"}
+    captioned = {name for q in quotes if q["kind"] == "caption" for name in (q["source"], q["page_id"])}
+    dropped: dict[tuple[str, str], Row] = {}
+    for unit in units:
+        if unit["stage"] in _STAGES_BESIDE_THE_EVIDENCE and unit["status"] != "failed":
+            continue
+        item = (unit["item_id"] or "").removeprefix(f"{post_id} ")
+        if unit["reason"] in ("nothing_relevant", "sentence_too_long") and item in captioned:
+            continue
+        hit = next((hit for hit in hits if _leads_to(hit, item)), {})
+        source = hit.get("final_url") or hit.get("url") or (item if "://" in item[:8] else None)
+        about = item if unit["stage"] in ("search", "calls") and item != post_id else ""
+        entry = {**unit, "source": source, "title": hit.get("title"), "about": about}
+        entry["why"] = reason_in_words(unit["reason"])
+        entry["snippet_used"] = source is not None and source in from_snippets
+        dropped.setdefault((source or f"{unit['stage']} {item}", unit["reason"]), entry)
+    return list(dropped.values())

@@ -1,0 +1,41 @@
+"""All that the pages are made from: a snapshot that follows the workspace, the reviews, and the pages' texts."""
+
+import time
+from collections.abc import Sequence
+
+from xpose_ray.reviewing.reviews import Reviews
+from xpose_ray.reviewing.snapshot import Snapshot, fingerprint, require_verdicts_of
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.workspace import retry_if_compacted
+
+# A running build changes the workspace all the time, and should keep most of the machine.
+REST_PER_SECOND_OF_WORK = 4
+
+
+class ReviewState:
+    def __init__(self, workspace: Workspace, model: str | None = None) -> None:
+        """Without a `model`, or with `latest`, each post has its newest verdict."""
+        self.workspace = workspace
+        self._model = None if model == "latest" else model
+        if self._model:
+            require_verdicts_of(workspace, self._model)
+        self.reviews = Reviews(workspace)
+        self.page_texts([])  # Spares the first visitor the wait for the pages' index.
+        self.snapshot = Snapshot(workspace, self._model)
+        self._rest_until = 0.0
+
+    @retry_if_compacted
+    def page_texts(self, pages: Sequence[Row]) -> list[str]:
+        return self.workspace.page_texts(self.workspace.page_locator.locate(pages))
+
+    def catch_up(self) -> None:
+        self.reviews.catch_up()
+        started = time.monotonic()
+        if started < self._rest_until or fingerprint(self.workspace) == self.snapshot.fingerprint:
+            return
+        try:
+            self.snapshot = Snapshot(self.workspace, self._model, self.snapshot)
+            self.page_texts([])
+        finally:
+            self._rest_until = time.monotonic() + REST_PER_SECOND_OF_WORK * (time.monotonic() - started)

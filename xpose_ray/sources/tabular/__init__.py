@@ -1,0 +1,1 @@
+"""Reads users' tables, in any supported format, into records."""

@@ -1,0 +1,1 @@
+"""Sentences, terms, languages and near duplicates."""

@@ -1,0 +1,1 @@
+"""Downloading pages, and reading their text and dates."""

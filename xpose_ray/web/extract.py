@@ -1,0 +1,71 @@
+"""A page's HTML to its title, body and dates."""
+
+import re
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+from xpose_ray.web.fact_checks import declares_fact_check, is_fact_check_url
+
+if TYPE_CHECKING:
+    from xpose_ray.web.page_dates import PageDates
+    from xpose_ray.workspace.units import Row
+
+# Part of the recipe: raise it when a change here, or in a module that this one calls, should redo stored pages.
+EXTRACTION_VERSION = 2
+
+# libxml2 stops reading a page at this depth.
+MAX_HTML_DEPTH = 256
+
+_CLOSING_TAG = re.compile(r"</(p|section|article|em|div)>")
+
+
+@dataclass(frozen=True)
+class Article:
+    title: str
+    text: str
+    dates: "PageDates"
+    dropped: str | None
+    """Why this is no evidence: `no_text`, `nested_too_deeply`, `consent_wall` or `error_page`."""
+    declares_fact_check: bool = False
+
+    def page_row(self, url: str | None) -> "Row":
+        row = page_row(url, self.title, self.text, "full")
+        return {**row, **asdict(self.dates), "is_fact_check": row["is_fact_check"] or self.declares_fact_check}
+
+
+def page_row(url: str | None, title: str, text: str, kind: str) -> "Row":
+    # Not at the top: the workspace brings in DuckDB and Arrow, which an extracting child would wait for in vain.
+    from xpose_ray.workspace.keys import page_id
+
+    content = {"url": url, "title": title, "text": text, "is_fact_check": is_fact_check_url(url)}
+    return {"page_id": page_id(url, title, text), **content, "kind": kind, "images": [], "image_hashes": []}
+
+
+def extract_article(html: bytes, url: str | None) -> Article:
+    import trafilatura
+    from lxml.html import document_fromstring
+    from trafilatura.metadata import extract_title
+
+    from xpose_ray.web.page_dates import PageDates, page_dates
+    from xpose_ray.web.preparation.prepare import prepare_tree
+    from xpose_ray.web.walls import wall_reason
+
+    # This also decodes the bytes. It needs faust-cchardet beside it to get legacy encodings right.
+    tree = trafilatura.load_html(html)
+    if tree is None:
+        return Article("", "", PageDates(), "no_text")
+    window_title = " ".join((tree.findtext(".//title") or "").split())
+    shared_titles = tree.xpath('//meta[@property="og:title"]/@content')
+    title = " ".join(next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "").split())
+    dates, is_fact_check = page_dates(tree, url), declares_fact_check(tree)
+    prepare_tree(tree)
+    text = trafilatura.extract(tree, url=url, include_comments=False) or ""
+    if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
+        # Some sites ship the article as escaped markup, for a script to put in place.
+        inner = document_fromstring(f"<html><body>{text}</body></html>")
+        prepare_tree(inner)
+        text = trafilatura.extract(inner, include_comments=False) or text
+    dropped = wall_reason(title, text)
+    if not (dropped or text.strip()):
+        dropped = "nested_too_deeply" if tree.xpath(f"boolean({'/*' * (MAX_HTML_DEPTH - 1)})") else "no_text"
+    return Article(title, text, dates, dropped, is_fact_check)

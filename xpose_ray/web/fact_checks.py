@@ -1,0 +1,59 @@
+"""Which pages are fact-checks. They give a post's label away, so an experiment can leave them out."""
+
+import re
+
+from lxml.html import HtmlElement
+
+from xpose_ray.web.archives import original_url
+from xpose_ray.web.credibility import SiteList, host_and_path
+from xpose_ray.web.json_ld import json_ld_scripts
+
+# Those whose address does not say so itself; `_NAMED` finds the rest.
+FACT_CHECKERS = SiteList(
+    """
+    snopes.com politifact.com fullfact.org leadstories.com checkyourfact.com truthorfiction.com hoax-slayer.com
+    hoax-slayer.net hoaxeye.com hoaxorfact.com thatsnonsense.com polygraph.info logicallyfacts.com misbar.com
+    science.feedback.org sciencefeedback.co healthfeedback.org climatefeedback.org verifythis.com
+    africacheck.org pesacheck.org dubawa.org ghanafact.com fatabyyano.net teyit.org dogrulukpayi.com malumatfurus.org
+    altnews.in boomlive.in factly.in factcrescendo.com newschecker.in vishvasnews.com smhoaxslayer.com youturn.in
+    rumorscanner.com verafiles.org tsek.ph turnbackhoax.id annielab.org tfc-taiwan.org.tw mygopen.com cofacts.tw
+    piyao.org.cn fact.qq.com mimikama.org mimikama.at maldita.es newtral.es verificat.cat efeverifica.com
+    verifica.efe.com chequeado.com colombiacheck.com verificado.com.mx aosfatos.org lupa.news lupa.uol.com.br
+    boatos.org e-farsas.com projetocomprova.com.br poligrafo.sapo.pt pagellapolitica.it facta.news butac.it bufale.net
+    hoaxbuster.com factuel.afp.com factual.afp.com checamos.afp.com sprawdzam.afp.com nieuwscheckers.nl faktisk.no
+    tjekdet.dk kallkritikbyran.se faktabaari.fi demagog.org.pl demagog.cz demagog.sk konkret24.tvn24.pl fakenews.pl
+    ellinikahoaxes.gr faktograf.hr raskrinkavanje.ba istinomer.rs stopfake.org mythdetector.com mythdetector.ge
+    provereno.media euvsdisinfo.eu
+    apnews.com/hub/not-real-news bbc.com/news/reality_check bbc.co.uk/news/reality_check bbc.com/news/bbcverify
+    lemonde.fr/les-decodeurs liberation.fr/checknews francetvinfo.fr/vrai-ou-fake franceinfo.fr/vrai-ou-fake
+    20minutes.fr/societe/desintox tagesschau.de/faktenfinder br.de/nachrichten/faktenfuchs rtve.es/noticias/verificartve
+    g1.globo.com/fato-ou-fake estadao.com.br/estadao-verifica noticias.uol.com.br/confere thequint.com/news/webqoof
+    france24.com/en/tv-shows/truth-or-fake animalpolitico.com/verificacion-de-hechos poynter.org/tfcn
+    """.split()  # noqa: SIM905
+)
+
+_WORDS = r"(?:fact[-_]?check(?:s|er|ing)?|fakten-?check|cek-?fakta)"
+_NAMED = re.compile(_WORDS)
+# A whole section, or the first words of a headline. Further on, the words are more often news about fact-checkers.
+_SECTION_OR_LABEL = re.compile(rf"/(?:[a-z]+-)?{_WORDS}(?:/|$)|/(?:fact-?check|fakten-?check|cek-?fakta)[-_]")
+_CLAIM_REVIEW_TYPE = re.compile(r'"@type"\s*:\s*(?:\[[^\]]{0,200})?"(?:[^"]{0,40}[/:])?ClaimReview"')
+
+
+def is_fact_check_url(url: str | None) -> bool:
+    if not url:
+        return False
+    host, path = host_and_path(original_url(url))
+    return url in FACT_CHECKERS or bool(_NAMED.search(host) or _SECTION_OR_LABEL.search(path))
+
+
+def declares_fact_check(tree: HtmlElement) -> bool:
+    """By its markup, or by the address that it gives as its own, which is all that an archive's short link tells."""
+    own = tree.xpath('//link[@rel="canonical"]/@href | //meta[@property="og:url"]/@content')
+    return any(map(is_fact_check_url, own)) or has_claim_review(tree)
+
+
+def has_claim_review(tree: HtmlElement) -> bool:
+    # By pattern, since quotation marks in the claim often leave the JSON invalid.
+    return any(map(_CLAIM_REVIEW_TYPE.search, json_ld_scripts(tree))) or any(
+        "ClaimReview" in kind for kind in tree.xpath("//@itemtype | //@typeof")
+    )

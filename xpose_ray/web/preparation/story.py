@@ -1,0 +1,230 @@
+"""Puts all of a story into the one block that trafilatura will read."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice, takewhile
+
+from lxml.html import HtmlElement
+
+from xpose_ray.web.preparation.elements import (
+    MIN_PROSE_BYTES,
+    is_furniture,
+    is_named_as_furniture,
+    make_plain,
+    names,
+    prose_bytes,
+    shown_text,
+    unlinked_bytes,
+)
+from xpose_ray.web.preparation.posts import free_quoted_posts
+from xpose_ray.web.walls import is_consent_notice
+
+# How far apart in the tree the blocks of one story may be.
+MAX_LEVELS = 4
+MAX_NOTE_CHARS = 1500
+
+_BODY_NAME = re.compile(
+    r"(?:article|story|entry|post|news|text|content|field|page|section|blog)[-_]*(?:body|text|content|copy)"
+    r"|body[-_]*(?:text|copy)|text[-_]column|fulltext"
+)
+_GENERAL_NAMES = {"text", "content", "story", "post", "entry", "article"}
+_CONTINUES = re.compile(r"continu|(?:article|story|body|text)[-_]*(?:part|rest|more)|(?:second|more)[-_](?:part|text)")
+_CORRECTION_NAME = re.compile(r"correction|clarification|editors?[-_]?note|erratum|retraction")
+_CORRECTION_LABEL = re.compile(
+    r"(?i)\W*(?:correct(?:ion|ed)|clarification|update|editor.?s.? note|korrektur|rectificatif|corrección|correção"
+    r"|更正|訂正)[^:：]{0,30}[:：]"
+)
+_OTHER_STORIES = re.compile(
+    r"(?i)(?:related|more (?:stories|news|from|on)|read (?:next|more|also)|you m\w+|comments)\b"
+)
+_TEXT_BLOCKS = ("p", "h2", "h3", "h4", "blockquote", "ul", "ol", "table")
+_HEADINGS = ("h1", "h2", "h3", "h4")
+
+
+def gather_story(tree: HtmlElement) -> None:
+    _promote_misplaced_story(tree)
+    if (holder := _main_holder(tree)) is None:
+        return
+    enclosing = [block for block in (holder, *holder.iterancestors()) if block.tag not in ("body", "html")]
+    frames = [block for block in enclosing if _is_frame(block)]
+    free_quoted_posts(tree)
+    for frame in frames:
+        _join_blocks(frame)
+    _keep_corrections(frames[0] if frames else holder)
+
+
+def _paragraphs(tree: HtmlElement) -> Iterator[tuple[HtmlElement, int]]:
+    for paragraph in tree.iter("p"):
+        if (size := unlinked_bytes(paragraph)) >= MIN_PROSE_BYTES:
+            yield paragraph, size
+
+
+def _main_holder(tree: HtmlElement) -> HtmlElement | None:
+    """The element whose own paragraphs say most."""
+    sizes: Counter[HtmlElement] = Counter()
+    for paragraph, size in _paragraphs(tree):
+        sizes[paragraph.getparent()] += size
+    holders = (holder for holder, _ in sizes.most_common())
+    return next((holder for holder in holders if not _is_beside_story(holder)), None)
+
+
+def _is_beside_story(element: HtmlElement) -> bool:
+    # Only the nearest few: the classes of a whole layout or article often name its author or sidebar.
+    near = takewhile(lambda above: above.find(".//h1") is None, [element, *islice(element.iterancestors(), 3)])
+    return any(map(is_furniture, near))
+
+
+def _promote_misplaced_story(tree: HtmlElement) -> None:
+    """For a page that has its story in an element that is meant for something else."""
+    sizes = {box: prose_bytes(box) for box in tree.iter("aside", "footer", "nav", "figure", "fieldset", "dialog")}
+    box = max(sizes, key=sizes.__getitem__, default=None)
+    if box is None or sizes[box] < 2 * MIN_PROSE_BYTES:
+        return
+    has_headline = box.find(".//h1") is not None
+    if not has_headline and (box.tag != "aside" or is_named_as_furniture(box)):
+        return
+    rest = 0
+    for paragraph, size in _paragraphs(tree):
+        if box not in paragraph.iterancestors() and not _is_notice(paragraph):
+            rest += size
+            if not has_headline or rest >= sizes[box]:
+                return
+    # A story can also be written in other elements than paragraphs.
+    if not has_headline and any(unlinked_bytes(x) > 2 * sizes[box] for x in tree.iter("article", "main", "body")):
+        return
+    for above in box.iterancestors(*{other.tag for other in sizes}):
+        make_plain(above, "div")
+    make_plain(box, "article")
+    box.set("itemprop", "articleBody")
+
+
+def _is_notice(paragraph: HtmlElement) -> bool:
+    parent = paragraph.getparent()
+    return _is_beside_story(parent) or "notice" in names(parent) or is_consent_notice(shown_text(paragraph))
+
+
+def _is_frame(element: HtmlElement) -> bool:
+    """Whether trafilatura may take it for the whole story."""
+    return _is_article(element) or _is_named_as_body(element) or element.get("class") in _GENERAL_NAMES
+
+
+def _is_article(element: HtmlElement) -> bool:
+    return element.tag == "article" or element.get("role") == "article"
+
+
+def _is_named_as_body(element: HtmlElement) -> bool:
+    is_named = element.get("itemprop") == "articleBody" or _BODY_NAME.search(names(element))
+    return element.tag in ("div", "section", "article", "main") and bool(is_named)
+
+
+def _join_blocks(frame: HtmlElement) -> None:
+    """Moves the frame's other parts, and the text between them, into the first."""
+    branch = frame
+    for ancestor in islice(frame.iterancestors(), MAX_LEVELS):
+        # An element that holds both the headline and the frame is where the story ends.
+        is_whole = branch.find(".//h1") is not None
+        if is_whole and branch is not frame:
+            return
+        earlier = [] if is_whole else _further_parts(frame, branch, preceding=True)
+        later = _further_parts(frame, branch, preceding=False)
+        for part in earlier:
+            frame.insert(0, part)
+        for part in later:
+            frame.append(part)
+        if ancestor.tag in ("article", "main", "body"):
+            return
+        branch = ancestor
+
+
+def _as_part(part: HtmlElement) -> HtmlElement:
+    """trafilatura looks for the first frame, which must be the one that holds the others."""
+    for element in part.iter("div", "section", "article"):
+        if element is part or _is_frame(element):
+            make_plain(element, "div")
+    return part
+
+
+def _further_parts(frame: HtmlElement, branch: HtmlElement, preceding: bool) -> list[HtmlElement]:
+    """Among the siblings of `branch`, which holds the frame; the nearest first."""
+    parts: list[HtmlElement] = []
+    between: list[HtmlElement] = []
+    has_own_heading = _is_article(branch) and next(branch.iter("h1"), None) is not None
+    for sibling in branch.itersiblings("*", preceding=preceding):
+        if next(sibling.iter("h1"), None) is not None:
+            break
+        if sibling.tag in _HEADINGS and (has_own_heading or _OTHER_STORIES.match(shown_text(sibling))):
+            break
+        if found := list(_parts_in(sibling, frame, 1 if _is_article(frame) else MAX_LEVELS)):
+            if _is_another_story(sibling, has_own_heading):
+                break
+            parts += [*between, *map(_as_part, reversed(found) if preceding else found)]
+            between = []
+        elif next(sibling.iter(*_TEXT_BLOCKS), None) is not None and not is_furniture(sibling):
+            between.append(sibling)
+    if not preceding and branch is frame and _is_article(frame.getparent()):
+        parts += [block for block in between if block.tag in ("p", "blockquote") and _reads_as_sentence(block)]
+    return parts
+
+
+def _parts_in(element: HtmlElement, frame: HtmlElement, levels: int) -> Iterator[HtmlElement]:
+    if is_furniture(element):
+        return
+    if _is_like(element, frame):
+        if prose_bytes(element) or _reads_as_sentence(element):
+            yield element
+    elif levels > 1 and not _is_article(element):
+        for child in element.iterchildren("div", "section"):
+            yield from _parts_in(child, frame, levels - 1)
+
+
+def _reads_as_sentence(element: HtmlElement) -> bool:
+    text = shown_text(element)
+    return text.endswith((*'.!?。”"',)) and 2 * unlinked_bytes(element) > len(text.encode())
+
+
+def _is_like(element: HtmlElement, frame: HtmlElement) -> bool:
+    if _is_article(frame):
+        return _is_article(element) or bool(_CONTINUES.search(names(element)))
+    if _is_named_as_body(element) and element.getparent() is frame.getparent():
+        return True
+    if _CONTINUES.search(names(element)) or {*_BODY_NAME.findall(names(element))} & {*_BODY_NAME.findall(names(frame))}:
+        return True
+    if not element.attrib and element.tag in ("div", "section"):
+        return (
+            element.getparent() is frame.getparent() and _is_article(frame.getparent()) and bool(element.findall("p"))
+        )
+    marks = ((element.get(name, ""), frame.get(name)) for name in ("class", "itemprop"))
+    return element.tag == frame.tag and any(own and own == others for own, others in marks)
+
+
+def _is_another_story(element: HtmlElement, after_whole_article: bool) -> bool:
+    if _OTHER_STORIES.match(shown_text(element)):
+        return True
+    headings = list(element.iter(*_HEADINGS))
+    if not headings:
+        return False
+    links = headings[0].xpath("ancestor::a/@href | .//a/@href")
+    return after_whole_article or any(not link.startswith("#") for link in links)
+
+
+def _keep_corrections(frame: HtmlElement) -> None:
+    """A correction is often set in a box or footer of its own, in the story or just beside it."""
+    scope = next(frame.iterancestors("article"), frame if _is_article(frame) else frame.getparent())
+    if scope is None:
+        return
+    kept: list[HtmlElement] = []
+    for box in list(scope.iterdescendants("aside", "footer", "div", "section", "p")):
+        if box is frame or is_named_as_furniture(box) or any(above in kept for above in box.iterancestors()):
+            continue
+        text = shown_text(box)
+        is_marked = _CORRECTION_NAME.search(names(box)) or _CORRECTION_LABEL.match(text)
+        if not is_marked or len(text) > MAX_NOTE_CHARS or box in frame.iterancestors() or not _reads_as_sentence(box):
+            continue
+        wrappers = list(takewhile(lambda above: above not in (frame, scope), box.iterancestors()))
+        if any(map(is_named_as_furniture, wrappers)):
+            continue
+        kept.append(box)
+        make_plain(box, "p" if box.find(".//p") is None else "div")
+        if frame not in box.iterancestors() or any(map(is_furniture, wrappers)):
+            frame.append(box)
