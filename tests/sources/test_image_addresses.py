@@ -1,5 +1,7 @@
 """A table cannot make the product reach a private address."""
 
+from dataclasses import replace
+
 import pytest
 from aiohttp import web
 
@@ -7,6 +9,7 @@ import xpose_ray
 from tests.helpers import picture, rows, write_csv
 from tests.web_server import WebServer
 from xpose_ray.commands.check.importing import import_for_check
+from xpose_ray.commands.check.inputs import Asked
 from xpose_ray.config.loading import config_from
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.sources.files import File
@@ -61,7 +64,8 @@ def test_check_names_the_setting_in_the_posts_row(server, tmp_path, workspace, a
     opened, posts = open_workspace(workspace, create=True), [Post("p", "A flood", [f"{server.url}/a.jpg"])]
     with opened.writing() as run_id:
         config, folder = config_from({}, {SETTING: allowed}), File.existing(tmp_path)
-        _, (problems,) = import_for_check(Importer(opened, run_id), posts, folder, "check", config, False)
+        asked = replace(Asked.alone("A flood", (), None, config.imports), posts=posts, folder=folder)
+        _, (problems,) = import_for_check(Importer(opened, run_id), asked, config, False)
     assert (len(server.paths), [SETTING in problem for problem in problems]) == ((1, []) if allowed else (0, [True]))
 
 

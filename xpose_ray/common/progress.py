@@ -24,7 +24,7 @@ class Progress:
     def plan(self, title: str, steps: Mapping[str, str]) -> None:
         self._console.print(title, style="bold")
         for name, summary in steps.items():
-            self.note(f"  {name:<11}{summary}")
+            self.note(f"  {name:<{max(map(len, steps))}}  {summary}")
 
     def follow(self, name: str, total: int, advances: Iterable[int]) -> None:
         """Consumes `advances`, each a number of units just finished."""

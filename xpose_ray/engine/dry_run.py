@@ -10,7 +10,6 @@ from xpose_ray.engine.scope import group_size, in_groups, lookup_for, post_ids_o
 from xpose_ray.engine.settings import AllSettings, RunSettings
 from xpose_ray.engine.spending import MICRO, SpendingSettings, spent_usd
 from xpose_ray.engine.stage import Group, Stage
-from xpose_ray.engine.waves import POST_COLUMNS
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.scratch import KeySet
 from xpose_ray.workspace.units import Outcome, Unit
@@ -100,10 +99,10 @@ def _missing_units(
     post_ids, seen = post_ids_of(workspace), KeySet()
     with workspace.looking_up(lookup_for(workspace, post_ids, run)):
         for ids in in_groups(post_ids, group_size(run)):
-            group = Group(workspace, workspace.current("posts", POST_COLUMNS, about={"post_id": ids}).to_pylist())
+            group = Group.of(workspace, ids)
             unfinished: dict[str, set[str]] = {}
             for stage in stages:
-                behind = {post_id for name in stage.inputs for post_id in unfinished.get(name, ())}
+                behind = {post_id for name in stage.reads for post_id in unfinished.get(name, ())}
                 waiting = [post for post in group.posts if post["post_id"] in behind and not skip_reason(stage, post)]
                 behind = {post["post_id"] for post in waiting}
                 ready = replace(group, posts=[p for p in group.posts if p["post_id"] not in behind])

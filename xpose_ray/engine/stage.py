@@ -15,6 +15,7 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
+POST_COLUMNS = ("post_id", "text", "images", "image_sources", "image_hashes", "content_id", "evidence_imported")
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
 
@@ -40,6 +41,10 @@ class Group:
     memo: dict[str, Any] = field(default_factory=dict)
     """What a stage has worked out while planning and leaves for later stages, under its own name."""
 
+    @classmethod
+    def of(cls, workspace: Workspace, post_ids: Sequence[str]) -> "Group":
+        return cls(workspace, workspace.current("posts", POST_COLUMNS, about={"post_id": post_ids}).to_pylist())
+
     @property
     def about(self) -> dict[str, list[str]]:
         return {"post_id": [post["post_id"] for post in self.posts]}
@@ -48,8 +53,8 @@ class Group:
         self.keys[stage] = {post_id: [unit.key for unit in units] for post_id, units in plan.items()}
 
     def rows(self, stage: str, table: str, columns: Sequence[str]) -> dict[str, list[Row]]:
-        """What an earlier stage's units put in a table, by post id."""
-        planned = self.keys[stage]
+        """What an earlier stage's units put in a table, by post id. A stage that is not in the build put nothing."""
+        planned = self.keys.get(stage) or {post["post_id"]: [] for post in self.posts}
         wanted = {key for keys in planned.values() for key in keys}
         rows = self.workspace.current(table, ["key", *columns], keys=wanted).to_pylist() if wanted else []
         by_key = grouped(rows, "key")
@@ -70,8 +75,8 @@ class Stage(ABC):
     """
 
     name: ClassVar[str]
-    inputs: ClassVar[Sequence[str]] = ()
-    """The earlier stages whose rows decide its units."""
+    reads: ClassVar[Sequence[str]] = ()
+    """The earlier stages whose rows `plan` reads."""
     serves_imported_evidence: ClassVar[bool] = False
     """Whether it also plans the posts that came with their excerpts. If not, they are skipped."""
     also_runs_alone: ClassVar[bool] = False
@@ -149,7 +154,7 @@ class Stage(ABC):
         """An outcome for each unit, in order."""
 
     def unit(self, item_id: str, inputs: object, task: object) -> Unit:
-        """`inputs` are JSON values that say which work this is. `task` is what `process` needs in order to do it."""
+        """`inputs` are JSON values, and all that the result depends on. `process` gets `task`, which is in no key."""
         return Unit(digest(self.recipe, inputs), self.recipe, item_id, task)
 
     def skip(self, item_id: str, reason: str) -> Unit:

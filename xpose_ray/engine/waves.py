@@ -23,8 +23,6 @@ from xpose_ray.workspace.scratch import Ids, Spool
 from xpose_ray.workspace.timings import Timing
 from xpose_ray.workspace.units import Unit
 
-POST_COLUMNS = ("post_id", "text", "images", "image_sources", "image_hashes", "content_id", "evidence_imported")
-
 
 class Waves:
     def __init__(
@@ -48,10 +46,8 @@ class Waves:
         for start in range(0, len(post_ids), size):
             if len(post_ids) > size:
                 self._progress.note(f"Posts {start + 1:,} to {min(start + size, len(post_ids)):,}")
-            groups: Iterable[Group] = (
-                Group(workspace, workspace.current("posts", POST_COLUMNS, about={"post_id": ids}).to_pylist())
-                for ids in in_groups(islice(rest, size), group_size(settings))
-            )
+            grouped_ids = in_groups(islice(rest, size), group_size(settings))
+            groups: Iterable[Group] = (Group.of(workspace, ids) for ids in grouped_ids)
             for stage in self._stages:
                 groups = self._run_stage(stage, groups, lookup)
         if self._has_worked:

@@ -6,8 +6,9 @@ from importlib import import_module
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.engine.settings import AllSettings
 from xpose_ray.engine.stage import Stage
+from xpose_ray.errors import SetupError
 from xpose_ray.evidence.excluded import ExcludedSources
-from xpose_ray.evidence.stages import STAGES
+from xpose_ray.evidence.stages import ORDER, STAGES
 from xpose_ray.web.settings import CredibilitySettings
 from xpose_ray.workspace import Workspace
 
@@ -24,7 +25,10 @@ class Context:
     def stage(self, name: str) -> Stage:
         """The stage `a_b` is the class `ABStage` in `a_b/stage.py`."""
         module = import_module(f"{__package__}.{name}.stage")
-        return getattr(module, f"{name.title().replace('_', '')}Stage")(self)
+        stage = getattr(module, f"{name.title().replace('_', '')}Stage")(self)
+        if later := [other for other in stage.reads if other not in ORDER[: ORDER.index(name)]]:
+            raise SetupError(f"{name} reads {later[0]}, so put it after {later[0]} in ORDER, in evidence/stages.py.")
+        return stage
 
     def stages_of_build(self) -> list[Stage]:
         return [self.stage(name) for name, declared in STAGES.items() if declared.is_in_build(self.settings)]

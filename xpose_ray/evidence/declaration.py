@@ -24,4 +24,6 @@ class Declaration:
     needs: Callable[[AllSettings], Needs] = lambda settings: {}
     """What `doctor` tries, beside the pool of any `StageSettings` that is enabled."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """The columns that it adds to `check`. Each is SQL that gives `post_id` and one value."""
+    """The columns that it adds to `check`. Each is SQL that gives `post_id` and one value, at most once a post."""
+    finds_evidence: bool = False
+    """Whether the post's page lists its empty and skipped units as dropped evidence. Failures are always listed."""

@@ -1,8 +1,5 @@
 """Plain facts that stand beside a verdict, whatever a model makes of them."""
 
-import pyarrow as pa
-
-from xpose_ray.workspace.schemas import TEXT, TIME
 from xpose_ray.workspace.units import Row
 
 # Each hit with the page that it came to, if it came to one.
@@ -29,9 +26,6 @@ FACTS = f"""
         SELECT post_id, 'earlier_image', source, title, published_at, NULL
         FROM found JOIN posts USING (post_id) WHERE route = 'image' AND published_at::DATE < posted_at::DATE
     ) ORDER BY post_id, kind DESC, published_at NULLS LAST, source"""
-FACTS_SCHEMA = pa.schema(
-    {"post_id": TEXT, "kind": TEXT, "source": TEXT, "title": TEXT, "published_at": TIME, "rating": TEXT}
-)
 
 
 def fact_sentence(fact: Row) -> str:

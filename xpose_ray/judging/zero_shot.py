@@ -15,6 +15,8 @@ from xpose_ray.vlm.meter import SPENDING_CAP
 from xpose_ray.workspace.labels import BINARY_CLASSES
 from xpose_ray.workspace.units import Row
 
+NOBODY = Assessor("none", "none", BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
+
 
 def assess_zero_shot(
     posts: PostSet,
@@ -27,8 +29,7 @@ def assess_zero_shot(
     """With `needs_quotes`, the judge is not asked about a post that has none."""
     evidence = [distinct(posts.evidence[posts.posts[row]["post_id"]])[: settings.max_quotes] for row in rows]
     if settings.kind == "none":
-        nobody = Assessor("none", "none", BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
-        return nobody, [_assessment(None, items) for items in evidence]
+        return NOBODY, [_assessment(None, items) for items in evidence]
 
     workspace, config = posts.workspace, posts.config.model_copy(update={"judge": settings})
     stage = Context(workspace, config, ModelPins(workspace.manifest.revisions)).stage("judge")

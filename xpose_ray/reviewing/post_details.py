@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xpose_ray.evidence.stages import STAGES
 from xpose_ray.reviewing.passages import Piece, in_context
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.snapshot import PAGE_PARTS, Snapshot
@@ -14,8 +15,6 @@ from xpose_ray.workspace.units import Row
 
 # A heading is cut to this.
 MAX_TITLE_CHARS = 200
-# For these, only a failure takes anything away from the evidence.
-_STAGES_BESIDE_THE_EVIDENCE = ("embeddings", "topics", "summaries", "captions")
 
 
 @dataclass(frozen=True)
@@ -134,7 +133,7 @@ def _dropped(post_id: str, units: Sequence[Row], hits: Sequence[Row], quotes: Se
     captioned = {name for q in quotes if q["kind"] == "caption" for name in (q["source"], q["page_id"])}
     dropped: dict[tuple[str, str], Row] = {}
     for unit in units:
-        if unit["stage"] in _STAGES_BESIDE_THE_EVIDENCE and unit["status"] != "failed":
+        if unit["status"] != "failed" and not STAGES[unit["stage"]].finds_evidence:
             continue
         item = (unit["item_id"] or "").removeprefix(f"{post_id} ")
         if unit["reason"] in ("nothing_relevant", "sentence_too_long") and item in captioned:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xpose_ray.commands.check.evidence_sources import require_evidence_source
-from xpose_ray.commands.check.inputs import NO_POST, UnreadRow
+from xpose_ray.commands.check.inputs import NO_POST, Asked, UnreadRow
 from xpose_ray.config import Config
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import PRIVATE_ADDRESS, Images, ImageStore, blobs_of
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts, content_id_of
@@ -24,10 +23,10 @@ _LACKING_AN_IMAGE = f"""
 
 
 def import_for_check(
-    importer: Importer, posts: Sequence[Post], folder: File, origin: str, config: Config, for_evidence: bool = True
+    importer: Importer, asked: Asked, config: Config, for_evidence: bool
 ) -> tuple[list[str], list[list[str]]]:
     """Returns the id of each post, and why it or any of its images could not be had."""
-    workspace = importer.workspace
+    workspace, posts, folder, origin = importer.workspace, asked.posts, asked.folder, asked.origin
     store = ImageStore(workspace, folder, config.fetch.allow_private_addresses)
     distinct = {post.post_id: post for post in posts if not isinstance(post, UnreadRow)}
     images = dict(zip(distinct, store.of_posts(list(distinct.values())), strict=True))

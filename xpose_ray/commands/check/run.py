@@ -1,6 +1,6 @@
 """`check`: import, build and judge. A few posts are done in this process, by the same stages and keys."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from xpose_ray.commands.build import plan_build
@@ -16,9 +16,9 @@ from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.engine.build import BuildReport
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
-from xpose_ray.judging.influence import assess, assessor_of
+from xpose_ray.judging.influence import assessor_of
 from xpose_ray.judging.verdicts import judge, record_verdicts
-from xpose_ray.judging.zero_shot import assess_zero_shot
+from xpose_ray.judging.zero_shot import NOBODY, assess_zero_shot
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.page_extraction import extract_outdated_pages
 from xpose_ray.training.models import Model
@@ -29,57 +29,42 @@ from xpose_ray.workspace.current import string_table
 def check(
     workspace: Workspace, asked: Asked, model: Model | None, settings: CheckSettings, progress: Progress
 ) -> CheckReport:
-    building, config = settings.building, settings.judging
-    if model and model.reads:
-        return _check_without_evidence(workspace, asked, model, config, progress)
+    """For a model that reads no evidence nothing is built, so nothing is searched for or paid for."""
+    config, needs_evidence = settings.judging, not (model and model.reads)
+    built, verdicts, notes = None, [], asked.notes
+    assessor = assessor_of(model) if model else NOBODY
     with ExitStack() as cleanup:
         with workspace.writing() as run_id:
-            if model:
+            if model and needs_evidence:
                 # The hub may have moved on since the model was trained.
                 workspace.update_manifest(revisions=model.card["revisions"] | workspace.manifest.revisions)
-            _refuse_costly_rebuild(workspace, building)
+            if needs_evidence:
+                _refuse_costly_rebuild(workspace, settings.building)
             importer = Importer(workspace, run_id)
-            post_ids, problems = import_for_check(importer, asked.posts, asked.folder, asked.origin, config)
-            stored = _among(workspace, post_ids, "posts")
-            built = _build(workspace, stored, building, run_id, progress, cleanup) if stored else None
-
-        verdicts, name, calibrated = [], "none", False
-        # The spending cap can leave some unfinished.
-        if ready := _among(workspace, stored, "(FROM posts ANTI JOIN unfinished_posts USING (post_id))"):
-            posts = PostSet(workspace, config, only=ready)
-            rows = range(len(posts.posts))
+            post_ids, problems = import_for_check(importer, asked, config, needs_evidence)
+            if (ready := _among(workspace, post_ids, "posts")) and needs_evidence:
+                built = _build(workspace, ready, settings.building, run_id, progress, cleanup)
+                # The spending cap can leave some unfinished.
+                ready = _among(workspace, ready, "(FROM posts ANTI JOIN unfinished_posts USING (post_id))")
+        if ready:
+            runner = runner_for(len(ready), config.run, cleanup)
+            posts = PostSet(workspace, config, ready, Embedder(runner, progress))
             if model:
-                assessor, assessments = assessor_of(model), list(assess(posts, rows, model))
+                verdicts = judge(posts, model)
+                notes = [*notes, *_on_missing_replies(inputs_for(posts, model.detector_settings))]
             else:
-                runner = runner_for(len(rows), config.run, cleanup)
+                rows = range(len(posts.posts))
                 assessor, assessments = assess_zero_shot(posts, rows, config.judge, runner, progress, needs_quotes=True)
-            verdicts, name, calibrated = (
-                record_verdicts(posts, assessor, assessments),
-                assessor.name,
-                assessor.calibrated,
-            )
-    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts, config)
-    return CheckReport(found, name, calibrated, built, dict(importer.report.problems), asked.notes, workspace.location)
+                verdicts = record_verdicts(posts, assessor, assessments)
+    texts = [post.text or "" for post in asked.posts]
+    found = results(workspace, post_ids, texts, problems, verdicts, config if needs_evidence else None)
+    of_import = dict(importer.report.problems)
+    return CheckReport(found, assessor.name, assessor.calibrated, built, of_import, notes, workspace.location)
 
 
-def _check_without_evidence(
-    workspace: Workspace, asked: Asked, model: Model, config: Config, progress: Progress
-) -> CheckReport:
-    """Nothing is built, so nothing is searched for or paid for."""
-    with workspace.writing() as run_id:
-        importer = Importer(workspace, run_id)
-        post_ids, problems = import_for_check(importer, asked.posts, asked.folder, asked.origin, config, False)
-    verdicts, notes = [], asked.notes
-    if stored := _among(workspace, post_ids, "posts"):
-        with ExitStack() as cleanup:
-            posts = PostSet(workspace, config, stored, Embedder(runner_for(len(stored), config.run, cleanup), progress))
-            verdicts = judge(posts, model)
-        shown = inputs_for(posts, model.detector_settings)
-        if isinstance(shown, ContentSet) and shown.reads.replies and (alone := len(shown.posts) - len(shown.replies)):
-            notes = [*notes, f"Posts judged with no replies: {alone:,}. Add theirs with `xpose import replies`."]
-    found = results(workspace, post_ids, [post.text or "" for post in asked.posts], problems, verdicts, None)
-    calibrated = bool(model.card["calibration"])
-    return CheckReport(found, model.name, calibrated, None, dict(importer.report.problems), notes, workspace.location)
+def _on_missing_replies(shown: PostSet) -> Iterator[str]:
+    if isinstance(shown, ContentSet) and shown.reads.replies and (alone := len(shown.posts) - len(shown.replies)):
+        yield f"Posts judged with no replies: {alone:,}. Add theirs with `xpose import replies`."
 
 
 def _refuse_costly_rebuild(workspace: Workspace, config: Config) -> None:

@@ -21,6 +21,7 @@ def live_providers(settings: AllSettings) -> list[Provider]:
 
 STAGE = Declaration(
     title="Search services",
+    finds_evidence=True,
     tables={
         "search_results": Table(
             "A result of a call to a [live provider](providers.md)",

@@ -35,7 +35,7 @@ def post_queries(post: Row, claims: Sequence[Row], settings: SearchSettings) -> 
 
 class CallsStage(Stage):
     name = "calls"
-    inputs = ("claims",)
+    reads = ("claims",)
 
     def __init__(self, context: Context) -> None:
         self._config = config = context.settings

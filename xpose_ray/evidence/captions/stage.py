@@ -45,7 +45,7 @@ class CaptionTask:
 
 class CaptionsStage(CrawlingStage):
     name = "captions"
-    inputs = ("snippets", "excerpts")
+    reads = ("snippets", "excerpts")
     content_types = IMAGE_TYPES
 
     def __init__(self, context: Context) -> None:

@@ -31,6 +31,7 @@ class ClaimsSettings(Section):
 
 STAGE = Declaration(
     title="Reading the post",
+    finds_evidence=True,
     settings={"claims": ClaimsSettings},
     tables={
         "claims": Table(

@@ -72,7 +72,7 @@ class TowersStage(Stage):
 
 
 class EmbeddingsStage(TowersStage):
-    inputs = ("excerpts", "captions", "summaries", "visual_evidence")
+    reads = ("excerpts", "captions", "summaries", "visual_evidence")
     serves_imported_evidence = True
 
     def __init__(self, context: Context) -> None:

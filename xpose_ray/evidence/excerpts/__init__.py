@@ -53,4 +53,4 @@ def _needs(settings: AllSettings) -> Needs:
     return by_selector.get(own.selector, {}) if own.enabled else {}
 
 
-STAGE = Declaration(title="Choosing quotes", settings={"excerpts": ExcerptsSettings}, needs=_needs)
+STAGE = Declaration(title="Choosing quotes", finds_evidence=True, settings={"excerpts": ExcerptsSettings}, needs=_needs)

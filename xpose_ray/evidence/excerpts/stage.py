@@ -39,7 +39,7 @@ class ExcerptTask:
 
 class ExcerptsStage(VlmStage):
     name = "excerpts"
-    inputs = ("claims", "search", "fetch", "snippets")
+    reads = ("claims", "search", "fetch", "snippets")
     serves_imported_evidence = True
 
     def __init__(self, context: Context) -> None:

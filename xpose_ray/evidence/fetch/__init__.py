@@ -6,6 +6,7 @@ from xpose_ray.workspace.schemas import INTEGER, TIME, Table, texts
 
 STAGE = Declaration(
     title="Download",
+    finds_evidence=True,
     settings={"fetch": FetchSettings, "credibility": CredibilitySettings},
     tables={
         "fetches": Table(

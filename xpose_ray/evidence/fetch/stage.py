@@ -43,7 +43,7 @@ def _stopped_at_refresh(fetch: Row, html: bytes) -> bool:
 
 class FetchStage(CrawlingStage):
     name = "fetch"
-    inputs = ("search",)
+    reads = ("search",)
     content_types = PAGE_TYPES
 
     def __init__(self, context: Context) -> None:

@@ -6,6 +6,7 @@ from xpose_ray.workspace.schemas import FOUND_COLUMNS, TEXT, TIME, Table, texts
 
 STAGE = Declaration(
     title="Search",
+    finds_evidence=True,
     settings={"search": SearchSettings},
     tables={
         "hits": Table(

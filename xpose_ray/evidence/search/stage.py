@@ -59,7 +59,7 @@ def stored_answers(workspace: Workspace, keys: set[str]) -> dict[str, list[Hit]]
 
 class SearchStage(Stage):
     name = "search"
-    inputs = ("claims", "calls")
+    reads = ("claims", "calls")
 
     def __init__(self, context: Context) -> None:
         self._settings = settings = context.settings[SearchSettings]

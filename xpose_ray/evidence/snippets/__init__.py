@@ -2,4 +2,4 @@
 
 from xpose_ray.evidence.declaration import Declaration
 
-STAGE = Declaration(title="Search snippets")
+STAGE = Declaration(title="Search snippets", finds_evidence=True)

@@ -62,7 +62,7 @@ def _snippet_page(url: str | None, title: str, snippet: str) -> Outcome:
 
 class SnippetsStage(Stage):
     name = "snippets"
-    inputs = ("search", "fetch")
+    reads = ("search", "fetch")
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.workspace, StageSettings())

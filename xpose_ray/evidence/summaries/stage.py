@@ -18,7 +18,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 
 class SummariesStage(VlmStage):
     name = "summaries"
-    inputs = ("excerpts", "captions")
+    reads = ("excerpts", "captions")
     serves_imported_evidence = True
 
     def __init__(self, context: Context) -> None:

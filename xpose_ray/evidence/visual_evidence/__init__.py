@@ -22,6 +22,7 @@ class VisualEvidenceSettings(StageSettings):
 
 STAGE = Declaration(
     title="Download of images",
+    finds_evidence=True,
     settings={"visual_evidence": VisualEvidenceSettings},
     tables={
         "visual_evidence": Table(

@@ -23,7 +23,7 @@ CHECK_AT_PX = 64
 
 class VisualEvidenceStage(CrawlingStage):
     name = "visual_evidence"
-    inputs = ("visual_search",)
+    reads = ("visual_search",)
     content_types = IMAGE_TYPES
 
     def __init__(self, context: Context) -> None:

@@ -6,6 +6,7 @@ from xpose_ray.workspace.schemas import Table, texts
 
 STAGE = Declaration(
     title="Search for images",
+    finds_evidence=True,
     tables={
         "visual_hits": Table(
             "An image that a post's text [found](visual-evidence.md)",

@@ -35,7 +35,7 @@ class VisualSearchTask:
 
 class VisualSearchStage(Stage):
     name = "visual_search"
-    inputs = ("calls",)
+    reads = ("calls",)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.workspace, context.settings[SearchSettings])
