@@ -81,6 +81,8 @@ def stand_in_settings(empty_folder: Path) -> dict[str, Any]:
         "claims.vlm": {"backend": "endpoint", "model": "stand-in", "base_url": "http://127.0.0.1:1/v1"},
         "search": {"text_providers": ["recorded"], "image_providers": ["recorded"]},
         "excerpts.selector": "lead",
+        "image_text.enabled": False,
+        "stances.enabled": False,
         "encoder": {"text": {"model": str(empty_folder)}, "image": {"model": str(empty_folder)}},
         **{f"{stage}.pool": {"batch_size": 1024, "memory_gib": 1} for stage in stages},
     }

@@ -1,5 +1,7 @@
 # VERITE with its recorded search results and published CLIP vectors, as `true` against the rest.
+image_text: {enabled: false}
 claims: {enabled: false}
+stances: {enabled: false}
 search: {text_providers: [recorded], image_providers: [recorded]}
 # Its results are titles and snippets, which are excerpts already.
 excerpts:

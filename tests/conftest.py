@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 
 # Before anything imports Ray.
@@ -19,6 +20,7 @@ from hypothesis import settings  # noqa: E402
 from tests.evidence.calls.services import KEY, KEY_VARIABLES  # noqa: E402
 from tests.ray_head import RayHead  # noqa: E402
 from tests.vlm.chat_server import ChatServer  # noqa: E402
+from xpose_ray.config import files  # noqa: E402
 
 pytest_plugins = ["tests.stand_in"]
 
@@ -39,6 +41,17 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         group = "ray" if "head" in item.fixturenames else f"{item.path.parent.name}-{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def light_default_preset(tmp_path_factory):
+    """OCR and stances take seconds to load, so in this process a test has them only if it asks, as with `FINDINGS`."""
+    presets = shutil.copytree(files.PRESETS, tmp_path_factory.mktemp("light") / "presets")
+    with (presets / "cpu.yaml").open("a") as preset:
+        preset.write("image_text: {enabled: false}\nstances: {enabled: false}\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "PRESETS", presets)
+        yield
 
 
 @pytest.fixture(scope="session")

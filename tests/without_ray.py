@@ -10,5 +10,4 @@ def run_without_ray(monkeypatch):
     monkeypatch.setattr("xpose_ray.commands.runners.RayRunner", lambda *_, **__: Runner())
     monkeypatch.setattr("xpose_ray.commands.experiments.trial_runner", lambda *_: run_here)
     monkeypatch.setattr("xpose_ray.pipelines.train.train_on_ray", lambda posts, trial, *_: run_here(posts, [trial]))
-    for module in ("experiments", "demo"):
-        monkeypatch.setattr(f"xpose_ray.commands.{module}.ray_session", lambda *_: nullcontext())
+    monkeypatch.setattr("xpose_ray.commands.experiments.ray_session", lambda *_: nullcontext())

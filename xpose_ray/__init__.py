@@ -1,5 +1,7 @@
 """Evidence retrieval and misinformation detection for image-and-text posts, on Ray."""
 
+import os
+
 from xpose_ray.api import (
     audit,
     build,
@@ -24,6 +26,10 @@ from xpose_ray.api import (
 from xpose_ray.errors import InputError, SetupError, XposeError
 
 __version__ = "0.1.0"
+
+# Threads that spin while they wait make a model many times slower once anything else wants a core. Torch reads this as
+# it is first imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 __all__ = [
     "InputError",

@@ -293,23 +293,19 @@ def demo(
     overrides: "Overrides" = (),
     quiet: bool = False,
 ) -> tuple["BuildReport", list[dict[str, Any]]]:
-    """Builds the fictional posts that ship in the package, trains a toy model on them, and judges them.
+    """Builds the fictional posts that ship in the package on Ray, and checks them.
 
-    Returns the build's report, and `read_evidence` with each post's verdict added.
+    Returns the build's report, and the posts as `check` gives them.
     """
-    from xpose_ray.commands.demo import build_train_and_judge
-
     # Not XPOSE_WORKSPACE: invented posts must never slip into a real workspace.
     workspace = workspace or DEMO_WORKSPACE
     data = Path(__file__).parent / "demo_data"
     import_data("posts", data / "posts.csv", workspace, config=config, overrides=overrides)
     import_data("pages", data / "pages", workspace, config=config, overrides=overrides)
-    report, verdicts = build_train_and_judge(*_open_with_settings(workspace, config, overrides), Progress(quiet))
-    judged = {
-        row["post_id"]: {name: row[name] for name in ("verdict", "probability", "calibrated", "reason")}
-        for row in verdicts
-    }
-    return report, [post | judged[post["post_id"]] for post in read_evidence(workspace)]
+    report = build(workspace, config=config, overrides=overrides, quiet=quiet)
+    checked = check(data / "posts.csv", workspace, model="zero-shot", config=config, overrides=overrides, quiet=True)
+    stored = {post["post_id"]: post for post in read_evidence(workspace)}
+    return report, [stored[post["post_id"]] | post for post in checked.posts]
 
 
 def doctor(

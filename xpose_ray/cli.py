@@ -2,6 +2,7 @@
 
 import io
 import json
+import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -58,10 +59,10 @@ def _before_any_command(
 
 @app.command()
 def demo(workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None) -> None:
-    """Run the whole flow on a few fictional posts, in ./xpose-demo unless -w is given. No key, no GPU."""
+    """Build and check a few fictional posts, in ./xpose-demo unless -w is given. No key, no GPU."""
     report, posts = api.demo(workspace, config=config, overrides=overrides or ())
     print(f"{display.build_summary(report)}\n\n{display.evidence_summary(posts)}")
-    print("\nThe verdicts come from a toy model, trained on four of these posts. They show the flow and mean nothing.")
+    print(display.NEXT_COMMANDS.format(workspace=shlex.quote(workspace or api.DEMO_WORKSPACE)))
 
 
 @app.command()

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xpose_ray.evidence.excerpts import RankerSettings
-from xpose_ray.evidence.excerpts.ranker.query import plain_query
 from xpose_ray.evidence.excerpts.ranker.selector import Ranker
+from xpose_ray.text.posts import plain_query
 
 POST = "The ferry Marigold ran aground off Port Quillon, and all 212 passengers were rescued by fishing boats."
 FERRY = [

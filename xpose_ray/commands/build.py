@@ -66,5 +66,6 @@ def without_idle_stages(workspace: Workspace, config: Config) -> Config:
     """When every post came with its excerpts, the VLMs need not be fetched, or even be accessible."""
     if len(workspace.query("SELECT 1 FROM posts WHERE evidence_imported IS NOT true LIMIT 1")):
         return config
-    idle = ["claims", "search", "fetch", "captions", *(["excerpts"] if config.credibility.enabled else [])]
+    idle = ["image_text", "claims", "search", "fetch", "captions"]
+    idle += ["excerpts"] if config.credibility.enabled else []
     return with_overrides(config, {f"{stage}.enabled": False for stage in idle})

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xpose_ray.common.plain_text import counted, printable, table
+from xpose_ray.workspace.labels import RISK_OF_VERDICT, why_unsure
 
 if TYPE_CHECKING:
     from xpose_ray.commands.check.results import CheckReport
@@ -19,6 +20,11 @@ EXAMPLES_PER_REASON = 3
 POSTS_SHOWN = 10
 FEW_VALIDATION_POSTS = 30
 QUOTES_SHOWN = 3
+NEXT_COMMANDS = """
+Next, go through these in a browser, try a post of your own on the same pages, or start on your own pages and posts:
+  xpose review -w {workspace} --open
+  xpose check -w {workspace} --text "YOUR POST"
+  xpose import pages FOLDER -w work && xpose check POSTS.xlsx -w work --out checked.xlsx"""
 TIME_GOES_TO = {
     "planning": "Most of that was the driver's planning, which more workers do not shorten.",
     "starting": "Most of that was start-up, which a larger build pays only once a wave.",
@@ -72,9 +78,13 @@ def _problem_lines(problems: Mapping[str, Sequence[str]]) -> Iterator[str]:
         yield from (f"  {printable(item)}" for item in items[:EXAMPLES_PER_REASON])
 
 
+def risk(post: Mapping[str, Any]) -> float:
+    return RISK_OF_VERDICT.get(post["verdict"], 0.5) if post["probability"] is None else post["probability"]
+
+
 def check_summary(report: "CheckReport", out: str | None) -> str:
     """The most doubtful posts first."""
-    by_risk = sorted(report.posts, key=lambda post: -(0.5 if post["probability"] is None else post["probability"]))
+    by_risk = sorted(report.posts, key=lambda post: -risk(post))
     shown = [post | {"excerpts": post["excerpts"][:QUOTES_SHOWN]} for post in by_risk[:POSTS_SHOWN]]
     counts = ", ".join(f"{n:,} {printable(name)}" for name, n in Counter(p["verdict"] for p in by_risk).most_common())
     lines = [*_problem_lines(report.problems), *map(printable, report.notes)]
@@ -82,6 +92,8 @@ def check_summary(report: "CheckReport", out: str | None) -> str:
         lines += _build_warnings(report.build)
     if report.model == "none":
         lines.append("Nothing judged them. Train a model with `xpose train`, or set judge.kind; see docs/checking.md.")
+    elif report.model == "finding":
+        lines.append("Each verdict follows the post's finding. Read its quote before you rely on it.")
     else:
         lines.append(
             f"Judged by {printable(report.model)}" + ", which is not calibrated" * (not report.calibrated) + "."
@@ -178,12 +190,15 @@ def timing_summary(run: Mapping[str, Any]) -> str:
 
 def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
     from xpose_ray.judging.facts import fact_sentence
-    from xpose_ray.workspace.labels import why_unsure
 
     sections = []
     for post in posts:
         # A row that could not be read has no id.
         lines = [printable(f"[{post['post_id']}] {post['text']}" if post["post_id"] else post["text"])]
+        if post.get("image_text"):
+            lines.append(f"  In the image: {printable(post['image_text'])}")
+        if post.get("finding"):
+            lines.append(f"  Finding: {post['finding']}. {printable(post['finding_reason'])}")
         if "verdict" in post:
             caveat = "" if post.get("calibrated") else ", not calibrated"
             chance = "" if post["probability"] is None else f" ({post['probability']:.0%} misleading{caveat})"
@@ -197,7 +212,8 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
         for excerpt in post["excerpts"]:
             date = f"{excerpt['published_at']:%Y-%m-%d}" if excerpt["published_at"] else "undated"
             lines.append(f'  "{printable(excerpt["cited"])}"')
+            stance = f": {excerpt['stance']}" if excerpt.get("stance") else ""
             routes = " and ".join(excerpt.get("routes") or [excerpt["route"]])
-            lines.append(f"      {printable(excerpt['source'] or 'no address')}, {date}, by {routes}")
+            lines.append(f"      {printable(excerpt['source'] or 'no address')}, {date}, by {routes}{stance}")
         sections.append("\n".join(lines))
     return "\n\n".join(sections)

@@ -10,8 +10,8 @@ from itertools import pairwise
 import regex
 
 from xpose_ray.detectors.cues import CUES, Cue
-from xpose_ray.evidence.excerpts.ranker.overlap import stems
-from xpose_ray.evidence.excerpts.ranker.query import plain_query
+from xpose_ray.text.key_terms import stems
+from xpose_ray.text.posts import plain_query
 from xpose_ray.web.credibility import host_and_path
 from xpose_ray.workspace.units import Row
 

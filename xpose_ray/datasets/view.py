@@ -24,12 +24,12 @@ ITEM_COLUMNS = ("route", "page_id", "content_id", "text", "url", "is_fact_check"
 _EVIDENCE = """
     WITH found AS (
         SELECT post_id, route, rank, hits.page_id, coalesce(final_url, url, trim(title)) AS name,
-            fact_check_rating IS NOT NULL AS rated
+            fact_check_rating IS NOT NULL AS rated, provider = 'recorded' AND hits.page_id IS NOT NULL AS brought
         FROM hits LEFT JOIN (SELECT url, any_value(final_url) AS final_url FROM fetches GROUP BY url) USING (url)),
-    by_id AS (SELECT post_id, route, page_id, min(rank) AS rank FROM found GROUP BY ALL),
+    by_id AS (SELECT post_id, route, page_id, min(rank) AS rank, bool_or(brought) AS brought FROM found GROUP BY ALL),
     by_name AS (SELECT post_id, route, name, min(rank) AS rank, bool_or(rated) AS rated FROM found GROUP BY ALL)
     SELECT e.post_id, e.route, e.page_id, sha256(e.text) AS content_id, left(e.text, {max_chars}) AS text,
-        e.kind, pages.url, pages.title, posts.text AS post_text, posts.language,
+        e.kind, pages.url, pages.title, posts.text AS post_text, posts.language, brought,
         coalesce(is_fact_check OR by_name.rated, false) AS is_fact_check,
         posts.evidence_imported AND NOT EXISTS (
             FROM excerpts AS own WHERE own.post_id = e.post_id AND own.page_id = e.page_id AND own.kind = 'imported'
@@ -57,7 +57,7 @@ def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] |
         texts=EVIDENCE_TEXTS[settings.evidence], date=_date(settings), max_chars=MAX_TEXT_CHARS, among=among
     )
     for row in workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist():
-        distrusted = excluded.filter.reason(row["url"]) or (row["held_back"] and excluded.enabled)
+        distrusted = excluded.reason(row["url"], row["brought"]) or (row["held_back"] and excluded.enabled)
         repeats_post = not settings.copies and is_copy(row["post_text"] or "", row["text"])
         foreign = not settings.other_languages and is_other_language(row["title"] or row["text"], row["language"])
         turned_off = row["kind"] == "caption" and not config.captions.enabled

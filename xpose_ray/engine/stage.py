@@ -15,7 +15,9 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-POST_COLUMNS = ("post_id", "text", "images", "image_sources", "image_hashes", "content_id", "evidence_imported")
+POST_COLUMNS = (
+    *("post_id", "text", "posted_at", "images", "image_sources", "image_hashes", "content_id", "evidence_imported"),
+)
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
 

@@ -129,7 +129,10 @@ def judge_settings(config: Config) -> dict[str, JudgeSettings]:
     base = with_overrides(config, {"judge.kind": "vlm", "judge.rank_quotes": False})
     if taken := config.evaluate.judges.keys() & DETECTORS.keys():
         raise SetupError(f"evaluate.judges: {min(taken)} is the name of a detector. Give the judge another.")
-    return {name: with_overrides(base, {"judge": own}).judge for name, own in config.evaluate.judges.items()}
+    judges = {name: with_overrides(base, {"judge": own}).judge for name, own in config.evaluate.judges.items()}
+    if any(judge.kind != "vlm" for judge in judges.values()):
+        raise SetupError("evaluate.judges: each must be a VLM. A finding reads fact-checks, which give labels away.")
+    return judges
 
 
 def _require_equal_budgets(config: Config) -> None:

@@ -21,3 +21,8 @@ class ExcludedSources:
         kinds = ["social platforms"] if settings.exclude_social else []
         kinds += [counted(len(sites), "low-credibility site")] if sites else []
         self.summary = f"without {' and '.join(kinds)}" if kinds else "every source"
+
+    def reason(self, url: str | None, is_brought: bool) -> str | None:
+        """Why a page gives no quote. One that the user brought for its post may be from a social platform."""
+        reason = self.filter.reason(url)
+        return None if is_brought and reason == "social_platform" else reason

@@ -9,7 +9,7 @@ from xpose_ray.workspace import Workspace
 FOLDER = Path(__file__).parent
 # Each is a folder of this package. Adding or removing one has every later stage planned again, though not redone.
 ORDER = (
-    *("claims", "calls", "search", "fetch", "snippets", "excerpts", "captions"),
+    *("image_text", "claims", "calls", "search", "fetch", "snippets", "excerpts", "captions", "stances", "findings"),
     *("visual_search", "visual_evidence", "summaries", "embeddings", "topics", "judge"),
 )
 STAGES: dict[str, Declaration] = {name: import_module(f"{__package__}.{name}").STAGE for name in ORDER}

@@ -33,6 +33,8 @@ class Assessment:
     error: ItemError | None = None
     lacks: str | None = None
     """Why it had nothing to go by, as a key of UNSURE_BECAUSE."""
+    verdict: str | None = None
+    """A finding takes a side without a probability."""
 
 
 def excerpt_id(item: Row) -> tuple[str, str]:

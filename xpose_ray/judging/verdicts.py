@@ -45,7 +45,11 @@ def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[As
                     # What failed might have been evidence, so it is not known that there is none.
                     assessment = replace(assessment, lacks="not_built")
                 verdicts.append(_verdict(post, assessor, assessment, settings))
-                answer = [verdicts[-1]["reason"], verdicts[-1]["probability"] is None]
+                answer = [
+                    verdicts[-1]["reason"],
+                    verdicts[-1]["probability"] is None,
+                    *filter(None, [assessment.verdict]),
+                ]
                 key = digest(recipe, post["post_id"], post["content_id"], posts.seen(row), answer)
                 outcome = Outcome("ok", rows={STAGE: verdicts[-1:]}, errors=list(filter(None, [assessment.error])))
                 results.append((Unit(key, recipe, post["post_id"]), outcome))
@@ -60,6 +64,8 @@ def _verdict(post: Row, by: Assessor, assessment: Assessment, settings: VerdictS
     verdict, reason = UNSURE, None
     if assessment.lacks:
         reason = assessment.lacks
+    elif assessment.verdict:
+        verdict = assessment.verdict
     elif probability is None:
         reason = "judge_failed" if assessment.error else "no_judge"
     elif settings.unsure_from < probability < settings.unsure_to:

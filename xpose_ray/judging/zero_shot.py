@@ -1,6 +1,7 @@
-"""Posts assessed by a judge that has seen no labels."""
+"""Posts assessed with no labels: by their findings, or by a VLM."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
@@ -9,13 +10,16 @@ from xpose_ray.engine.build import run_alone
 from xpose_ray.engine.runner import Runner
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.findings import REFUTED, SUPPORTED
 from xpose_ray.evidence.judge import JudgeSettings
 from xpose_ray.judging.assessment import Assessment, Assessor, distinct
 from xpose_ray.vlm.meter import SPENDING_CAP
-from xpose_ray.workspace.labels import BINARY_CLASSES
+from xpose_ray.workspace.labels import BINARY_CLASSES, MISLEADING, NOT_MISLEADING
 from xpose_ray.workspace.units import Row
 
 NOBODY = Assessor("none", "none", BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
+FINDING = replace(NOBODY, name="finding")
+_VERDICTS = {SUPPORTED: NOT_MISLEADING, REFUTED: MISLEADING}
 
 
 def assess_zero_shot(
@@ -27,10 +31,9 @@ def assess_zero_shot(
     needs_quotes: bool = False,
 ) -> tuple[Assessor, list[Assessment]]:
     """With `needs_quotes`, the judge is not asked about a post that has none."""
+    if settings.kind != "vlm":
+        return _without_a_model(posts, rows, follows_findings=settings.kind == "finding")
     evidence = [distinct(posts.evidence[posts.posts[row]["post_id"]])[: settings.max_quotes] for row in rows]
-    if settings.kind == "none":
-        return NOBODY, [_assessment(None, items) for items in evidence]
-
     workspace, config = posts.workspace, posts.config.model_copy(update={"judge": settings})
     stage = Context(workspace, config, ModelPins(workspace.manifest.revisions)).stage("judge")
     cases = [
@@ -53,6 +56,20 @@ def assess_zero_shot(
         assessments.append(_assessment(judged.get(post_id), items, error))
     judge = Assessor(f"zero-shot {stage.summary}", stage.recipe, BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
     return judge, assessments
+
+
+def _without_a_model(posts: PostSet, rows: Sequence[int], follows_findings: bool) -> tuple[Assessor, list[Assessment]]:
+    post_ids = [posts.posts[row]["post_id"] for row in rows]
+    stored = posts.workspace.current("findings", ["post_id", "finding"], about={"post_id": post_ids}).to_pylist()
+    findings = {row["post_id"]: row["finding"] for row in stored if follows_findings}
+    assessments = []
+    for post_id in post_ids:
+        items, finding = distinct(posts.evidence[post_id]), findings.get(post_id)
+        if finding in _VERDICTS:
+            assessments.append(Assessment(None, items, [None] * len(items), verdict=_VERDICTS[finding]))
+        else:
+            assessments.append(Assessment(None, items, [None] * len(items), lacks=finding if items else "no_evidence"))
+    return FINDING if findings else NOBODY, assessments
 
 
 def _assessment(judgement: Row | None, items: Sequence[Row], error: ItemError | None = None) -> Assessment:

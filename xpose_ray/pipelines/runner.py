@@ -1,6 +1,7 @@
 """Runs a stage's batches on Ray Data's actors, or in one task if there are too few to be worth an actor."""
 
 import logging
+import os
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -36,8 +37,7 @@ ACTOR_ENVIRONMENT = {
     # Libraries' own progress bars would bury the job's in a cluster's log.
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "TRANSFORMERS_VERBOSITY": "error",
-    # Threads that spin while they wait make a model several times slower once anything else wants a core.
-    "GOMP_SPINCOUNT": "3000",
+    "GOMP_SPINCOUNT": os.environ["GOMP_SPINCOUNT"],
 }
 
 

@@ -30,8 +30,10 @@ excerpts:
   pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 12, batch_size: 256}
 captions:
   pool: {batch_size: 256}
+stances:
+  # MiniCPM-V gives each quote's stance as it chooses it, which leaves only captions for these models.
+  pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 4, batch_size: 256}
 judge:
-  kind: vlm
   vlm: {model: google/gemma-3-27b-it, backend: vllm, image_tokens: 288}
   pool: {replicas: null, gpus: 1, cpus: 2, memory_gib: 16, batch_size: 256}
 encoder:

@@ -1,5 +1,11 @@
 # `gpu`, with the protocol of the X-POSE paper to the letter.
 extends: gpu
+image_text:
+  enabled: false
+stances:
+  enabled: false
+judge:
+  kind: vlm
 search:
   use_post_text: false
   generated_queries: 1

@@ -23,7 +23,8 @@ class PostDetails:
     columns: dict[str, Any]
     """The user's own."""
     verdict: Row
-    """Empty if there is none, as is `claim`."""
+    """Empty if there is none, as are `finding` and `claim`."""
+    finding: Row
     claim: Row
     review: Row
     facts: list[Row]
@@ -50,14 +51,18 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
     def rows(table: str, order: str) -> list[Row]:
         return snapshot.rows(f"FROM {table} WHERE post_id = $id ORDER BY {order}", id=post["post_id"])
 
-    verdict, claim = (next(iter(rows(table, "post_id")), {}) for table in ("verdicts", "claims"))
+    verdict, finding, claim = (next(iter(rows(name, "post_id")), {}) for name in ("verdicts", "findings", "claims"))
     hits = rows("hits", "rank, route DESC")
     quotes = _quotes(state, rows("quotes", "route DESC, page_id, kind"), hits, verdict)
+    stances = {(row["page_id"], row["text"]): row for row in rows("stances", "page_id")}
+    for quote in quotes:
+        quote["stance"] = stances.get((quote["page_id"], quote["text"]), {})
     searched = [hit["query"] for hit in hits if hit["route"] == "text" and hit["query"]]
     return PostDetails(
         post=post,
         columns={name: value for name, value in json.loads(post["extra"] or "{}").items() if value is not None},
         verdict=verdict,
+        finding=finding,
         claim=claim,
         review=state.reviews.standing(post),
         facts=rows("facts", "kind DESC, published_at NULLS LAST, source"),

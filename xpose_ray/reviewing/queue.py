@@ -25,6 +25,7 @@ _WITH_REVIEWS = """queue LEFT JOIN (SELECT post_id, content_id, verdict AS revie
 class Filters(BaseModel):
     q: str = ""
     verdict: str | None = None
+    finding: str | None = None
     language: str | None = None
     since: date | None = None
     until: date | None = None
@@ -101,6 +102,7 @@ def _in_order(
     """
     tests = {
         "verdict": f"coalesce(verdict, '{NO_VERDICT}') = $verdict",
+        "finding": "finding = $finding",
         "language": "language = $language",
         "since": "day >= $since",
         "until": "day <= $until",

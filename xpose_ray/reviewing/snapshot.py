@@ -18,6 +18,7 @@ from xpose_ray.reviewing.sources import Credibility
 from xpose_ray.text.duplicates import duplicate_groups
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
+from xpose_ray.workspace.labels import RISK_OF_VERDICT
 from xpose_ray.workspace.manifest import parse_manifest
 from xpose_ray.workspace.schemas import PROVENANCE
 from xpose_ray.workspace.temporary import TemporaryFolder
@@ -61,6 +62,8 @@ _TABLES = {
         SELECT post_id, page_id, route, excerpts.kind, excerpts.text, spans, coalesce(url, imported_from) AS source,
             title, pages.kind AS page_kind, published_at, modified_at, is_fact_check, commit_id, position
         FROM excerpts LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL""",
+    "stances": "SELECT post_id, page_id, text, stance, post_says, quote_says FROM stances",
+    "findings": "SELECT post_id, finding, reason FROM findings",
     "found_images": FOUND_IMAGES,
     "facts": FACTS,
     "failures": "SELECT key, stage, item_id, reason, detail, retryable FROM failures",
@@ -79,18 +82,22 @@ _TABLES = {
     "page_count": "SELECT count(*) AS pages FROM pages",
 }
 
-# A verdict without a probability is as likely to be wrong as right. Where risk is equal, facts and then news go first.
+_RISK_OF_VERDICT = " ".join(f"WHEN '{verdict}' THEN {risk}" for verdict, risk in RISK_OF_VERDICT.items())
+# An unsure post is as likely to mislead as not. Where risk is equal, facts and then news go first.
 _QUEUE = f"""
     CREATE TABLE queue AS
     SELECT row_number() OVER (
-            ORDER BY verdict IS NULL, coalesce(probability, 0.5) DESC, fact_kinds IS NULL, posted_at DESC, post_id
+            ORDER BY verdict IS NULL, coalesce(probability, CASE verdict {_RISK_OF_VERDICT} ELSE 0.5 END) DESC,
+                finding IS DISTINCT FROM 'refuted', fact_kinds IS NULL, posted_at DESC, post_id
         ) AS rank,
         post_id, content_id, story, left(text, 400) AS text, images[1] AS image, posted_at, posted_at::DATE AS day,
         language, unfinished, verdict, probability, calibrated, reason, model, coalesce(sources, 0) AS sources,
-        fact_kinds, posted_at::DATE - image_seen_at::DATE AS image_age_days,
-        {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text)")} AS words
+        finding, fact_kinds, posted_at::DATE - image_seen_at::DATE AS image_age_days,
+        {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text, in_images)")} AS words
     FROM posts JOIN stories USING (post_id) LEFT JOIN verdicts USING (post_id)
     LEFT JOIN (SELECT post_id, min(claim) AS claim, min(ocr_text) AS ocr_text FROM claims GROUP BY ALL) USING (post_id)
+    LEFT JOIN (SELECT post_id, string_agg(text, ' ') AS in_images FROM image_texts GROUP BY ALL) USING (post_id)
+    LEFT JOIN (SELECT post_id, finding FROM findings) USING (post_id)
     LEFT JOIN (SELECT post_id, count(DISTINCT page_id) AS sources FROM quotes GROUP BY ALL) USING (post_id)
     LEFT JOIN (
         SELECT post_id, list_sort(list(DISTINCT kind)) AS fact_kinds,
@@ -136,6 +143,7 @@ class Snapshot:
 
         self.models = self._values("SELECT DISTINCT model FROM verdicts ORDER BY ALL")
         self.verdict_names = self._values("SELECT DISTINCT verdict FROM verdicts ORDER BY ALL")
+        self.has_findings = bool(self._values("SELECT finding FROM findings LIMIT 1"))
         self.languages = self._values("SELECT DISTINCT language FROM posts WHERE language IS NOT NULL ORDER BY ALL")
         scored = self._values("SELECT DISTINCT unnest(probabilities).label FROM verdicts")
         self.choices = Choices(self.manifest, {*self.verdict_names, *scored})

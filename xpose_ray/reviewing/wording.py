@@ -10,6 +10,18 @@ CREDIBILITY = {
     "social_platform": "Social platform",
     "unrated": "Unrated source",
 }
+# Each with its tone.
+FINDINGS = {
+    "refuted": ("Refuted", "bad"),
+    "conflicting": ("Conflicting", "unsure"),
+    "supported": ("Supported", "good"),
+    "not_enough": ("Not enough evidence", "none"),
+}
+STANCES = {
+    "refutes": ("Refutes the post", "bad"),
+    "supports": ("Supports the post", "good"),
+    "neutral": ("Neutral", ""),
+}
 FACT_KINDS = {
     "rated": "Rated fact-check found",
     "fact_check_page": "Fact-check found",

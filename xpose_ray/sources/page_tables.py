@@ -25,6 +25,7 @@ COLUMNS = Columns(
         "published_at": ("published_at", "date", "published"),
         "modified_at": ("modified_at",),
         "image": cells.IMAGE_COLUMN,
+        "post_id": ("post_id",),
     },
     required=("url", "text"),
 )
@@ -36,6 +37,8 @@ class ListedPage:
     row: Row
     image_sources: Sequence[str] = ()
     exported_images: Mapping[str, ExportedImage] = field(default_factory=dict)
+    post_id: str | None = None
+    """The post that the user brought it for."""
 
 
 def read_page_table(file: File, settings: ImportSettings, report: ImportReport) -> list[ListedPage]:
@@ -53,7 +56,8 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
         if not is_export:
             row = page_row(url or None, title, text, "full") | dates | {"imported_from": file.name}
             row["date_source"] = "import" if row["published_at"] else None
-            return ListedPage(record.where, row, cells.listed_images(cells.filled(record, "image")))
+            images = cells.listed_images(cells.filled(record, "image"))
+            return ListedPage(record.where, row, images, post_id=cells.read_id(record, "post_id"))
         title, text = (exported.exact_text(table, record, name) or "" for name in ("title", "text"))
         kind, date_source, origin = (
             cells.as_text(record.cells.get(n)) for n in ("kind", "date_source", "imported_from")
@@ -61,7 +65,8 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
         row = page_row(url or None, title, text, "snippet" if kind == "snippet" else "full") | dates
         row |= {"date_source": date_source or None, "imported_from": origin or file.name}
         row["is_fact_check"] = exported.read_flag(record, "is_fact_check") or row["is_fact_check"]
-        return ListedPage(record.where, row, exported_images=exported.read_images(record, may_download=False))
+        exported_images = exported.read_images(record, may_download=False)
+        return ListedPage(record.where, row, (), exported_images, cells.read_id(record, "post_id"))
 
     pages = table.kept(read, report.problems)
     report.notes.append(table.summary + "".join(column.note for column in times.values()))
@@ -72,7 +77,9 @@ def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: Fi
     store = ImageStore(importer.workspace, folder, importer.allow_private_addresses)
     stored = importer.workspace.query("SELECT * EXCLUDE (text) FROM library_pages").to_pylist()
     library = {row["page_id"]: row for row in stored}
-    for page in pages:
+    for rank, page in enumerate(pages, 1):
+        if page.post_id and page.row["text"]:
+            _record_for_post(importer, page.post_id, page.row, rank)
         images = store.store(page.image_sources)
         images |= {name: store.find(name, image) for name, image in page.exported_images.items()}
         blobs = blobs_of(images)
@@ -87,3 +94,9 @@ def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: Fi
         unit = importer.unit("pages", identity, row["url"] or page.where, content)
         outcome = Outcome("ok", rows={"pages": [row]}, errors=errors_of(images))
         importer.publish(unit, outcome if row["text"] else Outcome.empty("no_text"))
+
+
+def _record_for_post(importer: Importer, post_id: str, page: Row, rank: int) -> None:
+    hit = {"post_id": post_id, "route": "text", **{name: page[name] for name in ("url", "title", "page_id")}}
+    unit = importer.unit("pages tied to a post", [post_id, page["page_id"]], post_id, hit)
+    importer.publish(unit, Outcome.ok(recorded_hits=[hit | {"rank": rank}]))

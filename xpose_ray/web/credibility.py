@@ -49,8 +49,8 @@ class SiteList:
 class SourceFilter:
     def __init__(self, exclude_social: bool, low_credibility: Iterable[str]) -> None:
         self._lists = {
-            "social_platform": SiteList(SOCIAL_PLATFORMS if exclude_social else ()),
             "low_credibility": SiteList(low_credibility),
+            "social_platform": SiteList(SOCIAL_PLATFORMS if exclude_social else ()),
         }
 
     def reason(self, url: str | None) -> str | None:

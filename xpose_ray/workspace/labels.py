@@ -4,12 +4,16 @@ UNSURE = "unsure"
 MISLEADING = "misleading"
 NOT_MISLEADING = "not misleading"
 BINARY_CLASSES = [NOT_MISLEADING, MISLEADING]
+# Where a verdict without a probability stands among those that have one.
+RISK_OF_VERDICT = {MISLEADING: 0.9, NOT_MISLEADING: 0.1}
 
 # Why a verdict is `unsure`, by its `reason`.
 _UNSURE_BECAUSE = {
     "no_evidence": "No usable quote was found.",
     "nothing_to_read": "The model needs a text or an image that this post lacks.",
     "uncertain": "The probability is in the uncertain band.",
+    "not_enough": "The quotes do not settle it.",
+    "conflicting": "The sources disagree.",
     "no_judge": "No model or judge was set.",
     "judge_failed": "The judge gave no usable answer.",
     "not_built": "A step failed for this post, or reached the spending cap, so its evidence is not known.",

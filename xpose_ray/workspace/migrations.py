@@ -90,7 +90,22 @@ def _without_removed(stored: Settings) -> Settings:
     if (of_ranker := excerpts.get("ranker", {}).pop("max_sentences", None)) is not None:
         limit, usual = (of_ranker, 4) if excerpts["selector"] == "ranker" else (excerpts["max_sentences"], 5)
         excerpts["max_sentences"] = None if limit == usual else limit
+    if settings.get("judge", {}).pop("entailment", None):
+        _from_before_findings(settings)
     return settings
+
+
+def _from_before_findings(settings: Settings) -> None:
+    judge, ranker, judges = settings["judge"], settings["excerpts"]["ranker"], settings["evaluate"]["judges"]
+    if judge["kind"] != "vlm":
+        judge["kind"] = "finding"
+    for name, own in list(judges.items()):
+        if own.get("kind", "vlm") != "vlm" or "entailment" in own:
+            del judges[name]
+    # The scale of relevance has moved, and its default with it.
+    ranker["min_relevance"] = min(round(ranker["min_relevance"] + 0.3, 6), 3)
+    if _follows_a_paper(settings) or settings["encoder"]["kind"] == "imported":
+        settings |= {"image_text": {"enabled": False}, "stances": {"enabled": False}}
 
 
 def _follows_a_paper(settings: Settings) -> bool:

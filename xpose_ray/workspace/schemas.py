@@ -75,8 +75,9 @@ CORE_TABLES = {
     ),
     "excerpts": Table(
         "Evidence for a post from a page, once for each route",
-        texts("post_id", "page_id", "route", "kind", "text") | {"spans": _SPANS},
+        texts("post_id", "page_id", "route", "kind", "text") | {"spans": _SPANS, "selector_stance": TEXT},
         {
+            "selector_stance": "what the VLM that chose it said; `stances` has the stance that counts",
             "kind": "`quote`, [`caption`](captions.md), `summary` or `imported`",
             "spans": "half-open, in code points; a quote's `text` is these parts of its page, joined by one space",
         },
@@ -94,7 +95,11 @@ CORE_TABLES = {
         {"model_verdict": "the one that was shown"},
     ),
     "failures": Table("Something that went wrong", texts("stage", "item_id", "reason", "detail") | {"retryable": FLAG}),
-    "recorded_hits": Table("A search result that an import brought, for the `recorded` provider", FOUND_COLUMNS),
+    "recorded_hits": Table(
+        "A search result that an import brought, for the `recorded` provider",
+        FOUND_COLUMNS | {"page_id": TEXT},
+        {"page_id": "set for a page that was imported with a `post_id`"},
+    ),
     "saved_pages": Table("A page's HTML that an import brought", texts("url", "html"), {"html": "a blob"}),
     "spending": Table(
         "Paid calls [reserved or given back](providers.md#the-cap-and-the-dry-run)",

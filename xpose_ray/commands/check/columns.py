@@ -15,16 +15,18 @@ from xpose_ray.workspace.units import Row
 
 QUOTES = 3
 PREFIX = "xpose_"
-_OF_A_QUOTE = [f"{kind}_{n}" for n in range(1, QUOTES + 1) for kind in ("quote", "link", "published")]
-_TYPES = {"verdict": TEXT, "probability": NUMBER, "calibrated": FLAG}
+_OF_A_QUOTE = [f"{kind}_{n}" for n in range(1, QUOTES + 1) for kind in ("quote", "stance", "link", "published")]
+_LEADING = {"verdict": TEXT}
+_TYPES = {"probability": NUMBER, "calibrated": FLAG}
 _TYPES |= texts("by_class", "reason", "review", "facts", *_OF_A_QUOTE, "problems", "model")
 STAGE_COLUMNS = {name: (stage, sql) for stage, declared in STAGES.items() for name, sql in declared.columns.items()}
-CHECK_COLUMNS = [*_TYPES, *STAGE_COLUMNS, CHECKED_POST_ID]
+CHECK_COLUMNS = [*_LEADING, *STAGE_COLUMNS, *_TYPES, CHECKED_POST_ID]
 
 
 def column_types(posts: Sequence[Row]) -> dict[str, pa.DataType]:
-    of_stages = {name: pa.array([post[name] for post in posts]).type for name in STAGE_COLUMNS if name in posts[0]}
-    return {**_TYPES, **of_stages, CHECKED_POST_ID: TEXT}
+    found = {name: pa.array([post[name] for post in posts]).type for name in STAGE_COLUMNS if name in posts[0]}
+    of_stages = {name: TEXT if pa.types.is_null(kind) else kind for name, kind in found.items()}
+    return {**_LEADING, **of_stages, **_TYPES, CHECKED_POST_ID: TEXT}
 
 
 def stage_columns(workspace: Workspace, post_ids: Collection[str]) -> dict[str, pa.Table]:
@@ -48,6 +50,7 @@ def cells_of(post: Row) -> Row:
     for number, excerpt in enumerate(post["excerpts"][:QUOTES], 1):
         day = excerpt["published_at"] and f"{excerpt['published_at']:%Y-%m-%d}"
         cells |= {f"quote_{number}": excerpt["cited"], f"link_{number}": excerpt["source"], f"published_{number}": day}
+        cells[f"stance_{number}"] = excerpt["stance"]
     return cells
 
 

@@ -15,6 +15,7 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
 
+_WITH_OWN_PAGES = "SELECT DISTINCT post_id FROM recorded_hits WHERE page_id IS NOT NULL"
 # Only posts that are no part of the training data may be mended.
 _LACKING_AN_IMAGE = f"""
     SELECT post_id, source_id, text, images, posted_at, imported_from FROM posts
@@ -61,21 +62,24 @@ def _placed(
 ) -> tuple[dict[str, str], list[Post]]:
     """Each post's id in the workspace, and the posts to store, under those ids.
 
-    One with a stored post's text, images and date is that post, with its evidence.
+    One with a stored post's text, images and date is that post, with its evidence, unless pages await its own id.
     """
     stored = workspace.current("posts", ["post_id", "content_id", "posted_at"]).to_pylist()
     by_content = defaultdict(list)
     for row in stored:
         by_content[row["content_id"]].append(row)
+    taken = {row["post_id"] for row in stored}
+    with_own_pages = set(workspace.query(_WITH_OWN_PAGES)["post_id"].to_pylist()) - taken
     post_ids, unknown = {}, []
     for post in posts:
         content = content_id_of(post, images[post.post_id])
-        if same := [row["post_id"] for row in by_content[content] if _may_be(post, row)]:
+        same = [row["post_id"] for row in by_content[content] if _may_be(post, row)]
+        if same and post.post_id not in with_own_pages:
             post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]
         else:
             unknown.append((post, content))
 
-    taken, matched, lacking = {row["post_id"] for row in stored}, set(post_ids.values()), defaultdict(list)
+    matched, lacking = set(post_ids.values()), defaultdict(list)
     for row in workspace.query(_LACKING_AN_IMAGE).to_pylist() if unknown else ():
         if row["post_id"] not in matched:
             lacking[row["text"]].append(row)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from xpose_ray.config import Config
 from xpose_ray.config.loading import with_overrides
-from xpose_ray.datasets.view import visible_evidence
+from xpose_ray.datasets.view import MAX_TEXT_CHARS, visible_evidence
 from xpose_ray.evidence.excerpts.citations import Citations
+from xpose_ray.evidence.stances import REFUTES, SUPPORTS
 from xpose_ray.judging.assessment import distinct
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
@@ -18,6 +19,8 @@ UNFILTERED = {
         **dict.fromkeys(("later_pages", "fact_checks", "copies", "other_languages"), True),
     }
 }
+_NO_STANCE = {"stance": None, "confidence": None}
+_STANCES = "SELECT post_id, page_id, text, stance, confidence FROM stances"
 _SOURCES = """
     SELECT page_id, coalesce(url, imported_from) AS source, published_at FROM pages SEMI JOIN cited USING (page_id)"""
 
@@ -27,6 +30,12 @@ def quotes_of(workspace: Workspace, config: Config, verdicts: Sequence[Row]) -> 
     post_ids = [verdict["post_id"] for verdict in verdicts]
     found = visible_evidence(workspace, with_overrides(config, UNFILTERED), post_ids)
     quotes = {verdict["post_id"]: _in_order(verdict["excerpts"], found[verdict["post_id"]]) for verdict in verdicts}
+    stances = {
+        (row.pop("post_id"), row.pop("page_id"), row.pop("text")[:MAX_TEXT_CHARS]): row
+        for row in workspace.query(_STANCES, about={"post_id": post_ids}).to_pylist()
+    }
+    for post_id, own in quotes.items():
+        own[:] = _deciding_first([q | stances.get((post_id, q["page_id"], q["text"]), _NO_STANCE) for q in own])
     cited = string_table(page_id=[quote["page_id"] for own in quotes.values() for quote in own])
     sources = {row["page_id"]: row for row in workspace.query(_SOURCES, cited=cited).to_pylist()}
     citations = Citations(workspace, post_ids)
@@ -46,3 +55,10 @@ def _in_order(read: Sequence[Row], found: Sequence[Row]) -> list[Row]:
         return [{name: item[name] for name in ("page_id", "route", "text")} | {"influence": None} for item in items]
 
     return [*shown(leading), *read, *shown([item for item in unread if item not in leading])]
+
+
+def _deciding_first(quotes: Sequence[Row]) -> list[Row]:
+    """The surest quote of each side leads, so that the first three show what the finding rests on."""
+    sides = ([quote for quote in quotes if quote["stance"] == side] for side in (REFUTES, SUPPORTS))
+    leading = [max(side, key=lambda quote: quote["confidence"] or 1) for side in sides if side]
+    return [*leading, *(quote for quote in quotes if quote not in leading)]

@@ -27,9 +27,9 @@ _REVIEWS = """
 class CheckReport:
     posts: list[Row]
     """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, `facts`, `problems`
-    and `review`, and any column that a stage adds. Each of its `excerpts` also has its `source`, `published_at` and
-    `cited`, the text with ` … ` where the page does not read on. A row that could not be read has an empty
-    `post_id`."""
+    and `review`, and any column that a stage adds. Each of its `excerpts` also has its `stance`, `source`,
+    `published_at` and `cited`, the text with ` … ` where the page does not read on. A row that could not be read has
+    an empty `post_id`."""
     model: str
     """The model or judge."""
     calibrated: bool

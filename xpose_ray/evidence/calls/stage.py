@@ -16,6 +16,8 @@ from xpose_ray.evidence.calls.presigned_copies import PresignedCopies
 from xpose_ray.evidence.calls.rate_limiter import RateLimiter
 from xpose_ray.evidence.claims import ClaimsSettings
 from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.image_text import ImageTextSettings
+from xpose_ray.evidence.image_text.stage import words_in_images
 from xpose_ray.evidence.search.hits import interleave
 from xpose_ray.evidence.search.queries import text_queries
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
@@ -28,14 +30,23 @@ MAX_RESULTS_PER_CALL = 100
 NO_PUBLIC_URL = "no_public_url"
 
 
-def post_queries(post: Row, claims: Sequence[Row], settings: SearchSettings) -> list[str]:
+def queries_of(group: Group, settings: SearchSettings) -> dict[str, list[str]]:
+    """What is searched for, by post id."""
+    claims, in_images = group.rows("claims", "claims", ["queries"]), words_in_images(group)
+    return {
+        post["post_id"]: _post_queries(post, in_images[post["post_id"]], claims[post["post_id"]], settings)
+        for post in group.posts
+    }
+
+
+def _post_queries(post: Row, in_images: str, claims: Sequence[Row], settings: SearchSettings) -> list[str]:
     generated = [query for claim in claims for query in claim["queries"]][: settings.generated_queries]
-    return text_queries(post["text"], generated, settings.use_post_text)
+    return text_queries([post["text"], in_images], generated, settings.use_post_text)
 
 
 class CallsStage(Stage):
     name = "calls"
-    reads = ("claims",)
+    reads = ("image_text", "claims")
 
     def __init__(self, context: Context) -> None:
         self._config = config = context.settings
@@ -43,7 +54,9 @@ class CallsStage(Stage):
         super().__init__(context.workspace, StageSettings(pool=settings.calls.pool))
         self._settings = settings
         self._spending = spending
-        self._most_queries = min(settings.generated_queries, config[ClaimsSettings].max_queries)
+        claims = config[ClaimsSettings]
+        self._most_queries = min(settings.generated_queries, claims.max_queries) if claims.is_on else 0
+        self._reads_images = config[ImageTextSettings].enabled
         self.providers = live_providers(config)
         self.for_pages, self._for_images = settings.live_providers(), live_visual_providers(config)
         # Changing this makes every workspace pay again.
@@ -59,10 +72,8 @@ class CallsStage(Stage):
         return [asked, settings.use_post_text, settings.generated_queries, bool(settings.presign.bucket_url)]
 
     def plan(self, group: Group) -> Plan:
-        claims = group.rows("claims", "claims", ["queries"])
-        queries = {post["post_id"]: post_queries(post, claims[post["post_id"]], self._settings) for post in group.posts}
         # The search stages need the tasks, and not only their keys.
-        group.memo[self.name] = self._plan_for(group.posts, queries)
+        group.memo[self.name] = self._plan_for(group.posts, queries_of(group, self._settings))
         return group.memo[self.name]
 
     def preflight(self, earlier: Sequence[Stage]) -> None:
@@ -93,7 +104,8 @@ class CallsStage(Stage):
         queries = {}
         for post in posts:
             unwritten = [f"query {digest(post['post_id'], number)}" for number in range(self._most_queries)]
-            queries[post["post_id"]] = post_queries(post, [{"queries": unwritten}], self._settings)
+            unread = f"words {digest(post['post_id'])}" if post["images"] and self._reads_images else ""
+            queries[post["post_id"]] = _post_queries(post, unread, [{"queries": unwritten}], self._settings)
         return [unit for units in self._plan_for(posts, queries).values() for unit in units]
 
     def payees(self) -> list[tuple[str, str]]:

@@ -12,6 +12,9 @@ from xpose_ray.vlm.settings import VlmSettings
 
 RANKER_SENTENCES = 4
 
+# What says that a page is about a post: only its words, the post's image on it, or the user who brought it.
+Tie = Literal["words", "image", "user"]
+
 
 class RankerSettings(Section):
     """How the ranker chooses the sentences of an excerpt."""
@@ -20,8 +23,8 @@ class RankerSettings(Section):
     """The sentence encoder that compares meanings; `min_relevance` suits the default one."""
     shortlist_sentences: PositiveInt = 16
     """How many sentences of a page are embedded and considered, which sets the ranker's speed."""
-    min_relevance: float = Field(default=0.7, ge=-1, le=3)
-    """A page is quoted only if a sentence's cosine with the post plus twice its share of the words reaches this."""
+    min_relevance: float = Field(default=1.0, ge=-1, le=3)
+    """The [relevance](ranker.md#relevance) that a quote needs. At 0 or below, next to every page is quoted."""
 
 
 class ExcerptsSettings(StageSettings):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from xpose_ray.evidence.excerpts.ranker.overlap import Overlap
-from xpose_ray.evidence.excerpts.ranker.query import plain_query
+from xpose_ray.text.posts import plain_query
 
 # The rest of the budget goes first to their neighbours, which say who "she" is and when "that day" was.
 _BEST_MATCHES_SHARE = 0.6

@@ -7,19 +7,23 @@ from xpose_ray.common.model_pins import identity
 from xpose_ray.engine.stage import Group, Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
-from xpose_ray.evidence.excerpts import ExcerptsSettings
+from xpose_ray.evidence.excerpts import ExcerptsSettings, Tie
 from xpose_ray.evidence.excerpts.prompts import selection_recipe, selection_reply_tokens
-from xpose_ray.evidence.excerpts.vlm_selector import SelectionTask, select_sentences
+from xpose_ray.evidence.excerpts.rebuttals import with_rebuttals
+from xpose_ray.evidence.excerpts.vlm_selector import Selection, SelectionTask, select_sentences
+from xpose_ray.evidence.image_text.stage import statements
 from xpose_ray.evidence.search.settings import SearchSettings
-from xpose_ray.evidence.snippets.stage import Found, found_pages
+from xpose_ray.evidence.snippets.stage import Found, found_pages, tie_of
+from xpose_ray.evidence.stances import StancesSettings
 from xpose_ray.evidence.vlm_stage import Demand, VlmStage
 from xpose_ray.text.sentences import Span, sentence_spans
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.parts import Address
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-# Part of the recipe: raise it when a change to sentence splitting or to the ranker should redo stored excerpts.
+# Part of the recipe: raise one when a change to sentence splitting, or to the ranker, should redo stored excerpts.
 SELECTION_VERSION = 2
+RANKER_VERSION = 1
 # A longer run of text is not quoted at all, since a part of it could say the opposite of the whole.
 MAX_QUOTED_SENTENCE_CHARS = 4000
 RANKER_RECIPE = {"shortlist_sentences", "min_relevance"}
@@ -33,13 +37,14 @@ class ExcerptTask:
     text: str
     claim: str | None
     images: tuple[str, ...]
+    tie: Tie
     page_address: Address | None = None
     """Actors read the pages themselves, so that no page passes through the driver or the object store."""
 
 
 class ExcerptsStage(VlmStage):
     name = "excerpts"
-    reads = ("claims", "search", "fetch", "snippets")
+    reads = ("image_text", "claims", "search", "fetch", "snippets")
     serves_imported_evidence = True
 
     def __init__(self, context: Context) -> None:
@@ -48,14 +53,16 @@ class ExcerptsStage(VlmStage):
         super().__init__(context, settings, settings.vlm if self._uses_vlm else None, self.name)
         self._excluded = context.excluded
         self._most_pages = context.settings[SearchSettings].most_pages
+        self._asks_stance = context.settings[StancesSettings].enabled
         selector: object = [settings.selector, settings.sentence_limit]
         if self.enabled and self._uses_vlm:
-            selector = [self.model_recipe, selection_recipe(), settings.page_tokens, settings.sentence_limit]
+            prompt = selection_recipe(self._asks_stance)
+            selector = [self.model_recipe, prompt, settings.page_tokens, settings.sentence_limit]
         elif self.enabled and settings.selector == "ranker":
             encoder = context.pins.pin(settings.ranker.encoder, "excerpts.ranker.encoder.model")
             settings = settings.model_copy(update={"ranker": settings.ranker.model_copy(update={"encoder": encoder})})
             limits = settings.ranker.model_dump(include=RANKER_RECIPE) | {"max_sentences": settings.sentence_limit}
-            selector = [identity(encoder), encoder.recipe(), limits]
+            selector = [RANKER_VERSION, identity(encoder), encoder.recipe(), limits]
         self._settings = settings
         self.recipe = digest(self.name, SELECTION_VERSION, selector)
         self.summary = f"{settings.vlm.model} on {settings.vlm.backend}" if self._uses_vlm else settings.selector
@@ -65,8 +72,11 @@ class ExcerptsStage(VlmStage):
 
     def plan(self, group: Group) -> Plan:
         claims, found = group.rows("claims", "claims", ["claim"]), found_pages(group) | self._held_back(group)
+        # A VLM reads the images for itself.
+        texts = {} if self._uses_vlm else statements(group)
         return {
-            post["post_id"]: self._units(post, claims[post["post_id"]], found[post["post_id"]]) for post in group.posts
+            post_id: self._units(post | {"text": texts.get(post_id, post["text"])}, claims[post_id], found[post_id])
+            for post_id, post in zip(group.about["post_id"], group.posts, strict=True)
         }
 
     def _held_back(self, group: Group) -> dict[str, list[Found]]:
@@ -86,13 +96,13 @@ class ExcerptsStage(VlmStage):
         images = tuple(post["images"][: self._settings.vlm.max_images] if self._uses_vlm else ())
         units = []
         for page_id, url in {page.page_id: page.url for page in found if page.page_id}.items():
-            item_id = f"{post_id} {url or page_id}"
-            if reason := self._excluded.filter.reason(url):
+            item_id, tie = f"{post_id} {url or page_id}", tie_of(page_id, found)
+            if reason := self._excluded.reason(url, is_brought=tie == "user"):
                 units.append(self.skip(item_id, reason))
                 continue
             routes = sorted({page.route for page in found if page.page_id == page_id})
             inputs = (post_id, page_id, routes, post["text"], claim, images)
-            units.append(self.unit(item_id, inputs, ExcerptTask(*inputs)))
+            units.append(self.unit(item_id, [*inputs, tie] if tie == "user" else inputs, ExcerptTask(*inputs, tie)))
         return units
 
     def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
@@ -101,13 +111,14 @@ class ExcerptsStage(VlmStage):
 
     def demand(self, unit: Unit) -> Demand:
         task, settings = unit.task, self._settings
-        reply_tokens = selection_reply_tokens(settings.sentence_limit)
+        reply_tokens = selection_reply_tokens(settings.sentence_limit, self._asks_stance)
         return Demand(1, f"{task.text} {task.claim or task.text}", settings.page_tokens, len(task.images), reply_tokens)
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         addresses = self.workspace.locate_pages({unit.task.page_id for unit in units})
         located = [replace(unit, task=replace(unit.task, page_address=addresses[unit.task.page_id])) for unit in units]
-        return super().batches(located)
+        # The ranker splits and embeds a page once for all of its posts. A VLM's cache serves a post's pages instead.
+        return super().batches(located if self._uses_vlm else sorted(located, key=lambda unit: unit.task.page_id))
 
     def load(self) -> None:
         super().load()
@@ -119,39 +130,46 @@ class ExcerptsStage(VlmStage):
     def answer(self, units: Sequence[Unit]) -> list[Outcome]:
         tasks = [unit.task for unit in units]
         texts = self.workspace.page_texts([task.page_address for task in tasks])
-        spans = [sentence_spans(text) for text in texts]
+        spans_of = {text: sentence_spans(text) for text in set(texts)}
+        spans = [spans_of[text] for text in texts]
         sentences = [[text[slice(*span)] for span in _quotable(page)] for text, page in zip(texts, spans, strict=True)]
         return list(map(_quote, tasks, texts, spans, self._select(tasks, sentences)))
 
-    def _select(self, tasks: Sequence[ExcerptTask], pages: Sequence[Sequence[str]]) -> Sequence[list[int] | ItemError]:
-        settings = self._settings
+    def _select(self, tasks: Sequence[ExcerptTask], pages: Sequence[Sequence[str]]) -> Sequence[Selection | ItemError]:
+        settings, limit = self._settings, self._settings.sentence_limit
         if settings.selector == "lead":
-            return [list(range(min(len(page), settings.sentence_limit))) for page in pages]
+            return [Selection(list(range(min(len(page), limit)))) for page in pages]
+        posts = [f"{task.text}\n\n{task.claim or ''}".strip() for task in tasks]
         if settings.selector == "ranker":
-            return self._ranker.select([f"{task.text}\n{task.claim or ''}".strip() for task in tasks], pages)
+            return list(map(Selection, self._ranker.select(posts, pages, [task.tie for task in tasks])))
         images = {blobs: self.load_images(blobs) for blobs in {t.images for t in tasks}}
-        selections = [
-            SelectionTask(t.text, t.claim, images[t.images], page) for t, page in zip(tasks, pages, strict=True)
+        asked = [SelectionTask(t.text, t.claim, images[t.images], page) for t, page in zip(tasks, pages, strict=True)]
+        answers = select_sentences(self.vlm, asked, settings.page_tokens, limit, self._asks_stance)
+        return [
+            answer._replace(sentences=with_rebuttals(post, page, answer.sentences, limit))
+            if self._asks_stance and isinstance(answer, Selection)
+            else answer
+            for post, page, answer in zip(posts, pages, answers, strict=True)
         ]
-        return select_sentences(self.vlm, selections, settings.page_tokens, settings.sentence_limit)
 
 
 def _quotable(spans: Sequence[Span]) -> list[Span]:
     return [(start, end) for start, end in spans if end - start <= MAX_QUOTED_SENTENCE_CHARS]
 
 
-def _quote(task: ExcerptTask, page: str, spans: Sequence[Span], chosen: list[int] | ItemError) -> Outcome:
+def _quote(task: ExcerptTask, page: str, spans: Sequence[Span], chosen: Selection | ItemError) -> Outcome:
     if isinstance(chosen, ItemError):
         return Outcome.failed(chosen)
     quotable = _quotable(spans)
-    if not chosen:
+    if not chosen.sentences:
         return Outcome.empty("nothing_relevant" if len(quotable) == len(spans) else "sentence_too_long")
-    picked = [quotable[number] for number in chosen]
+    picked = [quotable[number] for number in chosen.sentences]
     quote = {
         "post_id": task.post_id,
         "page_id": task.page_id,
         "kind": "quote",
         "text": " ".join(page[start:end] for start, end in picked),
         "spans": [{"start": start, "end": end} for start, end in picked],
+        "selector_stance": chosen.stance,
     }
     return Outcome.ok(excerpts=[{**quote, "route": route} for route in task.routes])

@@ -1,4 +1,4 @@
-"""A model that has seen no labels weighs a post against its quotes. `judging` runs it after a build."""
+"""A VLM that has seen no labels weighs a post against its quotes. `judging` runs it after a build."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 
 from xpose_ray.engine.settings import AllSettings
 from xpose_ray.evidence.declaration import Declaration, Needs
-from xpose_ray.settings import ModelRef, Pool, Section
+from xpose_ray.settings import Pool, Section
 from xpose_ray.vlm.settings import VlmSettings
 from xpose_ray.workspace.current import committed
 from xpose_ray.workspace.schemas import NUMBER, TEXT, Table
@@ -16,12 +16,11 @@ from xpose_ray.workspace.schemas import NUMBER, TEXT, Table
 class JudgeSettings(Section):
     """What judges posts when there is no trained model."""
 
-    kind: Literal["none", "entailment", "vlm"] = "none"
-    """With `none`, `check` gives the evidence and the verdict `unsure`."""
-    entailment: ModelRef = ModelRef(model="cross-encoder/nli-deberta-v3-xsmall")
+    kind: Literal["finding", "vlm", "none"] = "finding"
+    """The verdict follows the post's finding, or a VLM gives it. With `none` it is always `unsure`."""
     vlm: VlmSettings = VlmSettings()
     max_quotes: PositiveInt = 6
-    """How many of a post's excerpts the judge reads, in the order of the search."""
+    """How many of a post's excerpts the VLM reads, in the order of the search."""
     rank_quotes: bool | None = None
     """Whether the VLM is asked again without each excerpt, to rank them; null means unless it is an endpoint."""
     pool: Pool = Pool(memory_gib=4)
@@ -29,9 +28,7 @@ class JudgeSettings(Section):
 
 def _needs(settings: AllSettings) -> Needs:
     own = settings[JudgeSettings]
-    if own.kind == "vlm":
-        return {"judge.vlm": own.vlm, "judge.pool": own.vlm.fitted(own.pool)}
-    return {"judge.entailment": own.entailment, "judge.pool": own.pool} if own.kind == "entailment" else {}
+    return {"judge.vlm": own.vlm, "judge.pool": own.vlm.fitted(own.pool)} if own.kind == "vlm" else {}
 
 
 STAGE = Declaration(

@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
-from xpose_ray.common.model_pins import identity
 from xpose_ray.engine.stage import Group, Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.judge import JudgeSettings, vlm_judge
-from xpose_ray.evidence.judge.judgement import Case
 from xpose_ray.evidence.vlm_stage import Demand, VlmStage
 from xpose_ray.settings import StageSettings
 from xpose_ray.workspace import Workspace
@@ -24,23 +21,16 @@ class JudgeStage(VlmStage):
 
     def __init__(self, context: Context) -> None:
         settings, self._pins = context.settings[JudgeSettings], context.pins
-        self._uses_vlm = settings.kind == "vlm"
-        super().__init__(
-            context, StageSettings(pool=settings.pool), settings.vlm if self._uses_vlm else None, self.name
-        )
-        if self._uses_vlm:
-            self._ranks = settings.vlm.backend != "endpoint" if settings.rank_quotes is None else settings.rank_quotes
-            self.recipe = digest(self.name, self.model_recipe, vlm_judge.PROMPT, vlm_judge.SCHEMA, self._ranks)
-        else:
-            self._entailment = context.pins.pin(settings.entailment, "judge.entailment.model")
-            self.recipe = digest(self.name, identity(self._entailment))
-        self.summary = (settings.vlm if self._uses_vlm else settings.entailment).model
+        super().__init__(context, StageSettings(pool=settings.pool), settings.vlm, self.name)
+        self._ranks = settings.vlm.backend != "endpoint" if settings.rank_quotes is None else settings.rank_quotes
+        self.recipe = digest(self.name, self.model_recipe, vlm_judge.PROMPT, vlm_judge.SCHEMA, self._ranks)
+        self.summary = settings.vlm.model
 
     def begin(self, stored: Workspace) -> None:
         stored.update_manifest(revisions=self._pins.revisions | stored.manifest.revisions)
 
     def plan(self, group: Group) -> Plan:
-        shown = self.vlm_settings.max_images if self._uses_vlm else 0
+        shown = self.vlm_settings.max_images
         tasks = {post["post_id"]: (post["text"], post["images"][:shown], post["quotes"]) for post in group.posts}
         return {post_id: [self.unit(post_id, [post_id, task], task)] for post_id, task in tasks.items()}
 
@@ -49,20 +39,14 @@ class JudgeStage(VlmStage):
         requests = 1 + len(quotes) * self._ranks
         return Demand(requests, "\n".join([text, *quotes]), 0, len(images), requests * vlm_judge.REPLY_TOKENS)
 
-    def load(self) -> None:
-        super().load()
-        if self._uses_vlm:
-            self._judge: Any = vlm_judge.VlmJudge(self.vlm, self._ranks)
-        else:
-            from xpose_ray.evidence.judge.entailment import EntailmentJudge
-
-            self._judge = EntailmentJudge(self._entailment)
-
     def answer(self, units: Sequence[Unit]) -> list[Outcome]:
-        cases = [Case(text, self.load_images(images), quotes) for text, images, quotes in (unit.task for unit in units)]
+        cases = [
+            vlm_judge.Case(text, self.load_images(images), quotes)
+            for text, images, quotes in (unit.task for unit in units)
+        ]
         return [
             Outcome.failed(judgement)
             if isinstance(judgement, ItemError)
             else Outcome.ok(judgements=[{"post_id": unit.item_id, **asdict(judgement)}])
-            for unit, judgement in zip(units, self._judge.judge(cases), strict=True)
+            for unit, judgement in zip(units, vlm_judge.VlmJudge(self.vlm, self._ranks).judge(cases), strict=True)
         ]

@@ -1,12 +1,13 @@
 """A VLM as a zero-shot judge of a post and its excerpts, as in the paper's comparison."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from PIL import Image
 from pydantic import BaseModel, BeforeValidator, Field
 
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.judge.judgement import Case, Judgement
 from xpose_ray.vlm.base import Request, Vlm
 from xpose_ray.vlm.fitting import cut_to_tokens, fit_images, spare_tokens
 from xpose_ray.vlm.prompts import as_data
@@ -41,6 +42,22 @@ SCHEMA = {
 REPLY_TOKENS = 400
 POST_TOKENS = 512
 LINE_TOKENS = 4
+
+
+@dataclass(frozen=True)
+class Case:
+    text: str
+    images: Sequence[Image.Image]
+    quotes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    probability: float
+    """That the post is misleading. It is not calibrated."""
+    influences: Sequence[float | None]
+    """For each quote, how far the probability falls without it; None where that was not tried."""
+    reasoning: str | None = None
 
 
 class _Answer(BaseModel):

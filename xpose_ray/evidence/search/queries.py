@@ -11,8 +11,8 @@ _WORD = regex.compile(rf"{_LETTERS}(?:(?:['’.&/-]|(?<=\d)[,:](?=\d)){_LETTERS}
 _OPERATOR_WORDS = ("AND", "OR", "NOT", "AROUND")
 
 
-def text_queries(post_text: str, generated: Sequence[str], use_post_text: bool) -> list[str]:
-    own = [post_text] if use_post_text or not generated else []
+def text_queries(post_texts: Sequence[str], generated: Sequence[str], use_post_text: bool) -> list[str]:
+    own = post_texts if use_post_text or not generated else []
     return list(dict.fromkeys(filter(None, [*own, *generated])))
 
 

@@ -10,7 +10,7 @@ from xpose_ray.common.routes import ROUTES, Route
 from xpose_ray.engine.stage import Group, Plan, Stage, grouped
 from xpose_ray.evidence.calls.caller import Call
 from xpose_ray.evidence.calls.presigned_copies import delete_leftover_copies
-from xpose_ray.evidence.calls.stage import RESULT_COLUMNS, post_queries
+from xpose_ray.evidence.calls.stage import RESULT_COLUMNS, queries_of
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.search.hits import Hit, interleave
 from xpose_ray.evidence.search.library import library_summary, stream_library
@@ -21,7 +21,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when the stored answers should be merged again. No search is repeated.
 SEARCH_VERSION = 2
-RECORDED_COLUMNS = ("query", "url", "title", "snippet", "image_url", "image")
+RECORDED_COLUMNS = ("query", "url", "title", "snippet", "image_url", "image", "page_id")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def stored_answers(workspace: Workspace, keys: set[str]) -> dict[str, list[Hit]]
 
 class SearchStage(Stage):
     name = "search"
-    reads = ("claims", "calls")
+    reads = ("image_text", "claims", "calls")
 
     def __init__(self, context: Context) -> None:
         self._settings = settings = context.settings[SearchSettings]
@@ -78,14 +78,14 @@ class SearchStage(Stage):
         delete_leftover_copies(self._settings.presign, stored.store)
 
     def plan(self, group: Group) -> Plan:
-        claims = group.rows("claims", "claims", ["queries"])
+        by_text = queries_of(group, self._settings)
         post_ids = [post["post_id"] for post in group.posts]
         recorded = grouped(self.workspace.current("recorded_hits", about=group.about).to_pylist(), "post_id")
         calls = group.memo.get("calls", {})
         outcomes = group.rows("calls", "outcomes", ["status"]) if calls else {}
         plan = {}
         for post_id, post in zip(post_ids, group.posts, strict=True):
-            queries = {"text": post_queries(post, claims[post_id], self._settings), "image": post["images"]}
+            queries = {"text": by_text[post_id], "image": post["images"]}
             statuses = {row["key"]: row["status"] for row in outcomes.get(post_id, ())}
             made = [(unit, statuses[unit.key]) for unit in calls.get(post_id, ()) if isinstance(unit.task, Call)]
             plan[post_id] = [self._unit(post_id, route, queries[route], recorded[post_id], made) for route in ROUTES]
@@ -153,7 +153,11 @@ class SearchStage(Stage):
         outcomes = []
         for post_id, task in (unit.task for unit in units):
             rankings = [interleave(self._rankings(name, task)) for name in task.providers]
-            hits = interleave(rankings, self._settings.results_per_route)
+            # Every page that the user brought is read, even if several have one URL.
+            brought = [hit for hit in task.recorded if hit.page_id and "recorded" in task.providers]
+            known = {hit.page_id for hit in brought}
+            others = [hit for hit in interleave(rankings) if hit.page_id not in known]
+            hits = brought + others[: max(self._settings.results_per_route - len(brought), 0)]
             rows = [{"post_id": post_id, "route": task.route, "rank": n, **vars(hit)} for n, hit in enumerate(hits, 1)]
             nothing = Outcome.skipped("calls_failed") if task.incomplete else Outcome.empty("no_results")
             outcomes.append(Outcome.ok(hits=rows) if rows else nothing)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from xpose_ray.engine.stage import Group, Plan, Stage
 from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.excerpts import Tie
 from xpose_ray.evidence.fetch.stage import library_pages
 from xpose_ray.settings import StageSettings
 from xpose_ray.web.extract import EXTRACTION_VERSION, page_row
@@ -22,6 +23,8 @@ class Found(NamedTuple):
     page_id: str | None
     """None if not even the snippet says anything."""
     image_url: str | None = None
+    is_brought: bool = False
+    """Whether the user imported the page for this post."""
 
 
 def found_pages(group: Group) -> dict[str, list[Found]]:
@@ -30,9 +33,14 @@ def found_pages(group: Group) -> dict[str, list[Found]]:
     return group.memo["snippets"]
 
 
+def tie_of(page_id: str, found: Sequence[Found]) -> Tie:
+    own = [each for each in found if each.page_id == page_id]
+    return "user" if any(e.is_brought for e in own) else "image" if any(e.route == "image" for e in own) else "words"
+
+
 def _follow_hits(group: Group) -> dict[str, list[tuple[Found, Outcome | None]]]:
     """With what stands in for each page that could not be had."""
-    hits = group.rows("search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url"])
+    hits = group.rows("search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url", "provider"])
     fetched = group.rows("fetch", "fetches", ["url", "final_url", "page_id"])
     fetches = {row["url"]: row for rows in fetched.values() for row in rows}
     without_page = (hit for rows in hits.values() for hit in rows if hit["url"] and not hit["page_id"])
@@ -43,7 +51,8 @@ def _follow_hits(group: Group) -> dict[str, list[tuple[Found, Outcome | None]]]:
         fetch = fetches.get(hit["url"], {})
         url = fetch.get("final_url", hit["url"])
         if page_id := hit["page_id"] or fetch.get("page_id") or library.get(hit["url"]):
-            return Found(hit["route"], url, page_id, hit["image_url"]), None
+            is_brought = hit["provider"] == "recorded" and bool(hit["page_id"])
+            return Found(hit["route"], url, page_id, hit["image_url"], is_brought), None
         snippet = _snippet_page(url, (hit["title"] or "").strip(), (hit["snippet"] or "").strip())
         page_id = snippet.rows["pages"][0]["page_id"] if snippet.rows else None
         return Found(hit["route"], url, page_id, hit["image_url"]), snippet

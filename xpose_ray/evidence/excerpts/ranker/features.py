@@ -1,28 +1,22 @@
 """Describes sets of a page's sentences as candidates for its excerpt.
 
-Dimensions: S shortlisted sentences, T distinct query terms, P passages of the query, N sets.
+Dimensions: S shortlisted sentences, T distinct query terms, N sets.
 """
 
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice, pairwise
 
 import numpy as np
 import regex
 
-from xpose_ray.evidence.excerpts.ranker.overlap import STEM_CHARS, Overlap, stems
+from xpose_ray.evidence.excerpts.ranker.overlap import Overlap
 from xpose_ray.evidence.excerpts.ranker.query import passages
+from xpose_ray.text.key_terms import STEM_CHARS, stems
 
+# Gives vectors of length 1.
 Embed = Callable[[Sequence[str]], np.ndarray]
 
 _CAPITALISED = regex.compile(r"(?<=\W)\p{Lu}\w+")
-# Tokenizers refuse lone surrogates.
-_SURROGATE = regex.compile(r"\p{Cs}")
-_TERMS_WEIGHT = 2
-# A page in another script cannot share the post's words, so each counts as partly found.
-_FOREIGN_TERM_CREDIT = 0.15
-_MIN_SCRIPT_SHARE = 0.1
 
 
 def shortlist(overlap: Overlap, size: int) -> list[int]:
@@ -48,24 +42,13 @@ class Candidates:
         self._rarity = np.array(list(overlap.rarity.values()))
         self._is_number = np.array([stem[0].isdigit() for stem in vocabulary])
         self._is_name = _membership(vocabulary, [stems(" ".join(_CAPITALISED.findall(query)))])[0]
-        self._is_foreign = _in_other_script(vocabulary, sentences)
         # With no word list for every language, length stands in for how much a term says.
         self._substance = np.array([min(len(stem.encode()) / STEM_CHARS, 1) ** 2 for stem in vocabulary])
 
         parts = passages(query)
-        self._in_passage = _membership(vocabulary, [stems(part) for part in parts])  # [P, T]
-        vectors = embed([*parts, *(_SURROGATE.sub(" ", page[i]) for i in indices)])
-        vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
-        self._cosines = vectors[len(parts) :] @ vectors[: len(parts)].T  # [S, P]
-        self.meaning = self._cosines.max(1)
+        vectors = embed([*parts, *(page[i] for i in indices)])
+        self.meaning = (vectors[len(parts) :] @ vectors[: len(parts)].T).max(1)  # [S]
         self._likeness = vectors[len(parts) :] @ vectors[len(parts) :].T  # [S, S]
-
-    def relevance(self) -> float:
-        """How well the best sentence matches a passage, in meaning and in words. Comparable across pages."""
-        weights = self._in_passage * self._substance
-        held = np.where(self._is_foreign, _FOREIGN_TERM_CREDIT, 0).clip(min=self._holds)
-        shares = held @ (weights / weights.sum(1, keepdims=True).clip(min=1)).T
-        return float((self._cosines + _TERMS_WEIGHT * shares).max())
 
     def features(self, sets: np.ndarray) -> dict[str, np.ndarray]:
         """Takes [N, size] places in the shortlist, and returns [N] values for each name in `WEIGHTS`."""
@@ -93,18 +76,6 @@ class Candidates:
 def _membership(items: Sequence[Hashable], groups: Sequence[Iterable[Hashable]]) -> np.ndarray:
     """[groups, items] booleans."""
     return np.array([[item in group for item in items] for group in map(set, groups)], dtype=bool)
-
-
-def _in_other_script(vocabulary: Sequence[str], sentences: Sequence[Sequence[str]]) -> np.ndarray:
-    """[T]: whether the term is in a script that the sentences hardly use."""
-    used = Counter(_script(stem) for sentence in sentences for stem in sentence)
-    rare = _MIN_SCRIPT_SHARE * used.total()
-    return np.array([stem[0].isalpha() and used[_script(stem)] < rare for stem in vocabulary])
-
-
-def _script(term: str) -> str:
-    """A letter's Unicode name starts with its script: LATIN, CYRILLIC, CJK."""
-    return unicodedata.name(term[0], "").partition(" ")[0]
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:

@@ -4,19 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xpose_ray.text.terms import terms
+from xpose_ray.text.key_terms import stems
 
-STEM_CHARS = 5
 # Each pick takes a pass over the page; after this many, the order of the rest matters little.
 _CAREFUL_PICKS = 32
 _COVERED_TERM_WORTH = 0.7
 _NEIGHBOUR_BONUS = 0.2
 _LEAD_BONUS = 0.2
-
-
-def stems(text: str) -> list[str]:
-    """Terms with long words cut short, which joins most inflections without knowing the language."""
-    return [term if term[0].isdigit() else term[:STEM_CHARS] for term in terms(text)]
 
 
 class Overlap:

@@ -1,4 +1,4 @@
-"""Reads a post as a query: what is left of it once the markup of social media is gone."""
+"""Cuts a long post into passages that a sentence encoder can read whole."""
 
 from collections.abc import Iterator
 
@@ -12,22 +12,11 @@ PASSAGE_TERMS = 60
 MAX_PASSAGES = 16
 _MAX_PIECE_CHARS = 600
 
-# ASCII only, because Chinese goes on after a link without a space.
-_LINK = regex.compile(r"(?:https?://|(?<![a-z])www\.|pic\.twitter\.com/)[!-~]+", regex.IGNORECASE)
-_TAG = regex.compile(r"[#@]\w+")
-_WORD_JOINT = regex.compile(r"_|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll})")
-_DECORATION = regex.compile(r"[#@\p{Extended_Pictographic}\p{Emoji_Modifier}\p{RI}\p{Cs}\u200b\ufe0f]")
 # The rest of a sentence if it is short, or else as much as fits up to a mark, up to a space, or at all.
 _PIECE = regex.compile(
     "|".join(rf".{{1,{_MAX_PIECE_CHARS}}}{end}" for end in (r"\Z", r"(?<=[.!?;,:]\s|[。；，])", r"(?<=\s)", "")),
     regex.DOTALL,
 )
-
-
-def plain_query(post: str) -> str:
-    """Drops links and emoji, and spells "#HarbourFire" as two words."""
-    text = _TAG.sub(lambda tag: _WORD_JOINT.sub(" ", tag.group()), _LINK.sub(" ", post))
-    return " ".join(_DECORATION.sub(" ", text).split())
 
 
 def passages(query: str) -> list[str]:

@@ -4,13 +4,22 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from xpose_ray.encoders.hf_text import HfTextTower
-from xpose_ray.evidence.excerpts import RANKER_SENTENCES, RankerSettings
+from xpose_ray.evidence.excerpts import RANKER_SENTENCES, RankerSettings, Tie
 from xpose_ray.evidence.excerpts.ranker.features import Candidates, shortlist
 from xpose_ray.evidence.excerpts.ranker.overlap import Overlap
-from xpose_ray.evidence.excerpts.ranker.query import plain_query
+from xpose_ray.evidence.excerpts.ranker.relevance import Relevance
+from xpose_ray.evidence.excerpts.ranker.sentence_vectors import SentenceVectors
 from xpose_ray.evidence.excerpts.ranker.weights import WEIGHTS
+from xpose_ray.evidence.excerpts.rebuttals import with_rebuttals
+from xpose_ray.text.posts import claims_of, plain_query
 
+# How much less relevance a page needs when more than its words tie it to the post.
+_LENIENCE: dict[Tie, float] = {"words": 0, "image": 0.3, "user": 0.7}
+# A page's most promising sentences are tried first, by their words and then by their meaning. Most pages stop there.
+_FIRST_SENTENCES = 3
+_MIN_FIRST_WORD_SHARE = 0.2
+_FIRST_MARGIN = 0.1
+_WHOLE_PAGE_CHARS = 1000
 _BEAM_WIDTH = 16
 _ECHO_COSINE = 0.85
 _LEAD_COSINE = 0.45
@@ -20,32 +29,42 @@ _LEAD_SENTENCES = 3
 class Ranker:
     def __init__(self, settings: RankerSettings, max_sentences: int = RANKER_SENTENCES) -> None:
         self._settings, self._max_sentences = settings, max_sentences
-        self._tower = HfTextTower(settings.encoder)
+        self._embed = SentenceVectors(settings.encoder).embed
 
-    def select(self, queries: Sequence[str], pages: Sequence[Sequence[str]]) -> list[list[int]]:
-        """For each query and its page's sentences, the ascending indices to quote; none if nothing is relevant."""
-        return [self._select(query, page) for query, page in zip(queries, pages, strict=True)]
+    def select(self, posts: Sequence[str], pages: Sequence[Sequence[str]], ties: Sequence[Tie] = ()) -> list[list[int]]:
+        """For each post and its page's sentences, the ascending indices to quote; none if nothing is relevant."""
+        return [self._select(*pair) for pair in zip(posts, pages, ties or ["words"] * len(posts), strict=True)]
 
-    def candidates(self, query: str, page: Sequence[str]) -> Candidates | None:
-        """Shortlists and embeds the page's sentences; None if the query or the page has no words."""
-        query = plain_query(query)
-        if not page:
-            return None
+    def candidates(self, post: str, page: Sequence[str]) -> Candidates | None:
+        """Shortlists and embeds the page's sentences; None if the post or the page has no words."""
+        query, overlap, indices = self._shortlist(post, page)
+        return Candidates(query, page, overlap, indices, self._embed) if indices else None
+
+    def _shortlist(self, post: str, page: Sequence[str]) -> tuple[str, Overlap, list[int]]:
+        query = " ".join(claims_of(post)) or plain_query(post)
         overlap = Overlap(query, page)
-        indices = shortlist(overlap, self._settings.shortlist_sentences)
-        if not overlap.query or not indices:
-            return None
-        # Pairs share no forward pass: its rounding depends on the batch, and could tip a close choice.
-        return Candidates(query, page, overlap, indices, self._tower.embed_texts)
+        return query, overlap, shortlist(overlap, self._settings.shortlist_sentences) if page and overlap.query else []
 
-    def _select(self, query: str, page: Sequence[str]) -> list[int]:
-        candidates = self.candidates(query, page)
-        if candidates is None or candidates.relevance() < self._settings.min_relevance:
+    def _select(self, post: str, page: Sequence[str], tie: Tie) -> list[int]:
+        query, overlap, indices = self._shortlist(post, page)
+        if not indices:
             return []
+        relevance, needed = Relevance(post, query, page), self._settings.min_relevance - _LENIENCE[tie]
+        first = indices[:_FIRST_SENTENCES]
+        has_the_words = not relevance.names_another and relevance.word_share(first) >= _MIN_FIRST_WORD_SHARE
+        if tie == "words" and needed > 0 and not has_the_words:
+            return []
+        if max(relevance.score(some, self._embed) for some in [first, *([i] for i in first)]) < needed - _FIRST_MARGIN:
+            return []
+        if tie == "user" and len(page) <= self._max_sentences and sum(map(len, page)) <= _WHOLE_PAGE_CHARS:
+            return list(range(len(page)))
+        candidates = Candidates(query, page, overlap, indices, self._embed)
         chosen = best_set(candidates, WEIGHTS, self._max_sentences)
+        if relevance.score(chosen, self._embed) < needed:
+            return []
         if len(chosen) == 1 < self._max_sentences:
-            return _lead_for_echo(candidates, chosen[0]) + chosen
-        return chosen
+            chosen = _lead_for_echo(candidates, chosen[0]) + chosen
+        return with_rebuttals(post, page, chosen, self._max_sentences)
 
 
 def best_set(candidates: Candidates, weights: Mapping[str, float], max_sentences: int) -> list[int]:

@@ -1,0 +1,49 @@
+"""Whether some sentences of a page bear on a post, on a scale that is the same for every page."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from xpose_ray.evidence.excerpts.ranker.features import Embed
+from xpose_ray.evidence.excerpts.ranker.query import MAX_PASSAGES, passages
+from xpose_ray.text.key_terms import key_terms, names, share
+from xpose_ray.text.languages import detect_language
+from xpose_ray.text.posts import claims_of
+
+_QUOTE_WEIGHT = 0.25
+# A page in another language cannot share the post's words, so it is credited with this share of them.
+_FOREIGN_SHARE = 0.4
+# A claim of fewer terms would match too many pages by itself.
+_MIN_CLAIM_TERMS = 4
+
+
+class Relevance:
+    """One post against one page. A page may be about only one of the post's claims, so the best of them counts."""
+
+    def __init__(self, post: str, query: str, page: Sequence[str]) -> None:
+        claims = [claim for claim in claims_of(post) if len(key_terms(claim)) >= _MIN_CLAIM_TERMS]
+        self._parts = list(dict.fromkeys([*passages(query), *(p for c in claims[:MAX_PASSAGES] for p in passages(c))]))
+        self._page = page
+        self._on_page = frozenset().union(*map(key_terms, page))
+        languages = {detect_language(query), detect_language(max(page, key=len))}
+        self._is_foreign = len(languages - {None}) == 2
+        named = key_terms(" ".join(word for claim in claims_of(post) for word in names(claim)))
+        self.names_another = bool(named) and not (named & self._on_page or self._is_foreign)
+        """Whether the post has names and the page has none of them, so that it is about someone or somewhere else."""
+
+    def word_share(self, indices: Sequence[int]) -> float:
+        """The share of the post's key terms that these sentences hold. It needs no model."""
+        return float(self._shares(self._held(indices)).max())
+
+    def score(self, indices: Sequence[int], embed: Embed) -> float:
+        """Their cosine with the post, plus the share of its key terms on the page, plus a little for their own."""
+        words = self._shares(self._on_page) + _QUOTE_WEIGHT * self._shares(self._held(indices))
+        together = embed([self._page[index] for index in indices]).sum(0)
+        return float((embed(self._parts) @ together / np.linalg.norm(together).clip(min=1e-9) + words).max())
+
+    def _held(self, indices: Sequence[int]) -> frozenset[str]:
+        return frozenset().union(*(key_terms(self._page[index]) for index in indices))
+
+    def _shares(self, held: frozenset[str]) -> np.ndarray:
+        shares = np.array([share(key_terms(part), held) for part in self._parts])
+        return shares.clip(min=_FOREIGN_SHARE * self._is_foreign)

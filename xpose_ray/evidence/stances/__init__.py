@@ -1,0 +1,51 @@
+"""Says of each quote whether it supports the post, refutes it, or does neither."""
+
+from xpose_ray.engine.settings import AllSettings
+from xpose_ray.evidence.declaration import Declaration, Needs
+from xpose_ray.evidence.excerpts import ExcerptsSettings
+from xpose_ray.settings import ModelRef, Pool, StageSettings
+from xpose_ray.workspace.schemas import NUMBER, TEXTS, Table, texts
+
+STANCES = SUPPORTS, REFUTES, NEUTRAL = ("supports", "refutes", "neutral")
+
+
+class StancesSettings(StageSettings):
+    """Each quote's [stance](findings.md), from which a post's finding follows."""
+
+    enabled: bool = True
+    """Whether quotes get stances, and posts findings. If so, a VLM that chooses quotes is also asked for the stance."""
+    english: ModelRef = ModelRef(model="MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli")
+    """The inference model for a post and a quote that are both in English."""
+    multilingual: ModelRef = ModelRef(model="MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7")
+    """The inference model for all others."""
+    pool: Pool = Pool(memory_gib=4, batch_size=16)
+
+
+def gives_stances(settings: AllSettings) -> bool:
+    return settings[StancesSettings].enabled and settings[ExcerptsSettings].enabled
+
+
+def _needs(settings: AllSettings) -> Needs:
+    own = settings[StancesSettings]
+    return {"stances.english": own.english, "stances.multilingual": own.multilingual} if gives_stances(settings) else {}
+
+
+STAGE = Declaration(
+    title="Weighing quotes",
+    settings={"stances": StancesSettings},
+    tables={
+        "stances": Table(
+            "A quote's [stance](findings.md) on its post",
+            texts("post_id", "page_id", "text", "stance")
+            | {"confidence": NUMBER, "claims": TEXTS, **texts("post_says", "quote_says")},
+            {
+                "stance": "`supports`, `refutes` or `neutral`",
+                "confidence": "the inference model's, which is not calibrated",
+                "claims": "the post's sentences that it supports or refutes",
+                "post_says": "the number, date or name that `quote_says` disagrees with",
+            },
+        )
+    },
+    is_in_build=gives_stances,
+    needs=_needs,
+)

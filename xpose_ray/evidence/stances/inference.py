@@ -1,0 +1,50 @@
+"""A natural language inference model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from xpose_ray.common.hardware import pick_device
+from xpose_ray.encoders.batching import embed_by_length
+from xpose_ray.encoders.linear import has_onednn, quantize_linears
+from xpose_ray.encoders.pretrained import pretrained
+from xpose_ray.errors import SetupError
+from xpose_ray.settings import ModelRef
+from xpose_ray.workspace.workspace import well_formed
+
+MAX_TOKENS = 512
+LABELS = ("entailment", "contradiction")
+
+
+class InferenceModel:
+    def __init__(self, source: ModelRef) -> None:
+        self._device = pick_device()
+        self._tokenizer = pretrained(AutoTokenizer, source)
+        self._model = (
+            pretrained(AutoModelForSequenceClassification, source, dtype=torch.float32).to(self._device).eval()
+        )
+        if has_onednn(self._device):
+            quantize_linears(self._model)
+        outputs = {name.lower(): number for number, name in self._model.config.id2label.items()}
+        if not outputs.keys() >= set(LABELS):
+            raise SetupError(f"stances: {source.model} has no labels {' and '.join(LABELS)}. Name an inference model.")
+        self._outputs = [outputs[name] for name in LABELS]
+
+    def score(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+        """[pairs, 2]: the probabilities that each premise entails, and that it contradicts, its hypothesis.
+
+        Both are 0 for a pair that is too long, since what was cut off could reverse the rest.
+        """
+        scores = np.zeros((len(pairs), len(LABELS)), np.float32)
+        tokens = [self._tokenizer(*well_formed(list(pair)), verbose=False) for pair in pairs]
+        if fitting := [row for row, own in enumerate(tokens) if len(own["input_ids"]) <= MAX_TOKENS]:
+            lengths = [len(tokens[row]["input_ids"]) for row in fitting]
+            scores[fitting] = embed_by_length(lengths, lambda rows: self._classify([tokens[fitting[n]] for n in rows]))
+        return scores
+
+    @torch.inference_mode()
+    def _classify(self, tokens: list[dict[str, list[int]]]) -> np.ndarray:
+        batch = self._tokenizer.pad(tokens, return_tensors="pt").to(self._device)
+        return self._model(**batch).logits.softmax(1)[:, self._outputs].cpu().numpy()
