@@ -139,9 +139,8 @@ def product(server: str, posts: Sequence[Post], config: Config) -> dict[str, Any
         for post in posts:
             blob = workspace.put_blob(post.unseen_image())
             for page_id in (rows[page]["page_id"] for page in post.pages):
-                units.append(
-                    stage.unit(page_id, page_id, ExcerptTask(blob, page_id, ["text"], post.text, None, (blob,)))
-                )
+                task = ExcerptTask(blob, page_id, ["text"], post.text, None, (blob,), "words")
+                units.append(stage.unit(page_id, page_id, task))
         stage.load()
         batches = stage.batches(units)
         return measured(server, lambda: Counter(o.reason or o.status for b in batches for o in stage.process(b)))

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.vlm.chat_server import completion
-from xpose_ray.evidence.excerpts.vlm_selector import SelectionTask, select_sentences
+from xpose_ray.evidence.excerpts.vlm_selector import Selection, SelectionTask, select_sentences
 
 POST = "Harlow Bridge collapsed"
 SENTENCES = ["Subscribe now.", "Harlow Bridge is\nstanding.[3]", "It was shut for an hour."]
@@ -9,7 +9,7 @@ TASK = SelectionTask(POST, None, [], SENTENCES)
 
 
 def test_the_model_sees_image_post_claim_and_numbered_sentences(server, vlm, image):
-    assert select_sentences(vlm, [SelectionTask(POST, "The claim", [image], SENTENCES)], 1000, 3) == [[1]]
+    assert select_sentences(vlm, [SelectionTask(POST, "The claim", [image], SENTENCES)], 1000, 3) == [Selection([1])]
     (seen,) = server.requests
     assert (len(seen.images), seen.tagged("post"), seen.tagged("claim")) == (1, POST, "The claim")
     assert seen.sentences == {1: SENTENCES[0], 2: "Harlow Bridge is standing.(3)", 3: SENTENCES[2]}
@@ -22,7 +22,7 @@ def test_the_model_sees_image_post_claim_and_numbered_sentences(server, vlm, ima
 )
 def test_numbers_become_ascending_distinct_indices(server, vlm, numbers, indices):
     server.reply = lambda seen: {"sentences": numbers}
-    assert select_sentences(vlm, [TASK], 1000, 2) == [indices]
+    assert select_sentences(vlm, [TASK], 1000, 2) == [Selection(indices)]
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_an_unusable_reply_is_never_no_evidence(server, vlm, reply, reason):
 
 def test_an_answer_in_the_reasoning_field_is_used(server, vlm):
     server.reply = lambda seen: completion(None, reasoning='{"sentences": []}</think>{"sentences": [2]}')
-    assert select_sentences(vlm, [TASK], 1000, 2) == [[1]]
+    assert select_sentences(vlm, [TASK], 1000, 2) == [Selection([1])]
 
 
 @pytest.mark.parametrize("page_tokens", [200, 1_000_000])
@@ -50,7 +50,7 @@ def test_a_long_page_is_narrowed_and_its_indices_still_hold(server, vlm, image, 
     long_page = [f"Filler number {n} goes here." for n in range(3000)]
     long_page[2500] = "Harlow Bridge is standing."
     tasks = [TASK, SelectionTask(POST + " zz" * 9000, "y" * 9000, [image], long_page), TASK]
-    assert select_sentences(vlm, tasks, page_tokens, 3) == [[1], [2500], [1]]
+    assert select_sentences(vlm, tasks, page_tokens, 3) == [Selection([1]), Selection([2500]), Selection([1])]
     for seen in server.requests:
         page, whole = vlm.count_tokens([seen.tagged("page"), seen.text])
         assert page <= page_tokens
@@ -60,4 +60,12 @@ def test_a_long_page_is_narrowed_and_its_indices_still_hold(server, vlm, image, 
 def test_pages_with_nothing_to_show_are_not_sent(server, vlm):
     tasks = [SelectionTask(POST, None, [], sentences) for sentences in ([], ["word " * 500], SENTENCES)]
     empty, too_long, fine = select_sentences(vlm, tasks, 100, 3)
-    assert (empty, too_long.reason, fine, len(server.requests)) == ([], "vlm_too_long", [1], 1)
+    assert (empty.sentences, too_long.reason, fine.sentences, len(server.requests)) == ([], "vlm_too_long", [1], 1)
+
+
+@pytest.mark.parametrize(("given", "stance"), [("refutes", "refutes"), (" Supports", "supports"), ("maybe", None)])
+def test_the_stance_comes_in_the_same_reply(server, vlm, given, stance):
+    server.reply = lambda seen: {"sentences": [2], "stance": given}
+    assert select_sentences(vlm, [TASK], 1000, 2, with_stance=True) == [Selection([1], stance)]
+    (seen,) = server.requests
+    assert seen.schema["properties"]["stance"]["enum"] == ["supports", "refutes", "neutral"]

@@ -7,13 +7,15 @@ import shutil
 from openpyxl import Workbook
 
 import xpose_ray
-from tests.helpers import DEMO, build_inline, train_inline, write_csv
+from tests.helpers import DEMO, SMALL_INFERENCE_MODEL, build_inline, train_inline, write_csv
 from tests.manual.pages import REPOSITORY
 
 BUILT = "built-workspace"  # Copied for a page that starts from a workspace which it has not made.
 SMALL = {
     "excerpts.ranker.encoder.model": "sentence-transformers/all-MiniLM-L6-v2",
     "excerpts.ranker.shortlist_sentences": 4,
+    "stances.english.model": SMALL_INFERENCE_MODEL,
+    "stances.multilingual.model": SMALL_INFERENCE_MODEL,
     "encoder.text.model": "intfloat/e5-small-v2",
     "search.results_per_route": 2,
     "detector.trent.width": 16,

@@ -165,3 +165,14 @@ def test_the_two_limits_on_sentences_become_the_one_that_applied(stored, selecto
     changes = {"selector": selector, "max_sentences": of_others, "ranker": {"max_sentences": of_ranker}}
     edit_json(stored / "manifest.json", settings=merged(settings, {"excerpts": changes}))
     assert load_config(None, (), open_workspace(stored).manifest.settings).excerpts.sentence_limit == limit
+
+
+@pytest.mark.parametrize(("kind", "now"), [("entailment", "finding"), ("none", "finding"), ("vlm", "vlm")])
+def test_a_workspace_from_before_findings_gets_them(stored, kind, now):
+    settings = json.loads((stored / "manifest.json").read_text())["settings"]
+    rivals = {"nli": {"kind": "entailment"}, "gemma": {"max_quotes": 2}}
+    changes = {"judge": {"kind": kind}, "evaluate": {"judges": rivals}}
+    edit_json(stored / "manifest.json", settings=merged(settings, changes))
+    config = load_config(None, (), open_workspace(stored).manifest.settings)
+    assert (config.judge.kind, list(config.evaluate.judges)) == (now, ["gemma"])
+    assert config.excerpts.ranker == load_config().excerpts.ranker

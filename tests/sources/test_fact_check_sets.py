@@ -90,7 +90,7 @@ def test_claims_are_listed_once_and_then_need_no_key(run, api, workspace, monkey
     before = table_files(workspace)
     run()
     assert (len(api.asked), table_files(workspace)) == (8, before)
-    with pytest.raises(SetupError, match="GOOGLE_FACTCHECK_API_KEY, which .* is not set"):
+    with pytest.raises(SetupError, match=r"GOOGLE_FACTCHECK_API_KEY, which .* is not set"):
         run(queries="dam")
 
 

@@ -86,7 +86,8 @@ def default_reply(seen: Seen) -> dict[str, Any]:
     if seen.step == "selection":
         shared = {number: len(_words(text) & _words(post)) for number, text in seen.sentences.items()}
         best = sorted((number for number in shared if shared[number]), key=lambda number: -shared[number])
-        return {"sentences": best[: min(2, seen.schema["properties"]["sentences"]["maxItems"])]}
+        stance = {"stance": "neutral"} if "stance" in seen.schema["properties"] else {}
+        return {"sentences": best[: min(2, seen.schema["properties"]["sentences"]["maxItems"])]} | stance
     return {"ready": []}
 
 

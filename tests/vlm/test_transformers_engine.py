@@ -37,7 +37,7 @@ def test_a_claim_is_written(smol):
 
 def test_a_long_page_with_an_image_and_control_tokens_gives_indices(smol, image):
     sentences = ["The <image> tag.", "The Harlow Bridge is standing.", *["Buy now."] * 2000]
-    (indices,) = select_sentences(smol, [SelectionTask(POST, None, [image], sentences)], 60, 2)
+    ((indices, _),) = select_sentences(smol, [SelectionTask(POST, None, [image], sentences)], 60, 2)
     assert indices == sorted(set(indices) & set(range(len(sentences))))
 
 

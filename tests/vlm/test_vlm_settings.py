@@ -25,7 +25,7 @@ def test_the_recipe_ignores_where_and_how_fast_the_model_runs():
 
 
 def test_prompt_recipes_are_json_and_hold_valid_schemas():
-    steps = [*claims_recipe().values(), selection_recipe()["selection"]]
+    steps = [*claims_recipe().values(), selection_recipe(with_stance=True)["selection"]]
     assert json.loads(json.dumps(steps)) == steps
     for step in steps:
         jsonschema.Draft202012Validator.check_schema(step["schema"])

@@ -4,9 +4,6 @@ import xpose_ray
 from tests.commands.check.shared import DAM, WHALE
 from tests.helpers import DEMO, on_endpoint, write_csv
 from tests.vlm.chat_server import default_reply
-from xpose_ray.evidence.judge import JudgeSettings
-from xpose_ray.evidence.judge.entailment import EntailmentJudge
-from xpose_ray.evidence.judge.judgement import Case
 
 
 @pytest.fixture
@@ -49,17 +46,3 @@ def test_a_bad_reply_is_one_counted_unsure_post(check, library, judge, tmp_path)
     report = check(write_csv(tmp_path / "posts.csv", ["text"], [WHALE], [DAM], ["Qzx vvk."]), overrides=judge)
     assert [post["reason"] for post in report.posts] == ["judge_failed", None, "no_evidence"]
     assert xpose_ray.status(library)["failures"] == {"verdicts": {"vlm_wrong_shape": 1}}
-
-
-@pytest.mark.slow
-def test_the_entailment_model_tells_support_from_denial():
-    claim, weather = "The bridge collapsed on Monday.", "Officials spoke about the bridge."
-    denied, confirmed, alone = EntailmentJudge(JudgeSettings().entailment).judge(
-        [
-            Case(claim, [], [weather, "The bridge did not collapse, and is open as usual."]),
-            Case(claim, [], ["The old bridge collapsed into the river on Monday morning."]),
-            Case(claim, [], []),
-        ]
-    )
-    assert confirmed.probability < 0.2 < alone.probability == 0.5 < 0.8 < denied.probability
-    assert denied.influences[1] > abs(denied.influences[0])

@@ -1,6 +1,7 @@
 """Chooses a page's excerpt with a small sentence encoder and no VLM. docs/ranker.md gives the method."""
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Ranker:
 
     def select(self, posts: Sequence[str], pages: Sequence[Sequence[str]], ties: Sequence[Tie] = ()) -> list[list[int]]:
         """For each post and its page's sentences, the ascending indices to quote; none if nothing is relevant."""
-        return [self._select(*pair) for pair in zip(posts, pages, ties or ["words"] * len(posts), strict=True)]
+        return list(map(self._select, posts, pages, ties or repeat("words")))
 
     def candidates(self, post: str, page: Sequence[str]) -> Candidates | None:
         """Shortlists and embeds the page's sentences; None if the post or the page has no words."""

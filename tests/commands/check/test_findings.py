@@ -1,0 +1,88 @@
+"""Findings from end to end, with the default models."""
+
+import csv
+import io
+import json
+
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+import xpose_ray
+from tests.commands.check.shared import DAM
+from tests.helpers import DEMO, FINDINGS, on_endpoint, rows, write_csv
+from tests.vlm.chat_server import default_reply
+from xpose_ray.config import load_config
+
+# Each is about one of the demo's pages, in words that the demo's posts do not use.
+REWORDED = {
+    "Share this!! The dam on the Tarn has burst https://t.co/x1 #flood": "refuted",
+    "Marrowby Bridge, 1,240 metres long, is the longest bridge in Ostrevia.": "supported",
+    "Marrowby Bridge is 2,900 metres long.": "refuted",
+    "A 912 kilogram pumpkin has set a national record.": "supported",
+    "The Orla dam burst and flooded Kessel.": "not_enough",
+    "The mayor of Ashby has resigned over a parking scandal.": "not_enough",
+}
+
+
+def meme(file, *lines):
+    image = Image.new("RGB", (900, 400), "navy")
+    ImageDraw.Draw(image).multiline_text((40, 80), "\n".join(lines), "white", ImageFont.load_default(56), spacing=30)
+    image.save(file)
+    return file
+
+
+@pytest.mark.slow
+def test_posts_get_findings_and_verdicts_with_no_labels(library, tmp_path):
+    meme(tmp_path / "meme.png", "THE TARN DAM HAS BURST", "ABOVE PORT QUILLON")
+    file = write_csv(tmp_path / "posts.csv", ["text", "image"], *([text, ""] for text in REWORDED), ["", "meme.png"])
+    report = xpose_ray.check(file, library, out=tmp_path / "out.csv", overrides=FINDINGS, quiet=True)
+    assert [post["finding"] for post in report.posts] == [*REWORDED.values(), "refuted"]
+
+    refuted, supported, *_, unrelated, wordless = csv.DictReader(
+        io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig"))
+    )
+    assert (refuted["verdict"], refuted["stance_1"], refuted["probability"]) == ("misleading", "refutes", "")
+    assert "The Tarn dam has not burst" in refuted["finding_reason"]
+    assert (supported["verdict"], supported["stance_1"]) == ("not misleading", "supports")
+    assert (unrelated["verdict"], unrelated["quote_1"]) == ("unsure", "")
+    assert wordless["image_text"] == "THE TARN DAM HAS BURST ABOVE PORT QUILLON"
+
+
+@pytest.mark.slow
+def test_a_page_that_the_user_brings_is_read_however_short_and_only_for_its_post(workspace, tmp_path):
+    page = {"url": "https://x.com/harbour/status/1", "text": "The ferry is running.", "post_id": "mine"}
+    (tmp_path / "pages.jsonl").write_text(json.dumps(page))
+    xpose_ray.import_data("pages", tmp_path / "pages.jsonl", workspace)
+    file = write_csv(tmp_path / "posts.csv", ["id", "text"], ["mine", "The ferry is not running."], ["b", "Pigs fly."])
+    mine, other = xpose_ray.check(file, workspace, overrides=FINDINGS, quiet=True).posts
+    assert (mine["finding"], [quote["text"] for quote in mine["excerpts"]]) == ("refuted", [page["text"]])
+    assert (other["finding"], other["excerpts"]) == ("not_enough", [])
+    assert [hit["provider"] for hit in rows("hits", workspace) if hit["post_id"] == "mine"] == ["recorded"]
+
+
+@pytest.fixture
+def by_vlm(chat):
+    return on_endpoint(chat, "excerpts") | {"stances.enabled": True, "captions.enabled": False}
+
+
+def test_a_vlm_gives_the_stance_as_it_chooses_the_quote(check, chat, by_vlm):
+    def reply(seen):
+        denials = [number for number, text in seen.sentences.items() if "has not burst" in text]
+        return {"sentences": denials[:1], "stance": "refutes"}
+
+    chat.reply = reply
+    (post,) = check(text=DAM, overrides=by_vlm).posts
+    assert (post["finding"], post["verdict"], post["excerpts"][0]["stance"]) == ("refuted", "misleading", "refutes")
+    assert {seen.step for seen in chat.requests} == {"selection"}
+
+
+def test_a_failed_step_is_never_told_as_nothing_found(check, chat, by_vlm):
+    chat.reply = lambda seen: "None." if seen.step == "selection" else default_reply(seen)
+    (post,) = check(text=DAM, images=DEMO / "images/flood.jpg", overrides=by_vlm).posts
+    assert (post["finding"], post["reason"]) == ("not_enough", "not_built")
+    assert post["finding_reason"].startswith("A step failed")
+
+
+def test_the_papers_preset_asks_for_no_stance_and_reads_no_image_text():
+    config = load_config("xpose")
+    assert not (config.stances.enabled or config.image_text.enabled)

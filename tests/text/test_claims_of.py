@@ -1,0 +1,31 @@
+import pytest
+
+from xpose_ray.text.posts import claims_of
+
+
+@pytest.mark.parametrize(
+    ("post", "claims"),
+    [
+        ("BREAKING: The Orla bridge has collapsed. https://t.co/x1 #news #viral", ["The Orla bridge has collapsed."]),
+        ("Dunmere is under water RIGHT NOW. Nobody is reporting this!", ["Dunmere is under water."]),
+        (
+            "RT @ana: The mayor of Vellmark has resigned 😱 Share before they delete it",
+            ["The mayor of Vellmark has resigned"],
+        ),
+        (
+            "Fares rise by 12% in May. Schools close on Friday.",
+            ["Fares rise by 12% in May.", "Schools close on Friday."],
+        ),
+        ("THE HARBOUR TUNNEL IS CLOSED", ["The harbour tunnel is closed"]),
+        ("The #HarbourTunnel is closed until June.", ["The Harbour Tunnel is closed until June."]),
+        ("Did the Orla bridge collapse?", ["Did the Orla bridge collapse?"]),
+        ("【突发】雾岚市地铁停运。", ["雾岚市地铁停运。"]),
+        ("OMG!!! https://t.co/x1", []),
+    ],
+)
+def test_only_what_a_post_asserts_is_judged(post, claims):
+    assert list(claims_of(post)) == claims
+
+
+def test_a_denial_stays_with_its_claim():
+    assert claims_of("FALSE: the Orla bridge has collapsed.") == ("FALSE: the Orla bridge has collapsed.",)
