@@ -45,10 +45,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def light_default_preset(tmp_path_factory):
-    """OCR and stances take seconds to load, so in this process a test has them only if it asks, as with `FINDINGS`."""
+    """OCR, stances and the library's vectors are slow to load, so a test has them only if it asks for `FINDINGS`."""
     presets = shutil.copytree(files.PRESETS, tmp_path_factory.mktemp("light") / "presets")
     with (presets / "cpu.yaml").open("a") as preset:
-        preset.write("image_text: {enabled: false}\nstances: {enabled: false}\n")
+        preset.write("image_text: {enabled: false}\nstances: {enabled: false}\nlibrary: {vectors: false}\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "PRESETS", presets)
         yield

@@ -24,7 +24,7 @@ DEMO = Path(xpose_ray.__file__).parent / "demo_data"
 SCHEMAS = {name: table.schema for name, table in (CORE_TABLES | STAGE_TABLES).items()}
 NO_MODELS = {"claims.enabled": False, "excerpts.enabled": False, "embeddings.enabled": False}
 SMALL_INFERENCE_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
-FINDINGS = {"image_text.enabled": True, "stances.enabled": True}
+FINDINGS = {"image_text.enabled": True, "stances.enabled": True, "library.vectors": True}
 ONLY_CLAIMS = {f"{stage}.enabled": False for stage in ("search", "fetch", "excerpts", "captions", "embeddings")}
 
 

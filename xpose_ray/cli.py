@@ -84,8 +84,8 @@ def import_data(
     format: Annotated[
         str,
         typer.Argument(
-            help="posts, replies, pages, community-notes, fact-checks, xpose, mr2, verite, newsclippings, mediaeval, "
-            "rumoureval or ced."
+            help="posts, replies, pages, claim-reviews, community-notes, fact-checks, xpose, mr2, verite, "
+            "newsclippings, mediaeval, rumoureval or ced."
         ),
     ],
     sources: Annotated[list[str] | None, typer.Argument(help="Files or folders. Only fact-checks needs none.")] = None,
@@ -94,7 +94,7 @@ def import_data(
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
-    """Add posts, pages or a data set to a workspace."""
+    """Add posts, pages, fact-checks or a data set to a workspace."""
     report = api.import_data(
         format, sources or (), workspace, dry_run=dry_run, config=config, overrides=overrides or ()
     )

@@ -2,8 +2,9 @@
 
 import json
 import re
-import runpy
 import shlex
+import subprocess
+import sys
 import tomllib
 from urllib.parse import urlsplit
 
@@ -133,9 +134,9 @@ def test_the_readme_links_to_every_page():
 
 
 @pytest.mark.parametrize("name", ["settings", "tables"])
-def test_a_generated_page_is_current(name, capsys):
-    runpy.run_path(f"docs/generate_{name}.py", run_name="__main__")
-    assert capsys.readouterr().out == PAGES[f"docs/{name}.md"].file.read_text(), f"run docs/generate_{name}.py"
+def test_a_generated_page_is_current(name):
+    generated = subprocess.check_output([sys.executable, f"docs/generate_{name}.py"], text=True)
+    assert generated == PAGES[f"docs/{name}.md"].file.read_text(), f"run docs/generate_{name}.py"
 
 
 @pytest.mark.parametrize(

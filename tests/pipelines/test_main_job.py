@@ -36,7 +36,9 @@ def test_the_default_preset_finds_quotes_in_the_mr2_sample(shared_data, workspac
 @pytest.mark.quick
 def test_ray_job_submit_builds_with_the_default_preset(head, workspace):
     import_demo(workspace)
-    head.submit("jobs/build_evidence.py", "-w", workspace)
+    # The demo, which the slow tests run, has the stages that are left out here.
+    light = ["image_text.enabled", "stances.enabled", "library.vectors"]
+    head.submit("jobs/build_evidence.py", "-w", workspace, *(f"--set={name}=false" for name in light))
     assert any("The Tarn dam has not burst" in quote for quote in rows("excerpts", workspace, "text"))
     assert_quotes_equal_their_spans(workspace)
     embedded = set(rows("embeddings", workspace, "content_id"))

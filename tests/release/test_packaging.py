@@ -20,7 +20,7 @@ from xpose_ray.sources.formats import FORMATS
 
 PROJECT = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
 # Our libraries need these, and do not say so.
-NEVER_IMPORTED = {"faust-cchardet", "pysocks", "torchvision"}
+NEVER_IMPORTED = {"faust-cchardet", "onnxruntime", "pysocks", "torchvision"}
 HEAVY = {"ray", "torch", "transformers", "sklearn", "scipy", "aiohttp", "PIL", "matplotlib"}
 
 

@@ -173,6 +173,6 @@ def test_a_workspace_from_before_findings_gets_them(stored, kind, now):
     rivals = {"nli": {"kind": "entailment"}, "gemma": {"max_quotes": 2}}
     changes = {"judge": {"kind": kind}, "evaluate": {"judges": rivals}}
     edit_json(stored / "manifest.json", settings=merged(settings, changes))
-    config = load_config(None, (), open_workspace(stored).manifest.settings)
+    config = load_config(None, (), open_workspace(stored).manifest.settings, uses=())
     assert (config.judge.kind, list(config.evaluate.judges)) == (now, ["gemma"])
     assert config.excerpts.ranker == load_config().excerpts.ranker

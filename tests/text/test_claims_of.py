@@ -13,8 +13,8 @@ from xpose_ray.text.posts import claims_of
             ["The mayor of Vellmark has resigned"],
         ),
         (
-            "Fares rise by 12% in May. Schools close on Friday.",
-            ["Fares rise by 12% in May.", "Schools close on Friday."],
+            "Fares rise by 12% next spring. Schools close on Friday.",
+            ["Fares rise by 12% next spring.", "Schools close on Friday."],
         ),
         ("THE HARBOUR TUNNEL IS CLOSED", ["The harbour tunnel is closed"]),
         ("The #HarbourTunnel is closed until June.", ["The Harbour Tunnel is closed until June."]),

@@ -49,7 +49,7 @@ def estimate_build(workspace: Workspace, config: Config) -> Estimate:
 
 def plan_build(workspace: Workspace, config: Config, variant: bool = False, only: Sequence[str] | None = None) -> Build:
     require_posts(workspace)
-    return Build(workspace, partial(stages_for, config), config, variant, only)
+    return Build(workspace, partial(stages_for, config, in_a_hurry=only is not None), config, variant, only)
 
 
 def plan_embedding(workspace: Workspace, config: Config) -> Build:
@@ -57,9 +57,9 @@ def plan_embedding(workspace: Workspace, config: Config) -> Build:
     return OneStageBuild(workspace, lambda view, pins: [Context(view, config, pins).stage("embeddings")], config, True)
 
 
-def stages_for(config: Config, workspace: Workspace, pins: ModelPins) -> list[Stage]:
+def stages_for(config: Config, workspace: Workspace, pins: ModelPins, in_a_hurry: bool = False) -> list[Stage]:
     excluded = excluded_sources(workspace, config.credibility)
-    return Context(workspace, without_idle_stages(workspace, config), pins, excluded).stages_of_build()
+    return Context(workspace, without_idle_stages(workspace, config), pins, excluded, in_a_hurry).stages_of_build()
 
 
 def without_idle_stages(workspace: Workspace, config: Config) -> Config:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xpose_ray.common.plain_text import counted, printable, table
-from xpose_ray.workspace.labels import RISK_OF_VERDICT, why_unsure
 
 if TYPE_CHECKING:
     from xpose_ray.commands.check.results import CheckReport
@@ -19,7 +18,7 @@ STATUSES = ("ok", "reused", "empty", "skipped", "failed")
 EXAMPLES_PER_REASON = 3
 POSTS_SHOWN = 10
 FEW_VALIDATION_POSTS = 30
-QUOTES_SHOWN = 3
+QUOTES_SHOWN = FACTS_SHOWN = 3
 NEXT_COMMANDS = """
 Next, go through these in a browser, try a post of your own on the same pages, or start on your own pages and posts:
   xpose review -w {workspace} --open
@@ -59,7 +58,9 @@ def _build_warnings(report: "BuildReport") -> list[str]:
         )
     if any(status == "failed" for counts in report.stages.values() for status, _ in counts):
         lines.append("For each failure's detail, run `xpose export failures failures.csv`.")
-    if report.stages.get("search", {}).keys() & {("skipped", "nothing_to_search")} and not report.stages["excerpts"]:
+    if report.stages.get("search", {}).keys() & {("skipped", "nothing_to_search")} and not (
+        report.stages["excerpts"] or report.stages["fact_checks"]
+    ):
         lines.append("No post has evidence. To give the search something to find, run `xpose import pages FOLDER`.")
     return lines
 
@@ -79,6 +80,8 @@ def _problem_lines(problems: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 
 def risk(post: Mapping[str, Any]) -> float:
+    from xpose_ray.workspace.labels import RISK_OF_VERDICT
+
     return RISK_OF_VERDICT.get(post["verdict"], 0.5) if post["probability"] is None else post["probability"]
 
 
@@ -190,6 +193,7 @@ def timing_summary(run: Mapping[str, Any]) -> str:
 
 def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
     from xpose_ray.judging.facts import fact_sentence
+    from xpose_ray.workspace.labels import why_unsure
 
     sections = []
     for post in posts:
@@ -207,7 +211,7 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
         lines += [f"  Problem: {printable(problem)}" for problem in post.get("problems", ())]
         if post.get("review"):
             lines.append(f"  Reviewed: {printable(post['review'])}")
-        for fact in post.get("facts", ()):
+        for fact in post.get("facts", ())[:FACTS_SHOWN]:
             lines.append(f"  {printable(fact_sentence(fact))}: {printable(fact['source'] or fact['title'] or '')}")
         for excerpt in post["excerpts"]:
             date = f"{excerpt['published_at']:%Y-%m-%d}" if excerpt["published_at"] else "undated"

@@ -62,11 +62,6 @@ def perceptual_hash(data: bytes) -> str | None:
     return None if len(image.getcolors(1) or ()) == 1 else str(imagehash.phash(image))
 
 
-def hash_distance(one: str, other: str) -> int:
-    """How many bits differ between two perceptual hashes."""
-    return (int(one, 16) ^ int(other, 16)).bit_count()
-
-
 def _in_srgb_on_white(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode == "F":

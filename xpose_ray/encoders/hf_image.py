@@ -8,19 +8,20 @@ from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
 
 from xpose_ray.common.hardware import pick_device, pick_dtype
-from xpose_ray.encoders.linear import quantize_linears
+from xpose_ray.encoders.linear import quantize_linears, quickest
 from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.encoders.settings import ImageModel
 
 
 class HfImageTower:
-    def __init__(self, settings: ImageModel) -> None:
+    def __init__(self, settings: ImageModel, prefer_int8: bool = False) -> None:
         self._device = pick_device()
-        self._dtype = pick_dtype(self._device, settings.precision)
+        precision = quickest(settings.precision, self._device) if prefer_int8 else settings.precision
+        self._dtype = pick_dtype(self._device, precision)
         self._processor = pretrained(AutoImageProcessor, settings)
         model = pretrained(AutoModel, settings, dtype=self._dtype)
         self._model = model.to(self._device).eval()
-        if settings.precision == "int8":
+        if precision == "int8":
             quantize_linears(self._model)
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:

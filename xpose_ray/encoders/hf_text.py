@@ -9,19 +9,17 @@ from transformers import AutoModel, AutoTokenizer
 
 from xpose_ray.common.hardware import pick_device, pick_dtype
 from xpose_ray.encoders.batching import embed_by_length
-from xpose_ray.encoders.linear import has_onednn, quantize_linears
+from xpose_ray.encoders.linear import quantize_linears, quickest
 from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.encoders.settings import TextModel
 
 
 class HfTextTower:
     def __init__(self, settings: TextModel, prefer_int8: bool = False) -> None:
-        """`prefer_int8` is for vectors that are not stored: it makes `auto` mean int8 wherever that runs."""
         self._settings = settings
         self._device = pick_device()
         self._tokenizer = pretrained(AutoTokenizer, settings)
-        is_int8 = prefer_int8 and settings.precision == "auto" and has_onednn(self._device)
-        precision = "int8" if is_int8 else settings.precision
+        precision = quickest(settings.precision, self._device) if prefer_int8 else settings.precision
         model = pretrained(AutoModel, settings, dtype=pick_dtype(self._device, precision))
         self._model = model.to(self._device).eval()
         if precision == "int8":

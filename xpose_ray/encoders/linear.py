@@ -22,6 +22,11 @@ def has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
 
 
+def quickest(precision: str, device: torch.device) -> str:
+    """For vectors that only rank things, and that no detector reads, `auto` means int8 wherever that runs."""
+    return "int8" if precision == "auto" and has_onednn(device) else precision
+
+
 class FrozenLinear(nn.Module):
     """Works in its weight's type. Make it on the device where it will run."""
 

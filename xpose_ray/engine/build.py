@@ -75,7 +75,7 @@ class Build:
             f"{title} for {counted(len(self.post_ids), 'post')} in {workspace.location}",
             {stage.name: stage.summary if stage.enabled else "off" for stage in self.stages},
         )
-        settings = digest(self._digests, self._settings.to_remember())
+        settings = digest(self._digests, self._settings.to_remember(), [each.library_state() for each in self.stages])
         may_skip_posts = self._covers_every_post and not run.retry_failed
         known = may_skip_posts and remaining_posts(workspace, settings, self._digests, self.stages)
         left = known or Remaining(self.post_ids)

@@ -8,16 +8,18 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from xpose_ray.common.progress import Progress
 from xpose_ray.settings import StageSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-POST_COLUMNS = (
-    *("post_id", "text", "posted_at", "images", "image_sources", "image_hashes", "content_id", "evidence_imported"),
-)
+if TYPE_CHECKING:
+    from xpose_ray.engine.runner import Runner
+
+POST_COLUMNS = (*("post_id", "text", "posted_at", "images", "image_sources", "content_id", "evidence_imported"),)
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
 
@@ -103,6 +105,10 @@ class Stage(ABC):
         """What decides which units a post has, apart from the recipe and the earlier stages."""
         return None
 
+    def library_state(self) -> object:
+        """What it searches. After a change, a build plans every post again, but their plans stand until then."""
+        return None
+
     @abstractmethod
     def plan(self, group: Group) -> Plan:
         """The units that each of the group's posts needs, whether they are done or not."""
@@ -119,6 +125,9 @@ class Stage(ABC):
 
     def check_setup(self) -> None:
         """Raises SetupError, in seconds, if the work could not be done."""
+
+    def prepare(self, runner: "Runner", run_id: str, progress: Progress) -> None:
+        """Called on the driver when there are batches to do, to make what all of the workers will read."""
 
     def payees(self) -> list[tuple[str, str]]:
         """The `provider` and `purpose` of each kind of Cost that it can have."""

@@ -81,6 +81,7 @@ class Waves:
         if batches:
             paused = time.monotonic()
             self.check_setup(self._stages[self._stages.index(stage) :])
+            stage.prepare(self._runner, self._run_id, self._progress)
             feeds = next((later for later in self._stages if later.streams_from == stage.name), None)
             done = self._runner.run(stage, batches, self._run_id, feeds, timing)
             self._progress.follow(stage.name, timing.units, done)

@@ -9,6 +9,9 @@ from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.excluded import ExcludedSources
 from xpose_ray.evidence.stages import ORDER, STAGES
+from xpose_ray.library.collections import Collection
+from xpose_ray.library.index import LibraryIndex
+from xpose_ray.library.settings import LibrarySettings
 from xpose_ray.web.settings import CredibilitySettings
 from xpose_ray.workspace import Workspace
 
@@ -21,6 +24,11 @@ class Context:
     pins: ModelPins
     excluded: ExcludedSources = field(default_factory=lambda: ExcludedSources(CredibilitySettings(), {}))
     """Only the stages that find or read pages use it."""
+    in_a_hurry: bool = False
+    """Whether someone waits for a few posts, and so should not wait for a large library's vectors."""
+
+    def index_of(self, collection: Collection) -> LibraryIndex:
+        return LibraryIndex(self.workspace, collection, self.settings[LibrarySettings], self.pins, self.in_a_hurry)
 
     def stage(self, name: str) -> Stage:
         """The stage `a_b` is the class `ABStage` in `a_b/stage.py`."""

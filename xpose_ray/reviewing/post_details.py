@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xpose_ray.evidence.stages import STAGES
+from xpose_ray.judging.facts import FACT_ORDER
 from xpose_ray.reviewing.passages import Piece, in_context
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.snapshot import PAGE_PARTS, Snapshot
@@ -27,7 +28,11 @@ class PostDetails:
     finding: Row
     claim: Row
     review: Row
+    fact_checks: list[Row]
+    """The published ones that match it, best first."""
     facts: list[Row]
+    appearances: list[Row]
+    """The pages that are verified to have its photos, earliest first, each with its `caption`."""
     queries: list[str]
     hits: int
     quotes: list[Row]
@@ -53,7 +58,9 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
 
     verdict, finding, claim = (next(iter(rows(name, "post_id")), {}) for name in ("verdicts", "findings", "claims"))
     hits = rows("hits", "rank, route DESC")
-    quotes = _quotes(state, rows("quotes", "route DESC, page_id, kind"), hits, verdict)
+    excerpts, facts = rows("quotes", "route DESC, page_id, kind"), rows("facts", FACT_ORDER)
+    captions = {excerpt["page_id"]: excerpt["text"] for excerpt in excerpts if excerpt["kind"] == "caption"}
+    quotes = _quotes(state, excerpts, hits, verdict)
     stances = {(row["page_id"], row["text"]): row for row in rows("stances", "page_id")}
     for quote in quotes:
         quote["stance"] = stances.get((quote["page_id"], quote["text"]), {})
@@ -65,7 +72,12 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
         finding=finding,
         claim=claim,
         review=state.reviews.standing(post),
-        facts=rows("facts", "kind DESC, published_at NULLS LAST, source"),
+        fact_checks=[fact for fact in facts if fact["claim"]],
+        facts=[fact for fact in facts if not (fact["claim"] or fact["is_verified"])],
+        appearances=[
+            row | {"caption": captions.get(row["page_id"], "").removeprefix(row["title"] or "").strip()}
+            for row in rows("appearances", "published_at NULLS LAST, source")
+        ],
         queries=list(dict.fromkeys([*searched, *(claim.get("queries") or ())])),
         hits=len(hits),
         quotes=quotes,

@@ -10,6 +10,7 @@ import jinja2
 from xpose_ray.common.plain_text import counted
 from xpose_ray.evidence.stages import FOLDER
 from xpose_ray.judging.facts import fact_sentence
+from xpose_ray.library.ratings import is_rated_true
 from xpose_ray.reviewing import timeline, wording
 from xpose_ray.reviewing.post_details import MAX_TITLE_CHARS
 from xpose_ray.reviewing.queue import NO_VERDICT
@@ -58,6 +59,7 @@ _TEMPLATES.globals.update(
     side=timeline.side,
     relative_to_post=timeline.relative_to_post,
     wording=wording,
+    rating_tone=lambda rating: {True: "good", False: "bad", None: "unsure"}[is_rated_true(rating)],
     why_unsure=why_unsure,
     NO_VERDICT=NO_VERDICT,
     MAX_TITLE_CHARS=MAX_TITLE_CHARS,

@@ -13,9 +13,10 @@ from xpose_ray.evidence.stages import FOLDER, STAGES
 from xpose_ray.evidence.texts import FOUND_IMAGES
 from xpose_ray.judging.facts import FACTS
 from xpose_ray.judging.problems import PROBLEMS
+from xpose_ray.library.photo_groups import photo_groups
 from xpose_ray.reviewing.choices import Choices
 from xpose_ray.reviewing.sources import Credibility
-from xpose_ray.text.duplicates import duplicate_groups
+from xpose_ray.text.duplicates import joined, text_groups
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
 from xpose_ray.workspace.labels import RISK_OF_VERDICT
@@ -55,7 +56,7 @@ _TABLES = {
         if(reason = 'no_evidence', [], probabilities) AS probabilities,
         if(reason = 'no_evidence', NULL, probability) AS probability FROM {}""",
     "hits": """
-        SELECT post_id, route, rank, query, url, final_url, title, image, coalesce(page_id, fetched) AS page_id
+        SELECT post_id, route, rank, query, url, final_url, title, image, regions, coalesce(page_id, fetched) AS page_id
         FROM hits LEFT JOIN (SELECT url, min(final_url) AS final_url, min(page_id) AS fetched FROM fetches GROUP BY url)
         USING (url)""",
     "quotes": """
@@ -64,6 +65,9 @@ _TABLES = {
         FROM excerpts LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL""",
     "stances": "SELECT post_id, page_id, text, stance, post_says, quote_says FROM stances",
     "findings": "SELECT post_id, finding, reason FROM findings",
+    "appearances": """
+        SELECT post_id, page_id, query AS post_image, image, regions, coalesce(pages.url, imported_from) AS source,
+            pages.title, pages.published_at FROM hits JOIN pages USING (page_id) WHERE regions IS NOT NULL""",
     "found_images": FOUND_IMAGES,
     "facts": FACTS,
     "failures": "SELECT key, stage, item_id, reason, detail, retryable FROM failures",
@@ -132,7 +136,7 @@ class Snapshot:
         self._connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
         self._contents: Row = self.one("SELECT count(*), bit_xor(hash(post_id, content_id, image_hashes)) FROM posts")
         self._stories: pa.Table = (
-            earlier._stories if earlier and earlier._contents == self._contents else self._group_duplicates()
+            earlier._stories if earlier and earlier._contents == self._contents else self._group_duplicates(workspace)
         )
         self._connection.register("stories", self._stories)
         self._connection.execute(_QUEUE)
@@ -168,11 +172,11 @@ class Snapshot:
     def _values(self, sql: str) -> list[str]:
         return [value for (value,) in self._connection.execute(sql).fetchall()]
 
-    def _group_duplicates(self) -> pa.Table:
+    def _group_duplicates(self, workspace: Workspace) -> pa.Table:
         """Each post's `story`: the least id among its near duplicates, so that a link to it outlasts a snapshot."""
-        posts = self._connection.sql("SELECT post_id, text, image_hashes FROM posts").to_arrow_table()
+        posts = self._connection.sql("SELECT post_id, text, images, image_hashes FROM posts").to_arrow_table()
         texts = [text or "" for text in posts["text"].to_pylist()]
-        groups = duplicate_groups(texts, [hashes or () for hashes in posts["image_hashes"].to_pylist()])
+        groups = joined(text_groups(texts), photo_groups(workspace, posts.drop_columns("text").to_pylist()))
         self._connection.register("grouped", pa.table({"post_id": posts["post_id"], "number": groups}))
         query = "SELECT post_id, min(post_id) OVER (PARTITION BY number) AS story FROM grouped"
         return self._connection.sql(query).to_arrow_table()

@@ -23,6 +23,7 @@ STANCES = {
     "neutral": ("Neutral", ""),
 }
 FACT_KINDS = {
+    "matched": "Already checked",
     "rated": "Rated fact-check found",
     "fact_check_page": "Fact-check found",
 }

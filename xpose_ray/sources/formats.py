@@ -12,7 +12,7 @@ from xpose_ray.sources.importer import Importer, ImportReport
 
 CORPORA = ("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced")
 FORMATS = (
-    *("posts", "replies", "pages", "community-notes", "fact-checks"),
+    *("posts", "replies", "pages", "claim-reviews", "community-notes", "fact-checks"),
     *CORPORA,
 )
 

@@ -74,9 +74,9 @@ def _extracted(importer: Importer, pages: Iterator[SavedPage], timeout_s: float)
         fetch = {"url": page.url, "final_url": page.url, "fetched_at": page.fetched_at, "recipe": _RECIPE}
         fetch["html"] = workspace.put_html(page.html)
         if article.dropped:
-            return Outcome.empty(article.dropped, fetches=[fetch])
+            return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=article.fact_checks)
         row = article.page_row(page.url) | _image_columns(workspace, page) | {"imported_from": page.origin}
-        return Outcome.ok(pages=[row], fetches=[{**fetch, "page_id": row["page_id"]}])
+        return Outcome.ok(pages=[row], fetches=[{**fetch, "page_id": row["page_id"]}], fact_checks=article.fact_checks)
 
     with closing(Extractor(timeout_s)) as extractor, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         while batch := list(islice(pages, PAGES_AT_ONCE)):

@@ -49,6 +49,11 @@ def stems(text: str) -> list[str]:
     return [_stem(term) for term in _cached_terms(text)]
 
 
+def word_stems(text: str) -> list[str]:
+    """The stems of all but the function words, in order and with repeats."""
+    return [_key_stem(term) for term in terms(text) if term not in FUNCTION_WORDS]
+
+
 @lru_cache(maxsize=4096)
 def key_terms(text: str) -> frozenset[str]:
     """The stems of all but the function words."""

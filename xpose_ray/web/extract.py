@@ -1,6 +1,7 @@
 """A page's HTML to its title, body and dates."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,8 @@ class Article:
     dropped: str | None
     """Why this is no evidence: `no_text`, `nested_too_deeply`, `consent_wall` or `error_page`."""
     declares_fact_check: bool = False
+    fact_checks: "Sequence[Row]" = ()
+    """What its ClaimReview markup says."""
 
     def page_row(self, url: str | None) -> "Row":
         row = page_row(url, self.title, self.text, "full")
@@ -46,6 +49,8 @@ def extract_article(html: bytes, url: str | None) -> Article:
     from lxml.html import document_fromstring
     from trafilatura.metadata import extract_title
 
+    from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row
+    from xpose_ray.web.json_ld import json_ld_objects
     from xpose_ray.web.page_dates import PageDates, page_dates
     from xpose_ray.web.preparation.prepare import prepare_tree
     from xpose_ray.web.walls import wall_reason
@@ -58,6 +63,7 @@ def extract_article(html: bytes, url: str | None) -> Article:
     shared_titles = tree.xpath('//meta[@property="og:title"]/@content')
     title = " ".join(next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "").split())
     dates, is_fact_check = page_dates(tree, url), declares_fact_check(tree)
+    reviews = [fact_check_row(review, url) for review in claim_reviews(list(json_ld_objects(tree)))]
     prepare_tree(tree)
     text = trafilatura.extract(tree, url=url, include_comments=False) or ""
     if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
@@ -68,4 +74,4 @@ def extract_article(html: bytes, url: str | None) -> Article:
     dropped = wall_reason(title, text)
     if not (dropped or text.strip()):
         dropped = "nested_too_deeply" if tree.xpath(f"boolean({'/*' * (MAX_HTML_DEPTH - 1)})") else "no_text"
-    return Article(title, text, dates, dropped, is_fact_check)
+    return Article(title, text, dates, dropped, is_fact_check, list(filter(None, reviews)))

@@ -61,7 +61,8 @@ _VIEWS = {
     "replies": f"{committed('replies', 'import_outcomes')} SEMI JOIN posts USING (post_id)",
     **{name: committed(name, "import_outcomes") for name in ("recorded_hits", "saved_pages")},
     "x_posts": _latest("FROM stored_x_posts", "post_id"),
-    "fact_checks": _latest("FROM stored_fact_checks", "fact_check_url, claim"),
+    "fact_checks": """FROM stored_fact_checks
+        QUALIFY row_number() OVER (PARTITION BY fact_check_url, claim ORDER BY commit_id DESC, position DESC) = 1""",
     "fact_check_listings": _latest("FROM stored_fact_check_listings", "publisher, query, language"),
     "pages": _best_pages("outcomes"),
     "page_imports": _latest(f"FROM stored_outcomes SEMI JOIN stored_pages USING (key) WHERE {_IMPORTED}", "key"),

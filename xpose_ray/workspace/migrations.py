@@ -86,6 +86,7 @@ def _without_removed(stored: Settings) -> Settings:
     for service, names in _MEANINGLESS.items():
         for name in names:
             settings.get("search", {}).get(service, {}).pop(name, None)
+    settings.get("search", {}).pop("max_hash_distance", None)
     excerpts = settings.get("excerpts", {})
     if (of_ranker := excerpts.get("ranker", {}).pop("max_sentences", None)) is not None:
         limit, usual = (of_ranker, 4) if excerpts["selector"] == "ranker" else (excerpts["max_sentences"], 5)

@@ -111,9 +111,9 @@ CORE_TABLES = {
         texts("post_id", "status", "text", "language") | {"posted_at": TIME, "photo_urls": TEXTS, "looked_up_at": TIME},
     ),
     "fact_checks": Table(
-        "An article's [rating](mr2-sets.md#claims) of one claim",
+        "A [published fact-check's](library.md#fact-checks) rating of one claim",
         texts("fact_check_url", "claim", "rating", "title", "publisher", "claimant")
-        | {"claimed_at": TIME, "reviewed_at": TIME, "review_language": TEXT},
+        | {"claimed_at": TIME, "reviewed_at": TIME, **texts("review_language", "summary")},
     ),
     "fact_check_listings": Table(
         "How far a listing of fact-checks has got",

@@ -132,7 +132,8 @@ def test_a_dry_run_asks_no_hub_and_imports_neither_ray_nor_torch(posts):
 import sys
 import xpose_ray
 sys.modules["huggingface_hub"] = None
-assert xpose_ray.estimate({str(posts)!r}, overrides=["search.text_providers=serper", "claims.enabled=true"]).calls == 7
+overrides = ["search.text_providers=serper", "claims.enabled=true", "image_text.enabled=false"]
+assert xpose_ray.estimate({str(posts)!r}, overrides=overrides).calls == 7
 assert not {{"ray", "torch"}} & sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", script], check=True)
 

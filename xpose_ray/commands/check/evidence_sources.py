@@ -6,13 +6,13 @@ from xpose_ray.common.routes import ROUTES
 from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.calls import live_providers
-from xpose_ray.evidence.search.library import LIBRARY
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 
 NO_SOURCE = """\
 The workspace {workspace} has nowhere to look for evidence, so nothing was checked. Choose at least one source:
   pages of your own     xpose import pages FOLDER -w {workspace}
+  published fact-checks xpose import claim-reviews FILE -w {workspace}
   Wikipedia, no key     --set search.text_providers=wikipedia
   your SearXNG          --set search.text_providers=searxng --set search.searxng.base_url=URL
   others, by text       --set search.text_providers=NAME, of {text}
@@ -28,7 +28,8 @@ def require_evidence_source(
     sources = [
         "SELECT 1 FROM posts SEMI JOIN checked USING (post_id) WHERE evidence_imported",
         *["SELECT 1 FROM recorded_hits SEMI JOIN checked USING (post_id)"] * ("recorded" in chosen),
-        *[f"SELECT 1 {LIBRARY}"] * ("local" in chosen),
+        *["SELECT 1 FROM library_pages"] * ("local" in chosen),
+        "SELECT 1 FROM stored_fact_checks",
     ]
     query, checked = f"{' UNION ALL '.join(sources)} LIMIT 1", string_table(post_id=post_ids)
     if not (live_providers(config) or (workspace and len(workspace.query(query, checked=checked)))):

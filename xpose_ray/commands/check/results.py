@@ -10,7 +10,7 @@ from xpose_ray.commands.check.quotes import quotes_of
 from xpose_ray.config import Config
 from xpose_ray.engine.build import BuildReport
 from xpose_ray.engine.stage import grouped
-from xpose_ray.judging.facts import FACTS
+from xpose_ray.judging.facts import FACT_ORDER, FACTS
 from xpose_ray.judging.problems import problem_line, problems_of
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
@@ -53,7 +53,7 @@ def results(
     judged = {verdict["post_id"]: verdict for verdict in verdicts}
     quotes = quotes_of(workspace, built_with, verdicts) if built_with and verdicts else {}
     failures = grouped(problems_of(workspace, post_ids), "post_id")
-    query = f"FROM ({FACTS}) SEMI JOIN checked USING (post_id) ORDER BY kind DESC, published_at NULLS LAST, source"
+    query = f"FROM ({FACTS}) SEMI JOIN checked USING (post_id) ORDER BY {FACT_ORDER}"
     checked = string_table(post_id=post_ids)
     facts = grouped(workspace.query(query, checked=checked).to_pylist(), "post_id")
     reviews = {row["post_id"]: row["review"] for row in workspace.query(_REVIEWS, checked=checked).to_pylist()}

@@ -77,7 +77,7 @@ def _refuse_costly_rebuild(workspace: Workspace, config: Config) -> None:
         earlier and any(stage.name == "calls" for stage in build.changed_stages)
     ):
         raise SetupError(
-            f"The evidence settings or the pages are not those of the last build, so {earlier:,} earlier posts in "
+            f"The evidence settings are not those of the last build, so {earlier:,} earlier posts in "
             f"{workspace.location} would be done again. Nothing was checked. Either check in a new workspace, giving "
             "--model the model's folder, or first run `xpose build` with the same settings."
         )
@@ -89,7 +89,7 @@ def _build(
     extract_outdated_pages(workspace, run_id, config.fetch.extract_timeout_s)
     build = plan_build(workspace, config, only=post_ids)
     if len(build.post_ids) > len(post_ids):
-        progress.note("The settings or the pages differ from the last build's, so the earlier posts are built too.")
+        progress.note("The settings differ from the last build's, so the earlier posts are built too.")
     return build.run(run_id, runner_for(len(build.post_ids), config.run, cleanup), progress)
 
 

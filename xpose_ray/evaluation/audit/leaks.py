@@ -8,7 +8,8 @@ import numpy as np
 
 from xpose_ray.datasets.splits import SPLITS, column_value, label_conflicts, same_post_groups
 from xpose_ray.evaluation.audit.audited_set import AuditedSet, NotMeasurable
-from xpose_ray.text.duplicates import groups_sharing, image_groups, is_copy, text_groups
+from xpose_ray.library.photo_groups import photo_groups
+from xpose_ray.text.duplicates import groups_sharing, is_copy, text_groups
 from xpose_ray.workspace.units import Row
 
 EXAMPLES = 3
@@ -61,10 +62,9 @@ def _same_post(audited: AuditedSet) -> Found:
 
 
 def _duplicate_images(audited: AuditedSet) -> Found:
-    hashes = [post["image_hashes"] or () for post in audited.posts]
-    if not any(map(any, hashes)):
+    if not any(any(post["image_hashes"] or ()) for post in audited.posts):
         raise NotMeasurable("no post has an image")
-    return _across_splits(audited, image_groups(hashes))
+    return _across_splits(audited, photo_groups(audited.workspace, audited.posts))
 
 
 def _duplicate_texts(audited: AuditedSet) -> Found:

@@ -20,6 +20,7 @@ from xpose_ray.evidence.image_text import ImageTextSettings
 from xpose_ray.evidence.image_text.stage import words_in_images
 from xpose_ray.evidence.search.hits import interleave
 from xpose_ray.evidence.search.queries import text_queries
+from xpose_ray.evidence.search.services.factcheck import fact_checks_among
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
 from xpose_ray.settings import StageSettings
 from xpose_ray.workspace.keys import digest
@@ -204,4 +205,6 @@ def _outcome(answer: Answer) -> Outcome:
         return Outcome.failed(answer)
     hits = enumerate(interleave([answer], MAX_RESULTS_PER_CALL), 1)
     rows = [{"rank": rank, **{name: getattr(hit, name) for name in RESULT_COLUMNS}} for rank, hit in hits]
-    return Outcome.ok(search_results=rows) if rows else Outcome.empty("no_results")
+    return (
+        Outcome.ok(search_results=rows, fact_checks=fact_checks_among(answer)) if rows else Outcome.empty("no_results")
+    )

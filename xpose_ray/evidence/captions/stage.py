@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xpose_ray.common.images import hash_distance, perceptual_hash
 from xpose_ray.engine.stage import Group, Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.calls import live_providers
@@ -15,16 +14,16 @@ from xpose_ray.evidence.captions.pictures import Picture, absolute, page_picture
 from xpose_ray.evidence.captions.wording import caption_lines, useful_texts
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
-from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.evidence.snippets.stage import Found, found_pages
 from xpose_ray.web.crawl.crawler import IMAGE_TYPES, Crawler
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change in `evidence.captions` should redo stored captions.
-CAPTIONS_VERSION = 1
+CAPTIONS_VERSION = 2
+MAX_STORED_COMPARED = 12
 
-_PAGES = "SELECT page_id, title, image_hashes, image_sources FROM known_pages"
+_PAGES = "SELECT page_id, title, images, image_sources FROM known_pages"
 _IMPORTED_HTML = "SELECT page_id, html, status FROM fetches WHERE html IS NOT NULL"
 
 
@@ -38,8 +37,10 @@ class CaptionTask:
     """Its blob."""
     image_urls: Sequence[str]
     """Where the post's image is known to be."""
-    image_hashes: Sequence[str]
-    """Those of the post's images."""
+    images: Sequence[str]
+    """The blobs of the post's images."""
+    stored: Sequence[tuple[str, str]]
+    """The blob and the address of each of the page's images that the workspace has, and that may be the post's."""
     max_downloads: int
 
 
@@ -52,8 +53,7 @@ class CaptionsStage(CrawlingStage):
         super().__init__(context, context.settings[CaptionsSettings])
         self._is_live = bool(live_providers(context.settings))
         self._max_downloads = context.settings[CaptionsSettings].max_image_downloads
-        self._max_distance = context.settings[SearchSettings].max_hash_distance
-        self.recipe = digest(self.name, CAPTIONS_VERSION, self._max_distance)
+        self.recipe = digest(self.name, CAPTIONS_VERSION)
         self.summary = "title and caption of each page found by image"
 
     def plan_inputs(self) -> object:
@@ -87,28 +87,38 @@ class CaptionsStage(CrawlingStage):
             elif not page["html"] and page["title"] and any(page["title"] in text for text in quoted):
                 units.append(self.skip(item_id, "already_quoted"))
             else:
-                task = self._task(post, page, url, [hit.image_url for hit in found if hit.page_id == page_id])
+                task = self._task(post, page, url, [hit for hit in found if hit.page_id == page_id])
                 units.append(self.unit(item_id, list(vars(task).values()), task))
         return units
 
-    def _task(self, post: Row, page: Row, url: str | None, reported: Sequence[str | None]) -> CaptionTask:
-        hashes = list(filter(None, post["image_hashes"] or ()))
-        stored = zip(page["image_sources"] or (), page["image_hashes"] or (), strict=False)
+    def _task(self, post: Row, page: Row, url: str | None, hits: Sequence[Found]) -> CaptionTask:
+        verified = {hit.verified_image for hit in hits} - {None}
+        sources = dict(zip(page["images"] or (), page["image_sources"] or (), strict=False))
         image_urls = [
-            *filter(None, reported),
+            *filter(None, (hit.image_url for hit in hits)),
             *(source for source in post["image_sources"] or () if "://" in (source or "")),
-            *(source for source, image_hash in stored if self._matches(image_hash, hashes)),
+            *(source for blob, source in sources.items() if blob in verified),
         ]
-        may_download = (
-            hashes and page["html"] and ((page["downloaded"] and self._is_live) or self._fetch.download_unsaved)
-        )
-        limit = self._max_downloads if may_download else 0
+        images, stored = post["images"], [] if verified else list(sources.items())[:MAX_STORED_COMPARED]
+        may_download = (page["downloaded"] and self._is_live) or self._fetch.download_unsaved
+        limit = self._max_downloads if images and page["html"] and may_download else 0
         return CaptionTask(
-            post["post_id"], page["page_id"], url, page["title"], page["html"], image_urls, hashes, limit
+            post["post_id"], page["page_id"], url, page["title"], page["html"], image_urls, images, stored, limit
         )
 
-    def _matches(self, image_hash: str | None, wanted: Sequence[str]) -> bool:
-        return bool(image_hash and any(hash_distance(image_hash, each) <= self._max_distance for each in wanted))
+    def _shows(self, task: CaptionTask, data: bytes) -> bool:
+        """Whether the image is one of the post's."""
+        from xpose_ray.library.photo_matching import Photo, match_photos
+
+        try:
+            other = Photo.of(data)
+        except ItemError:
+            return False
+        return any(match_photos(Photo.of(self.workspace.read_blob(blob)), other) for blob in task.images)
+
+    def _addresses(self, task: CaptionTask) -> list[str]:
+        copies = [source for blob, source in task.stored if self._shows(task, self.workspace.read_blob(blob))]
+        return [absolute(url, task.url) for url in [*task.image_urls, *copies]]
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         return self.dealt(units, lambda unit: unit.task.url or "")
@@ -125,7 +135,7 @@ class CaptionsStage(CrawlingStage):
 
     async def _caption(self, crawler: Crawler, task: CaptionTask) -> Outcome:
         pictures = await asyncio.to_thread(self._pictures, task)
-        copies, error = locate(pictures, (absolute(url, task.url) for url in task.image_urls)), None
+        copies, error = locate(pictures, await asyncio.to_thread(self._addresses, task)), None
         # A copy with no words, such as a video's still, can have a captioned twin under another name.
         if not useful_texts(describe(copies, pictures)):
             twins, error = await self._locate_by_looks(crawler, [p for p in pictures if p not in copies], task)
@@ -157,7 +167,8 @@ class CaptionsStage(CrawlingStage):
             got = await crawler.fetch(url)
             if got.error and got.error.retryable:
                 passing_fault = got.error
-            if got.body and self._matches(await asyncio.to_thread(_hash_if_image, got.body), task.image_hashes):
+            is_copy = await asyncio.to_thread(self._shows, task, got.body or b"")
+            if is_copy:
                 return locate(pictures, [url]), None
         return [], passing_fault
 
@@ -179,10 +190,3 @@ def _html_of(page_id: str, url: str | None, fetches: Sequence[Row]) -> Row:
     own = (row for row in fetches if (row["page_id"] == page_id if row["page_id"] else row["final_url"] == url))
     fetch = min(own, key=lambda row: row["html"], default=None)
     return {"html": fetch and fetch["html"], "downloaded": bool(fetch and fetch["status"] is not None)}
-
-
-def _hash_if_image(data: bytes) -> str | None:
-    try:
-        return perceptual_hash(data)
-    except ItemError:
-        return None

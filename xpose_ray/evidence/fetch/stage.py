@@ -140,7 +140,9 @@ class FetchStage(CrawlingStage):
             article = self._extractor.extract(html, fetch["final_url"])
         except ItemError as error:
             return Outcome.failed(error, fetches=[fetch])
+        # Any site can mark a page up as a fact-check in another's name, so it speaks only for its own address.
+        fact_checks = [row | {"fact_check_url": fetch["final_url"]} for row in article.fact_checks]
         if article.dropped:
-            return Outcome.empty(article.dropped, fetches=[fetch])
+            return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=fact_checks)
         page = article.page_row(fetch["final_url"])
-        return Outcome.ok(fetches=[{**fetch, "page_id": page["page_id"]}], pages=[page])
+        return Outcome.ok(fetches=[{**fetch, "page_id": page["page_id"]}], pages=[page], fact_checks=fact_checks)

@@ -35,18 +35,18 @@ def decide(claims: Sequence[str], quotes: Sequence[Row]) -> Finding:
         if best["claims"] or not pro:
             differs = f", which has {best['quote_says']} where the post has {best['post_says']}"
             detail = differs if best["post_says"] else ""
-            return found(REFUTED, f"Refuted by {_name(best)}{detail}{_others(counts[1])}: “{best['cited']}”", best)
+            return found(REFUTED, f"Refuted by {name_of(best)}{detail}{_others(counts[1])}: “{best['cited']}”", best)
     if contra:
         against = contra[0]
         favour = next((quote for quote in pro if set(quote["claims"]) & set(against["claims"])), pro[0])
-        sides = f"{_name(favour)} says “{favour['cited']}”, but {_name(against)} says “{against['cited']}”"
+        sides = f"{name_of(favour)} says “{favour['cited']}”, but {name_of(against)} says “{against['cited']}”"
         return found(CONFLICTING, f"Sources disagree: {sides}", against)
     if pro:
         best = max(pro, key=lambda quote: len(quote["claims"]))
         if unconfirmed := [claim for claim in claims if claim not in supported]:
-            part = f"{_name(best)} supports only a part of the post: “{best['cited']}”"
+            part = f"{name_of(best)} supports only a part of the post: “{best['cited']}”"
             return found(NOT_ENOUGH, f"Nothing confirms “{unconfirmed[0]}”, and {part}", best)
-        return found(SUPPORTED, f"Supported by {_name(best)}{_others(counts[0])}: “{best['cited']}”", best)
+        return found(SUPPORTED, f"Supported by {name_of(best)}{_others(counts[0])}: “{best['cited']}”", best)
     if quotes:
         return Finding(NOT_ENOUGH, "No quote clearly supports or refutes the post.")
     return Finding(
@@ -66,7 +66,7 @@ def _site(quote: Row) -> str | None:
     return host_and_path(quote["source"])[0] or None if "://" in (quote["source"] or "") else None
 
 
-def _name(quote: Row) -> str:
+def name_of(quote: Row) -> str:
     return _site(quote) or quote["source"] or "a page with no address"
 
 

@@ -5,21 +5,25 @@ from collections.abc import Sequence
 from xpose_ray.engine.stage import Group, Plan, Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.findings import NOT_ENOUGH
+from xpose_ray.evidence.findings.by_fact_checks import with_fact_checks
+from xpose_ray.evidence.findings.by_photo import with_photo_history
 from xpose_ray.evidence.findings.deciding import Finding, decide
 from xpose_ray.evidence.image_text.stage import statements
 from xpose_ray.settings import StageSettings
 from xpose_ray.text.posts import claims_of
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change to the rule should redo stored findings.
 FINDINGS_VERSION = 1
 STANCE_COLUMNS = ("page_id", "text", "stance", "confidence", "claims", "post_says", "quote_says")
+MATCH_COLUMNS = ("fact_check_url", "confident", "is_denied", "claim", "rating", "publisher", "reviewed_at")
+_PAGES = "SELECT page_id, coalesce(url, imported_from) AS source, title, published_at FROM known_pages"
 
 
 class FindingsStage(Stage):
     name = "findings"
-    reads = ("image_text", "stances")
+    reads = ("image_text", "search", "fact_checks", "stances")
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.workspace, StageSettings())
@@ -28,16 +32,27 @@ class FindingsStage(Stage):
 
     def plan(self, group: Group) -> Plan:
         stances, failed = group.rows("stances", "stances", STANCE_COLUMNS), self._failed_stages(group)
-        plan = {}
-        for post_id, said in statements(group).items():
+        matches = group.rows("fact_checks", "fact_check_matches", MATCH_COLUMNS)
+        appearances, said, plan = self._appearances(group), statements(group), {}
+        for post_id, post in zip(group.about["post_id"], group.posts, strict=True):
+            claims = claims_of(said[post_id])
             known = {(quote.page_id, quote.text): quote._asdict() for quote in group.memo["stances"][post_id]}
-            finding = decide(claims_of(said), [known[row["page_id"], row["text"]] | row for row in stances[post_id]])
+            finding = decide(claims, [known[row["page_id"], row["text"]] | row for row in stances[post_id]])
             # A quote that could not be weighed may be the one that says otherwise.
             if "stances" in failed[post_id] or (failed[post_id] and not finding.page_id):
                 finding = Finding(NOT_ENOUGH, "A step failed for this post, so some of its evidence is not known.")
+            finding = with_fact_checks(finding, claims, matches[post_id])
+            finding = with_photo_history(finding, post, said[post_id], appearances[post_id])
             outcome = Outcome.ok(findings=[{"post_id": post_id, **finding._asdict()}])
             plan[post_id] = [self.unit(post_id, [post_id, finding], outcome)]
         return plan
+
+    def _appearances(self, group: Group) -> dict[str, list[Row]]:
+        hits = group.rows("search", "hits", ["page_id", "regions"])
+        verified = {post_id: [hit["page_id"] for hit in own if hit["regions"]] for post_id, own in hits.items()}
+        about = {"page_id": {page_id for own in verified.values() for page_id in own}}
+        pages = {row["page_id"]: row for row in self.workspace.query(_PAGES, about=about).to_pylist()}
+        return {post_id: [pages[page_id] for page_id in own] for post_id, own in verified.items()}
 
     def _failed_stages(self, group: Group) -> dict[str, set[str]]:
         keys = {key for plan in group.keys.values() for own in plan.values() for key in own}

@@ -1,5 +1,7 @@
 """RapidOCR, whose two models come in its wheel."""
 
+from functools import lru_cache
+
 import numpy as np
 import regex
 from PIL import Image
@@ -29,3 +31,8 @@ class Ocr:
         lines = getattr(self._engine(blue_first), "txts", None) or ()
         text = " ".join(line.strip() for line in lines)
         return text if _HAS_A_WORD.search(text) else ""
+
+
+@lru_cache(maxsize=1)
+def kept_ocr(threads: int) -> Ocr:
+    return Ocr(threads)

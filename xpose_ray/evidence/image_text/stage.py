@@ -51,9 +51,9 @@ class ImageTextStage(Stage):
         }
 
     def load(self) -> None:
-        from xpose_ray.evidence.image_text.ocr import Ocr
+        from xpose_ray.evidence.image_text.ocr import kept_ocr
 
-        self._ocr = Ocr(threads=math.ceil(self.pool.cpus))
+        self._ocr = kept_ocr(math.ceil(self.pool.cpus))
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         from xpose_ray.evidence.image_text.ocr import MAX_SIDE_PX

@@ -1,18 +1,29 @@
 """Merges what the providers find for a post, by its text and by its images."""
 
+import pyarrow as pa
+
 from xpose_ray.evidence.declaration import Declaration
 from xpose_ray.evidence.search.settings import SearchSettings
-from xpose_ray.workspace.schemas import FOUND_COLUMNS, TEXT, TIME, Table, texts
+from xpose_ray.library.settings import LibrarySettings
+from xpose_ray.workspace.schemas import FOUND_COLUMNS, NUMBER, TEXT, TIME, Table, texts
 
 STAGE = Declaration(
     title="Search",
     finds_evidence=True,
-    settings={"search": SearchSettings},
+    settings={"search": SearchSettings, "library": LibrarySettings},
     tables={
         "hits": Table(
             "A search result",
-            FOUND_COLUMNS | texts("provider", "page_id") | {"published_at": TIME, "fact_check_rating": TEXT},
-            {"route": "`text` or `image`", "rank": "from 1", "page_id": "if the provider had the page"},
+            FOUND_COLUMNS
+            | texts("provider", "page_id")
+            | {"published_at": TIME, "fact_check_rating": TEXT, "regions": pa.list_(NUMBER)},
+            {
+                "route": "`text` or `image`",
+                "rank": "from 1",
+                "page_id": "if the provider had the page",
+                "regions": "a [verified photo's](library.md#photos) left, top, right and bottom, from 0 to 1, in the "
+                "post's image and then in `image`",
+            },
         )
     },
 )

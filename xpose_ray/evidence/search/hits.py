@@ -22,6 +22,8 @@ class Hit:
     """The date that the provider gives for the page."""
     fact_check_rating: str | None = None
     """Set when the provider knows the page to be a fact-check."""
+    regions: Sequence[float] | None = None
+    """Set when `image` was verified to show the same photo: where it is in the post's image, and then in this one."""
 
 
 def interleave(rankings: Iterable[Sequence[Hit]], limit: int | None = None) -> list[Hit]:
@@ -32,9 +34,9 @@ def interleave(rankings: Iterable[Sequence[Hit]], limit: int | None = None) -> l
             identity = hit.url.partition("#")[0] if hit.url else (hit.page_id, hit.title, hit.snippet)
             first = distinct.setdefault(identity, hit)
             if first is not hit:
-                # A fact-check stays one, whoever found it first; of two dates the later is the safe one.
+                # A fact-check or a verified photo stays one, whoever found it first. Of two dates the later is safe.
                 distinct[identity] = replace(
-                    first,
+                    hit if hit.regions and not first.regions else first,
                     published_at=max(filter(None, (first.published_at, hit.published_at)), default=None),
                     fact_check_rating=first.fact_check_rating or hit.fact_check_rating,
                 )

@@ -87,8 +87,6 @@ class SearchSettings(StageSettings):
     """Whether the post's own text is a query. It always is for a post that has no generated one."""
     generated_queries: NonNegativeInt = 3
     """How many of the model's queries are used."""
-    max_hash_distance: NonNegativeInt = 10
-    """How many of a perceptual hash's 64 bits may differ between two copies of an image."""
     calls: CallSettings = CallSettings()
     presign: PresignSettings = PresignSettings()
 

@@ -2,22 +2,30 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from xpose_ray.common.dates import is_placeholder
-from xpose_ray.common.images import perceptual_hash
 from xpose_ray.common.plain_text import counted
+from xpose_ray.common.progress import Progress
 from xpose_ray.common.routes import ROUTES, Route
+from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.stage import Group, Plan, Stage, grouped
 from xpose_ray.evidence.calls.caller import Call
 from xpose_ray.evidence.calls.presigned_copies import delete_leftover_copies
 from xpose_ray.evidence.calls.stage import RESULT_COLUMNS, queries_of
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.search.hits import Hit, interleave
-from xpose_ray.evidence.search.library import library_summary, stream_library
+from xpose_ray.evidence.search.local import pages_by_photo, pages_by_text
 from xpose_ray.evidence.search.settings import SearchSettings
+from xpose_ray.library.collections import PAGES, PHOTOS
+from xpose_ray.library.text_search import TextSearch
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
+
+if TYPE_CHECKING:
+    from xpose_ray.library.photo_search import PhotoSearch
 
 # Part of the recipe: raise it when the stored answers should be merged again. No search is repeated.
 SEARCH_VERSION = 2
@@ -65,13 +73,21 @@ class SearchStage(Stage):
         self._settings = settings = context.settings[SearchSettings]
         super().__init__(context.workspace, settings)
         self._providers = {route: settings.chosen(route) for route in ROUTES}
-        self._library = library = library_summary(self.workspace)
-        self.recipe = digest(self.name, SEARCH_VERSION, settings.results_per_route, settings.max_hash_distance)
-        routes = "; ".join(f"by {route}: {', '.join(self._providers[route]) or 'off'}" for route in ROUTES)
-        self.summary = f"{routes}; {counted(library['pages'], 'page')} in the library"
+        self._indexes = {
+            route: context.index_of(PAGES if route == "text" else PHOTOS)
+            for route in ROUTES
+            if self.enabled and "local" in self._providers[route]
+        }
+        self.recipe = digest(self.name, SEARCH_VERSION, settings.results_per_route)
+        self.summary = "; ".join(f"by {route}: {', '.join(self._providers[route]) or 'off'}" for route in ROUTES)
+        if "text" in self._indexes:
+            self.summary += f"; {counted(self._indexes['text'].size, 'page')} in the library"
 
     def plan_inputs(self) -> object:
-        return [self._providers, self._library, self._settings.use_post_text, self._settings.generated_queries]
+        return [self._providers, self._settings.use_post_text, self._settings.generated_queries]
+
+    def library_state(self) -> object:
+        return [index.state for index in self._indexes.values()]
 
     def begin(self, stored: Workspace) -> None:
         """Not in the calls stage, which is no part of a build once its providers are turned off."""
@@ -100,7 +116,7 @@ class SearchStage(Stage):
         calls: Sequence[tuple[Unit, str]],
     ) -> Unit:
         recorded = recorded_hits(row for row in recorded_rows if row["route"] == route)
-        in_library = self._library["pages" if route == "text" else "images"]
+        index = self._indexes.get(route)
         answered: dict[str, list[str]] = {}
         incomplete = False
         for call, status in calls:
@@ -113,7 +129,7 @@ class SearchStage(Stage):
         inputs = {
             **answered,
             "recorded": [tuple(vars(hit).values()) for hit in recorded],
-            "local": [queries, self._library["digest"]] if queries and in_library else None,
+            "local": [queries, self.library_state()] if queries and index and index.size else None,
         }
         providers = [name for name in self._providers[route] if inputs.get(name)]
         item_id = f"{post_id} ({route})"
@@ -143,11 +159,25 @@ class SearchStage(Stage):
         answers = stored_answers(self.workspace, {key for unit in units for key in keys_of(unit)})
         return super().batches(list(map(answered, units)) if answers else units)
 
-    def load(self) -> None:
-        if self._library["pages"] and any("local" in names for names in self._providers.values()):
-            from xpose_ray.evidence.search.local import LocalIndex
+    def prepare(self, runner: Runner, run_id: str, progress: Progress) -> None:
+        for index in self._indexes.values():
+            if index.size:
+                index.update(runner, run_id, progress)
 
-            self._index = LocalIndex(stream_library(self.workspace))
+    @cached_property
+    def _texts(self) -> TextSearch:
+        return TextSearch(self._indexes["text"])
+
+    @cached_property
+    def _photos(self) -> "PhotoSearch":
+        from xpose_ray.library.photo_search import PhotoSearch
+
+        return PhotoSearch(self._indexes["image"])
+
+    @cached_property
+    def _brought_pages(self) -> set[str]:
+        query = "SELECT DISTINCT page_id FROM recorded_hits WHERE page_id IS NOT NULL"
+        return set(self.workspace.query(query)["page_id"].to_pylist())
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         outcomes = []
@@ -155,7 +185,8 @@ class SearchStage(Stage):
             rankings = [interleave(self._rankings(name, task)) for name in task.providers]
             # Every page that the user brought is read, even if several have one URL.
             brought = [hit for hit in task.recorded if hit.page_id and "recorded" in task.providers]
-            known = {hit.page_id for hit in brought}
+            # A post that has its own evidence does not get what was brought for others.
+            known = self._brought_pages if brought else set()
             others = [hit for hit in interleave(rankings) if hit.page_id not in known]
             hits = brought + others[: max(self._settings.results_per_route - len(brought), 0)]
             rows = [{"post_id": post_id, "route": task.route, "rank": n, **vars(hit)} for n, hit in enumerate(hits, 1)]
@@ -169,6 +200,5 @@ class SearchStage(Stage):
         if provider == "recorded":
             return [task.recorded]
         if task.route == "text":
-            return [self._index.by_text(query, self._settings.results_per_route) for query in task.queries]
-        hashes = {blob: perceptual_hash(self.workspace.read_blob(blob)) for blob in task.queries}
-        return [self._index.by_image(blob, h, self._settings.max_hash_distance) for blob, h in hashes.items() if h]
+            return [pages_by_text(self._texts, query, self._settings.results_per_route) for query in task.queries]
+        return [pages_by_photo(self._photos, blob, self.workspace.read_blob(blob)) for blob in task.queries]

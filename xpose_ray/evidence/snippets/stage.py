@@ -25,6 +25,8 @@ class Found(NamedTuple):
     image_url: str | None = None
     is_brought: bool = False
     """Whether the user imported the page for this post."""
+    verified_image: str | None = None
+    """The blob of the page's image that was verified to show the post's photo."""
 
 
 def found_pages(group: Group) -> dict[str, list[Found]]:
@@ -40,7 +42,9 @@ def tie_of(page_id: str, found: Sequence[Found]) -> Tie:
 
 def _follow_hits(group: Group) -> dict[str, list[tuple[Found, Outcome | None]]]:
     """With what stands in for each page that could not be had."""
-    hits = group.rows("search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url", "provider"])
+    hits = group.rows(
+        "search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url", "provider", "image", "regions"]
+    )
     fetched = group.rows("fetch", "fetches", ["url", "final_url", "page_id"])
     fetches = {row["url"]: row for rows in fetched.values() for row in rows}
     without_page = (hit for rows in hits.values() for hit in rows if hit["url"] and not hit["page_id"])
@@ -52,7 +56,9 @@ def _follow_hits(group: Group) -> dict[str, list[tuple[Found, Outcome | None]]]:
         url = fetch.get("final_url", hit["url"])
         if page_id := hit["page_id"] or fetch.get("page_id") or library.get(hit["url"]):
             is_brought = hit["provider"] == "recorded" and bool(hit["page_id"])
-            return Found(hit["route"], url, page_id, hit["image_url"], is_brought), None
+            return Found(
+                hit["route"], url, page_id, hit["image_url"], is_brought, hit["regions"] and hit["image"]
+            ), None
         snippet = _snippet_page(url, (hit["title"] or "").strip(), (hit["snippet"] or "").strip())
         page_id = snippet.rows["pages"][0]["page_id"] if snippet.rows else None
         return Found(hit["route"], url, page_id, hit["image_url"]), snippet

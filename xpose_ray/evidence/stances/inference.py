@@ -1,6 +1,7 @@
 """A natural language inference model."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -48,3 +49,9 @@ class InferenceModel:
     def _classify(self, tokens: list[dict[str, list[int]]]) -> np.ndarray:
         batch = self._tokenizer.pad(tokens, return_tensors="pt").to(self._device)
         return self._model(**batch).logits.softmax(1)[:, self._outputs].cpu().numpy()
+
+
+@lru_cache(maxsize=2)
+def inference_model(source: ModelRef) -> InferenceModel:
+    """Loaded when a pair first needs it, so that posts in one language download one model, and then kept."""
+    return InferenceModel(source)

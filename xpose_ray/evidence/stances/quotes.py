@@ -64,8 +64,12 @@ def quotes_of(group: Group, statements: dict[str, str], excluded: ExcludedSource
     }
 
 
+def is_told_as_news(post: str) -> bool:
+    return bool(WHEN.search(post) or _AS_NEWS.search(post))
+
+
 def _age(post: str, posted_at: datetime | None, published_at: datetime | None) -> Literal["fresh", "old"] | None:
-    if not (posted_at and published_at and (WHEN.search(post) or _AS_NEWS.search(post))):
+    if not (posted_at and published_at and is_told_as_news(post)):
         return None
     return "fresh" if abs(posted_at - published_at) <= _FRESH else "old" if posted_at - published_at > _OLD else None
 

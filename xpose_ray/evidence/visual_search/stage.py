@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 from itertools import zip_longest
 
+from xpose_ray.common.progress import Progress
+from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.stage import Group, Plan, Stage, grouped
 from xpose_ray.evidence.calls.caller import Call
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.search.hits import Hit
-from xpose_ray.evidence.search.library import LIBRARY, library_summary, stream_library
+from xpose_ray.evidence.search.local import pages_by_text
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.evidence.search.stage import SEARCH_VERSION, recorded_hits, stored_answers
 from xpose_ray.evidence.visual_evidence import VisualEvidenceSettings
+from xpose_ray.library.collections import ILLUSTRATED_PAGES
+from xpose_ray.library.text_search import TextSearch
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
@@ -41,13 +45,16 @@ class VisualSearchStage(Stage):
         super().__init__(context.workspace, context.settings[SearchSettings])
         self._providers = list(dict.fromkeys(context.settings[SearchSettings].visual_providers))
         self._limit = context.settings[VisualEvidenceSettings].results_per_post
-        library = library_summary(self.workspace)
-        self._library = library["digest"] if library["images"] and "local" in self._providers else None
+        self._index = context.index_of(ILLUSTRATED_PAGES)
+        self._library = self._index.state if self._index.size and "local" in self._providers else None
         self.recipe = digest(self.name, SEARCH_VERSION, self._limit)
         self.summary = f"images by text: {', '.join(self._providers) or 'off'}"
 
     def plan_inputs(self) -> object:
-        return [self._providers, self._library]
+        return self._providers
+
+    def library_state(self) -> object:
+        return self._library
 
     def plan(self, group: Group) -> Plan:
         hits = self.workspace.current("recorded_hits", where={"route": ["text"]}, about=group.about).to_pylist()
@@ -79,12 +86,14 @@ class VisualSearchStage(Stage):
         task = VisualSearchTask(post_id, text, providers, recorded, answered, incomplete)
         return self.unit(post_id, [post_id, [(name, inputs[name]) for name in providers], incomplete], task)
 
+    def prepare(self, runner: Runner, run_id: str, progress: Progress) -> None:
+        if self._library:
+            self._index.update(runner, run_id, progress)
+
     def load(self) -> None:
         if self._library:
-            from xpose_ray.evidence.search.local import LocalIndex
-
-            self._index = LocalIndex(page for page in stream_library(self.workspace) if page["images"])
-            pages = self.workspace.query(f"SELECT page_id, images {LIBRARY} WHERE len(images) > 0").to_pylist()
+            self._texts = TextSearch(self._index)
+            pages = self.workspace.query("SELECT page_id, images FROM library_pages WHERE len(images) > 0").to_pylist()
             self._images = {page["page_id"]: page["images"] for page in pages}
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
@@ -116,7 +125,7 @@ class VisualSearchStage(Stage):
             return task.answers[provider]
         if provider == "recorded":
             return task.recorded
-        return [replace(hit, image=self._main_image(hit)) for hit in self._index.by_text(task.text, self._limit)]
+        return [replace(hit, image=self._main_image(hit)) for hit in pages_by_text(self._texts, task.text, self._limit)]
 
     def _main_image(self, page: Hit) -> str:
         """The largest file, since a page's first image is often its logo."""

@@ -1,20 +1,17 @@
 """The table that turns fact-checkers' ratings into three classes."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError
+from xpose_ray.library.ratings import RATINGS_FILE, plain_rating
 from xpose_ray.sources.corpora.mr2 import CLASSES
 from xpose_ray.sources.files import File
 from xpose_ray.sources.tabular.cells import as_text
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.tables import read_table
 
-BUILT_IN = Path(__file__).with_name("ratings.csv")
 LEAVE_OUT = "leave_out"
 COLUMNS = Columns(
     {"rating": ("rating", "textual_rating"), "label": ("label", "class")}, required=("rating", "label"), mappable=False
@@ -24,21 +21,21 @@ UNKNOWN_SHOWN = 20
 
 class Ratings:
     def __init__(self, settings: ImportSettings) -> None:
-        self._labels = _read(File.existing(BUILT_IN))
+        self._labels = _read(File.existing(RATINGS_FILE))
         if own := settings.fact_checks.ratings_file:
             self._labels |= _read(File.existing(own), settings.encoding)
 
     def label(self, rating: str | None) -> str | None:
         """A class, LEAVE_OUT, or None. Only a whole rating matches, since "not true" holds "true"."""
-        return self._labels.get(_plain(rating)) if rating else LEAVE_OUT
+        return self._labels.get(plain_rating(rating)) if rating else LEAVE_OUT
 
     def unknown_note(self, ratings: Iterable[str | None], of_what: str) -> list[str]:
         """A line that names the ratings which the table lacks, commonest first, if there are any."""
         unknown = [rating for rating in ratings if rating and self.label(rating) is None]
         if not unknown:
             return []
-        spelling = {_plain(rating): rating for rating in sorted(unknown, reverse=True)}
-        counts = Counter(sorted(map(_plain, unknown)))
+        spelling = {plain_rating(rating): rating for rating in sorted(unknown, reverse=True)}
+        counts = Counter(sorted(map(plain_rating, unknown)))
         shown = ", ".join(f'"{spelling[rating]}" ({n:,})' for rating, n in counts.most_common(UNKNOWN_SHOWN))
         rest = f" and {len(counts) - UNKNOWN_SHOWN:,} more" if len(counts) > UNKNOWN_SHOWN else ""
         return [
@@ -47,14 +44,8 @@ class Ratings:
         ]
 
 
-def _plain(text: str) -> str:
-    """Without case, hyphens, quotes or a closing mark. A question mark stays: "True?" is not "True"."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join(re.sub(r"""-(?!\d)|[‐–—_.,!:;。"'“”‘’]""", " ", folded).split()) or folded
-
-
 def _read(file: File, encoding: str | None = None) -> dict[str, str]:
-    names = {_plain(label): label for label in (*CLASSES, LEAVE_OUT)}
+    names = {plain_rating(label): label for label in (*CLASSES, LEAVE_OUT)}
     labels: dict[str, str] = {}
     # The other settings, such as the columns' names, describe the file of posts.
     for record in read_table(file, COLUMNS, ImportSettings(encoding=encoding)).whole():
@@ -63,8 +54,10 @@ def _read(file: File, encoding: str | None = None) -> dict[str, str]:
             continue
         if not rating:
             raise InputError(f"{record.where} has a label but no rating.")
-        if not (label := names.get(_plain(given).replace("rumor", "rumour"))):
+        if not (label := names.get(plain_rating(given).replace("rumor", "rumour"))):
             raise InputError(f"{record.where}: the label {given!r} is not one of {', '.join(names.values())}.")
-        if labels.setdefault(_plain(rating), label) != label:
-            raise InputError(f"{record.where}: an earlier row gives {rating!r} the label {labels[_plain(rating)]}.")
+        if labels.setdefault(plain_rating(rating), label) != label:
+            raise InputError(
+                f"{record.where}: an earlier row gives {rating!r} the label {labels[plain_rating(rating)]}."
+            )
     return labels

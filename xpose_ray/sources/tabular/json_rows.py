@@ -20,7 +20,7 @@ _VALUE_START = re.compile(r"\S")
 def read_json_rows(text: str, columns: Columns, file: File) -> Iterator[Row | InputError | ItemError]:
     """Each row, or why it cannot be read."""
     TableSize(file.name).require(cells=most_json_values(text))
-    values = _values(text, file)
+    values = json_values(text, file)
     first = list(islice(values, 2))
     rows = _rows_in(first[0], columns) if len(first) == 1 else chain(first, values)
     for number, row in enumerate(rows, 1):
@@ -37,7 +37,7 @@ def read_json_rows(text: str, columns: Columns, file: File) -> Iterator[Row | In
             yield InputError(f"{where} is not a JSON object.")
 
 
-def _values(text: str, file: File) -> Iterator[Any]:
+def json_values(text: str, file: File) -> Iterator[Any]:
     """One after another. In JSON Lines, the error stands for a line that cannot be parsed, and the next is read."""
     decoder, start = json.JSONDecoder(strict=False), 0
     while found := _VALUE_START.search(text, start):

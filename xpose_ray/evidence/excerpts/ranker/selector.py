@@ -1,21 +1,21 @@
 """Chooses a page's excerpt with a small sentence encoder and no VLM. docs/ranker.md gives the method."""
 
 from collections.abc import Mapping, Sequence
-from itertools import repeat
 
 import numpy as np
 
+from xpose_ray.encoders.sentence_vectors import sentence_vectors
 from xpose_ray.evidence.excerpts import RANKER_SENTENCES, RankerSettings, Tie
 from xpose_ray.evidence.excerpts.ranker.features import Candidates, shortlist
 from xpose_ray.evidence.excerpts.ranker.overlap import Overlap
 from xpose_ray.evidence.excerpts.ranker.relevance import Relevance
-from xpose_ray.evidence.excerpts.ranker.sentence_vectors import SentenceVectors
 from xpose_ray.evidence.excerpts.ranker.weights import WEIGHTS
 from xpose_ray.evidence.excerpts.rebuttals import with_rebuttals
 from xpose_ray.text.posts import claims_of, plain_query
 
 # How much less relevance a page needs when more than its words tie it to the post.
 _LENIENCE: dict[Tie, float] = {"words": 0, "image": 0.3, "user": 0.7}
+_BY_WORDS: Tie = "words"
 # A page's most promising sentences are tried first, by their words and then by their meaning. Most pages stop there.
 _FIRST_SENTENCES = 3
 _MIN_FIRST_WORD_SHARE = 0.2
@@ -30,11 +30,11 @@ _LEAD_SENTENCES = 3
 class Ranker:
     def __init__(self, settings: RankerSettings, max_sentences: int = RANKER_SENTENCES) -> None:
         self._settings, self._max_sentences = settings, max_sentences
-        self._embed = SentenceVectors(settings.encoder).embed
+        self._embed = sentence_vectors(settings.encoder).embed
 
     def select(self, posts: Sequence[str], pages: Sequence[Sequence[str]], ties: Sequence[Tie] = ()) -> list[list[int]]:
         """For each post and its page's sentences, the ascending indices to quote; none if nothing is relevant."""
-        return list(map(self._select, posts, pages, ties or repeat("words")))
+        return list(map(self._select, posts, pages, ties or [_BY_WORDS] * len(posts)))
 
     def candidates(self, post: str, page: Sequence[str]) -> Candidates | None:
         """Shortlists and embeds the page's sentences; None if the post or the page has no words."""

@@ -1,11 +1,17 @@
 """Google Fact Check Tools: published fact-checks of a claim or an image."""
 
+from collections.abc import Iterable
+
 from pydantic import PositiveFloat
 
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import Entry, entries, hit, read_hits
 from xpose_ray.evidence.search.service import GoogleApi, Price, Query, Request, Send
 from xpose_ray.settings import BaseUrl, KeyVariable
+from xpose_ray.web.claim_reviews import site_of
+from xpose_ray.workspace.units import Row
+
+_RATED = "Rated {}: "
 
 
 class FactCheck(GoogleApi):
@@ -31,5 +37,20 @@ class FactCheck(GoogleApi):
 def _review(review: Entry) -> Hit:
     rating = str(review.get("textualRating") or "unrated")
     # In one sentence, so that no excerpt can quote a false claim without its rating.
-    snippet = f"Rated {rating}: {review['claim']}" if review["claim"] else None
+    snippet = _RATED.format(rating) + str(review["claim"]) if review["claim"] else None
     return hit(review.get("url"), review.get("title"), snippet, date=review.get("reviewDate"), rating=rating)
+
+
+def fact_checks_among(hits: Iterable[Hit]) -> list[Row]:
+    return [
+        {
+            "fact_check_url": each.url,
+            "claim": each.snippet.removeprefix(_RATED.format(each.fact_check_rating)),
+            "rating": each.fact_check_rating,
+            "title": each.title,
+            "publisher": site_of(each.url),
+            "reviewed_at": each.published_at,
+        }
+        for each in hits
+        if each.fact_check_rating and each.url and each.snippet
+    ]

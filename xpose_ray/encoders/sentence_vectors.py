@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -30,3 +31,9 @@ class SentenceVectors:
         while len(self._kept) > MAX_KEPT:
             self._kept.popitem(last=False)
         return found
+
+
+@lru_cache(maxsize=1)
+def sentence_vectors(encoder: TextModel) -> SentenceVectors:
+    """One for the process, which the search and the ranker share, and which a later `check` finds loaded."""
+    return SentenceVectors(encoder)

@@ -1,0 +1,92 @@
+"""The kept index, through the commands that use it."""
+
+import json
+import shutil
+
+import pytest
+
+import xpose_ray
+from tests.commands.check.shared import QUICK
+from tests.helpers import build_inline, rows
+from xpose_ray.library import index, word_index
+from xpose_ray.workspace.store import Store
+
+FERRY, TRAM = "The ferry to Gullhaven runs as usual.", "The tram in Vellmark is closed."
+
+
+@pytest.fixture
+def add(workspace, tmp_path):
+    def add(*texts):
+        pages = ({"url": f"https://a.example/{abs(hash(text))}", "text": text} for text in texts)
+        (tmp_path / "pages.jsonl").write_text("\n".join(map(json.dumps, pages)))
+        xpose_ray.import_data("pages", tmp_path / "pages.jsonl", workspace)
+
+    return add
+
+
+@pytest.fixture
+def quotes(workspace):
+    def quotes(text, **overrides):
+        (post,) = xpose_ray.check(None, workspace, text=text, overrides=QUICK | overrides, quiet=True).posts
+        return [quote["text"] for quote in post["excerpts"]]
+
+    return quotes
+
+
+@pytest.fixture
+def indexed(monkeypatch):
+    texts, stems = [], word_index.word_stems
+    monkeypatch.setattr(word_index, "word_stems", lambda text: texts.append(text.strip()) or stems(text))
+    return texts
+
+
+def test_a_new_page_is_indexed_alone_and_only_build_redoes_earlier_posts(add, quotes, workspace, indexed):
+    add(FERRY)
+    assert quotes("Vellmark tram") == []
+    add(TRAM)
+    assert quotes("Trams closed", **{"run.in_process_posts": 1}) == [TRAM]
+    assert (indexed.count(FERRY), indexed.count(TRAM)) == (1, 1)
+    assert len(rows("excerpts", workspace)) == 1 and xpose_ray.status(workspace)["unfinished_posts"] == 0
+    build_inline(workspace)
+    assert rows("excerpts", workspace, "text") == [TRAM, TRAM]
+
+
+@pytest.mark.parametrize("lost", ["*", "*.idx", "*.ids", "meta.json"])
+def test_a_lost_index_costs_only_time(add, quotes, workspace, lost):
+    add(FERRY, TRAM)
+    quotes("ferry")
+    assert [file.unlink() for file in workspace.glob(f"index/*/{lost}")]
+    assert quotes("Gullhaven ferry") == [FERRY]
+
+
+def test_a_kill_during_an_update_leaves_the_old_index(add, quotes, monkeypatch, indexed):
+    add(FERRY)
+    quotes("ferry")
+    add(TRAM)
+    write = Store.write
+
+    def killed_at_the_last_step(store, name, *arguments, **options):
+        if name.endswith("meta.json"):
+            raise KeyboardInterrupt
+        write(store, name, *arguments, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Store, "write", killed_at_the_last_step)
+        quotes("tram")
+    assert quotes("tram") == [TRAM]
+    assert indexed.count(FERRY) == 1
+
+
+def test_a_library_made_by_the_release_is_indexed_on_first_use(workspace, quotes):
+    shutil.copytree("tests/release/format-1/workspace", workspace)
+    assert any("has not burst" in quote for quote in quotes("The Tarn dam burst."))
+
+
+@pytest.mark.slow
+def test_words_find_a_page_before_the_vectors_are_done_and_meaning_after(add, quotes, workspace, monkeypatch):
+    monkeypatch.setattr(index, "MOST_TEXTS_IN_A_HURRY", 1)
+    add(FERRY, TRAM)
+    assert quotes("ferry", **{"library.vectors": True}) == [FERRY]
+    assert quotes("El tranvía está cerrado") == []
+    build_inline(workspace)
+    assert quotes("El tranvía está cerrado") == [TRAM]

@@ -1,0 +1,31 @@
+"""How a published fact-check of the post's claim decides its finding."""
+
+from collections.abc import Sequence
+
+from xpose_ray.evidence.findings import CONFLICTING, REFUTED, SUPPORTED
+from xpose_ray.evidence.findings.deciding import Finding
+from xpose_ray.evidence.stances.weighing import MIN_SHARED_TERMS
+from xpose_ray.library.ratings import is_rated_true
+from xpose_ray.text.key_terms import key_terms, share
+from xpose_ray.workspace.units import Row
+
+
+def with_fact_checks(finding: Finding, claims: Sequence[str], matches: Sequence[Row]) -> Finding:
+    """`finding` is what the quotes alone come to, and `matches` are rows of `fact_check_matches`, best first."""
+    usable = [match for match in matches if match["confident"] and not match["is_denied"]]
+    true, false = (next((m for m in usable if is_rated_true(m["rating"]) is side), None) for side in (True, False))
+    if true and false:
+        return Finding(CONFLICTING, f"Fact-checkers disagree: {_cited(true)}, but {_cited(false)}.")
+    if false:
+        return Finding(REFUTED, f"Refuted by a fact-check: {_cited(false)}.", None, *finding[3:])
+    # A true rating vouches only for the claim that was rated, and not for whatever else the post says.
+    if not true or any(share(key_terms(claim), key_terms(true["claim"])) < MIN_SHARED_TERMS for claim in claims):
+        return finding
+    if finding.refuting:
+        return finding._replace(finding=CONFLICTING, reason=f"{_cited(true)}, but a quote disagrees. {finding.reason}")
+    return Finding(SUPPORTED, f"Supported by a fact-check: {_cited(true)}.", None, *finding[3:])
+
+
+def _cited(match: Row) -> str:
+    when = f" on {match['reviewed_at']:%Y-%m-%d}" if match["reviewed_at"] else ""
+    return f"{match['publisher'] or match['fact_check_url']} rated “{match['claim']}” as “{match['rating']}”{when}"

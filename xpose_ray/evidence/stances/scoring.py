@@ -1,0 +1,54 @@
+"""Gives each premise and hypothesis to the inference model for their language."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from xpose_ray.common.model_pins import ModelPins, identity
+from xpose_ray.evidence.stances import StancesSettings
+from xpose_ray.settings import ModelRef
+from xpose_ray.text.languages import detect_language
+
+WORTH_REVERSING = 0.25
+
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class InferenceModels:
+    english: ModelRef
+    multilingual: ModelRef
+
+    @classmethod
+    def pinned(cls, settings: StancesSettings, pins: ModelPins) -> "InferenceModels":
+        return cls(
+            *(pins.pin(getattr(settings, name), f"stances.{name}.model") for name in ("english", "multilingual"))
+        )
+
+    @property
+    def recipe(self) -> list[str]:
+        return [identity(self.english), identity(self.multilingual)]
+
+    def score(self, asked: Iterable[Pair]) -> dict[Pair, list[float]]:
+        """The probabilities that each premise entails, and that it contradicts, its hypothesis."""
+        pairs = list(dict.fromkeys(asked))
+        english = [pair for pair in pairs if all(map(_is_english, pair))]
+        others = [pair for pair in pairs if pair not in english]
+        scores = _scores(self.english, english) | _scores(self.multilingual, others)
+        # A true contradiction holds both ways, and the weaker model's false ones often do not.
+        doubted = [(claim, quote) for quote, claim in others if scores[quote, claim][1] > WORTH_REVERSING]
+        for (claim, quote), (_, reverse) in _scores(self.multilingual, doubted).items():
+            scores[quote, claim][1] = (scores[quote, claim][1] + reverse) / 2
+        return scores
+
+
+def _scores(source: ModelRef, pairs: Sequence[Pair]) -> dict[Pair, list[float]]:
+    if not pairs:
+        return {}
+    from xpose_ray.evidence.stances.inference import inference_model
+
+    return dict(zip(pairs, inference_model(source).score(pairs).tolist(), strict=True))
+
+
+def _is_english(text: str) -> bool:
+    language = detect_language(text)
+    return language == "en" if language else text.isascii()

@@ -1,0 +1,72 @@
+"""The things that are indexed, and how each is read from the workspace."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.units import Row
+
+SNIPPET_CHARS = 200
+# A page's vector is of its title and about this much of its lead.
+LEAD_CHARS = 300
+PAGES_AT_ONCE = 1024
+
+_FACT_CHECKS = """(
+    SELECT md5(concat_ws(chr(0), fact_check_url, claim, rating, title, summary, publisher, reviewed_at)) AS id, *
+    FROM fact_checks WHERE claim != '' AND fact_check_url IS NOT NULL)"""
+
+
+class Document(NamedTuple):
+    id: str
+    words: str
+    """What it is found by."""
+    fields: Row
+    """JSON values that a search gives back. Its `gist` is the text that is embedded."""
+
+
+@dataclass(frozen=True)
+class Collection:
+    name: str
+    ids_sql: str
+    """An item's `id` changes whenever its content does."""
+    read: Callable[[Workspace, Sequence[str]], Iterator[Document]] | None = None
+    """None for images, which have no words."""
+
+    def ids(self, workspace: Workspace) -> pa.Array:
+        return workspace.query(f"FROM ({self.ids_sql}) ORDER BY id")["id"].cast(pa.string()).combine_chunks()
+
+
+def _read_pages(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
+    query = """SELECT page_id, url, title, commit_id, position FROM library_pages SEMI JOIN wanted USING (page_id)
+        ORDER BY commit_id, position"""
+    for batch in workspace.query(query, wanted=string_table(page_id=ids)).to_batches(PAGES_AT_ONCE):
+        pages = batch.to_pylist()
+        for page, text in zip(pages, workspace.page_texts(workspace.page_locator.locate(pages)), strict=True):
+            title = page["title"] or ""
+            gist = text[:LEAD_CHARS] if text.startswith(title) else f"{title}. {text[:LEAD_CHARS]}"
+            fields = {"url": page["url"], "title": page["title"], "snippet": text[:SNIPPET_CHARS], "gist": gist}
+            yield Document(page["page_id"], f"{title}\n{text}", fields)
+
+
+def _read_fact_checks(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
+    query = f"""SELECT id, fact_check_url, claim, rating, title, summary, publisher, epoch(reviewed_at) AS reviewed_s
+        FROM {_FACT_CHECKS} SEMI JOIN wanted USING (id) ORDER BY id"""
+    for batch in workspace.query(query, wanted=string_table(id=ids)).to_batches(PAGES_AT_ONCE):
+        for row in batch.to_pylist():
+            words = "\n".join(filter(None, (row[name] for name in ("claim", "title", "summary"))))
+            yield Document(row.pop("id"), words, row | {"gist": row["claim"]})
+
+
+PAGES = Collection("pages", "SELECT page_id AS id FROM library_pages", _read_pages)
+ILLUSTRATED_PAGES = Collection("illustrated-pages", f"{PAGES.ids_sql} WHERE len(images) > 0", _read_pages)
+FACT_CHECKS = Collection("fact-checks", f"SELECT id FROM {_FACT_CHECKS}", _read_fact_checks)
+# A blank image has no hash, and would match every other blank one.
+PHOTOS_ON_PAGES = """(
+    FROM (SELECT page_id, url, title, published_at, unnest(images) AS id, unnest(image_hashes) AS hash
+        FROM library_pages)
+    WHERE hash IS NOT NULL)"""
+PHOTOS = Collection("photos", f"SELECT DISTINCT id FROM {PHOTOS_ON_PAGES}")

@@ -1,0 +1,101 @@
+"""One collection's kept index: what it lacks, and how that is added."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from xpose_ray.common.images import load_image
+from xpose_ray.common.model_pins import ModelPins
+from xpose_ray.common.progress import Progress
+from xpose_ray.encoders.settings import ImageModel, TextModel
+from xpose_ray.encoders.towers import tower_of
+from xpose_ray.engine.runner import Runner
+from xpose_ray.engine.stage import Stage
+from xpose_ray.library.collections import Collection
+from xpose_ray.library.embedding import PHOTO_SIDE_PX, embed_photos, embed_texts
+from xpose_ray.library.settings import LibrarySettings
+from xpose_ray.library.vector_index import VectorIndex, Vectors
+from xpose_ray.library.word_index import WordIndex
+from xpose_ray.settings import Pool, StageSettings
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import content_id
+from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Unit
+
+# About a minute's work on a laptop. If more lack a vector, `check` leaves them all to `build`.
+MOST_TEXTS_IN_A_HURRY, MOST_PHOTOS_IN_A_HURRY = 2000, 400
+PHOTOS_AT_ONCE = 32
+
+
+class LibraryIndex:
+    def __init__(
+        self, workspace: Workspace, collection: Collection, settings: LibrarySettings, pins: ModelPins, in_a_hurry: bool
+    ) -> None:
+        self.workspace, self._collection, self._settings, self._pins = workspace, collection, settings, pins
+        self._most_new = (MOST_TEXTS_IN_A_HURRY if collection.read else MOST_PHOTOS_IN_A_HURRY) if in_a_hurry else None
+        self.encoder: TextModel | ImageModel | None = None
+        self._vectors: VectorIndex | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Looks at what the collection holds now."""
+        ids = self._collection.ids(self.workspace)
+        self.size, self._left_out, recipe = len(ids), 0, None
+        if self.size and self._settings.vectors:
+            setting = "text_encoder" if self._collection.read else "image_encoder"
+            self.encoder = encoder = self._pins.pin(getattr(self._settings, setting), f"library.{setting}.model")
+            recipe = tower_of(encoder, "text" if self._collection.read else "image").recipe
+            self._vectors = VectorIndex(self.workspace.store, self._collection.name, recipe)
+            if self._most_new and (missing := len(self._vectors.missing(ids))) > self._most_new:
+                self._left_out = missing
+        self.state = [content_id("".join(ids.to_pylist())), recipe, self._left_out]
+        """All that decides what a search finds once `update` has run."""
+
+    def update(self, runner: Runner, run_id: str, progress: Progress) -> None:
+        name, ids = self._collection.name, self._collection.ids(self.workspace)
+        if read := self._collection.read:
+            words = self.words()
+            new, added = len(words.missing(ids)), words.update(ids, partial(read, self.workspace))
+            progress.follow(f"indexing {name}", new, added) if new else list(added)
+        if self._left_out:
+            found = "their words" if read else "near-exact copies"
+            progress.note(f"{self._left_out:,} {name} are found only by {found} until you run `xpose build`.")
+        elif self.encoder and self._vectors and (missing := self._vectors.missing(ids)):
+            inputs = {d.id: d.fields["gist"] for d in read(self.workspace, missing)} if read else {}
+            stage = _Embedding(self.workspace, self._settings.pool, self.encoder, self._vectors)
+            units = [stage.unit(item, item, inputs.get(item)) for item in missing]
+            runner.check_fit([stage])
+            progress.follow(f"embedding {name}", len(units), runner.run(stage, stage.batches(units), run_id))
+            self._vectors.compact()
+
+    def words(self) -> WordIndex:
+        return WordIndex(self.workspace.store, self._collection.name)
+
+    def vectors(self) -> Vectors | None:
+        return self._vectors.load(self._collection.ids(self.workspace)) if self._vectors else None
+
+
+class _Embedding(Stage):
+    """It belongs to no post, and stores its vectors in the index, so that deleting the index loses only time."""
+
+    name = recipe = "library"
+
+    def __init__(self, workspace: Workspace, pool: Pool, encoder: TextModel | ImageModel, index: VectorIndex) -> None:
+        super().__init__(workspace, StageSettings(pool=pool))
+        self._encoder, self._index = encoder, index
+
+    def plan(self, group: object) -> dict[str, list[Unit]]:
+        return {}
+
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
+        if isinstance(self._encoder, TextModel):
+            return super().batches(sorted(units, key=lambda unit: len(unit.task)))
+        return [units[start : start + PHOTOS_AT_ONCE] for start in range(0, len(units), PHOTOS_AT_ONCE)]
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        ids = [unit.item_id for unit in units]
+        if isinstance(self._encoder, TextModel):
+            vectors = embed_texts(self._encoder, [unit.task for unit in units])
+        else:
+            images = (load_image(self.workspace.read_blob(blob), PHOTO_SIDE_PX) for blob in ids)
+            vectors = embed_photos(self._encoder, [image.resize((PHOTO_SIDE_PX,) * 2) for image in images])
+        self._index.add(ids, vectors)
+        return [NOTHING_TO_PUBLISH] * len(units)

@@ -1,0 +1,70 @@
+"""Finds a photo on the library's pages. Hashes and vectors propose, and only a verified match is given."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from xpose_ray.common.images import load_image, perceptual_hash
+from xpose_ray.encoders.settings import ImageModel
+from xpose_ray.engine.stage import grouped
+from xpose_ray.library.collections import PHOTOS_ON_PAGES
+from xpose_ray.library.embedding import embed_photos
+from xpose_ray.library.index import LibraryIndex
+from xpose_ray.library.photo_matching import SIDE_PX, Match, Photo, match_photos
+from xpose_ray.workspace.units import Row
+
+MAX_HASH_BITS = 12
+MIN_COSINE = 0.4
+MAX_CANDIDATES = 40
+# Candidates come likeliest first, so after this many that do not match, the rest are not tried.
+MAX_MISSES = 8
+KEPT_PHOTOS = 256
+# The whole image, and the parts of it where a collage or a screenshot would have the photo.
+_VIEWS = ((0, 0, 1, 1), (0, 0, 0.5, 0.6), (0.5, 0, 1, 0.6), (0, 0.4, 0.5, 1), (0.5, 0.4, 1, 1), (0.05, 0.3, 0.95, 0.75))
+
+
+class Appearance(NamedTuple):
+    page: Row
+    """Its `page_id`, `url`, `title` and `published_at`."""
+    image: str
+    """The blob of the page's copy."""
+    match: Match
+
+
+class PhotoSearch:
+    def __init__(self, index: LibraryIndex) -> None:
+        workspace = index.workspace
+        self._pages = grouped(workspace.query(f"FROM {PHOTOS_ON_PAGES} ORDER BY id, page_id").to_pylist(), "id")
+        self._blobs = list(self._pages)
+        self._hashes = np.array([int(pages[0]["hash"], 16) for pages in self._pages.values()], np.uint64)
+        self._vectors, self._encoder = index.vectors(), index.encoder
+        self._photo = lru_cache(KEPT_PHOTOS)(lambda blob: Photo.of(workspace.read_blob(blob)))
+
+    def find(self, data: bytes) -> list[Appearance]:
+        """The earliest first."""
+        if not (looks := perceptual_hash(data)):
+            return []
+        image = load_image(data, SIDE_PX)
+        photo, matches = Photo(image), dict[str, Match | None]()
+        for candidates in (self._by_hash(looks), self._by_vector(image)):
+            misses = 0
+            for blob in (blob for blob in candidates if blob not in matches and misses < MAX_MISSES):
+                matches[blob] = match_photos(photo, self._photo(blob))
+                misses += not matches[blob]
+        found = [
+            Appearance(page, blob, match) for blob, match in matches.items() if match for page in self._pages[blob]
+        ]
+        return sorted(found, key=lambda each: (each.page["published_at"] is None, each.page["published_at"] or 0))
+
+    def _by_hash(self, looks: str) -> list[str]:
+        distances = np.bitwise_count(self._hashes ^ np.uint64(int(looks, 16)))
+        near = np.flatnonzero(distances <= MAX_HASH_BITS)
+        return [self._blobs[row] for row in near[np.argsort(distances[near], kind="stable")[:MAX_CANDIDATES]]]
+
+    def _by_vector(self, image: Image.Image) -> list[str]:
+        if not (self._vectors and isinstance(self._encoder, ImageModel)):
+            return []
+        views = [image.crop(tuple(np.multiply(view, image.size * 2).round().tolist())) for view in _VIEWS]
+        return self._vectors.nearest(embed_photos(self._encoder, views), MAX_CANDIDATES, MIN_COSINE)

@@ -1,0 +1,120 @@
+"""A tantivy index that is kept in the workspace, on a disk or in a bucket.
+
+Tantivy's segment files never change, and its `meta.json` says which of them count. So it works in a temporary folder,
+and an update is stored as the new segments, then the ids that it holds, then `meta.json`. A kill leaves the old index.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import tantivy
+from pyarrow import fs
+
+from xpose_ray.library.collections import Document
+from xpose_ray.text.key_terms import word_stems
+from xpose_ray.workspace.keys import content_id
+from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.temporary import TemporaryFolder
+from xpose_ray.workspace.units import Row
+
+# Part of the folder's name: raise it when terms or fields change.
+WORDS_VERSION = 1
+MAX_QUERY_TERMS = 256
+_META = "meta.json"
+_SEGMENT_FILE = re.compile(r"([0-9a-f]{32})\.[\w.]+")
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    builder.add_text_field("id", stored=True, tokenizer_name="raw", index_option="basic")
+    builder.add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
+    builder.add_bytes_field("fields", stored=True)
+    return builder.build()
+
+
+class WordIndex:
+    def __init__(self, store: Store, name: str) -> None:
+        """One that is missing or damaged opens empty, and `update` makes it again."""
+        self._store, self._folder, self._schema = store, f"index/{name}-words-{WORDS_VERSION}", _schema()
+        self._stored = {file.base_name for file in store.list(self._folder)}
+        try:
+            self._open()
+        except (ValueError, FileNotFoundError):
+            self._local, self._stored, self._ids_file = TemporaryFolder("index"), set(), ""
+            self._index = tantivy.Index(self._schema, str(self._local.path))
+            self._searcher = self._index.searcher()
+
+    def _open(self) -> None:
+        self._local, meta = TemporaryFolder("index"), self._store.read(f"{self._folder}/{_META}")
+        self._ids_file = f"{content_id(meta)}.ids"
+        if self._ids_file not in self._stored:
+            raise FileNotFoundError(self._ids_file)
+        (self._local.path / _META).write_bytes(meta)
+        for name in filter(_SEGMENT_FILE.fullmatch, self._stored):
+            if isinstance(self._store.filesystem, fs.LocalFileSystem):
+                (self._local.path / name).symlink_to(self._store.path(f"{self._folder}/{name}"))
+            else:
+                (self._local.path / name).write_bytes(self._store.read(f"{self._folder}/{name}"))
+        self._index = tantivy.Index(self._schema, str(self._local.path))
+        self._searcher = self._index.searcher()
+
+    def missing(self, ids: pa.Array) -> list[str]:
+        return list(ids.filter(pc.invert(pc.is_in(ids, self._ids()))).to_pylist())
+
+    def update(self, ids: pa.Array, read: Callable[[Sequence[str]], Iterable[Document]]) -> Iterator[int]:
+        """Makes it hold just these ids, and yields 1 for each that it adds. It needs the workspace's lease."""
+        held, new = self._ids(), self.missing(ids)
+        gone = held.filter(pc.invert(pc.is_in(held, ids))).to_pylist()
+        if not (new or gone):
+            return
+        writer = self._index.writer(num_threads=1)
+        for old in gone:
+            writer.delete_documents_by_term("id", old)
+        for document in read(new):
+            entry = tantivy.Document(id=document.id, terms=" ".join(word_stems(document.words)))
+            entry.add_bytes("fields", json.dumps(document.fields).encode())
+            writer.add_document(entry)
+            yield 1
+        writer.commit()
+        writer.wait_merging_threads()
+        self._index.reload()
+        self._searcher = self._index.searcher()
+        self._save(ids)
+
+    def _ids(self) -> pa.Array:
+        stored = self._store.read(f"{self._folder}/{self._ids_file}") if self._ids_file else b""
+        return pa.array(stored.decode().split(), pa.string())
+
+    def _save(self, ids: pa.Array) -> None:
+        meta = (self._local.path / _META).read_bytes()
+        segments = {segment["segment_id"].replace("-", "") for segment in json.loads(meta)["segments"]}
+        files = {file.name for file in self._local.path.iterdir() if file.name.partition(".")[0] in segments}
+        for name in files - self._stored:
+            self._store.write(f"{self._folder}/{name}", (self._local.path / name).read_bytes(), durable=True)
+        self._ids_file = f"{content_id(meta)}.ids"
+        self._store.write(f"{self._folder}/{self._ids_file}", "\n".join(ids.to_pylist()).encode(), durable=True)
+        self._store.write(f"{self._folder}/{_META}", meta)
+        self._stored = {*files, self._ids_file, _META}
+        for file in self._store.list(self._folder):
+            if file.base_name not in self._stored:
+                self._store.delete(f"{self._folder}/{file.base_name}")
+
+    def search(self, query: str, limit: int) -> dict[str, float]:
+        """The BM25 score of the best ids, best first."""
+        found = self._searcher.search(self._query(query), limit, count=False).hits
+        scores = [(self._searcher.doc(address)["id"][0], score) for score, address in found]
+        return dict(sorted(scores, key=lambda pair: (-pair[1], pair[0])))
+
+    def fields(self, item_id: str) -> Row:
+        query = tantivy.Query.term_query(self._schema, "id", item_id, "basic")
+        ((_, address),) = self._searcher.search(query, 1, count=False).hits
+        return dict(json.loads(self._searcher.doc(address)["fields"][0]))
+
+    def _query(self, text: str) -> tantivy.Query:
+        """Term queries, so that nothing in a post is read as query syntax."""
+        wanted = list(dict.fromkeys(word_stems(text)))[:MAX_QUERY_TERMS]
+        terms = (tantivy.Query.term_query(self._schema, "terms", term, "freq") for term in wanted)
+        return tantivy.Query.boolean_query([(tantivy.Occur.Should, term) for term in terms])

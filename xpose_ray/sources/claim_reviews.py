@@ -1,0 +1,93 @@
+"""`import claim-reviews`: published fact-checks, from the Data Commons feed, ClaimReview JSON-LD or a table."""
+
+from collections.abc import Iterator, Sequence
+
+from xpose_ray.config import Config
+from xpose_ray.engine.scope import in_groups
+from xpose_ray.errors import InputError, ItemError
+from xpose_ray.library.ratings import is_rated_true
+from xpose_ray.sources.files import File
+from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.tabular import cells
+from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.json_rows import json_values
+from xpose_ray.sources.tabular.tables import Record, read_table
+from xpose_ray.sources.tabular.times import TimeColumn
+from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
+from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.workspace import well_formed
+
+COLUMNS = Columns(
+    {
+        "url": ("url", "fact_check_url", "link"),
+        "claim": ("claim", "claim_reviewed", "statement"),
+        "rating": ("rating", "textual_rating", "verdict"),
+        "title": ("title", "headline"),
+        "summary": ("summary", "subtitle", "description"),
+        "publisher": ("publisher", "fact_checker"),
+        "date": ("date", "reviewed_at", "review_date", "published_at", "date_published"),
+    },
+    required=("url", "claim"),
+)
+COMPARED = ("rating", "title", "summary", "publisher", "reviewed_at")
+ROWS_AT_ONCE = 50_000
+NO_CLAIM = "no_claim_or_url"
+
+
+def import_claim_reviews(importer: Importer, sources: Sequence[File], config: Config) -> None:
+    workspace, counts = importer.workspace, importer.report.counts["fact-checks"]
+    read = {(row["fact_check_url"], row["claim"]): row for file in sources for row in _read(importer, file, config)}
+    stored = workspace.current("fact_checks", ["fact_check_url", "claim", *COMPARED]).to_pylist()
+    known = {(row["fact_check_url"], row["claim"]): row for row in stored}
+    new = []
+    for identity, row in read.items():
+        before = known.get(identity)
+        is_same = before and all(before[name] == row[name] for name in COMPARED)
+        counts["unchanged" if is_same else "updated" if before else "added"] += 1
+        new += [row] * (not is_same)
+    for rows in in_groups(new, ROWS_AT_ONCE):
+        workspace.append(importer.run_id, "fact_checks", rows)
+    if unclear := sum(is_rated_true(row["rating"]) is None for row in read.values()):
+        importer.report.notes.append(f"{unclear:,} have no clear rating. They will be shown, and decide no finding.")
+
+
+def _read(importer: Importer, file: File, config: Config) -> Iterator[Row]:
+    if file.is_folder():
+        raise InputError(f"{file.name} is a folder. Name its files, or import saved pages with `xpose import pages`.")
+    if (reviews := _json_ld(file)) is None:
+        yield from _table(importer, file, config)
+        return
+    for number, review in enumerate(reviews, 1):
+        if row := fact_check_row(review):
+            yield well_formed(row)
+        else:
+            importer.report.problems[NO_CLAIM].append(f"{file.name}, review {number:,}")
+
+
+def _json_ld(file: File) -> list[Row] | None:
+    """None for a table, which may be JSON too."""
+    if file.suffix not in (".json", ".jsonld", ".jsonl", ".ndjson"):
+        return None
+    documents = list(json_values(file.read_text(), file))
+    if fault := next((value for value in documents if isinstance(value, Exception)), None):
+        raise InputError(f"{file.name} is not valid JSON: {fault}")
+    reviews = list(claim_reviews(documents))
+    is_table = file.suffix != ".jsonld" and not any("reviewRating" in r or "@type" in r for r in reviews)
+    return None if is_table else reviews
+
+
+def _table(importer: Importer, file: File, config: Config) -> list[Row]:
+    table = read_table(file, COLUMNS, config.imports)
+    dates = TimeColumn(table.records, "date", config.imports.day_first)
+
+    def read(record: Record) -> Row:
+        cells.require_single_values(record)
+        texts = {name: cells.as_text(cells.filled(record, name)) or None for name in COLUMNS.names if name != "date"}
+        if not ((url := texts.pop("url")) and texts["claim"]):
+            raise ItemError(NO_CLAIM, record.where)
+        row = {"fact_check_url": url, "reviewed_at": dates.read(record)}
+        return row | texts | {"publisher": texts["publisher"] or site_of(url)}
+
+    rows = table.kept(read, importer.report.problems)
+    importer.report.notes.append(table.summary + dates.note)
+    return rows
