@@ -19,11 +19,12 @@ from xpose_ray.api import (
     read_evidence,
     review,
     review_report,
+    serve,
     status,
     train,
     tune,
 )
-from xpose_ray.errors import InputError, SetupError, XposeError
+from xpose_ray.errors import BusyError, InputError, SetupError, XposeError
 
 __version__ = "0.1.0"
 
@@ -32,6 +33,7 @@ __version__ = "0.1.0"
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 __all__ = [
+    "BusyError",
     "InputError",
     "SetupError",
     "XposeError",
@@ -51,6 +53,7 @@ __all__ = [
     "read_evidence",
     "review",
     "review_report",
+    "serve",
     "status",
     "train",
     "tune",

@@ -5,11 +5,11 @@
 """
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xpose_ray.common.progress import Progress
+from xpose_ray.common.progress import OnProgress, Progress
 from xpose_ray.errors import SetupError
 
 if TYPE_CHECKING:
@@ -175,7 +175,7 @@ def compare(
 
 
 def check(
-    posts: Location | None = None,
+    posts: Location | Iterable[Mapping[str, Any]] | Any = None,
     workspace: Location | None = None,
     *,
     text: str | None = None,
@@ -186,21 +186,25 @@ def check(
     config: Location | None = None,
     overrides: "Overrides" = (),
     quiet: bool = False,
+    on_progress: OnProgress | None = None,
 ) -> "CheckReport":
-    """Imports, builds and judges a file of `posts`, or the one post that `text`, `images` and `posted_at` give.
+    """Imports, builds and judges `posts`, or the one post that `text`, `images` and `posted_at` give.
+
+    `posts` is a file, a list of dictionaries or a data frame. `on_progress` is called with a step's name, how many of
+    its units are done, and how many there are. Models stay loaded for the next call.
 
     `model` is a saved model or `zero-shot`; the default is the workspace's own, if it has one. `out` gets the file's
     rows with the verdicts added. The workspace is made if it does not exist, by default as `xpose-check`.
     """
-    from xpose_ray.commands.check.request import prepare
+    from xpose_ray.commands.check.request import prepare, reader_of
     from xpose_ray.commands.check.results import write_results
     from xpose_ray.commands.check.run import check
 
     location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
     images = [images] if isinstance(images, str | Path) else images
-    one_post = (text, images, posted_at)
-    opened, asked, chosen, settings = prepare(location, posts, one_post, model, out, config, overrides)
-    report = check(opened, asked, chosen, settings, Progress(quiet))
+    read = reader_of(posts, (text, images, posted_at), out)
+    opened, asked, chosen, settings = prepare(location, read, model, config, overrides)
+    report = check(opened, asked, chosen, settings, Progress(quiet, on_progress))
     if out:
         write_results(out, asked, report.posts)
     return report
@@ -218,6 +222,25 @@ def review(
     from xpose_ray.reviewing.server import serve
 
     serve(_open(workspace), host=host, port=port, model=model, open_browser=open_browser)
+
+
+def serve(
+    workspace: Location | None = None,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8800,
+    model: Location | None = None,
+    open_browser: bool = False,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
+) -> None:
+    """Like `review`, but it also checks new posts, from the page or over HTTP, as `check` would with these settings."""
+    from xpose_ray.commands.check.checker import WarmChecker
+    from xpose_ray.reviewing.server import serve
+
+    location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
+    checker = WarmChecker(location, model, config, overrides)
+    serve(checker.workspace, host=host, port=port, open_browser=open_browser, checker=checker)
 
 
 def review_report(
@@ -271,7 +294,10 @@ def read(table: str, workspace: Location | None = None, *, columns: Sequence[str
 
 
 def export(table: str, file: Location, workspace: Location | None = None) -> int:
-    """Writes a table's current rows as `.parquet`, `.jsonl`, `.csv` or `.xlsx`, and returns how many there were."""
+    """Writes a table's current rows as `.parquet`, `.jsonl`, `.csv` or `.xlsx`, and returns how many there were.
+
+    `results` gives one row for each post, and `claim-reviews` the reviewed posts as ClaimReview JSON-LD.
+    """
     from xpose_ray.commands.export import export
 
     return export(_open(workspace), table, file)

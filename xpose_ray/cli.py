@@ -39,6 +39,12 @@ SetOption = Annotated[
 ]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Print the paid calls still needed, and do nothing.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")]
+OpenOption = Annotated[bool, typer.Option("--open", help="Open the page in a browser.")]
+JudgeOption = Annotated[
+    str | None, typer.Option(help="A saved model, or `zero-shot`. Default: the workspace's own, if it has one.")
+]
 NameOption = Annotated[str | None, typer.Option(help="What to call the model; it replaces one of that name.")]
 
 
@@ -104,15 +110,19 @@ def import_data(
 @app.command()
 def build(
     dry_run: DryRunOption = False,
+    as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
     """Take posts to claims, hits, pages, excerpts and embeddings. Only what is missing is done."""
     if dry_run:
-        print(api.estimate(workspace, config=config, overrides=overrides or ()).summary())
+        estimate = api.estimate(workspace, config=config, overrides=overrides or ())
+        totals = {"calls": estimate.calls, "usd": estimate.usd}
+        print(json.dumps(asdict(estimate) | totals) if as_json else estimate.summary())
     else:
-        print(display.build_summary(api.build(workspace, config=config, overrides=overrides or ())))
+        report = api.build(workspace, config=config, overrides=overrides or ())
+        print(json.dumps(report.as_json()) if as_json else display.build_summary(report))
 
 
 @app.command()
@@ -194,10 +204,9 @@ def check(
     text: Annotated[str | None, typer.Option(help="One post's text, in place of a file.")] = None,
     image: Annotated[list[str] | None, typer.Option(help="Its image, as a file or URL; can be repeated.")] = None,
     posted_at: Annotated[str | None, typer.Option(help="When it was posted.")] = None,
-    model: Annotated[
-        str | None, typer.Option(help="A saved model, or `zero-shot`. Default: the workspace's own, if it has one.")
-    ] = None,
+    model: JudgeOption = None,
     out: Annotated[str | None, typer.Option(help="Your rows with verdicts: .csv, .xlsx, .jsonl or .parquet.")] = None,
+    as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
@@ -205,15 +214,15 @@ def check(
     """Find evidence for posts and judge them, in ./xpose-check unless a workspace is named."""
     one_post: dict[str, Any] = {"text": text, "images": image or (), "posted_at": posted_at}
     report = api.check(posts, workspace, **one_post, model=model, out=out, config=config, overrides=overrides or ())
-    print(display.check_summary(report, out))
+    print(json.dumps(report.as_json()) if as_json else display.check_summary(report, out))
 
 
 @app.command()
 def review(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8800,
+    host: HostOption = "127.0.0.1",
+    port: PortOption = 8800,
     model: Annotated[str | None, typer.Option(help="Whose verdicts to show. Default: each post's latest.")] = None,
-    open_browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
+    open_browser: OpenOption = False,
     report: Annotated[Path | None, typer.Option(help="Write one HTML file to send on, and serve nothing.")] = None,
     post: Annotated[
         list[str] | None, typer.Option(help="A post for the report; can be repeated. Default: the reviewed ones.")
@@ -237,6 +246,21 @@ def review(
 
 
 @app.command()
+def serve(
+    host: HostOption = "127.0.0.1",
+    port: PortOption = 8800,
+    model: JudgeOption = None,
+    open_browser: OpenOption = False,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Serve the review page with the models kept loaded, to check new posts from the page or over HTTP."""
+    address: dict[str, Any] = {"host": host, "port": port, "open_browser": open_browser}
+    api.serve(workspace, **address, model=model, config=config, overrides=overrides or ())
+
+
+@app.command()
 def status(
     as_json: JsonOption = False,
     describe: Annotated[bool, typer.Option("--describe", help="Add languages, topics, domains and dates.")] = False,
@@ -252,7 +276,9 @@ def status(
 
 @app.command()
 def export(
-    table: Annotated[str, typer.Argument(help="A table's name, or `evidence`: quotes with their sources.")],
+    table: Annotated[
+        str, typer.Argument(help="A table's name; `results`, one row for each post; `evidence`; or `claim-reviews`.")
+    ],
     file: Annotated[str, typer.Argument(help="A file or URI that ends in .parquet, .jsonl, .csv or .xlsx.")],
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,

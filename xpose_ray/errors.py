@@ -9,6 +9,10 @@ class SetupError(XposeError):
     """A setting, model, key, engine or cluster is not fit for the job."""
 
 
+class BusyError(SetupError):
+    """Another process is writing to the workspace. Nothing is wrong, and the same call can be made again later."""
+
+
 class StorageError(SetupError, OSError):
     """A store has gone away or refuses the keys, or a disk is full or failing. It is never one item's fault."""
 

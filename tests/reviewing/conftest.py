@@ -70,4 +70,4 @@ def page(browser):
         context.on("request", lambda request: requests.append(request.url))
         yield context.new_page()
         assert problems == []
-        assert all(url.startswith(("http://127.0.0.1:", "file:", "data:")) for url in requests)
+        assert all(url.startswith(("http://127.0.0.1:", "blob:", "file:", "data:")) for url in requests)

@@ -136,10 +136,10 @@ class _StayPut(urllib.request.HTTPRedirectHandler):
 
 
 class ReviewServer:
-    """A real `xpose review` process."""
+    """A real `xpose review` or `xpose serve` process."""
 
-    def __init__(self, workspace, *arguments, port=0, **environment):
-        command = [sys.executable, "-m", "xpose_ray", "review", "-w", workspace, "--port", port, *arguments]
+    def __init__(self, workspace, *arguments, port=0, command="review", **environment):
+        command = [sys.executable, "-m", "xpose_ray", command, "-w", workspace, "--port", port, *arguments]
         self.process = subprocess.Popen(
             list(map(str, command)), stdout=subprocess.PIPE, text=True, env=os.environ | environment
         )
@@ -170,6 +170,18 @@ class ReviewServer:
         with response:
             return Reply(response.status, response.headers, response.read())
 
+    def api(self, path, body=None, method=None, **headers):
+        """As a program asks: with the token in a header, and neither cookie nor origin."""
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {"Authorization": f"Bearer {self.link.partition('token=')[2]}"} | headers
+        request = urllib.request.Request(f"{self.origin}/api/{path}", data, headers, method=method)
+        try:
+            response = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return response.status, json.load(response)
+
     def page(self, path, **query):
         reply = self.request(path, **query)
         assert reply.status == 200, reply.body
@@ -181,3 +193,10 @@ class ReviewServer:
 
     def review(self, post_id, **changes):
         return self.request("/review", self.shown(post_id) | changes, id=post_id)
+
+
+def serving(workspace):
+    """`xpose serve` with no model, which another process would otherwise load."""
+    off = ("image_text.enabled", "stances.enabled", "library.vectors", "embeddings.enabled")
+    settings = [f"--set={name}=false" for name in off]
+    return ReviewServer(workspace, *settings, "--set=excerpts.selector=lead", command="serve")

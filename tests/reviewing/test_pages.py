@@ -29,7 +29,7 @@ from xpose_ray.reviewing.snapshot import Snapshot
 
 
 def listed(server, **filters):
-    return [unquote(value) for value in server.page("/", **filters).xpath("//li[@class='entry']/input/@value")]
+    return [unquote(value) for value in server.page("/", **filters).xpath("//li[@class='entry']//input/@value")]
 
 
 def words(element):
@@ -83,7 +83,7 @@ def test_a_post_shows_its_quotes_in_context_with_dates_facts_and_what_was_droppe
     assert "Unrated source 30 points towards misleading" in words(first)
     assert "1 day after the post" in words(second)
     assert [words(stop) for stop in page.find_class("marks")] == ["1", "Post", "2"]
-    assert "on a page dated 2 Nov 2019, 5 years before the post" in words(page.find_class("facts")[0])
+    assert "herald.example 2 Nov 2019 5 years before the post" in words(page.find_class("photo-history")[0])
     assert "low-credibility list Dam horror tabloid.example" in words(page.find_class("dropped")[0])
     assert page.find_class("query")[0].text.startswith("Port Quillon")
 
@@ -276,3 +276,18 @@ def test_review_starts_neither_ray_nor_torch(workspace, tmp_path, monkeypatch):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "jinja2" in imported
     assert not imported & {"ray", "torch"}
+
+
+@pytest.mark.parametrize("search", ['"Tarn dam"', "“tarn dam” burst", "dam?", "(Quillon)"])
+def test_a_search_may_have_quotation_marks_and_punctuation(untouched, search):
+    assert "Port Quillon" in words(untouched.page("/", q=search).find_class("entry")[0])
+    assert not untouched.page("/", q='"dam Tarn"').find_class("entry")
+
+
+def test_the_evidence_is_searched_too(untouched):
+    assert "Port Quillon" in words(untouched.page("/", q=f'"{FLOOD_QUOTE}"').find_class("entry")[0])
+
+
+def test_a_failure_links_to_its_posts(untouched):
+    (link, *_) = untouched.page("/overview").xpath("//a[text()='Show the posts']/@href")
+    assert 0 < len(untouched.page("/", failure=link.partition("=")[2]).find_class("entry")) < 9

@@ -214,7 +214,7 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
         for fact in post.get("facts", ())[:FACTS_SHOWN]:
             lines.append(f"  {printable(fact_sentence(fact))}: {printable(fact['source'] or fact['title'] or '')}")
         for excerpt in post["excerpts"]:
-            date = f"{excerpt['published_at']:%Y-%m-%d}" if excerpt["published_at"] else "undated"
+            date = excerpt["published_at"][:10] if excerpt["published_at"] else "undated"
             lines.append(f'  "{printable(excerpt["cited"])}"')
             stance = f": {excerpt['stance']}" if excerpt.get("stance") else ""
             routes = " and ".join(excerpt.get("routes") or [excerpt["route"]])

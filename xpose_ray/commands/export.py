@@ -1,14 +1,17 @@
 """A table's current rows as one file."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from xpose_ray.errors import SetupError
 from xpose_ray.evidence.texts import EVIDENCE, EVIDENCE_SCHEMA
+from xpose_ray.reviewing.results import RESULT_COLUMNS, claim_reviews_of, results_of
 from xpose_ray.workspace.outages import waits_for_store
-from xpose_ray.workspace.table_files import ROW_WRITERS, table_suffix, writing_whole
+from xpose_ray.workspace.table_files import ROW_WRITERS, table_suffix, write_rows, writing_whole
 from xpose_ray.workspace.workspace import Workspace, retry_if_compacted
 
 BATCH_ROWS = 8192
@@ -18,6 +21,11 @@ BATCH_ROWS = 8192
 @retry_if_compacted
 def export(workspace: Workspace, table: str, file: str | Path) -> int:
     """Writes the file or object whole or leaves it as it was, and returns the number of rows."""
+    if table == "results":
+        write_rows(file, results := results_of(workspace), {}, names=RESULT_COLUMNS)
+        return len(results)
+    if table == "claim-reviews":
+        return _export_claim_reviews(workspace, file)
     schema, suffix = EVIDENCE_SCHEMA if table == "evidence" else workspace.schema(table), table_suffix(file)
     order = "commit_id, position" if "position" in schema.names else "commit_id"
     query = EVIDENCE if table == "evidence" else f"FROM {table} ORDER BY {order}"
@@ -36,3 +44,11 @@ def export(workspace: Workspace, table: str, file: str | Path) -> int:
         else:
             ROW_WRITERS[suffix](draft, schema.names, (row for batch in batches() for row in batch.to_pylist()))
     return sum(sizes)
+
+
+def _export_claim_reviews(workspace: Workspace, file: str | Path) -> int:
+    if Path(str(file).partition("?")[0]).suffix.lower() not in (".json", ".jsonld"):
+        raise SetupError("ClaimReview is JSON-LD. Name a file that ends in .json or .jsonld.")
+    with writing_whole(file) as draft:
+        draft.write_text(json.dumps(reviews := claim_reviews_of(workspace), indent=2), encoding="utf-8")
+    return len(reviews)

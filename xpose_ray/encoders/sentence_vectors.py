@@ -2,10 +2,10 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from xpose_ray.common.kept_models import kept
 from xpose_ray.encoders.hf_text import HfTextTower
 from xpose_ray.encoders.settings import TextModel
 from xpose_ray.workspace.workspace import well_formed
@@ -33,7 +33,7 @@ class SentenceVectors:
         return found
 
 
-@lru_cache(maxsize=1)
+@kept
 def sentence_vectors(encoder: TextModel) -> SentenceVectors:
     """One for the process, which the search and the ranker share, and which a later `check` finds loaded."""
     return SentenceVectors(encoder)

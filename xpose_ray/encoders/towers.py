@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
+from xpose_ray.common.kept_models import kept
 from xpose_ray.common.model_pins import ModelPins, files_digest, identity
 from xpose_ray.encoders.clip_weights import GELU, base_architecture, pinned_architecture, training_of
 from xpose_ray.encoders.settings import (
@@ -138,6 +139,7 @@ def tower_of(pinned: TowerModel, modality: Modality) -> TowerSpec:
     return TowerSpec(pinned, modality, *_name_and_space(pinned), unit_length=True)
 
 
+@kept
 def load_model(model: TowerModel) -> Any:
     if isinstance(model, ClipModel):
         from xpose_ray.encoders.clip import ClipTowers

@@ -35,6 +35,13 @@ class BuildReport:
     spent_usd: float = 0
     """By this workspace, over all of its runs."""
 
+    def as_json(self) -> Row:
+        stages = {
+            stage: [{"status": status, "reason": reason, "units": units} for (status, reason), units in ends.items()]
+            for stage, ends in self.stages.items()
+        }
+        return vars(self) | {"stages": stages}
+
 
 class Build:
     """Takes posts through the stages that `make_stages` gives.

@@ -34,7 +34,7 @@ class Runner:
         A runner that has room for both may also stream the outcomes into the stage that this one `feeds`.
         """
         timing, started = timing or Timing(), time.monotonic()
-        # On a copy, so that the model is let go before the next stage loads its own.
+        # On a copy, so that a model that is not kept is let go before the next stage loads its own.
         worker = copy.copy(stage)
         worker.shared, worker.run_id = stage.make_shared(run_id), run_id
         with collector_paused():

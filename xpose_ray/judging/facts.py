@@ -41,7 +41,7 @@ FACT_ORDER = "place, published_at NULLS LAST, source"
 
 def fact_sentence(fact: Row) -> str:
     """The fact in words, without its source."""
-    day = fact["published_at"] and f"{fact['published_at']:%Y-%m-%d}"
+    day = fact["published_at"] and str(fact["published_at"])[:10]
     if fact["kind"] in ("matched", "possible_match"):
         rating = f"rated “{fact['claim']}” as “{fact['rating']}”" if fact["rating"] else f"checked “{fact['claim']}”"
         lead = "Already checked" if fact["kind"] == "matched" else "A possible match, which may be of another claim"

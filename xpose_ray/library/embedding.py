@@ -1,12 +1,12 @@
 """The vectors by which the library's texts and photos are found."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
+from xpose_ray.common.kept_models import kept
 from xpose_ray.encoders.settings import ImageModel, TextModel
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def embed_photos(encoder: ImageModel, images: Sequence[Image.Image]) -> np.ndarr
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9))
 
 
-@lru_cache(maxsize=1)
+@kept
 def _image_tower(encoder: ImageModel) -> "HfImageTower":
     from xpose_ray.encoders.hf_image import HfImageTower
 

@@ -13,6 +13,7 @@ from typing import Any
 import ray
 
 from xpose_ray.common.collector import collector_paused
+from xpose_ray.common.kept_models import release_models
 from xpose_ray.engine.runner import process_batch
 from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import ItemError, SetupError
@@ -101,6 +102,7 @@ def do_small_stage(pickled_stage: bytes, run_id: str, coordinator: RemoteCoordin
     for number in range(batches):
         worker.do(worker.batch(number))
     del worker
+    release_models()
     gc.collect()
 
 

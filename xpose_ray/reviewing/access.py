@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 
 HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -44,10 +44,26 @@ class Access:
         host = request.headers.get("Host", "")
         if not self._knows(host):
             raise web.HTTPForbidden(text="This page does not answer to that name. XPOSE_REVIEW_HOSTS can add it.")
-        origin = request.headers.get("Origin")
-        if (origin or request.method not in ("GET", "HEAD")) and origin not in (f"http://{host}", f"https://{host}"):
+        origin, (scheme, _, bearer) = (
+            request.headers.get("Origin"),
+            request.headers.get("Authorization", "").partition(" "),
+        )
+        # No other site can make a browser send this header, so a request that has it needs no Origin.
+        has_token = scheme.lower() == "bearer" and hmac.compare_digest(_digest(bearer.strip()), _digest(self.token))
+        if request.path.startswith("/api/") and not (has_token or self._has_cookie(request, host)):
+            text = "Send the server's token as `Authorization: Bearer TOKEN`."
+            raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})
+        needs_origin = not has_token and request.method not in ("GET", "HEAD")
+        if (origin or needs_origin) and origin not in (f"http://{host}", f"https://{host}"):
             raise web.HTTPForbidden(text="The request did not come from this page.")
-        self._require_token(request, host, _digest(self.token))
+        if hmac.compare_digest(_digest(request.query.get("token", "")), _digest(self.token)):
+            without_token = web.HTTPSeeOther("/")
+            without_token.set_cookie(_cookie_name(host), _digest(self.token), httponly=True, samesite="Lax")
+            raise without_token
+        if not (has_token or self._has_cookie(request, host)):
+            raise web.HTTPForbidden(
+                text="Open the link that `xpose review` or `xpose serve` printed when it last started."
+            )
         return await handler(request)
 
     def _knows(self, host: str) -> bool:
@@ -57,16 +73,13 @@ class Access:
             return False
         return name in self.names or _is_address(name)
 
-    @staticmethod
-    def _require_token(request: web.Request, host: str, expected: str) -> None:
-        # Cookies ignore ports, and two workspaces may be served side by side.
-        cookie = f"xpose_review_{_digest(host)[:8]}"
-        if hmac.compare_digest(_digest(request.query.get("token", "")), expected):
-            without_token = web.HTTPSeeOther("/")
-            without_token.set_cookie(cookie, expected, httponly=True, samesite="Lax")
-            raise without_token
-        if not hmac.compare_digest(_digest(request.cookies.get(cookie, "")), _digest(expected)):
-            raise web.HTTPForbidden(text="Open the link that `xpose review` printed when it last started.")
+    def _has_cookie(self, request: web.Request, host: str) -> bool:
+        return hmac.compare_digest(_digest(request.cookies.get(_cookie_name(host), "")), _digest(_digest(self.token)))
+
+
+def _cookie_name(host: str) -> str:
+    """Cookies ignore ports, and two workspaces may be served side by side."""
+    return f"xpose_review_{_digest(host)[:8]}"
 
 
 def _is_address(name: str) -> bool:

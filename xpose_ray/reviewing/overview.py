@@ -11,10 +11,13 @@ _COUNTS = """
     SELECT (SELECT count(*) FROM posts) AS posts, (SELECT count(*) FROM posts WHERE unfinished) AS unfinished,
         (SELECT count(DISTINCT post_id) FROM hits) AS with_hits, (SELECT count(*) FROM hits) AS hits,
         (SELECT count(*) FROM queue WHERE sources > 0) AS with_quotes, (SELECT count(*) FROM quotes) AS excerpts,
-        (SELECT count(*) FROM claims) AS claims, (FROM page_count) AS pages"""
+        (SELECT count(*) FROM claims) AS claims, (FROM page_count) AS pages,
+        (SELECT min(posted_at) FROM posts) AS first_post, (SELECT max(posted_at) FROM posts) AS last_post,
+        (SELECT count(*) FROM posts WHERE posted_at IS NULL) AS undated"""
 _FAILURES = """
     SELECT stage, reason, count(*) AS count, count(*) FILTER (retryable) AS retryable, min(item_id) AS item_id,
-        arg_min(detail, item_id) AS detail
+        arg_min(detail, item_id) AS detail,
+        reason IN (SELECT reason FROM problems SEMI JOIN posts USING (post_id)) AS has_posts
     FROM failures GROUP BY ALL ORDER BY count DESC, stage, reason"""
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xpose_ray.evidence.stages import STAGES
+from xpose_ray.evidence.stances import REFUTES, SUPPORTS
 from xpose_ray.judging.facts import FACT_ORDER
 from xpose_ray.reviewing.passages import Piece, in_context
 from xpose_ray.reviewing.review_state import ReviewState
@@ -16,6 +17,7 @@ from xpose_ray.workspace.units import Row
 
 # A heading is cut to this.
 MAX_TITLE_CHARS = 200
+_STANCE_ORDER = {REFUTES: 0, SUPPORTS: 1}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class PostDetails:
     queries: list[str]
     hits: int
     quotes: list[Row]
-    """Most influential first."""
+    """Those that refute it, those that support it, and the rest, each most influential first."""
     found_images: list[Row]
     timeline: list[Stop]
     dropped: list[Row]
@@ -64,6 +66,7 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
     stances = {(row["page_id"], row["text"]): row for row in rows("stances", "page_id")}
     for quote in quotes:
         quote["stance"] = stances.get((quote["page_id"], quote["text"]), {})
+    quotes.sort(key=lambda quote: _STANCE_ORDER.get(quote["stance"].get("stance"), len(_STANCE_ORDER)))
     searched = [hit["query"] for hit in hits if hit["route"] == "text" and hit["query"]]
     return PostDetails(
         post=post,

@@ -1,8 +1,9 @@
 """The posts in order of risk, filtered, with near duplicates beside the riskiest of them."""
 
 import math
+import re
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Literal
 
 import numpy as np
@@ -14,12 +15,15 @@ from xpose_ray.workspace.units import Row
 
 GROUPS_PER_PAGE = 30
 SHOWN_PER_GROUP = 3
+POSTS_PER_FLAT_PAGE = 100
 MAX_SEARCH_WORDS = 12
 NO_VERDICT = "(none)"
 
 _REVIEW_STATES = {None: "true", "no": "reviewed IS NULL", "yes": "reviewed IS NOT NULL", "noted": "note IS NOT NULL"}
-_WITH_REVIEWS = """queue LEFT JOIN (SELECT post_id, content_id, verdict AS reviewed, note, model_verdict FROM standings)
-    USING (post_id, content_id)"""
+_WITH_REVIEWS = """queue LEFT JOIN (
+    SELECT post_id, content_id, verdict AS reviewed, note, model_verdict, reviewed_at FROM standings
+    ) USING (post_id, content_id)"""
+_PHRASE_OR_WORD = re.compile(r'["“”„«»]([^"“”„«»]+)["“”„«»]|(\S+)')
 
 
 class Filters(BaseModel):
@@ -30,6 +34,11 @@ class Filters(BaseModel):
     since: date | None = None
     until: date | None = None
     reviewed: Literal["no", "yes", "noted"] | None = None
+    began: datetime | None = None
+    """Posts that were reviewed since then still count as not reviewed, so that one can go back to them."""
+    review: str | None = None
+    """The reviewer's own verdict."""
+    failure: str | None = None
     story: str | None = None
     """One group of near duplicates, which are then listed one by one."""
     page: int = Field(default=1, ge=1, le=10**9)
@@ -46,16 +55,24 @@ class QueuePage:
     posts: int
     number: int
     pages: int
+    current: int = 0
+    """The rank of the post to put in view."""
 
 
-def queue_page(snapshot: Snapshot, standings: pa.Table, filters: Filters) -> QueuePage:
-    ranks, leads = _in_order(snapshot, standings, filters)
+def queue_page(snapshot: Snapshot, standings: pa.Table, filters: Filters, at: int = 0) -> QueuePage:
+    """Given the rank of a post, the page that has it, even if it is filtered out."""
+    ranks, leads = _in_order(snapshot, standings, filters, including=at)
     if not len(ranks):
         return QueuePage([], 0, 1, 1)
     _, starts, sizes = np.unique(leads, return_index=True, return_counts=True)
     pages = math.ceil(len(starts) / GROUPS_PER_PAGE)
     # A page beyond the end is the last one, as happens when its last post has just been reviewed.
     number = min(filters.page, pages)
+    if at:
+        place = int(np.flatnonzero(ranks == at)[0])
+        group = int(np.searchsorted(starts, place, "right")) - 1
+        number = group // GROUPS_PER_PAGE + 1
+        at = at if place - starts[group] < SHOWN_PER_GROUP else int(ranks[starts[group]])
     on_page = slice((number - 1) * GROUPS_PER_PAGE, number * GROUPS_PER_PAGE)
     shown = [
         (ranks[start : start + min(size, SHOWN_PER_GROUP)].tolist(), int(size))
@@ -65,7 +82,17 @@ def queue_page(snapshot: Snapshot, standings: pa.Table, filters: Filters) -> Que
     query = f"SELECT * EXCLUDE (words) FROM {_WITH_REVIEWS} WHERE rank IN ({listed})"
     posts = {post["rank"]: post for post in snapshot.rows(query, standings=standings)}
     groups = [[posts[rank] | {"size": size} for rank in group] for group, size in shown]
-    return QueuePage(groups, len(ranks), number, pages)
+    return QueuePage(groups, len(ranks), number, pages, at)
+
+
+def flat_page(snapshot: Snapshot, standings: pa.Table, filters: Filters) -> tuple[list[Row], int, int]:
+    """A page of posts with every near duplicate listed, then the number of posts and of pages."""
+    ranks, _ = _in_order(snapshot, standings, filters)
+    on_page = ranks[(filters.page - 1) * POSTS_PER_FLAT_PAGE :][:POSTS_PER_FLAT_PAGE]
+    query = """SELECT queue.* EXCLUDE (words, text), posts.text FROM queue JOIN listed USING (rank)
+        JOIN posts USING (post_id) ORDER BY place"""
+    posts = snapshot.rows(query, listed=pa.table({"rank": on_page, "place": np.arange(len(on_page))}))
+    return posts, len(ranks), math.ceil(len(ranks) / POSTS_PER_FLAT_PAGE)
 
 
 def neighbours(snapshot: Snapshot, standings: pa.Table, filters: Filters, rank: int) -> Row:
@@ -93,6 +120,15 @@ def near_duplicates(snapshot: Snapshot, standings: pa.Table, post: Row, limit: i
     return snapshot.rows(query, standings=standings, story=post["story"], rank=post["rank"])
 
 
+def _sought(search: str) -> list[str]:
+    """Phrases in quotation marks, and words without the punctuation around them."""
+    found = (
+        phrase or word.strip("?!.,;:()[]'‘’\"“”„«»¿¡？！。，") or word
+        for phrase, word in _PHRASE_OR_WORD.findall(search)
+    )
+    return list(found)[:MAX_SEARCH_WORDS]
+
+
 def _in_order(
     snapshot: Snapshot, standings: pa.Table, filters: Filters, including: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -107,15 +143,20 @@ def _in_order(
         "since": "day >= $since",
         "until": "day <= $until",
         "story": "story = $story",
+        "review": "reviewed = $review",
+        "failure": "post_id IN (SELECT post_id FROM problems WHERE reason = $failure)",
     }
     values = {name: value for name in tests if (value := getattr(filters, name)) is not None}
     conditions = [tests[name] for name in values]
-    for number, word in enumerate(filters.q.split()[:MAX_SEARCH_WORDS]):
+    for number, word in enumerate(_sought(filters.q)):
         values[f"word{number}"] = word
         folded = FOLDED.format(f"$word{number}")
         conditions.append(f"(contains(words, {folded}) OR contains({FOLDED.format('note')}, {folded}))")
-    source = _WITH_REVIEWS if filters.reviewed or filters.q else "queue"
-    query = f"""SELECT rank, {_REVIEW_STATES[filters.reviewed]} OR rank = {including} AS wanted
+    source = _WITH_REVIEWS if filters.reviewed or filters.review or filters.q else "queue"
+    is_wanted = _REVIEW_STATES[filters.reviewed]
+    if filters.reviewed == "no" and filters.began:
+        values["began"], is_wanted = filters.began, f"{is_wanted} OR reviewed_at >= $began"
+    query = f"""SELECT rank, {is_wanted} OR rank = {including} AS wanted
         FROM {source} WHERE ({" AND ".join(conditions) or "true"}) OR rank = {including}"""
     matches = snapshot.table(query, standings=standings, **values)
     ranks, wanted = matches["rank"].to_numpy(), matches["wanted"].to_numpy()

@@ -29,7 +29,7 @@ def write_report(
 
 
 def render_report(state: ReviewState, post_ids: Sequence[str] | None, notes: bool = False) -> tuple[str, int]:
-    snapshot = state.snapshot
+    snapshot = state.current()
     chosen = reviewed_posts(snapshot, state.reviews.table) if post_ids is None else post_ids
     posts = {post_id: find_post(snapshot, post_id) for post_id in chosen}
     if not posts:

@@ -1,5 +1,6 @@
 """All that the pages are made from: a snapshot that follows the workspace, the reviews, and the pages' texts."""
 
+import threading
 import time
 from collections.abc import Sequence
 
@@ -14,28 +15,43 @@ REST_PER_SECOND_OF_WORK = 4
 
 
 class ReviewState:
-    def __init__(self, workspace: Workspace, model: str | None = None) -> None:
+    def __init__(self, workspace: Workspace, model: str | None = None, checks_posts: bool = False) -> None:
         """Without a `model`, or with `latest`, each post has its newest verdict."""
-        self.workspace = workspace
+        self.workspace, self.checks_posts = workspace, checks_posts
         self._model = None if model == "latest" else model
         if self._model:
             require_verdicts_of(workspace, self._model)
         self.reviews = Reviews(workspace)
         self.page_texts([])  # Spares the first visitor the wait for the pages' index.
         self.snapshot = Snapshot(workspace, self._model)
-        self._rest_until = 0.0
+        self._rest_until, self._is_outdated, self._taking = 0.0, False, threading.Lock()
 
     @retry_if_compacted
     def page_texts(self, pages: Sequence[Row]) -> list[str]:
         return self.workspace.page_texts(self.workspace.page_locator.locate(pages))
 
+    def mark_outdated(self) -> None:
+        self._is_outdated = True
+
+    def current(self) -> Snapshot:
+        """Other writers' changes may show late, but a post that this server has checked shows at once."""
+        if self._is_outdated or (self.checks_posts and self._taking.locked()):
+            self._take_snapshot()
+        return self.snapshot
+
     def catch_up(self) -> None:
         self.reviews.catch_up()
-        started = time.monotonic()
-        if started < self._rest_until or fingerprint(self.workspace) == self.snapshot.fingerprint:
-            return
-        try:
-            self.snapshot = Snapshot(self.workspace, self._model, self.snapshot)
-            self.page_texts([])
-        finally:
-            self._rest_until = time.monotonic() + REST_PER_SECOND_OF_WORK * (time.monotonic() - started)
+        # After the server's own checks, a snapshot waits until someone looks, so as not to slow the next ones.
+        if time.monotonic() >= self._rest_until and not self._is_outdated:
+            self._take_snapshot()
+
+    def _take_snapshot(self) -> None:
+        with self._taking:
+            started, self._is_outdated = time.monotonic(), False
+            if fingerprint(self.workspace) == self.snapshot.fingerprint:
+                return
+            try:
+                self.snapshot = Snapshot(self.workspace, self._model, self.snapshot)
+                self.page_texts([])
+            finally:
+                self._rest_until = time.monotonic() + REST_PER_SECOND_OF_WORK * (time.monotonic() - started)

@@ -2,27 +2,27 @@
 
 import threading
 import uuid
-from contextlib import ExitStack
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random
 
-from xpose_ray.errors import SetupError
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lease import hold_lease
 from xpose_ray.workspace.parts import list_parts, write_part
-from xpose_ray.workspace.schemas import CORE_TABLES, texts
+from xpose_ray.workspace.schemas import CORE_TABLES, TIME, texts
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import retry_if_compacted
 
 WAIT_FOR_ANOTHER_SERVER_S = 10
+# A note goes into the spreadsheet that `xpose check` writes, where a cell holds 32,767 characters.
+MAX_NOTE_CHARS = 30_000
 
 _DECISION = ("verdict", "note", "model", "model_verdict")
 NOT_REVIEWED: Row = {**dict.fromkeys([*_DECISION, "reviewed_at", "key"]), "commit_id": ""}
-_STANDINGS = pa.schema(texts("post_id", "content_id", "verdict", "note", "model_verdict"))
+_STANDINGS = pa.schema(texts("post_id", "content_id", "verdict", "note", "model_verdict") | {"reviewed_at": TIME})
 
 
 class ReviewConflictError(Exception):
@@ -68,17 +68,10 @@ class Reviews:
             self.catch_up()
             return self.standing(post)
 
-    @retry(
-        retry=retry_if_exception_type(SetupError),
-        wait=wait_random(0.005, 0.1),
-        stop=stop_after_delay(WAIT_FOR_ANOTHER_SERVER_S),
-        reraise=True,
-    )
-    def _keep_other_servers_out(self) -> ExitStack:
+    def _keep_other_servers_out(self) -> AbstractContextManager[None]:
         """Reviews have a lease of their own, since a build holds the workspace's for hours."""
-        store, held = self._workspace.store, ExitStack()
-        held.enter_context(hold_lease(Store(store.filesystem, store.path("leases/reviews"))))
-        return held
+        store = self._workspace.store
+        return hold_lease(Store(store.filesystem, store.path("leases/reviews")), WAIT_FOR_ANOTHER_SERVER_S)
 
     def _append(self, row: Row, replaced: str) -> None:
         now, unique = datetime.now(UTC), uuid.uuid4().hex[:8]

@@ -13,9 +13,16 @@ from yarl import URL
 from xpose_ray.errors import SetupError
 from xpose_ray.reviewing import views
 from xpose_ray.reviewing.access import HEADERS, Access
+from xpose_ray.reviewing.errors import explain_errors
 from xpose_ray.reviewing.rendering import STATIC, compile_templates
 from xpose_ray.reviewing.review_state import ReviewState
+from xpose_ray.reviewing.service import posts
+from xpose_ray.reviewing.service.checking import Checking
+from xpose_ray.reviewing.service.checks import Checker, Checks
+from xpose_ray.reviewing.service.description import description
+from xpose_ray.reviewing.service.messages import MAX_BODY_MIB
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.lease import writer
 
 LOOK_FOR_CHANGES_EVERY_S = 2
 # An address holds a post's id and a search, each percent-encoded.
@@ -31,13 +38,15 @@ def serve(
     port: int = 8800,
     model: str | None = None,
     open_browser: bool = False,
+    checker: Checker | None = None,
 ) -> None:
     """Blocks until interrupted. Port 0 takes any free one; the address is printed once the page is ready."""
     access = Access.when_bound_to(host)
     with _listen(host, port) as listener:
         print("Reading the workspace. A large one takes a minute.", flush=True)
         compile_templates()
-        app = make_app(ReviewState(workspace, model), access)
+        state = ReviewState(workspace, model, checks_posts=bool(checker))
+        app = make_app(state, access, Checks(checker, state.mark_outdated) if checker else None)
         name = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
         link = URL.build(scheme="http", host=name, port=listener.getsockname()[1], path="/") % {"token": access.token}
 
@@ -50,7 +59,7 @@ def serve(
         web.run_app(app, sock=listener, print=announce, access_log=None)
 
 
-def make_app(state: ReviewState, access: Access) -> web.Application:
+def make_app(state: ReviewState, access: Access, checks: Checks | None = None) -> web.Application:
     def threaded(view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             if request.method == "POST" and request.content_type != "application/x-www-form-urlencoded":
@@ -59,13 +68,32 @@ def make_app(state: ReviewState, access: Access) -> web.Application:
 
         return handle
 
+    def threaded_api(view: Callable[[ReviewState, web.Request, bytes], web.Response]) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            return await asyncio.to_thread(view, state, request, await request.read())
+
+        return handle
+
+    async def health(_: web.Request) -> web.Response:
+        is_written = bool(await asyncio.to_thread(writer, state.workspace.store))
+        waiting = checks.waiting_posts if checks else 0
+        return web.json_response(
+            {"checks_posts": bool(checks), "waiting_posts": waiting, "is_being_written": is_written}
+        )
+
+    async def openapi(_: web.Request) -> web.Response:
+        return web.json_response(description())
+
     async def following_the_workspace(_: web.Application) -> AsyncIterator[None]:
         task = asyncio.create_task(_follow(state))
         yield
         task.cancel()
 
     limits = {"max_line_size": MAX_ADDRESS_BYTES, "max_field_size": MAX_ADDRESS_BYTES}
-    app = web.Application(middlewares=[access.guard], handler_args=limits)
+    app = web.Application(
+        middlewares=[explain_errors, access.guard], handler_args=limits, client_max_size=MAX_BODY_MIB * 2**20
+    )
+    checking = Checking(checks)
     app.add_routes(
         [
             web.get("/", threaded(views.queue_page)),
@@ -75,6 +103,16 @@ def make_app(state: ReviewState, access: Access) -> web.Application:
             web.post("/report", threaded(views.report)),
             web.get("/image/{blob}/{size}", threaded(views.image)),
             web.get("/plot", threaded(views.plot)),
+            web.get("/check", threaded(views.check_page)),
+            web.get("/results.{format:xlsx|csv}", threaded(views.results)),
+            web.post("/api/check", checking.check_posts),
+            web.post("/api/files", checking.check_file),
+            web.get("/api/jobs/{job_id}", checking.job),
+            web.get("/api/posts", threaded_api(posts.list_posts)),
+            web.get("/api/posts/{post_id:[^/]+}", threaded_api(posts.read_post)),
+            web.put("/api/posts/{post_id:[^/]+}/review", threaded_api(posts.save_review)),
+            web.get("/api/health", health),
+            web.get("/api/openapi.json", openapi),
             web.static("/static", STATIC),
         ]
     )

@@ -83,6 +83,8 @@ _TABLES = {
     "tally": "SELECT stage, status, reason, count(*) AS units FROM outcomes GROUP BY ALL",
     "spending": """SELECT provider, sum(calls)::BIGINT AS calls, sum(micro_usd) / 1e6 AS usd FROM spending
         GROUP BY provider""",
+    "library_count": """SELECT (SELECT count(*) FROM library_pages) AS pages,
+        (SELECT count(*) FROM fact_checks) AS fact_checks""",
     "page_count": "SELECT count(*) AS pages FROM pages",
 }
 
@@ -97,14 +99,17 @@ _QUEUE = f"""
         post_id, content_id, story, left(text, 400) AS text, images[1] AS image, posted_at, posted_at::DATE AS day,
         language, unfinished, verdict, probability, calibrated, reason, model, coalesce(sources, 0) AS sources,
         finding, fact_kinds, posted_at::DATE - image_seen_at::DATE AS image_age_days,
-        {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text, in_images)")} AS words
+        {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text, in_images, quoted, checked)")} AS words
     FROM posts JOIN stories USING (post_id) LEFT JOIN verdicts USING (post_id)
     LEFT JOIN (SELECT post_id, min(claim) AS claim, min(ocr_text) AS ocr_text FROM claims GROUP BY ALL) USING (post_id)
     LEFT JOIN (SELECT post_id, string_agg(text, ' ') AS in_images FROM image_texts GROUP BY ALL) USING (post_id)
     LEFT JOIN (SELECT post_id, finding FROM findings) USING (post_id)
-    LEFT JOIN (SELECT post_id, count(DISTINCT page_id) AS sources FROM quotes GROUP BY ALL) USING (post_id)
+    LEFT JOIN (
+        SELECT post_id, count(DISTINCT page_id) AS sources, string_agg(concat_ws(' ', title, text), ' ') AS quoted
+        FROM quotes GROUP BY ALL) USING (post_id)
     LEFT JOIN (
         SELECT post_id, list_sort(list(DISTINCT kind)) AS fact_kinds,
+            string_agg(claim, ' ') FILTER (kind = 'matched') AS checked,
             min(published_at) FILTER (kind = 'earlier_image') AS image_seen_at
         FROM facts GROUP BY ALL) USING (post_id)
     ORDER BY rank"""
@@ -147,6 +152,7 @@ class Snapshot:
 
         self.models = self._values("SELECT DISTINCT model FROM verdicts ORDER BY ALL")
         self.verdict_names = self._values("SELECT DISTINCT verdict FROM verdicts ORDER BY ALL")
+        self.library = self.one("FROM library_count")
         self.has_findings = bool(self._values("SELECT finding FROM findings LIMIT 1"))
         self.languages = self._values("SELECT DISTINCT language FROM posts WHERE language IS NOT NULL ORDER BY ALL")
         scored = self._values("SELECT DISTINCT unnest(probabilities).label FROM verdicts")

@@ -1,6 +1,7 @@
 """What each address answers. These functions block, and the server runs them in threads."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
@@ -16,29 +17,35 @@ from xpose_ray.reviewing.post_details import find_post, gather
 from xpose_ray.reviewing.queue import Filters
 from xpose_ray.reviewing.rendering import render, url
 from xpose_ray.reviewing.report import render_report
+from xpose_ray.reviewing.results import RESULT_COLUMNS, results_of
 from xpose_ray.reviewing.review_state import ReviewState
-from xpose_ray.reviewing.reviews import ReviewConflictError
+from xpose_ray.reviewing.reviews import MAX_NOTE_CHARS, ReviewConflictError
 from xpose_ray.reviewing.snapshot import Snapshot
+from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES
 from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.table_files import write_rows
+from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import Row
 
-# A note goes into the spreadsheet that `xpose check` writes, where a cell holds 32,767 characters.
-MAX_NOTE_CHARS = 30_000
 NEAR_DUPLICATES_SHOWN = 5
 
 Form = MultiDictProxy[Any]
 
 
 def queue_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
-    snapshot, standings, filters = state.snapshot, state.reviews.table, _filters(request.query)
-    found = queue.queue_page(snapshot, standings, filters)
+    snapshot, standings, filters = state.current(), state.reviews.table, filters_of(request.query)
+    # Coming back from a post, the queue opens at that post.
+    at = find_post(snapshot, request.query["at"]) if "at" in request.query else {}
+    found = queue.queue_page(snapshot, standings, filters, at.get("rank", 0))
     progress = queue.progress(snapshot, standings)
     return _page(state, snapshot, "queue.html", filters=filters, queue=found, progress=progress)
 
 
 def post_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
-    snapshot, standings, filters = state.snapshot, state.reviews.table, _filters(request.query)
-    details = gather(state, snapshot, post := _post(snapshot, request))
+    snapshot, standings, filters = state.current(), state.reviews.table, filters_of(request.query)
+    if filters.reviewed == "no" and not filters.began:
+        filters.began = datetime.now(UTC)
+    details = gather(state, snapshot, post := require_post(snapshot, request.query.get("id", "")))
     return _page(
         state,
         snapshot,
@@ -55,13 +62,12 @@ def save_review(state: ReviewState, request: web.Request, form: Form) -> web.Res
     """The form names what its page showed. A verdict or note that is left out is kept, and an empty one is cleared."""
     if missing := [name for name in ("content_id", "version", "model", "model_verdict") if name not in form]:
         raise web.HTTPBadRequest(text=f"The save does not say which {missing[0]} the page showed. Reload the page.")
-    snapshot, filters = state.snapshot, _filters(request.query)
-    post = _post(snapshot, request)
+    snapshot, filters = state.current(), filters_of(request.query)
+    post = require_post(snapshot, request.query.get("id", ""))
     if form["content_id"] != post["content_id"]:
         raise web.HTTPConflict(text="The post has changed since this page was loaded. Reload it.")
     changes = {name: form[name].replace("\r\n", "\n").strip() or None for name in ("verdict", "note") if name in form}
-    if (given := changes.get("verdict")) and not snapshot.choices.allows(given):
-        raise web.HTTPBadRequest(text=f"A verdict is one of: {', '.join(snapshot.choices.offered)}.")
+    require_choice(snapshot, changes.get("verdict"))
     if len(changes.get("note") or "") > MAX_NOTE_CHARS:
         raise web.HTTPBadRequest(text=f"A note has at most {MAX_NOTE_CHARS:,} characters.")
     latest = snapshot.one("SELECT verdict, probability, model FROM queue WHERE rank = $rank", rank=post["rank"])
@@ -82,9 +88,24 @@ def save_review(state: ReviewState, request: web.Request, form: Form) -> web.Res
 
 
 def overview_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
-    snapshot = state.snapshot
+    snapshot = state.current()
     progress, plots = queue.progress(snapshot, state.reviews.table), overview.plots(state.workspace.store)
     return _page(state, snapshot, "overview.html", progress=progress, plots=plots, **overview.summarise(snapshot))
+
+
+def check_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
+    return _page(state, state.current(), "check.html", table_suffixes=TABLE_SUFFIXES)
+
+
+def results(state: ReviewState, request: web.Request, _: Form) -> web.Response:
+    name = f"xpose-results.{request.match_info['format']}"
+    with TemporaryFolder("results") as folder:
+        try:
+            write_rows(folder / name, results_of(state.workspace), {}, names=RESULT_COLUMNS)
+        except SetupError as error:
+            raise web.HTTPConflict(text=str(error)) from error
+        download = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return web.Response(body=(folder / name).read_bytes(), headers=download)
 
 
 def report(state: ReviewState, request: web.Request, form: Form) -> web.Response:
@@ -127,7 +148,7 @@ def _both_versions(standing: Row, changes: Row) -> str:
     return f"Not saved: the review was changed elsewhere.\n\nSaved now: {saved}\n\nYours: {yours}"
 
 
-def _filters(query: Mapping[str, str]) -> Filters:
+def filters_of(query: Mapping[str, str]) -> Filters:
     try:
         return Filters.model_validate({name: value for name, value in query.items() if value})
     except ValidationError as error:
@@ -135,8 +156,13 @@ def _filters(query: Mapping[str, str]) -> Filters:
         raise web.HTTPBadRequest(text=f"{problem['loc'][0]}: {problem['msg']}.") from error
 
 
-def _post(snapshot: Snapshot, request: web.Request) -> Row:
-    if post := find_post(snapshot, request.query.get("id", "")):
+def require_choice(snapshot: Snapshot, verdict: str | None) -> None:
+    if verdict and not snapshot.choices.allows(verdict):
+        raise web.HTTPBadRequest(text=f"A verdict is one of: {', '.join(snapshot.choices.offered)}.")
+
+
+def require_post(snapshot: Snapshot, post_id: str) -> Row:
+    if post := find_post(snapshot, post_id):
         return post
     raise web.HTTPNotFound(text="There is no post with that id.")
 
@@ -150,6 +176,8 @@ def _page(state: ReviewState, snapshot: Snapshot, template: str, **values: Any) 
         max_note_chars=MAX_NOTE_CHARS,
         image_url="/image/{}/{}".format,
         live=True,
+        checks_posts=state.checks_posts,
+        location=state.workspace.location,
         **values,
     )
     return web.Response(text=html, content_type="text/html")

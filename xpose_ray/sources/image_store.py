@@ -65,7 +65,10 @@ def stored_name(source: str) -> str:
 class ImageStore:
     """Stores each image once, after checking that it can be read."""
 
-    def __init__(self, workspace: Workspace, folder: File, allow_private_addresses: bool = False) -> None:
+    def __init__(
+        self, workspace: Workspace, folder: File, allow_private_addresses: bool = False, reads_files: bool = True
+    ) -> None:
+        self._reads_files = reads_files
         self._fetch = FetchSettings(
             allow_private_addresses=allow_private_addresses, concurrency=8, max_page_mib=MAX_IMAGE_MIB
         )
@@ -140,6 +143,8 @@ class ImageStore:
         try:
             if source.startswith("data:"):
                 return b64decode(source.partition(",")[2])
+            if not self._reads_files:
+                raise ItemError("image_is_a_path", "an upload's images must be web addresses or data: URLs")
             return self._file(source).read(MAX_IMAGE_MIB)
         except binascii.Error as error:
             raise ItemError("image_unreadable", str(error)) from error

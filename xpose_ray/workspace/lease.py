@@ -16,8 +16,9 @@ from typing import Any
 
 import psutil
 from pyarrow import fs
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random
 
-from xpose_ray.errors import SetupError
+from xpose_ray.errors import BusyError, SetupError
 from xpose_ray.workspace.outages import waits_for_store
 from xpose_ray.workspace.store import Store, write_whole
 
@@ -33,7 +34,8 @@ _abandoned: set[str] = set()
 
 
 @contextmanager
-def hold_lease(store: Store) -> Iterator[None]:
+def hold_lease(store: Store, wait_s: float = 0) -> Iterator[None]:
+    """Raises BusyError if another writer still has it after `wait_s`."""
     lease, released = _Lease(store), threading.Event()
 
     def keep_renewing() -> None:
@@ -48,7 +50,8 @@ def hold_lease(store: Store) -> Iterator[None]:
     renewer = threading.Thread(target=keep_renewing, daemon=True)
     with ExitStack() as cleanup:
         cleanup.callback(lease.release)
-        lease.acquire()
+        busy = retry_if_exception_type(BusyError)
+        Retrying(retry=busy, wait=wait_random(0.005, 0.2), stop=stop_after_delay(wait_s), reraise=True)(lease.acquire)
         renewer.start()
         store.before_change = lease.confirm
         try:
@@ -70,15 +73,6 @@ def writer(store: Store) -> dict[str, Any] | None:
     return None
 
 
-class _HeldError(SetupError):
-    def __init__(self, holder: dict[str, Any]) -> None:
-        super().__init__(holder)
-        self.holder = holder
-
-    def __str__(self) -> str:
-        return f"Process {self.holder['pid']} on {self.holder['host']} is writing to this workspace. Wait, or end it."
-
-
 class _Lease:
     """It goes to the file system itself: `Store` would wait out an outage, and then write a stale time."""
 
@@ -92,6 +86,7 @@ class _Lease:
         # By the wall clock, which also runs while a laptop sleeps.
         self._renewed = 0.0
         self._renewing = threading.Lock()
+        self._rival: dict[str, Any] = {}
 
     def acquire(self) -> None:
         """Another machine's writer may have been killed, which shows only in its lease going unrenewed."""
@@ -99,12 +94,12 @@ class _Lease:
         for _ in range(EXPIRES_AFTER_S):
             try:
                 return waits_for_store(self.renew)()
-            except _HeldError as error:
-                if error.holder["host"] == socket.gethostname() or unchanged not in (None, error.holder):
+            except BusyError:
+                if self._rival["host"] == socket.gethostname() or unchanged not in (None, self._rival):
                     raise
                 if not unchanged:
-                    logger.warning("Waiting up to %d s for %s to let go.", EXPIRES_AFTER_S, error.holder["host"])
-                unchanged = error.holder
+                    logger.warning("Waiting up to %d s for %s to let go.", EXPIRES_AFTER_S, self._rival["host"])
+                unchanged = self._rival
                 time.sleep(1)
         return waits_for_store(self.renew)()
 
@@ -147,7 +142,10 @@ class _Lease:
                 continue
             if info.path not in _abandoned and _is_alive(holder):
                 self._delete(self._path)
-                raise _HeldError(holder)
+                self._rival = holder
+                raise BusyError(
+                    f"Process {holder['pid']} on {holder['host']} is writing to this workspace. Wait, or end it."
+                )
             self._delete(info.path)
 
     def _delete(self, path: str) -> None:

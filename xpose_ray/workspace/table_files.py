@@ -22,10 +22,20 @@ from xpose_ray.workspace.units import Row
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 XLSX_MAX_CHARS = 32_767
 XLSX_MAX_ROWS = 1_048_575
+# Excel refuses a sheet with over 65,530 links, and a row can have three.
+XLSX_MAX_LINKED_ROWS = 20_000
 XLSX_COLUMN_CHARS = 22
 XLSX_FIRST_INEXACT = 10**15
 _NUMBER = re.compile(r"[+-]\d+([.,]\d+)?%?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+class Link(str):
+    """A source's web address, which can be clicked in XLSX. A user's own text never is one."""
+
+    @classmethod
+    def of(cls, source: str | None) -> str | None:
+        return cls(source) if source and re.fullmatch(r"https?://[^\s\x00-\x1f]{1,2000}", source) else source
 
 
 def table_suffix(file: str | Path) -> str:
@@ -38,10 +48,14 @@ def table_suffix(file: str | Path) -> str:
 
 
 def write_rows(
-    location: str | Path, rows: Sequence[Row], types: Mapping[str, pa.DataType], delimiter: str = ","
+    location: str | Path,
+    rows: Sequence[Row],
+    types: Mapping[str, pa.DataType],
+    delimiter: str = ",",
+    names: Sequence[str] = (),
 ) -> None:
     """Writes a file or an object whole. The rows all have the same columns; `types` has those that are known."""
-    suffix, names = table_suffix(location), list(rows[0])
+    suffix, names = table_suffix(location), names or list(rows[0])
     with writing_whole(location) as draft:
         if suffix == ".parquet":
             pq.write_table(pa.table({n: _column([row[n] for row in rows], types.get(n)) for n in names}), draft)
@@ -122,11 +136,14 @@ def _write_xlsx(file: Path, names: Sequence[str], rows: Iterable[Row]) -> None:
 
 def set_cell(sheet: Any, row: int, column: int, value: Any) -> Any:
     """Returns the cell, which is never a formula."""
-    value = _xlsx_value(value)
+    link, value = value if isinstance(value, Link) and row <= XLSX_MAX_LINKED_ROWS else None, _xlsx_value(value)
     if row > XLSX_MAX_ROWS or (isinstance(value, str) and len(value) > XLSX_MAX_CHARS):
         raise SetupError(f"Row {row}, column {column}, is more than XLSX can hold. Use .csv or .jsonl.")
     cell = sheet.cell(row, column)
+    cell.hyperlink = link and str(link)
     cell.value = value
+    if link:
+        cell.style = "Hyperlink"
     if isinstance(value, str):
         cell.data_type = "s"
     elif isinstance(value, datetime) and value.time() == time():

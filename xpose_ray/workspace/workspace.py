@@ -51,6 +51,9 @@ def require_visible(store: Store) -> None:
 
 
 class Workspace:
+    wait_s: float = 0
+    """How long `writing` waits for another writer to end."""
+
     def __init__(self, location: str | Path, create: bool = False, stage_tables: Mapping[str, Table] = {}) -> None:
         """`open_workspace` gives the tables of all the stages."""
         self.tables = {**CORE_TABLES, **stage_tables}
@@ -89,7 +92,7 @@ class Workspace:
     @contextmanager
     def writing(self) -> Iterator[str]:
         """Holds the lease, and yields the id of a new run. Run ids sort in the order that runs began."""
-        with hold_lease(self.store):
+        with hold_lease(self.store, self.wait_s):
             self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
             self._announce_new_defaults()
             self.update_manifest(runs=self.manifest.runs + 1, new_defaults=[])

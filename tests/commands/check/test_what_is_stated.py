@@ -12,7 +12,7 @@ from tests.commands.check.shared import DAM
 from tests.helpers import article, on_endpoint, write_csv
 from tests.vlm.chat_server import default_reply
 from xpose_ray.commands.check.columns import cells_of
-from xpose_ray.commands.check.request import prepare
+from xpose_ray.commands.check.request import prepare, reader_of
 from xpose_ray.commands.display import check_summary
 from xpose_ray.training.metrics import scores
 from xpose_ray.workspace.model_files import beats_guessing
@@ -90,7 +90,7 @@ def test_check_chooses_only_a_model_that_beats_guessing_and_says_why(workspace, 
         stored["scores"]["validation"] |= {"macro_f1": 70, "f1_per_class": [70, 70]}
         file.write_text(json.dumps(stored))
     posts = write_csv(tmp_path / "posts.csv", ["text"], [DAM])
-    _, asked, model, _ = prepare(workspace, posts, (None, (), None), None, None, None, ())
+    _, asked, model, _ = prepare(workspace, reader_of(posts, (None, (), None), None), None, None, ())
     assert (model and model.name) == chosen
     assert (f"Chose {chosen}" if chosen else "No saved model was used") in asked.notes[-1]
     assert "majority class" in asked.notes[-1]

@@ -11,6 +11,7 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.labels import why_unsure
 from xpose_ray.workspace.schemas import FLAG, NUMBER, TEXT, texts
+from xpose_ray.workspace.table_files import Link
 from xpose_ray.workspace.units import Row
 
 QUOTES = 3
@@ -48,8 +49,12 @@ def cells_of(post: Row) -> Row:
         CHECKED_POST_ID: post["post_id"] or None,
     }
     for number, excerpt in enumerate(post["excerpts"][:QUOTES], 1):
-        day = excerpt["published_at"] and f"{excerpt['published_at']:%Y-%m-%d}"
-        cells |= {f"quote_{number}": excerpt["cited"], f"link_{number}": excerpt["source"], f"published_{number}": day}
+        day = excerpt["published_at"] and excerpt["published_at"][:10]
+        cells |= {
+            f"quote_{number}": excerpt["cited"],
+            f"link_{number}": Link.of(excerpt["source"]),
+            f"published_{number}": day,
+        }
         cells[f"stance_{number}"] = excerpt["stance"]
     return cells
 

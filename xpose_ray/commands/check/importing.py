@@ -28,7 +28,7 @@ def import_for_check(
 ) -> tuple[list[str], list[list[str]]]:
     """Returns the id of each post, and why it or any of its images could not be had."""
     workspace, posts, folder, origin = importer.workspace, asked.posts, asked.folder, asked.origin
-    store = ImageStore(workspace, folder, config.fetch.allow_private_addresses)
+    store = ImageStore(workspace, folder, config.fetch.allow_private_addresses, asked.reads_files)
     distinct = {post.post_id: post for post in posts if not isinstance(post, UnreadRow)}
     images = dict(zip(distinct, store.of_posts(list(distinct.values())), strict=True))
     post_ids, new = _placed(workspace, list(distinct.values()), images, origin)

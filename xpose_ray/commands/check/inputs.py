@@ -1,8 +1,11 @@
 """What `check` is asked about: a file of posts, or one post."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from xpose_ray.commands.check.columns import added_by_check
 from xpose_ray.config.imports import ImportSettings
@@ -11,7 +14,16 @@ from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.post_tables import COLUMNS, PostTable
 from xpose_ray.sources.tabular.table_size import TableSize
-from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES, Fault, Layout, Record, Table, fault_text, read_table
+from xpose_ray.sources.tabular.tables import (
+    TABLE_SUFFIXES,
+    Fault,
+    Layout,
+    Record,
+    Table,
+    fault_text,
+    read_table,
+    table_of,
+)
 from xpose_ray.workspace.store import is_uri, resolve
 
 # Checking a file must not add to the training data, so to `check` these are the user's own columns.
@@ -40,6 +52,8 @@ class Asked:
     folder: File
     origin: str
     notes: list[str]
+    reads_files: bool = True
+    """False for posts that came over the network, whose images must not be files of this machine."""
 
     @classmethod
     def in_file(cls, location: str | Path, settings: ImportSettings) -> "Asked":
@@ -56,6 +70,17 @@ class Asked:
         posts = _posts(table, reader)
         notes = [table.summary + reader.times.note] if "posted_at" in table.found else [table.summary, NO_DATES]
         return cls(table, posts, file.parent, file.path, notes)
+
+    @classmethod
+    def in_rows(cls, rows: Any, settings: ImportSettings) -> "Asked":
+        """From dictionaries, a pandas or polars data frame, or an Arrow table. Paths count from the current folder."""
+        listed = pa.table(rows).to_pylist() if hasattr(rows, "__arrow_c_stream__") else list(rows)
+        if not all(isinstance(row, Mapping) for row in listed):
+            raise InputError("Give `posts` as a file, a list of dictionaries or a data frame.")
+        folder = File.existing(Path.cwd())
+        filled = [{str(name): _plain(value) for name, value in row.items()} for row in listed]
+        reader = PostTable(table_of(folder / "posts", filled, UNLABELLED, settings), settings)
+        return cls(reader.table, _posts(reader.table, reader), folder, "check", [])
 
     @classmethod
     def alone(
@@ -84,6 +109,16 @@ def _posts(table: Table, reader: PostTable) -> list[Post]:
         result if isinstance(result, Post) else _unread(record, result)
         for record, result in zip(table.records, results, strict=True)
     ]
+
+
+def _plain(value: Any) -> Any:
+    return (
+        list(map(_plain, value))
+        if isinstance(value, list | tuple)
+        else str(value)
+        if isinstance(value, Path)
+        else value
+    )
 
 
 def _unread(record: Record, fault: Fault) -> UnreadRow:

@@ -1,13 +1,16 @@
 """Settles what `check` is to do, and refuses what it cannot, before a workspace is made or changed."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from xpose_ray.commands.check.evidence_sources import require_evidence_source
 from xpose_ray.commands.check.inputs import Asked
 from xpose_ray.commands.check.settings import CheckSettings, check_settings
 from xpose_ray.config import load_config
+from xpose_ray.config.imports import ImportSettings
 from xpose_ray.config.loading import Overrides
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.stages import open_workspace
@@ -19,31 +22,39 @@ from xpose_ray.workspace.store import Store, display, is_uri, resolve, split_uri
 from xpose_ray.workspace.table_files import table_suffix
 
 PREFERRED_DETECTOR = "trent-plus"
+WAIT_FOR_WRITER_S = 120
 
 OnePost = tuple[str | None, Sequence[str | Path], str | None]
 
 
-def prepare(
-    location: str | Path,
-    file: str | Path | None,
-    one_post: OnePost,
-    model_name: str | Path | None,
-    out: str | Path | None,
-    source: str | Path | None,
-    overrides: Overrides,
-) -> tuple[Workspace, Asked, Model | None, CheckSettings]:
-    if not file and not any(one_post):
+def reader_of(posts: Any, one_post: OnePost, out: str | Path | None) -> Callable[[ImportSettings], Asked]:
+    """Also refuses an `out` that could not be written."""
+    is_file = isinstance(posts, str | Path)
+    has_posts = bool(posts) if is_file else posts is not None
+    if not has_posts and not any(one_post):
         raise SetupError("Name a file of posts, or give one post with --text and --image.")
-    if file and any(one_post):
+    if has_posts and any(one_post):
         raise SetupError(
             "--text, --image and --posted-at describe one post. Give those or a file of posts, but not both."
         )
-    if out and table_suffix(out) and file and resolve(out)[1] == resolve(file)[1]:
-        raise SetupError(f"--out would overwrite {file}. Name another file.")
+    if out and table_suffix(out) and is_file and resolve(out)[1] == resolve(posts)[1]:
+        raise SetupError(f"--out would overwrite {posts}. Name another file.")
     if out and is_uri(out):
         _require_bucket(str(out))
     elif out:
         _require_writable(Path(out).expanduser().absolute())
+    if has_posts:
+        return partial(Asked.in_file if is_file else Asked.in_rows, posts)
+    return partial(Asked.alone, *one_post)
+
+
+def prepare(
+    location: str | Path,
+    read: Callable[[ImportSettings], Asked],
+    model_name: str | Path | None,
+    source: str | Path | None,
+    overrides: Overrides,
+) -> tuple[Workspace, Asked, Model | None, CheckSettings]:
     workspace = open_workspace(location) if Workspace.exists(location) else None
     manifest = workspace.manifest if workspace else Manifest()
     config = load_config(source, overrides, manifest.settings)
@@ -55,13 +66,15 @@ def prepare(
     config = settings.judging
     if not (workspace or (model and model.reads)):
         require_evidence_source(str(location), config)
-    asked = Asked.in_file(file, config.imports) if file else Asked.alone(*one_post, config.imports)
+    asked = read(config.imports)
     if model and model.reads:
         notes.append(f"{model.name} reads no evidence, so none was sought. It goes by what such posts look like.")
     elif config.data.past_only and (undated := sum(post.posted_at is None for post in asked.posts if post.post_id)):
         notes.append(f"With data.past_only, a post without a date has no evidence: {undated:,} here. Give their dates.")
     asked.notes.extend(notes)
-    return workspace or open_workspace(location, create=True), asked, model, settings
+    workspace = workspace or open_workspace(location, create=True)
+    workspace.wait_s = WAIT_FOR_WRITER_S
+    return workspace, asked, model, settings
 
 
 def _require_bucket(out: str) -> None:

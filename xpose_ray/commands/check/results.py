@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from xpose_ray.commands.check.columns import cells_of, column_types, names_beside, stage_columns
 from xpose_ray.commands.check.inputs import NO_POST, Asked
 from xpose_ray.commands.check.quotes import quotes_of
@@ -17,6 +19,7 @@ from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.labels import UNSURE
 from xpose_ray.workspace.table_files import table_suffix, write_rows
 from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.workspace import well_formed
 
 _REVIEWS = """
     SELECT post_id, nullif(concat_ws(': ', verdict, note), '') AS review
@@ -29,7 +32,7 @@ class CheckReport:
     """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, `facts`, `problems`
     and `review`, and any column that a stage adds. Each of its `excerpts` also has its `stance`, `source`,
     `published_at` and `cited`, the text with ` … ` where the page does not read on. A row that could not be read has
-    an empty `post_id`."""
+    an empty `post_id`. All are JSON values, with times in ISO 8601."""
     model: str
     """The model or judge."""
     calibrated: bool
@@ -39,6 +42,9 @@ class CheckReport:
     """What went wrong in the import, by reason."""
     notes: list[str]
     workspace: str
+
+    def as_json(self) -> Row:
+        return vars(self) | {"build": self.build and self.build.as_json()}
 
 
 def results(
@@ -74,7 +80,7 @@ def results(
             **{name: values.get(post_id) for name, values in of_stages.items()},
         }
         rows.append({**verdict, "post_id": post_id, "text": text, **added})
-    return rows
+    return list(TypeAdapter(list).dump_python(well_formed(rows), mode="json"))
 
 
 def write_results(out: str | Path, asked: Asked, posts: Sequence[Row]) -> None:

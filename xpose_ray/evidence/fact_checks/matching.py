@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpose_ray.evidence.stances.disagreement import disagreement
+from xpose_ray.evidence.stances.disagreement import is_variant
 from xpose_ray.library.embedding import embed_texts
 from xpose_ray.library.text_search import TextSearch
 from xpose_ray.text.key_terms import key_terms, share
@@ -13,15 +13,17 @@ from xpose_ray.text.posts import plain_query
 from xpose_ray.workspace.units import Row
 
 MAX_MATCHES = 5
-BY_WORDS, BY_MEANING = 12, 4
+BY_WORDS, BY_MEANING = 10, 6
 # A score is the cosine, plus this much for the best BM25 score and less in proportion for the others.
 _WORDS_WEIGHT = 0.6
 # A fact-check in another language cannot share the post's words, so it is credited with this share of the best score.
 _FOREIGN_WORDS = 0.7
-_MIN_CLOSENESS, _CONFIDENT_CLOSENESS = 0.65, 1.09
-# Either of these cosines will do instead, as it must between languages.
-_MIN_COSINE, _CONFIDENT_COSINE = 0.5, 0.85
-# Several publishers may have checked one claim. Those that score this little below the best can be confident too.
+# Closeness is the cosine plus the shared terms. A match needs either of these to be shown.
+_MIN_CLOSENESS, _MIN_COSINE = 0.65, 0.5
+# Either of these makes it confident. Between languages, only the cosine can be reached.
+_SURE_CLOSENESS, _SURE_COSINE = 1.25, 0.85
+# So does this sum of closeness and lead. The lead is over the fourth best, since several may have checked one claim.
+_SURE_WITH_LEAD, _MAX_LEAD, _USUAL_LEAD = 1.4, 0.4, 0.3
 _NEAR_BEST = 0.1
 
 
@@ -29,6 +31,13 @@ class FactCheckMatch(NamedTuple):
     fact_check: Row
     score: float
     confident: bool
+
+
+class _Candidate(NamedTuple):
+    fact_check: Row
+    score: float
+    cosine: float
+    closeness: float
 
 
 def match_fact_checks(search: TextSearch, post: str) -> list[FactCheckMatch]:
@@ -39,16 +48,20 @@ def match_fact_checks(search: TextSearch, post: str) -> list[FactCheckMatch]:
     language, found = detect_language(query), []
     for item, fact_check, cosine in zip(ids, candidates, _cosines(search, query, candidates), strict=True):
         words = by_words.get(item, 0) / best_words
-        if len({language, detect_language(fact_check["claim"])} - {None}) == 2:
+        if cosine >= _MIN_COSINE and len({language, detect_language(fact_check["claim"])} - {None}) == 2:
             words = max(words, _FOREIGN_WORDS)
         closeness = cosine + _shared_terms(query, fact_check)
-        if closeness >= _MIN_CLOSENESS or cosine >= _MIN_COSINE:
-            is_close = closeness >= _CONFIDENT_CLOSENESS or cosine >= _CONFIDENT_COSINE
-            # The same hoax is told of other places and with other figures, and each is checked by itself.
-            confident = is_close and not disagreement(fact_check["claim"], query)
-            found.append(FactCheckMatch(fact_check, round(cosine + _WORDS_WEIGHT * words, 4), confident))
-    ranked = sorted(found, key=lambda match: -match.score)[:MAX_MATCHES]
-    return [m._replace(confident=m.confident and m.score >= ranked[0].score - _NEAR_BEST) for m in ranked]
+        found.append(_Candidate(fact_check, round(cosine + _WORDS_WEIGHT * words, 4), cosine, closeness))
+    found.sort(key=lambda candidate: -candidate.score)
+    shown = [each for each in found if each.closeness >= _MIN_CLOSENESS or each.cosine >= _MIN_COSINE][:MAX_MATCHES]
+    return [FactCheckMatch(each.fact_check, each.score, _is_confident(each, found, query)) for each in shown]
+
+
+def _is_confident(candidate: _Candidate, ranked: list[_Candidate], query: str) -> bool:
+    lead = min(candidate.score - ranked[3].score, _MAX_LEAD) if len(ranked) > 3 else _USUAL_LEAD
+    is_close = candidate.closeness >= min(_SURE_CLOSENESS, _SURE_WITH_LEAD - lead) or candidate.cosine >= _SURE_COSINE
+    # The same hoax is told of other places and with other figures, and each is checked by itself.
+    return is_close and candidate.score >= ranked[0].score - _NEAR_BEST and not is_variant(candidate.fact_check["claim"], query)
 
 
 def _cosines(search: TextSearch, query: str, candidates: list[Row]) -> list[float]:

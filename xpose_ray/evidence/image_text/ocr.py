@@ -1,11 +1,11 @@
 """RapidOCR, whose two models come in its wheel."""
 
-from functools import lru_cache
-
 import numpy as np
 import regex
 from PIL import Image
 from rapidocr import RapidOCR
+
+from xpose_ray.common.kept_models import kept
 
 MAX_SIDE_PX = 1280
 _OPTIONS = {
@@ -33,6 +33,6 @@ class Ocr:
         return text if _HAS_A_WORD.search(text) else ""
 
 
-@lru_cache(maxsize=1)
+@kept
 def kept_ocr(threads: int) -> Ocr:
     return Ocr(threads)

@@ -39,6 +39,14 @@ def disagreement(claim: str, quote: str) -> Disagreement | None:
     )
 
 
+def is_variant(claim: str, post: str) -> bool:
+    """Whether the post tells the claim with another figure, or with another name in just the same place."""
+    named = {*_names_with_first(claim), *_names_with_first(post)}
+    other_name = _differing(claim, post, lambda word: word in named, on_both_sides=True)
+    is_renamed = other_name and not key_terms(other_name.post_says) & key_terms(other_name.quote_says)
+    return bool(is_renamed) or has_another_number(claim, post)
+
+
 def has_another_number(claim: str, quote: str) -> bool:
     """Inference models often pass over a changed figure. One that the claim only rounds or bounds does not count."""
     found = _differing(claim, quote, _is_number)
@@ -61,11 +69,13 @@ def _is_number(word: str) -> bool:
     return word[0].isdigit() and not _YEAR.fullmatch(word)
 
 
-def _differing(claim: str, quote: str, is_of_kind: Callable[[str], bool]) -> Disagreement | None:
+def _differing(claim: str, quote: str, is_of_kind: Callable[[str], bool], on_both_sides: bool = False) -> Disagreement | None:
     claimed, quoted = (_mentions(_TOKEN.findall(text), is_of_kind) for text in (claim, quote))
     own = [each for each in claimed if not any(each.words & other.words for other in quoted)]
     theirs = [each for each in quoted if not any(each.words & other.words for other in claimed)]
     pairs = [(one, other) for one in own for other in theirs if one.neighbours & other.neighbours]
+    if on_both_sides:
+        pairs = [(a, b) for a, b in pairs if a.neighbours <= b.neighbours or b.neighbours <= a.neighbours]
     one, other = max(pairs, key=lambda pair: len(pair[0].neighbours & pair[1].neighbours), default=(None, None))
     return Disagreement(one.text, other.text) if one and other else None
 

@@ -1,13 +1,13 @@
 """A natural language inference model."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from xpose_ray.common.hardware import pick_device
+from xpose_ray.common.kept_models import kept
 from xpose_ray.encoders.batching import embed_by_length
 from xpose_ray.encoders.linear import has_onednn, quantize_linears
 from xpose_ray.encoders.pretrained import pretrained
@@ -51,7 +51,7 @@ class InferenceModel:
         return self._model(**batch).logits.softmax(1)[:, self._outputs].cpu().numpy()
 
 
-@lru_cache(maxsize=2)
+@kept
 def inference_model(source: ModelRef) -> InferenceModel:
     """Loaded when a pair first needs it, so that posts in one language download one model, and then kept."""
     return InferenceModel(source)

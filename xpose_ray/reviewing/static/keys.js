@@ -49,7 +49,7 @@ function onKeyInField(event) {
   // The key that opened the field is still down.
   if (event.repeat && event.code === lastCommand) return event.preventDefault();
   if (!event.repeat) lastCommand = null;
-  const finishesNote = event.key === "Enter" && !event.shiftKey && event.target.matches("textarea");
+  const finishesNote = event.key === "Enter" && !event.shiftKey && event.target.matches("textarea:not(#check *)");
   if (finishesNote) event.preventDefault();
   if (finishesNote || event.key === "Escape") event.target.blur();
 }

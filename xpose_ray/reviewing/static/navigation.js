@@ -1,11 +1,12 @@
 // Goes from page to page within one document. A browser drops keys while it loads a new one, and if it dropped `n`,
 // the letters of the note would be taken for commands.
 
+import { setUpChecking } from "./checking.js";
 import { Editor } from "./editor.js";
 import { attendToLeftovers } from "./leftovers.js";
 import { clearError, say } from "./message.js";
 import { Outbox, postOf } from "./outbox.js";
-import { setUpQueue } from "./queue.js";
+import { setUpQueue, showCurrentEntry } from "./queue.js";
 import { ask } from "./requests.js";
 import { takeLastStep } from "./undo_steps.js";
 
@@ -30,6 +31,7 @@ function move(task) {
     document.querySelector("main").inert = isMoving();
     if (isMoving()) return;
     destination = shown;
+    if (arrived) showCurrentEntry();
     dispatchEvent(new CustomEvent("moved", { detail: { arrived: Boolean(arrived) } }));
   });
 }
@@ -38,13 +40,17 @@ export function setUpPage() {
   const form = document.querySelector("#review");
   const report = document.querySelector("#report");
   editor = form && new Editor(form);
+  const check = document.querySelector("#check");
   if (report) setUpQueue(report);
+  if (check) setUpChecking(check, follow);
   attendToLeftovers(editor);
 }
 
 async function open(address, isFromHistory = false) {
   const page = new DOMParser().parseFromString(await ask(address), "text/html");
   if (isFromHistory && address !== location.href) return false;
+  // Another workspace is now served at this address, and must not inherit this one's ticks.
+  if (page.body.dataset.workspace !== document.body.dataset.workspace) return location.assign(address);
   if (!isFromHistory && address !== location.href) {
     history.replaceState({ scrollY }, "");
     history.pushState(null, "", address);

@@ -31,6 +31,13 @@ export function setUpQueue(report) {
     select.addEventListener("change", () => select.form.requestSubmit());
   }
   update();
+  showCurrentEntry();
+}
+
+export function showCurrentEntry() {
+  const link = document.querySelector(".entry.current a");
+  link?.focus({ focusVisible: true });
+  link?.scrollIntoView({ block: "center" });
 }
 
 export function moveInQueue(step) {

@@ -8,7 +8,7 @@ const RETRY_EVERY_MS = 2000;
 
 document.addEventListener("click", (event) => {
   if (event.target.closest("#undo")) return undo();
-  const link = event.target.closest("a[href^='/']:not([target])");
+  const link = event.target.closest("a[href^='/']:not([target], [download])");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
   follow(link.href);

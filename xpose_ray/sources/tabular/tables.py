@@ -18,6 +18,7 @@ from xpose_ray.sources.tabular.json_rows import read_json_rows
 from xpose_ray.sources.tabular.parquet_rows import read_parquet
 from xpose_ray.sources.tabular.table_size import TableSize
 from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.workspace import well_formed
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -111,7 +112,15 @@ def fault_text(fault: Fault) -> str:
 def read_table(file: File, columns: Columns, settings: ImportSettings) -> Table:
     """Raises InputError for a fault of the whole file. A row's fault is in its record."""
     columns = columns.renamed(settings.columns)
-    layout, numbered = _read_rows(file, columns, settings)
+    return _table(file, columns, *_read_rows(file, columns, settings))
+
+
+def table_of(file: File, rows: Iterable[Row], columns: Columns, settings: ImportSettings) -> Table:
+    """For rows that are in memory. `file` only names them in messages."""
+    return _table(file, columns.renamed(settings.columns), Layout(), _numbered(map(well_formed, rows)))
+
+
+def _table(file: File, columns: Columns, layout: Layout, numbered: Iterable[_NumberedRow]) -> Table:
     size = TableSize(file.name)
     rows, names = _filled_rows(numbered, size)
     if not names:

@@ -1,0 +1,95 @@
+"""Checking from the page, and finding one's way round the queue."""
+
+import base64
+
+import pytest
+from playwright.sync_api import expect
+
+import xpose_ray
+from tests.commands.check.shared import DAM
+from tests.helpers import DEMO, write_csv
+from tests.reviewing.newsroom import FLOOD, ReviewServer, serving
+from tests.reviewing.test_in_chromium import PHONE
+
+pytestmark = pytest.mark.slow
+
+GIVE_PHOTO = """(target, [kind, photo]) => {
+    const data = new DataTransfer();
+    data.items.add(new File([Uint8Array.from(atob(photo), (c) => c.charCodeAt(0))], "a.jpg", { type: "image/jpeg" }));
+    const event = kind === "drop" ? new DragEvent(kind, { dataTransfer: data, bubbles: true })
+        : new ClipboardEvent(kind, { clipboardData: data, bubbles: true });
+    target.dispatchEvent(event);
+}"""
+
+
+def test_from_an_empty_workspace_to_a_checked_post_and_a_spreadsheet(page, workspace, tmp_path):
+    with serving(workspace) as server:
+        page.goto(server.link)
+        expect(page.locator(".empty-library")).to_contain_text("xpose import claim-reviews")
+        page.click("text=Check the first one.")
+        page.fill("[name=text]", DAM)
+        page.click("#check .primary")
+        expect(page.locator("#progress")).to_contain_text("nowhere to look")
+
+        xpose_ray.import_data("pages", DEMO / "pages", workspace)
+        for kind in ("drop", "paste"):
+            photo = base64.b64encode((DEMO / "images/whale.jpg").read_bytes()).decode()
+            page.locator("[name=text]").evaluate(GIVE_PHOTO, [kind, photo])
+        page.set_input_files("[name=photos]", DEMO / "images/flood.jpg")
+        expect(page.locator(".previews img")).to_have_count(3)
+        for _ in range(2):
+            page.locator(".previews button").first.click()
+        page.fill("[name=posted_at]", "2025-03-14")
+        page.click("#check .primary")
+        expect(page.locator(".photo-history")).to_contain_text("5 years before the post")
+        expect(page.locator(".images img")).to_have_count(1)
+
+        page.keyboard.press("c")
+        page.set_input_files("[name=table]", write_csv(tmp_path / "posts.csv", ["text"], ["A whale"], ["A comet"]))
+        page.click("#upload button")
+        expect(page.locator(".entry")).to_have_count(3)
+        with page.expect_download() as download:
+            page.click("text=CSV")
+        assert "A comet" in download.value.path().read_text("utf-8-sig")
+
+
+def test_back_shows_the_filters_of_the_page_that_it_shows(page, untouched):
+    page.goto(untouched.link)
+    with page.expect_navigation():
+        page.select_option("[name=language]", "zh")
+    page.go_back()
+    expect(page.locator(".entry")).to_have_count(9)
+    expect(page.locator("[name=language]")).to_have_value("")
+
+
+def test_k_returns_to_the_post_just_reviewed_and_q_to_the_current_one(page, server, bulletins):
+    post_id = bulletins[1].pop(60)
+    page.goto(server.link)
+    page.goto(f"{server.origin}/post?reviewed=no&id={post_id}")
+    text = page.inner_text(".post-text")
+    page.keyboard.press("1")
+    expect(page.locator("#standing")).not_to_have_text("Not reviewed")
+    page.keyboard.press("j")
+    expect(page.locator(".post-text")).not_to_have_text(text)
+    page.keyboard.press("k")
+    expect(page.locator(".post-text")).to_have_text(text)
+    page.keyboard.press("q")
+    expect(page.locator(".entry a:focus")).to_have_text(text)
+    expect(page.locator(".entry.current")).to_be_in_viewport()
+
+
+def test_on_a_phone_nothing_covers_the_links_and_a_tick_can_be_hit(page, newsroom):
+    with ReviewServer(newsroom) as server:
+        page.set_viewport_size(PHONE)
+        page.goto(server.link)
+        box = page.locator(".tick").first.bounding_box()
+        assert min(box["width"], box["height"]) >= 44
+        page.click(f"text={FLOOD}")
+        page.click("[data-key=a]")
+        expect(page.locator("#message")).to_contain_text("Saved")
+        assert page.locator("#message").bounding_box()["y"] >= page.locator(".masthead").bounding_box()["height"]
+
+        page.goto(f"{server.origin}/post?id=none")
+        page.click("text=Back to the queue")
+        page.select_option("[name=review]", "false")
+        expect(page.locator(".entry")).to_have_count(1)

@@ -1,0 +1,1 @@
+"""The HTTP API, and the queue through which `xpose serve` checks new posts."""

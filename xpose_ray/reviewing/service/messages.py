@@ -1,0 +1,108 @@
+"""The API's requests and replies, from which its OpenAPI description is made."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from xpose_ray.reviewing.reviews import MAX_NOTE_CHARS
+from xpose_ray.sources.limits import MAX_IMAGES_PER_POST, MAX_TEXT_CHARS
+
+MAX_BODY_MIB = 32
+MAX_POSTS = 2000
+# A request with more posts than this is answered with a job to poll.
+MAX_POSTS_AT_ONCE = 16
+
+Image = Annotated[str, Field(pattern=r"^(data:|https?://)", description="A data: URL or a public address.")]
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+
+class NewPost(_Request):
+    """It needs a text or an image."""
+
+    text: str | None = Field(default=None, max_length=MAX_TEXT_CHARS)
+    image: Image | Annotated[list[Image], Field(max_length=MAX_IMAGES_PER_POST)] | None = None
+    posted_at: str | None = Field(default=None, max_length=100, examples=["2025-03-14T09:20:00Z"])
+    id: Annotated[str, Field(max_length=1000)] | int | None = None
+
+
+class CheckRequest(_Request):
+    posts: list[NewPost] = Field(min_length=1, max_length=MAX_POSTS)
+
+
+class NewReview(_Request):
+    """A verdict or note that is left out is kept, and one that is null is cleared."""
+
+    verdict: str | None = None
+    note: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
+    version: str = ""
+    """That of the review which this one replaces, so that nobody's is lost. Empty for a post's first review."""
+
+
+class CheckedPost(BaseModel):
+    """What `xpose_ray.check` gives for a post."""
+
+    model_config = ConfigDict(extra="allow")
+
+    post_id: str
+    text: str
+    verdict: str
+    probability: float | None
+    finding: str | None = None
+    finding_reason: str | None = None
+    excerpts: list[dict[str, Any]]
+    facts: list[dict[str, Any]]
+    problems: list[str]
+
+
+class Checked(BaseModel):
+    posts: list[CheckedPost]
+
+
+class JobState(Checked):
+    id: str
+    status: Literal["waiting", "running", "done", "failed"]
+    step: str | None
+    done: int
+    total: int
+    error: str | None
+
+
+class Review(BaseModel):
+    verdict: str | None
+    note: str | None
+    version: str
+
+
+class ListedPost(BaseModel):
+    post_id: str
+    text: str | None
+    posted_at: str | None
+    finding: str | None
+    verdict: str | None
+    probability: float | None
+    review: Review
+
+
+class StoredPost(ListedPost):
+    finding_reason: str | None
+    excerpts: list[dict[str, Any]]
+    facts: list[dict[str, Any]]
+
+
+class Listing(BaseModel):
+    posts: list[ListedPost]
+    total: int
+    pages: int
+
+
+class Health(BaseModel):
+    checks_posts: bool
+    waiting_posts: int
+    is_being_written: bool
+
+
+class Refusal(BaseModel):
+    error: str
