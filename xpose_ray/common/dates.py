@@ -12,13 +12,24 @@ MAX_TIME_CHARS = 100
 DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(?<!\d{4}\. )(\d{1,2})[./-] ?(\d{1,2})[./-] ?\d{2,4}")
 
 # Many pages give no language, or their template's. No month's name means another month in any of these.
-_LANGUAGES = ["es", "fr", "de", "pt", "it", "nl", "ro", "ru", "uk", "tr", "id", "ar"]
-_ZONE_HOURS = dict(EST=-5, EDT=-4, CDT=-5, MST=-7, MDT=-6, PST=-8, PDT=-7, CET=1, CEST=2, JST=9)  # noqa: C408
+_LANGUAGES = ["es", "fr", "de", "pt", "it", "nl", "ro", "ru", "uk", "tr", "id", "ar", "th"]
+# Only names that stand for one offset. CST, IST, BST and AST each stand for several.
+_ZONES_BY_HOURS = {
+    **{-10: "HST", -9: "AKST", -8: "PST AKDT", -7: "MST PDT", -6: "MDT", -5: "EST CDT COT PET", -4: "EDT VET"},
+    **{-3: "BRT ART", 0: "WET", 1: "CET WEST WAT", 2: "CEST EET SAST CAT", 3: "EEST MSK EAT TRT IDT", 3.5: "IRST"},
+    **{5: "PKT", 5.75: "NPT", 7: "WIB ICT", 8: "WITA AWST HKT SGT MYT PHT", 9: "JST KST WIT", 9.5: "ACST"},
+    **{10: "AEST", 10.5: "ACDT", 11: "AEDT", 12: "NZST", 13: "NZDT"},
+}
+_ZONES = {name: int(hours * 3600) for hours, names in _ZONES_BY_HOURS.items() for name in names.split()}
+# Thailand counts its years from 543 BC, and has the same months and days.
+_THAI_YEAR = re.compile(r"(?:พ\.ศ\. ?)?(?<!\d)(?<!:\d\d\.)(25[3-9]\d)(?!\d)")
+_HIJRI_YEAR = re.compile(r"(?<![\d:+.-])(?:1[34]\d\d[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]1[34]\d\d(?!\d))")
 _YEAR_FIRST = re.compile(r"(?<!\d)(\d{4})\s?[-/.年년]\s?(\d\d?)\s?[-/.月월]\s?(\d\d?)(?!\d)")
 _YEAR_LAST = re.compile(r"(?<![\d.])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4})(?!\d)")
 _MONTH = r"[^\W\d][^\s\d.,]{2,14}\.?"
 _NAMED_MONTH = (
     re.compile(rf"(?<![\d:])\d\d?(?:st|nd|rd|th|er|\.)?[ -](?:de |of )?{_MONTH},?[ -](?:de )?\d{{4}}(?!\d)"),
+    re.compile(r"(?<![\d:])\d\d? [ก-์.]{3,12} \d{4}(?!\d)"),
     re.compile(rf"{_MONTH} \d\d?(?:st|nd|rd|th)?,? \d{{4}}(?!\d)"),
 )
 # The ways to write "not set" that no parser takes for the date that they stand for.
@@ -49,15 +60,17 @@ def parse_time(text: str, day_first: bool = False) -> datetime | None:
         return _unless_placeholder(_EXCEL_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400)))
     if re.fullmatch(r"(\d{9,10}|\d{13})(\.\d+)?", text):
         return _unless_placeholder(datetime.fromtimestamp(float(text) / (1000 if float(text) > 1e11 else 1), UTC))
+    if _HIJRI_YEAR.search(text):
+        raise ValueError("its year is of the Persian or the Islamic calendar")
     try:
-        return _unless_placeholder(_written_time(text, day_first).astimezone(UTC))
+        return _unless_placeholder(_written_time(_gregorian(text), day_first).astimezone(UTC))
     except (ArithmeticError, OSError) as error:
         raise ValueError("it is out of range") from error
 
 
 def read_time(value: object, language: str | None = None) -> datetime | None:
     """A stranger's value that is meant to hold a date, or None. It keeps its own offset; without one it is UTC."""
-    if not isinstance(value, str) or len(text := value.strip()) > MAX_TIME_CHARS:
+    if not isinstance(value, str) or len(text := _gregorian(value.strip())) > MAX_TIME_CHARS:
         return None
     with suppress(ValueError):
         time = datetime.fromisoformat(text)
@@ -72,6 +85,7 @@ def read_time(value: object, language: str | None = None) -> datetime | None:
 
 def find_day(text: str, language: str | None = None) -> datetime | None:
     """Midnight UTC of the whole date in a short text, whose month may be named in `language` or a common one."""
+    text = _gregorian(text)
     with suppress(ValueError):
         if match := _YEAR_FIRST.search(text):
             return _unless_placeholder(datetime(int(match[1]), int(match[2]), int(match[3]), tzinfo=UTC))
@@ -85,6 +99,10 @@ def find_day(text: str, language: str | None = None) -> datetime | None:
         with suppress(ValueError, ArithmeticError):
             return _unless_placeholder(_written_time(match[0], language=language))
     return None
+
+
+def _gregorian(text: str) -> str:
+    return _THAI_YEAR.sub(lambda year: str(int(year[1]) - 543), text)
 
 
 def _unless_placeholder(time: datetime) -> datetime | None:
@@ -102,11 +120,10 @@ def _written_time(text: str, day_first: bool = False, language: str | None = Non
     # dateutil reads GMT+8 the POSIX way, as eight hours behind. JavaScript adds the zone's name in brackets.
     text = re.sub(r"(GMT|UTC)(?=[+-]\d)|(?<=[+-]\d{4}) \(.*\)$", " ", text)
     day_first = day_first and bool(DAY_AND_MONTH.search(text))
-    zones = {name: hours * 3600 for name, hours in _ZONE_HOURS.items()}
     defaults = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
     try:
         with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
-            time, other = (parser.parse(text, default=each, dayfirst=day_first, tzinfos=zones) for each in defaults)
+            time, other = (parser.parse(text, default=each, dayfirst=day_first, tzinfos=_ZONES) for each in defaults)
     except parser.UnknownTimezoneWarning as error:
         raise ValueError("a zone's abbreviation is ambiguous") from error
     except parser.ParserError:

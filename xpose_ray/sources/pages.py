@@ -12,7 +12,7 @@ from xpose_ray.sources.page_tables import add_listed_pages, read_page_table
 from xpose_ray.sources.saved_pages import READERS, SavedPage, read_saved
 from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES
 
-UNREAD_DOCUMENTS = (".pdf", ".webarchive", ".doc", ".docx", ".odt", ".rtf", ".md", ".txt", ".csv", ".zip")
+UNREAD_DOCUMENTS = (".webarchive", ".doc", ".docx", ".odt", ".rtf", ".md", ".txt", ".csv", ".zip")
 
 
 def import_pages(importer: Importer, sources: Sequence[File], config: Config) -> None:
@@ -26,7 +26,7 @@ def import_pages(importer: Importer, sources: Sequence[File], config: Config) ->
         elif source.suffix in TABLE_SUFFIXES:
             tables.append((source, read_page_table(source, config.imports, importer.report)))
         else:
-            raise InputError(f"{source.name} is not HTML, MHTML, WARC or a table. Save the page as HTML.")
+            raise InputError(f"{source.name} is not HTML, MHTML, PDF, WARC, WACZ or a table. Save the page as HTML.")
     for file, pages in tables:
         add_listed_pages(importer, pages, file.parent)
     add_saved_pages(importer, chain.from_iterable(readers), config.fetch.extract_timeout_s)
@@ -40,5 +40,7 @@ def _saved_in(folder: File, importer: Importer) -> list[File]:
     if unread := [file.name for file in files if file.suffix in UNREAD_DOCUMENTS]:
         importer.report.problems["not_html_so_passed_over"] += unread
     if not (saved := [file for file in files if file.suffix in READERS]):
-        raise InputError(f"{folder.path} holds no HTML, MHTML or WARC file. To import a table, name the file itself.")
+        raise InputError(
+            f"{folder.path} holds no HTML, MHTML, PDF, WARC or WACZ file. To import a table, name the file itself."
+        )
     return saved

@@ -1,5 +1,8 @@
 """Reads the rows of a user's table as posts."""
 
+import re
+import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,6 +11,7 @@ from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources import exported
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import stored_name
+from xpose_ray.sources.platforms import platform_posts, x
 from xpose_ray.sources.post_rows import Post, require_within_limits
 from xpose_ray.sources.tabular import cells
 from xpose_ray.sources.tabular.columns import Columns
@@ -17,13 +21,14 @@ from xpose_ray.workspace.keys import digest
 
 COLUMNS = Columns(
     {
-        "text": ("text", "tweet_text", "post_text", "full_text", "caption", "content", "message", "tweet"),
+        "text": ("text", "tweet_text", "post_text", "full_text", "caption", "content", "message", "tweet", "claim"),
         "id": ("post_id", "id_str", "id", "tweet_id"),
         "source_id": ("source_id",),
         "image": cells.IMAGE_COLUMN,
         "posted_at": (
             *("posted_at", "date_posted", "post_date", "posted_on", "posted", "created_at"),
             *("timestamp", "datetime", "date", "published_at"),
+            *("post_created", "creation_time", "created_time", "created_utc"),
         ),
         "label": ("label", "class"),
         "split": ("split",),
@@ -32,7 +37,19 @@ COLUMNS = Columns(
         "group_id": ("group_id",),
     },
     required=("text",),
+    unpack=platform_posts,
 )
+ROWS_SAMPLED = 50
+# By our column: what its values are called, and what they look like.
+_LOOKS = {
+    "posted_at": (
+        "dates",
+        re.compile(
+            r"\A\W*(?:\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{4}|1\d{9}(?:\d{3})?\Z|.{3,20}\b20\d\d\b.{0,15}\Z)"
+        ),
+    ),
+    "image": ("images", re.compile(r"\.(?:jpe?g|png|webp|heic|gif)\b|[?&]format=jpg", re.IGNORECASE)),
+}
 
 
 class PostTable:
@@ -40,6 +57,7 @@ class PostTable:
         self.table = exported.restored(table)
         self.is_export = exported.is_export(table, "posts") and table.found.get("image") == "images"
         self.times = TimeColumn(table.records, "posted_at", settings.day_first)
+        self._is_twarc_csv = bool(table.layout.header) and x.is_twarc_csv(table.names)
         self._seen: dict[str, tuple[str, Post]] = {}
 
     @classmethod
@@ -52,7 +70,20 @@ class PostTable:
             return f"{self.table.file.name}: read as an export of posts.{self.times.note}"
         others = ", ".join(name for name in self.table.names if name not in self.table.found.values())
         rest = f" Only kept, as `extra`: {others} (--set imports.columns.label=NAME maps one)." if others else ""
-        return self.table.summary + rest + self.times.note
+        return self.table.summary + rest + self.times.note + self.hints
+
+    @property
+    def hints(self) -> str:
+        """Names a column that seems to hold the dates or images, if none was read as such."""
+        sample, hints = self.table.records[:ROWS_SAMPLED], ""
+        for ours, (what, looks) in _LOOKS.items():
+            if self._is_twarc_csv or any(record.fields.get(ours) for record in self.table.records):
+                continue
+            seen = Counter(name for r in sample for name, cell in r.others.items() if looks.search(str(cell)[:2000]))
+            for name, _ in seen.most_common(1):
+                setting = shlex.quote(f"imports.columns.{ours}={name}")
+                hints += f" No {what} were read, but {name} seems to hold them: add --set {setting}"
+        return hints
 
     def posts(self, problems: Mapping[str, list[str]]) -> Sequence[Post]:
         """Rows that are the same are one post."""
@@ -73,6 +104,9 @@ class PostTable:
     def _as_written(self, record: Record) -> Post:
         cells.require_single_values(record, "image")
         text, images = cells.read_text(record), cells.listed_images(cells.filled(record, "image"))
+        if self._is_twarc_csv:
+            text, photos = x.from_twarc_csv(text, cells.as_text(record.cells.get("attachments.media")))
+            images = images or photos
         given_id = cells.read_id(record, "id")
         return Post(
             post_id=given_id or digest(text, list(map(stored_name, images)))[:16],

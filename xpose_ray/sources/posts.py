@@ -10,6 +10,7 @@ from xpose_ray.errors import InputError
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.limits import MAX_IMAGE_MIB
+from xpose_ray.sources.platforms.telegram import CHAT
 from xpose_ray.sources.post_rows import Post, add_posts, post_row
 from xpose_ray.sources.post_tables import PostTable
 from xpose_ray.workspace.keys import content_id, digest
@@ -97,6 +98,12 @@ def _without_id_clashes(importer: Importer, files: Files, exports: set[str], may
         # A made-up id can be made up again.
         while post.source_id is None and file.path not in exports and clashes(post, file):
             post = replace(post, post_id=digest(post.post_id, "elsewhere")[:16])
+        if (
+            CHAT in post.extra
+            and owners.get(post.post_id, {}).get("imported_from") != file.path
+            and clashes(post, file)
+        ):
+            post = replace(post, post_id=f"{post.extra[CHAT]}-{post.post_id}")
         if not may_replace and clashes(post, file):
             raise InputError(
                 f"{file.name}: the id {post.post_id} already belongs to a different post, from "

@@ -1,24 +1,34 @@
 """Reads pages, with their addresses and images, as browsers and crawlers save them."""
 
+import binascii
 import email
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+import zipfile
+import zlib
+from base64 import b64decode
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import IO, Any
 from urllib.parse import unquote, urljoin
 
 from trafilatura import load_html
 
-from xpose_ray.errors import InputError, ItemError, StorageError
+from xpose_ray.errors import InputError, ItemError
+from xpose_ray.evidence.captions.pictures import MIN_EMBEDDED_CHARS, embedded_name, page_pictures
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
 from xpose_ray.sources.limits import MAX_IMAGE_MIB, MAX_PAGE_MIB
+from xpose_ray.web.extract import is_pdf
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.outages import naming_storage_faults
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
+_SAVED_FROM = re.compile(rb"(?:saved from url=\(\d+\)|Page saved with SingleFile\s+url: )(\S+)")
+_EMBEDDED_IMAGE = re.compile(
+    rb"data:image/(?:jpe?g|png|webp|gif|avif);base64,([A-Za-z0-9+/=]{%d,})" % MIN_EMBEDDED_CHARS
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +65,9 @@ def _read_html(workspace: Workspace, file: File, root: File, origin: str) -> Ite
     linked = [(file.parent / unquote(re.split("[?#]", ref)[0]), ref) for ref in references if "://" not in ref]
     candidates = [*named, *((speller.as_saved(image), ref) for image, ref in linked if root.holds(image))]
     found = ((image.read_if_fit(MAX_IMAGE_MIB), ref) for image, ref in candidates if image != file)
-    yield SavedPage(origin, html, url, {workspace.put_blob(data): ref for data, ref in found if data})
+    yield SavedPage(
+        origin, html, url, _embedded(workspace, html) | {workspace.put_blob(data): ref for data, ref in found if data}
+    )
 
 
 def _read_mhtml(workspace: Workspace, file: File, root: File, origin: str) -> Iterator[SavedPage]:
@@ -68,7 +80,7 @@ def _read_mhtml(workspace: Workspace, file: File, root: File, origin: str) -> It
     images = {_location(p): p.get_payload(decode=True) for p in parts if p.get_content_maintype() == "image"}
     html, location = pages[0].get_payload(decode=True), _location(pages[0])
     own_url, references = _links(html)
-    used = {workspace.put_blob(data): ref for ref, data in _referred_to(images, location, references)}
+    used = {workspace.put_blob(data): ref for ref, data in _referred_to(_by_address(images), location, references)}
     yield SavedPage(origin, html, location if is_url(location) else own_url, used)
 
 
@@ -76,63 +88,89 @@ def _location(part: Any) -> str:
     return "".join(str(part.get("Content-Location", "")).split())
 
 
+def _read_pdf(workspace: Workspace, file: File, root: File, origin: str) -> Iterator[SavedPage]:
+    yield SavedPage(origin, file.read(MAX_PAGE_MIB))
+
+
 def _read_warc(workspace: Workspace, file: File, root: File, origin: str) -> Iterator[SavedPage]:
+    with naming_storage_faults(), file.filesystem.open_input_file(file.path) as stream:
+        yield from _archived_pages(workspace, [stream], file.name)
+
+
+def _read_wacz(workspace: Workspace, file: File, root: File, origin: str) -> Iterator[SavedPage]:
+    with naming_storage_faults(), file.filesystem.open_input_file(file.path) as stream:
+        try:
+            archive = zipfile.ZipFile(stream)
+            warcs = [archive.open(name) for name in archive.namelist() if name.endswith((".warc", ".warc.gz"))]
+            if not warcs:
+                raise InputError(f"{file.name} holds no WARC file.")
+            yield from _archived_pages(workspace, warcs, file.name)
+        except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+            raise InputError(f"{file.name} is not a whole WACZ file: {error}") from error
+
+
+def _archived_pages(workspace: Workspace, warcs: Sequence[IO[bytes]], name: str) -> Iterator[SavedPage]:
+    from xpose_ray.sources.warc import Response, responses
+
+    def of_types(types: tuple[str, ...], max_mib: int) -> Iterator[Response]:
+        for stream in warcs:
+            stream.seek(0)
+            yield from responses(stream, types, max_mib)
+
     # Twice through, since a page's images come after it.
-    images = {}
-    with suppress(InputError):  # The second pass meets the same damage, after the pages before it.
-        for url, body, _ in _warc_responses(file, "image/", MAX_IMAGE_MIB):
-            if body:
-                images[url] = workspace.put_blob(body)
-    for url, html, fetched_at in _warc_responses(file, "html", MAX_PAGE_MIB):
-        if html is None:
-            yield SavedPage(f"{file.name}: {url}", error=page_too_large())
+    found = of_types(("image/",), MAX_IMAGE_MIB)
+    images = _by_address({url: workspace.put_blob(body) for url, body, _ in found if isinstance(body, bytes) and body})
+    for url, body, fetched_at in of_types(("html", "pdf"), MAX_PAGE_MIB):
+        if isinstance(body, ItemError):
+            yield SavedPage(f"{name}: {url}", error=body)
         else:
-            used = {blob: reference for reference, blob in _referred_to(images, url, _links(html)[1])}
-            yield SavedPage(f"{file.name}: {url}", html, url, used, fetched_at)
-
-
-def _warc_responses(file: File, content_type: str, max_mib: int) -> Iterator[tuple[str, bytes | None, datetime | None]]:
-    """A body over the limit is None."""
-    from fastwarc.warc import ArchiveIterator, WarcRecordType
-
-    try:
-        with naming_storage_faults(), file.filesystem.open_input_file(file.path) as stream:
-            for record in ArchiveIterator(stream, record_types=WarcRecordType.response, auto_decode="all"):
-                if content_type in (record.http_content_type or "").lower() and record.http_headers.status_code == 200:
-                    is_plain = not any(record.http_headers.get(f"{kind}-Encoding") for kind in ("Content", "Transfer"))
-                    stated = min(record.content_length, max_mib * 2**20) if is_plain else 0
-                    if len(body := record.reader.read(max_mib * 2**20 + 1)) < stated:
-                        raise ValueError("it ends in the middle of a record")
-                    url = (record.headers.get("WARC-Target-URI") or "").strip("<>")
-                    yield url, body if len(body) <= max_mib * 2**20 else None, record.record_date
-    except StorageError:
-        raise
-    except (OSError, ValueError) as error:
-        raise InputError(f"{file.name} is not a whole WARC file: {error}") from error
+            used = {blob: reference for reference, blob in _referred_to(images, url, _links(body)[1])}
+            yield SavedPage(f"{name}: {url}", body, url, used, fetched_at)
 
 
 def _links(html: bytes) -> tuple[str | None, list[str]]:
     """The address that a page gives as its own, and the references to its images."""
-    tree = load_html(html)
+    tree = None if is_pdf(html) else load_html(html)
     if tree is None:
         return None, []
-    saved_from = re.search(rb"saved from url=\(\d+\)(\S+)", html[:1024])
+    saved_from = _SAVED_FROM.search(html[:4096])
     own = tree.xpath('//link[@rel="canonical"]/@href') + tree.xpath('//meta[@property="og:url"]/@content')
     addresses = [saved_from[1].decode(errors="replace")] if saved_from else []
     addresses += [str(link).strip() for link in own]
-    images = tree.xpath('//img/@src | //img/@data-src | //meta[@property="og:image"]/@content')
-    references = [str(link).strip() for link in images]
+    # A saved copy's own files are named as they stand, whatever the page gives as its base.
+    plain = [str(link).strip() for link in tree.xpath("//img/@src")]
+    references = dict.fromkeys([*plain, *(url for picture in page_pictures(tree, None) for url in picture.urls)])
     return next(filter(is_url, addresses), None), [link for link in references if not link.startswith("data:")]
 
 
-def _referred_to(by_url: Mapping[str, Any], base: str, references: list[str]) -> Iterator[tuple[str, Any]]:
+def _embedded(workspace: Workspace, html: bytes) -> dict[str, str]:
+    """The images that are written into the page, as SingleFile does with all of them."""
+    images = {}
+    for found in _EMBEDDED_IMAGE.finditer(html):
+        with suppress(binascii.Error):
+            images[workspace.put_blob(b64decode(found[1]))] = embedded_name(found[0].decode())
+    return images
+
+
+def _by_address(by_url: Mapping[str, Any]) -> dict[str, Any]:
+    return {_address(url): value for url, value in by_url.items()}
+
+
+def _address(url: str) -> str:
+    """A page and a recorder may write one address with and without percent-encoding, or its scheme."""
+    return unquote(url.partition("#")[0]).split("://")[-1]
+
+
+def _referred_to(by_address: Mapping[str, Any], base: str, references: list[str]) -> Iterator[tuple[str, Any]]:
     for reference in references:
         with suppress(ValueError, KeyError):
-            yield reference, by_url[urljoin(base, reference)]
+            yield reference, by_address[_address(urljoin(base, reference))]
 
 
 READERS: dict[str, Callable[[Workspace, File, File, str], Iterator[SavedPage]]] = {
     **dict.fromkeys((".html", ".htm", ".xhtml", ".shtml"), _read_html),
     **dict.fromkeys((".mhtml", ".mht"), _read_mhtml),
     ".warc": _read_warc,
+    ".wacz": _read_wacz,
+    ".pdf": _read_pdf,
 }

@@ -44,6 +44,10 @@ def page_row(url: str | None, title: str, text: str, kind: str) -> "Row":
     return {"page_id": page_id(url, title, text), **content, "kind": kind, "images": [], "image_hashes": []}
 
 
+def is_pdf(data: bytes) -> bool:
+    return data.startswith(b"%PDF-")
+
+
 def extract_article(html: bytes, url: str | None) -> Article:
     import trafilatura
     from lxml.html import document_fromstring
@@ -55,6 +59,12 @@ def extract_article(html: bytes, url: str | None) -> Article:
     from xpose_ray.web.preparation.prepare import prepare_tree
     from xpose_ray.web.walls import wall_reason
 
+    if is_pdf(html):
+        from xpose_ray.web.pdf import title_and_text
+
+        # A file's own dates say when it was made or printed, and not when it was published.
+        title, text = title_and_text(html)
+        return Article(title, text, PageDates(), None if text else "no_text")
     # This also decodes the bytes. It needs faust-cchardet beside it to get legacy encodings right.
     tree = trafilatura.load_html(html)
     if tree is None:

@@ -68,7 +68,7 @@ class Asked:
         reader = PostTable(table, settings)
         table = _without_our_columns(reader.table)
         posts = _posts(table, reader)
-        notes = [table.summary + reader.times.note] if "posted_at" in table.found else [table.summary, NO_DATES]
+        notes = [table.summary + reader.times.note + reader.hints, *[NO_DATES] * ("posted_at" not in table.found)]
         return cls(table, posts, file.parent, file.path, notes)
 
     @classmethod

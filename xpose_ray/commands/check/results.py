@@ -14,6 +14,7 @@ from xpose_ray.engine.build import BuildReport
 from xpose_ray.engine.stage import grouped
 from xpose_ray.judging.facts import FACT_ORDER, FACTS
 from xpose_ray.judging.problems import problem_line, problems_of
+from xpose_ray.sources.tabular.tables import WORKBOOK_SUFFIXES
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.labels import UNSURE
@@ -88,7 +89,7 @@ def write_results(out: str | Path, asked: Asked, posts: Sequence[Row]) -> None:
     kinds = column_types(posts)
     ours = names_beside(table.names)
     added = [{ours[name]: cells.get(name) for name in kinds} for cells in map(cells_of, posts)]
-    if layout.sheet and layout.header and table_suffix(out) == ".xlsx":
+    if table.file.suffix in WORKBOOK_SUFFIXES and layout.header and table_suffix(out) == ".xlsx":
         from xpose_ray.commands.check.workbook import write_into_copy
 
         write_into_copy(out, table, layout.header, added)

@@ -9,7 +9,11 @@ from urllib.parse import urljoin
 from lxml.etree import ParserError
 from lxml.html import HtmlElement, fragment_fromstring
 
+from xpose_ray.workspace.keys import content_id
+
 MIN_SIDE_PX = 100
+# A shorter `data:` image is an icon, or a blurred stand-in for one that has yet to load.
+MIN_EMBEDDED_CHARS = 2000
 SHARING_TAGS = ("og:image", "og:image:url", "og:image:secure_url", "twitter:image", "twitter:image:src")
 
 # Each lazy loader has its own name for the real address: data-src, data-lazy-src, data-original, data-srcset...
@@ -42,10 +46,16 @@ def page_pictures(tree: HtmlElement, page_url: str | None) -> list[Picture]:
     pictures = []
     for element in _elements(tree):
         references = (reference.strip() for reference in _references(element))
-        urls = [absolute(each, base) for each in references if each and not each.startswith("data:")]
+        names = (embedded_name(each) if each.startswith("data:") else each for each in references)
+        urls = [absolute(name, base) for name in names if name]
         if urls:
             pictures.append(Picture(element, tuple(dict.fromkeys(urls))))
     return pictures
+
+
+def embedded_name(data_url: str) -> str:
+    """What stands for the address of an image that is written into its page. Empty for one that is no photo."""
+    return f"embedded-{content_id(data_url)[:12]}" if len(data_url) >= MIN_EMBEDDED_CHARS else ""
 
 
 def absolute(reference: str, base: str | None) -> str:

@@ -16,6 +16,7 @@ from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
 from xpose_ray.evidence.snippets.stage import Found, found_pages
 from xpose_ray.web.crawl.crawler import IMAGE_TYPES, Crawler
+from xpose_ray.web.extract import is_pdf
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
@@ -151,7 +152,8 @@ class CaptionsStage(CrawlingStage):
         from trafilatura import load_html
 
         # No child process is needed: extraction has already parsed this HTML within its time limit.
-        tree = load_html(self.workspace.read_html(task.html)) if task.html else None
+        html = self.workspace.read_html(task.html) if task.html else b""
+        tree = load_html(html) if html and not is_pdf(html) else None
         return [] if tree is None else page_pictures(tree, task.url)
 
     async def _locate_by_looks(

@@ -61,7 +61,11 @@ def _is_confident(candidate: _Candidate, ranked: list[_Candidate], query: str) -
     lead = min(candidate.score - ranked[3].score, _MAX_LEAD) if len(ranked) > 3 else _USUAL_LEAD
     is_close = candidate.closeness >= min(_SURE_CLOSENESS, _SURE_WITH_LEAD - lead) or candidate.cosine >= _SURE_COSINE
     # The same hoax is told of other places and with other figures, and each is checked by itself.
-    return is_close and candidate.score >= ranked[0].score - _NEAR_BEST and not is_variant(candidate.fact_check["claim"], query)
+    return (
+        is_close
+        and candidate.score >= ranked[0].score - _NEAR_BEST
+        and not is_variant(candidate.fact_check["claim"], query)
+    )
 
 
 def _cosines(search: TextSearch, query: str, candidates: list[Row]) -> list[float]:

@@ -69,7 +69,9 @@ def _is_number(word: str) -> bool:
     return word[0].isdigit() and not _YEAR.fullmatch(word)
 
 
-def _differing(claim: str, quote: str, is_of_kind: Callable[[str], bool], on_both_sides: bool = False) -> Disagreement | None:
+def _differing(
+    claim: str, quote: str, is_of_kind: Callable[[str], bool], on_both_sides: bool = False
+) -> Disagreement | None:
     claimed, quoted = (_mentions(_TOKEN.findall(text), is_of_kind) for text in (claim, quote))
     own = [each for each in claimed if not any(each.words & other.words for other in quoted)]
     theirs = [each for each in quoted if not any(each.words & other.words for other in claimed)]

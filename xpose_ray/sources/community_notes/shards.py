@@ -64,7 +64,10 @@ class Shard:
     def open(self) -> Iterator[IO[bytes]]:
         with _explaining(self):
             if self.member is None:
-                with self.file.filesystem.open_input_stream(self.file.path) as stream:
+                # X serves some shards gzipped under a plain name.
+                with self.file.filesystem.open_input_stream(self.file.path, compression=None) as stream:
+                    compression = "gzip" if stream.read(2) == b"\x1f\x8b" else None
+                with self.file.filesystem.open_input_stream(self.file.path, compression) as stream:
                     yield stream
             else:
                 with _archive(self.file) as archive, archive.open(self.member) as stream:

@@ -17,7 +17,7 @@ IMAGE_COLUMN = ("image", "images", "image_path", "image_paths", "image_url", "im
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?e\+\d+|\d[.,]\d+e\d+", re.IGNORECASE)
 # As pandas writes a column with a gap, and as people keep a spreadsheet from rounding. `25.000` may be thousands.
 _DRESSED_NUMBER = re.compile(r"""(\d+)[.,](?!000$)0+|'(\d+)|="(\d+)\"""")
-_STATUS_URL = re.compile(r"https?://\S+/status(?:es)?/(\d+)")
+_STATUS_URL = re.compile(r"https?://\S+/(?:status(?:es)?|posts|video|@[\w.@-]+)/(\d+)")
 _IMAGE_SEPARATOR = re.compile(
     r"(?<=\.jpg|\.png|\.gif|\.bmp|\.tif|jpeg|jfif|webp|heic|heif|avif|tiff)\s*[,;]\s*|\s*[|\n]\s*|[,;\s]+(?=https?://)",
     re.IGNORECASE,
@@ -66,13 +66,17 @@ def read_id(record: Record, column: str) -> str | None:
     """Every digit of the id. One that was rounded is taken from a link to the post, or refused."""
     value = filled(record, column)
     text = _undressed(as_text(value))
-    if not (_SCIENTIFIC.fullmatch(text) or (isinstance(value, float) and value >= XLSX_FIRST_INEXACT)):
+    is_rounded = _SCIENTIFIC.fullmatch(text) or (isinstance(value, float) and value >= XLSX_FIRST_INEXACT)
+    # A spreadsheet writes zeros after the 15 digits that it keeps, but a true id can end in zeros too.
+    if not (is_rounded or re.fullmatch(r"[0-9]{15}0{1,9}", text)):
         return text or None
     rounded = float(text.replace(",", "."))
     cells = [*record.others.values(), *(cell for name, cell in record.fields.items() if name != "text")]
     for link in filter(None, (_STATUS_URL.match(as_text(cell)) for cell in cells)):
-        if abs(float(link[1]) / rounded - 1) <= 1e-5:
+        if abs(float(link[1]) / rounded - 1) <= (1e-5 if is_rounded else 2e-14):
             return link[1]
+    if not is_rounded:
+        return text
     raise InputError(
         f"{record.where}: the id {value} was saved as a rounded number and has lost digits. "
         "Save the column as text, or add a column with the post's URL."

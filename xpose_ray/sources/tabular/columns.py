@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -18,6 +18,8 @@ class Line(NamedTuple):
     number: int
     cells: Sequence[Any]
     fault: InputError | None = None
+    merged: Collection[int] = ()
+    """The columns, from 1, whose cell is merged with the one above."""
 
     @property
     def filled(self) -> int:
@@ -41,6 +43,10 @@ def first_lines(lines: Iterable[Line]) -> list[Line]:
     return list(islice((line for line in lines if line.filled), MAX_TITLE_ROWS + 1))
 
 
+def _no_rows(value: Any, file: Any) -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class Columns:
     """The columns that a reader wants: each with the names that files give it, best first."""
@@ -51,6 +57,8 @@ class Columns:
     """False for a format in which a quotation mark is only ever part of the text."""
     mappable: bool = True
     """False for a table that is read beside another, which is the one that `imports.columns` describes."""
+    unpack: Callable[[Any, Any], Iterable[dict[str, Any]] | None] = _no_rows
+    """Gives the rows in a JSON value whose shape it knows."""
 
     def renamed(self, chosen: Mapping[str, str]) -> "Columns":
         if unknown := chosen.keys() - self.names.keys():

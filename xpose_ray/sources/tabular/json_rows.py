@@ -20,10 +20,7 @@ _VALUE_START = re.compile(r"\S")
 def read_json_rows(text: str, columns: Columns, file: File) -> Iterator[Row | InputError | ItemError]:
     """Each row, or why it cannot be read."""
     TableSize(file.name).require(cells=most_json_values(text))
-    values = json_values(text, file)
-    first = list(islice(values, 2))
-    rows = _rows_in(first[0], columns) if len(first) == 1 else chain(first, values)
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(_rows(without_assignment(text), columns, file), 1):
         where = f"{file.name}, row {number}"
         if isinstance(row, ValueError):
             yield InputError(f"{where} is not valid JSON: {row}")
@@ -32,9 +29,24 @@ def read_json_rows(text: str, columns: Columns, file: File) -> Iterator[Row | In
         elif isinstance(row, dict):
             # Mending a row copies it, so one that is too large is refused first.
             TableSize(file.name).add_row(row.values(), row)
-            yield well_formed(_unwrapped(row, columns))
+            yield well_formed(row)
         else:
             yield InputError(f"{where} is not a JSON object.")
+
+
+def without_assignment(text: str) -> str:
+    """X's archive is a script that gives its JSON a name."""
+    return re.sub(r"\A\s*window\.[\w.]+\s*=", "", text)
+
+
+def _rows(text: str, columns: Columns, file: File) -> Iterator[Any]:
+    values = json_values(text, file)
+    if len(first := list(islice(values, 2))) == 1 and (posts := columns.unpack(first[0], file)) is not None:
+        yield from posts
+        return
+    for row in _rows_in(first[0], columns) if len(first) == 1 else chain(first, values):
+        posts = columns.unpack(row, file)
+        yield from [_unwrapped(row, columns) if isinstance(row, dict) else row] if posts is None else posts
 
 
 def json_values(text: str, file: File) -> Iterator[Any]:
@@ -44,7 +56,7 @@ def json_values(text: str, file: File) -> Iterator[Any]:
         try:
             value, start = decoder.raw_decode(text, found.start())
         except (ValueError, RecursionError) as error:
-            if file.suffix == ".json":
+            if file.suffix in (".json", ".js"):
                 why = "is nested too deeply" if isinstance(error, RecursionError) else f"is not valid JSON: {error}"
                 raise InputError(f"{file.name} {why}.") from error
             # The error itself would keep its traceback, and the text with it.
@@ -79,7 +91,7 @@ def _rows_in(document: Any, columns: Columns) -> Iterable[Any]:
 
 
 def _unwrapped(row: Row, columns: Columns) -> Row:
-    """X's archive has each post as {"tweet": {...}}."""
+    """A row may be the one field of another, as in {"post": {...}}."""
     inner = next(iter(row.values())) if len(row) == 1 else None
     return inner if isinstance(inner, dict) and columns.fits(inner) else row
 

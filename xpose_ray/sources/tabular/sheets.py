@@ -5,8 +5,10 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import openpyxl
@@ -17,6 +19,7 @@ from xpose_ray.errors import InputError
 from xpose_ray.sources.limits import MAX_UNPACKING_MIB
 from xpose_ray.sources.tabular.capped import call_capped
 from xpose_ray.sources.tabular.columns import Columns, Line, first_lines
+from xpose_ray.sources.tabular.sheet_links import with_link_targets
 from xpose_ray.sources.tabular.table_size import TableSize
 from xpose_ray.workspace.table_files import XLSX_FIRST_INEXACT
 
@@ -46,8 +49,15 @@ def _read(data: bytes, file_name: str, columns: Columns, name: str | None) -> tu
     # openpyxl warns of each feature that it would not save again.
     with _naming_damage(file_name), warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-        sheet = _chosen(book, columns, name, file_name)
-        return sheet.title, _with_merged_cells(list(_lines(sheet, file_name)), sheet, file_name)
+        sheets = {sheet.title: partial(_lines, sheet, file_name) for sheet in book.worksheets}
+        shown = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        sheet = book[chosen_sheet(sheets, shown, columns, name, file_name)]
+        # openpyxl lists merged cells and links only in the mode that holds every cell of the workbook in memory.
+        with sheet._get_source() as source:
+            xml = source.read()
+        ranges = [range_boundaries(found.decode()) for found in _MERGED_RANGE.findall(xml)]
+        lines = with_merged_cells(list(_lines(sheet, file_name)), ranges, file_name)
+        return sheet.title, with_link_targets(lines, columns, xml, book._archive, sheet._worksheet_path)
 
 
 @contextmanager
@@ -58,17 +68,21 @@ def _naming_damage(file_name: str) -> Iterator[None]:
         raise InputError(f"{file_name} is not a whole XLSX workbook, or has a password: {error}") from error
 
 
-def _chosen(book: Any, columns: Columns, name: str | None, file_name: str) -> Any:
+def chosen_sheet(
+    sheets: Mapping[str, Callable[[], Iterator[Line]]],
+    shown: Sequence[str],
+    columns: Columns,
+    name: str | None,
+    file_name: str,
+) -> str:
     if name:
-        sheets = [sheet for sheet in book.worksheets if sheet.title.strip().casefold() == name.strip().casefold()]
+        chosen = [title for title in sheets if title.strip().casefold() == name.strip().casefold()]
     else:
-        shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        headers = [columns.header_among(first_lines(_lines(sheet, file_name))) for sheet in shown]
-        sheets = [s for s, header in zip(shown, headers, strict=True) if columns.fits(header.cells)] or shown[:1]
-    if len(sheets) != 1:
-        names = ", ".join(book.sheetnames)
-        raise InputError(f"{file_name} has the sheets {names}. Choose with --set imports.sheet=NAME.")
-    return sheets[0]
+        fitting = [title for title in shown if columns.fits(columns.header_among(first_lines(sheets[title]())).cells)]
+        chosen = fitting or list(shown[:1])
+    if len(chosen) != 1:
+        raise InputError(f"{file_name} has the sheets {', '.join(sheets)}. Choose with --set imports.sheet=NAME.")
+    return chosen[0]
 
 
 def _lines(sheet: Any, file_name: str) -> Iterator[Line]:
@@ -94,18 +108,18 @@ def _as_shown(cell: Any) -> Any:
     return float(value) if type(value) is int and abs(value) >= XLSX_FIRST_INEXACT else value
 
 
-def _with_merged_cells(lines: list[Line], sheet: Any, file_name: str) -> list[Line]:
+def with_merged_cells(lines: list[Line], ranges: Iterable[tuple[int, int, int, int]], file_name: str) -> list[Line]:
     """A cell that is merged downwards, such as one label for several posts, stands in each of its rows."""
     cells = {line.number: list(line.cells) for line in lines}
-    # openpyxl lists merged cells only in the mode that holds every cell of the workbook in memory.
-    with sheet._get_source() as source:
-        ranges = [range_boundaries(found.decode()) for found in _MERGED_RANGE.findall(source.read())]
+    merged = defaultdict(list)
     size, added = TableSize(file_name), 0
     for column, top, _, bottom in ranges:
         if len(first := cells.get(top, [])) >= column:
-            for row in filter(None, map(cells.get, range(top + 1, min(bottom, lines[-1].number) + 1))):
+            for number in filter(cells.get, range(top + 1, min(bottom, lines[-1].number) + 1)):
+                row = cells[number]
+                merged[number].append(column)
                 added += max(column - len(row), 1)
                 size.require(cells=added)
                 row.extend([None] * (column - len(row)))
                 row[column - 1] = first[column - 1]
-    return [Line(*numbered) for numbered in cells.items()]
+    return [Line(number, row, merged=merged.get(number, ())) for number, row in cells.items()]

@@ -15,15 +15,17 @@ from xpose_ray.sources.tabular.columns import MAX_TITLE_ROWS, Columns, Line, fir
 from xpose_ray.sources.tabular.delimited import HEAD_CHARS, find_layout, read_lines
 from xpose_ray.sources.tabular.encoded_text import EncodedText
 from xpose_ray.sources.tabular.json_rows import read_json_rows
+from xpose_ray.sources.tabular.nested import dig
 from xpose_ray.sources.tabular.parquet_rows import read_parquet
 from xpose_ray.sources.tabular.table_size import TableSize
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import well_formed
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".js")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-TABLE_SUFFIXES = (*TEXT_SUFFIXES, *JSON_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES)
+OTHER_WORKBOOK_SUFFIXES = (".xls", ".ods")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, *JSON_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES, *OTHER_WORKBOOK_SUFFIXES)
 
 T = TypeVar("T")
 # An InputError is a row that cannot be read, and stops an import. An ItemError is one to leave out.
@@ -122,7 +124,7 @@ def table_of(file: File, rows: Iterable[Row], columns: Columns, settings: Import
 
 def _table(file: File, columns: Columns, layout: Layout, numbered: Iterable[_NumberedRow]) -> Table:
     size = TableSize(file.name)
-    rows, names = _filled_rows(numbered, size)
+    rows, names = _filled_rows(_with_nested(numbered, columns) if not layout.header else numbered, size)
     if not names:
         fault = rows[0][2] if rows else None
         raise InputError(fault_text(fault) if fault else f"{file.name} has no rows.")
@@ -147,6 +149,14 @@ def _table(file: File, columns: Columns, layout: Layout, numbered: Iterable[_Num
         for number, row, fault in rows
     ]
     return Table(file, records, names, found, layout)
+
+
+def _with_nested(numbered: Iterable[_NumberedRow], columns: Columns) -> Iterator[_NumberedRow]:
+    """A column that was mapped to a dotted path, such as `data.body`, is taken from inside the row."""
+    paths = [names[0] for names in columns.names.values() if names and "." in names[0]]
+    for number, row, fault in numbered:
+        found = {path: value for path in paths if path not in row and (value := dig(row, path)) is not None}
+        yield number, row | found if found else row, fault
 
 
 def _filled_rows(numbered: Iterable[_NumberedRow], size: TableSize) -> tuple[list[_NumberedRow], list[str]]:
@@ -177,10 +187,12 @@ def _read_rows(file: File, columns: Columns, settings: ImportSettings) -> tuple[
     if file.suffix == ".parquet":
         types, rows = read_parquet(data, file.name)
         return Layout(types=types), _numbered(rows)
-    if file.suffix in WORKBOOK_SUFFIXES:
+    if file.suffix in (*WORKBOOK_SUFFIXES, *OTHER_WORKBOOK_SUFFIXES):
+        from xpose_ray.sources.tabular.other_sheets import read_other_sheet
         from xpose_ray.sources.tabular.sheets import read_sheet
 
-        sheet, lines = read_sheet(data, file.name, columns, settings.sheet)
+        read = read_sheet if file.suffix in WORKBOOK_SUFFIXES else read_other_sheet
+        sheet, lines = read(data, file.name, columns, settings.sheet)
         header = columns.header_among(first_lines(lines))
         # Every cell of a sheet is in some column, named or not.
         unnamed = [None] * (max((len(line.cells) for line in lines), default=0) - len(header.cells))
@@ -233,13 +245,14 @@ def _under(header: Line, lines: Iterable[Line], columns: Columns, file: File) ->
         raise InputError(f"{file.name} has two columns named {twice[0]!r}. Rename one.")
     names, headings = column_names(header), _filled(header)
     required = {columns.match(header.cells)[name] for name in columns.required}
-    needed = {n: cell for n, cell in headings.items() if str(cell) in required}
+    needed = {n for n, cell in headings.items() if str(cell) in required}
     for line in lines:
         # The second row of a header, into which its headings are merged.
-        if line.number == header.number + 1 and needed and needed.items() <= _filled(line).items():
+        if line.number == header.number + 1 and needed and needed <= set(line.merged):
             continue
-        # Files that were joined end to end repeat their header.
-        if line.number <= header.number or _filled(line) == headings:
+        # Files that were joined end to end repeat their header. In a single column, the first row is never one.
+        is_repeated = _filled(line) == headings and (len(headings) > 1 or line.number > header.number + 1)
+        if line.number <= header.number or is_repeated:
             continue
         fault, cells = line.fault, zip_longest(names, header.cells, line.cells[: len(names)])
         row = {name: cell for name, heading, cell in cells if not (is_blank(heading) and is_blank(cell))}
