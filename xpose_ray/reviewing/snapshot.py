@@ -1,6 +1,5 @@
 """A copy of the current rows, arranged so that a page needs a few short scans and no join over a whole table."""
 
-import copy
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,6 @@ from xpose_ray.text.duplicates import joined, text_groups
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
 from xpose_ray.workspace.labels import RISK_OF_VERDICT
-from xpose_ray.workspace.manifest import parse_manifest
 from xpose_ray.workspace.schemas import PROVENANCE
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
@@ -128,8 +126,8 @@ class Snapshot:
     def __init__(self, workspace: Workspace, model: str | None, earlier: "Snapshot | None" = None) -> None:
         self.fingerprint = fingerprint(workspace)
         self.taken_at = datetime.now(UTC)
-        workspace = copy.copy(workspace)
-        workspace.manifest = self.manifest = parse_manifest(workspace.store.read(MANIFEST), workspace.location)
+        workspace = workspace.reopened()
+        self.manifest = workspace.manifest
         self.credibility = Credibility(workspace)
 
         self._folder = TemporaryFolder("review")

@@ -101,7 +101,7 @@ def results(state: ReviewState, request: web.Request, _: Form) -> web.Response:
     name = f"xpose-results.{request.match_info['format']}"
     with TemporaryFolder("results") as folder:
         try:
-            write_rows(folder / name, results_of(state.workspace), {}, names=RESULT_COLUMNS)
+            write_rows(folder / name, results_of(state.workspace.reopened()), {}, names=RESULT_COLUMNS)
         except SetupError as error:
             raise web.HTTPConflict(text=str(error)) from error
         download = {"Content-Disposition": f'attachment; filename="{name}"'}

@@ -1,5 +1,6 @@
 """The workspace: its manifest, its blobs, and reading and publishing its tables."""
 
+import copy
 import gzip
 import logging
 import re
@@ -81,6 +82,12 @@ class Workspace:
         # Keeps a workspace inside a job's working folder out of `ray job submit`'s upload.
         self.store.write(".rayignore", b"*\n")
         self.save_manifest(Manifest())
+
+    def reopened(self) -> "Workspace":
+        """A copy that knows of the builds since this one was opened."""
+        workspace = copy.copy(self)
+        workspace.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
+        return workspace
 
     def save_manifest(self, manifest: Manifest) -> None:
         self.store.write(MANIFEST, manifest.model_dump_json(indent=2).encode(), durable=True)

@@ -6,8 +6,8 @@ from xpose_ray.text.denials import is_hearsay, is_question, rejects
 from xpose_ray.text.key_terms import key_terms, share
 from xpose_ray.text.posts import claims_of
 
-# A sentence that holds this share of a claim's key terms repeats the claim.
-_REPEATED_SHARE = 0.6
+# A sentence that holds this share of a claim's key terms repeats the claim. A question needs less.
+_REPEATED_SHARE, _ASKED_SHARE = 0.6, 0.4
 # Where a rejection is looked for, counted from the sentence that it would reject.
 _NEARBY = (1, 2, -1, 3, -2)
 _BARE_ANSWER_TERMS = 2
@@ -15,7 +15,7 @@ _BARE_ANSWER_TERMS = 2
 
 def with_rebuttals(post: str, page: Sequence[str], chosen: Sequence[int], limit: int) -> list[int]:
     """Ascending indices, at most `limit`. A sentence whose companions do not fit is left out with them."""
-    groups = [[index, *_answer(page, index), *_rejection(post, page, index)] for index in chosen]
+    groups = [[index, *_answer(post, page, index), *_rejection(post, page, index)] for index in chosen]
     kept: set[int] = set()
     for group in sorted(groups, key=len, reverse=True):
         if len(kept.union(group)) <= limit:
@@ -25,9 +25,9 @@ def with_rebuttals(post: str, page: Sequence[str], chosen: Sequence[int], limit:
     return sorted(kept)
 
 
-def _answer(page: Sequence[str], index: int) -> range:
+def _answer(post: str, page: Sequence[str], index: int) -> range:
     """A bare "No." comes with the sentence that says why."""
-    if not is_question(page[index]) or index + 1 == len(page):
+    if not (is_question(page[index]) and _repeats(post, page[index], _ASKED_SHARE)) or index + 1 == len(page):
         return range(0)
     is_bare = len(key_terms(page[index + 1])) <= _BARE_ANSWER_TERMS
     return range(index + 1, min(index + 2 + is_bare, len(page)))
@@ -35,8 +35,7 @@ def _answer(page: Sequence[str], index: int) -> range:
 
 def _rejection(post: str, page: Sequence[str], index: int) -> list[int]:
     sentence = page[index]
-    repeats = any(share(key_terms(claim), key_terms(sentence)) >= _REPEATED_SHARE for claim in claims_of(post))
-    if not repeats or (rejects(sentence) and not rejects(post)):
+    if not _repeats(post, sentence, _REPEATED_SHARE) or (rejects(sentence) and not rejects(post)):
         return []
     places = [index + step for step in _NEARBY if 0 <= index + step < len(page)]
     if not is_hearsay(sentence) or is_hearsay(post):
@@ -44,3 +43,7 @@ def _rejection(post: str, page: Sequence[str], index: int) -> list[int]:
     # A fact-check can set out the rumour at length, with its verdict far below or in its first line.
     places += [*range(index + 1, len(page)), *range(index)]
     return [place for place in places if rejects(page[place])][:1] or list(range(index + 1, len(page))[:1])
+
+
+def _repeats(post: str, sentence: str, least_share: float) -> bool:
+    return any(share(key_terms(claim), key_terms(sentence)) >= least_share for claim in claims_of(post))

@@ -15,6 +15,8 @@ _QUOTE_WEIGHT = 0.25
 _FOREIGN_SHARE = 0.4
 # A claim of fewer terms would match too many pages by itself.
 _MIN_CLAIM_TERMS = 4
+# A page that has most of a post's several names is rarely about something else.
+_NAMES_BONUS, _MIN_NAMES, _MOST_NAMES = 0.15, 2, 0.75
 
 
 class Relevance:
@@ -28,7 +30,9 @@ class Relevance:
         languages = {detect_language(query), detect_language(max(page, key=len))}
         self._is_foreign = len(languages - {None}) == 2
         named = key_terms(" ".join(word for claim in claims_of(post) for word in names(claim)))
-        self.names_another = bool(named) and not (named & self._on_page or self._is_foreign)
+        self._bonus = _NAMES_BONUS * (len(named) >= _MIN_NAMES and share(named, self._on_page) >= _MOST_NAMES)
+        is_named = named & self._on_page or self._is_foreign
+        self.names_another = bool(named) and not is_named and not _opens_with_a_name_of(post, page)
         """Whether the post has names and the page has none of them, so that it is about someone or somewhere else."""
 
     def word_share(self, indices: Sequence[int]) -> float:
@@ -39,7 +43,9 @@ class Relevance:
         """Their cosine with the post, plus the share of its key terms on the page, plus a little for their own."""
         words = self._shares(self._on_page) + _QUOTE_WEIGHT * self._shares(self._held(indices))
         together = embed([self._page[index] for index in indices]).sum(0)
-        return float((embed(self._parts) @ together / np.linalg.norm(together).clip(min=1e-9) + words).max())
+        return (
+            float((embed(self._parts) @ together / np.linalg.norm(together).clip(min=1e-9) + words).max()) + self._bonus
+        )
 
     def _held(self, indices: Sequence[int]) -> frozenset[str]:
         return frozenset().union(*(key_terms(self._page[index]) for index in indices))
@@ -47,3 +53,9 @@ class Relevance:
     def _shares(self, held: frozenset[str]) -> np.ndarray:
         shares = np.array([share(key_terms(part), held) for part in self._parts])
         return shares.clip(min=_FOREIGN_SHARE * self._is_foreign)
+
+
+def _opens_with_a_name_of(post: str, page: Sequence[str]) -> bool:
+    """Only the page can tell whether a first word has its capital for being a name."""
+    first_words = {claim.partition(" ")[0] for claim in claims_of(post)}
+    return any(word in sentence and word in names(sentence) for word in first_words for sentence in page)

@@ -1,0 +1,76 @@
+import base64
+import gzip
+import zipfile
+
+import pytest
+from matplotlib.figure import Figure
+
+import xpose_ray
+from tests.helpers import article, picture, rows
+
+STORY = "The harbour authority closed the north pier on Tuesday, and says that repairs will take three weeks. " * 3
+HTML = "Content-Type: text/html"
+
+
+def record(path, body, *headers):
+    reply = "\r\n".join(["HTTP/1.1 200 OK", *headers, "", ""]).encode() + body
+    head = (
+        f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: https://a.example/{path}\r\n"
+        f"Content-Type: application/http; msgtype=response\r\nContent-Length: {len(reply)}\r\n\r\n"
+    )
+    return head.encode() + reply + b"\r\n\r\n"
+
+
+def chunked(body):
+    return b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+
+
+@pytest.fixture
+def imported(workspace, tmp_path):
+    def imported(name, content):
+        (tmp_path / name).write_bytes(content)
+        report = xpose_ray.import_data("pages", tmp_path / name, workspace)
+        return rows("pages", workspace), dict(report.problems)
+
+    return imported
+
+
+def test_singlefile_gives_its_address_and_its_embedded_photo(imported):
+    photo = f'<img src="data:image/jpeg;base64,{base64.b64encode(picture(size=(400, 300))).decode()}">'
+    saved = b"<!--\n Page saved with SingleFile \n url: https://a.example/pier \n-->" + article("Pier", STORY, photo)
+    (page,), _ = imported("page.html", saved)
+    assert (page["url"], len(page["images"])) == ("https://a.example/pier", 1)
+
+
+def test_an_image_is_found_by_its_srcset_and_its_encoded_name_inside_a_wacz(imported, tmp_path):
+    page = article("Pier", STORY, '<img src="small.jpg" srcset="/桟橋.jpg 960w">', head='<meta charset="utf-8">')
+    records = record("a", page, HTML), record("%E6%A1%9F%E6%A9%8B.jpg", picture(), "Content-Type: image/jpeg")
+    with zipfile.ZipFile(tmp_path / "made.zip", "w") as archive:
+        archive.writestr("archive/data.warc.gz", b"".join(map(gzip.compress, records)))
+    (page,), _ = imported("capture.wacz", (tmp_path / "made.zip").read_bytes())
+    assert (page["url"], len(page["images"])) == ("https://a.example/a", 1)
+
+
+@pytest.mark.parametrize("stored", [lambda body: body, gzip.compress, lambda body: chunked(gzip.compress(body))])
+def test_a_body_is_read_whether_or_not_the_recorder_undid_its_encodings(imported, stored):
+    headers = HTML, "Transfer-Encoding: chunked", "Content-Encoding: gzip"
+    (page,), problems = imported("a.warc", record("a", stored(article("Pier", STORY)), *headers))
+    assert STORY.strip() in page["text"] and not problems
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_damaged_record_is_counted_and_loses_no_other(imported, pack):
+    first, middle, last = (pack(record(name, article(name, STORY), HTML)) for name in "abc")
+    pages, problems = imported("a.warc", first + b"\0" * 40 + middle[40:] + last)
+    assert [page["title"] for page in pages] == ["a", "c"]
+    assert len(problems["file_unreadable"]) == 1
+
+
+@pytest.mark.parametrize(("text", "problems"), [("The north pier is closed until June.", []), ("", ["no_text"])])
+def test_a_pdf_is_read_if_it_has_text(imported, tmp_path, text, problems):
+    figure = Figure()
+    figure.text(0.1, 0.5, text)
+    figure.savefig(tmp_path / "made.pdf", metadata={"Title": "Notice"})
+    pages, found = imported("notice.pdf", (tmp_path / "made.pdf").read_bytes())
+    assert [(page["title"], page["text"]) for page in pages] == [("Notice", text)] * bool(text)
+    assert list(found) == problems
