@@ -36,7 +36,7 @@ from xpose_ray.workspace.units import Unit
 PAGES_PER_POST = 10
 SETTINGS = {
     # The VLM would take nearly all of the time, and so hide what Ray costs.
-    "claims.enabled": False,
+    **dict.fromkeys(("claims.enabled", "image_text.enabled", "stances.enabled", "library.vectors"), False),
     # So that in this short build, as in a long one, each actor gets many batches.
     "fetch.pool.batch_size": 8,
     "excerpts.pool.batch_size": 8,

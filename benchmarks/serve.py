@@ -59,7 +59,8 @@ def main() -> None:
 
                 by_server(10)
                 warm_s = statistics.median(seconds(by_server, number) for number in range(11, 11 + REPEATS))
-                latencies, memory = [], []
+                latencies: list[float] = []
+                memory = []
                 with ThreadPoolExecutor(CLIENTS) as clients:
                     for first in (100, 100 + requests // 2):
                         latencies += clients.map(lambda n: seconds(by_server, n), range(first, first + requests // 2))

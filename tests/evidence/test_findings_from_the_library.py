@@ -25,6 +25,8 @@ def match(rating, **changes):
         (SUPPORTED, [CLAIM], [match("False")], "refuted"),
         (NONE, [CLAIM], [match("True")], "supported"),
         (NONE, [CLAIM, "Forty people died."], [match("True")], "not_enough"),
+        (NONE, ["The Tarn dam burst and killed forty people."], [match("True")], "not_enough"),
+        (SUPPORTED, [CLAIM], [match("False", reviewed_at=datetime(2015, 1, 1, tzinfo=UTC))], "conflicting"),
         (REFUTED, [CLAIM], [match("True")], "conflicting"),
         (NONE, [CLAIM], [match("True"), match("False")], "conflicting"),
         (NONE, [CLAIM], [match("Half true")], "not_enough"),
@@ -33,14 +35,16 @@ def match(rating, **changes):
     ],
 )
 def test_a_confident_match_with_a_clear_rating_decides(by_quotes, claims, matches, finding):
-    assert with_fact_checks(by_quotes, claims, matches).finding == finding
+    assert with_fact_checks(by_quotes, claims, matches, datetime(2025, 3, 14, tzinfo=UTC)).finding == finding
 
 
 @pytest.mark.parametrize(
     ("text", "by_quotes", "year", "finding", "is_cited"),
     [
-        ("This photo shows the flood today.", SUPPORTED, 2019, "refuted", True),
-        ("The town is under water right now.", NONE, 2019, "refuted", True),
+        ("This photo shows the flood today.", SUPPORTED, 2019, "conflicting", True),
+        ("This photo shows the flood today.", NONE, 2019, "refuted", True),
+        ("The mayor resigned today. This is a sad day at the scene.", NONE, 2019, "not_enough", True),
+        ("The town is under water right now.", NONE, 2019, "not_enough", True),
         ("The town is under water right now.", SUPPORTED, 2019, "supported", True),
         ("The council met today.", NONE, 2019, "not_enough", True),
         ("The council meets in spring.", NONE, 2019, "not_enough", False),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from xpose_ray.evidence.stances.disagreement import disagreement
+from xpose_ray.evidence.stances.disagreement import disagreement, is_variant
 from xpose_ray.evidence.stances.quotes import Quote, only_repeats
 from xpose_ray.evidence.stances.weighing import claims_to_ask, hypothesis, stance_from_scores
 
@@ -33,6 +33,8 @@ def test_what_disagrees_is_marked_only_where_it_is_plain(claim, text, differs):
     [
         ("The Orla bridge is closed.", "The Orla bridge is open.", CONTRADICTED, "refutes"),
         ("The Orla bridge is closed.", "The Tarn bridge is open.", CONTRADICTED, "neutral"),
+        ("The Orla bridge is open.", "Viral posts claim that the Orla bridge is closed.", CONTRADICTED, "neutral"),
+        ("A fire killed 12 people.", "A fire in Lisbon killed 3 people.", CONTRADICTED, "neutral"),
         ("The pumpkin weighs 912 kilos.", "The pumpkin weighs 912 kilos.", ENTAILED, "supports"),
         ("The pumpkin weighs 912 kilos.", "The pumpkin weighs 612 kilos.", ENTAILED, "neutral"),
         ("The pumpkin weighs over 900 kilos.", "The pumpkin weighs 912 kilos.", ENTAILED, "supports"),
@@ -69,3 +71,18 @@ def test_todays_news_is_judged_by_todays_pages():
     claim = "The Orla bridge closed today."
     assert claims_to_ask([claim], quote("The Orla bridge closed today.", age="old")) == []
     assert hypothesis(claim, quote("The Orla bridge closed on Monday.", age="fresh")) == "The Orla bridge closed."
+
+
+@pytest.mark.parametrize(
+    ("change", "differs"),
+    [
+        (("Tarn", "Orla"), True),
+        (("2019", "2025"), True),
+        (("March", "June"), True),
+        (("million", "billion"), True),
+        (("cost", "took"), False),
+    ],
+)
+def test_a_hoax_told_of_another_place_time_or_sum_is_another_claim(change, differs):
+    claim = "The Tarn dam cost 4 million euros in March of 2019."
+    assert is_variant(claim, claim.replace(*change)) == differs

@@ -3,12 +3,15 @@
 import json
 import shutil
 
+import pyarrow as pa
 import pytest
 
 import xpose_ray
 from tests.commands.check.shared import QUICK
 from tests.helpers import build_inline, rows
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.library import index, word_index
+from xpose_ray.library.collections import Document
 from xpose_ray.workspace.store import Store
 
 FERRY, TRAM = "The ferry to Gullhaven runs as usual.", "The tram in Vellmark is closed."
@@ -59,19 +62,23 @@ def test_a_lost_index_costs_only_time(add, quotes, workspace, lost):
     assert quotes("Gullhaven ferry") == [FERRY]
 
 
-def test_a_kill_during_an_update_leaves_the_old_index(add, quotes, monkeypatch, indexed):
-    add(FERRY)
-    quotes("ferry")
-    add(TRAM)
+def kill_at_the_last_step(patch):
     write = Store.write
 
-    def killed_at_the_last_step(store, name, *arguments, **options):
+    def killed(store, name, *arguments, **options):
         if name.endswith("meta.json"):
             raise KeyboardInterrupt
         write(store, name, *arguments, **options)
 
+    patch.setattr(Store, "write", killed)
+
+
+def test_a_kill_during_an_update_leaves_the_old_index(add, quotes, monkeypatch, indexed):
+    add(FERRY)
+    quotes("ferry")
+    add(TRAM)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Store, "write", killed_at_the_last_step)
+        kill_at_the_last_step(patch)
         quotes("tram")
     assert quotes("tram") == [TRAM]
     assert indexed.count(FERRY) == 1
@@ -90,3 +97,18 @@ def test_words_find_a_page_before_the_vectors_are_done_and_meaning_after(add, qu
     assert quotes("El tranvía está cerrado") == []
     build_inline(workspace)
     assert quotes("El tranvía está cerrado") == [TRAM]
+
+
+def test_a_kill_while_an_item_is_removed_does_not_stop_the_next_update(workspace, monkeypatch):
+    store = open_workspace(workspace, create=True).store
+
+    def update(*ids):
+        words = word_index.WordIndex(store, "test")
+        list(words.update(pa.array(ids), lambda new: [Document(name, f"ferry {name}", {}) for name in new]))
+        return sorted(words.search("ferry", 5))
+
+    update("a", "b", "c")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        kill_at_the_last_step(patch)
+        update("a", "b")
+    assert update("a", "c") == update("a", "c") == ["a", "c"]

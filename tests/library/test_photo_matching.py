@@ -4,6 +4,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from benchmarks.photo_edits import EDITS, as_shared, banner, screenshot, template
+from tests.helpers import DEMO
 from xpose_ray.common.images import perceptual_hash
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.library.photo_groups import photo_groups
@@ -64,3 +65,12 @@ def test_posts_are_grouped_by_their_image_and_not_by_its_frame(workspace, chance
     images = [as_shared(each, chance) for each in (first, screenshot(None, chance), ImageOps.scale(first, 0.8))]
     posts = [{"images": [opened.put_blob(data)], "image_hashes": [perceptual_hash(images[0])]} for data in images]
     assert photo_groups(opened, [*posts, {"images": [], "image_hashes": []}]).tolist() == [0, 1, 0, 2]
+
+
+def test_drawings_that_are_mostly_flat_colour_match_only_their_own_copies():
+    posts, pages = (
+        {file.stem: Photo.of(file.read_bytes()) for file in DEMO.glob(f"{f}/*.jpg")} for f in ("images", "pages")
+    )
+    found = {(post, page) for post in posts for page in pages if match_photos(posts[post], pages[page])}
+    same_name = {(name, name) for name in ("bridge", "pumpkin", "stadium", "whale")}
+    assert found == same_name | {("flood", "flood-2019"), ("lighthouse", "faro")}

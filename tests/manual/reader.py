@@ -52,16 +52,16 @@ def _run(name, *own, defaults):
     given = typer.main.get_command(app).commands[name].make_context(name, list(arguments)).params
     if name not in ("import", "demo") and given["workspace"] and not Path(given["workspace"]).exists():
         shutil.copytree(BUILT, given["workspace"])
-    if name == "review" and not given["report"]:
-        _serve_once(arguments)
+    if name in ("review", "serve") and not given.get("report"):
+        _serve_once(name, arguments)
     else:
         assert not app([name, *arguments], standalone_mode=False), "it exited with an error"
     for output in filter(None, map(given.get, OUTPUTS)):
         assert Path(output).stat().st_size
 
 
-def _serve_once(arguments):
-    command = [sys.executable, "-m", "xpose_ray", "review", *arguments, "--port=0"]
+def _serve_once(name, arguments):
+    command = [sys.executable, "-m", "xpose_ray", name, *arguments, "--port=0"]
     # `true` stands in for the browser that `--open` starts.
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"BROWSER": "true"}) as server:
         try:

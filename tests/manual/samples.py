@@ -44,6 +44,8 @@ def write_samples(folder, settings):
     for name, table in (("posts", posts), ("new", NEW_POSTS)):
         write_csv(folder / f"{name}.csv", *table)
         _write_xlsx(folder / f"{name}.xlsx", table)
+    whale = ("https://checks.example/whale", "A purple whale lies on Gullhaven beach.", "False")
+    write_csv(folder / "fact-checks.csv", ("url", "claim", "rating"), whale)
     write_csv(folder / "replies.csv", ("post_id", "reply_id", "text"), ("flood", "1", "That photo is from 2019."))
     _write_warc(folder / "crawl.warc.gz", "https://archive.example/dam", (DEMO / "pages" / "dam.html").read_bytes())
 

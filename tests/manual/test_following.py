@@ -14,7 +14,7 @@ from aiohttp import web
 from openpyxl import load_workbook
 
 from tests.evidence.calls.services import FakeServices
-from tests.helpers import DEMO, on_endpoint, rows, xpose
+from tests.helpers import DEMO, FINDINGS, on_endpoint, rows, xpose
 from tests.manual.elsewhere import kind_of
 from tests.manual.pages import PAGES, REPOSITORY
 from tests.manual.reader import follow
@@ -59,14 +59,14 @@ def test_a_pages_commands_succeed(name, stand_ins):
 
 
 def test_the_readme_leads_to_quotes_and_verdicts(stand_ins, capsys):
-    follow(PAGES["README.md"], stand_ins)
+    follow(PAGES["README.md"], stand_ins | FINDINGS)
     flood, whale = checked_rows()
     assert "quillon-courier.example" in flood["facts"]
     assert "whale" in whale["quote_1"]
     printed = capsys.readouterr().out
     # Eight posts are too few for a model that beats guessing.
-    assert (flood["model"], flood["probability"]) == ("none", None) and "anyway: --model trent-plus" in printed
-    assert "whale" in printed.splitlines()[-1]
+    assert (flood["model"], flood["probability"]) == ("finding", None) and "anyway: --model trent-plus" in printed
+    assert "refuted Refuted by a fact-check" in printed and whale["finding"] == "refuted"
 
 
 def archive(request):

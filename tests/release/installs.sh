@@ -26,7 +26,8 @@ install() {
 demo() {
   xpose demo | tee demo.txt
   grep --quiet '"The Tarn dam has not burst' demo.txt
-  [ "$(grep --count '^  Verdict: ' demo.txt)" = 8 ]
+  [ "$(grep --count '^  Finding: refuted' demo.txt)" = 4 ]
+  [ "$(grep --count '^  Finding: supported' demo.txt)" -ge 3 ]
   xpose review --workspace xpose-demo --report report.html --post flood
   grep --quiet 'The Tarn dam has not burst' report.html
 }

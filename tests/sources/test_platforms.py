@@ -57,7 +57,7 @@ def imported(workspace, tmp_path):
     [
         ("tweets.js", f"window.YTD.tweets.part0 = {json.dumps([{'tweet': V1}])}", ID),
         ("v1.jsonl", {"id_str": ID, "created_at": X_TIME, "text": CUT, "extended_tweet": V1}, ID),
-        ("twarc.jsonl", lines(PAGE, {"meta": {"result_count": 0}}, PAGE), ID),
+        ("twarc.jsonl", lines(PAGE, {"meta": {"result_count": 0}}, PAGE | {"data": [V2 | {"likes": 2}]}), ID),
         ("capture.ndjson", lines(CAPTURE | {"id": 1}, CAPTURE | {"id": 2}), ID),
         ("result.json", CHAT, "7"),
         ("account.json", {"chats": {"list": [CHAT]}}, "55-7"),
@@ -189,3 +189,16 @@ def test_an_open_document_sheet(imported, tmp_path):
     assert (post["post_id"], post["posted_at"], post["text"]) == ("7", WHEN, TEXT)
     with pytest.raises(xpose_ray.InputError, match="not a whole workbook"):
         imported("broken.xls", "text\nA\n")
+
+
+def test_half_an_emoji_does_not_cut_a_toot_short(imported):
+    (post,), _ = imported("statuses.json", [TOOT | {"content": "<p>It burst \ud83d</p><p>is not true</p>"}])
+    assert post["text"].endswith("is not true")
+
+
+@pytest.mark.parametrize(
+    "own", [{"includes": "photo"}, {"conversation_id": "1"}, {"timestamp": SECONDS, "attachments": []}]
+)
+def test_a_row_of_ones_own_is_not_taken_for_a_platforms(imported, own):
+    (post,), _ = imported("own.json", [{"id": "1", "text": "A", "date": ISO} | own])
+    assert (post["text"], post["posted_at"]) == ("A", WHEN)

@@ -74,3 +74,17 @@ def test_a_pdf_is_read_if_it_has_text(imported, tmp_path, text, problems):
     pages, found = imported("notice.pdf", (tmp_path / "made.pdf").read_bytes())
     assert [(page["title"], page["text"]) for page in pages] == [("Notice", text)] * bool(text)
     assert list(found) == problems
+
+
+def test_a_record_that_was_cut_short_does_not_run_on_into_the_next(imported):
+    first, second = (record(name, article(name, STORY), HTML) for name in "ab")
+    pages, problems = imported("a.warc", first[:-200] + second)
+    assert ([page["title"] for page in pages], list(problems)) == (["b"], ["file_unreadable"])
+
+
+def test_a_teaser_for_another_story_is_not_the_pages_photo(imported, tmp_path):
+    for number in range(3):
+        (tmp_path / f"{number}.jpg").write_bytes(picture(number))
+    images = '<img src="0.jpg"><aside><img src="1.jpg"></aside><a href="/today"><img src="2.jpg"></a>'
+    (page,), _ = imported("page.html", article("Pier", STORY, images))
+    assert page["image_sources"] == ["0.jpg"]

@@ -1,6 +1,6 @@
 import pytest
 
-from xpose_ray.text.posts import claims_of
+from xpose_ray.text.posts import claims_of, disowns_itself
 
 
 @pytest.mark.parametrize(
@@ -20,6 +20,8 @@ from xpose_ray.text.posts import claims_of
         ("The #HarbourTunnel is closed until June.", ["The Harbour Tunnel is closed until June."]),
         ("Did the Orla bridge collapse?", ["Did the Orla bridge collapse?"]),
         ("【突发】雾岚市地铁停运。", ["雾岚市地铁停运。"]),
+        ("The bridge opened in 1932. Vaccines cause autism!", ["The bridge opened in 1932.", "Vaccines cause autism!"]),
+        ("A comet is coming. Look north after sunset!", ["A comet is coming."]),
         ("OMG!!! https://t.co/x1", []),
     ],
 )
@@ -29,3 +31,17 @@ def test_only_what_a_post_asserts_is_judged(post, claims):
 
 def test_a_denial_stays_with_its_claim():
     assert claims_of("FALSE: the Orla bridge has collapsed.") == ("FALSE: the Orla bridge has collapsed.",)
+
+
+@pytest.mark.parametrize(
+    ("post", "disowns"),
+    [
+        ("The Tarn dam has burst. This is fake news.", True),
+        ("The Tarn dam has burst! That is a lie!", True),
+        ("Did the Tarn dam burst? No, it did not.", True),
+        ("The Tarn dam has burst. The mayor denied sending the engineers home early.", False),
+        ("The Tarn dam photo is fake.", False),
+    ],
+)
+def test_a_debunking_is_not_taken_for_its_rumour(post, disowns):
+    assert disowns_itself(post) == disowns

@@ -14,7 +14,7 @@ DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(?<!\d{4}\. )(\d{1,2})[./-] ?(\d{1,2})
 # Many pages give no language, or their template's. No month's name means another month in any of these.
 _LANGUAGES = ["es", "fr", "de", "pt", "it", "nl", "ro", "ru", "uk", "tr", "id", "ar", "th"]
 # Only names that stand for one offset. CST, IST, BST and AST each stand for several.
-_ZONES_BY_HOURS = {
+_ZONES_BY_HOURS: dict[float, str] = {
     **{-10: "HST", -9: "AKST", -8: "PST AKDT", -7: "MST PDT", -6: "MDT", -5: "EST CDT COT PET", -4: "EDT VET"},
     **{-3: "BRT ART", 0: "WET", 1: "CET WEST WAT", 2: "CEST EET SAST CAT", 3: "EEST MSK EAT TRT IDT", 3.5: "IRST"},
     **{5: "PKT", 5.75: "NPT", 7: "WIB ICT", 8: "WITA AWST HKT SGT MYT PHT", 9: "JST KST WIT", 9.5: "ACST"},

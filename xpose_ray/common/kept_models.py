@@ -13,7 +13,7 @@ _loaders: list[Any] = []
 def kept(load: Callable[[Source], Model]) -> Callable[[Source], Model]:
     """Keeps the last two models that `load` gave."""
     _loaders.append(loader := lru_cache(maxsize=2)(load))
-    return loader  # type: ignore[return-value]
+    return loader
 
 
 def release_models() -> None:

@@ -25,6 +25,7 @@ _MIN_CELLS = 12
 # A cell whose grey levels deviate by less says nothing.
 _MIN_CONTRAST = 3
 _MIN_CORRELATION = 0.6
+_MAX_FADING = 4
 _MAX_DIFFERING = 0.15
 _SAME_GREY = 12
 _STROKE_STEP, _MIN_STROKE_SHARE, _MIN_GROUND_SHARE = 70, 0.1, 0.3
@@ -144,7 +145,11 @@ def _aligned(one: Photo, other: Photo, transform: np.ndarray, region: Region) ->
 def _agree(one: np.ndarray, other: np.ndarray) -> bool:
     ours, theirs = (_cells(cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1.2)) for pixels in (one, other))
     least, most = np.sort([cells.std(_IN_CELL) for cells in (ours, theirs)], axis=0)
-    agrees = (most >= _MIN_CONTRAST) & (_correlations(ours, theirs, _IN_CELL) >= _MIN_CORRELATION)
+    agrees = (
+        (most >= _MIN_CONTRAST)
+        & (least >= most / _MAX_FADING)
+        & (_correlations(ours, theirs, _IN_CELL) >= _MIN_CORRELATION)
+    )
     (ground, is_written), (other_ground, is_other_written) = _writing(one), _writing(other)
     both_written = is_written & is_other_written & (abs(ground - other_ground) <= _SAME_GREY)
     # Any two lines of text rise and fall together, so each row of pixels is taken from its own mean.
@@ -164,9 +169,11 @@ def _agree(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _correlations(ours: np.ndarray, theirs: np.ndarray, centred_over: tuple[int, ...]) -> np.ndarray:
+    """Two cells that are both blank count as alike."""
     ours, theirs = (cells - cells.mean(centred_over, keepdims=True) for cells in (ours, theirs))
-    # The constant makes two cells that have no such variation agree.
-    return np.asarray(((ours * theirs).mean(_IN_CELL) + 1) / (ours.std(_IN_CELL) * theirs.std(_IN_CELL) + 1))
+    spreads = ours.std(_IN_CELL), theirs.std(_IN_CELL)
+    correlations = (ours * theirs).mean(_IN_CELL) / (spreads[0] * spreads[1]).clip(min=1e-6)
+    return np.where(np.maximum(*spreads) < _MIN_CONTRAST, 1, correlations)
 
 
 def _writing(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,8 @@ and an update is stored as the new segments, then the ids that it holds, then `m
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +18,7 @@ from pyarrow import fs
 from xpose_ray.library.collections import Document
 from xpose_ray.text.key_terms import word_stems
 from xpose_ray.workspace.keys import content_id
-from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.store import Store, write_whole
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import Row
 
@@ -24,7 +26,7 @@ from xpose_ray.workspace.units import Row
 WORDS_VERSION = 1
 MAX_QUERY_TERMS = 256
 _META = "meta.json"
-_SEGMENT_FILE = re.compile(r"([0-9a-f]{32})\.[\w.]+")
+_SEGMENT_FILE = re.compile(r"([0-9a-f]{32})\.(?:(\d+)\.del|[a-z]+)")
 
 
 def _schema() -> tantivy.Schema:
@@ -35,6 +37,21 @@ def _schema() -> tantivy.Schema:
     return builder.build()
 
 
+def _named_by(meta: bytes, names: Iterable[str]) -> set[str]:
+    """The files of its segments. Each segment's deletions are in a file that is named by when they were made."""
+    deleted_at = {
+        s["segment_id"].replace("-", ""): (s["deletes"] or {}).get("opstamp") for s in json.loads(meta)["segments"]
+    }
+    parts = filter(None, map(_SEGMENT_FILE.fullmatch, names))
+    return {part[0] for part in parts if part[1] in deleted_at and part[2] in (None, str(deleted_at[part[1]]))}
+
+
+@cache
+def _downloads() -> TemporaryFolder:
+    """A segment's file never changes, so a process fetches each from a bucket once."""
+    return TemporaryFolder("index")
+
+
 class WordIndex:
     def __init__(self, store: Store, name: str) -> None:
         """One that is missing or damaged opens empty, and `update` makes it again."""
@@ -42,7 +59,7 @@ class WordIndex:
         self._stored = {file.base_name for file in store.list(self._folder)}
         try:
             self._open()
-        except (ValueError, FileNotFoundError):
+        except (ValueError, KeyError, FileNotFoundError):
             self._local, self._stored, self._ids_file = TemporaryFolder("index"), set(), ""
             self._index = tantivy.Index(self._schema, str(self._local.path))
             self._searcher = self._index.searcher()
@@ -53,13 +70,19 @@ class WordIndex:
         if self._ids_file not in self._stored:
             raise FileNotFoundError(self._ids_file)
         (self._local.path / _META).write_bytes(meta)
-        for name in filter(_SEGMENT_FILE.fullmatch, self._stored):
-            if isinstance(self._store.filesystem, fs.LocalFileSystem):
-                (self._local.path / name).symlink_to(self._store.path(f"{self._folder}/{name}"))
-            else:
-                (self._local.path / name).write_bytes(self._store.read(f"{self._folder}/{name}"))
+        # Any other file is from an update that was killed, and its name may be needed again.
+        self._stored = _named_by(meta, self._stored)
+        for name in self._stored:
+            (self._local.path / name).symlink_to(self._on_this_machine(name))
         self._index = tantivy.Index(self._schema, str(self._local.path))
         self._searcher = self._index.searcher()
+
+    def _on_this_machine(self, name: str) -> Path:
+        if isinstance(self._store.filesystem, fs.LocalFileSystem):
+            return Path(self._store.path(f"{self._folder}/{name}"))
+        if not (copy := _downloads().path / name).exists():
+            write_whole(fs.LocalFileSystem(), str(copy), self._store.read(f"{self._folder}/{name}"))
+        return copy
 
     def missing(self, ids: pa.Array) -> list[str]:
         return list(ids.filter(pc.invert(pc.is_in(ids, self._ids()))).to_pylist())
@@ -90,16 +113,15 @@ class WordIndex:
 
     def _save(self, ids: pa.Array) -> None:
         meta = (self._local.path / _META).read_bytes()
-        segments = {segment["segment_id"].replace("-", "") for segment in json.loads(meta)["segments"]}
-        files = {file.name for file in self._local.path.iterdir() if file.name.partition(".")[0] in segments}
+        files = _named_by(meta, (file.name for file in self._local.path.iterdir()))
         for name in files - self._stored:
             self._store.write(f"{self._folder}/{name}", (self._local.path / name).read_bytes(), durable=True)
         self._ids_file = f"{content_id(meta)}.ids"
         self._store.write(f"{self._folder}/{self._ids_file}", "\n".join(ids.to_pylist()).encode(), durable=True)
         self._store.write(f"{self._folder}/{_META}", meta)
-        self._stored = {*files, self._ids_file, _META}
+        self._stored = files
         for file in self._store.list(self._folder):
-            if file.base_name not in self._stored:
+            if file.base_name not in {*files, self._ids_file, _META}:
                 self._store.delete(f"{self._folder}/{file.base_name}")
 
     def search(self, query: str, limit: int) -> dict[str, float]:

@@ -26,6 +26,9 @@ from xpose_ray.workspace.outages import naming_storage_faults
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 _SAVED_FROM = re.compile(rb"(?:saved from url=\(\d+\)|Page saved with SingleFile\s+url: )(\S+)")
+# A picture that leads to another story changes after the page was published, and would make a new photo look old.
+_TEASERS = """//aside | //nav | //footer | //a[.//img][not(ancestor::figure)][@href and not(starts-with(@href, "#"))]
+    [not(contains(@href, ".jp") or contains(@href, ".png") or contains(@href, ".webp"))]"""
 _EMBEDDED_IMAGE = re.compile(
     rb"data:image/(?:jpe?g|png|webp|gif|avif);base64,([A-Za-z0-9+/=]{%d,})" % MIN_EMBEDDED_CHARS
 )
@@ -66,7 +69,10 @@ def _read_html(workspace: Workspace, file: File, root: File, origin: str) -> Ite
     candidates = [*named, *((speller.as_saved(image), ref) for image, ref in linked if root.holds(image))]
     found = ((image.read_if_fit(MAX_IMAGE_MIB), ref) for image, ref in candidates if image != file)
     yield SavedPage(
-        origin, html, url, _embedded(workspace, html) | {workspace.put_blob(data): ref for data, ref in found if data}
+        origin,
+        html,
+        url,
+        _embedded(workspace, html, references) | {workspace.put_blob(data): ref for data, ref in found if data},
     )
 
 
@@ -137,18 +143,22 @@ def _links(html: bytes) -> tuple[str | None, list[str]]:
     own = tree.xpath('//link[@rel="canonical"]/@href') + tree.xpath('//meta[@property="og:url"]/@content')
     addresses = [saved_from[1].decode(errors="replace")] if saved_from else []
     addresses += [str(link).strip() for link in own]
+    for teaser in tree.xpath(_TEASERS):
+        teaser.drop_tree()
     # A saved copy's own files are named as they stand, whatever the page gives as its base.
     plain = [str(link).strip() for link in tree.xpath("//img/@src")]
     references = dict.fromkeys([*plain, *(url for picture in page_pictures(tree, None) for url in picture.urls)])
     return next(filter(is_url, addresses), None), [link for link in references if not link.startswith("data:")]
 
 
-def _embedded(workspace: Workspace, html: bytes) -> dict[str, str]:
+def _embedded(workspace: Workspace, html: bytes, references: Sequence[str]) -> dict[str, str]:
     """The images that are written into the page, as SingleFile does with all of them."""
     images = {}
     for found in _EMBEDDED_IMAGE.finditer(html):
+        name = embedded_name(found[0].decode())
         with suppress(binascii.Error):
-            images[workspace.put_blob(b64decode(found[1]))] = embedded_name(found[0].decode())
+            if any(reference.endswith(name) for reference in references):
+                images[workspace.put_blob(b64decode(found[1]))] = name
     return images
 
 

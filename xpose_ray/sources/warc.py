@@ -11,6 +11,8 @@ from xpose_ray.errors import ItemError, StorageError
 
 SCAN_BYTES = 2**20
 _GZIP = b"\x1f\x8b\x08"
+# A record that was cut short runs on into the next.
+_RECORD_START = re.compile(rb"WARC/1\.[01]\r\nWARC-")
 _CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]{1,8}(?:;[^\r\n]*)? *\r\n")
 
 
@@ -49,7 +51,7 @@ def _response(record: Any, content_types: tuple[str, ...], max_mib: int) -> Iter
     if record.http_headers.status_code != 200 or not any(wanted in kind for wanted in content_types):
         return
     url, stated = (record.headers.get("WARC-Target-URI") or "").strip("<>"), min(record.content_length, limit)
-    if len(stored := record.reader.read(limit + 1)) < stated:
+    if len(stored := record.reader.read(limit + 1)) < stated or _RECORD_START.search(stored):
         raise ValueError("it ends in the middle of a record")
     try:
         body = _decoded(stored, record.http_headers, limit) if len(stored) <= limit else stored

@@ -4,7 +4,7 @@ import regex
 
 _REJECTION = regex.compile(
     r"\b(?:false(?:ly)?|fake|hoax|untrue|incorrect|inaccurate|misleading|baseless|unfounded|fabricated|debunk\w*|bogus"
-    r"|doctored|satire|satirical|myth|nonsense|den(?:y|ies|ied)|refut\w+|made up|never happened"
+    r"|doctored|satire|satirical|myth|nonsense|den(?:y|ies|ied)|refut\w+|made up|an? lie|never happened"
     r"|(?:is|are|was|were|['’]s) (?:simply |all )?wrong"
     r"|no (?:evidence|truth|basis|record|proof|such)|none of (?:this|that|it)"
     r"|(?:not|\w+n['’]t) (?:true|so|the case|correct|accurate|real|happen)"

@@ -1,10 +1,11 @@
 """What a post asserts: its sentences, without the markup of social media and the calls for attention."""
 
 from functools import lru_cache
+from itertools import pairwise
 
 import regex
 
-from xpose_ray.text.denials import is_question
+from xpose_ray.text.denials import is_question, rejects
 from xpose_ray.text.key_terms import key_terms, names
 from xpose_ray.text.sentences import sentence_spans
 
@@ -36,10 +37,13 @@ _LEAD_IN = regex.compile(r"\A[\[【(]?(?P<words>[^:：!！|\]】)–—]{1,30}?)
 _EMPHASIS = regex.compile(r"\s*\b(?:right now|as we speak|just in(?=\W*[:!]))\b", regex.IGNORECASE)
 _PERSONAL = regex.compile(
     r"\b(?:I|[Mm]y|me|[Yy]ou|[Yy]our|[Oo]ur)\b|\A(?:Can['’]t|Cannot|So|Such|What|How|Let['’]s|Don['’]t|Stay|Go|Come)\b"
+    r"|\A(?:Look|Watch|Share|Please|Read|Check|Be|Get|Keep|Wake|Help|Pray|Thanks?|Enjoy|Great|Good|Well|See|Bring)\b"
 )
 _QUANTITY = regex.compile(r"\d|\b(?:dozen|hundred|thousand|million|billion)", regex.IGNORECASE)
+_NO = regex.compile(r"(?:no|nope|não|non|nein|لا)\b|不是|没有|并没有", regex.IGNORECASE)
 _MIN_KEY_TERMS = 2
-# An exclamation or a personal remark needs this many to count as a statement of fact.
+_MAX_TERMS_OF_A_DENIAL = 2
+# A personal remark or a call to act needs this many to count as a statement of fact.
 _MIN_KEY_TERMS_OF_A_REMARK = 5
 _SHOUTED_SHARE = 0.8
 
@@ -53,10 +57,22 @@ def plain_query(post: str) -> str:
 @lru_cache(maxsize=4096)
 def claims_of(post: str) -> tuple[str, ...]:
     """The sentences that state something to check. Remarks and questions count only if there is nothing else."""
+    sentences = [sentence for sentence in _sentences(post) if not _is_chatter(sentence)]
+    return tuple(filter(_states_a_fact, sentences)) or tuple(sentences)
+
+
+def disowns_itself(post: str) -> bool:
+    """Whether it repeats or asks something, and adds a bare "Not true!" or "No", as a debunking does."""
+    sentences = _sentences(post)
+    is_answered = any(is_question(one) and _NO.match(other) for one, other in pairwise(sentences))
+    bare = [sentence for sentence in sentences if len(key_terms(sentence) - _CHATTER) <= _MAX_TERMS_OF_A_DENIAL]
+    return is_answered or (len(sentences) > 1 and any(map(rejects, bare)))
+
+
+def _sentences(post: str) -> list[str]:
     text = _CLOSING_TAGS.sub("", _LINK.sub(" ", _ADDRESSEES.sub("", post)))
     pieces = (piece for start, end in sentence_spans(text) for piece in _INFORMAL_END.split(text[start:end]))
-    sentences = [sentence for sentence in dict.fromkeys(map(_bare, pieces)) if not _is_chatter(sentence)]
-    return tuple(filter(_states_a_fact, sentences)) or tuple(sentences)
+    return list(dict.fromkeys(map(_bare, pieces)))
 
 
 def _bare(sentence: str) -> str:
@@ -77,7 +93,6 @@ def _is_chatter(sentence: str) -> bool:
 def _states_a_fact(sentence: str) -> bool:
     if is_question(sentence):
         return False
-    is_remark = sentence.endswith("!") or _PERSONAL.search(sentence)
-    needed = _MIN_KEY_TERMS_OF_A_REMARK if is_remark else _MIN_KEY_TERMS
-    is_specific = _QUANTITY.search(sentence) or (names(sentence) and not _PERSONAL.search(sentence))
-    return len(key_terms(sentence) - _CHATTER) >= (_MIN_KEY_TERMS if is_specific else needed)
+    is_specific = _QUANTITY.search(sentence) or names(sentence)
+    is_remark = _PERSONAL.search(sentence) and not is_specific
+    return len(key_terms(sentence) - _CHATTER) >= (_MIN_KEY_TERMS_OF_A_REMARK if is_remark else _MIN_KEY_TERMS)

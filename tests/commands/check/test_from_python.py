@@ -16,9 +16,7 @@ POSTS = [{"text": DAM, "image": DEMO / "images/flood.jpg", "posted_at": "2025-03
 def test_a_list_and_a_data_frame_give_the_same_results_which_serialise(check):
     steps = []
     report = check(POSTS, on_progress=lambda *step: steps.append(step))
-    frame = pd.DataFrame(POSTS).assign(
-        image=[str(POSTS[0]["image"]), None], posted_at=pd.to_datetime(["2025-03-14", None])
-    )
+    frame = pd.DataFrame(POSTS).assign(posted_at=pd.to_datetime(["2025-03-14", None]))
     assert json.loads(json.dumps(report.as_json()))["posts"] == report.posts == check(frame).posts
     assert report.posts[0]["facts"][0]["kind"] == "earlier_image"
     assert ("search", 0, 3) in steps and ("search", 3, 3) in steps

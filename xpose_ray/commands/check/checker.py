@@ -11,6 +11,7 @@ from xpose_ray.common.progress import OnProgress, Progress
 from xpose_ray.config import load_config
 from xpose_ray.config.loading import Overrides
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.sources.files import is_url
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.training.models import ZERO_SHOT, open_model
 from xpose_ray.workspace import Workspace
@@ -37,7 +38,15 @@ class WarmChecker:
         return Asked.in_rows(rows, self._imports.model_copy(update={"columns": {}})).posts
 
     def read_file(self, file: Path) -> list[Post]:
-        return Asked.in_file(file, self._imports).posts
+        """A reader may have looked for an image on this machine, so where it ended up is not passed on."""
+        return [
+            replace(
+                post,
+                image_sources=[s if is_url(s) or s.startswith("data:") else "a file" for s in post.image_sources],
+                exported_images={},
+            )
+            for post in Asked.in_file(file, self._imports).posts
+        ]
 
     def check(self, posts: Sequence[Post], on_progress: OnProgress) -> list[Row]:
         blank = Asked.alone("-", (), None, self._imports)

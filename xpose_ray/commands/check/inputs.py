@@ -74,6 +74,9 @@ class Asked:
     @classmethod
     def in_rows(cls, rows: Any, settings: ImportSettings) -> "Asked":
         """From dictionaries, a pandas or polars data frame, or an Arrow table. Paths count from the current folder."""
+        if hasattr(rows, "notna"):
+            # Arrow refuses a pandas column of paths, or of mixed types.
+            rows = rows.astype(object).where(rows.notna(), None).to_dict("records")
         listed = pa.table(rows).to_pylist() if hasattr(rows, "__arrow_c_stream__") else list(rows)
         if not all(isinstance(row, Mapping) for row in listed):
             raise InputError("Give `posts` as a file, a list of dictionaries or a data frame.")

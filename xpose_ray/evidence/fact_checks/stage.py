@@ -18,12 +18,14 @@ from xpose_ray.library.ratings import is_rated_true
 from xpose_ray.library.text_search import TextSearch
 from xpose_ray.settings import Pool, StageSettings
 from xpose_ray.text.denials import rejects
-from xpose_ray.text.posts import claims_of, plain_query
+from xpose_ray.text.key_terms import key_terms
+from xpose_ray.text.posts import claims_of, disowns_itself, plain_query
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when posts should be matched again.
 MATCHING_VERSION = 1
+SENTENCES_WEIGHED = 2
 
 
 class FactChecksStage(Stage):
@@ -75,7 +77,8 @@ class FactChecksStage(Stage):
         }
 
     def _denies(self, post: str, claim: str) -> bool:
-        if rejects(plain_query(post)) != rejects(claim):
+        if rejects(plain_query(post)) != rejects(claim) or disowns_itself(post):
             return True
-        scores = self._models.score([(" ".join(claims_of(post)), claim)]) if self._models else {}
+        closest = sorted(claims_of(post), key=lambda own: -len(key_terms(own) & key_terms(claim)))[:SENTENCES_WEIGHED]
+        scores = self._models.score((own, claim) for own in closest) if self._models else {}
         return any(contradicted >= MIN_CONTRADICTION for _, contradicted in scores.values())

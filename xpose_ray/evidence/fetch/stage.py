@@ -15,6 +15,7 @@ from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
 from xpose_ray.evidence.fetch.history import History, histories
+from xpose_ray.web.claim_reviews import site_of
 from xpose_ray.web.crawl.crawler import PAGE_TYPES, Crawler
 from xpose_ray.web.crawl.refresh import refresh_target
 from xpose_ray.web.extract import EXTRACTION_VERSION
@@ -141,7 +142,8 @@ class FetchStage(CrawlingStage):
         except ItemError as error:
             return Outcome.failed(error, fetches=[fetch])
         # Any site can mark a page up as a fact-check in another's name, so it speaks only for its own address.
-        fact_checks = [row | {"fact_check_url": fetch["final_url"]} for row in article.fact_checks]
+        own = {"fact_check_url": fetch["final_url"], "publisher": site_of(fetch["final_url"])}
+        fact_checks = [row | own for row in article.fact_checks]
         if article.dropped:
             return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=fact_checks)
         page = article.page_row(fetch["final_url"])

@@ -10,7 +10,7 @@ from xpose_ray.evidence.findings.by_photo import with_photo_history
 from xpose_ray.evidence.findings.deciding import Finding, decide
 from xpose_ray.evidence.image_text.stage import statements
 from xpose_ray.settings import StageSettings
-from xpose_ray.text.posts import claims_of
+from xpose_ray.text.posts import claims_of, disowns_itself
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
@@ -38,10 +38,14 @@ class FindingsStage(Stage):
             claims = claims_of(said[post_id])
             known = {(quote.page_id, quote.text): quote._asdict() for quote in group.memo["stances"][post_id]}
             finding = decide(claims, [known[row["page_id"], row["text"]] | row for row in stances[post_id]])
-            # A quote that could not be weighed may be the one that says otherwise.
-            if "stances" in failed[post_id] or (failed[post_id] and not finding.page_id):
+            if finding.page_id and disowns_itself(said[post_id]):
+                finding = Finding(
+                    NOT_ENOUGH, "The post seems to deny what it repeats, so its quotes were not summed up."
+                )
+            # A quote that could not be weighed, or an image that could not be read, may say otherwise.
+            if failed[post_id] & {"stances", "image_text"} or (failed[post_id] and not finding.page_id):
                 finding = Finding(NOT_ENOUGH, "A step failed for this post, so some of its evidence is not known.")
-            finding = with_fact_checks(finding, claims, matches[post_id])
+            finding = with_fact_checks(finding, claims, matches[post_id], post["posted_at"])
             finding = with_photo_history(finding, post, said[post_id], appearances[post_id])
             outcome = Outcome.ok(findings=[{"post_id": post_id, **finding._asdict()}])
             plan[post_id] = [self.unit(post_id, [post_id, finding], outcome)]

@@ -9,6 +9,7 @@ from xpose_ray.text.key_terms import CALENDAR_WORDS, key_terms, may_be_name, nam
 
 _TOKEN = regex.compile(r"\d+(?:[.,]\d+)*|\p{Han}|[^\W\d\p{Han}]+|[%$£€]")
 _YEAR = regex.compile(r"(?:1[89]|20)\d\d")
+_MAGNITUDES = {"hundred", "thousand", "million", "billion", "trillion"}
 _ROUGHLY = r"\b(?:about|almost|approximately|around|least|most|nearly|over|roughly|some|than|under|up to)\W+"
 
 
@@ -33,18 +34,18 @@ def disagreement(claim: str, quote: str) -> Disagreement | None:
     named = {*_names_with_first(claim), *_names_with_first(quote)}
     return (
         _differing(claim, quote, _is_number)
-        or _differing(claim, quote, lambda word: bool(_YEAR.fullmatch(word)))
-        or _differing(claim, quote, lambda word: word[0].isupper() and word.casefold() in CALENDAR_WORDS)
+        or _differing(claim, quote, _is_year)
+        or _differing(claim, quote, _is_in_calendar)
         or _differing(claim, quote, lambda word: word in named)
     )
 
 
 def is_variant(claim: str, post: str) -> bool:
-    """Whether the post tells the claim with another figure, or with another name in just the same place."""
+    """Whether the post tells the claim with another figure, or with another name or date in just the same place."""
     named = {*_names_with_first(claim), *_names_with_first(post)}
-    other_name = _differing(claim, post, lambda word: word in named, on_both_sides=True)
-    is_renamed = other_name and not key_terms(other_name.post_says) & key_terms(other_name.quote_says)
-    return bool(is_renamed) or has_another_number(claim, post)
+    kinds = (named.__contains__, _is_year, _is_in_calendar, _MAGNITUDES.__contains__)
+    found = filter(None, (_differing(claim, post, kind, on_both_sides=True) for kind in kinds))
+    return any(not key_terms(one) & key_terms(other) for one, other in found) or has_another_number(claim, post)
 
 
 def has_another_number(claim: str, quote: str) -> bool:
@@ -57,12 +58,23 @@ def has_another_number(claim: str, quote: str) -> bool:
 
 def names_others(claim: str, quote: str) -> bool:
     """Whether the quote lacks one of the claim's names and has one of its own, as a story from elsewhere does."""
+    # "A fire killed 12" is not refuted by one in Lisbon that killed 3.
+    if names(quote) and not _names_with_first(claim) and has_another_number(claim, quote):
+        return True
     pairs = ((claim, quote), (quote, claim))
     return all(key_terms(" ".join(_names_with_first(text))) - key_terms(other) for text, other in pairs)
 
 
 def _names_with_first(text: str) -> list[str]:
     return [*filter(may_be_name, _TOKEN.findall(text)[:1]), *names(text)]
+
+
+def _is_year(word: str) -> bool:
+    return bool(_YEAR.fullmatch(word))
+
+
+def _is_in_calendar(word: str) -> bool:
+    return word[0].isupper() and word.casefold() in CALENDAR_WORDS
 
 
 def _is_number(word: str) -> bool:

@@ -21,7 +21,10 @@ WHEN = regex.compile(
     r"|hoy|ayer|anoche|hoje|ontem|aujourd['’]hui|heute|gestern|اليوم|أمس)\b|今天|今日|昨[天日晚]",
     regex.IGNORECASE,
 )
-_AS_NEWS = regex.compile(r"\b(?:right now|breaking|just in|última hora|عاجل)\b|刚刚|突发", regex.IGNORECASE)
+_AS_NEWS = regex.compile(
+    r"\b(?:right now|happening now|live from|as we speak|breaking|just in|última hora|عاجل)\b|刚刚|突发",
+    regex.IGNORECASE,
+)
 _FRESH, _OLD = timedelta(days=2), timedelta(days=14)
 
 

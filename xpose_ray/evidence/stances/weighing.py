@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xpose_ray.evidence.stances import NEUTRAL, REFUTES, SUPPORTS
 from xpose_ray.evidence.stances.disagreement import disagreement, has_another_number, names_others
 from xpose_ray.evidence.stances.quotes import WHEN, Quote
+from xpose_ray.text.denials import is_hearsay, is_question, rejects
 from xpose_ray.text.key_terms import key_terms, share
 from xpose_ray.text.languages import detect_language
 
@@ -49,7 +50,7 @@ def stance_from_scores(quote: Quote, scores: Mapping[str, Sequence[float]]) -> S
     refuted = {
         claim: contradicted
         for claim, (_, contradicted) in scores.items()
-        if contradicted >= MIN_CONTRADICTION and (quote.tie == "user" or not names_others(claim, quote.text))
+        if contradicted >= MIN_CONTRADICTION and (quote.tie == "user" or _may_refute(claim, quote.text))
     }
     if refuted:
         claims = sorted(refuted, key=lambda claim: -refuted[claim])
@@ -68,3 +69,8 @@ def stance_from_selector(claims: Sequence[str], quote: Quote) -> Stance:
         return Stance(REFUTES, None, claims, *(disagreement(" ".join(claims), quote.text) or ()))
     is_support = quote.selector_stance == SUPPORTS and quote.may_support and quote.age != "old"
     return Stance(SUPPORTS, None, claims) if is_support else Stance()
+
+
+def _may_refute(claim: str, quote: str) -> bool:
+    only_passes_on = (is_question(quote) or (is_hearsay(quote) and not is_hearsay(claim))) and not rejects(quote)
+    return not (only_passes_on or names_others(claim, quote))

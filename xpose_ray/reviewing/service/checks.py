@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Protocol
 
 from xpose_ray.common.progress import OnProgress
-from xpose_ray.errors import XposeError
+from xpose_ray.errors import BusyError, XposeError
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.workspace.units import Row
 
 POSTS_PER_BATCH = 32
 # A large job gives this many to a batch and then goes to the back, so that it keeps no small one waiting for long.
 POSTS_PER_TURN = 16
+# A job that has begun outlasts another writer for this many tries, each of which waits a few seconds.
+MAX_TURNS_LOST = 100
 MAX_WAITING_POSTS = 5000
 MAX_WAITING_BYTES = 512 * 2**20
 # The oldest finished jobs are forgotten once they hold more posts than this. Their results stay in the workspace.
@@ -43,6 +45,7 @@ class Job:
     id: str = field(default_factory=lambda: secrets.token_hex(12))
     results: list[Row] = field(default_factory=list)
     step: str | None = None
+    turns_lost: int = 0
     ended: Future[None] = field(default_factory=Future)
 
 
@@ -117,11 +120,8 @@ class Checks:
 
         try:
             results = iter(self.checker.check([post for posts in batch.values() for post in posts], on_progress))
-        except Exception as error:
-            if not isinstance(error, XposeError):
-                logging.getLogger(__name__).exception("A batch of posts could not be checked.")
-            for job in batch:
-                self._end(job, error.with_traceback(None))
+        except Exception as error:  # noqa: BLE001 - each job's client is told, and the server goes on
+            self._fail(batch, error)
             return
         finally:
             self._on_checked()
@@ -132,6 +132,19 @@ class Checks:
                     self._queue.append(job)
             else:
                 self._end(job)
+
+    def _fail(self, batch: dict[Job, list[Post]], error: Exception) -> None:
+        if not isinstance(error, XposeError):
+            logging.getLogger(__name__).error("A batch of posts could not be checked.", exc_info=error)
+        for job, posts in batch.items():
+            if len(batch) > 1 and not isinstance(error, XposeError):
+                self._check({job: posts})
+            elif isinstance(error, BusyError) and job.results and job.turns_lost < MAX_TURNS_LOST:
+                job.waiting, job.turns_lost = [*posts, *job.waiting], job.turns_lost + 1
+                with self._changed:
+                    self._queue.append(job)
+            else:
+                self._end(job, error.with_traceback(None))
 
     def _end(self, job: Job, error: BaseException | None = None) -> None:
         with self._changed:

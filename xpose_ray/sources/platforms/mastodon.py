@@ -8,6 +8,7 @@ from lxml.html import fragment_fromstring
 from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.tabular.nested import objects_at, text_at
 from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.workspace import well_formed
 
 _OWN_FIELDS = {"media_attachments", "spoiler_text", "reblog"}
 
@@ -44,6 +45,6 @@ def _archived(note: Row) -> Row:
 
 def _plain(status: Row, warning: str) -> str:
     """Its content warning, and then its text."""
-    with_breaks = re.sub(r"<br\b[^>]*>|</(?:p|li|blockquote)>", "\n", text_at(status, "content"))
+    with_breaks = re.sub(r"<br\b[^>]*>|</(?:p|li|blockquote)>", "\n", well_formed(text_at(status, "content")))
     text = fragment_fromstring(f"<div>{with_breaks}</div>", create_parent=True).text_content()
     return f"{text_at(status, warning)}\n{text}".strip()

@@ -9,6 +9,7 @@ from xpose_ray.workspace.units import Row
 
 _VIDEOS = (".mp4", ".mov")
 _MAX_DEPTH = 5
+_NOT_FACEBOOKS = {"id", "text", "message", "content", "caption", "body", "claim"}
 
 
 def posts(value: Row, file: File) -> Iterable[Row] | None:
@@ -22,7 +23,7 @@ def posts(value: Row, file: File) -> Iterable[Row] | None:
     if media and {"uri", "creation_timestamp"} <= media[0].keys():
         time = value.get("creation_timestamp") or media[0]["creation_timestamp"]
         return [_post(text_at(value, "title", "media.0.title"), time, media, file)]
-    is_facebooks = isinstance(value.get("data", value.get("attachments")), list) and not value.keys() & {"text", "id"}
+    is_facebooks = isinstance(value.get("data", value.get("attachments")), list) and not value.keys() & _NOT_FACEBOOKS
     if is_facebooks and isinstance(value.get("timestamp"), int):
         attached = [each for group in objects_at(value, "attachments") for each in objects_at(group, "data")]
         media = [each["media"] for each in attached if isinstance(each.get("media"), dict)]

@@ -35,11 +35,8 @@ def posts(value: Row, file: File) -> Iterable[Row] | None:
         # Whoever saved it may have added a label.
         return [value | post_of(value)]
     data = [value["data"]] if isinstance(value.get("data"), dict) else objects_at(value, "data", "statuses")
-    if (
-        value.keys() & {"includes", "__twarc"}
-        or dig(value, "meta.result_count") is not None
-        or any(map(_is_tweet, data[:1]))
-    ):
+    is_page = (data and value.keys() & {"includes", "__twarc"}) or dig(value, "meta.result_count") is not None
+    if is_page or any(map(_is_tweet, data[:1])):
         included = {str(each.get("id")): each for each in objects_at(value, "includes.tweets")}
         included |= {str(each.get("media_key")): each for each in objects_at(value, "includes.media")}
         return [tweet | post_of(tweet, included) for tweet in data]
@@ -62,9 +59,10 @@ def post_of(tweet: Row, included: Mapping[str, Row] = {}) -> Row:
     media = objects_at(shown, *_MEDIA) or [
         included.get(str(key), {}) for key in (keys if isinstance(keys, list) else ())
     ]
-    post = {"id": tweet.get("id_str") or tweet.get("id"), "text": unescape(text), "created_at": tweet.get("created_at")}
+    post = {"id": tweet.get("id_str") or tweet.get("id"), "text": unescape(text)}
     author = tweet.get("author_id") or text_at(tweet, "user.id_str", "user_id_str")
-    return post | {name: found for name, found in (("image", photos_in(media)), ("user_id", author)) if found}
+    others = {"created_at": tweet.get("created_at"), "image": photos_in(media), "user_id": author}
+    return post | {name: found for name, found in others.items() if found}
 
 
 def photos_in(media: Iterable[Row]) -> list[str]:
@@ -87,7 +85,7 @@ def _reposted(tweet: Row, included: Mapping[str, Row]) -> Row | None:
 
 def _archived(tweet: Row, file: File) -> Row:
     """The archive keeps photos in a folder beside it, and the ends of long posts in a file of their own."""
-    post = post_of(tweet) | {"lang": tweet.get("lang")}
+    post: Row = post_of(tweet) | {"lang": tweet.get("lang")}
     images = []
     for url in post.get("image", ()):
         names = [f"{folder}_media/{post['id']}-{posixpath.basename(url)}" for folder in ("tweets", "tweet")]

@@ -40,13 +40,22 @@ def without_assignment(text: str) -> str:
 
 
 def _rows(text: str, columns: Columns, file: File) -> Iterator[Any]:
-    values = json_values(text, file)
+    values, seen = json_values(text, file), set()
+
+    def once_each(posts: Iterable[Row]) -> Iterator[Row]:
+        """Captures overlap, and a post has more likes the second time."""
+        for post in posts:
+            identity = repr([post.get(name) for name in ("id", "text", "label")])
+            if not (post.get("id") and identity in seen):
+                seen.add(identity)
+                yield post
+
     if len(first := list(islice(values, 2))) == 1 and (posts := columns.unpack(first[0], file)) is not None:
-        yield from posts
+        yield from once_each(posts)
         return
     for row in _rows_in(first[0], columns) if len(first) == 1 else chain(first, values):
         posts = columns.unpack(row, file)
-        yield from [_unwrapped(row, columns) if isinstance(row, dict) else row] if posts is None else posts
+        yield from [_unwrapped(row, columns) if isinstance(row, dict) else row] if posts is None else once_each(posts)
 
 
 def json_values(text: str, file: File) -> Iterator[Any]:
