@@ -25,6 +25,8 @@ SCHEMAS = {name: table.schema for name, table in (CORE_TABLES | STAGE_TABLES).it
 NO_MODELS = {"claims.enabled": False, "excerpts.enabled": False, "embeddings.enabled": False}
 SMALL_INFERENCE_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 FINDINGS = {"image_text.enabled": True, "stances.enabled": True, "library.vectors": True}
+# For another process or another preset. The default preset has these in the tests' own process.
+NO_FINDINGS = dict.fromkeys(FINDINGS, False)
 ONLY_CLAIMS = {f"{stage}.enabled": False for stage in ("search", "fetch", "excerpts", "captions", "embeddings")}
 
 

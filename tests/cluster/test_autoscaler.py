@@ -14,7 +14,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
 
 import xpose_ray
 from tests.cluster.local_cluster import FRUGAL
-from tests.helpers import DEMO, ONLY_CLAIMS, on_endpoint, rows, xpose
+from tests.helpers import DEMO, NO_FINDINGS, ONLY_CLAIMS, on_endpoint, rows, xpose
 from tests.ray_head import BIN, free_port, kill_tree, node_environment, wait_until
 from tests.vlm.chat_server import default_reply
 from xpose_ray.pipelines.cluster import LAUNCHER_CONFIG
@@ -86,7 +86,7 @@ def test_a_build_grows_a_cluster_with_no_worker_to_its_full_size(bare_head, work
     chat.reply = once_two_actors_ask
     xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
     settings = on_endpoint(chat, "claims") | ONLY_CLAIMS | {"claims.pool": {"batch_size": 1, "cpus": 1}}
-    changes = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    changes = [f"--set={key}={json.dumps(value)}" for key, value in (settings | NO_FINDINGS).items()]
     done = xpose("build", "-w", workspace, "--set=run.resource_timeout_s=120", *changes, env=bare_head, timeout=300)
     assert done.returncode == 0, done.stderr
     assert len(rows("claims", workspace)) == 8

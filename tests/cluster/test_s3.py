@@ -11,7 +11,16 @@ import pytest
 
 import xpose_ray
 from tests.cluster.objects import names_under, store_at, upload
-from tests.helpers import DEMO, assert_quotes_equal_their_spans, build_inline, import_demo, picture, rows, xpose
+from tests.helpers import (
+    DEMO,
+    NO_FINDINGS,
+    assert_quotes_equal_their_spans,
+    build_inline,
+    import_demo,
+    picture,
+    rows,
+    xpose,
+)
 from tests.stand_in import SMALL_TRENT, TINY_CLIP
 from xpose_ray import InputError, SetupError
 from xpose_ray.config import load_config
@@ -24,6 +33,7 @@ from xpose_ray.workspace.units import Outcome, Unit
 from xpose_ray.workspace.workspace import retry_if_compacted
 
 CHEAP = {"claims.enabled": False, "excerpts.selector": "lead", "encoder": {"kind": "open_clip", "clip": TINY_CLIP}}
+CHEAP |= NO_FINDINGS
 
 
 def publish_post(opened, name):

@@ -17,6 +17,7 @@ from tests.cluster.local_cluster import LocalCluster
 from tests.cluster.objects import names_under, store_at
 from tests.helpers import (
     DEMO,
+    NO_FINDINGS,
     ONLY_CLAIMS,
     assert_quotes_equal_their_spans,
     build_inline,
@@ -49,7 +50,7 @@ def config(vlm, tmp_path_factory):
     """The `gpu` preset's pools, with cheap work in them."""
     cheap = {"excerpts.selector": "lead", "encoder.clip": TINY_CLIP, "captions.enabled": False, **SMALL_TRENT}
     file = tmp_path_factory.mktemp("config") / "cheap-gpu.yaml"
-    file.write_text(yaml.safe_dump({"extends": "gpu", **on_endpoint(vlm, "claims"), **cheap}))
+    file.write_text(yaml.safe_dump({"extends": "gpu", **on_endpoint(vlm, "claims"), **cheap, **NO_FINDINGS}))
     return file
 
 

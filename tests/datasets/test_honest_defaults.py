@@ -15,6 +15,8 @@ from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.datasets.splits import assign_splits
 from xpose_ray.evidence.stages import open_workspace
 
+pytestmark = pytest.mark.slow
+
 POST = "The Quillon lighthouse fell into the sea during the night, and its keeper has gone missing."
 FILLER = "and the harbour office says that more will be known once the weather has calmed down again."
 PAGES = {

@@ -28,6 +28,8 @@ from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.web.extract import page_row
 from xpose_ray.workspace import parts
 
+pytestmark = pytest.mark.slow
+
 POSTS = 20
 ALL = {f"p{number}" for number in range(POSTS)}
 
@@ -75,7 +77,6 @@ def add(location, table, items):
         import_items(workspace, run_id, table, items)
 
 
-@pytest.mark.slow
 def test_groups_and_waves_give_the_same_rows_with_one_load_a_wave(built_once, workspace, settings, monkeypatch):
     invent_workspace(workspace, POSTS)
     monkeypatch.setattr(scope, "POSTS_PER_GROUP", 6)

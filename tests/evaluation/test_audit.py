@@ -10,6 +10,8 @@ from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.evaluation.audit.report import audit, audit_summary, audit_text
 from xpose_ray.evidence.stages import open_workspace
 
+pytestmark = pytest.mark.slow
+
 PLANTED = {
     "same_post_across_splits": 1,
     # The post that comes twice repeats its image and its text too.
@@ -156,7 +158,6 @@ def test_a_shortcut_scores_only_when_its_input_gives_the_label_away(tmp_path, sh
     assert max(score["macro_f1"] for score in found.values()) < 40
 
 
-@pytest.mark.slow
 def test_similarities_find_evidence_that_echoes_only_the_true_posts(tmp_path):
     posts = plain_posts(tmp_path)
     location = import_posts(tmp_path, posts)

@@ -29,6 +29,8 @@ from xpose_ray.training.models import save_model
 from xpose_ray.training.sweep import candidate, expand_space, run_here
 from xpose_ray.workspace.store import Store, resolve
 
+pytestmark = pytest.mark.slow
+
 NOON = datetime(2024, 5, 1, 12, tzinfo=UTC)
 TEXTS = ["The council has opened the new bridge over the river today", "市议会今天宣布河上的新大桥正式通车了"]
 # The invented posts repeat a few texts and images, under both labels.
@@ -228,7 +230,6 @@ def test_frozen_encoders_embed_once_and_judge_only_what_they_can_read(pictured, 
         ("clip", {"encoder": {"architecture": "ViT-S-32-alt", "weights": "random"}}),
     ],
 )
-@pytest.mark.slow
 def test_fine_tuning_starts_from_the_frozen_vectors_and_changes_the_encoder(pictured, name, encoder):
     frozen = QUICK | {"detector.name": name, f"detector.{name}": encoder, "train.epochs": 1}
     tuned = frozen | {f"detector.{name}.fine_tune": True}

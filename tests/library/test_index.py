@@ -14,6 +14,8 @@ from xpose_ray.library import index, word_index
 from xpose_ray.library.collections import Document
 from xpose_ray.workspace.store import Store
 
+pytestmark = pytest.mark.slow
+
 FERRY, TRAM = "The ferry to Gullhaven runs as usual.", "The tram in Vellmark is closed."
 
 
@@ -89,7 +91,6 @@ def test_a_library_made_by_the_release_is_indexed_on_first_use(workspace, quotes
     assert any("has not burst" in quote for quote in quotes("The Tarn dam burst."))
 
 
-@pytest.mark.slow
 def test_words_find_a_page_before_the_vectors_are_done_and_meaning_after(add, quotes, workspace, monkeypatch):
     monkeypatch.setattr(index, "MOST_TEXTS_IN_A_HURRY", 1)
     add(FERRY, TRAM)

@@ -12,6 +12,7 @@ import pytest
 
 import xpose_ray
 from tests.helpers import (
+    NO_FINDINGS,
     assert_quotes_equal_their_spans,
     build_inline,
     import_demo,
@@ -37,8 +38,7 @@ def test_the_default_preset_finds_quotes_in_the_mr2_sample(shared_data, workspac
 def test_ray_job_submit_builds_with_the_default_preset(head, workspace):
     import_demo(workspace)
     # The demo, which the slow tests run, has the stages that are left out here.
-    light = ["image_text.enabled", "stances.enabled", "library.vectors"]
-    head.submit("jobs/build_evidence.py", "-w", workspace, *(f"--set={name}=false" for name in light))
+    head.submit("jobs/build_evidence.py", "-w", workspace, *(f"--set={name}=false" for name in NO_FINDINGS))
     assert any("The Tarn dam has not burst" in quote for quote in rows("excerpts", workspace, "text"))
     assert_quotes_equal_their_spans(workspace)
     embedded = set(rows("embeddings", workspace, "content_id"))
@@ -58,7 +58,7 @@ def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace
     import_demo(workspace)
     unbroken = shutil.copytree(workspace, tmp_path / "unbroken")
     settings = on_endpoint(chat, "claims", "excerpts") | {"excerpts.pool": {"batch_size": 4, "replicas": 1}}
-    settings |= {"encoder": {"kind": "open_clip", "clip": TINY_CLIP}}
+    settings |= NO_FINDINGS | {"encoder": {"kind": "open_clip", "clip": TINY_CLIP}}
     build_inline(unbroken, settings)
 
     def slow_reply(seen):

@@ -14,7 +14,7 @@ import lxml.html
 from pillow_heif import register_heif_opener
 
 import xpose_ray
-from tests.helpers import build_inline, picture, rows
+from tests.helpers import NO_FINDINGS, build_inline, picture, rows
 from tests.stand_in import SMALL_TRENT, TINY_CLIP
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.keys import digest
@@ -197,6 +197,6 @@ class ReviewServer:
 
 def serving(workspace):
     """`xpose serve` with no model, which another process would otherwise load."""
-    off = ("image_text.enabled", "stances.enabled", "library.vectors", "embeddings.enabled")
+    off = (*NO_FINDINGS, "embeddings.enabled")
     settings = [f"--set={name}=false" for name in off]
     return ReviewServer(workspace, *settings, "--set=excerpts.selector=lead", command="serve")

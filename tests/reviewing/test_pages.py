@@ -50,7 +50,7 @@ def following(server, post_id, **filters):
         ({"q": "体育场"}, ["stadium"]),
         ({"q": "افتتح"}, ["bridge"]),
         ({"q": "anos"}, ["flood-again"]),
-        ({"q": "🌊"}, ["flood"]),
+        ({"q": "🌊"}, ["flood", "flood-again"]),
         ({"q": "' OR 1=1 --"}, []),
         ({"verdict": "true"}, ["bridge", "flood-again"]),
         ({"verdict": "(none)", "until": "2025-03-02"}, ["whale", "fair"]),
@@ -288,6 +288,9 @@ def test_the_evidence_is_searched_too(untouched):
     assert "Port Quillon" in words(untouched.page("/", q=f'"{FLOOD_QUOTE}"').find_class("entry")[0])
 
 
-def test_a_failure_links_to_its_posts(untouched):
-    (link, *_) = untouched.page("/overview").xpath("//a[text()='Show the posts']/@href")
-    assert 0 < len(untouched.page("/", failure=link.partition("=")[2]).find_class("entry")) < 9
+def test_a_failure_links_to_its_posts(workspace, tmp_path):
+    posts = [{"id": "whole", "text": "A"}, {"id": "lacking", "text": "B", "image": "gone.jpg"}]
+    xpose_ray.import_data("posts", write_jsonl(tmp_path / "posts.jsonl", posts), workspace)
+    with ReviewServer(workspace) as server:
+        assert server.page("/overview").xpath("//a[text()='Show the posts']/@href") == ["/?failure=image_missing"]
+        assert listed(server, failure="image_missing") == ["lacking"]

@@ -10,6 +10,8 @@ from tests.helpers import DEMO, ONLY_CLAIMS, build_inline, import_demo, on_endpo
 from tests.vlm.chat_server import default_reply, failure
 from xpose_ray import SetupError
 
+pytestmark = pytest.mark.slow
+
 READ, WRITTEN = 100, 10
 PRICES = {"million_tokens_usd": 2, "million_reply_tokens_usd": 10}
 CALL_USD = (READ * 2 + WRITTEN * 10) / 1e6

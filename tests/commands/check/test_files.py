@@ -11,10 +11,12 @@ import pytest
 
 import xpose_ray
 from tests.commands.check.shared import DAM, QUICK, WHALE
-from tests.helpers import DEMO, rows, write_csv, xpose
+from tests.helpers import DEMO, NO_FINDINGS, rows, write_csv, xpose
 from xpose_ray import InputError, SetupError
 from xpose_ray.commands.check.columns import added_by_check, by_class
 from xpose_ray.evidence.stages import open_workspace
+
+pytestmark = pytest.mark.slow
 
 HEADER = ["Ref no.", "Tweet_Text", "verdict", "=note", "change"]
 OWN = [
@@ -63,7 +65,6 @@ def test_the_users_rows_come_back_whole_and_in_order(check, tmp_path, suffix):
     assert (nonsense["reason"], nonsense["quote_1"] or None) == ("No usable quote was found.", None)
 
 
-@pytest.mark.slow
 def test_types_survive_in_parquet_and_in_a_workbook(check, tmp_path):
     table = pa.table(
         {"text": [DAM, WHALE], "likes": pa.array([1, None], pa.int16()), "account": [2**62 + 1, 5], "none": [None] * 2}
@@ -89,7 +90,6 @@ def test_checking_never_changes_a_stored_post(check, library, tmp_path):
     assert rows("verdicts", library) == before
 
 
-@pytest.mark.slow
 def test_only_the_posts_asked_about_are_built(check, library, tmp_path):
     check(text=DAM)
     xpose_ray.import_data("posts", write_csv(tmp_path / "later.csv", ["text"], ["Not now."]), library)
@@ -125,11 +125,10 @@ def test_a_row_that_cannot_be_read_keeps_its_place_and_says_why(check, library, 
     assert rows("posts", library, "text") == [WHALE]
 
 
-@pytest.mark.slow
 def test_one_post_from_the_command_line_starts_no_ray_and_states_an_earlier_image(library, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
     post = ["--text", DAM, "--image", "images/flood.jpg", "--posted-at", "2025-03-14"]
-    done = xpose("check", *post, "-w", library, *(f"--set={k}={v}" for k, v in QUICK.items()), cwd=DEMO)
+    done = xpose("check", *post, "-w", library, *(f"--set={k}={v}" for k, v in (QUICK | NO_FINDINGS).items()), cwd=DEMO)
     assert done.returncode == 0, done.stderr
     assert "The image is on a page dated 2019-11-08, before the post" in done.stdout
     assert "1 checked: 1 unsure." in done.stdout
@@ -203,7 +202,6 @@ def test_one_check_never_sets_off_a_costly_rebuild(check, library, changes):
     assert rows("posts", library, "text") == [DAM]
 
 
-@pytest.mark.slow
 def test_an_undated_repeat_does_not_take_an_earlier_posts_date(check):
     post = {"text": DAM, "images": DEMO / "images/flood.jpg"}
     (dated,), (undated,) = check(**post, posted_at="2025-03-14").posts, check(**post).posts
@@ -242,7 +240,6 @@ def test_columns_that_are_not_as_check_wrote_them_are_the_users(names):
     assert added_by_check(names) == set()
 
 
-@pytest.mark.slow
 def test_a_workbook_keeps_its_sheets_styles_and_formulas_and_can_be_checked_again(check, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])
@@ -263,7 +260,6 @@ def test_a_workbook_keeps_its_sheets_styles_and_formulas_and_can_be_checked_agai
 
 
 @pytest.mark.parametrize("mended", ["late.jpg", "spelt-right.jpg"])
-@pytest.mark.slow
 def test_mending_a_missing_image_mends_its_post(check, library, tmp_path, mended):
     (before,) = check(write_csv(tmp_path / "posts.csv", ["text", "image"], [DAM, "late.jpg"])).posts
     shutil.copy(DEMO / "images/flood.jpg", tmp_path / mended)

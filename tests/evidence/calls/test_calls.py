@@ -21,6 +21,8 @@ from xpose_ray.engine.spending import spent_usd
 from xpose_ray.engine.stage import Group
 from xpose_ray.evidence.stages import open_workspace
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def posts(workspace, tmp_path):

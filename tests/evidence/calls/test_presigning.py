@@ -14,6 +14,8 @@ from xpose_ray.evidence.calls.presigned_copies import PresignedCopies
 from xpose_ray.evidence.search.settings import PresignSettings
 from xpose_ray.evidence.stages import open_workspace
 
+pytestmark = pytest.mark.slow
+
 
 class Bucket(WebServer):
     def __init__(self):
