@@ -55,21 +55,23 @@ available_node_types:
       IamInstanceProfile: *profile
       BlockDeviceMappings: *disk
 
-# NAME=value lines. They travel over SSH to the head, and from there to each new worker.
+# A folder that holds only keys.env, of NAME=value lines. It travels over SSH to the head, and from there to each new
+# worker. A file that was mounted by itself would never be updated in a running container.
 file_mounts:
-  /home/ray/keys.env: ~/.config/xpose/keys.env
+  /home/ray/keys: ~/.config/xpose
 
 # The image has everything.
 setup_commands: []
 head_setup_commands: []
 
-# From the image's folder, so that a job finds jobs/ without an upload.
+# From the image's folder, so that a job finds jobs/ without an upload. The launcher sets OMP_NUM_THREADS to 1,
+# which would leave every actor with one thread.
 head_start_ray_commands:
   - ray stop
   - >-
-    set -a && . /home/ray/keys.env && set +a && cd /home/ray/xpose-ray &&
+    unset OMP_NUM_THREADS && set -a && . /home/ray/keys/keys.env && set +a && cd /home/ray/xpose-ray &&
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
   - ray stop
-  - set -a && . /home/ray/keys.env && set +a && ray start --address=$RAY_HEAD_IP:6379
+  - unset OMP_NUM_THREADS && set -a && . /home/ray/keys/keys.env && set +a && ray start --address=$RAY_HEAD_IP:6379

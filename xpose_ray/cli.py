@@ -17,7 +17,7 @@ from xpose_ray.common.plain_text import counted
 from xpose_ray.errors import XposeError
 
 app = typer.Typer(
-    help="Gathers quoted evidence for image-and-text posts, and says which are probably misleading.",
+    help="Gathers quoted evidence for image-and-text posts, and says whether it supports or refutes them.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -78,7 +78,7 @@ def doctor(
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
-    """Try the store, models, keys, GPUs and cluster that the settings need. Nothing is paid for."""
+    """Test the storage, models, keys, GPUs and cluster that your settings need. It costs nothing."""
     findings = api.doctor(workspace, config=config, overrides=overrides or ())
     print(json.dumps(list(map(asdict, findings))) if as_json else display.doctor_summary(findings))
     if any(finding.problem for finding in findings):
@@ -115,7 +115,7 @@ def build(
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
-    """Take posts to claims, hits, pages, excerpts and embeddings. Only what is missing is done."""
+    """Gather the evidence for every post in the workspace. Only what is missing is done."""
     if dry_run:
         estimate = api.estimate(workspace, config=config, overrides=overrides or ())
         totals = {"calls": estimate.calls, "usd": estimate.usd}
@@ -127,7 +127,7 @@ def build(
 
 @app.command()
 def embed(workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None) -> None:
-    """Embed again with another encoder, beside the old vectors."""
+    """Embed posts and evidence with another encoder. The old vectors are kept."""
     print(display.build_summary(api.embed(workspace, config=config, overrides=overrides or ())))
 
 
@@ -161,8 +161,10 @@ def evaluate(
     model: Annotated[
         str | None, typer.Option(help="Score a saved model (a name, `latest` or a path); fills `verdicts`.")
     ] = None,
-    ablations: Annotated[bool, typer.Option("--ablations", help="Run the detector's paper's ablations.")] = False,
-    compare: Annotated[bool, typer.Option("--compare", help="Set the rival detectors against TRENT.")] = False,
+    ablations: Annotated[
+        bool, typer.Option("--ablations", help="Run the ablations from the detector's paper.")
+    ] = False,
+    compare: Annotated[bool, typer.Option("--compare", help="Compare the other detectors with TRENT.")] = False,
     test_on: Annotated[
         list[str] | None, typer.Option(metavar="DIR|URI", help="With --compare, another workspace to score them on.")
     ] = None,
@@ -223,7 +225,7 @@ def review(
     port: PortOption = 8800,
     model: Annotated[str | None, typer.Option(help="Whose verdicts to show. Default: each post's latest.")] = None,
     open_browser: OpenOption = False,
-    report: Annotated[Path | None, typer.Option(help="Write one HTML file to send on, and serve nothing.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report instead of serving the page.")] = None,
     post: Annotated[
         list[str] | None, typer.Option(help="A post for the report; can be repeated. Default: the reviewed ones.")
     ] = None,

@@ -66,11 +66,13 @@ def test_the_rayjobs_pods_pass_kubernetes_schema_and_a_misspelt_one_does_not(gro
 def test_the_launcher_starts_ray_with_the_keys_in_its_environment(tmp_path, node):
     (keys,) = LAUNCHER["file_mounts"]
     (tmp_path / "xpose-ray").mkdir()
-    (tmp_path / keys.removeprefix("/home/ray/")).write_text("HF_TOKEN=mine\n")
+    (folder := tmp_path / keys.removeprefix("/home/ray/")).mkdir()
+    (folder / "keys.env").write_text("HF_TOKEN=mine\n")
     before_ray = (
         LAUNCHER[f"{node}_start_ray_commands"][-1].partition("ray start")[0].replace("/home/ray", str(tmp_path))
     )
-    assert subprocess.check_output(["bash", "-c", f"{before_ray} printenv HF_TOKEN"], text=True) == "mine\n"
+    command = f"export OMP_NUM_THREADS=1 && {before_ray} echo $HF_TOKEN $OMP_NUM_THREADS"
+    assert subprocess.check_output(["bash", "-c", command], text=True) == "mine\n"
 
 
 def test_every_node_knows_the_workspace_and_the_preset_and_the_dashboard_is_private():

@@ -15,6 +15,8 @@ from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.reviewing.report import render_report
 from xpose_ray.reviewing.review_state import ReviewState
 
+pytestmark = pytest.mark.slow
+
 TITLE = "The harbour is open again"
 FIGURES = "".join(
     f'<figure><img data-src="{name}.jpg"><figcaption>{caption}</figcaption></figure>'

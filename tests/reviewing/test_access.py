@@ -4,6 +4,8 @@ from tests.helpers import rows
 from tests.reviewing.newsroom import ReviewServer
 from xpose_ray.reviewing.access import Access
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("host", "status"),

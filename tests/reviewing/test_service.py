@@ -21,6 +21,8 @@ from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.reviewing.service import checks
 from xpose_ray.sources.post_rows import Post
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
@@ -119,7 +121,6 @@ def test_a_full_queue_refuses_at_once_and_takes_posts_again_later(monkeypatch):
     assert queue.submit([Post("2", "B")], 1, keep=False).ended.exception(10) is None
 
 
-@pytest.mark.slow
 def test_of_200_checks_at_once_none_is_lost_or_doubled_and_they_are_batched(service, library):
     def ask(number):
         post = {"text": f"Tram {number} is late.", "id": f"same-{number % 100}" if number % 50 == 0 else None}
@@ -134,7 +135,6 @@ def test_of_200_checks_at_once_none_is_lost_or_doubled_and_they_are_batched(serv
     assert open_workspace(library).manifest.runs - runs < 50
 
 
-@pytest.mark.slow
 def test_a_server_that_was_killed_during_a_check_opens_clean(library, workspace):
     shutil.copytree(library, workspace)
     posts = {"posts": [{"text": f"Whale {number} is purple."} for number in range(40)]}
@@ -156,7 +156,6 @@ def on_loopback(value):
     return "http://127.0.0.1:9/" if isinstance(value, str) and value.lower().startswith("http") else value
 
 
-@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_reply_that_is_not_described(service):
     headers = {"Authorization": f"Bearer {service.link.partition('token=')[2]}"}
     schema = schemathesis.openapi.from_dict(service.api("openapi.json")[1])

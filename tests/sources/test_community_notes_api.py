@@ -16,6 +16,8 @@ from xpose_ray.engine.spending import spent_usd
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.sources.community_notes import x_api
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def x(monkeypatch):

@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import socket
 import time
+import zlib
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from itertools import pairwise
@@ -9,6 +10,7 @@ from itertools import pairwise
 import pytest
 from aiohttp import web
 from aiohttp.abc import AbstractResolver
+from yarl import URL
 
 from tests.web_server import WebServer
 from xpose_ray.common.retries import retry_after_s
@@ -16,7 +18,7 @@ from xpose_ray.web import addresses
 from xpose_ray.web.crawl.crawler import Crawler
 from xpose_ray.web.crawl.hosts import Hosts
 from xpose_ray.web.crawl.hosts_client import HostsClient
-from xpose_ray.web.crawl.robots import RobotsFile
+from xpose_ray.web.crawl.robots import RobotsFile, Rules
 from xpose_ray.web.credibility import SourceFilter
 from xpose_ray.web.download import download_all, open_session
 from xpose_ray.web.settings import FetchSettings
@@ -330,3 +332,9 @@ def test_a_cookie_lives_for_one_chain_of_redirects(host):
     with Site(answer) as site:
         assert endings(crawl([f"http://{host}:{site.port}/{name}" for name in "ab"])) == ["ok", "ok"]
     assert sorted(seen, key=str) == [None, None, "pass=/a", "pass=/b"]
+
+
+@pytest.mark.parametrize(("agent", "is_allowed"), [("xpose", False), ("X", False), ("Xpose-Ray", True)])
+def test_only_a_group_for_our_whole_name_overrides_the_one_for_all(agent, is_allowed):
+    text = f"User-agent: {agent}\nAllow: /\n\nUser-agent: *\nDisallow: /\n"
+    assert (Rules(RobotsFile(zlib.compress(text.encode()))).refusal(URL("http://a.example/b")) is None) == is_allowed

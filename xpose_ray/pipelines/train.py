@@ -13,7 +13,7 @@ import ray.data
 import ray.train
 from pyarrow import fs
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
-from ray.train.v2.torch.torch_trainer import TorchTrainer
+from ray.train.v2.torch.torch_trainer import TorchConfig, TorchTrainer
 
 from xpose_ray.common.plain_text import counted
 from xpose_ray.common.progress import Progress
@@ -67,6 +67,8 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
         _train,
         train_loop_config=job,
         datasets=datasets,
+        # NCCL refuses two workers on one card.
+        torch_config=TorchConfig(backend="gloo" if 0 < pool.gpus < 1 else None),
         scaling_config=ScalingConfig(
             num_workers=settings.workers,
             use_gpu=pool.gpus > 0,
@@ -78,6 +80,8 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
             storage_filesystem=store.filesystem,
             failure_config=FailureConfig(max_failures=settings.max_failures, controller_failure_limit=2),
             logging_config=ray.train.LoggingConfig(log_level="ERROR"),
+            # Ray Train starts CUDA before our function runs, so cards that are not ours must be hidden by then.
+            worker_runtime_env={} if pool.gpus else {"env_vars": {"CUDA_VISIBLE_DEVICES": ""}},
         ),
     )
     try:
@@ -90,7 +94,6 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
 def _train(job: dict[str, Any]) -> None:
     from xpose_ray.training.loop import Epoch
 
-    placement.hide_others_gpus()
     trial, validation = job["trial"], ray.get(job["validation"])
     context = ray.train.get_context()
     is_chief = context.get_world_rank() == 0

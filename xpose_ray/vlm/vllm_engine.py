@@ -39,6 +39,8 @@ class VllmVlm:
         os.environ["VLLM_NO_USAGE_STATS"] = "1"
         os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")  # The engine's processes are all on this node.
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # A fork hangs if torch has started threads.
+        # Greedy requests never use that sampler, and compiling it at warm-up needs a recent nvcc.
+        os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")
         try:
             from vllm import LLM
 

@@ -10,6 +10,8 @@ from tests.helpers import DEMO, xpose
 from xpose_ray.commands.check import request
 from xpose_ray.evidence.stages import open_workspace
 
+pytestmark = pytest.mark.slow
+
 POSTS = [{"text": DAM, "image": DEMO / "images/flood.jpg", "posted_at": "2025-03-14"}, {"text": WHALE}]
 
 
@@ -40,7 +42,6 @@ def test_the_wait_is_bounded_and_ends_in_a_public_error(check, library, monkeypa
         check(text=DAM)
 
 
-@pytest.mark.slow
 def test_check_and_build_print_json(check, library):
     check(text=DAM, overrides=QUICK)
     assert json.loads(xpose("check", "--text", WHALE, "-w", library, "--json").stdout)["posts"][0]["text"] == WHALE

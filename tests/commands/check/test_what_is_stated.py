@@ -17,6 +17,8 @@ from xpose_ray.commands.display import check_summary
 from xpose_ray.training.metrics import scores
 from xpose_ray.workspace.model_files import beats_guessing
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[2] / "release" / "format-1" / "workspace"
 
 

@@ -5,6 +5,8 @@ from tests.commands.check.shared import DAM, WHALE
 from tests.helpers import DEMO, on_endpoint, write_csv
 from tests.vlm.chat_server import default_reply
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def judge(chat):

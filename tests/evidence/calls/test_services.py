@@ -286,3 +286,8 @@ def test_a_wrong_setting_is_refused_without_echoing_a_key(setting, message):
     with pytest.raises(SetupError, match=message) as caught:
         load_config(None, [setting])
     assert KEY not in str(caught.value)
+
+
+@pytest.mark.parametrize(("contact", "pace"), [(None, 10), ("me@example.org", 180)])
+def test_wikipedia_is_asked_slowly_without_a_contact(contact, pace):
+    assert load_config(None, {"search.wikipedia.contact": contact}).search.wikipedia.pace_per_minute == pace

@@ -2,6 +2,7 @@
 
 import io
 import ipaddress
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -59,9 +60,10 @@ class Presigner:
             raise missing_extra("s3", "search.presign needs boto3") from None
         self._settings = settings
         self._bucket, _, self._prefix = str(settings.bucket_url).removeprefix("s3://").partition("/")
-        self._client: Any = boto3.Session().client(
-            "s3", settings.region, endpoint_url=settings.endpoint_url, config=Config(signature_version="s3v4")
-        )
+        # Newer regions refuse a URL at the global host, and boto3 does not read AWS_REGION.
+        config = Config(signature_version="s3v4", s3=None if settings.endpoint_url else {"addressing_style": "virtual"})
+        region = settings.region or os.environ.get("AWS_REGION")
+        self._client: Any = boto3.Session().client("s3", region, endpoint_url=settings.endpoint_url, config=config)
 
     def url(self, name: str, jpeg: bytes) -> str:
         with self._naming_faults("write to"):

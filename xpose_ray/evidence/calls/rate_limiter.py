@@ -49,8 +49,8 @@ class RateLimiter:
             if not self._budget.reserve(provider, usd):
                 return None
             self._slots[service][key] = now + limits.timeout_s + SLOT_GRACE_S
-            if limits.calls_per_minute:
-                self._next_start[service] = now + 60 / limits.calls_per_minute
+            if limits.pace_per_minute:
+                self._next_start[service] = now + 60 / limits.pace_per_minute
             return 0
 
     def leave(self, key: str, service: str, pause_s: float = 0) -> None:

@@ -2,12 +2,21 @@
 
 import pyarrow as pa
 
-from xpose_ray.evidence.declaration import Declaration
+from xpose_ray.engine.settings import AllSettings
+from xpose_ray.evidence.declaration import Declaration, Needs
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.library.settings import LibrarySettings
 from xpose_ray.workspace.schemas import FOUND_COLUMNS, NUMBER, TEXT, TIME, Table, texts
 
+
+def _needs(settings: AllSettings) -> Needs:
+    library = settings[LibrarySettings]
+    models: Needs = {"library.text_encoder": library.text_encoder, "library.image_encoder": library.image_encoder}
+    return models if library.vectors and settings[SearchSettings].enabled else {}
+
+
 STAGE = Declaration(
+    needs=_needs,
     title="Search",
     finds_evidence=True,
     settings={"search": SearchSettings, "library": LibrarySettings},

@@ -94,6 +94,10 @@ class Service(Section):
     """The language of the results, as a code such as `en`; null leaves it to the service."""
 
     @property
+    def pace_per_minute(self) -> float | None:
+        return self.calls_per_minute
+
+    @property
     def address(self) -> str:
         return self.base_url.replace("{language}", self.language or "")
 

@@ -1,5 +1,6 @@
 """What an answer to /robots.txt means (RFC 9309, section 2.3)."""
 
+import re
 import zlib
 from dataclasses import dataclass
 
@@ -11,6 +12,9 @@ from xpose_ray.web.download import PRODUCT_TOKEN, Download, Wanted
 
 MAX_ROBOTS_REDIRECTS = 5
 ROBOTS_BODY = Wanted(512 * 1024, truncate=True)
+# Protego takes a group for `xpose` to be ours, where the RFC matches only the whole name.
+_STARTS = "|".join(re.escape(PRODUCT_TOKEN[:end]) for end in range(1, len(PRODUCT_TOKEN)))
+_PART_OF_OUR_NAME = re.compile(rf"^(\s*user-?agent\s*:\s*)(?:{_STARTS})(?=\s|#|$)", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,8 @@ class RobotsFile:
 class Rules:
     def __init__(self, file: RobotsFile) -> None:
         self._error = file.error
-        self._parsed = Protego.parse(zlib.decompress(file.packed).decode("utf-8-sig", "replace"))
+        text = zlib.decompress(file.packed).decode("utf-8-sig", "replace")
+        self._parsed = Protego.parse(_PART_OF_OUR_NAME.sub(r"\1another", text))
         self.crawl_delay_s = self._parsed.crawl_delay(PRODUCT_TOKEN) or 0
 
     def refusal(self, url: URL) -> ItemError | None:

@@ -10,6 +10,7 @@ from xpose_ray.evidence.search.reading import Entry, entries, hit, message_of, r
 from xpose_ray.evidence.search.service import CallError, Fault, Price, Query, Request, Send, Service
 from xpose_ray.settings import BaseUrl
 
+ANONYMOUS_PACE = 10
 BUSY_CODES = ("maxlag", "ratelimited", "cirrussearch-too-busy-error")
 SEARCH: dict[str, str | int] = {
     "action": "query",
@@ -31,7 +32,12 @@ class Wikipedia(Service):
     concurrency: PositiveInt = 1
     calls_per_minute: PositiveFloat | None = 180
     contact: Annotated[str, Field(pattern=r"^[ -~]+$")] | None = None
-    """An e-mail address or URL for the user agent, which Wikimedia asks of every tool."""
+    """An e-mail address or URL for the user agent. Without one, Wikimedia allows only 10 calls a minute."""
+
+    @property
+    def pace_per_minute(self) -> float | None:
+        is_limited = self.address.endswith(".wikipedia.org") and not self.contact
+        return min(self.calls_per_minute or ANONYMOUS_PACE, ANONYMOUS_PACE) if is_limited else self.calls_per_minute
 
     async def search(self, send: Send, query: Query, key: str) -> list[Hit]:
         headers = {"User-Agent": f"xpose-ray ({self.contact})"} if self.contact else {}
