@@ -7,7 +7,7 @@ commit=$(git -C "$checkout" rev-parse HEAD)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
-unset PYTHONPATH VIRTUAL_ENV RAY_ADDRESS XPOSE_WORKSPACE XPOSE_CONFIG
+unset PYTHONDONTWRITEBYTECODE PYTHONPATH VIRTUAL_ENV RAY_ADDRESS XPOSE_WORKSPACE XPOSE_CONFIG
 export XDG_STATE_HOME=$scratch/state UV_CONSTRAINT=$scratch/source/constraints.txt
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL="" RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
 git -C "$checkout" archive --prefix=source/ "$commit" | tar -x

@@ -12,8 +12,9 @@ import ray
 import ray.data
 import ray.train
 from pyarrow import fs
+from ray.train.torch import TorchConfig
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
-from ray.train.v2.torch.torch_trainer import TorchConfig, TorchTrainer
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from xpose_ray.common.plain_text import counted
 from xpose_ray.common.progress import Progress
