@@ -4,18 +4,26 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import psutil
+
 Source = TypeVar("Source")
 Model = TypeVar("Model")
+
+# Enough to load the largest of the default models.
+MIN_FREE_BYTES = 4 * 2**30
 
 _loaders: list[Any] = []
 
 
 def kept(load: Callable[[Source], Model]) -> Callable[[Source], Model]:
-    """Keeps the last two models that `load` gave."""
-    _loaders.append(loader := lru_cache(maxsize=2)(load))
+    """Keeps the last two models that `load` gave. If memory is short, loading one first lets all others go."""
+
+    @lru_cache(maxsize=2)
+    def loader(source: Source) -> Model:
+        if psutil.virtual_memory().available < MIN_FREE_BYTES:
+            for other in _loaders:
+                other.cache_clear()
+        return load(source)
+
+    _loaders.append(loader)
     return loader
-
-
-def release_models() -> None:
-    for loader in _loaders:
-        loader.cache_clear()

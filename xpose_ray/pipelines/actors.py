@@ -13,7 +13,6 @@ from typing import Any
 import ray
 
 from xpose_ray.common.collector import collector_paused
-from xpose_ray.common.kept_models import release_models
 from xpose_ray.engine.runner import process_batch
 from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import ItemError, SetupError
@@ -97,12 +96,11 @@ class Worker:
 
 
 def do_small_stage(pickled_stage: bytes, run_id: str, coordinator: RemoteCoordinator, batches: int) -> None:
-    """A Ray task, whose process goes on to the next stage with its imports and without this one's model."""
+    """A Ray task, whose process goes on to the next stage with its imports and any small models that are kept."""
     worker = Worker(pickle.loads(pickled_stage), run_id, coordinator)
     for number in range(batches):
         worker.do(worker.batch(number))
     del worker
-    release_models()
     gc.collect()
 
 
