@@ -79,7 +79,7 @@ def test_an_engine_that_dies_at_start_up_stops_the_job(opened):
 
 def test_pools_that_fit_together_stream_and_embed_each_text_once(opened):
     feeds = make_stage("embeddings", opened, load_config(overrides={"encoder": TINY_ENCODER}))
-    opened.publish("0", "embeddings", [(*feeds.excerpt_units(["d"]), Outcome.ok())])
+    opened.publish("0", "embeddings", [(*feeds.units_for([Outcome.ok(excerpts=[{"text": "d"}])]), Outcome.ok())])
     run(FaultyStage(opened), dict.fromkeys(["a1", "b1", "a2", "b2", "c1", "d1"], "fine"), feeds)
     assert opened.query("SELECT count(*) AS n FROM stored_embeddings")["n"].to_pylist() == [3]
 
