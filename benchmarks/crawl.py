@@ -26,6 +26,7 @@ from trafilatura.settings import set_date_params
 
 from xpose_ray.commands.runners import RayRunner
 from xpose_ray.common.model_pins import ModelPins
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.stages import open_workspace
@@ -84,7 +85,10 @@ def alone_per_second(pages: Sequence[bytes], cores: int, with_metadata: bool) ->
 
 def crawl(pages: Sequence[bytes], copies: int, preset: str) -> dict[str, Any]:
     """From the first request that a server sees until the last batch's rows are published."""
-    sites, config = Sites(pages), load_config(preset, {"fetch.allow_private_addresses": True})
+    sites, config = (
+        Sites(pages),
+        load_config(preset, {"fetch.allow_private_addresses": True, "fetch.download_unsaved": True}),
+    )
     urls = [f"{origin}/news/{number}" for origin in sites.origins for number in range(copies)]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
         workspace = open_workspace(folder, create=True)
@@ -92,8 +96,10 @@ def crawl(pages: Sequence[bytes], copies: int, preset: str) -> dict[str, Any]:
         stage = Context(workspace, config, ModelPins({})).stage("fetch")
         units, runner = [stage.unit(url, url, None) for url in urls], RayRunner(config.run, cleanup)
         launched = time.perf_counter()
-        runner.check_fit([stage])
-        *_, ended = (time.perf_counter() for _ in runner.run(stage, stage.batches(units), run_id, None))
+        saved_at: list[float] = []
+        watching = Progress(quiet=True, on_progress=lambda *_: saved_at.append(time.perf_counter()))
+        runner.do(stage, units, run_id, watching, stage.name)
+        ended = saved_at[-1]
         outcomes = workspace.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
     if len(outcomes) != len(urls) or any(outcome["status"] == "failed" for outcome in outcomes):
         raise SystemExit(f"Not every page was crawled: {Counter(outcome['reason'] for outcome in outcomes)}")

@@ -10,7 +10,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from multiprocessing import get_context
@@ -27,11 +27,12 @@ from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config, load_config
 from xpose_ray.engine.build import BuildReport
 from xpose_ray.engine.runner import Runner
+from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.stage import Stage
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.timings import last_run
-from xpose_ray.workspace.units import Unit
+from xpose_ray.workspace.units import Outcome, Unit
 
 PAGES_PER_POST = 10
 SETTINGS = {
@@ -45,34 +46,42 @@ SETTINGS = {
 _loaded: dict[str, Stage] = {}
 
 
-def compute(stage: Stage, run_id: str, units: Sequence[Unit]) -> float:
-    """The seconds of `process` alone, in a process that keeps its stage loaded."""
+def compute(stage: Stage, run_id: str, units: Sequence[Unit]) -> tuple[list[Outcome], float]:
+    """With the seconds of `process` alone, in a process that keeps its stage loaded."""
     if stage.name not in _loaded:
-        stage.shared, stage.run_id = stage.make_shared(run_id), run_id
+        stage.shared, stage.run_id = stage.make_shared(Shared(stage.workspace, run_id)), run_id
         stage.load()
         _loaded[stage.name] = stage
     started = time.monotonic()
-    outcomes = _loaded[stage.name].process(units)
-    seconds = time.monotonic() - started
-    stage.workspace.publish(run_id, stage.name, zip(units, outcomes, strict=True))
-    return seconds
+    return _loaded[stage.name].process(units), time.monotonic() - started
 
 
 def use_one_thread() -> None:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 
-class PlainRunner(Runner):
-    """One process a core, and no Ray."""
+class InProcesses:
+    """Stands in for a stage, and does its batches in one process a core, with no Ray."""
 
-    def __init__(self, processes: ProcessPoolExecutor) -> None:
-        self._processes = processes
-        self.seconds: dict[str, float] = {}
+    is_io_bound = True
 
-    def run(self, stage: Stage, batches: Sequence[Sequence[Unit]], run_id: str, *_: Any, **__: Any) -> Iterator[int]:
-        futures = [self._processes.submit(compute, stage, run_id, units) for units in batches]
-        self.seconds[stage.name] = sum(future.result() for future in futures)
-        yield from map(len, batches)
+    def __init__(self, stage: Stage, run_id: str, processes: ProcessPoolExecutor) -> None:
+        self._stage, self._run_id, self._processes = stage, run_id, processes
+        self.seconds: list[float] = []
+
+    def __copy__(self) -> "InProcesses":
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stage, name)
+
+    def load(self) -> None:
+        """The processes do."""
+
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+        outcomes, seconds = self._processes.submit(compute, self._stage, self._run_id, units).result()
+        self.seconds.append(seconds)
+        return outcomes
 
 
 def import_news(location: Path, folder: Path, posts: int) -> None:
@@ -96,14 +105,16 @@ def import_news(location: Path, folder: Path, posts: int) -> None:
 
 def without_ray(workspace: Workspace, config: Config, cores: int) -> tuple[BuildReport, dict[str, float]]:
     with workspace.writing() as run_id, ProcessPoolExecutor(cores, get_context("spawn"), use_one_thread) as processes:
-        runner = PlainRunner(processes)
-        report = plan_build(workspace, config).run(run_id, runner, Progress(quiet=True))
-    return report, {stage: round(seconds / cores, 2) for stage, seconds in runner.seconds.items()}
+        build = plan_build(workspace, config)
+        stand_ins: list[Any] = [InProcesses(stage, run_id, processes) for stage in build.stages]
+        build.stages = stand_ins
+        report = build.run(run_id, Runner(), Progress(quiet=True))
+    return report, {stage.name: round(sum(stage.seconds) / cores, 2) for stage in stand_ins if stage.seconds}
 
 
 def on_ray(workspace: Workspace, config: Config, cores: int) -> tuple[BuildReport, float]:
     """Also returns the seconds that Ray itself took to start."""
-    from xpose_ray.pipelines import placement, runner  # noqa: F401 - importing Ray Data is start-up too
+    from xpose_ray.pipelines import builds, placement  # noqa: F401 - importing Ray Data is start-up too
     from xpose_ray.pipelines.cluster import ray_session
 
     started = time.monotonic()

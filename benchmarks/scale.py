@@ -7,10 +7,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from benchmarks.stand_ins import invent_workspace, stand_in_build, stand_in_settings
 from xpose_ray.commands.display import timing_summary
@@ -37,9 +39,20 @@ def drive(folder: Path, embed: bool) -> dict[str, Any]:
     started = time.monotonic()
     workspace = open_workspace(folder / "workspace")
     config = load_config(None, stand_in_settings(folder / "model") | ({"encoder.text.prefix": "new "} if embed else {}))
+    coordinator_mib = [0]
+
+    def watch_coordinator(name: str, *_: int) -> None:
+        """It keeps the index for the driver, so its memory must be flat too."""
+        for process in psutil.Process().children(recursive=True) if name == "posts" else ():
+            with suppress(psutil.Error):
+                if "ClusterCoordinator" in "".join(process.cmdline()[:1]):
+                    memory = process.memory_info()
+                    coordinator_mib.append((memory.rss - getattr(memory, "shared", 0)) // 2**20)
+
     with workspace.writing() as run_id, ExitStack() as cleanup:
         runner = TimedRunner(config.run, cleanup)
-        report = stand_in_build(workspace, config, embed).run(run_id, runner, Progress(quiet=True))
+        progress = Progress(quiet=True, on_progress=watch_coordinator)
+        report = stand_in_build(workspace, config, embed).run(run_id, runner, progress)
     seconds = time.monotonic() - started
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MAXRSS_PER_MIB
     start_up_s = runner.ray_start_s
@@ -51,6 +64,7 @@ def drive(folder: Path, embed: bool) -> dict[str, Any]:
         "seconds": round(seconds, 2),
         "start_up_s": round(start_up_s, 2),
         "peak_mib": round(peak_mib),
+        "coordinator_peak_mib": max(coordinator_mib),
         "units": sum(units for _, units in ends),
         **{wanted: sum(units for status, units in ends if status == wanted) for wanted in ("reused", "failed")},
     }

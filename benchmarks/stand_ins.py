@@ -60,6 +60,9 @@ class StandInClaims(ClaimsStage):
     def load(self) -> None:
         self.vlm = StandInVlm(self.vlm_settings)
 
+    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
+        return self._write(units)
+
 
 class StandInEmbeddings(EmbeddingsStage):
     def load(self) -> None:

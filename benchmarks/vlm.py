@@ -31,7 +31,6 @@ from benchmarks.excerpts import read_claims
 from xpose_ray.common.images import load_image
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import Config, load_config
-from xpose_ray.config.loading import with_overrides
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.excerpts.narrowing import narrow
 from xpose_ray.evidence.excerpts.prompts import numbered
@@ -106,8 +105,8 @@ def measured(server: str, work: Callable[[], Counter[str]]) -> dict[str, Any]:
     return {"seconds": seconds, **{name: count - before[name] for name, count in counts().items()}, "endings": endings}
 
 
-def copying(server: str, posts: Sequence[Post], vlm: VlmSettings) -> dict[str, Any]:
-    """One request at a time, with the whole page unless it outgrows the context."""
+def copying_requests(server: str, posts: Sequence[Post], vlm: VlmSettings) -> list[dict[str, Any]]:
+    """Each has the whole page, unless that outgrows the context."""
     room = vlm.context_tokens - vlm.image_tokens - COPY_TOKENS
     bodies = []
     for post in posts:
@@ -119,6 +118,12 @@ def copying(server: str, posts: Sequence[Post], vlm: VlmSettings) -> dict[str, A
                 prompt["prompt"] = COPY_PROMPT.format(post=post.text, page=page)
             body = request_body(Request(prompt["prompt"], images, {}, COPY_TOKENS), vlm)
             bodies.append({name: value for name, value in body.items() if name != "response_format"})
+    return bodies
+
+
+def copying(server: str, posts: Sequence[Post], vlm: VlmSettings) -> dict[str, Any]:
+    """One request at a time."""
+    bodies = copying_requests(server, posts, vlm)
 
     def work() -> Counter[str]:
         replies = (json.loads(call(f"{vlm.base_url}/chat/completions", body)) for body in bodies)
@@ -156,44 +161,50 @@ def support_shown(wice: Path, page_tokens: int) -> float:
     return round(sum(kept) / len(kept), 3)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("url", nargs="?", default="http://127.0.0.1:8000/v1", help="the server's address, with /v1")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of verite/ and wice/")
-    parser.add_argument("--posts", type=int, default=1)
-    parser.add_argument("--pages-per-post", type=int, default=8, help="X-POSE found 7.8")
-    parser.add_argument("--short", type=int, default=1000, help="a second `excerpts.page_tokens` to time")
-    parser.add_argument("--set", action="append", default=[], help="such as excerpts.vlm.image_tokens=768")
-    arguments = parser.parse_args()
+def parser(description: str | None) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    options.add_argument("url", nargs="?", default="http://127.0.0.1:8000/v1", help="the server's address, with /v1")
+    options.add_argument("--data", type=Path, default=Path("../shared/data"), help="the folder of verite/ and wice/")
+    options.add_argument("--posts", type=int, default=1)
+    options.add_argument("--pages-per-post", type=int, default=8, help="X-POSE found 7.8")
+    options.add_argument("--set", action="append", default=[], help="such as excerpts.vlm.image_tokens=768")
+    return options
+
+
+def server_and_config(options: argparse.ArgumentParser, arguments: argparse.Namespace) -> tuple[str, Config]:
     if not (arguments.data / "wice").is_dir():
-        parser.error(f"{arguments.data} has no wice/; give --data")
+        options.error(f"{arguments.data} has no wice/; give --data")
     server = arguments.url.rstrip("/").removesuffix("/v1")
     try:
         model = json.loads(call(f"{server}/v1/models"))["data"][0]["id"]
     except (OSError, ValueError) as error:
-        parser.exit(1, f"No vLLM server answers at {arguments.url} ({error}).\n\n{__doc__}")
-
+        options.exit(1, f"No vLLM server answers at {arguments.url} ({error}).\n\n{__doc__}")
     vlm = {"backend": "endpoint", "base_url": f"{server}/v1", "model": model, "timeout_s": 600}
     settings = ["excerpts.selector=vlm", *(f"excerpts.vlm.{name}={value}" for name, value in vlm.items())]
     config = load_config("cpu", settings + arguments.set)
-    posts = sample(arguments.data, arguments.posts, arguments.pages_per_post)
     # Also warms the server up, which would otherwise slow whichever way goes first.
     check_setup(config.excerpts.vlm)
+    return server, config
+
+
+def main() -> None:
+    options = parser(__doc__)
+    arguments = options.parse_args()
+    server, config = server_and_config(options, arguments)
+    posts, page_tokens = sample(arguments.data, arguments.posts, arguments.pages_per_post), config.excerpts.page_tokens
     paper = copying(server, posts, config.excerpts.vlm)
     print("paper", paper, flush=True)
-
-    def compared(page_tokens: int) -> dict[str, Any]:
-        ours = product(server, posts, with_overrides(config, {"excerpts.page_tokens": page_tokens}))
-        print("product", page_tokens, ours, flush=True)
-        return {
-            "speedup": round(paper["seconds"] / ours["seconds"], 2),
-            **ours,
-            "page_tokens": page_tokens,
-            "support_shown": support_shown(arguments.data / "wice" / "dev.jsonl", page_tokens),
-        }
-
-    result = {**compared(config.excerpts.page_tokens), "paper": paper, "short": compared(arguments.short)}
-    print(json.dumps({**result, "pages": arguments.posts * arguments.pages_per_post, "model": model}))
+    ours = product(server, posts, config)
+    result = {
+        "speedup": round(paper["seconds"] / ours["seconds"], 2),
+        **ours,
+        "page_tokens": page_tokens,
+        "support_shown": support_shown(arguments.data / "wice" / "dev.jsonl", page_tokens),
+        "paper": paper,
+        "pages": arguments.posts * arguments.pages_per_post,
+        "model": config.excerpts.vlm.model,
+    }
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import tempfile
 
 # Before anything imports Ray.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# A stray call would otherwise start a Ray with its own defaults, which leave loopback.
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 # Where the product notes the settings that its user has trusted. It is removed as this process ends.

@@ -335,14 +335,18 @@ def demo(
 
 
 def doctor(
-    workspace: Location | None = None, *, config: Location | None = None, overrides: "Overrides" = ()
+    workspace: Location | None = None,
+    *,
+    trial: bool = False,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
 ) -> list["Finding"]:
     """Tries the store, models, keys, GPUs and cluster that the settings need. A finding's `problem` is None if all is
-    well. It makes no paid call and downloads no weights.
+    well. It makes no paid call and downloads no weights, unless `trial` has it take two posts through every stage.
     """
     from xpose_ray.commands.doctor import diagnose
 
-    return diagnose(workspace or os.environ.get("XPOSE_WORKSPACE"), config, overrides)
+    return diagnose(workspace or os.environ.get("XPOSE_WORKSPACE"), config, overrides, trial)
 
 
 def _several(locations: Location | Sequence[Location]) -> Sequence[Location]:

@@ -73,13 +73,16 @@ def demo(workspace: WorkspaceOption = None, config: ConfigOption = None, overrid
 
 @app.command()
 def doctor(
+    trial: Annotated[
+        bool, typer.Option("--trial", help="Also take two built-in posts through the models, within the spending cap.")
+    ] = False,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
-    """Test the storage, models, keys, GPUs and cluster that your settings need. It costs nothing."""
-    findings = api.doctor(workspace, config=config, overrides=overrides or ())
+    """Test the storage, models, keys, GPUs and cluster that your settings need."""
+    findings = api.doctor(workspace, trial=trial, config=config, overrides=overrides or ())
     print(json.dumps(list(map(asdict, findings))) if as_json else display.doctor_summary(findings))
     if any(finding.problem for finding in findings):
         raise typer.Exit(1)

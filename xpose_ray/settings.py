@@ -47,7 +47,7 @@ class Pool(Section):
     """The actors that run one stage. None of this changes a result."""
 
     replicas: PositiveInt | None = None
-    """How many actors to run; null means as many as fit and have work."""
+    """How many actors to give this stage alone; null means a share of the cluster that suits its work."""
     cpus: PositiveFloat = 1
     """CPUs that each actor needs."""
     gpus: NonNegativeFloat = 0
@@ -55,7 +55,7 @@ class Pool(Section):
     memory_gib: PositiveFloat = 1
     """Main memory that each actor needs, which limits how many run on a node."""
     batch_size: PositiveInt = 32
-    """Units handed to an actor at a time, and so the most that a kill loses."""
+    """Units that are done and saved together. The smallest in a build is also how many posts travel together."""
 
 
 class ModelRef(Section):

@@ -110,23 +110,6 @@ def test_the_gpu_preset_fits_and_starts_no_gpu_node_for_its_cpus(nodes):
     assert placement.sized(GPU.fetch.pool, 10_000, nodes).replicas == cpus_without_gpus
 
 
-@pytest.mark.parametrize(
-    ("count", "gpus_each", "replicas", "expected"),
-    [
-        (1, 1, None, (1, None)),
-        (1, 2, None, (2, None)),
-        (1, 4, None, (3, 1)),
-        (4, 1, None, (3, 1)),
-        (4, 1, 4, (4, None)),
-    ],
-)
-def test_from_four_gpus_the_preset_leaves_one_to_the_encoder(count, gpus_each, replicas, expected):
-    nodes = [NodeGroup(count, cpus=16, gpus=gpus_each, memory_gib=128)]
-    excerpts = GPU.excerpts.pool.model_copy(update={"replicas": replicas})
-    pool, fed = placement.sized_with_fed(excerpts, GPU.embeddings.pool, 100, nodes)
-    assert (pool.replicas, fed and fed.replicas) == expected
-
-
 def test_a_dashboards_address_is_not_joined_in_silence(monkeypatch, caplog):
     monkeypatch.setenv("RAY_ADDRESS", "http://127.0.0.1:8265")
     assert address_to_join(None) is None and "Running on this machine" in caplog.text

@@ -29,7 +29,6 @@ from tests.ray_head import wait_until
 from tests.stand_in import SMALL_TRENT, TINY_CLIP
 from tests.vlm.chat_server import ChatServer, default_reply
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.workspace.keys import content_id
 
 BUILD = ("python", "jobs/build_evidence.py")
 CPU_NODE = (2, 0)
@@ -73,11 +72,14 @@ class HeldBuild:
         self._cluster, self._vlm, self._config = cluster, vlm, config
         self.go_on = threading.Event()
 
+    def hold(self, workspace):
+        self._workspace, self._first = workspace, rows("posts", workspace, "text")[:2]
+        self._vlm.reply, self._vlm.requests = self._reply, []
+
     def start(self, workspace):
         self._cluster.have_workers(CPU_NODE, CPU_NODE)
         xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
-        self._workspace, self._first = workspace, rows("posts", workspace, "text")[:2]
-        self._vlm.reply, self._vlm.requests = self._reply, []
+        self.hold(workspace)
         self.command = (*BUILD, "-w", workspace, *arguments(ONLY_CLAIMS | {"claims.pool.batch_size": 2}))
         job = self._cluster.submit(*self.command)
         job.run_until(lambda: len({seen.tagged("post") for seen in self._vlm.requests}) >= 6)
@@ -175,11 +177,8 @@ def test_a_killed_node_is_not_missed_though_the_other_is_full(held, cluster, wor
     held.assert_whole()
 
 
-def quotes_were_embedded_ahead_of_posts(workspace):
-    """As they are only if they streamed into the encoder."""
-    written = {row["content_id"]: row["commit_id"] for row in rows("embeddings", workspace, "content_id", "commit_id")}
-    posts, quotes = ({content_id(text) for text in rows(table, workspace, "text")} for table in ("posts", "excerpts"))
-    return max(written[quote] for quote in quotes) < min(written[post] for post in posts)
+def vectors_came_before_the_last_quote(workspace):
+    return min(rows("embeddings", workspace, "commit_id")) < max(rows("excerpts", workspace, "commit_id"))
 
 
 def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo_files, default_workspace, folder):
@@ -192,7 +191,7 @@ def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo
     status = xpose_ray.status(workspace)
     assert (status["tables"]["claims"], status["unfinished_posts"], status["failures"]) == (8, 0, {})
     assert_quotes_equal_their_spans(workspace)
-    assert not quotes_were_embedded_ahead_of_posts(workspace)
+    assert not vectors_came_before_the_last_quote(workspace)
 
     cluster.submit("python", "jobs/embed.py", "--set=encoder.unit_length=false").succeeds()
     by_length = Counter(rows("embeddings", workspace, "unit_length"))
@@ -213,11 +212,16 @@ def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo
     assert [path.name for node in (cluster.head, *cluster.workers) for path in node.folder.iterdir()] == ["jobs"]
 
 
-def test_with_four_gpus_excerpts_stream_into_the_encoder(cluster, config, workspace):
-    cluster.have_workers(CPU_NODE, (8, 4))
+def test_with_more_gpus_posts_are_finished_while_others_wait_for_their_claims(held, cluster, vlm, workspace):
+    cluster.have_workers(CPU_NODE, (8, 2))
     import_demo(workspace)
-    build_inline(workspace, {"excerpts.enabled": False, "embeddings.enabled": False}, config)
-    cluster.submit(*BUILD, "-w", workspace, "--set=excerpts.pool.batch_size=8").succeeds()
-    assert len(set(rows("excerpts", workspace, "commit_id"))) >= 4
-    assert quotes_were_embedded_ahead_of_posts(workspace)
-    assert xpose_ray.status(workspace)["unfinished_posts"] == 0
+    held.hold(workspace)
+    pools = {"claims.pool.batch_size": 2} | {
+        f"{stage}.pool.replicas": 1 for stage in ("claims", "excerpts", "embeddings")
+    }
+    job = cluster.submit(*BUILD, "-w", workspace, *arguments(pools))
+    job.run_until(lambda: len(rows("posts", workspace)) - xpose_ray.status(workspace)["unfinished_posts"] == 2)
+    held.go_on.set()
+    job.succeeds()
+    assert vectors_came_before_the_last_quote(workspace)
+    held.assert_whole()

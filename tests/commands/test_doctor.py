@@ -4,7 +4,7 @@ import pytest
 
 import xpose_ray
 from tests.evidence.calls.services import KEY, FakeServices
-from tests.helpers import DEMO, NO_MODELS, on_endpoint, xpose
+from tests.helpers import DEMO, NO_MODELS, import_demo, on_endpoint, rows, xpose
 from tests.ray_head import free_port
 from xpose_ray.pipelines.inspection import inspect_site
 from xpose_ray.workspace.store import Store, resolve
@@ -41,7 +41,7 @@ def test_every_problem_is_listed_at_once_with_its_fix(tmp_path, monkeypatch):
         ("store", "Name a new or empty folder"),
         ("settings", "absent.csv"),
         ("models", "there is no folder"),
-        ("keys", "Export SERPER_API_KEY"),
+        ("keys", "Export it here"),
         ("keys", "Set it again"),
         ("keys", "spending.cap_usd is 0"),
         ("gpu", "64 GPU"),
@@ -90,3 +90,16 @@ def test_on_a_cluster_each_node_needs_the_keys_and_the_workspace(head, workspace
     assert f"the cluster at {head.address}: 2 CPUs, 0 GPUs" in [finding.subject for finding in findings]
     (fault,) = inspect_site(None, [], Store(*resolve(workspace / "on-another-disk"))).faults
     assert "cannot see the workspace" in fault
+
+
+@pytest.mark.slow
+def test_a_trial_gives_each_stages_rate_and_charges_the_workspace_within_its_cap(head, workspace, chat):
+    import_demo(workspace)
+    before = sorted(path.name for path in workspace.iterdir())
+    settings = on_endpoint(chat, "claims", "excerpts") | {"embeddings.enabled": False, "spending.cap_usd": 1}
+    findings = xpose_ray.doctor(workspace, trial=True, overrides=settings | {"claims.vlm.million_tokens_usd": 1})
+    assert not [finding for finding in findings if finding.problem]
+    subjects = [finding.subject for finding in findings if finding.area == "trial"]
+    assert subjects[0].startswith("claims: 2 units at ") and any(each.startswith("excerpts: ") for each in subjects)
+    assert sum(rows("spending", workspace, "calls")) == 6 and not rows("claims", workspace)
+    assert {path.name for path in workspace.iterdir()} - {*before} == {"spending"}

@@ -153,7 +153,14 @@ def test_a_post_is_unfinished_from_when_an_early_stage_changes_until_the_last_ha
 
 
 def test_an_engine_that_dies_on_the_second_batch_stops_the_job_and_keeps_the_first(demo, chat):
-    chat.reply = lambda seen: failure(503) if len(chat.requests) > 12 else default_reply(seen)
+    first = rows("posts", demo, "text")[:4]
+
+    def reply(seen):
+        if seen.tagged("post") in first or (seen.step == "probe" and not chat.requests):
+            return default_reply(seen)
+        return failure(503)
+
+    chat.reply = reply
     with pytest.raises(SetupError):
         build_inline(demo, with_vlm(chat) | {"claims.pool.batch_size": 4})
     assert (len(rows("claims", demo)), rows("failures", demo)) == (4, [])

@@ -22,7 +22,7 @@ from tests.helpers import (
 )
 from xpose_ray.config import load_config
 from xpose_ray.datasets.post_set import PostSet
-from xpose_ray.evidence import stages as order
+from xpose_ray.evidence.claims import stage as claims
 from xpose_ray.evidence.embeddings import stage as embeddings
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.reviewing.passages import in_context
@@ -92,7 +92,7 @@ class HashTower(StandInTower):
 @pytest.fixture
 def flow(tmp_path, monkeypatch):
     """Imports and builds six posts and nine pages, with models that cost nothing. Pages tie, and images repeat."""
-    monkeypatch.setattr(order, "ClaimsStage", StandInClaims)
+    monkeypatch.setattr(claims, "ClaimsStage", StandInClaims)
     monkeypatch.setattr(embeddings, "load_model", lambda model: HashTower())
     monkeypatch.setattr(parts, "MERGE_FROM_PARTS", 3)
     for seed in range(3):

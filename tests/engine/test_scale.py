@@ -21,8 +21,9 @@ from xpose_ray.commands.display import status_summary
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
 from xpose_ray.engine import scope
-from xpose_ray.engine.planner import Planner, tally
+from xpose_ray.engine.planner import tally
 from xpose_ray.engine.runner import Runner
+from xpose_ray.engine.worker import StageWorker
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.web.extract import page_row
@@ -61,13 +62,13 @@ def built(built_once, workspace):
 @pytest.fixture
 def planned(monkeypatch):
     """The ids of the posts that are planned."""
-    seen, plan = set(), Planner.plan
+    seen, plan = set(), StageWorker.plan
 
-    def spy(self, stage, group):
+    def spy(self, group):
         seen.update(group.about["post_id"])
-        return plan(self, stage, group)
+        return plan(self, group)
 
-    monkeypatch.setattr(Planner, "plan", spy)
+    monkeypatch.setattr(StageWorker, "plan", spy)
     return seen
 
 
@@ -77,16 +78,11 @@ def add(location, table, items):
         import_items(workspace, run_id, table, items)
 
 
-def test_groups_and_waves_give_the_same_rows_with_one_load_a_wave(built_once, workspace, settings, monkeypatch):
+def test_groups_give_the_same_rows(built_once, workspace, settings, monkeypatch):
     invent_workspace(workspace, POSTS)
     monkeypatch.setattr(scope, "POSTS_PER_GROUP", 6)
     monkeypatch.setattr(parts, "MERGE_FROM_PARTS", 2)
-    loads = []
-    monkeypatch.setattr(
-        StandInVlm, "__init__", lambda self, settings: loads.append(vars(self).update(settings=settings))
-    )
-    report = build(workspace, settings | {"run.posts_per_wave": 12})
-    assert len(loads) == 2
+    report = build(workspace, settings)
     assert report.stages == built_once[1].stages == tally(open_workspace(workspace), report.run_id)
     for table, column in {"hits": "url", "pages": "text", "excerpts": "text", "embeddings": "vector"}.items():
         here, there = ([*map(str, rows(table, each, "key", column))] for each in (workspace, built_once[0]))

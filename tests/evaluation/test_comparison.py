@@ -13,7 +13,6 @@ from xpose_ray.evaluation.comparison import Comparison
 from xpose_ray.evaluation.scoring import by_kind
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.training.sweep import run_here
-from xpose_ray.workspace import Workspace
 
 SMALL = {
     "tune.space": {"detector": {"m": [0, 3]}, "train": {"learning_rate": [0.003]}},
@@ -26,7 +25,7 @@ def compare_inline(location, overrides=(), others=()):
     workspace = open_workspace(location)
     config = load_config(None, SMALL | dict(overrides), workspace.manifest.settings)
     comparison = Comparison(run_here, None, lambda *embedded_already: None, Progress(quiet=True))
-    return comparison.report(workspace, config, list(map(Workspace, others)))
+    return comparison.report(workspace, config, list(map(open_workspace, others)))
 
 
 @pytest.fixture

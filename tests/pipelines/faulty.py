@@ -19,11 +19,11 @@ class FaultyStage(Stage):
     name = "claims"
     recipe = "faulty"
 
-    def __init__(self, workspace, dies_loading=False, **pool):
+    def __init__(self, workspace, dies_loading=False, is_io_bound=False, **pool):
         super().__init__(workspace, StageSettings(pool={"replicas": 1, "batch_size": 3, **pool}))
-        self._dies_loading = dies_loading
+        self._dies_loading, self.is_io_bound = dies_loading, is_io_bound
 
-    def plan(self, wave):
+    def plan(self, group):
         return {}
 
     def load(self):
@@ -43,3 +43,22 @@ class FaultyStage(Stage):
         time.sleep(SLOW_S * ("slow" in tasks) + 600 * ("hang" in tasks))
         worker = {"page_id": str(os.getpid()), "route": os.environ.get("CUDA_VISIBLE_DEVICES", "every GPU")}
         return [Outcome.ok(excerpts=[{"text": unit.item_id[0], **worker}]) for unit in units]
+
+
+class WordStage(Stage):
+    """One unit for each word of a post, so that posts share units. Each notes when and where it was done."""
+
+    summary = "words"
+
+    def __init__(self, workspace, name, seconds=0.0, **pool):
+        super().__init__(workspace, StageSettings(pool={"batch_size": 2, **pool}))
+        self.name = self.recipe = name
+        self._seconds = seconds
+
+    def plan(self, group):
+        return {post["post_id"]: [self.unit(w, w, w) for w in post["text"].split()] for post in group.posts}
+
+    def process(self, units):
+        time.sleep(self._seconds)
+        done = {"route": self.name, "page_id": str(os.getpid()), "kind": str(time.time())}
+        return [Outcome.ok(excerpts=[{"text": unit.task, **done}]) for unit in units]

@@ -1,16 +1,18 @@
 import asyncio
 import time
 from collections import Counter
+from contextlib import ExitStack
 from itertools import pairwise
 
 from aiohttp import web
 
 from tests.helpers import article, make_stage
 from tests.web_server import WebServer
+from xpose_ray.commands.runners import RayRunner
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.pipelines.runner import run_stage
 
 GAP_S = 0.05
 BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week."
@@ -43,7 +45,7 @@ def test_one_hosts_limits_hold_across_actors(head, workspace):
     with WebServer(answer) as server:
         urls = [f"{server.url}/{'news' if n % 10 else 'private'}/{n}" for n in range(100)]
         units = [stage.unit(url, url, None) for url in urls]
-        assert sum(run_stage(stage, stage.batches(units), "1", None, RunSettings())) == 100
+        RayRunner(RunSettings(), ExitStack()).do(stage, units, "1", Progress(quiet=True), "fetch")
 
     outcomes = opened.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
     assert Counter(o["reason"] or o["status"] for o in outcomes) == {"ok": 90, "robots_disallowed": 10}

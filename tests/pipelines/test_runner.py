@@ -1,20 +1,20 @@
+from contextlib import ExitStack
+
 import pytest
 
-from tests.helpers import make_stage
-from tests.pipelines.faulty import SLOW_S, FaultyStage
-from tests.stand_in import TINY_CLIP
+from benchmarks.stand_ins import import_items, post_row
+from tests.pipelines.faulty import FaultyStage, WordStage
 from xpose_ray import SetupError
+from xpose_ray.commands.runners import RayRunner
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
+from xpose_ray.engine.build import Build
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.placement import NodeGroup
-from xpose_ray.pipelines.runner import run_stage
 from xpose_ray.settings import Pool
-from xpose_ray.workspace.timings import Timing
-from xpose_ray.workspace.units import Outcome
-
-TINY_ENCODER = {"kind": "open_clip", "clip": TINY_CLIP}
+from xpose_ray.workspace.timings import last_run
 
 
 @pytest.fixture
@@ -22,66 +22,76 @@ def opened(head, workspace):
     return open_workspace(workspace, create=True)
 
 
-def run(stage, tasks, feeds=None, **settings):
+def run(stage, tasks, **settings):
     """Each unit's reason, or its status if it has none."""
     units = [stage.unit(name, name, task) for name, task in tasks.items()]
-    assert sum(run_stage(stage, stage.batches(units), "1", feeds, RunSettings(**settings))) == len(units)
+    with ExitStack() as cleanup:
+        RayRunner(RunSettings(**settings), cleanup).do(stage, units, "1", Progress(quiet=True), stage.name)
     outcomes = stage.workspace.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
     return {outcome["item_id"]: outcome["reason"] or outcome["status"] for outcome in outcomes}
 
 
-def test_units_that_raise_or_kill_their_worker_are_set_aside(opened):
-    ended = run(FaultyStage(opened), {"a": "fine", "b": "raise", "c": "fine", "d": "fine", "e": "kill", "f": "fine"})
-    assert ended == {"a": "ok", "b": "unexpected_error", "c": "ok", "d": "ok", "e": "worker_crashed", "f": "ok"}
+def build(opened, stages, texts, **settings):
+    config = load_config(overrides={f"run.{name}": value for name, value in settings.items()})
+    with opened.writing() as run_id, ExitStack() as cleanup:
+        import_items(opened, run_id, "posts", {f"p{n}": [post_row(f"p{n}", text)] for n, text in enumerate(texts)})
+        return Build(opened, lambda *_: stages, config).run(
+            run_id, RayRunner(config.run, cleanup), Progress(quiet=True)
+        )
+
+
+def times_done(opened, stage):
+    rows = opened.query(f"SELECT kind FROM stored_excerpts WHERE route = '{stage}'")
+    return list(map(float, rows["kind"].to_pylist()))
+
+
+def test_units_that_raise_or_kill_their_worker_are_set_aside_and_their_neighbours_are_not(opened):
+    tasks = {"a": "fine", "b": "raise", "c": "fine", "d": "slow", "e": "kill_engine", "f": "fine", "g": "slow"}
+    ended = run(FaultyStage(opened, is_io_bound=True), tasks)
+    assert ended == dict.fromkeys("acdfg", "ok") | {"b": "unexpected_error", "e": "worker_crashed"}
     assert set(opened.query("SELECT route FROM stored_excerpts")["route"].to_pylist()) == {""}, "the GPUs that it sees"
 
 
-def test_a_unit_that_kills_a_small_stages_engine_is_set_aside(opened):
-    ended = run(FaultyStage(opened, replicas=None), {"a": "fine", "b": "kill_engine"})
-    assert ended == {"a": "ok", "b": "worker_crashed"}
-
-
-@pytest.mark.parametrize("replicas", [None, 1], ids=["task", "actor"])
-def test_a_stage_that_hangs_is_stopped_by_name(opened, replicas):
+def test_a_stage_that_hangs_is_stopped_by_name(opened):
     with pytest.raises(SetupError, match=r"claims finished no batch in 3 s.*run\.stall_timeout_s"):
-        run(FaultyStage(opened, replicas=replicas), {"a": "hang"}, stall_timeout_s=3)
+        run(FaultyStage(opened), {"a": "hang"}, stall_timeout_s=3)
 
 
-def test_small_stages_share_a_process_and_report_their_time_and_their_errors(opened):
-    stage, timing, processes = FaultyStage(opened, replicas=None), Timing(), []
-    for name in "abc":
-        assert sum(run_stage(stage, [[stage.unit(name, name, "slow")]], "1", None, RunSettings(), timing)) == 1
-        processes += opened.current("excerpts", keys=[stage.unit(name, name, None).key])["page_id"].to_pylist()
-    # Ray may end an idle process at any time, and so once in three.
-    assert len(set(processes)) < len(processes) == 3
-    assert timing.workers == 1 and SLOW_S <= timing.busy_s < 2 * SLOW_S and timing.saving_s > 0
-    with pytest.raises(SetupError, match=r"^claims: The engine is dead\.$"):
-        run(stage, {"d": "dead"})
+def test_posts_stream_from_one_pool_into_the_next_and_a_shared_unit_is_done_once(opened):
+    stages = [WordStage(opened, "a", 0.5, replicas=2, cpus=0.5), WordStage(opened, "b", replicas=1, cpus=0.5)]
+    report = build(opened, stages, [f"common own{number}" for number in range(24)])
+    assert report.stages == {name: {("ok", None): 25} for name in "ab"}
+    assert len(times_done(opened, "a")) == len(times_done(opened, "b")) == 25
+    assert min(times_done(opened, "b")) < max(times_done(opened, "a"))
+    first = last_run(opened)["stages"]["a"]
+    assert first["units"] == 25 and first["busy_s"] * first["workers"] >= 6 and first["starting_s"] > 0
+
+
+def test_pools_take_turns_when_the_nodes_for_streaming_do_not_come(opened, monkeypatch):
+    monkeypatch.setenv("XPOSE_NODES", '[{"count": 4, "cpus": 2, "gpus": 0}]')
+    stages = [WordStage(opened, name, replicas=1, cpus=2) for name in "ab"]
+    report = build(opened, stages, ["one two", "two three", "four"], resource_timeout_s=9)
+    assert report.stages == {name: {("ok", None): 4} for name in "ab"}
+    assert max(times_done(opened, "a")) < min(times_done(opened, "b"))
+    assert len(opened.current("plans")) == 6
 
 
 def test_a_dead_engine_stops_the_job_with_its_own_message_and_frees_the_cluster(opened):
     with pytest.raises(SetupError) as kept:
         run(FaultyStage(opened), {"a": "fine", "b": "fine", "c": "fine", "d": "dead"})
-    assert run(FaultyStage(opened, replicas=None, cpus=2), {"e": "fine"}, resource_timeout_s=20) == {"e": "ok"}
+    assert run(FaultyStage(opened, cpus=2), {"e": "fine"}, resource_timeout_s=20) == {"e": "ok"}
     assert str(kept.value) == "claims: The engine is dead."
 
 
 def test_a_worker_that_cannot_see_the_workspace_stops_the_job(opened, workspace):
     (workspace / "manifest.json").unlink()
     with pytest.raises(SetupError, match="cannot see the workspace"):
-        run(FaultyStage(opened, replicas=None), {"a": "fine"})
+        run(FaultyStage(opened), {"a": "fine"})
 
 
 def test_an_engine_that_dies_at_start_up_stops_the_job(opened):
     with pytest.raises(SetupError, match="claims stopped"):
         run(FaultyStage(opened, dies_loading=True), {"a": "fine"}, max_batch_retries=1)
-
-
-def test_pools_that_fit_together_stream_and_embed_each_text_once(opened):
-    feeds = make_stage("embeddings", opened, load_config(overrides={"encoder": TINY_ENCODER}))
-    opened.publish("0", "embeddings", [(*feeds.units_for([Outcome.ok(excerpts=[{"text": "d"}])]), Outcome.ok())])
-    run(FaultyStage(opened), dict.fromkeys(["a1", "b1", "a2", "b2", "c1", "d1"], "fine"), feeds)
-    assert opened.query("SELECT count(*) AS n FROM stored_embeddings")["n"].to_pylist() == [3]
 
 
 def test_a_cluster_that_others_hold_is_waited_for_only_so_long(opened):
@@ -94,13 +104,6 @@ def test_a_cluster_that_others_hold_is_waited_for_only_so_long(opened):
             run(FaultyStage(opened), {"a": "fine"}, resource_timeout_s=1)
     finally:
         remove_placement_group(held)
-
-
-def test_pools_take_turns_when_the_nodes_for_streaming_do_not_come(opened, monkeypatch):
-    monkeypatch.setenv("XPOSE_NODES", '[{"count": 4, "cpus": 2, "gpus": 0}]')
-    feeds = make_stage("embeddings", opened, load_config(overrides={"encoder": TINY_ENCODER}))
-    assert run(FaultyStage(opened, cpus=2), {"a": "fine"}, feeds, resource_timeout_s=9) == {"a": "ok"}
-    assert len(opened.query("FROM stored_embeddings")) == 0
 
 
 def test_a_plan_that_cannot_fit_is_refused_with_the_shortfall():

@@ -1,5 +1,3 @@
-import pickle
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -7,7 +5,7 @@ from tests.helpers import SCHEMAS
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace import parts
 from xpose_ray.workspace.lookup import Index
-from xpose_ray.workspace.scratch import KeySet, Spool
+from xpose_ray.workspace.scratch import KeySet
 from xpose_ray.workspace.units import Outcome, Unit
 
 
@@ -24,9 +22,10 @@ def test_an_index_follows_new_and_merged_parts_and_opens_each_once(workspace, mo
     monkeypatch.setattr(pq, "ParquetFile", lambda path, **more: files.append(path) or open_file(path, **more))
     monkeypatch.setattr(parts, "MERGE_FROM_PARTS", 3)
     for version in range(5):
-        publish_pages(opened, version)
-        opened.compact()
         with opened.looking_up(index):
+            publish_pages(opened, version)
+            if version % 2 == 0:
+                opened.compact()
             found = opened.current("pages", ["page_id"], about={"url": ["1", "299", "absent"]})["page_id"]
             addresses = opened.locate_pages(["0/299", f"{version}/128"])
         assert found.to_pylist() == [f"{each}/{n}" for each in range(version + 1) for n in (1, 299)]
@@ -46,8 +45,6 @@ def test_an_index_reads_a_part_from_before_a_column_was_added(workspace):
     assert (row["text"], row["images"], row["is_fact_check"]) == ("0: 1", None, None)
 
 
-def test_scratch_collections():
-    keys, spool = KeySet(), Spool(["a", {"b": 1}, None])
+def test_a_key_set_says_which_keys_are_new():
+    keys = KeySet()
     assert (keys.add(["a", "b", "a"]), keys.add(["b", "é"])) == ({"a", "b"}, {"é"})
-    assert list(pickle.loads(pickle.dumps(spool))) == ["a", {"b": 1}, None]
-    assert (spool[-2], spool[1:]) == ({"b": 1}, [{"b": 1}, None])

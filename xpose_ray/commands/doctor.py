@@ -1,6 +1,6 @@
 """`doctor`: tries each thing that a config needs, and goes on after one that fails.
 
-It makes no paid call, downloads no weights and starts no Ray.
+Without a trial, it makes no paid call, downloads no weights and starts no Ray.
 """
 
 import os
@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from xpose_ray.commands.build import stages_for, without_idle_stages
+from xpose_ray.commands.trial import run_trial
 from xpose_ray.common.model_pins import ModelPins, StoredPins
 from xpose_ray.common.plain_text import counted
+from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config, load_config
 from xpose_ray.config.loading import Overrides
 from xpose_ray.detectors.registry import detector_class, section_key
@@ -35,7 +37,7 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.outages import without_waiting
 from xpose_ray.workspace.store import Store, display, is_uri, resolve, split_uri
 
-Area = Literal["settings", "store", "models", "keys", "gpu", "cluster"]
+Area = Literal["settings", "store", "models", "keys", "gpu", "cluster", "trial"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ class Finding:
     """What is wrong and how to mend it, or None if nothing is."""
 
 
-def diagnose(location: str | Path | None, source: str | Path | None, overrides: Overrides) -> list[Finding]:
+def diagnose(
+    location: str | Path | None, source: str | Path | None, overrides: Overrides, trial: bool = False
+) -> list[Finding]:
     examination = _Examination()
     with without_waiting():
         if location:
@@ -56,6 +60,8 @@ def diagnose(location: str | Path | None, source: str | Path | None, overrides: 
             examination.models(config)
             examination.keys(config)
             examination.cluster(config)
+    if trial and config and not any(finding.problem for finding in examination.findings):
+        examination.trial(location, config)
     return examination.findings
 
 
@@ -167,6 +173,10 @@ class _Examination:
         for name, (pool, settings) in pools.items():
             with self._trying("gpu" if pool.gpus else "cluster", f"room for {name}"):
                 check_fit(name, pool, site.nodes, settings)
+
+    def trial(self, location: str | Path | None, config: Config) -> None:
+        with self._trying("trial", "two posts through every stage"):
+            self.findings += [Finding("trial", *result) for result in run_trial(location, config, Progress())]
 
 
 def _nearest_existing(location: str | Path) -> Store:

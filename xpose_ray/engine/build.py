@@ -6,20 +6,21 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.plain_text import counted
 from xpose_ray.common.progress import Progress
+from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.finished_builds import Remaining, remaining_posts, with_this_build
-from xpose_ray.engine.planner import Planner, Tally, standing_outcomes, tally
+from xpose_ray.engine.planner import Tally, standing_outcomes, tally
 from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.engine.settings import AllSettings, RunSettings
 from xpose_ray.engine.spending import spent_usd
 from xpose_ray.engine.stage import Group, Plan, Stage
-from xpose_ray.engine.waves import Waves
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.scratch import Ids
 from xpose_ray.workspace.units import Row
 
 
@@ -66,7 +67,7 @@ class Build:
         self.changed_stages = [stage for stage in self.stages if built.get(stage.name) != self._digests[stage.name]]
         """Those that the last build did otherwise, or did not have."""
         self._covers_every_post = only is None or self._digests != built
-        self.post_ids = post_ids_of(workspace) if self._covers_every_post else Ids([only or ()])
+        self.post_ids = post_ids_of(workspace) if self._covers_every_post else pa.chunked_array([only], pa.string())
 
     def _plan_digests(self) -> dict[str, str]:
         """A stage's plan digest covers its own settings and those of every stage before it."""
@@ -82,27 +83,27 @@ class Build:
             f"{title} for {counted(len(self.post_ids), 'post')} in {workspace.location}",
             {stage.name: stage.summary if stage.enabled else "off" for stage in self.stages},
         )
-        settings = digest(self._digests, self._settings.to_remember(), [each.library_state() for each in self.stages])
         may_skip_posts = self._covers_every_post and not run.retry_failed
-        known = may_skip_posts and remaining_posts(workspace, settings, self._digests, self.stages)
+        known = may_skip_posts and remaining_posts(workspace, self._settings_digest(), self._digests, self.stages)
         left = known or Remaining(self.post_ids)
-        for number, stage in enumerate(self.stages if left.post_ids else ()):
+        for number, stage in enumerate(self.stages if len(left.post_ids) else ()):
             stage.preflight(self.stages[:number])
-        planner = Planner(workspace, run_id, self._digests, names[-1], run.retry_failed)
-        waves = Waves(workspace, self.stages, run_id, planner, runner, progress)
         # New settings change which rows are current, so they are kept only once they are known to be workable.
-        waves.check_setup(self.changed_stages)
+        runner.check_setup(self.changed_stages)
         self._adopt_settings()
-        waves.run(left.post_ids, run)
+        ran = runner.run(Job(workspace, self.stages, run_id, run), left.post_ids, progress)
 
-        planned_all = self._covers_every_post and len(left.post_ids) == len(self.post_ids)
-        counts = left.tally or (planner.tally if planned_all else tally(workspace, run_id))
+        counted_all = self._covers_every_post and len(left.post_ids) == len(self.post_ids) and not ran.planned_twice
+        counts = left.tally or (ran.tally if counted_all else tally(workspace, run_id))
         stages = {name: counts.get(name, Counter()) for name in names}
-        if self._covers_every_post and not (planner.without_outcome or left.tally):
-            finished = with_this_build(workspace, settings, run_id, stages, planner.has_retries)
+        if self._covers_every_post and not (ran.held_back or left.tally):
+            finished = with_this_build(workspace, self._settings_digest(), run_id, stages, ran.has_retries)
             self._stored.update_manifest(finished_builds=finished)
         seconds = time.monotonic() - started
-        return BuildReport(run_id, len(self.post_ids), seconds, stages, planner.without_outcome, spent_usd(workspace))
+        return BuildReport(run_id, len(self.post_ids), seconds, stages, ran.held_back, spent_usd(workspace))
+
+    def _settings_digest(self) -> str:
+        return digest(self._digests, self._settings.to_remember(), [stage.library_state() for stage in self.stages])
 
     def _adopt_settings(self) -> None:
         self._stored.update_manifest(revisions=self._pins.revisions)
@@ -131,9 +132,8 @@ def run_alone(stage: Stage, posts: Sequence[Row], settings: RunSettings, runner:
     standing = standing_outcomes(workspace, units, "", settings.retry_failed)
     if missing := [unit for key, unit in units.items() if key not in standing]:
         progress.note(f"{stage.name}: {stage.summary}")
-        stage.check_setup()
-        runner.check_fit([stage])
+        runner.check_setup([stage])
         with workspace.writing() as run_id:
             stage.begin(workspace)
-            progress.follow(stage.name, len(missing), runner.run(stage, stage.batches(missing), run_id))
+            runner.do(stage, missing, run_id, progress, stage.name)
     return plan

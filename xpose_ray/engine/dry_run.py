@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from xpose_ray.common.plain_text import counted, table
 from xpose_ray.engine.planner import plan_of, skip_reason, standing_outcomes
-from xpose_ray.engine.scope import group_size, in_groups, lookup_for, post_ids_of
+from xpose_ray.engine.scope import groups_to_plan, lookup_for, post_ids_of
 from xpose_ray.engine.settings import AllSettings, RunSettings
 from xpose_ray.engine.spending import MICRO, SpendingSettings, spent_usd
 from xpose_ray.engine.stage import Group, Stage
@@ -96,10 +96,10 @@ def _missing_units(
     workspace: Workspace, stages: Sequence[Stage], run: RunSettings
 ) -> Iterator[tuple[Stage, Unit, bool]]:
     """Each unit that a paid stage skips or has yet to do, once. The flag is false if it is only foreseen."""
-    post_ids, seen = post_ids_of(workspace), KeySet()
-    with workspace.looking_up(lookup_for(workspace, post_ids, run)):
-        for ids in in_groups(post_ids, group_size(run)):
-            group = Group.of(workspace, ids)
+    groups, seen = groups_to_plan(post_ids_of(workspace), run), KeySet()
+    with workspace.looking_up(lookup_for(workspace, len(groups))):
+        for ids in groups:
+            group = Group.of(workspace, ids.to_pylist())
             unfinished: dict[str, set[str]] = {}
             for stage in stages:
                 behind = {post_id for name in stage.reads for post_id in unfinished.get(name, ())}

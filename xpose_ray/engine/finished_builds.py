@@ -8,13 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from xpose_ray.engine.planner import Tally
 from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.engine.stage import Stage
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.manifest import FinishedBuild
-from xpose_ray.workspace.scratch import Ids
 from xpose_ray.workspace.units import IMPORT_STAGE
 
 # Ablations and other encoders each leave one.
@@ -36,7 +37,7 @@ _WITH_RETRIES = f"""
 
 @dataclass(frozen=True)
 class Remaining:
-    post_ids: Ids
+    post_ids: pa.ChunkedArray
     tally: Tally | None = None
     """The last build's, if nothing at all has changed."""
 
@@ -55,7 +56,8 @@ def remaining_posts(
     if now["later"] and len(workspace.query(_MORE_THAN_POSTS, **given)):
         return None
     if not now["later"] and not last.has_retries:
-        return Remaining(Ids([]), {name: Counter({(s, r): n for s, r, n in ends}) for name, ends in last.tally.items()})
+        tally = {name: Counter({(s, r): n for s, r, n in ends}) for name, ends in last.tally.items()}
+        return Remaining(pa.chunked_array([], pa.string()), tally)
     needs_work = "run_id > (FROM since)" + f" OR post_id IN ({_WITH_RETRIES})" * last.has_retries
     return Remaining(post_ids_of(workspace, needs_work, **given))
 

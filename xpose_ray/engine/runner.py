@@ -1,70 +1,74 @@
-"""Where a stage's batches are done, and how, so that one bad unit harms no other."""
+"""Takes posts through the stages in this process. `RayRunner` does it on a cluster, with the same workers and keys."""
 
-import copy
-import logging
-import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
-from xpose_ray.common.collector import collector_paused
-from xpose_ray.engine.stage import Stage
-from xpose_ray.errors import ItemError, XposeError
-from xpose_ray.workspace.timings import Timing
-from xpose_ray.workspace.units import Outcome, Unit
+import pyarrow as pa
 
-# These are never one unit's fault: a bad set-up, a full disk, a store that has gone away.
-_STOPS_THE_JOB = (XposeError, OSError)
-MIN_UNITS_TO_BLAME_THE_STAGE = 3
-
-logger = logging.getLogger(__name__)
-
-Batches = Sequence[Sequence[Unit]]
+from xpose_ray.common.progress import Progress
+from xpose_ray.engine.coordinator import Coordinator, Job, Summary
+from xpose_ray.engine.scope import groups_to_plan, lookup_for
+from xpose_ray.engine.settings import RunSettings
+from xpose_ray.engine.stage import Group, Stage
+from xpose_ray.engine.worker import StageWorker
+from xpose_ray.workspace.units import Unit
 
 
 class Runner:
-    """Does the batches in this process. `RayRunner` does them on a cluster, with the same stage code and keys."""
+    def __init__(self, settings: RunSettings | None = None) -> None:
+        self.settings = settings or RunSettings()
+        self._checked: set[Stage] = set()
+
+    def check_setup(self, stages: Sequence[Stage]) -> None:
+        """Raises SetupError if one of them could not work. Each is checked once."""
+        stages = [stage for stage in stages if stage.enabled and stage not in self._checked]
+        for stage in stages:
+            stage.check_setup()
+        self.check_fit(stages)
+        self._checked.update(stages)
 
     def check_fit(self, stages: Sequence[Stage]) -> None:
         """Raises SetupError if a stage could never get its resources. Here, one batch at a time always fits."""
 
-    def run(
-        self, stage: Stage, batches: Batches, run_id: str, feeds: Stage | None = None, timing: Timing | None = None
-    ) -> Iterator[int]:
-        """Does and publishes the batches, yields each one's size, and fills in the workers' side of `timing`.
+    def run(self, job: Job, post_ids: pa.ChunkedArray, progress: Progress) -> Summary:
+        groups, searched = groups_to_plan(post_ids, job.settings), set[tuple[str, str]]()
+        with job.workspace.looking_up(lookup_for(job.workspace, len(groups))), coordinating(job) as coordinator:
+            for ids in groups:
+                group = Group.of(job.workspace, ids.to_pylist())
+                for stage in job.stages:
+                    stage.refresh()
+                    searched.add((stage.name, repr(stage.library_state())))
+                    group = self._through(stage, group, job, coordinator, progress)
+        if len(searched) > len(job.stages):
+            return replace(self.run(job, post_ids, progress), planned_twice=True)
+        return coordinator.summary
 
-        A runner that has room for both may also stream the outcomes into the stage that this one `feeds`.
-        """
-        timing, started = timing or Timing(), time.monotonic()
-        # On a copy, so that a model that is not kept is let go before the next stage loads its own.
-        worker = copy.copy(stage)
-        worker.shared, worker.run_id = stage.make_shared(run_id), run_id
-        with collector_paused():
-            worker.load()
-        timing.workers, timing.starting_s = 1, time.monotonic() - started
-        for units in batches:
-            began = time.monotonic()
-            outcomes = process_batch(worker, units)
-            processed = time.monotonic()
-            stage.workspace.publish(run_id, stage.name, zip(units, outcomes, strict=True))
-            timing.busy_s += processed - began
-            timing.saving_s += time.monotonic() - processed
-            yield len(units)
+    def do(self, stage: Stage, units: Sequence[Unit], run_id: str, progress: Progress, title: str) -> None:
+        """Does units that are no part of a build."""
+        job = Job(stage.workspace, [stage], run_id, self.settings)
+        with coordinating(job) as coordinator:
+            progress.follow(title, len(units), StageWorker(stage, job, coordinator).do(units))
+
+    def before_work(self, stage: Stage, job: Job, progress: Progress) -> None:
+        self.check_setup(job.stages[job.stages.index(stage) :])
+        stage.prepare(self, job.run_id, progress)
+
+    def _through(self, stage: Stage, group: Group, job: Job, coordinator: Coordinator, progress: Progress) -> Group:
+        worker = StageWorker(stage, job, coordinator)
+        if missing := worker.plan(group):
+            self.before_work(stage, job, progress)
+            progress.follow(stage.name, len(missing), worker.do(missing))
+            job.workspace.compact()
+        coordinator.record("driver", [worker.stopwatch.lap()])
+        return worker.answered(group)
 
 
-def process_batch(stage: Stage, units: Sequence[Unit]) -> list[Outcome]:
-    """If the batch raises, its units are done one by one. If each of several then raises, the error goes on up."""
+@contextmanager
+def coordinating(job: Job) -> Iterator[Coordinator]:
+    """However the work ends, the money that it did not spend is given back."""
+    coordinator = Coordinator(job)
     try:
-        return stage.process(units)
-    except _STOPS_THE_JOB:
-        raise
-    except ItemError as error:
-        if len(units) == 1:
-            return [Outcome.failed(error)]
-        return [process_batch(stage, [unit])[0] for unit in units]
-    except Exception as error:
-        if len(units) == 1:
-            logger.exception("%s could not process %s", stage.name, units[0].item_id)
-            return [Outcome.failed(ItemError("unexpected_error", repr(error), retryable=True))]
-        outcomes = [process_batch(stage, [unit])[0] for unit in units]
-        if len(units) >= MIN_UNITS_TO_BLAME_THE_STAGE and all(o.reason == "unexpected_error" for o in outcomes):
-            raise
-        return outcomes
+        yield coordinator
+    finally:
+        coordinator.close()

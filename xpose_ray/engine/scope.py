@@ -9,32 +9,30 @@ import pyarrow as pa
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lookup import Index, Scan
-from xpose_ray.workspace.outages import waits_for_store
-from xpose_ray.workspace.scratch import Ids
-from xpose_ray.workspace.workspace import retry_if_compacted
 
 T = TypeVar("T")
 
-IDS_AT_ONCE = 10_000
-# The driver holds the rows of this many posts at a time.
+# One process plans this many posts at a time.
 POSTS_PER_GROUP = 2500
 
 
-@waits_for_store
-@retry_if_compacted
-def post_ids_of(workspace: Workspace, condition: str = "true", **tables: pa.Table) -> Ids:
+def post_ids_of(workspace: Workspace, condition: str = "true", **tables: pa.Table) -> pa.ChunkedArray:
     """The posts that are known by more than their id and meet an SQL condition, in the order of their import."""
     query = f"SELECT post_id FROM posts WHERE text IS NOT NULL AND ({condition}) ORDER BY commit_id, position"
-    return Ids(batch["post_id"].to_pylist() for batch in workspace.stream(query, IDS_AT_ONCE, **tables))
+    return workspace.query(query, **tables)["post_id"].cast(pa.string())
 
 
-def group_size(settings: RunSettings) -> int:
-    return min(POSTS_PER_GROUP, settings.posts_per_wave)
+def slices(values: pa.ChunkedArray, size: int) -> list[pa.ChunkedArray]:
+    return [values.slice(start, size) for start in range(0, len(values), size)]
 
 
-def lookup_for(workspace: Workspace, post_ids: Ids, settings: RunSettings) -> Scan:
+def groups_to_plan(post_ids: pa.ChunkedArray, settings: RunSettings) -> list[pa.ChunkedArray]:
+    return slices(post_ids, min(POSTS_PER_GROUP, settings.posts_per_wave))
+
+
+def lookup_for(workspace: Workspace, groups: int) -> Scan:
     """With only one group, building an index would take longer than reading the tables through."""
-    return (Index if len(post_ids) > group_size(settings) else Scan)(workspace.store)
+    return Index(workspace.store) if groups > 1 else workspace.lookup
 
 
 def in_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -27,19 +27,19 @@ class RunSettings(Section):
     ray_address: str | None = None
     """The cluster to join; null means `RAY_ADDRESS`, and without that a Ray of the command's own."""
     posts_per_wave: PositiveInt = 200_000
-    """Posts taken through every stage together. Models load once a wave, and a post is done when its wave is."""
+    """Where models must take turns, as on one GPU, how many posts each gets before the next is loaded."""
     in_process_posts: NonNegativeInt = 200
-    """`check` does up to this many posts in its own process, with no Ray, apart from stages that need a GPU."""
+    """`check` does up to this many posts in its own process, with no Ray, until a stage needs a GPU."""
     retry_failed: bool = False
     """Whether to try every failed unit again, and not only those where a retry can help."""
     max_batch_retries: NonNegativeInt = 10
-    """How often a batch whose actor or node died is begun again before the job stops."""
+    """How often a group of posts whose actor or node died is begun again before the job stops."""
     resource_timeout_s: PositiveFloat = 900
     """How long to wait for a busy or growing cluster to make room for a stage's first actor."""
     checkpoint_every_s: NonNegativeFloat = 30
     """The least time between two checkpoints of a training run, and so about the most that a kill loses."""
     stall_timeout_s: PositiveFloat = 3600
-    """How long a stage may go without finishing a batch before the job stops."""
+    """How long a build may go without finishing a batch before the job stops."""
     trust_stored_settings: bool = False
     """Whether to take from a workspace or a saved model settings that run code, spend money or reach outside it, though
     you have not given them on this machine. Once is enough."""

@@ -1,6 +1,8 @@
 """A cap on what a workspace spends on paid services, which holds across workers and across runs."""
 
 import threading
+import time
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import accumulate
@@ -11,6 +13,10 @@ from xpose_ray.settings import Section
 from xpose_ray.workspace import Workspace
 
 MICRO = 1_000_000
+# A block is this share of what the run has spent, up to a dollar. It is the most by which a kill overstates that.
+BLOCK_SHARE, LARGEST_BLOCK = 0.1, MICRO
+# Money that is held for longer is taken to be a dead worker's.
+LONGEST_HOLD_S = 300
 
 
 class SpendingSettings(Section):
@@ -28,18 +34,19 @@ def in_micro_usd(usd: float) -> int:
     return round(usd * MICRO)
 
 
-def left_micro_usd(workspace: Workspace, settings: SpendingSettings) -> int:
-    """Below zero if the cap has been lowered under what is spent."""
-    return in_micro_usd(settings.cap_usd) - in_micro_usd(spent_usd(workspace))
-
-
 class Budget:
-    """A call is written down before it is made, so a killed run can overstate what it spent but never understate it."""
+    """Money is written down before it is spent, so a killed run can overstate what it spent but never understate it.
 
-    def __init__(self, workspace: Workspace, run_id: str, settings: SpendingSettings) -> None:
-        self._workspace = workspace
-        self._run_id = run_id
-        self._left = left_micro_usd(workspace, settings)
+    With `in_blocks`, more is written down than is needed at once, so that few calls wait for a write. Call `close`.
+    """
+
+    def __init__(self, workspace: Workspace, run_id: str, settings: SpendingSettings, in_blocks: bool = False) -> None:
+        self._workspace, self._run_id, self._in_blocks = workspace, run_id, in_blocks
+        self._left = self._left_at_start = in_micro_usd(settings.cap_usd) - in_micro_usd(spent_usd(workspace))
+        self._block = self._held = 0
+        self._held_at = 0.0
+        self._unwritten_calls: Counter[str] = Counter()
+        self._unwritten_micro_usd: Counter[str] = Counter()
         self._lock = threading.Lock()
 
     def reserve(self, provider: str, usd: float) -> bool:
@@ -48,28 +55,59 @@ class Budget:
         with self._lock:
             if price > max(self._left, 0):
                 return False
-            self._record(provider, int(price > 0), price)
+            self._spend(provider, int(price > 0), price)
             return True
-
-    def reserve_first(self, provider: str, prices: Sequence[int]) -> int:
-        """Reserves as many of the first prices, in millionths of a dollar, as fit. Returns how many that is."""
-        with self._lock:
-            count = sum(total <= max(self._left, 0) for total in accumulate(prices))
-            self._record(provider, 0, sum(prices[:count]))
-            return count
-
-    def adjust(self, provider: str, calls: int, micro_usd: int) -> None:
-        """Records the calls made on a reservation, and how much more they cost than was reserved."""
-        with self._lock:
-            self._record(provider, calls, micro_usd)
 
     def refund(self, provider: str, usd: float) -> None:
         """Gives back what the service is known not to have billed."""
         with self._lock:
-            self._record(provider, 0, -in_micro_usd(usd))
+            self._spend(provider, 0, -in_micro_usd(usd))
 
-    def _record(self, provider: str, calls: int, price: int) -> None:
-        if price or calls:
-            row = {"provider": provider, "calls": calls, "micro_usd": price, "spent_at": datetime.now(UTC)}
-            self._workspace.append(self._run_id, "spending", [row])
-            self._left -= price
+    def hold_first(self, provider: str, prices: Sequence[int]) -> int:
+        """Holds as many of the first prices, in millionths of a dollar, as fit. Returns how many that is."""
+        with self._lock:
+            count = sum(total <= max(self._left, 0) for total in accumulate(prices))
+            if amount := sum(prices[:count]):
+                self._spend(provider, 0, amount)
+                self._held, self._held_at = self._held + amount, time.monotonic()
+            return count
+
+    def release(self, provider: str, calls: int, held: int, unused: int) -> None:
+        """Records the calls that were made with money that was held, and gives back what they did not cost."""
+        with self._lock:
+            self._held -= held
+            self._spend(provider, calls, -unused)
+
+    def expects_refunds(self) -> bool:
+        """Whether money is held that may come back, so that whoever finds too little left should wait."""
+        return self._held > 0 and time.monotonic() - self._held_at < LONGEST_HOLD_S
+
+    def micro_usd_in_sight(self) -> int:
+        return max(self._left + self._held, 0)
+
+    def close(self) -> None:
+        with self._lock:
+            self._write("", 0)
+
+    def _spend(self, provider: str, calls: int, price: int) -> None:
+        self._unwritten_calls[provider] += calls
+        self._unwritten_micro_usd[provider] += price
+        self._left, self._block = self._left - price, self._block - price
+        if not self._in_blocks:
+            self._write(provider, 0)
+        elif self._block < 0:
+            so_far = self._left_at_start - self._left
+            self._write(provider, max(0, min(int(BLOCK_SHARE * so_far), LARGEST_BLOCK, self._left)))
+
+    def _write(self, provider: str, block: int) -> None:
+        """The block is booked to this provider until the next write, which says who really spent it."""
+        calls, amounts = self._unwritten_calls, self._unwritten_micro_usd.copy()
+        amounts[provider] += block
+        rows = [
+            {"provider": name, "calls": calls[name], "micro_usd": amount, "spent_at": datetime.now(UTC)}
+            for name, amount in amounts.items()
+            if amount or calls[name]
+        ]
+        if rows:
+            self._workspace.append(self._run_id, "spending", rows)
+        self._block, self._unwritten_calls, self._unwritten_micro_usd = block, Counter(), Counter({provider: -block})

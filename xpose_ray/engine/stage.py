@@ -6,11 +6,12 @@ that decide a stage's output. A unit's key digests its recipe and its inputs, so
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from xpose_ray.common.progress import Progress
+from xpose_ray.engine.shared import Shared
 from xpose_ray.settings import StageSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
@@ -19,7 +20,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 if TYPE_CHECKING:
     from xpose_ray.engine.runner import Runner
 
-POST_COLUMNS = (*("post_id", "text", "posted_at", "images", "image_sources", "content_id", "evidence_imported"),)
+POST_COLUMNS = ("post_id", "text", "posted_at", "images", "image_sources", "content_id", "evidence_imported")
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
 
@@ -36,14 +37,14 @@ class Cost(NamedTuple):
 
 @dataclass
 class Group:
-    """Some of a wave's posts on their way through the stages: as many as are planned together."""
+    """Posts that go through the stages together."""
 
     workspace: Workspace
     posts: list[Row]
     keys: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     """The keys of each post's units, by stage and post id."""
-    memo: dict[str, Any] = field(default_factory=dict)
-    """What a stage has worked out while planning and leaves for later stages, under its own name."""
+    memo: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """What a stage has worked out while planning and leaves for later stages, under its own name and by post id."""
 
     @classmethod
     def of(cls, workspace: Workspace, post_ids: Sequence[str]) -> "Group":
@@ -52,6 +53,13 @@ class Group:
     @property
     def about(self) -> dict[str, list[str]]:
         return {"post_id": [post["post_id"] for post in self.posts]}
+
+    def only(self, post_ids: Collection[str]) -> "Group":
+        def own(by_stage: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+            return {name: {p: values[p] for p in post_ids if p in values} for name, values in by_stage.items()}
+
+        posts = [post for post in self.posts if post["post_id"] in post_ids]
+        return Group(self.workspace, posts, own(self.keys), own(self.memo))
 
     def add(self, stage: str, plan: Plan) -> None:
         self.keys[stage] = {post_id: [unit.key for unit in units] for post_id, units in plan.items()}
@@ -73,7 +81,7 @@ def grouped(rows: Sequence[Row], column: str) -> defaultdict[str, list[Row]]:
 
 
 class Stage(ABC):
-    """The driver calls `plan`. A worker gets a copy, and calls `load` once and then `process` on each batch.
+    """A worker gets a copy. It calls `plan` on each group, `load` once if there is work, and `process` on each batch.
 
     Only `plan` and `process` must be written.
     """
@@ -85,14 +93,18 @@ class Stage(ABC):
     """Whether it also plans the posts that came with their excerpts. If not, they are skipped."""
     also_runs_alone: ClassVar[bool] = False
     """Whether commands also run it outside a build. No stage may then be planned from its rows."""
-    streams_from: str | None = None
-    """A stage whose new rows it can work on while that stage still runs. See `units_for`."""
+    is_io_bound: bool = False
+    """Whether `process` mostly waits for a server or an engine. Several threads then call it at once."""
+    has_work_to_do: bool = True
+    """False if `plan` knows every outcome, so that the stage needs no room on the cluster."""
+    seconds_per_post: float = 0.05
+    """Roughly what a post takes on one of the pool's CPUs or GPUs. It decides how a cluster is shared out."""
     recipe: str
     """A digest of what changes this stage's output for the same inputs."""
     summary: str
     """One line for the plan that a person sees."""
     shared: Any = None
-    """What `make_shared` gave, or a stand-in that passes each method call on to it, one at a time."""
+    """What `make_shared` gave, or a stand-in that passes each method call on to it."""
     run_id: str
     """Set, like `shared`, before `load`."""
 
@@ -109,13 +121,12 @@ class Stage(ABC):
         """What it searches. After a change, a build plans every post again, but their plans stand until then."""
         return None
 
+    def refresh(self) -> None:
+        """Called on the driver before posts are planned, if earlier stages can add to what this one searches."""
+
     @abstractmethod
     def plan(self, group: Group) -> Plan:
         """The units that each of the group's posts needs, whether they are done or not."""
-
-    def units_for(self, outcomes: Sequence[Outcome]) -> list[Unit]:
-        """The units that follow from a batch of the stage that it `streams_from`."""
-        return []
 
     def preflight(self, earlier: Sequence["Stage"]) -> None:
         """Raises SetupError if the posts' remaining work could not be paid for. It is called before any is done."""
@@ -127,7 +138,7 @@ class Stage(ABC):
         """Raises SetupError, in seconds, if the work could not be done."""
 
     def prepare(self, runner: "Runner", run_id: str, progress: Progress) -> None:
-        """Called on the driver when there are batches to do, to make what all of the workers will read."""
+        """Called on the driver before the first batch, to make what all of the workers will read."""
 
     def payees(self) -> list[tuple[str, str]]:
         """The `provider` and `purpose` of each kind of Cost that it can have."""
@@ -146,15 +157,15 @@ class Stage(ABC):
         return []
 
     def allowance(self) -> Callable[[Unit], bool]:
-        """A function that is given a wave's missing units in order, and says whether this run may do each."""
+        """A function that is given a group's missing units in order, and says whether this run may do each."""
         return lambda unit: True
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         size = self.pool.batch_size
         return [units[start : start + size] for start in range(0, len(units), size)]
 
-    def make_shared(self, run_id: str) -> Any:
-        """An object whose state all of the stage's actors share, through `self.shared`. Its methods must not wait."""
+    def make_shared(self, shared: Shared) -> Any:
+        """A thread-safe object that all of the stage's workers reach as `self.shared`. Its methods must not wait."""
         return None
 
     def load(self) -> None:

@@ -4,11 +4,12 @@ import asyncio
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import ClassVar, TypeVar
 
 from xpose_ray.common.event_loop import run_to_end
+from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.stage import Stage
+from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.context import Context
 from xpose_ray.settings import StageSettings
 from xpose_ray.web.crawl.crawler import Crawler
@@ -29,16 +30,19 @@ class CrawlingStage(Stage):
         super().__init__(context.workspace, settings)
         self._fetch = context.settings[FetchSettings]
         self._excluded = context.excluded
+        self.is_io_bound = self._fetch.download_unsaved or bool(live_providers(context.settings))
 
-    def make_shared(self, run_id: str) -> Hosts:
-        return Hosts(self._fetch)
+    def make_shared(self, shared: Shared) -> Hosts:
+        return shared.one(Hosts, self._fetch)
+
+    def load(self) -> None:
+        self._slots = asyncio.Semaphore(self._fetch.concurrency)
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         async def run() -> list[Outcome]:
-            # Name look-ups use these threads too, and slow ones must leave some for the hosts' turns.
-            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2 * self._fetch.concurrency))
             async with open_session(self._fetch) as session:
-                crawler = Crawler(session, self._fetch, self.shared, self._excluded.filter.reason, self.content_types)
+                excluded = self._excluded.filter.reason
+                crawler = Crawler(session, self._fetch, self.shared, excluded, self.content_types, self._slots)
                 return await self.crawl(crawler, units)
 
         return run_to_end(run())

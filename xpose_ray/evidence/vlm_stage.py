@@ -1,13 +1,15 @@
 """What the stages that ask a VLM share: its pinned revision, its pool, and paying for an endpoint."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from PIL import Image
 
 from xpose_ray.common.images import load_image
 from xpose_ray.common.model_pins import ModelPins, identity
+from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.spending import Budget, SpendingSettings
 from xpose_ray.engine.stage import Cost, Stage
 from xpose_ray.errors import SetupError
@@ -17,6 +19,9 @@ from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.meter import Meter, estimate_tokens
 from xpose_ray.vlm.settings import VlmSettings
 from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Unit
+
+if TYPE_CHECKING:
+    from xpose_ray.vlm.endpoint import EndpointVlm
 
 # More than any prompt's instructions and schema take.
 INSTRUCTION_TOKENS = 1000
@@ -48,7 +53,7 @@ class VlmStage(Stage):
             self.summary = f"{vlm.model} on {vlm.backend}"
         if self._asks:
             self.vlm_settings, self.model_recipe = _pinned(self.vlm_settings, context.pins, section)
-        self._meter: Meter | None = None
+        self.is_io_bound = self._asks and self.vlm_settings.backend != "transformers"
 
     @abstractmethod
     def demand(self, unit: Unit) -> Demand: ...
@@ -80,29 +85,30 @@ class VlmStage(Stage):
             )
         check_setup(self.vlm_settings)
 
-    def make_shared(self, run_id: str) -> Budget | None:
-        return Budget(self.workspace, run_id, self._spending) if self.vlm_settings.is_billed else None
+    def make_shared(self, shared: Shared) -> Budget | None:
+        return shared.budget(self._spending) if self.vlm_settings.is_billed else None
 
     def load(self) -> None:
         if self._asks:
-            self._meter = Meter(self.shared, self.vlm_settings.model) if self.vlm_settings.is_billed else None
-            self.vlm = load_vlm(self.vlm_settings, self._meter)
+            self.vlm = load_vlm(self.vlm_settings)
 
     def load_images(self, blobs: Sequence[str]) -> list[Image.Image]:
         return [load_image(self.workspace.read_blob(blob), self.vlm_settings.max_image_side_px) for blob in blobs]
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         """A unit begins only once its whole price is reserved, so that the cap leaves none half paid for."""
-        if not self._meter:
+        if not (self._asks and self.vlm_settings.is_billed):
             return self.answer(units)
+        meter, paying = Meter(self.shared, self.vlm_settings.model), copy.copy(self)
+        paying.vlm = cast("EndpointVlm", self.vlm).paid_from(meter)
         prices = [self.cost(unit).micro_usd for unit in units]
         outcomes: list[Outcome] = []
         # Units cost less than their bound, and what they leave may pay for more.
-        while (done := len(outcomes)) < len(units) and (paid := self._meter.reserve(prices[done:])):
+        while (done := len(outcomes)) < len(units) and (paid := meter.reserve(prices[done:])):
             try:
-                outcomes += self.answer(units[done : done + paid])
+                outcomes += paying.answer(units[done : done + paid])
             finally:
-                self._meter.release()
+                meter.release()
         return outcomes + [NOTHING_TO_PUBLISH] * (len(units) - len(outcomes))
 
 

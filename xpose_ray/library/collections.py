@@ -45,7 +45,7 @@ def _read_pages(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
         ORDER BY commit_id, position"""
     for batch in workspace.query(query, wanted=string_table(page_id=ids)).to_batches(PAGES_AT_ONCE):
         pages = batch.to_pylist()
-        for page, text in zip(pages, workspace.page_texts(workspace.page_locator.locate(pages)), strict=True):
+        for page, text in zip(pages, workspace.page_texts(workspace.lookup.locate(pages)), strict=True):
             title = page["title"] or ""
             gist = text[:LEAD_CHARS] if text.startswith(title) else f"{title}. {text[:LEAD_CHARS]}"
             fields = {"url": page["url"], "title": page["title"], "snippet": text[:SNIPPET_CHARS], "gist": gist}

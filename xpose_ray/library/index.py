@@ -62,8 +62,7 @@ class LibraryIndex:
             inputs = {d.id: d.fields["gist"] for d in read(self.workspace, missing)} if read else {}
             stage = _Embedding(self.workspace, self._settings.pool, self.encoder, self._vectors)
             units = [stage.unit(item, item, inputs.get(item)) for item in missing]
-            runner.check_fit([stage])
-            progress.follow(f"embedding {name}", len(units), runner.run(stage, stage.batches(units), run_id))
+            runner.do(stage, units, run_id, progress, f"embedding {name}")
             self._vectors.compact()
 
     def words(self) -> WordIndex:

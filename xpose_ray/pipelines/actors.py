@@ -1,129 +1,175 @@
-"""The workers that run a stage. Each fetches its batches and publishes their results, so Ray carries only numbers."""
+"""What Ray Data's actors do with a block of rows. Pages, pixels and vectors go through the workspace."""
 
-import gc
+import itertools
 import logging
 import os
 import pickle
 import sys
+import threading
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+import traceback
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
+import pyarrow as pa
 import ray
 
-from xpose_ray.common.collector import collector_paused
-from xpose_ray.engine.runner import process_batch
-from xpose_ray.engine.stage import Stage
-from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.pipelines.coordinator import RemoteCoordinator
+from xpose_ray.common.event_loop import interrupt_all
+from xpose_ray.engine.coordinator import Job
+from xpose_ray.engine.stage import POST_COLUMNS, Group
+from xpose_ray.engine.turns import Turns
+from xpose_ray.engine.worker import StageWorker
+from xpose_ray.errors import XposeError
+from xpose_ray.pipelines.layout import Operator
 from xpose_ray.pipelines.placement import hide_others_gpus
+from xpose_ray.pipelines.remote_coordinator import HEARTBEAT_S
 from xpose_ray.vlm.base import EngineDiedError
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.outages import naming_storage_faults
+from xpose_ray.workspace.timings import Timing
+from xpose_ray.workspace.units import Unit
 from xpose_ray.workspace.workspace import require_visible
+
+# In `left_at`, in place of the stage whose turn a post waits for.
+HELD_BACK = "spending cap"
 
 logger = logging.getLogger(__name__)
 
 
-class SharedProxy:
-    def __init__(self, coordinator: RemoteCoordinator) -> None:
-        self._coordinator = coordinator
+class _Actor:
+    def __init__(self, job: Job, operator: Operator, coordinator: Any, launched_at: float) -> None:
+        hide_others_gpus()
+        self._job, self._operator, self._coordinator = job, operator, coordinator
+        self._name, self._ranks, self._has_failed = uuid.uuid4().hex, itertools.count(), False
+        job.workspace.lookup, turns = coordinator.lookup(), Turns()
+        self._workers = [StageWorker(stage, job, coordinator, self._name, turns) for stage in operator.stages]
+        for worker in self._workers:
+            worker.stage.pool = worker.stage.pool.model_copy(update={"cpus": operator.pool.cpus})
+        self._actor_id = ray.get_runtime_context().get_actor_id()
+        starting = Timing((operator.working or operator.stages)[0].name, starting_s=time.time() - launched_at)
+        coordinator.enrol(self._actor_id, self._name, starting)
+        threading.Thread(target=self._beat, daemon=True).start()
 
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        return partial(self._coordinator.call_shared, method)
+    def _beat(self) -> None:
+        with suppress(ray.exceptions.RayError):
+            while True:
+                time.sleep(HEARTBEAT_S)
+                has_requests = self._has_failed and interrupt_all() > 0
+                has_failed = self._coordinator.heartbeat(self._actor_id, self._name, has_requests)
+                if has_failed and not self._has_failed:
+                    self._has_failed = True
+                    self._coordinator.heartbeat(self._actor_id, self._name, interrupt_all() > 0)
 
-
-class Worker:
-    def __init__(self, stage: Stage, run_id: str, coordinator: RemoteCoordinator) -> None:
-        self._stage = stage
-        self._run_id = stage.run_id = run_id
-        stage.shared = SharedProxy(coordinator)
-        self._coordinator = coordinator
-        self._loaded = False
-
-    def batch(self, number: int) -> Sequence[Unit]:
-        return list(pickle.loads(self._coordinator.batch(number)))
-
-    def do(self, units: Sequence[Unit], suspect: bool = False) -> list[Outcome]:
-        """One death may be a lost node. After two, the batch's units are suspects, and each is done alone."""
-        # Not in the constructor, where a SetupError would reach the user as "the actor died".
-        if not self._loaded:
-            self._load()
-        name = f"{units[0].key}/{'alone' if suspect else 'batch'}"
-        deaths = self._coordinator.begin(name)
-        if deaths is None:
-            return []
-        if deaths >= 2 and len(units) > 1:
-            return [outcome for unit in units for outcome in self.do([unit], suspect=True)]
-        if deaths >= (1 if suspect else 2):
-            outcome = self._set_aside(units[0])
-            self._coordinator.finish(name, succeeded=False)
-            return [outcome]
-        began = time.monotonic()
+    def _guarded(self, rows: pa.Table, group: str, work: Callable[[int], pa.Table]) -> pa.Table:
+        """A failure goes to the coordinator. Raising it would have Ray end actors that are storing paid replies."""
         try:
-            outcomes = process_batch(self._stage, units)
+            if self._has_failed:
+                raise KeyboardInterrupt
+            self._coordinator.receive(self._name, self._operator.name, group)
+            require_visible(self._job.workspace.store)
+            rows = work(next(self._ranks))
+            self._coordinator.record(self._name, [worker.stopwatch.lap() for worker in self._workers])
+            self._coordinator.hand_on(self._operator.name, group)
         except EngineDiedError as error:
             # Dying with it gets a new engine, and lets the coordinator find the unit that kills them.
             logger.error("%s", error)
             os._exit(1)
-        processed = time.monotonic()
-        self._stage.workspace.publish(self._run_id, self._stage.name, zip(units, outcomes, strict=True))
-        self._coordinator.finish(name)
-        self._record_time(processed - began, time.monotonic() - processed)
-        return outcomes
+        except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001  The driver raises it.
+            self._coordinator.fail(_explained(error, self._operator.name))
+            # No row may go on as if it were done.
+            threading.Event().wait()
+        return rows
 
-    def _load(self) -> None:
-        require_visible(self._stage.workspace.store)
-        hide_others_gpus()
-        with collector_paused():
-            self._stage.load()
-        self._loaded = True
+    def _do(self, worker: StageWorker, units: Sequence[Unit], rank: int) -> None:
+        for _ in worker.do(units, rank):
+            if self._has_failed:
+                raise KeyboardInterrupt
         if ray.get_gpu_ids() and (torch := sys.modules.get("torch")) and not torch.cuda.is_available():
-            logger.warning("%s runs on the CPU: torch cannot use its GPU. Check the driver.", self._stage.name)
-
-    def _record_time(self, busy_s: float, saving_s: float) -> None:
-        self._coordinator.spent(ray.get_runtime_context().get_actor_id() or "task", busy_s, saving_s)
-
-    def _set_aside(self, unit: Unit) -> Outcome:
-        if not self._coordinator.may_set_aside():
-            raise SetupError(
-                f"The {self._stage.name} actor dies on everything that it is given; is it out of memory? Lower "
-                f"{self._stage.name}.pool.batch_size, then run again with --set run.retry_failed=true."
-            )
-        outcome = Outcome.failed(ItemError("worker_crashed", "its actor kept dying on this unit"))
-        self._stage.workspace.publish(self._run_id, self._stage.name, [(unit, outcome)])
-        return outcome
+            _warn_once(worker.stage.name)
 
 
-def do_small_stage(pickled_stage: bytes, run_id: str, coordinator: RemoteCoordinator, batches: int) -> None:
-    """A Ray task, whose process goes on to the next stage with its imports and any small models that are kept."""
-    worker = Worker(pickle.loads(pickled_stage), run_id, coordinator)
-    for number in range(batches):
-        worker.do(worker.batch(number))
-    del worker
-    gc.collect()
+class PostsActor(_Actor):
+    """A row is a post, with the keys of its units so far."""
+
+    def __call__(self, rows: pa.Table) -> pa.Table:
+        return self._guarded(rows, rows["post_id"][0].as_py(), lambda rank: self._through(rows, rank))
+
+    def _through(self, rows: pa.Table, rank: int) -> pa.Table:
+        group, left_at = self._group_of(rows)
+        for stage, worker in zip(self._operator.stages, self._workers, strict=True):
+            if not group.posts:
+                break
+            with _in_stage(stage.name):
+                missing = worker.plan(group)
+                if missing and stage in self._operator.working:
+                    self._do(worker, missing, rank)
+                elif missing:
+                    keys, planned = {unit.key for unit in missing}, group.keys[stage.name]
+                    left_at |= {post_id: stage.name for post_id, own in planned.items() if not keys.isdisjoint(own)}
+                    group = group.only(set(group.about["post_id"]) - left_at.keys())
+                before, group = set(group.about["post_id"]), worker.answered(group)
+                left_at |= dict.fromkeys(before - set(group.about["post_id"]), HELD_BACK)
+        return self._rows_of(group, left_at)
+
+    def _group_of(self, rows: pa.Table) -> tuple[Group, dict[str, str]]:
+        if "plans" not in rows.column_names:
+            return Group.of(self._job.workspace, rows["post_id"].to_pylist()), {}
+        group, left_at = Group(self._job.workspace, []), {}
+        for row in rows.to_pylist():
+            if row["left_at"]:
+                left_at[row["post_id"]] = row["left_at"]
+                continue
+            group.posts.append({name: row[name] for name in POST_COLUMNS})
+            for whole, own in zip((group.keys, group.memo), pickle.loads(row["plans"]), strict=True):
+                for stage, values in own.items():
+                    whole.setdefault(stage, {}).update(values)
+        return group, left_at
+
+    def _rows_of(self, group: Group, left_at: dict[str, str]) -> pa.Table:
+        """A post that has left stays in its block, so that blocks keep their size."""
+        rows: list[dict[str, Any]] = [{"post_id": post_id, "left_at": stage} for post_id, stage in left_at.items()]
+        is_last = self._operator.stages[-1].name == self._job.stages[-1].name
+        for post in group.posts:
+            own = None if is_last else replace(group, posts=[]).only({post["post_id"]})
+            rows.append({**post, "plans": own and pickle.dumps((own.keys, own.memo))})
+        schema = self._job.workspace.schema("posts", POST_COLUMNS)
+        return pa.Table.from_pylist(rows, pa.schema([*schema, ("left_at", pa.string()), ("plans", pa.binary())]))
 
 
-class StageActor(Worker):
-    def __init__(self, stage: Stage, run_id: str, coordinator: RemoteCoordinator, feeds: Stage | None = None) -> None:
-        super().__init__(stage, run_id, coordinator)
-        self._feeds = feeds
-        coordinator.enrol(ray.get_runtime_context().current_actor)
+class UnitsActor(_Actor):
+    """A row is a unit that is no part of a build."""
 
-    def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
-        units = self.batch(int(batch["number"][0]))
-        outcomes = self.do(units)
-        return {"done": [len(units)], "units": [pickle.dumps(self._feeds.units_for(outcomes) if self._feeds else [])]}
+    def __call__(self, rows: pa.Table) -> pa.Table:
+        def work(rank: int) -> pa.Table:
+            (worker,) = self._workers
+            with _in_stage(worker.stage.name):
+                self._do(worker, [pickle.loads(unit) for unit in rows["unit"].to_pylist()], rank)
+            return rows.select(["key"])
+
+        return self._guarded(rows, rows["key"][0].as_py(), work)
 
 
-class FedActor(StageActor):
-    """Works on another stage's rows as they are made. What it misses is done when its own stage's turn comes."""
+@contextmanager
+def _in_stage(name: str) -> Iterator[None]:
+    try:
+        with naming_storage_faults():
+            yield
+    except Exception as error:
+        error.add_note(name)
+        raise
 
-    def __call__(self, batch: dict[str, Any]) -> dict[str, list[Any]]:
-        units = {unit.key: unit for payload in batch["units"] for unit in pickle.loads(payload)}
-        if new := self._coordinator.take(list(units)):
-            self.do([unit for key, unit in units.items() if key in new])
-        return {"done": list(batch["done"])}
 
-    def _record_time(self, busy_s: float, saving_s: float) -> None:
-        """None of it is the feeding stage's."""
+def _explained(error: BaseException, operator: str) -> str:
+    stages = getattr(error, "__notes__", [])
+    if isinstance(error, XposeError):
+        return ": ".join([*stages[-1:], str(error)])
+    trace = "".join(traceback.format_exception(error))
+    return f"{(stages or [operator])[-1]} stopped; finished work is kept, and the same command continues it.\n{trace}"
+
+
+@cache
+def _warn_once(stage: str) -> None:
+    logger.warning("%s runs on the CPU: torch cannot use its GPU. Check the driver.", stage)

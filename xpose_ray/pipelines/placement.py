@@ -19,8 +19,6 @@ from xpose_ray.settings import Pool
 NODES_VARIABLE = "XPOSE_NODES"
 NODES_EXAMPLE = '[{"count": 8, "cpus": 16, "gpus": 0}]'
 THREAD_COUNTS = (8, 4, 2)
-# A GPU pool of this many actors gives up one, so that the pool that it feeds can run beside it.
-MIN_ACTORS_TO_SPARE_ONE = 4
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -101,30 +99,6 @@ def sized(pool: Pool, batches: int, nodes: Sequence[NodeGroup]) -> Pool:
         option for option in options if not pool.replicas and not pool.gpus and room_for(option, nodes) >= replicas
     ]
     return next(iter(roomy), pool).model_copy(update={"replicas": replicas})
-
-
-def sized_with_fed(pool: Pool, fed: Pool | None, batches: int, nodes: Sequence[NodeGroup]) -> tuple[Pool, Pool | None]:
-    """Both pools as they will run. The second is None if they are to take turns."""
-    alone = sized(pool, batches, nodes)
-    if not fed:
-        return alone, None
-    fed, options = fed.model_copy(update={"replicas": fed.replicas or 1}), [alone]
-    if pool.gpus and not pool.replicas and (replicas := alone.replicas or 1) >= MIN_ACTORS_TO_SPARE_ONE:
-        options.append(alone.model_copy(update={"replicas": replicas - 1}))
-    return next(((option, fed) for option in options if fit_together(option, fed, nodes)), (alone, None))
-
-
-def fit_together(first: Pool, second: Pool, nodes: Sequence[NodeGroup]) -> bool:
-    """Whether both sized pools can run at once, packing the first and then the second."""
-    unplaced, left = first.replicas or 1, []
-    for group in nodes:
-        count = group.count
-        while unplaced and count and (placed := min(unplaced, group.room_for(first))):
-            used = (placed * first.cpus, placed * first.gpus, placed * first.memory_gib)
-            left.append(NodeGroup(1, group.cpus - used[0], group.gpus - used[1], group.memory_gib - used[2]))
-            unplaced, count = unplaced - placed, count - 1
-        left.append(NodeGroup(count, group.cpus, group.gpus, group.memory_gib))
-    return not unplaced and room_for(second, left) >= (second.replicas or 1)
 
 
 def room_comes(pools: Sequence[Pool], timeout_s: float) -> bool:

@@ -23,7 +23,7 @@ from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.errors import SetupError
 from xpose_ray.pipelines import placement
-from xpose_ray.pipelines.runner import configure_ray_data
+from xpose_ray.pipelines.streaming import configure_ray_data
 from xpose_ray.settings import Pool
 from xpose_ray.training.shards import from_rows, write_shards
 from xpose_ray.training.trials import Trial
@@ -46,7 +46,7 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
     job = {"trial": trial, "validation": ray.put(posts.examples(posts.rows["validation"])), "quiet": progress.quiet}
     datasets: dict[str, Any] = {}
     if streams := posts.size_gib(rows) > settings.in_memory_limit_gib:
-        configure_ray_data(config.run)
+        configure_ray_data(config.run.stall_timeout_s)
         files = write_shards(posts, trial, f"{run}/shards")
         # The workers may hold every CPU, and `read_parquet` would wait for one for ever.
         shards = ray.data.from_blocks([pa.table({"path": [file]}) for file in files]).randomize_block_order()

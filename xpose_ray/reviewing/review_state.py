@@ -28,7 +28,7 @@ class ReviewState:
 
     @retry_if_compacted
     def page_texts(self, pages: Sequence[Row]) -> list[str]:
-        return self.workspace.page_texts(self.workspace.page_locator.locate(pages))
+        return self.workspace.page_texts(self.workspace.lookup.locate(pages))
 
     def mark_outdated(self) -> None:
         self._is_outdated = True

@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from xpose_ray.common.extras import missing_extra
 from xpose_ray.errors import SetupError
 from xpose_ray.vlm.base import Vlm
-from xpose_ray.vlm.meter import Meter
 from xpose_ray.vlm.settings import VlmSettings
 
 
@@ -29,12 +28,12 @@ def check_setup(settings: VlmSettings, probe: bool = True) -> None:
         )
 
 
-def load_vlm(settings: VlmSettings, meter: Meter | None = None) -> Vlm:
+def load_vlm(settings: VlmSettings) -> Vlm:
     """Starts the engine, or raises SetupError."""
     if settings.backend == "endpoint":
         from xpose_ray.vlm.endpoint import EndpointVlm
 
-        return EndpointVlm(settings, meter)
+        return EndpointVlm(settings)
     check_setup(settings)
     if settings.backend == "vllm":
         from xpose_ray.vlm.vllm_engine import VllmVlm

@@ -37,7 +37,10 @@ class Vlm(Protocol):
     settings: VlmSettings
 
     def generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
-        """Greedy replies held to each request's schema, in order. Raises SetupError if the engine cannot go on."""
+        """Greedy replies held to each request's schema, in order. Raises SetupError if the engine cannot go on.
+
+        Several threads may call an endpoint or vLLM at once, and their requests then run together.
+        """
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         """The tokens in each text, or a high estimate."""

@@ -1,11 +1,14 @@
 """A model behind an OpenAI-compatible server."""
 
 import asyncio
+import copy
 import json
 import math
+import ssl
 import time
 from collections.abc import Awaitable, Sequence
 from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -32,9 +35,9 @@ _REMEDIES = {
 
 
 class EndpointVlm:
-    def __init__(self, settings: VlmSettings, meter: Meter | None = None) -> None:
+    def __init__(self, settings: VlmSettings) -> None:
         self.settings = settings
-        self._meter = meter
+        self._meter: Meter | None = None
         if settings.base_url is None:
             raise SetupError("The VLM backend 'endpoint' needs base_url, such as http://127.0.0.1:8000/v1.")
         self._base_url = settings.base_url
@@ -42,6 +45,13 @@ class EndpointVlm:
         self._key = read_key(settings.api_key_env, "api_key_env", min_chars=1)
         settings.require_price()
         self._probed_at = -math.inf
+        self._slots, self._probing = asyncio.Semaphore(settings.concurrency), asyncio.Lock()
+
+    def paid_from(self, meter: Meter) -> "EndpointVlm":
+        """A copy that shares this one's slots."""
+        paying = copy.copy(self)
+        paying._meter = meter
+        return paying
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         return [estimate_tokens(text) for text in texts]
@@ -82,11 +92,9 @@ class EndpointVlm:
             )
 
     async def _generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
-        slots, probing = asyncio.Semaphore(self.settings.concurrency), asyncio.Lock()
-
         async def answer(request: Request) -> Reply | ItemError:
             # The slot is held through waits and probes, so that a struggling server gets less traffic.
-            async with slots:
+            async with self._slots:
                 try:
                     return await self._complete(client, request)
                 except ItemError as error:
@@ -97,7 +105,7 @@ class EndpointVlm:
                     fault, failed_at = error, time.monotonic()
                 if fault.status in _REMEDIES:
                     raise self._setup_error(fault)
-                async with probing:
+                async with self._probing:
                     if self._probed_at < failed_at:
                         await self._probe(client, len(request.images))
                 return _item_error(fault)
@@ -152,7 +160,7 @@ class EndpointVlm:
 
         # A redirect would carry the post to another host. Retries are ours, since each one is paid for.
         http = openai.DefaultAsyncHttpxClient(
-            follow_redirects=False, trust_env=False, event_hooks={"request": [set_headers]}
+            verify=_certificates(), follow_redirects=False, trust_env=False, event_hooks={"request": [set_headers]}
         )
         timeout = openai.Timeout(None, connect=_CONNECT_TIMEOUT_S)
         return openai.AsyncOpenAI(
@@ -190,3 +198,9 @@ def _item_error(fault: ChatError) -> ItemError:
         return ItemError("vlm_unavailable", str(fault), retryable=True)
     too_long = fault.status == 413 or means_too_long(str(fault))
     return ItemError("vlm_too_long" if too_long else "vlm_rejected", str(fault))
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading them takes longer than a request, and each call makes a client."""
+    return httpx2.create_ssl_context(trust_env=False)

@@ -2,34 +2,43 @@
 
 import math
 import re
+import time
 from collections.abc import Sequence
 from typing import Protocol
 
 SPENDING_CAP = "spending_cap"
+POLL_S = 0.2
 
 
 class Funds(Protocol):
-    def reserve_first(self, provider: str, prices: Sequence[int]) -> int: ...
+    def hold_first(self, provider: str, prices: Sequence[int]) -> int: ...
 
-    def adjust(self, provider: str, calls: int, micro_usd: int) -> None: ...
+    def release(self, provider: str, calls: int, held: int, unused: int) -> None: ...
+
+    def expects_refunds(self) -> bool: ...
 
 
 class Meter:
-    """Holds the money that one worker has reserved, so that a request seldom has to write to the workspace."""
+    """The money that is held for one batch, so that a request seldom has to ask for any."""
 
     def __init__(self, funds: Funds, provider: str) -> None:
         self._funds, self._provider = funds, provider
-        self._balance = self._calls = 0
+        self._held = self._balance = self._calls = 0
 
     def reserve(self, prices: Sequence[int]) -> int:
-        """Reserves as many of the first prices as the cap allows, and returns how many that is."""
-        count = self._funds.reserve_first(self._provider, prices)
-        self._balance += sum(prices[:count])
-        return count
+        """Holds as many of the first prices as the cap allows, and returns how many that is.
+
+        Batches cost less than they hold, so it waits for the others before it settles for none.
+        """
+        while True:
+            may_come_back = self._funds.expects_refunds()
+            if (count := self._hold(prices)) or not (may_come_back or self._funds.expects_refunds()):
+                return count
+            time.sleep(POLL_S)
 
     def take(self, price: int) -> bool:
         """Whether a request that costs at most this may be sent."""
-        if price > self._balance and not self.reserve([price - self._balance]):
+        if price > self._balance and not self._hold([price - self._balance]):
             return False
         self._balance -= price
         self._calls += 1
@@ -40,9 +49,15 @@ class Meter:
         self._balance += taken - billed
 
     def release(self) -> None:
-        """Gives back what was reserved and not used."""
-        self._funds.adjust(self._provider, self._calls, -self._balance)
-        self._balance = self._calls = 0
+        """Gives back what was held and not used."""
+        self._funds.release(self._provider, self._calls, self._held, self._balance)
+        self._held = self._balance = self._calls = 0
+
+    def _hold(self, prices: Sequence[int]) -> int:
+        count = self._funds.hold_first(self._provider, prices)
+        self._held += sum(prices[:count])
+        self._balance += sum(prices[:count])
+        return count
 
 
 def estimate_tokens(text: str) -> int:

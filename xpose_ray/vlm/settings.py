@@ -72,7 +72,7 @@ class VlmSettings(ModelRef):
     processor_kwargs: dict[str, JsonValue] = Field(default_factory=dict)
     """Arguments for the model's image processor, such as `do_image_splitting`; an endpoint uses its own."""
     engine_args: dict[str, JsonValue] = Field(default_factory=dict)
-    """Further arguments for `vllm.LLM`, taken not to change the replies."""
+    """Further arguments for vLLM's engine, taken not to change the replies."""
     extra_body: dict[str, JsonValue] = Field(default_factory=dict)
     """Further fields for each request to the endpoint, such as OpenRouter's `provider`; null drops a field."""
 

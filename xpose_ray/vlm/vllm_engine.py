@@ -1,15 +1,22 @@
-"""A vLLM engine owned by this process."""
+"""vLLM's asynchronous engine, owned by this process. A request joins the running batch as soon as it is made."""
 
+import asyncio
+import copy
 import os
+import threading
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from xpose_ray.common.event_loop import gather, run_to_end
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.vlm.base import EngineDiedError, Reply, Request
 from xpose_ray.vlm.chat_api import means_too_long
 from xpose_ray.vlm.prompts import probe_request
 from xpose_ray.vlm.settings import VlmSettings
-from xpose_ray.vlm.watchdog import run_watched
+
+# Enough to fill the engine twice over. Each holds its processed image in memory.
+REQUESTS_AT_ONCE = 512
 
 
 def engine_arguments(settings: VlmSettings) -> dict[str, Any]:
@@ -26,6 +33,7 @@ def engine_arguments(settings: VlmSettings) -> dict[str, Any]:
         "limit_mm_per_prompt": {"image": settings.max_images, "video": 0},
         "mm_processor_kwargs": settings.processor_kwargs or None,
         "enable_prefix_caching": True,
+        "disable_log_stats": True,
         # Free whitespace would let a model emit it until the token cap.
         "structured_outputs_config": {"backend": "xgrammar", "disable_any_whitespace": True},
         **settings.engine_args,
@@ -42,80 +50,79 @@ class VllmVlm:
         # Greedy requests never use that sampler, and compiling it at warm-up needs a recent nvcc.
         os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")
         try:
-            from vllm import LLM
+            from vllm.config import StructuredOutputsConfig
+            from vllm.engine.arg_utils import AsyncEngineArgs
+            from vllm.v1.engine.async_llm import AsyncLLM
 
-            self._llm = LLM(**engine_arguments(settings))
+            arguments = engine_arguments(settings)
+            arguments["structured_outputs_config"] = StructuredOutputsConfig(**arguments["structured_outputs_config"])
+            self._engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
         except Exception as error:
             raise SetupError(
                 f"vLLM cannot start {settings.model}: {error}\nIts log, above, gives the cause. If memory is short, "
                 "raise tensor_parallel, set quantization or lower context_tokens. A gated model needs HF_TOKEN, "
                 "and MiniCPM-V needs trust_remote_code."
             ) from error
-        self._tokenizer = self._llm.get_tokenizer()
+        # A tokenizer must not be used by two threads at once, and the engine uses its own.
+        self._tokenizer, self._counting = copy.deepcopy(self._engine.get_tokenizer()), threading.Lock()
+        self._slots = asyncio.Semaphore(REQUESTS_AT_ONCE)
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
-        return [len(self._tokenizer.encode(text, add_special_tokens=False)) for text in texts]
+        with self._counting:
+            return [len(self._tokenizer.encode(text, add_special_tokens=False)) for text in texts]
 
     def generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
-        # When its engine process is killed, as for want of memory, vLLM 0.32 notes the death but waits for ever.
-        # An engine with no process of its own (VLLM_ENABLE_V1_MULTIPROCESSING=0) has no such check, and needs none.
-        ensure_alive = getattr(self._llm.llm_engine.engine_core, "ensure_alive", None)
-        try:
-            if ensure_alive is None:
-                return self._generate(requests)
-            return run_watched(lambda: self._generate(requests), ensure_alive)
-        except SetupError:
-            raise
-        except Exception as error:
-            raise EngineDiedError(
-                f"The vLLM engine of {self.settings.model} died ({error!r}). Its log gives the cause; "
-                "if it ran out of memory, lower gpu_memory_share or context_tokens."
-            ) from error
+        return run_to_end(self._generate(requests))
 
-    def _generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
-        # `LLM.chat` fails a whole batch for one bad request. Queued singly, they still run together.
-        refusals = [self._enqueue(request) for request in requests]
-        replies = iter(self._collect())
-        results = [refusal or next(replies) for refusal in refusals]
+    async def _generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
+        results = await gather(map(self._answer, requests))
         failed = [request for request, result in zip(requests, results, strict=True) if isinstance(result, ItemError)]
         if failed:
-            self._probe(max(len(request.images) for request in failed))
+            await self._probe(max(len(request.images) for request in failed))
         return results
 
-    def _enqueue(self, request: Request) -> ItemError | None:
-        from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+    async def _answer(self, request: Request) -> Reply | ItemError:
+        async with self._slots:
+            try:
+                completion = await self._complete(request)
+            except Exception as error:
+                if self._engine.errored:
+                    raise EngineDiedError(
+                        f"The vLLM engine of {self.settings.model} died ({error!r}). Its log gives the cause; "
+                        "if it ran out of memory, lower gpu_memory_share or context_tokens."
+                    ) from error
+                # Each model's processor raises errors of its own.
+                cause = str(error) or str(error.__cause__)
+                return ItemError("vlm_too_long" if means_too_long(cause) else "vlm_rejected", cause[:300])
+        if (ending := completion.finish_reason) in ("error", "abort"):
+            return ItemError("vlm_unavailable", f"vLLM ended the request with '{ending}'", retryable=True)
+        return Reply(completion.text, cut_off=ending == "length")
+
+    async def _complete(self, request: Request) -> Any:
+        from vllm.renderers import ChatParams
+        from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
         images = [{"type": "image_pil", "image_pil": image} for image in request.images]
-        try:
-            self._llm.enqueue_chat(
-                [{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],
-                SamplingParams(
-                    temperature=0,
-                    max_tokens=request.max_tokens,
-                    stop=list(self.settings.stop),
-                    structured_outputs=StructuredOutputsParams(json=request.schema),
-                ),
-                chat_template_kwargs=self.settings.chat_template_kwargs,
-                use_tqdm=False,
-            )
-        except Exception as error:  # noqa: BLE001  Each model's processor raises its own; the probe finds a dead engine.
-            return ItemError("vlm_too_long" if means_too_long(str(error)) else "vlm_rejected", str(error)[:300])
-        return None
+        turn = {"role": "user", "content": [*images, {"type": "text", "text": request.text}]}
+        template = {**self.settings.chat_template_kwargs, "add_generation_prompt": True, "tokenize": False}
+        renderer = self._engine.renderer
+        # The chat template writes the special tokens itself.
+        tokenizing = renderer.default_chat_tok_params.with_kwargs(add_special_tokens=False)
+        _, (prompt,) = await renderer.render_chat_async([[turn]], ChatParams(chat_template_kwargs=template), tokenizing)
+        sampling = SamplingParams(
+            temperature=0,
+            max_tokens=request.max_tokens,
+            stop=list(self.settings.stop),
+            structured_outputs=StructuredOutputsParams(json=request.schema),
+            output_kind=RequestOutputKind.FINAL_ONLY,
+        )
+        outputs = [output async for output in self._engine.generate(prompt, sampling, uuid.uuid4().hex)]
+        return outputs[-1].outputs[0]
 
-    def _collect(self) -> list[Reply | ItemError]:
-        """The replies to what is queued, in the order of queueing."""
-        completions = [output.outputs[0] for output in self._llm.wait_for_completion(use_tqdm=False)]
-        return [
-            ItemError("vlm_unavailable", f"vLLM ended the request with '{completion.finish_reason}'", retryable=True)
-            if completion.finish_reason in ("error", "abort")
-            else Reply(completion.text, cut_off=completion.finish_reason == "length")
-            for completion in completions
-        ]
-
-    def _probe(self, image_count: int) -> None:
-        result = self._enqueue(probe_request(min(image_count, self.settings.max_images))) or self._collect()[0]
+    async def _probe(self, image_count: int) -> None:
+        result = await self._answer(probe_request(min(image_count, self.settings.max_images)))
         if isinstance(result, ItemError):
             raise SetupError(
-                f"The vLLM engine of {self.settings.model} fails even a plain request ({result.detail}). Unless its "
-                "log shows that it died, check processor_kwargs, chat_template_kwargs and max_images."
+                f"The vLLM engine of {self.settings.model} fails even a plain request ({result.detail}). "
+                "Check processor_kwargs, chat_template_kwargs and max_images."
             )

@@ -10,7 +10,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver
 from yarl import URL
 
-from xpose_ray.common.event_loop import run_to_end
+from xpose_ray.common.event_loop import gather, run_to_end
 from xpose_ray.common.retries import is_transient, retry_after_s
 from xpose_ray.errors import ItemError
 from xpose_ray.web.addresses import public_socket
@@ -140,6 +140,6 @@ def download_all(
     async def run() -> list[Download]:
         slots = asyncio.Semaphore(settings.concurrency)
         async with open_session(settings, resolver) as session:
-            return await asyncio.gather(*(follow(session, slots, url) for url in urls))
+            return await gather(follow(session, slots, url) for url in urls)
 
     return run_to_end(run())

@@ -1,6 +1,10 @@
 """Finds a table's stored rows by the values of one column: by reading it through, or with an index."""
 
 import json
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -8,8 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from xpose_ray.workspace import parts
+from xpose_ray.workspace.page_locator import PageLocator
 from xpose_ray.workspace.scratch import scratch_database
 from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.units import Row
 
 BLOCK_ROWS = 256
 ROWS_AT_ONCE = 16_384
@@ -20,43 +26,82 @@ class Scan:
     """Each look-up reads the whole table, which is the least work when there are few of them."""
 
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._store, self._locator = store, PageLocator(store)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scan, (self._store,)
+
+    def note(self, tables: Sequence[str], part: str) -> None:
+        """Says that each of these tables has a new part of this name."""
 
     def refresh(self) -> None:
-        """Makes it see the parts that were published since it last looked."""
+        """Says that parts were merged, or were written and never noted."""
 
     def rows(self, table: str, schema: pa.Schema, column: str, values: pa.Array) -> pa.Table:
         return parts.dataset(self._store, table, schema).to_table(filter=pc.field(column).isin(values))
+
+    def locate(self, pages: Sequence[Row]) -> list[parts.Address]:
+        return self._locator.locate(pages, lambda: self._listed("pages"))
+
+    def _listed(self, table: str) -> list[str]:
+        return [part.base_name for part in parts.list_parts(self._store, table)]
 
 
 class Index(Scan):
     """Copies each part once to this machine's disk, after which a look-up costs only as much as it finds.
 
-    It lists a table when first asked about it, and sees later parts only after `refresh`.
+    It lists a table when first asked about it. After that it must be told of new parts, since a listing takes long.
     """
 
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._copies: dict[tuple[str, ...], _Copy] = {}
-        self._fresh: set[_Copy] = set()
+        # The parts that each reader of a table has yet to read.
+        self._unread: defaultdict[str, dict[object, list[str]]] = defaultdict(dict)
+        self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Scan, (self._store,)
+    def note(self, tables: Sequence[str], part: str) -> None:
+        with self._lock:
+            for unread in (names for table in tables for names in self._unread[table].values()):
+                unread.append(part)
 
     def refresh(self) -> None:
-        self._fresh.clear()
+        with self._lock:
+            self._unread.clear()
 
     def rows(self, table: str, schema: pa.Schema, column: str, values: pa.Array) -> pa.Table:
-        name = (table, *schema.names)
-        copy = self._copies[name] = self._copies.get(name) or _Copy(schema)
-        if copy not in self._fresh:
-            for part in parts.list_parts(self._store, table):
-                if part.path not in copy.parts:
-                    with parts.open_part(self._store.filesystem, part.path, pre_buffer=False) as file:
+        with self._lock:
+            name = (table, *schema.names)
+            copy = self._copies[name] = self._copies.get(name) or _Copy(schema)
+        with copy.lock, self._refreshing_on_error():
+            for part in self._new_parts(table, copy):
+                if part not in copy.parts:
+                    path = self._store.path(f"{table}/{part}")
+                    with parts.open_part(self._store.filesystem, path, pre_buffer=False) as file:
                         copy.add(file)
-                    copy.parts.add(part.path)
-            self._fresh.add(copy)
-        return copy.rows(column, values)
+                    copy.parts.add(part)
+            return copy.rows(column, values)
+
+    def locate(self, pages: Sequence[Row]) -> list[parts.Address]:
+        def new_parts() -> Iterator[str]:
+            with self._refreshing_on_error():
+                yield from self._new_parts("pages", self._locator)
+
+        return self._locator.locate(pages, new_parts)
+
+    def _new_parts(self, table: str, reader: object) -> list[str]:
+        with self._lock:
+            unread, self._unread[table][reader] = self._unread[table].get(reader), []
+        return self._listed(table) if unread is None else unread
+
+    @contextmanager
+    def _refreshing_on_error(self) -> Iterator[None]:
+        """The parts that were not reached are then found by the next try, even if they have been merged."""
+        try:
+            yield
+        except BaseException:
+            self.refresh()
+            raise
 
 
 class _Copy:
@@ -66,7 +111,7 @@ class _Copy:
     """
 
     def __init__(self, schema: pa.Schema) -> None:
-        self._schema, self._blocks = schema, 0
+        self._schema, self._blocks, self.lock = schema, 0, threading.Lock()
         self.parts: set[str] = set()
         self._commits: set[str] = set()
         self._indexed_up_to: dict[str, int] = {}

@@ -1,6 +1,11 @@
 """Where a run's time went, stage by stage."""
 
-from dataclasses import dataclass, fields
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from xpose_ray.workspace.workspace import Workspace
@@ -8,24 +13,67 @@ from xpose_ray.workspace.workspace import Workspace
 
 @dataclass
 class Timing:
-    """One stage of one wave. The driver's and the workers' turns follow each other."""
+    """One stage of one run. Each time is a mean over the workers."""
 
     stage: str = ""
     units: int = 0
     workers: int = 0
     planning_s: float = 0
-    """The driver finds what is missing, and afterwards merges parts and counts outcomes."""
+    """Finding what is missing."""
     starting_s: float = 0
-    """Until the first batch begins: room on the cluster, processes, imports and models."""
+    """Room on the cluster, processes, imports and models."""
     busy_s: float = 0
-    """The mean over the workers of their time in the stage's own work."""
+    """The stage's own work."""
     saving_s: float = 0
-    """The same for publishing the results."""
+    """Publishing the results."""
     waiting_s: float = 0
-    """The same for having no batch."""
+    """For units that another group is working on."""
+
+    def __add__(self, other: "Timing") -> "Timing":
+        return Timing(self.stage, **{name: getattr(self, name) + getattr(other, name) for name in ["units", *SHARES]})
 
 
 SHARES = [field.name for field in fields(Timing) if field.name.endswith("_s")]
+
+
+def over_workers(timings: Sequence[Timing]) -> Timing:
+    """A process that only planned counts as a worker only if none did more."""
+    total, workers = sum(timings[1:], timings[0]), sum(timing.units > 0 for timing in timings)
+    means = {name: getattr(total, name) / (workers or len(timings)) for name in SHARES}
+    return replace(total, workers=workers, **means)
+
+
+class Stopwatch:
+    """Time that several threads spend in the same way counts once."""
+
+    def __init__(self, stage: str) -> None:
+        self._timing, self._lock = Timing(stage), threading.Lock()
+        self._inside: Counter[str] = Counter()
+        self._since: dict[str, float] = {}
+
+    @contextmanager
+    def timing(self, share: str, units: int = 0) -> Iterator[None]:
+        self._step(share, 1, 0)
+        try:
+            yield
+        finally:
+            self._step(share, -1, units)
+
+    def lap(self) -> Timing:
+        """What it has counted since the last lap."""
+        with self._lock:
+            timing, self._timing = self._timing, Timing(self._timing.stage)
+            return timing
+
+    def _step(self, share: str, threads: int, units: int) -> None:
+        with self._lock:
+            now = time.monotonic()
+            seconds = now - self._since[share] if self._inside[share] else 0
+            self._timing += Timing(units=units, **dict[str, Any]({share: seconds}))
+            self._inside[share] += threads
+            self._since[share] = now
+
+
 _LAST_RUN = f"""
     SELECT run_id, stage, sum(units)::BIGINT AS units, max(workers) AS workers,
         {", ".join(f"sum({name}) AS {name}" for name in SHARES)}

@@ -24,7 +24,6 @@ from xpose_ray.workspace.lease import hold_lease
 from xpose_ray.workspace.lookup import Scan
 from xpose_ray.workspace.manifest import Manifest, parse_manifest
 from xpose_ray.workspace.outages import naming_storage_faults, waits_for_store
-from xpose_ray.workspace.page_locator import PageLocator
 from xpose_ray.workspace.schemas import CORE_TABLES, Table
 from xpose_ray.workspace.store import Store, display, in_full, resolve
 from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
@@ -60,7 +59,7 @@ class Workspace:
         self.tables = {**CORE_TABLES, **stage_tables}
         self.location = display(location)
         self.store = Store(*resolve(location))
-        self._lookup, self.page_locator = Scan(self.store), PageLocator(self.store)
+        self.lookup = Scan(self.store)
         if not self.store.exists(MANIFEST):
             if not create:
                 place = in_full(location)
@@ -165,6 +164,8 @@ class Workspace:
                     tables[table].append({"recipe": unit.recipe, **row, **provenance, "position": len(tables[table])})
         for table in sorted(tables, key=lambda name: name == "outcomes"):
             parts.write_part(self.store, table, commit_id, _to_arrow(tables[table], self.schema(table)))
+        if tables:
+            self.lookup.note(list(tables), f"{commit_id}.parquet")
 
     def append(self, run_id: str, table: str, rows: Sequence[Row]) -> None:
         """Adds to a table that is a log, whose rows need no outcome."""
@@ -173,28 +174,29 @@ class Workspace:
         if self.tables[table].has_provenance:
             logged = [{**row, "run_id": run_id, "position": n} for n, row in enumerate(logged)]
         parts.write_part(self.store, table, commit_id, _to_arrow(logged, self.schema(table)))
+        self.lookup.note([table], f"{commit_id}.parquet")
 
     def locate_pages(self, page_ids: Collection[str]) -> dict[str, parts.Address]:
-        """Where these pages lie, so that actors can read their texts and the driver need not."""
+        """Where these pages lie, so that their texts can be read when they are needed."""
         rows = self.query("SELECT page_id, commit_id, position FROM known_pages", about={"page_id": page_ids})
-        return dict(zip(rows["page_id"].to_pylist(), self.page_locator.locate(rows.to_pylist()), strict=True))
+        return dict(zip(rows["page_id"].to_pylist(), self.lookup.locate(rows.to_pylist()), strict=True))
 
     @contextmanager
     def looking_up(self, lookup: Scan) -> Iterator[None]:
-        """Inside, `lookup` answers the queries that have `keys` or `about`. They may miss what is published inside."""
-        lookup.refresh()
-        outer, self._lookup = self._lookup, lookup
+        """Inside, `lookup` answers the queries that have `keys` or `about`."""
+        outer, self.lookup = self.lookup, lookup
         try:
             yield
         finally:
-            self._lookup = outer
+            self.lookup = outer
 
     def page_texts(self, addresses: Sequence[parts.Address]) -> list[str]:
         return parts.read_at(self.store, "pages", "text", addresses)
 
-    def compact(self) -> None:
-        for name, table in self.tables.items():
-            parts.compact(self.store, name, table.schema)
+    def compact(self, but: Collection[str] = ()) -> None:
+        for name in self.tables.keys() - but:
+            parts.compact(self.store, name, self.tables[name].schema)
+        self.lookup.refresh()
 
     def schema(self, table: str, columns: Sequence[str] | None = None) -> pa.Schema:
         if table not in self.tables:
@@ -244,7 +246,7 @@ class Workspace:
             with (
                 naming_storage_faults(),
                 current.select(
-                    self.store, self._lookup, self.manifest, self.tables, sql, keys, about, tables
+                    self.store, self.lookup, self.manifest, self.tables, sql, keys, about, tables
                 ) as relation,
             ):
                 yield relation

@@ -17,6 +17,7 @@ from tests.web_server import WebServer
 from xpose_ray import SetupError
 from xpose_ray.commands.build import estimate_build
 from xpose_ray.config import load_config
+from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.spending import spent_usd
 from xpose_ray.engine.stage import Group
 from xpose_ray.evidence.stages import open_workspace
@@ -175,7 +176,7 @@ def test_a_dead_workers_batch_repeats_only_the_calls_that_it_had_not_stored(post
     units = [unit for units in stage.plan(group).values() for unit in units]
     stage, units = pickle.loads(pickle.dumps((stage, units)))
     with workspace.writing() as run_id:
-        stage.shared, stage.run_id = stage.make_shared(run_id), run_id
+        stage.shared, stage.run_id = stage.make_shared(Shared(workspace, run_id)), run_id
         stage.load()
         stage.process(units[:2])
         stage.process(units)

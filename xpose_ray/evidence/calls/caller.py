@@ -50,14 +50,14 @@ class Caller:
         self._limiter = limiter
         self._read_blob = read_blob
         self._copies = copies
+        self._turns = {name: asyncio.Semaphore(service.concurrency) for name, service in settings.services().items()}
 
     async def call_all(self, calls: Mapping[str, Call], store: Callable[[str, Answer], None]) -> None:
         """`store` gets each call's key and answer. It gets nothing for one that the cap or a stop held back."""
-        turns = {name: asyncio.Semaphore(service.concurrency) for name, service in self._settings.services().items()}
 
         async def call_one(key: str, call: Call) -> None:
             # Held through the waits, so that a struggling service gets less traffic.
-            async with turns[call.provider.service_name]:
+            async with self._turns[call.provider.service_name]:
                 try:
                     await self._call(session, key, call, store)
                 except SetupError as error:

@@ -23,6 +23,7 @@ class RateLimiter:
         self._lock = threading.Lock()
         self._slots: dict[str, dict[str, float]] = {name: {} for name in services}
         self._next_start: defaultdict[str, float] = defaultdict(lambda: -math.inf)
+        self._waiting: defaultdict[str, set[str]] = defaultdict(set)
         self._failures_in_a_row: Counter[str] = Counter()
         self._batch_of: dict[str, Sequence[str]] = {}
         self._stopped_by: str | None = None
@@ -45,9 +46,13 @@ class RateLimiter:
             if self._stopped_by:
                 return None
             if self._in_flight(service) >= limits.concurrency or now < self._next_start[service]:
-                return max(self._next_start[service] - now, POLL_S)
+                # The more that wait, the less often each asks, or a large cluster would do little else.
+                self._waiting[service].add(key)
+                crowding = max(1, len(self._waiting[service]) / limits.concurrency)
+                return max(self._next_start[service] - now, POLL_S * crowding)
+            self._waiting[service].discard(key)
             if not self._budget.reserve(provider, usd):
-                return None
+                return POLL_S if self._budget.expects_refunds() else None
             self._slots[service][key] = now + limits.timeout_s + SLOT_GRACE_S
             if limits.pace_per_minute:
                 self._next_start[service] = now + 60 / limits.pace_per_minute
@@ -58,6 +63,9 @@ class RateLimiter:
         with self._lock:
             self._slots[service].pop(key, None)
             self._next_start[service] = max(self._next_start[service], time.monotonic() + pause_s)
+
+    def micro_usd_in_sight(self) -> int:
+        return self._budget.micro_usd_in_sight()
 
     def refund(self, provider: str, usd: float) -> None:
         self._budget.refund(provider, usd)

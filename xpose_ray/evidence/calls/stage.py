@@ -6,7 +6,8 @@ from dataclasses import replace
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.plain_text import counted
 from xpose_ray.engine.dry_run import estimate
-from xpose_ray.engine.spending import Budget, SpendingSettings, in_micro_usd, left_micro_usd
+from xpose_ray.engine.shared import Shared
+from xpose_ray.engine.spending import SpendingSettings, in_micro_usd
 from xpose_ray.engine.stage import Cost, Group, Plan, Stage
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.calls import live_providers, live_visual_providers
@@ -48,6 +49,7 @@ def _post_queries(post: Row, in_images: str, claims: Sequence[Row], settings: Se
 class CallsStage(Stage):
     name = "calls"
     reads = ("image_text", "claims")
+    is_io_bound = True
 
     def __init__(self, context: Context) -> None:
         self._config = config = context.settings
@@ -152,7 +154,7 @@ class CallsStage(Stage):
 
         The rate limiter still has the last word, since a retry can cost too.
         """
-        left = max(left_micro_usd(self.workspace, self._spending), 0)
+        left = self.shared.micro_usd_in_sight()
 
         def fits(unit: Unit) -> bool:
             nonlocal left
@@ -163,8 +165,8 @@ class CallsStage(Stage):
 
         return fits
 
-    def make_shared(self, run_id: str) -> RateLimiter:
-        return RateLimiter(Budget(self.workspace, run_id, self._spending), self._settings.services())
+    def make_shared(self, shared: Shared) -> RateLimiter:
+        return RateLimiter(shared.budget(self._spending), self._settings.services())
 
     def load(self) -> None:
         presign = self._settings.presign

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xpose_ray.common.event_loop import gather
 from xpose_ray.engine.stage import Group, Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.calls import live_providers
@@ -49,6 +50,7 @@ class CaptionsStage(CrawlingStage):
     name = "captions"
     reads = ("snippets", "excerpts")
     content_types = IMAGE_TYPES
+    seconds_per_post = 0.5
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.settings[CaptionsSettings])
@@ -132,7 +134,7 @@ class CaptionsStage(CrawlingStage):
             async with open_pages:
                 return await self._caption(crawler, task)
 
-        return await asyncio.gather(*(do(unit.task) for unit in units))
+        return await gather(do(unit.task) for unit in units)
 
     async def _caption(self, crawler: Crawler, task: CaptionTask) -> Outcome:
         pictures = await asyncio.to_thread(self._pictures, task)

@@ -28,6 +28,7 @@ class TowersStage(Stage):
 
     name = "embeddings"
     also_runs_alone = True
+    seconds_per_post = 0.01
 
     def __init__(self, workspace: Workspace, settings: AllSettings, towers: Iterable[TowerSpec]) -> None:
         super().__init__(workspace, settings[EmbeddingsSettings])
@@ -80,7 +81,6 @@ class EmbeddingsStage(TowersStage):
         self._form, enabled = settings[EvidenceForm].evidence, settings[EmbeddingsSettings].enabled
         self.encoder = resolve_encoder(settings[EncoderSettings], context.pins, imported) if enabled else None
         super().__init__(context.workspace, settings, self.encoder.roles.values() if self.encoder else ())
-        self.streams_from = "excerpts" if enabled and self._form == "excerpts" else None
 
     def plan_inputs(self) -> object:
         return self._form
@@ -98,7 +98,7 @@ class EmbeddingsStage(TowersStage):
             post["post_id"]: [
                 *(embedding_unit(tower, post["text"]) for tower in (encoder.post_text, encoder.query) if tower.model),
                 *(embedding_unit(encoder.image, blob) for blob in post["images"] if encoder.image.model),
-                *self._excerpt_units(row["text"] for row in evidence[post["post_id"]]),
+                *(embedding_unit(encoder.evidence, row["text"]) for row in evidence[post["post_id"]]),
                 *(
                     embedding_unit(encoder.image, row["image"])
                     for row in found_images[post["post_id"]]
@@ -107,13 +107,6 @@ class EmbeddingsStage(TowersStage):
             ]
             for post in group.posts
         }
-
-    def units_for(self, outcomes: Sequence[Outcome]) -> list[Unit]:
-        return self._excerpt_units(row["text"] for outcome in outcomes for row in outcome.rows.get("excerpts", ()))
-
-    def _excerpt_units(self, texts: Iterable[str]) -> list[Unit]:
-        assert self.encoder, "a stage that is off is not planned"
-        return [embedding_unit(self.encoder.evidence, text) for text in texts]
 
 
 def embedding_unit(tower: TowerSpec, content: str) -> Unit:

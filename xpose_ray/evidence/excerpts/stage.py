@@ -39,11 +39,12 @@ class ExcerptTask:
     images: tuple[str, ...]
     tie: Tie
     page_address: Address | None = None
-    """Actors read the pages themselves, so that no page passes through the driver or the object store."""
+    """Workers read the pages themselves, so that no page passes through the object store."""
 
 
 class ExcerptsStage(VlmStage):
     name = "excerpts"
+    seconds_per_post = 2
     reads = ("image_text", "claims", "search", "fetch", "snippets")
     serves_imported_evidence = True
 

@@ -33,7 +33,7 @@ class FactChecksStage(Stage):
     reads = ("image_text",)
 
     def __init__(self, context: Context) -> None:
-        super().__init__(context.workspace, StageSettings(pool=Pool(memory_gib=4)))
+        super().__init__(context.workspace, StageSettings(pool=Pool(memory_gib=2, batch_size=256)))
         self._index, self._models = context.index_of(FACT_CHECKS), None
         if gives_stances(context.settings):
             self._models = InferenceModels.pinned(context.settings[StancesSettings], context.pins)
@@ -43,9 +43,12 @@ class FactChecksStage(Stage):
     def library_state(self) -> object:
         return self._index.state
 
-    def plan(self, group: Group) -> Plan:
-        # The earlier stages may have come across more.
+    def refresh(self) -> None:
+        """The earlier stages may have come across more fact-checks."""
         self._index.refresh()
+        self.has_work_to_do = bool(self._index.size)
+
+    def plan(self, group: Group) -> Plan:
         return {
             post_id: [self.unit(post_id, [post_id, said, self._index.state], said)] if said and self._index.size else []
             for post_id, said in statements(group).items()

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from yarl import URL
 
+from xpose_ray.common.event_loop import gather
 from xpose_ray.engine.stage import Group, Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.calls import live_providers
@@ -46,6 +47,7 @@ class FetchStage(CrawlingStage):
     name = "fetch"
     reads = ("search",)
     content_types = PAGE_TYPES
+    seconds_per_post = 1.1
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.settings[FetchSettings])
@@ -92,6 +94,7 @@ class FetchStage(CrawlingStage):
         return self.dealt(units, lambda unit: unit.item_id)
 
     def load(self) -> None:
+        super().load()
         self._extractor = Extractor(self._fetch.extract_timeout_s)
         self._extracting = ThreadPoolExecutor(math.ceil(self.pool.cpus))
         # The child starts up while the first pages download.
@@ -116,7 +119,7 @@ class FetchStage(CrawlingStage):
                     return await loop.run_in_executor(self._extracting, self._extract, fetch, html)
             return await do(url, None)
 
-        return await asyncio.gather(*(do(unit.item_id, unit.task) for unit in units))
+        return await gather(do(unit.item_id, unit.task) for unit in units)
 
     async def _download(self, crawler: Crawler, url: str) -> tuple[Row | Outcome, bytes]:
         """The fetch and its HTML, which is stored by then; or the outcome, if there is no HTML."""

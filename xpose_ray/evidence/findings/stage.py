@@ -23,6 +23,7 @@ _PAGES = "SELECT page_id, coalesce(url, imported_from) AS source, title, publish
 
 class FindingsStage(Stage):
     name = "findings"
+    has_work_to_do = False
     reads = ("image_text", "search", "fact_checks", "stances")
 
     def __init__(self, context: Context) -> None:

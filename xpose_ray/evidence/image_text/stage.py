@@ -38,6 +38,7 @@ def statements(group: Group) -> dict[str, str]:
 
 class ImageTextStage(Stage):
     name = "image_text"
+    seconds_per_post = 0.9
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.workspace, context.settings[ImageTextSettings])

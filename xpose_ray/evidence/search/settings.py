@@ -65,7 +65,7 @@ class PresignSettings(Section):
 class CallSettings(RetryPolicy):
     """How live services are called. None of this changes a result."""
 
-    pool: Pool = Pool(replicas=1, batch_size=64)
+    pool: Pool = Pool(batch_size=64)
     max_attempts: PositiveInt = 4
     retry_wait_s: NonNegativeFloat = 2
     max_failures_in_a_row: PositiveInt = 10

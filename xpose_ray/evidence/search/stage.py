@@ -45,7 +45,7 @@ class SearchTask:
     incomplete: bool
     """Whether a call failed, so that finding nothing does not mean that there is nothing."""
     answers: Mapping[str, Sequence[Hit]] = field(default_factory=dict)
-    """By those keys. The driver adds them, since it has an index and a worker would read the whole table."""
+    """By those keys. They are read only for the units that are missing."""
 
 
 def recorded_hits(rows: Iterable[Row]) -> list[Hit]:

@@ -77,6 +77,7 @@ def _snippet_page(url: str | None, title: str, snippet: str) -> Outcome:
 
 class SnippetsStage(Stage):
     name = "snippets"
+    has_work_to_do = False
     reads = ("search", "fetch")
 
     def __init__(self, context: Context) -> None:

@@ -18,6 +18,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 
 class SummariesStage(VlmStage):
     name = "summaries"
+    seconds_per_post = 2
     reads = ("excerpts", "captions")
     serves_imported_evidence = True
 

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from xpose_ray.common.event_loop import gather
 from xpose_ray.common.images import load_image
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.engine.stage import Group, Plan
@@ -74,7 +75,7 @@ class VisualEvidenceStage(CrawlingStage):
 
     async def crawl(self, crawler: Crawler, units: Sequence[Unit]) -> list[Outcome]:
         urls = list({unit.task["image_url"] for unit in units if not unit.task["image"]})
-        downloads = dict(zip(urls, await asyncio.gather(*(self._download(crawler, url) for url in urls)), strict=True))
+        downloads = dict(zip(urls, await gather(self._download(crawler, url) for url in urls), strict=True))
         return [
             self._outcome(unit.task, {} if unit.task["image"] else downloads[unit.task["image_url"]]) for unit in units
         ]

@@ -46,14 +46,16 @@ class Crawler:
         hosts: Hosts,
         excluded: Callable[[str], str | None],
         content_types: Collection[str] = PAGE_TYPES,
+        slots: asyncio.Semaphore | None = None,
     ) -> None:
+        """Crawlers that are given the same `slots` share one limit on their requests."""
         self._session = session
         self._settings = settings
         self._hosts = HostsClient(hosts)
         self._excluded = excluded
         self._body = Wanted(int(settings.max_page_mib * 2**20), content_types)
         self._deadline = time.monotonic() + settings.queue_timeout_s
-        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._slots = slots or asyncio.Semaphore(settings.concurrency)
         self._queues: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._rules: dict[URL, asyncio.Task[Rules]] = {}
 
@@ -142,7 +144,11 @@ class Crawler:
             while time.monotonic() < self._deadline:
                 # The slot first: a lease must not run out before its request has begun.
                 await self._slots.acquire()
-                turn = await self._hosts.call("take_turn", host)
+                try:
+                    turn = await self._hosts.call("take_turn", host)
+                except BaseException:
+                    self._slots.release()
+                    raise
                 if turn.lease is not None:
                     return turn.lease
                 self._slots.release()

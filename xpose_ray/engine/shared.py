@@ -1,0 +1,27 @@
+"""What all workers of a run have in common. Stages run at the same time, so two that need the same thing get one."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from xpose_ray.engine.spending import Budget, SpendingSettings
+from xpose_ray.workspace import Workspace
+
+T = TypeVar("T")
+
+
+class Shared:
+    def __init__(self, workspace: Workspace, run_id: str) -> None:
+        self._workspace, self._run_id = workspace, run_id
+        self._made: dict[object, Any] = {}
+
+    def one(self, kind: Callable[..., T], *arguments: object) -> T:
+        if kind not in self._made:
+            self._made[kind] = kind(*arguments)
+        return self._made[kind]
+
+    def budget(self, settings: SpendingSettings) -> Budget:
+        return self.one(Budget, self._workspace, self._run_id, settings, True)
+
+    def close(self) -> None:
+        if budget := self._made.get(Budget):
+            budget.close()
