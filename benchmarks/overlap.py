@@ -82,7 +82,8 @@ class Servers:
         chance = random.Random(request.match_info["name"])
         await asyncio.sleep(chance.uniform(*SITE_S))
         paragraphs = "".join(f"<p>{' '.join(sentences(chance, 4))}</p>" for _ in range(5))
-        return web.Response(text=f"<title>A report</title><article>{paragraphs}</article>", content_type="text/html")
+        page = f"<html><head><title>A report</title></head><body><article>{paragraphs}</article></body></html>"
+        return web.Response(text=page, content_type="text/html")
 
 
 def settings(service: str) -> dict[str, Any]:
@@ -105,9 +106,12 @@ def main() -> None:
         with file.open("w", newline="", encoding="utf-8") as stream:
             csv.writer(stream).writerows([["text"], *([text] for text in sentences(chance, posts))])
         xpose_ray.import_data("posts", file, workspace)
-        options = [f"--set={name}={json.dumps(value)}" for name, value in settings(servers.service).items()]
+        config = Path(folder, "config.yaml")
+        config.write_text(json.dumps(settings(servers.service)), encoding="utf-8")
         started, first_done = time.time(), None
-        with subprocess.Popen([sys.executable, "-m", "xpose_ray", "build", "-w", workspace, *options]) as build:
+        with subprocess.Popen(
+            [sys.executable, "-m", "xpose_ray", "build", "-w", workspace, "--config", config]
+        ) as build:
             while build.poll() is None:
                 # The last stage stores a group's vectors last of all.
                 first_done = first_done or (time.time() if any(workspace.glob("embeddings/*.parquet")) else None)

@@ -1,4 +1,4 @@
-"""trent-plus's ablation on VERITE without fact-check pages, scored on inner folds.
+"""trent-plus's ablation on VERITE with the default preset, scored on inner folds.
 
 Within each fold of `benchmarks.verite`, the training articles are split in five again. A model trains on four parts,
 takes its epoch from the fold's validation posts, and is scored on the fifth. The scores are pooled over the folds, so
@@ -7,14 +7,15 @@ although no fold reads its own test posts, nearly every row counts in another fo
 
 import json
 from collections import defaultdict
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 
-from benchmarks.verite import ONE_TRIAL
-from benchmarks.verite_folds import CONFIG, FOLDS, NO_FACT_CHECKS, built, folds, parser, rounded
+from benchmarks.verite_default import BY_ARTICLE, built_by_default
+from benchmarks.verite_folds import FOLDS, folds, parser, rounded
 from xpose_ray.config import load_config
 from xpose_ray.config.loading import with_overrides
 from xpose_ray.detectors.trent_plus import Input
@@ -28,17 +29,15 @@ VARIANTS: dict[str, dict[str, Any]] = {
     **{f"no_{left_out}": {"inputs": [name for name in INPUTS if name != left_out]} for left_out in INPUTS},
     "one_expert": {"two_experts": False},
     "no_l2": {"l2": 0},
-    "similarities_alone": {"inputs": ["similarities"]},
-    "similarities_and_cues": {"inputs": ["similarities", "cues"]},
 }
 
 
 def main() -> None:
-    config = load_config(CONFIG, ONE_TRIAL | NO_FACT_CHECKS | {"detector.name": "trent-plus"})
+    config, arguments = load_config("cpu", BY_ARTICLE), parser(__doc__).parse_args()
     detectors = {name: with_overrides(config, {"detector.trent_plus": own}).detector for name, own in VARIANTS.items()}
     labels: list[int] = []
     chances: dict[str, list[float]] = defaultdict(list)
-    with built(parser(__doc__).parse_args()) as workspace:
+    with built_by_default(Path(arguments.data), arguments.workspace) as workspace:
         for posts in folds(workspace, config):
             examples, validation = (posts.examples(posts.rows[name]) for name in ("train", "validation"))
             articles = [posts.posts[row]["group_id"] for row in posts.rows["train"]]

@@ -1,8 +1,8 @@
 """Detectors on VERITE: macro-F1 of `true` against the rest, over five folds grouped by source article.
 
 Every row is predicted once, by a model that never saw its article. By default: TRENT on all evidence, with M chosen on
-validation, and trent-plus without fact-check pages. With --all: every detector in three conditions, each with the same
-single trial.
+validation and as the mean of three seeds, and trent-plus without fact-check pages. With --all: every detector
+in three conditions, each with the same single trial. With --default-preset: see `verite_default`.
 """
 
 import json
@@ -11,10 +11,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.verite_default import SEEDS, built_by_default, default_preset
 from benchmarks.verite_folds import CONFIG, NO_FACT_CHECKS, built, folds, parser, rounded
 from xpose_ray.commands.experiments import trial_runner
 from xpose_ray.common.progress import Progress
@@ -92,13 +94,19 @@ def cross_validate(workspace: Workspace, config: Config, names: list[str]) -> Ma
 
 
 def headline(workspace: Workspace, config: Config) -> dict[str, Any]:
-    (trent,) = cross_validate(workspace, config, ["trent"]).values()
+    trents = [
+        cross_validate(workspace, with_overrides(config, {"evaluate.seeds": [seed]}), ["trent"])["trent"]
+        for seed in SEEDS
+    ]
+    trent = trents[0]
     (plus,) = cross_validate(workspace, with_overrides(config, ONE_TRIAL | NO_FACT_CHECKS), ["trent-plus"]).values()
     labels, theirs, ours = np.array(trent.labels), trent.scores(), plus.scores()
+    over_seeds = summarise(labels, np.array([each.answers for each in trents]), 2, np.array(trent.articles))
     return {
         "conditions": {"trent": "all_evidence", "trent_plus": "no_fact_checks"},
-        "trent": theirs["macro_f1"],
-        "trent_interval": theirs["interval"],
+        "trent": rounded(over_seeds["macro_f1"]),
+        "trent_by_seed": rounded(over_seeds["macro_f1_by_seed"]),
+        "trent_interval": rounded(over_seeds["interval"]["macro_f1"]),
         "trent_calibration_error": theirs["calibration_error"],
         "trent_surer_half_gain": theirs["surer_half_gain"],
         "trent_plus": ours["macro_f1"],
@@ -128,10 +136,15 @@ def compare_all(workspace: Workspace, config: Config) -> dict[str, Any]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--all", action="store_true", help="all detectors, in three conditions")
+    options.add_argument("--default-preset", action="store_true", help="from pixels and text, as a laptop user gets it")
     arguments = options.parse_args()
     started = time.monotonic()
-    with built(arguments) as workspace:
-        result = (compare_all if arguments.all else headline)(workspace, load_config(CONFIG))
+    if arguments.default_preset:
+        with built_by_default(Path(arguments.data), arguments.workspace) as workspace:
+            result = default_preset(workspace)
+    else:
+        with built(arguments) as workspace:
+            result = (compare_all if arguments.all else headline)(workspace, load_config(CONFIG))
     print(json.dumps({**result, "seconds": round(time.monotonic() - started)}))
 
 

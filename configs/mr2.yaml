@@ -12,6 +12,7 @@ captions: {enabled: true}
 visual_evidence: {enabled: true, results_per_post: 10}
 # The paper leaves out the sites on a list of fake news, and not social platforms. Name yours in `credibility.lists`.
 credibility: {exclude_social: false}
+encoder: {kind: pair}
 data:
   other_languages: false
   # The paper filters none of these leaks. Each report counts those that it finds.

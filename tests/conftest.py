@@ -17,7 +17,8 @@ for name in ("RAY_ADDRESS", "XPOSE_WORKSPACE", "XPOSE_CONFIG", "XPOSE_NODES"):
 from pathlib import Path  # noqa: E402
 
 import pytest  # noqa: E402
-from hypothesis import settings  # noqa: E402
+import yaml  # noqa: E402
+from hypothesis import Phase, settings  # noqa: E402
 
 from tests.evidence.calls.services import KEY, KEY_VARIABLES  # noqa: E402
 from tests.ray_head import RayHead  # noqa: E402
@@ -26,7 +27,10 @@ from xpose_ray.config import files  # noqa: E402
 
 pytest_plugins = ["tests.stand_in"]
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+# Shrinking a failure can take many minutes, and the seed reproduces it anyway.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=50, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("seeded")
 
 
@@ -47,10 +51,14 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def light_default_preset(tmp_path_factory):
-    """OCR, stances and the library's vectors are slow to load, so a test has them only if it asks for `FINDINGS`."""
+    """OCR, stances and the library's vectors are slow to load, so a test has them only if it asks for `FINDINGS`.
+
+    So is SigLIP 2, which only the commands that the tests start as processes use.
+    """
     presets = shutil.copytree(files.PRESETS, tmp_path_factory.mktemp("light") / "presets")
-    with (presets / "cpu.yaml").open("a") as preset:
-        preset.write("image_text: {enabled: false}\nstances: {enabled: false}\nlibrary: {vectors: false}\n")
+    light = {"image_text": {"enabled": False}, "stances": {"enabled": False}, "library": {"vectors": False}}
+    preset = presets / "cpu.yaml"
+    preset.write_text(yaml.safe_dump(yaml.safe_load(preset.read_text()) | light | {"encoder": {"kind": "pair"}}))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "PRESETS", presets)
         yield

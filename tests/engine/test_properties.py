@@ -149,7 +149,10 @@ def test_keys_and_rows_depend_on_neither_order_nor_batching(flow, tmp_path):
     mixed = flow(tmp_path / "mixed", shuffled_in_two_files, sizes | {"run.posts_per_wave": chance.randint(3, 5)})
     expected = outcome_of(flow(tmp_path / "plain"))
     assert all(expected[0][table] for table in expected[0] if table != "fetches")
-    assert outcome_of(mixed) == expected
+    got = outcome_of(mixed)
+    for table, own in got[0].items():
+        assert own == expected[0][table], table
+    assert got == expected
 
 
 class Killed(BaseException):

@@ -84,12 +84,14 @@ def test_on_a_phone_nothing_covers_the_links_and_a_tick_can_be_hit(page, newsroo
         page.goto(server.link)
         box = page.locator(".tick").first.bounding_box()
         assert min(box["width"], box["height"]) >= 44
-        page.click(f"text={FLOOD}")
+        with page.expect_navigation():
+            page.click(f"text={FLOOD}")
         page.click("[data-key=a]")
         expect(page.locator("#message")).to_contain_text("Saved")
         assert page.locator("#message").bounding_box()["y"] >= page.locator(".masthead").bounding_box()["height"]
 
         page.goto(f"{server.origin}/post?id=none")
-        page.click("text=Back to the queue")
+        with page.expect_navigation():
+            page.click("text=Back to the queue")
         page.select_option("[name=review]", "false")
         expect(page.locator(".entry")).to_have_count(1)

@@ -10,6 +10,7 @@ from itertools import pairwise
 import regex
 
 from xpose_ray.detectors.cues import CUES, Cue
+from xpose_ray.evidence.stances import REFUTES, SUPPORTS
 from xpose_ray.text.key_terms import stems
 from xpose_ray.text.posts import plain_query
 from xpose_ray.web.credibility import host_and_path
@@ -37,13 +38,13 @@ class _Reading:
         self.numbers = {word for word in self.words if word[0].isdigit()} - self.years
 
 
-def cues(post_text: str, items: Sequence[Row]) -> list[list[float]]:
+def cues(post_text: str, items: Sequence[Row], image_text: str = "") -> list[list[float]]:
     """For each item, its values in the order of `CUES`."""
-    post = _Reading(plain_query(post_text))
-    return [[float(noted[name]) for name in CUES] for noted in (_note(post, item) for item in items)]
+    post, in_image = _Reading(plain_query(post_text)), set(stems(image_text))
+    return [[float(noted[name]) for name in CUES] for noted in (_note(post, in_image, item) for item in items)]
 
 
-def _note(post: _Reading, item: Row) -> dict[Cue, float]:
+def _note(post: _Reading, in_image: Set[str], item: Row) -> dict[Cue, float]:
     quote = _Reading(item["text"])
     days = min(max(item["days_earlier"] or 0, 0), OLDEST_DAYS)
     return {
@@ -60,6 +61,9 @@ def _note(post: _Reading, item: Row) -> dict[Cue, float]:
         "question": "?" in item["text"] or "\N{FULLWIDTH QUESTION MARK}" in item["text"],
         "institutional": bool(_INSTITUTION.search(host_and_path(item["url"] or "")[0])),
         "age": math.log1p(days) / math.log1p(OLDEST_DAYS),
+        "supports": item["stance"] == SUPPORTS,
+        "refutes": item["stance"] == REFUTES,
+        "image_words_found": _share(in_image, quote.words),
     }
 
 

@@ -15,7 +15,7 @@ from xpose_ray.datasets.cues import cues
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.labelled_set import LabelledSet, read_posts, require_posts, with_text
 from xpose_ray.datasets.stored_vectors import Vectors, Wanted, failed_vectors, read_vectors, stored_width
-from xpose_ray.datasets.view import visible_evidence, visible_images
+from xpose_ray.datasets.view import visible_evidence, visible_images, words_in_images
 from xpose_ray.detectors.cues import CUES
 from xpose_ray.detectors.reads import Reads
 from xpose_ray.detectors.widths import Widths
@@ -85,6 +85,10 @@ class PostSet(LabelledSet):
         for blobs in found.values():
             blobs[:] = [blob for blob in blobs if (self.encoder.image.recipe, blob) not in self._failed]
         return found
+
+    @cached_property
+    def image_texts(self) -> dict[str, str]:
+        return words_in_images(self.workspace, self.only)
 
     def with_evidence(self) -> Self:
         """Reads it now, for a caller that wants any SetupError here."""
@@ -156,8 +160,11 @@ class PostSet(LabelledSet):
 
     def seen(self, row: int) -> object:
         """All that a detector's inputs for this post are made from."""
-        sources = [(item["url"], item["days_earlier"]) for item in self.pooled(row)]
-        return [self.posts[row]["content_id"], self.wanted(row), sources]
+        post, items = self.posts[row], self.pooled(row)
+        sources = [(item["url"], item["days_earlier"]) for item in items]
+        # Only where there are any, so that a model that was trained without them still knows its data.
+        read = [item["stance"] for item in items if item["stance"]], self.image_texts.get(post["post_id"])
+        return [post["content_id"], self.wanted(row), sources, *filter(None, read)]
 
     def wanted(self, row: int) -> Wanted:
         """In the roles `post_text`, `query`, `image`, `visual`, `by_text` and `by_image`."""
@@ -175,7 +182,8 @@ class PostSet(LabelledSet):
 
     def _cues_of(self, row: int) -> np.ndarray:
         if row not in self._cues:
-            noted = cues(self.posts[row]["text"], self.pooled(row))
+            post = self.posts[row]
+            noted = cues(post["text"], self.pooled(row), self.image_texts.get(post["post_id"], ""))
             self._cues[row] = np.array(noted, np.float32).reshape(-1, len(CUES))
         return self._cues[row]
 

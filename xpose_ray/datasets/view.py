@@ -18,7 +18,7 @@ from xpose_ray.workspace.units import Row
 
 # Of a whole article, this much is kept beside its vector.
 MAX_TEXT_CHARS = 4000
-ITEM_COLUMNS = ("route", "page_id", "content_id", "text", "url", "is_fact_check", "days_earlier")
+ITEM_COLUMNS = ("route", "page_id", "content_id", "text", "url", "is_fact_check", "days_earlier", "stance")
 
 # A page's place in the search is that of the hit which named its id, or else its URL (without one, its title).
 _EVIDENCE = """
@@ -34,9 +34,11 @@ _EVIDENCE = """
         posts.evidence_imported AND NOT EXISTS (
             FROM excerpts AS own WHERE own.post_id = e.post_id AND own.page_id = e.page_id AND own.kind = 'imported'
         ) AS held_back,
-        posted_at::DATE - ({date})::DATE AS days_earlier
+        posted_at::DATE - ({date})::DATE AS days_earlier, weighed.stance
     FROM ({texts}) AS e
     {among} JOIN posts USING (post_id) JOIN pages USING (page_id)
+    LEFT JOIN (SELECT post_id, page_id, text AS quote, min(stance) AS stance FROM stances GROUP BY ALL) AS weighed
+        ON (weighed.post_id, weighed.page_id, quote) = (e.post_id, e.page_id, e.text)
     LEFT JOIN by_id ON (by_id.post_id, by_id.route, by_id.page_id) = (e.post_id, e.route, e.page_id)
     LEFT JOIN by_name ON (by_name.post_id, by_name.route) = (e.post_id, e.route)
         AND by_name.name = coalesce(pages.url, pages.title)
@@ -81,6 +83,13 @@ def visible_images(workspace: Workspace, config: Config, only: Sequence[str] | N
         if admits(config.data, row) and not distrusted:
             images[row["post_id"]].append(row["image"])
     return images
+
+
+def words_in_images(workspace: Workspace, only: Sequence[str] | None = None) -> dict[str, str]:
+    """By post id, for the posts whose images have any."""
+    query = "SELECT post_id, string_agg(text, ' ' ORDER BY image) AS text FROM image_texts GROUP BY post_id"
+    rows = workspace.query(query, about=None if only is None else {"post_id": only}).to_pylist()
+    return {row["post_id"]: row["text"] for row in rows}
 
 
 def _date(settings: DataSettings) -> str:

@@ -78,6 +78,10 @@ class Detector(nn.Module, ABC):
 
     Settings: ClassVar[type[Section]] = Section
     """The class of its own settings, which its constructor reads with `settings.own(TheClass)`."""
+    version: ClassVar[int] = 1
+    """Raise it when the same settings would train another model, so that finished trials are not reused."""
+    training_posts: int | None = None
+    """Set before training, unless the posts are streamed."""
     neighbours = 0
     """How many of a post's nearest training posts lend it their evidence as `Batch.negatives`."""
 

@@ -16,6 +16,9 @@ Cue = Literal[
     "question",
     "institutional",
     "age",
+    "supports",
+    "refutes",
+    "image_words_found",
 ]
 
 CUES: tuple[Cue, ...] = get_args(Cue)

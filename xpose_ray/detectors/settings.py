@@ -36,6 +36,8 @@ class TrentSettings(Section):
     """Whether a stream's query and result come with their difference and product, or alone (ablations 11 and 13)."""
     same_route_only: bool = False
     """Whether the text and the image each see only the evidence that they retrieved (ablations 11 and 12)."""
+    signals: bool = False
+    """Whether the classifier also reads the stances, the finding, the image's words and the photo's age."""
     fast: bool = True
     """Whether to run the fast form, which has the same weights and results as the readable one."""
 

@@ -9,10 +9,13 @@ from torch import Tensor, nn
 from xpose_ray.common.routes import ROUTES, Route
 from xpose_ray.detectors.base import Batch, Detector, as_logits, output_count
 from xpose_ray.detectors.settings import DetectorSettings, Stream, TrentSettings
+from xpose_ray.detectors.signals import SIGNALS, signals
 from xpose_ray.detectors.widths import Widths
 
 # The side of the post that is each stream's query.
 QUERY: dict[Stream, Route] = {"image_evidence": "image", "text_evidence": "text", "text_image": "text"}
+# A few values from 0 to 1 would otherwise go unnoticed among the thousands that the streams give.
+SIGNAL_SCALE = 30
 
 
 class CrossAttention(nn.Module):
@@ -54,7 +57,8 @@ class Trent(Detector):
         )
         self.blocks = nn.ModuleDict({stream: CrossAttention(trent) for stream in self.streams})
         parts = 4 if trent.fusion == "relational" else 2
-        self.classifier = nn.Linear(len(self.streams) * parts * trent.width, output_count(classes))
+        fused = len(self.streams) * parts * trent.width
+        self.classifier = nn.Linear(fused + SIGNALS * trent.signals, output_count(classes))
 
     def forward(self, batch: Batch) -> Tensor:
         # A missing image is zeros, so its projection is the bias: a learnt stand-in.
@@ -67,6 +71,8 @@ class Trent(Detector):
             fused += [query, result]
             if self.settings.fusion == "relational":
                 fused += [(query - result).abs(), query * result]
+        if self.settings.signals:
+            fused.append(SIGNAL_SCALE * signals(batch))
         return as_logits(self.classifier(torch.cat(fused, dim=1)))
 
     def attend(self, post: dict[Route, Tensor], batch: Batch) -> dict[Stream, Tensor]:

@@ -17,20 +17,25 @@ from xpose_ray.detectors.base import Batch, Detector
 from xpose_ray.detectors.cues import CUES, Cue
 from xpose_ray.detectors.sets import Sets
 from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.detectors.signals import SIGNALS, signals
 from xpose_ray.detectors.widths import Widths
 from xpose_ray.settings import Section, Several
 
-Input = Literal["similarities", "cues", "post_vectors", "evidence_vectors"]
+Input = Literal["similarities", "cues", "finding", "post_vectors", "evidence_vectors"]
 
 SIMILARITIES = 9
+# Before any training, the odds follow the finding by this much. The penalty draws the weights back towards that.
+FINDING_LOG_ODDS = 1.5
+# With fewer training posts than this, the penalty grows in proportion.
+USUAL_POSTS = 500
 # So that a value which training hardly saw cannot decide a verdict.
 MOST_DEVIATIONS = 5
 LEAST_VARIANCE = 1e-6
 # How sharply a route's cues follow its items that are nearest to the post's text.
 CUE_SHARPNESS = 10
 # The length that each standardised group has for each expert. Under one L2 penalty, a longer group costs less to use.
-IMAGE_EXPERT = {"similarities": 5.7, "cues": 2.4, "image": 4.8, "image_route": 3.4}
-CLAIM_EXPERT = {"similarities": 1.4, "cues": 2.4, "text": 9.7, "text_query": 3.4, "text_route": 3.4}
+IMAGE_EXPERT = {"similarities": 5.7, "cues": 2.4, "finding": 2.4, "image": 4.8, "image_route": 3.4}
+CLAIM_EXPERT = {"similarities": 1.4, "cues": 2.4, "finding": 2.4, "text": 9.7, "text_query": 3.4, "text_route": 3.4}
 
 
 class TrentPlusSettings(Section):
@@ -48,6 +53,7 @@ class TrentPlusSettings(Section):
 
 class TrentPlus(Detector):
     Settings = TrentPlusSettings
+    version = 2
 
     def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
         super().__init__(classes)
@@ -56,6 +62,7 @@ class TrentPlus(Detector):
         groups: dict[Input, dict[str, int]] = {
             "similarities": {"similarities": SIMILARITIES},
             "cues": {"cues": len(ROUTES) * len(self.cue_columns)},
+            "finding": {"finding": SIGNALS},
             "post_vectors": {"image": widths.image, "text": widths.text, "text_query": widths.evidence},
             "evidence_vectors": {"image_route": widths.evidence, "text_route": widths.evidence},
         }
@@ -70,11 +77,15 @@ class TrentPlus(Detector):
         image, claim = self.image_expert(standard), self.claim_expert(standard)
         # The odds that one of two independent faults occurs are a + b + ab.
         odds = torch.stack([image, claim, image + claim]).logsumexp(0) if self.settings.two_experts else image + claim
+        if "finding" in features:
+            supported, refuted = features["finding"][0][:, :2].unbind(1)
+            odds = odds + FINDING_LOG_ODDS * (refuted - supported)[:, None]
         return F.pad(odds, (1, 0))
 
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
         squares = self.image_expert.weight.square().sum() + self.claim_expert.weight.square().sum()
-        return super().loss(batch, class_weights) + self.settings.l2 * squares
+        scarcity = max(1, USUAL_POSTS / (self.training_posts or USUAL_POSTS))
+        return super().loss(batch, class_weights) + self.settings.l2 * scarcity * squares
 
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         return super().optimizer(learning_rate * self.settings.learning_rate_scale)
@@ -102,6 +113,7 @@ class TrentPlus(Detector):
         return {
             "similarities": (torch.cat(similarities, dim=1), torch.cat(known, dim=1)),
             "cues": ((nearness[..., None] * cues).sum(dim=2).flatten(1), has_route.repeat_interleave(cues.shape[3], 1)),
+            **({"finding": (signals(batch), always)} if "finding" in self.standardise else {}),
             "image": (F.normalize(batch.image), has_image),
             "text": (F.normalize(batch.text), always),
             "text_query": (F.normalize(batch.text_query), always),

@@ -1,14 +1,17 @@
 """An open_clip model as a text tower and an image tower."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import open_clip
 import torch
+from huggingface_hub import hf_hub_download
 from open_clip.transformer import VisionTransformer
 from PIL import Image
+from torch.overrides import TorchFunctionMode
 
 from xpose_ray.common.hardware import pick_device, pick_dtype
 from xpose_ray.encoders.batching import embed_by_length
@@ -93,12 +96,20 @@ def training_conditions(settings: ClipModel) -> dict[str, object]:
 
 
 def clip_tokenizer(settings: ClipModel) -> Any:
-    return open_clip.get_tokenizer(base_architecture(settings.architecture))
+    """A tokenizer that lies in the weights' own repository is taken from the same commit as they are."""
+    architecture = base_architecture(settings.architecture)
+    repository = open_clip.get_model_config(architecture)["text_cfg"].get("hf_tokenizer_name")
+    if repository and open_clip.get_pretrained_cfg(architecture, settings.weights).get("hf_hub") == f"{repository}/":
+        files = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "open_clip_config.json")
+        (folder,) = {Path(hf_hub_download(repository, file, revision=settings.revision)).parent for file in files}
+        return open_clip.get_tokenizer(f"local-dir:{folder}")
+    return open_clip.get_tokenizer(architecture)
 
 
 def create_clip(settings: ClipModel, dtype: torch.dtype) -> tuple[Any, Callable[[Image.Image], torch.Tensor]]:
     """The model on the CPU, and what prepares an image for it."""
-    with torch.random.fork_rng(devices=[]):
+    is_random = settings.weights == RANDOM_WEIGHTS
+    with torch.random.fork_rng(devices=[]), nullcontext() if is_random else _WithoutRandomFills():
         torch.manual_seed(0)
         model, _, transform = open_clip.create_model_and_transforms(
             base_architecture(settings.architecture),
@@ -107,6 +118,15 @@ def create_clip(settings: ClipModel, dtype: torch.dtype) -> tuple[Any, Callable[
             **training_conditions(settings),
         )
     return model, transform
+
+
+class _WithoutRandomFills(TorchFunctionMode):
+    """Drawing weights that the checkpoint then replaces takes half of the time to load a model."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
 
 
 def _checkpoint(settings: ClipModel) -> str | None:

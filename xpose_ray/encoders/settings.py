@@ -61,9 +61,10 @@ class ClipModel(Section):
 class EncoderSettings(Section):
     """The models that embed post text, images and excerpts."""
 
-    kind: Literal["pair", "open_clip", "imported"] = "pair"
-    """`pair` uses `text` and `image`, which share no space; `open_clip` uses `clip`; `imported` uses the
-    vectors that came with the data set, and `text` for the excerpts."""
+    kind: Literal["pair", "open_clip", "clip_and_text", "imported"] = "pair"
+    """`pair` uses `text` and `image`, which share no space. `open_clip` uses `clip`. `clip_and_text` uses `clip` for
+    the post and `text` for the excerpts, or is `pair` if you name an `image` model. `imported` uses the vectors that
+    came with the data set, and `text` for the excerpts."""
     text: TextModel = TextModel()
     image: ImageModel = ImageModel()
     clip: ClipModel = ClipModel()

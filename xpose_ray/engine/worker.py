@@ -55,7 +55,7 @@ class StageWorker:
         """Yields each batch's size. When it ends, every unit is done, here or elsewhere, or is held back."""
         for own, deaths in self._shares(units):
             self._coordinator.expect(self.stage.name, len(own) - len(deaths))
-            self._load(rank)
+            self.load(rank)
             is_allowed = self.stage.allowance()
             refused = dict.fromkeys(unit.key for unit in own if not is_allowed(unit))
             if refused:
@@ -67,6 +67,15 @@ class StageWorker:
                     yield self._set_aside(unit)
                 elif deaths.get(unit.key) == DEATHS_TO_SUSPECT:
                     yield from (self._do_batch(alone, "alone", rank) for alone in self.stage.batches([unit]))
+
+    def load(self, rank: int = 0) -> None:
+        with self._loading:
+            if not self._is_loaded:
+                self.stage.shared, self.stage.run_id = self._coordinator.shared(self.stage.name), self._job.run_id
+                # Libraries are not safe to import from two threads at once.
+                with self._turns.take("computes", rank), self.stopwatch.timing("starting_s"), collector_paused():
+                    self.stage.load()
+                self._is_loaded = True
 
     def answered(self, group: Group) -> Group:
         """Without the posts that the cap held back, since what they have would pass for all there is to find."""
@@ -90,15 +99,6 @@ class StageWorker:
             elif keys:
                 with self.stopwatch.timing("waiting_s"):
                     time.sleep(POLL_S)
-
-    def _load(self, rank: int) -> None:
-        with self._loading:
-            if not self._is_loaded:
-                self.stage.shared, self.stage.run_id = self._coordinator.shared(self.stage.name), self._job.run_id
-                # Libraries are not safe to import from two threads at once.
-                with self._turns.take("computes", rank), self.stopwatch.timing("starting_s"), collector_paused():
-                    self.stage.load()
-                self._is_loaded = True
 
     def _do_batches(self, units: Sequence[Unit], rank: int) -> Iterator[int]:
         with self.stopwatch.timing("planning_s"):

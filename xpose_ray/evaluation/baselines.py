@@ -4,13 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xpose_ray.config import Config
+from xpose_ray.config.loading import with_overrides
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.evaluation.audit.audited_set import AuditedSet, NotMeasurable
 from xpose_ray.evaluation.audit.leaks import LEAKS_AMONG_POSTS, LEAKS_IN_EVIDENCE, find_leaks
 from xpose_ray.evaluation.audit.shortcuts import SHORTCUTS, sample
 from xpose_ray.evaluation.scoring import Result, groups_of, summarise
+from xpose_ray.training.metrics import paired_difference
 
 BASELINES = ("majority", "text_alone")
+
+
+def without_evidence(config: Config) -> Config:
+    return with_overrides(config, {"detector.m": 0, "detector.m_visual": 0})
+
+
+def evidence_worth(posts: PostSet, rows: Sequence[int], answers: np.ndarray, unaided: np.ndarray) -> Result:
+    """The scores of the detector that was trained without evidence, and what the evidence adds to them."""
+    labels, classes, groups = posts.labels[rows], len(posts.classes), groups_of(posts, rows)
+    gain = paired_difference(labels, answers, unaided, classes, groups)
+    return summarise(labels, unaided, classes, groups) | {"gain_from_evidence": gain}
 
 
 def baselines(

@@ -17,7 +17,7 @@ from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.detectors.registry import DETECTORS, section_key, usual_detectors
 from xpose_ray.detectors.settings import reads_evidence
 from xpose_ray.errors import SetupError
-from xpose_ray.evaluation.baselines import baselines
+from xpose_ray.evaluation.baselines import baselines, evidence_worth, without_evidence
 from xpose_ray.evaluation.protocol import choose, conditions, train_seeds, with_first_seed
 from xpose_ray.evaluation.scoring import Result, early_scores, groups_of, heading, require_test, score_predictions
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
@@ -44,6 +44,8 @@ class Exam:
     answers: dict[str, np.ndarray]
     early: dict[str, Result] = field(default_factory=dict)
     """Each detector's scores by the minutes of replies that it was given."""
+    unaided: dict[str, np.ndarray] = field(default_factory=dict)
+    """The reference's classes when it is trained without evidence."""
 
 
 class Comparison:
@@ -80,6 +82,9 @@ class Comparison:
                 tables.append(exam.heading | {"classes": exam.posts.classes, "reference": reference, "rows": rows})
                 elsewhere = None if exam.posts is posts else (exam.posts, exam.rows)
                 beside.append(baselines(exam.heading["name"], posts, with_evidence, elsewhere))
+                if reference in exam.unaided:
+                    answers = exam.answers[reference], exam.unaided[reference]
+                    beside[-1]["scores"]["without_evidence"] = evidence_worth(exam.posts, exam.rows, *answers)
         tables.sort(key=lambda table: "workspace" in table)
         notes = list(dict.fromkeys(self._notes))
         return {"comparison": tables, "baselines": beside, "seeds": list(config.evaluate.seeds), "notes": notes}
@@ -97,6 +102,10 @@ class Comparison:
             models = [trained_model(posts, each) for each in group]
             for exam in exams:
                 exam.answers[name] = np.stack([_answers(model, exam) for model in models])
+            if name == REFERENCE:
+                (unaided,) = train_seeds(posts, [without_evidence(winner.config)], self._run)
+                for exam in exams:
+                    exam.unaided[name] = np.stack([_answers(trained_model(posts, each), exam) for each in unaided])
             parameters = sum(each.numel() for each in models[0].detector.parameters())
             seconds = fmean(result.seconds for result in results if result)
             exams[0].early[name] = early_scores(posts, exams[0].rows, models)

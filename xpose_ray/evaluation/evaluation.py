@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config
 from xpose_ray.config.loading import ablations, with_overrides
@@ -10,12 +12,12 @@ from xpose_ray.datasets.content_set import inputs_for
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.detectors.settings import reads_evidence
 from xpose_ray.errors import SetupError
-from xpose_ray.evaluation.baselines import baselines
+from xpose_ray.evaluation.baselines import baselines, evidence_worth, without_evidence
 from xpose_ray.evaluation.protocol import choose, conditions, train_seeds, with_first_seed
 from xpose_ray.evaluation.scoring import Result, cautions, heading, require_test, score_models
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.training.models import Model, trained_model
-from xpose_ray.training.sweep import Candidate, TrialRunner
+from xpose_ray.training.sweep import Candidate, TrialRunner, candidate, run_here
 from xpose_ray.workspace import Workspace
 
 
@@ -43,7 +45,7 @@ class Evaluation:
         for name, posts in conditions(self._posts, self.report["notes"], self._reads_evidence):
             ((chosen, row),) = self._rows(posts, {name: posts.config})
             self.report["rows"].append(row)
-            self.report["baselines"].append(baselines(name, posts, self._reads_evidence))
+            self.report["baselines"].append(self._baselines(name, posts, chosen.config))
             first = first or (posts, chosen)
         self.report["notes"] += cautions(first[0]) if first else []
         if first and reads_evidence(first[1].config.detector):
@@ -64,15 +66,24 @@ class Evaluation:
 
         own = (inputs(self._config), self._config.data)
         on_own_posts = {name: config for name, config in configs.items() if (inputs(config), config.data) == own}
-        rows = {row["name"]: row for _, row in self._rows(self._posts, on_own_posts)}
+        results = self._rows(self._posts, on_own_posts)
+        rows = {row["name"]: row for _, row in results}
         for name, config in configs.items():
             if config.data.min_train_helpfulness and not has_helpfulness:
                 self.report["notes"].append(f"`{name}` was not run, because the posts have no helpfulness.")
             elif name not in rows:
                 workspace = self._workspace if inputs(config) == inputs(self._config) else build_variant(config)
                 rows[name] = self._rows(PostSet(workspace, config), {name: config})[0][1]
-        self.report["baselines"].append(baselines("full model", self._posts, reads_evidence=True))
+        self.report["baselines"].append(self._baselines("full model", self._posts, results[0][0].config))
         self.report["ablations"] = [rows[name] for name in configs if name in rows]
+
+    def _baselines(self, name: str, posts: PostSet, chosen: Config) -> Result:
+        beside = baselines(name, posts, self._reads_evidence)
+        if self._reads_evidence:
+            groups = train_seeds(posts, [chosen, without_evidence(chosen)], self._run)
+            answers = [_answers(posts, [trained_model(posts, each) for each in group]) for group in groups]
+            beside["scores"]["without_evidence"] = evidence_worth(posts, posts.rows["test"], *answers)
+        return beside
 
     def _rows(self, posts: PostSet, configs: Mapping[str, Config]) -> list[tuple[Candidate, Result]]:
         self._progress.note(f"Evaluating {', '.join(configs)}")
@@ -87,6 +98,10 @@ class Evaluation:
     def _over_seeds(self, posts: PostSet, configs: Sequence[Config]) -> list[Result]:
         groups = train_seeds(posts, configs, self._run)
         return [score_models(posts, [trained_model(posts, each) for each in group]) for group in groups]
+
+
+def _answers(posts: PostSet, models: Sequence[Model]) -> np.ndarray:
+    return np.stack([model.probabilities(posts, posts.rows["test"]).argmax(1) for model in models])
 
 
 def _with_amount(config: Config, m: int) -> Config:
@@ -126,4 +141,10 @@ def evaluate_model(posts: PostSet, model: Model) -> Result:
         notes.append("The model was trained on other data or another split, and may have seen these test posts.")
     row = {**heading(model.name, posts), "chosen": {}, **score_models(posts, [model])}
     beside = [baselines(model.name, posts, reads_evidence=not model.reads)]
+    if not model.reads:
+        trained_as = {"detector": model.card["detector"], "train": model.card.get("settings", {}).get("train", {})}
+        unaided = candidate(posts, without_evidence(with_overrides(posts.config, trained_as)))
+        run_here(posts, [] if unaided.trial.has_model() else [unaided.trial])
+        answers = (_answers(posts, [each]) for each in (model, trained_model(posts, unaided)))
+        beside[0]["scores"]["without_evidence"] = evidence_worth(posts, posts.rows["test"], *answers)
     return {"classes": posts.classes, "seeds": [], "notes": notes, "rows": [row], "baselines": beside}

@@ -16,8 +16,12 @@ SHOWN_COVERAGES = (20, 50, 80, 100)
 COVERAGE_HEADING = "Accuracy of misleading or not, on the test posts that the first seed's model is surest of:"
 
 SPREAD_HEADING = "By language and class; ± is the standard deviation over the seeds:"
-BASELINES_HEADING = "Baselines that use no evidence, on the same test posts. A useful detector beats both:"
-BASELINE_NAMES = {"majority": "Always the majority class", "text_alone": "Text alone (TF-IDF)"}
+BASELINES_HEADING = "Baselines that use no evidence, on the same test posts. A useful detector beats them all:"
+BASELINE_NAMES = {
+    "majority": "Always the majority class",
+    "text_alone": "Text alone (TF-IDF)",
+    "without_evidence": "The same detector, trained without evidence",
+}
 EARLY_HEADING = "Macro-F1 of the same models, given only the replies of the first minutes:"
 
 Scores = Mapping[str, Any]
@@ -89,6 +93,7 @@ def _baseline_table(runs: Sequence[Mapping[str, Any]]) -> str:
             "Baseline": BASELINE_NAMES[name],
             "Macro-F1": with_interval(scores, "macro_f1"),
             "Accuracy": with_interval(scores, "accuracy"),
+            "Gain from evidence, paired": _lead(scores["gain_from_evidence"]) if name == "without_evidence" else "",
         }
         for run in runs
         for name, scores in run["scores"].items()

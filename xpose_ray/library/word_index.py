@@ -25,6 +25,7 @@ from xpose_ray.workspace.units import Row
 # Part of the folder's name: raise it when terms or fields change.
 WORDS_VERSION = 1
 MAX_QUERY_TERMS = 256
+MOST_TIED = 1000
 _META = "meta.json"
 _SEGMENT_FILE = re.compile(r"([0-9a-f]{32})\.(?:(\d+)\.del|[a-z]+)")
 
@@ -125,10 +126,13 @@ class WordIndex:
                 self._store.delete(f"{self._folder}/{file.base_name}")
 
     def search(self, query: str, limit: int) -> dict[str, float]:
-        """The BM25 score of the best ids, best first."""
-        found = self._searcher.search(self._query(query), limit, count=False).hits
+        """The BM25 score of the best ids, best first. Ties go by id, so that the order of import decides nothing."""
+        terms, asked = self._query(query), limit + 1
+        found = self._searcher.search(terms, asked, count=False).hits
+        while len(found) == asked < MOST_TIED and found[-1][0] == found[limit - 1][0]:
+            found = self._searcher.search(terms, asked := 4 * asked, count=False).hits
         scores = [(self._searcher.doc(address)["id"][0], score) for score, address in found]
-        return dict(sorted(scores, key=lambda pair: (-pair[1], pair[0])))
+        return dict(sorted(scores, key=lambda pair: (-pair[1], pair[0]))[:limit])
 
     def fields(self, item_id: str) -> Row:
         query = tantivy.Query.term_query(self._schema, "id", item_id, "basic")

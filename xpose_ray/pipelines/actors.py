@@ -10,6 +10,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
@@ -52,6 +53,15 @@ class _Actor:
         starting = Timing((operator.working or operator.stages)[0].name, starting_s=time.time() - launched_at)
         coordinator.enrol(self._actor_id, self._name, starting)
         threading.Thread(target=self._beat, daemon=True).start()
+        self._loading = ThreadPoolExecutor(1).submit(self._load_ahead)
+
+    def _load_ahead(self) -> None:
+        """Where groups overlap, a model that loaded only as the first reached it would hold up all behind that one."""
+        require_visible(self._job.workspace.store)
+        for stage, worker in zip(self._operator.stages, self._workers, strict=True):
+            if stage in self._operator.working and self._operator.groups_at_once > 1:
+                with _in_stage(stage.name):
+                    worker.load()
 
     def _beat(self) -> None:
         with suppress(ray.exceptions.RayError):
@@ -69,7 +79,7 @@ class _Actor:
             if self._has_failed:
                 raise KeyboardInterrupt
             self._coordinator.receive(self._name, self._operator.name, group)
-            require_visible(self._job.workspace.store)
+            self._loading.result()
             rows = work(next(self._ranks))
             self._coordinator.record(self._name, [worker.stopwatch.lap() for worker in self._workers])
             self._coordinator.hand_on(self._operator.name, group)

@@ -3,10 +3,13 @@
 import logging
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, ClassVar
 
@@ -131,6 +134,27 @@ def configure_ray_data(stall_timeout_s: float) -> None:
     context.execution_no_progress_timeout_s = stall_timeout_s
     # A failure reaches the user as one message; Ray Data would also log it, with a trace, several times.
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    _use_up_harmless_error()
+
+
+@cache
+def _use_up_harmless_error() -> None:
+    """Ray's core logs one error a process about actors whose arguments are objects, as those of every dataset are.
+
+    No setting turns it off, so it is drawn out here while nothing is listening.
+    """
+    sys.stderr.flush()
+    with os.fdopen(os.dup(2), "w") as before, Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            ray.kill(ray.remote(num_cpus=0, max_restarts=1)(_Decoy).remote(ray.put(None)))
+        finally:
+            os.dup2(before.fileno(), 2)
+
+
+class _Decoy:
+    def __init__(self, argument: None) -> None:
+        pass
 
 
 def _through(

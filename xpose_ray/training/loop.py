@@ -64,6 +64,8 @@ def fit(
         raise SetupError("No validation post has a label, so no epoch can be chosen. Label some, or change the split.")
     validation_slots = validation.top_slots(detector)
     run = Run(detector, settings, validation.widths, classes)
+    if isinstance(train, Examples):
+        run.model.training_posts = int((train.labels >= 0).sum())
     if settings.balance_classes:
         # A stream's labels are not known beforehand, so the validation posts stand in for them.
         labels = train.labelled().labels if isinstance(train, Examples) else validation.labels

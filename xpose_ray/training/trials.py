@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from xpose_ray.config.training import TrainSettings
 from xpose_ray.datasets.examples import Examples
+from xpose_ray.detectors.registry import detector_class
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES
@@ -54,6 +55,8 @@ class Trial:
         detector = self.detector.chosen(with_defaults=False)
         detector.get("trent", {}).pop("fast", None)
         detector = {name: value for name, value in detector.items() if value != {}}
+        if (version := detector_class(self.detector.name).version) > 1:
+            detector["version"] = version
         return digest(self.data_recipe, detector, self.train.model_dump(include=PROTOCOL, exclude_defaults=True))
 
     def result(self) -> TrialResult | None:

@@ -102,9 +102,9 @@ class VlmSettings(ModelRef):
             )
 
     def fitted(self, pool: Pool) -> Pool:
-        """An endpoint's client needs no GPU, and an engine that is split across cards needs each of them."""
+        """An endpoint's client needs no GPU and little memory, and an engine that is split across cards needs each."""
         if self.backend == "endpoint":
-            return pool.model_copy(update={"gpus": 0})
+            return pool.model_copy(update={"gpus": 0, "memory_gib": 1})
         return pool.model_copy(update={"gpus": self.tensor_parallel}) if self.tensor_parallel > 1 else pool
 
     def recipe(self) -> dict[str, object]:

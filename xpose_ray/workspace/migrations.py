@@ -103,6 +103,9 @@ def _from_before_findings(settings: Settings) -> None:
     for name, own in list(judges.items()):
         if own.get("kind", "vlm") != "vlm" or "entailment" in own:
             del judges[name]
+    # One actor of its own was the default, and would now keep the stage from sharing actors with its neighbours.
+    if (calls := settings["search"].get("calls", {}).get("pool", {})).get("replicas") == 1:
+        calls["replicas"] = None
     # The scale of relevance has moved, and its default with it.
     ranker["min_relevance"] = min(round(ranker["min_relevance"] + 0.3, 6), 3)
     if _follows_a_paper(settings) or settings["encoder"]["kind"] == "imported":

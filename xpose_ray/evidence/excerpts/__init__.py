@@ -36,7 +36,7 @@ class ExcerptsSettings(StageSettings):
     vlm: VlmSettings = VlmSettings()
     use_claim: bool = True
     """Whether the selector is given the model's claim beside the post's text."""
-    page_tokens: PositiveInt = 3000
+    page_tokens: PositiveInt = 2400
     """The most tokens of a page that the VLM is shown."""
     max_sentences: PositiveInt | None = None
     """The most sentences in one excerpt; null means 4 for the ranker, and 5 for the other selectors."""

@@ -1,0 +1,35 @@
+"""What the evidence that a detector may read comes to, for each post as a whole.
+
+A stored finding also rests on fact-checks and later pages, which give labels away, so it is worked out again here.
+B posts, M slots on each route, Q cues.
+"""
+
+import torch
+from torch import Tensor
+
+from xpose_ray.common.routes import ROUTES
+from xpose_ray.detectors.base import Batch
+from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.sets import Sets
+
+SIGNALS = 9
+
+
+def signals(batch: Batch) -> Tensor:
+    """[B, SIGNALS]. The first two say whether the finding is `supported`, and whether it is `refuted`."""
+    cues = Sets.evidence(batch).pad(batch.cues).unflatten(1, batch.present.shape[1:])
+    supports, refutes, in_image, age = (
+        cues[..., CUES.index(name)] for name in ("supports", "refutes", "image_words_found", "age")
+    )
+    supported, refuted = supports.amax(dim=(1, 2)), refutes.amax(dim=(1, 2))
+    items = batch.present.sum(dim=2).clamp(min=1)
+    # The oldest page that has the photo tells its age.
+    photo_age = age[:, ROUTES.index("image")].amax(dim=1)
+    of_post = [
+        supported * (1 - refuted),
+        refuted * (1 - supported),
+        supported * refuted,
+        in_image.amax((1, 2)),
+        photo_age,
+    ]
+    return torch.cat([torch.stack(of_post, dim=1), supports.sum(dim=2) / items, refutes.sum(dim=2) / items], dim=1)
