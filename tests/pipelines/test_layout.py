@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from xpose_ray.pipelines.layout import group_size, lay_out
+from xpose_ray.pipelines.layout import lay_out
 from xpose_ray.pipelines.placement import NodeGroup
 from xpose_ray.settings import Pool
 
@@ -55,8 +55,8 @@ def test_set_replicas_are_kept_and_no_gpu_node_is_started_for_its_cpus():
 
 def test_on_a_laptop_each_actor_does_every_stage_and_memory_limits_their_number():
     stages = [stage("a", 1, memory_gib=4, batch_size=16), stage("b", 1, memory_gib=3)]
-    (operator,) = operators = lay_out(stages, stages, 1000, [NodeGroup(1, cpus=8, gpus=0, memory_gib=12)])
-    assert (operator.name, operator.pool.replicas, operator.pool.cpus, group_size(operators)) == ("a+b", 2, 4, 16)
+    (operator,) = lay_out(stages, stages, 1000, [NodeGroup(1, cpus=8, gpus=0, memory_gib=12)])
+    assert (operator.name, operator.pool.replicas, operator.pool.cpus, operator.pool.batch_size) == ("a+b", 2, 4, 16)
 
 
 def test_a_few_posts_get_no_more_actors_than_they_have_groups():

@@ -3,7 +3,7 @@
 import csv
 import json
 import shutil
-from datetime import UTC, datetime
+from datetime import UTC
 
 import pytest
 from hypothesis import given, settings
@@ -16,7 +16,9 @@ from xpose_ray.workspace.keys import content_id
 PROVENANCE = ("key", "recipe", "run_id", "commit_id", "position", "imported_from")
 TEXT = st.text(max_size=30) | st.sampled_from(["=1+1", "'=1", "n/a", "007", "1.0", "a\u2028b\r\nc", '["x"]', "\ufeffa"])
 WORD = st.none() | st.text("abé大1 -", max_size=4)
-TIME = st.none() | st.datetimes(datetime(1700, 1, 1), timezones=st.just(UTC)).map(lambda time: time.isoformat())
+TIME = st.none() | st.datetimes(timezones=st.just(UTC)).map(
+    lambda time: time.replace(time.year % 400 + 2000).isoformat()
+)
 IMAGES = st.lists(st.sampled_from(["0.jpg", "sub/1, é.jpg", "2.jpg"]), unique=True)
 OWN = st.recursive(
     st.none() | st.booleans() | st.integers() | TEXT, lambda inner: st.lists(inner, max_size=2), max_leaves=3

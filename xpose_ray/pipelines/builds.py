@@ -3,6 +3,7 @@
 A *wave* is as many posts as go through all of the turns together, so that a model loads once for them all.
 """
 
+import math
 import pickle
 import time
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ def build_on_ray(
 ) -> Summary:
     waves = slices(post_ids, job.settings.posts_per_wave)
     smallest_group = min(stage.pool.batch_size for stage in job.stages if stage.enabled or stage is job.stages[-1])
-    with coordinating_on_ray(job, -(-len(post_ids) // smallest_group)) as coordinator:
+    with coordinating_on_ray(job, math.ceil(len(post_ids) / smallest_group)) as coordinator:
         turns, searched = _Turns(job, coordinator, runner, progress), _libraries(job)
         for number, wave in enumerate(waves):
             if number:

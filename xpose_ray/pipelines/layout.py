@@ -1,5 +1,6 @@
 """Which stages share an actor, which run at the same time, and how the cluster is shared out between them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -16,6 +17,8 @@ LEAST_GPU_USE = 0.7
 GROUPS_WITH_IO = 8
 # One is planned and one saved while the card works on a third.
 GROUPS_ON_A_GPU = 3
+# A short build is cut finer than its batches, so that its actors finish together.
+GROUPS_PER_ACTOR, SMALLEST_GROUP = 8, 4
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Operator:
     working: Sequence[Stage]
     """The others are only planned. A post that needs work in one of them waits for a later turn."""
     pool: Pool
+    """Once laid out, its `batch_size` is the number of posts in a group, which is the same for every operator."""
 
     @property
     def name(self) -> str:
@@ -42,12 +46,22 @@ class Operator:
         return GROUPS_ON_A_GPU if self.pool.gpus else 1
 
 
-def group_size(operators: Sequence[Operator]) -> int:
+def lay_out(stages: Sequence[Stage], wanted: Sequence[Stage], posts: int, nodes: Sequence[NodeGroup]) -> list[Operator]:
+    """The operators of one turn, in which as many of the first `wanted` stages work as suit the cluster."""
+    operators = _fitting(stages, wanted, posts, nodes)
+    size, actors = _smallest_batch(operators), max(operator.pool.replicas or 1 for operator in operators)
+    if actors > 1:
+        size = min(size, max(SMALLEST_GROUP, math.ceil(posts / (GROUPS_PER_ACTOR * actors))))
+    return [replace(operator, pool=operator.pool.model_copy(update={"batch_size": size})) for operator in operators]
+
+
+def _smallest_batch(operators: Sequence[Operator]) -> int:
     return min(operator.pool.batch_size for operator in operators)
 
 
-def lay_out(stages: Sequence[Stage], wanted: Sequence[Stage], posts: int, nodes: Sequence[NodeGroup]) -> list[Operator]:
-    """The operators of one turn, in which as many of the first `wanted` stages work as suit the cluster."""
+def _fitting(
+    stages: Sequence[Stage], wanted: Sequence[Stage], posts: int, nodes: Sequence[NodeGroup]
+) -> list[Operator]:
     for count in range(len(wanted), 0, -1):
         operators = _fused(stages, wanted[:count])
         if len(operators) > 1 and (shared := _shared_out(operators, posts, nodes)):
@@ -81,7 +95,7 @@ def _pool_for(stages: Sequence[Stage]) -> Pool:
 
 
 def _alone(operator: Operator, posts: int, nodes: Sequence[NodeGroup]) -> Operator:
-    return replace(operator, pool=sized(operator.pool, -(-posts // operator.pool.batch_size), nodes))
+    return replace(operator, pool=sized(operator.pool, math.ceil(posts / operator.pool.batch_size), nodes))
 
 
 def _shared_out(operators: Sequence[Operator], posts: int, nodes: Sequence[NodeGroup]) -> list[Operator] | None:
@@ -103,7 +117,7 @@ def _shared_out(operators: Sequence[Operator], posts: int, nodes: Sequence[NodeG
         used = sum(operators[n].seconds_per_post * operators[n].pool.gpus for n in on_gpus) / max(map(seconds, on_gpus))
         if used < LEAST_GPU_USE * sum(group.count * group.gpus for group in nodes):
             return None
-    groups = -(-posts // group_size(operators))
+    groups = math.ceil(posts / _smallest_batch(operators))
     pools = (
         each.pool.model_copy(update={"replicas": min(n, groups)}) for each, n in zip(operators, replicas, strict=True)
     )

@@ -20,7 +20,7 @@ from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 from xpose_ray.engine.coordinator import Job
 from xpose_ray.errors import SetupError
-from xpose_ray.pipelines.layout import Operator, group_size
+from xpose_ray.pipelines.layout import Operator
 from xpose_ray.pipelines.remote_coordinator import State
 
 POLL_S = 0.5
@@ -43,7 +43,7 @@ def stream(
     """Yields each block that has been through every operator, or None twice a second, with the state of the run."""
     # A group can take long while its batches get on, which only the coordinator sees.
     configure_ray_data(stall_timeout_s=-1)
-    size = group_size(operators)
+    size = operators[0].pool.batch_size
     blocks = [rows.slice(start, size) for start in range(0, len(rows), size)]
     dataset = ray.data.from_blocks(blocks)
     for operator in operators:
@@ -173,7 +173,8 @@ def _through(
         # The class's name is the operator's on Ray's dashboard.
         type(operator.name, (actor,), {}),
         fn_constructor_args=arguments,
-        batch_size=group_size(operators),
+        # A block is a group. Ray Data refuses None for a pool with GPUs, and holds a short block back until the end.
+        batch_size=pool.batch_size if pool.gpus else None,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(
             min_size=1,
