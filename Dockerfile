@@ -1,5 +1,6 @@
 # One image for every node of cluster.yaml and rayjob.yaml. It holds no key and no model, and has not been built.
-FROM rayproject/ray:2.61.0-py311-gpu
+# The CUDA version matches torch's, since vLLM compiles some kernels as it starts.
+FROM rayproject/ray:2.61.0-py311-cu130
 
 WORKDIR /home/ray/xpose-ray
 COPY --chown=ray:users pyproject.toml constraints.txt README.md LICENSE ./

@@ -6,8 +6,8 @@ from xpose_ray.detectors.cues import CUES
 POST = "Floods in Port Quillon killed 1,200 people in 2024 https://t.co/2019"
 
 
-def noted(text, post=POST, url=None, days_earlier=None):
-    (values,) = cues(post, [{"text": text, "url": url, "days_earlier": days_earlier}])
+def noted(text, post=POST, url=None, days_earlier=None, stance=None, image_text=""):
+    (values,) = cues(post, [{"text": text, "url": url, "days_earlier": days_earlier, "stance": stance}], image_text)
     return dict(zip(CUES, values, strict=True))
 
 
@@ -36,6 +36,10 @@ def test_another_place_year_and_toll_conflict():
         ("x", {"url": "https://www.water.gov.uk/a"}, {"institutional"}),
         ("x", {"url": "https://gov.example.com/a.gov"}, set()),
         ("x", {"days_earlier": -5}, set()),
+        ("x", {"stance": "supports"}, {"supports"}),
+        ("x", {"stance": "refutes"}, {"refutes"}),
+        ("x", {"stance": "neutral"}, set()),
+        ("lighthouse", {"image_text": "LIGHTHOUSE"}, {"image_words_found"}),
     ],
 )
 def test_each_cue_is_raised_by_its_own_cause(text, item, expected):

@@ -14,12 +14,12 @@ from xpose_ray.training.prediction import predict
 QUICK = TrainSettings(learning_rate=1e-2, batch_size=32, epochs=8)
 
 
-def told_by_a_cue(seed):
+def told_by_a_cue(seed, cue="year_conflicts"):
     examples = generate(300, seed)
     examples = examples.take((examples.slots >= 0).any(axis=(1, 2)))
     cues = np.zeros_like(examples.cues)
     posts = np.nonzero(examples.slots >= 0)[0]
-    cues[examples.slots[examples.slots >= 0], CUES.index("year_conflicts")] = examples.labels[posts]
+    cues[examples.slots[examples.slots >= 0], CUES.index(cue)] = examples.labels[posts]
     return replace(examples, cues=cues)
 
 
@@ -60,3 +60,24 @@ def test_a_missing_image_is_no_sign_of_a_mismatch_where_training_never_saw_one()
     assert (predict(model, posts, settings).argmax(axis=1) == posts.labels).mean() > 0.95
     bare = replace(posts, has_image=np.zeros(256, bool), text_image_cosine=np.zeros(256, np.float32))
     assert predict(model, bare, settings)[:, 1] == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize(("cue", "misleading"), [("supports", False), ("refutes", True)])
+def test_before_any_training_it_follows_the_finding(cue, misleading):
+    settings, posts = tiny("trent-plus"), told_by_a_cue(0, cue)
+    chances = predict(make_detector(settings, WIDTHS, 2), posts, settings)[:, 1]
+    assert chances[posts.labels == 1] == pytest.approx(0.82 if misleading else 0.18, abs=0.01)
+    assert chances[posts.labels == 0] == pytest.approx(0.5)
+
+
+def test_a_few_labels_that_say_nothing_do_not_unlearn_the_finding():
+    settings, test = tiny("trent-plus", {"inputs": ["finding", "post_vectors"]}), told_by_a_cue(2, "refutes")
+    model = fit(generate(45), generate(5, seed=1), settings, TrainSettings(), 2).model
+    assert predict(model, test, settings)[test.labels == 1, 1].min() > 0.5
+
+
+@pytest.mark.parametrize("signals", [False, True])
+def test_trent_reads_the_stances_only_when_asked(signals):
+    settings, posts = tiny("trent", {"signals": signals}), told_by_a_cue(0, "refutes")
+    model, unweighed = make_detector(settings, WIDTHS, 2), replace(posts, cues=np.zeros_like(posts.cues))
+    assert np.allclose(predict(model, posts, settings), predict(model, unweighed, settings)) != signals

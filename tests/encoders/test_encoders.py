@@ -59,7 +59,7 @@ def test_the_towers_give_open_clips_vectors(precision, least_cosine, monkeypatch
 @pytest.mark.slow
 def test_int8_keeps_a_trained_models_vectors_close_whatever_the_batch(role, model):
     def embedder(precision):
-        settings = EncoderSettings(**{model: {"precision": precision}})
+        settings = EncoderSettings(kind="pair", **{model: {"precision": precision}})
         tower = resolve_encoder(settings, ModelPins({})).roles[role]
         loaded = load_model(tower.model)
         return lambda inputs: tower.embed(loaded, inputs if model == "text" else list(map(loaded.preprocess, inputs)))
@@ -90,7 +90,7 @@ def test_only_int8_changes_a_recipe():
 
     def recipes(precision):
         chosen = {"precision": precision}
-        pair = resolve_encoder(EncoderSettings(text=chosen, image=chosen), pins)
+        pair = resolve_encoder(EncoderSettings(kind="pair", text=chosen, image=chosen), pins)
         clip = resolve_encoder(EncoderSettings(kind="open_clip", clip=SMALL_CLIP.model_copy(update=chosen)), pins)
         return [tower.recipe[:8] for tower in (pair.post_text, pair.image, clip.image)]
 
@@ -125,7 +125,7 @@ def test_openai_weights_get_quickgelu_under_the_plain_name():
 
 
 def test_a_texts_vector_does_not_depend_on_its_batch():
-    tower = resolve_encoder(EncoderSettings(), ModelPins({})).post_text
+    tower = resolve_encoder(EncoderSettings(kind="pair"), ModelPins({})).post_text
     model = load_model(tower.model)
     together = tower.embed(model, TEXTS)
     assert cosines(together, np.concatenate([tower.embed(model, [text]) for text in TEXTS])).min() > 0.999
@@ -134,7 +134,7 @@ def test_a_texts_vector_does_not_depend_on_its_batch():
 
 def test_an_encoder_says_whether_its_towers_share_a_space():
     assert resolve_encoder(EncoderSettings(kind="open_clip", clip=SMALL_CLIP), ModelPins({})).shares_space
-    assert not resolve_encoder(EncoderSettings(), ModelPins({})).shares_space
+    assert not resolve_encoder(EncoderSettings(kind="pair"), ModelPins({})).shares_space
 
 
 def test_a_local_models_recipe_follows_its_content_and_not_its_path(tmp_path):

@@ -33,7 +33,11 @@ def load_config(
     if remembered and not source:
         refuse_newer_settings(remembered, "The workspace")
     own = remembered or read_settings(DEFAULT_PRESET, {})
-    config = config_from(read_settings(source, own) if source else own, overrides)
+    values = read_settings(source, own) if source else own
+    if remembered and remembered.get("encoder", {}).get("kind") == "pair":
+        # A config that leaves the kind open must not cost a workspace its vectors and its models.
+        values = merged({"encoder": {"kind": "pair"}}, values)
+    config = config_from(values, overrides)
     require_trust(config, remembered or {}, "The workspace", [stated_settings(source), overrides], uses)
     return config
 

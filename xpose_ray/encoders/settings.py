@@ -58,13 +58,17 @@ class ClipModel(Section):
     """`auto` is bfloat16 where the hardware has it, else `fp32`. `int8` is for x86 CPUs, and has vectors of its own."""
 
 
+# It puts images and text of many languages in one space, but is too slow on a CPU to embed every excerpt as well.
+SIGLIP_2 = ClipModel(architecture="ViT-B-16-SigLIP2", weights="webli")
+
+
 class EncoderSettings(Section):
     """The models that embed post text, images and excerpts."""
 
-    kind: Literal["pair", "open_clip", "clip_and_text", "imported"] = "pair"
-    """`pair` uses `text` and `image`, which share no space. `open_clip` uses `clip`. `clip_and_text` uses `clip` for
-    the post and `text` for the excerpts, or is `pair` if you name an `image` model. `imported` uses the vectors that
-    came with the data set, and `text` for the excerpts."""
+    kind: Literal["auto", "pair", "open_clip", "imported"] = "auto"
+    """`pair` uses `text` and `image`, which share no space. `open_clip` uses `clip`. `imported` uses the vectors that
+    came with the data set, and `text` for the excerpts. `auto` uses SigLIP 2 for the post and `text` for the excerpts,
+    or is `pair` if you change `text` or `image`."""
     text: TextModel = TextModel()
     image: ImageModel = ImageModel()
     clip: ClipModel = ClipModel()
@@ -76,3 +80,13 @@ class EncoderSettings(Section):
     """Whether vectors are scaled to length 1."""
     strip_urls: bool = False
     """Whether links are taken out of a post's text before it is embedded."""
+
+    def models(self) -> dict[str, TextModel | ImageModel | ClipModel]:
+        """Those that `kind` uses, by the names of their settings."""
+        if self.kind == "open_clip":
+            return {"clip": self.clip}
+        if self.kind == "imported":
+            return {"text": self.text}
+        if self.kind == "auto" and (self.text, self.image) == (TextModel(), ImageModel()):
+            return {"clip": SIGLIP_2.model_copy(update={"precision": self.clip.precision}), "text": self.text}
+        return {"text": self.text, "image": self.image}

@@ -115,18 +115,18 @@ def resolve_encoder(settings: EncoderSettings, pins: ModelPins, imported: Mappin
     def hub_text(setting: str) -> TowerSpec:
         return tower(pins.pin(getattr(settings, setting), f"encoder.{setting}.model"), "text")
 
-    kind = "pair" if settings.kind == "clip_and_text" and settings.image != ImageModel() else settings.kind
-    if kind in ("open_clip", "clip_and_text"):
-        clip = _pin_clip(settings.clip, pins, "encoder.clip")
+    models = settings.models()
+    if "clip" in models:
+        clip = pin_model(models["clip"], pins, "encoder.clip")
         text, image = tower(clip, "text"), tower(clip, "image")
-    elif kind == "pair":
+    elif "image" in models:
         text, image = hub_text("text"), tower(pins.pin(settings.image, "encoder.image.model"), "image")
     elif imported:
         text, image = TowerSpec.imported(imported["text"]), TowerSpec.imported(imported["image"])
     else:
         raise SetupError("encoder.kind is `imported`, but no vectors were imported into this workspace.")
     text = hub_text("post_text") if settings.post_text else text
-    like_the_post = text.model and kind != "clip_and_text"
+    like_the_post = settings.post_text or "image" in models or "text" not in models
     evidence = hub_text("evidence") if settings.evidence else text if like_the_post else hub_text("text")
     post_text = replace(text, strip_urls=settings.strip_urls) if text.model else text
     return Encoder(post_text, image, evidence, query=replace(evidence, strip_urls=settings.strip_urls))

@@ -33,10 +33,17 @@ class Turns:
             self._running.append(turn)
         try:
             yield
-        finally:
-            with self._changed:
-                self._running.remove(turn)
-                self._changed.notify_all()
+        except BaseException:
+            # The worker is about to die of this batch, and one that began now would share the blame.
+            if kind != "alone":
+                self._end(turn)
+            raise
+        self._end(turn)
+
+    def _end(self, turn: _Turn) -> None:
+        with self._changed:
+            self._running.remove(turn)
+            self._changed.notify_all()
 
     def _may_start(self, turn: _Turn) -> bool:
         if turn.kind == "alone":

@@ -49,7 +49,7 @@ class ClusterCoordinator(Coordinator):
         self._holders: dict[str, str] = {}
         self._retries: Counter[str] = Counter()
         self._failure: str | None = None
-        self._failed_at = 0.0
+        self._failed_at = self._asked_at = 0.0
 
     def call_shared(self, stage: str, method: str, *arguments: Any) -> Any:
         return getattr(self.shared(stage), method)(*arguments)
@@ -107,7 +107,9 @@ class ClusterCoordinator(Coordinator):
     def state(self) -> State:
         with self._lock:
             now, claims = time.monotonic(), self._claims.values()
-            for actor, heard in list(self._heard.items()):
+            # If this call had to queue behind slow look-ups, so have the heartbeats.
+            was_listening, self._asked_at = now - self._asked_at < SILENCE_OF_THE_DEAD_S / 2, now
+            for actor, heard in list(self._heard.items()) if was_listening else ():
                 if now - heard.at > SILENCE_OF_THE_DEAD_S:
                     del self._heard[actor]
                     if any(claim.worker == heard.worker for claim in claims):

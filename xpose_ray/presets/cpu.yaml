@@ -21,10 +21,6 @@ captions:
   pool: {batch_size: 64}
 judge:
   vlm: {max_image_side_px: 512, image_tokens: 128, processor_kwargs: {do_image_splitting: false}}
-encoder:
-  # SigLIP 2 puts images and text of many languages in one space. It is too slow on a CPU for every excerpt as well.
-  kind: clip_and_text
-  clip: {architecture: ViT-B-16-SigLIP2, weights: webli}
 embeddings:
   pool: {memory_gib: 3, batch_size: 256}
 detector:

@@ -35,7 +35,7 @@ LATEST = "latest"
 ZERO_SHOT = "zero-shot"
 RECORDED_SECTIONS = {
     *("claims", "search", "fetch", "credibility", "excerpts", "captions", "visual_evidence"),
-    *("encoder", "data", "detector", "train"),
+    *("image_text", "stances", "encoder", "data", "detector", "train"),
 }
 
 

@@ -60,7 +60,7 @@ class VlmSettings(ModelRef):
     tensor_parallel: PositiveInt = 1
     """GPUs across which vLLM splits the model."""
     quantization: str | None = None
-    """vLLM's quantisation method, such as `fp8`; null takes the checkpoint as it is."""
+    """vLLM's quantisation method, such as `fp8_per_tensor`; null takes the checkpoint as it is."""
     gpu_memory_share: float = Field(default=0.9, gt=0, le=1)
     """The share of each GPU's memory that vLLM takes."""
     trust_remote_code: bool = False

@@ -121,7 +121,7 @@ CORE_TABLES = {
         {"next_page_token": "null at the end"},
     ),
     "timings": Table(
-        "A stage of one wave, and [where its seconds went](building.md#where-the-time-goes)",
+        "A stage of one run, and [where its seconds went](building.md#where-the-time-goes)",
         {"stage": TEXT, "units": pa.int64(), "workers": INTEGER}
         | dict.fromkeys(("planning_s", "starting_s", "busy_s", "saving_s", "waiting_s"), NUMBER),
     ),

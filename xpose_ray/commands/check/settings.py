@@ -22,6 +22,8 @@ from xpose_ray.workspace.manifest import Manifest
 
 # These decide what the model is shown. Where to search is the user's to say, since it can cost money.
 FROM_THE_MODEL = ("claims", "credibility", "excerpts", "captions", "visual_evidence", "encoder", "data")
+# A post's finding needs these too, so a model that was trained without them does not turn them off.
+FROM_THE_MODEL_IF_ON = ("image_text", "stances")
 VIEW = {
     *("images", "evidence", "past_only", "same_day_is_past", "use_modified_date"),
     *("later_pages", "fact_checks", "copies", "other_languages", "replies_within_minutes", "max_replies"),
@@ -65,15 +67,20 @@ def _settings_for(
             f"The model {model.name} was trained with {', '.join(f'{k}={v}' for k, v in trained_with.items())}, and "
             "cannot read another encoder's vectors. Leave that setting out, or train a model with it."
         )
-    uses = [name for name in FROM_THE_MODEL if name != "claims" or config.claims.is_on or config.topics.enabled]
+    uses = [name for name in _sections_of(model) if name != "claims" or config.claims.is_on or config.topics.enabled]
     require_trust(config, model.card["settings"], f"The model {model.name}", [stated_settings(source), overrides], uses)
     return config
+
+
+def _sections_of(model: Model) -> list[str]:
+    recorded = model.card["settings"]
+    return [*FROM_THE_MODEL, *(name for name in FROM_THE_MODEL_IF_ON if recorded.get(name, {}).get("enabled"))]
 
 
 def _as_trained(own: Config, model: Model) -> Config:
     """Splits and labels stay the workspace's, and pools this machine's."""
     values = own.model_dump()
-    for name in ("data",) if model.reads else FROM_THE_MODEL:
+    for name in ("data",) if model.reads else _sections_of(model):
         recorded = model.card["settings"][name]
         taken = recorded.keys() & VIEW if name == "data" else recorded.keys() - {"pool"}
         values[name] |= {key: recorded[key] for key in taken}

@@ -22,9 +22,10 @@ class EmbeddingsSettings(StageSettings):
 
 def _needs(settings: AllSettings) -> Needs:
     encoder = settings[EncoderSettings]
-    by_kind = {"pair": ["text", "image"], "open_clip": ["clip"], "imported": ["text"]}[encoder.kind]
-    names = (*by_kind, "post_text", "evidence") if settings[EmbeddingsSettings].enabled else ()
-    return {f"encoder.{name}": model for name in names if (model := getattr(encoder, name))}
+    models = encoder.models() | {"post_text": encoder.post_text, "evidence": encoder.evidence}
+    return {
+        f"encoder.{name}": model for name, model in models.items() if model and settings[EmbeddingsSettings].enabled
+    }
 
 
 STAGE = Declaration(
