@@ -1,5 +1,6 @@
 """A store that goes away or refuses, and a disk that fills, without Ray."""
 
+import asyncio
 import json
 import pickle
 import resource
@@ -51,8 +52,10 @@ def test_a_store_that_stays_away_stops_a_build_by_name_and_the_next_one_finishes
     settings = NO_MODELS | on_endpoint(chat, "claims") | {"search.enabled": False, "claims.pool.batch_size": 4}
     with ExitStack() as outage:
 
-        def reply(seen):
+        async def reply(seen):
             if seen.step == "queries" and "Comet" in seen.tagged("post"):
+                # Batches overlap, so the other one is given time to be stored.
+                await asyncio.to_thread(wait_until, lambda: len(rows("claims", imported)) == 4)
                 outage.enter_context(s3.away())
             return default_reply(seen)
 

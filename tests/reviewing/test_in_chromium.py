@@ -79,6 +79,22 @@ def test_review_by_keyboard_and_restart(page, newsroom):
         expect(page.locator(".entry")).to_have_count(3)
 
 
+def test_an_undo_is_shown_however_slowly_its_post_opens(page, newsroom):
+    def answer_after_a_retry(route):
+        fetched = route.fetch()
+        page.wait_for_timeout(2500)
+        route.fulfill(response=fetched)
+
+    with ReviewServer(newsroom) as server:
+        page.goto(server.link)
+        page.goto(f"{server.origin}/post?id=stadium")
+        judge(page, "2", "Reviewed: false")
+        go(page, "j", ARABIC)
+        page.route("**/post?id=stadium*", answer_after_a_retry)
+        go(page, "u", CHINESE)
+        expect(page.locator("#standing")).to_have_text("Not reviewed")
+
+
 @pytest.mark.usefixtures("head")
 def test_a_model_that_is_trained_on_reviews_reaches_the_page(page, newsroom):
     with ReviewServer(newsroom) as server:

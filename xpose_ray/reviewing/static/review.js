@@ -2,7 +2,7 @@
 
 import { listenToKeys } from "./keys.js";
 import { attendToLeftovers } from "./leftovers.js";
-import { editor, follow, followHistory, setUpPage, undo } from "./navigation.js";
+import { editor, follow, followHistory, isMoving, setUpPage, undo } from "./navigation.js";
 
 const RETRY_EVERY_MS = 2000;
 
@@ -25,7 +25,8 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 setInterval(() => {
   editor?.keepTrying();
-  attendToLeftovers(editor);
+  // A page that is on its way would not show a change that was sent meanwhile.
+  if (!isMoving()) attendToLeftovers(editor);
 }, RETRY_EVERY_MS);
 
 listenToKeys();
