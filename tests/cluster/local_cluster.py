@@ -19,6 +19,8 @@ FRUGAL = {
     "RAY_enable_metrics_collection": "0",
     "REPORTER_UPDATE_INTERVAL_MS": "600000",
     "PYTHONDONTWRITEBYTECODE": "",
+    # Ray lowers its workers' priority, and then the tests that run beside these would starve them.
+    "RAY_worker_niceness": "0",
 }
 
 

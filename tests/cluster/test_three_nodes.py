@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import resource
 import threading
 from collections import Counter
@@ -155,7 +156,8 @@ def test_a_disk_that_fills_stops_the_job_by_name(held, tmp_path):
     for actor in held.actors():
         actor.rlimit(resource.RLIMIT_FSIZE, (1024, 1024))
     held.go_on.set()
-    assert "Error: claims: The disk is full" in job.fails()
+    # The first group may still be on its way through the later stages, and meet the full disk first.
+    assert re.search(r"Error: \w+: The disk is full", job.fails())
     held.finish_here()
     held.assert_whole()
 
