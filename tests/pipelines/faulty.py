@@ -1,7 +1,9 @@
 """Stages that misbehave, in a module that Ray's workers can import."""
 
 import os
+import threading
 import time
+import weakref
 
 from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError
@@ -43,6 +45,22 @@ class FaultyStage(Stage):
         time.sleep(SLOW_S * ("slow" in tasks) + 600 * ("hang" in tasks))
         worker = {"page_id": str(os.getpid()), "route": os.environ.get("CUDA_VISIBLE_DEVICES", "every GPU")}
         return [Outcome.ok(excerpts=[{"text": unit.item_id[0], **worker}]) for unit in units]
+
+
+class WatchedStage(FaultyStage):
+    """Writes the names of its worker's threads to `folder`, as it loads and as it is dropped."""
+
+    def __init__(self, workspace, folder):
+        super().__init__(workspace)
+        self._folder = folder
+
+    def load(self):
+        list_threads(self._folder / "loaded")
+        weakref.finalize(self, list_threads, self._folder / "dropped")
+
+
+def list_threads(file):
+    file.write_text(" ".join(thread.name for thread in threading.enumerate()))
 
 
 class WordStage(Stage):

@@ -3,7 +3,8 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.stand_ins import import_items, post_row
-from tests.pipelines.faulty import FaultyStage, WordStage
+from tests.pipelines.faulty import FaultyStage, WatchedStage, WordStage
+from tests.ray_head import wait_until
 from xpose_ray import SetupError
 from xpose_ray.commands.runners import RayRunner
 from xpose_ray.common.progress import Progress
@@ -50,6 +51,12 @@ def test_units_that_raise_or_kill_their_worker_are_set_aside_and_their_neighbour
     ended = run(FaultyStage(opened, is_io_bound=True), tasks)
     assert ended == dict.fromkeys("acdfg", "ok") | {"b": "unexpected_error", "e": "worker_crashed"}
     assert set(opened.query("SELECT route FROM stored_excerpts")["route"].to_pylist()) == {""}, "the GPUs that it sees"
+
+
+def test_a_worker_stops_calling_ray_before_ray_shuts_it_down(opened, tmp_path):
+    run(WatchedStage(opened, tmp_path), {"a": "fine"})
+    wait_until(lambda: (tmp_path / "dropped").exists() and (tmp_path / "dropped").read_text(), 30)
+    assert ["heartbeat" in (tmp_path / name).read_text() for name in ("loaded", "dropped")] == [True, False]
 
 
 def test_a_stage_that_hangs_is_stopped_by_name(opened):

@@ -11,7 +11,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -19,7 +19,6 @@ from typing import Any
 import pyarrow as pa
 import ray
 
-from xpose_ray.common.event_loop import interrupt_all
 from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.stage import POST_COLUMNS, Group
 from xpose_ray.engine.turns import Turns
@@ -27,7 +26,7 @@ from xpose_ray.engine.worker import StageWorker
 from xpose_ray.errors import XposeError
 from xpose_ray.pipelines.layout import Operator
 from xpose_ray.pipelines.placement import hide_others_gpus
-from xpose_ray.pipelines.remote_coordinator import HEARTBEAT_S
+from xpose_ray.pipelines.remote_coordinator import Heartbeat
 from xpose_ray.vlm.base import EngineDiedError
 from xpose_ray.workspace.outages import naming_storage_faults
 from xpose_ray.workspace.timings import Timing
@@ -44,15 +43,15 @@ class _Actor:
     def __init__(self, job: Job, operator: Operator, coordinator: Any, launched_at: float) -> None:
         hide_others_gpus()
         self._job, self._operator, self._coordinator = job, operator, coordinator
-        self._name, self._ranks, self._has_failed = uuid.uuid4().hex, itertools.count(), False
+        self._name, self._ranks = uuid.uuid4().hex, itertools.count()
         job.workspace.lookup, turns = coordinator.lookup(), Turns()
         self._workers = [StageWorker(stage, job, coordinator, self._name, turns) for stage in operator.stages]
         for worker in self._workers:
             worker.stage.pool = worker.stage.pool.model_copy(update={"cpus": operator.pool.cpus})
-        self._actor_id = ray.get_runtime_context().get_actor_id()
+        actor_id = ray.get_runtime_context().get_actor_id()
         starting = Timing((operator.working or operator.stages)[0].name, starting_s=time.time() - launched_at)
-        coordinator.enrol(self._actor_id, self._name, starting)
-        threading.Thread(target=self._beat, daemon=True).start()
+        coordinator.enrol(actor_id, self._name, starting)
+        self._heartbeat = Heartbeat(coordinator, actor_id, self._name)
         self._loading = ThreadPoolExecutor(1).submit(self._load_ahead)
 
     def _load_ahead(self) -> None:
@@ -63,20 +62,15 @@ class _Actor:
                 with _in_stage(stage.name):
                     worker.load()
 
-    def _beat(self) -> None:
-        with suppress(ray.exceptions.RayError):
-            while True:
-                time.sleep(HEARTBEAT_S)
-                has_requests = self._has_failed and interrupt_all() > 0
-                has_failed = self._coordinator.heartbeat(self._actor_id, self._name, has_requests)
-                if has_failed and not self._has_failed:
-                    self._has_failed = True
-                    self._coordinator.heartbeat(self._actor_id, self._name, interrupt_all() > 0)
+    def __del__(self) -> None:
+        # Ray Data drops its actor before the worker shuts down. A call to Ray after that would crash the process.
+        if heartbeat := getattr(self, "_heartbeat", None):
+            heartbeat.stop()
 
     def _guarded(self, rows: pa.Table, group: str, work: Callable[[int], pa.Table]) -> pa.Table:
         """A failure goes to the coordinator. Raising it would have Ray end actors that are storing paid replies."""
         try:
-            if self._has_failed:
+            if self._heartbeat.job_has_failed:
                 raise KeyboardInterrupt
             self._coordinator.receive(self._name, self._operator.name, group)
             self._loading.result()
@@ -95,7 +89,7 @@ class _Actor:
 
     def _do(self, worker: StageWorker, units: Sequence[Unit], rank: int) -> None:
         for _ in worker.do(units, rank):
-            if self._has_failed:
+            if self._heartbeat.job_has_failed:
                 raise KeyboardInterrupt
         if ray.get_gpu_ids() and (torch := sys.modules.get("torch")) and not torch.cuda.is_available():
             _warn_once(worker.stage.name)

@@ -1,5 +1,6 @@
 """The coordinator as an actor beside the driver, where it outlives any worker and keeps the index of the tables."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from xpose_ray.common.event_loop import interrupt_all
 from xpose_ray.engine.coordinator import Coordinator, Job
 from xpose_ray.engine.scope import lookup_for
 from xpose_ray.errors import SetupError, XposeError
@@ -118,6 +120,27 @@ class ClusterCoordinator(Coordinator):
             awaits = any(heard.has_requests or heard.at < self._failed_at for heard in alive)
             at_work = sorted({claim.stage for claim in claims})
             return State(self.counts(), at_work, now - self._moved_at, self._failure, awaits)
+
+
+class Heartbeat:
+    """Tells the coordinator that a worker lives, and interrupts the worker's requests once the job has failed."""
+
+    def __init__(self, coordinator: Any, actor: str | None, worker: str) -> None:
+        self.job_has_failed, self._stopped = False, threading.Event()
+        beat = partial(coordinator.heartbeat, actor, worker)
+        self._thread = threading.Thread(target=self._run, args=(beat,), name="heartbeat", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join(CLOSING_S)
+
+    def _run(self, beat: Callable[[bool], bool]) -> None:
+        with suppress(ray.exceptions.RayError):
+            while not self._stopped.wait(HEARTBEAT_S):
+                if beat(self.job_has_failed and interrupt_all() > 0) and not self.job_has_failed:
+                    self.job_has_failed = True
+                    beat(interrupt_all() > 0)
 
 
 class Remote:

@@ -17,6 +17,7 @@ import pyarrow as pa
 import ray
 import ray.data
 from ray.data._internal.execution.execution_callback import ExecutionCallback
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xpose_ray.engine.coordinator import Job
 from xpose_ray.errors import SetupError
@@ -141,13 +142,16 @@ def configure_ray_data(stall_timeout_s: float) -> None:
 def _use_up_harmless_error() -> None:
     """Ray's core logs one error a process about actors whose arguments are objects, as those of every dataset are.
 
-    No setting turns it off, so it is drawn out here while nothing is listening.
+    No setting turns it off, so it is drawn out here while nothing is listening. The decoy is bound to a node that does
+    not exist, so that no process is started for it.
     """
+    no_node = NodeAffinitySchedulingStrategy(ray.NodeID.from_random().hex(), soft=False)
+    decoy = ray.remote(num_cpus=0, max_restarts=1, scheduling_strategy=no_node)(_Decoy)
     sys.stderr.flush()
     with os.fdopen(os.dup(2), "w") as before, Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
         try:
-            ray.kill(ray.remote(num_cpus=0, max_restarts=1)(_Decoy).remote(ray.put(None)))
+            ray.kill(decoy.remote(ray.put(None)))
         finally:
             os.dup2(before.fileno(), 2)
 
