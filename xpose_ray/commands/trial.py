@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import xpose_ray
 from xpose_ray.commands.build import build_evidence
 from xpose_ray.common.plain_text import counted
 from xpose_ray.common.progress import Progress
@@ -20,7 +19,7 @@ from xpose_ray.workspace.store import Store, resolve
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.timings import last_run
 
-DEMO_DATA = Path(xpose_ray.__file__).parent / "demo_data"
+DEMO_DATA = Path(__file__).parents[1] / "demo_data"
 POSTS = 2
 
 

@@ -146,7 +146,7 @@ def _use_up_harmless_error() -> None:
     not exist, so that no process is started for it.
     """
     no_node = NodeAffinitySchedulingStrategy(ray.NodeID.from_random().hex(), soft=False)
-    decoy = ray.remote(num_cpus=0, max_restarts=1, scheduling_strategy=no_node)(_Decoy)
+    decoy: Any = ray.remote(_Decoy).options(num_cpus=0, max_restarts=1, scheduling_strategy=no_node)
     sys.stderr.flush()
     with os.fdopen(os.dup(2), "w") as before, Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), 2)
