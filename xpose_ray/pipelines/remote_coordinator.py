@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -58,6 +59,10 @@ class ClusterCoordinator(Coordinator):
 
     def call_lookup(self, method: str, *arguments: Any) -> Any:
         return getattr(self._job.workspace.lookup, method)(*arguments)
+
+    def narrowed(self, *arguments: Any) -> dict[str, bytes]:
+        """As Arrow streams. Ray would pickle each column in Python, which takes as long as the look-up itself."""
+        return {name: _as_stream(rows) for name, rows in self._job.workspace.lookup.narrowed(*arguments).items()}
 
     def enrol(self, actor: str, worker: str, starting: Timing) -> None:
         with self._lock:
@@ -122,6 +127,12 @@ class ClusterCoordinator(Coordinator):
             return State(self.counts(), at_work, now - self._moved_at, self._failure, awaits)
 
 
+def _as_stream(rows: pa.Table) -> bytes:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as writer:
+        writer.write_table(rows)
+    return sink.getvalue().to_pybytes()
+
+
 class Heartbeat:
     """Tells the coordinator that a worker lives, and interrupts the worker's requests once the job has failed."""
 
@@ -161,12 +172,18 @@ class Remote:
             raise error.cause from None
 
 
+class RemoteLookup(Remote):
+    def narrowed(self, *arguments: Any) -> dict[str, pa.Table]:
+        streams = self._call("narrowed", *arguments)
+        return {name: pa.ipc.open_stream(stream).read_all() for name, stream in streams.items()}
+
+
 class RemoteCoordinator(Remote):
     def shared(self, stage: str) -> Any:
         return Remote(self._actor, "call_shared", stage)
 
     def lookup(self) -> Any:
-        return Remote(self._actor, "call_lookup")
+        return RemoteLookup(self._actor, "call_lookup")
 
 
 @contextmanager

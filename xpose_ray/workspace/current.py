@@ -114,7 +114,8 @@ def select(
         schemas = {table: known[table].schema for table in needed}
         if "pages" in schemas and "text" not in names:
             schemas["pages"] = PAGES_WITHOUT_TEXT
-        sources = _narrowed(lookup, schemas, about or {"key": keys or ()})
+        wanted = about or {"key": keys or ()}
+        sources = lookup.narrowed(schemas, {column: list(values) for column, values in wanted.items()})
     given = {
         "plan_digests": string_table(stage=manifest.plan_digests, basis=manifest.plan_digests.values()),
         **{f"stored_{table}": rows for table, rows in sources.items()},
@@ -153,19 +154,6 @@ def _database(process: int) -> tuple[duckdb.DuckDBPyConnection, object]:
     spill = TemporaryFolder("spill")
     config = {"temp_directory": str(spill.path), "memory_limit": MEMORY_LIMIT, "autoinstall_known_extensions": "false"}
     return duckdb.connect(config={**config}), spill
-
-
-def _narrowed(lookup: Scan, schemas: Mapping[str, pa.Schema], about: About) -> dict[str, pa.Table]:
-    found = {}
-    for table, schema in schemas.items():
-        column = next((name for name in about if name in schema.names), "")
-        values = pa.array(list(about.get(column, ())), pa.string())
-        found[table] = lookup.rows(table, schema, column, values) if len(values) else schema.empty_table()
-    if "outcomes" in found and "key" not in about:
-        chunks = [chunk for rows in found.values() if "key" in rows.schema.names for chunk in rows["key"].chunks]
-        if len(keys := pa.chunked_array(chunks, pa.string()).unique()):
-            found["outcomes"] = lookup.rows("outcomes", schemas["outcomes"], "key", keys)
-    return found
 
 
 def string_table(**columns: Collection[str]) -> pa.Table:

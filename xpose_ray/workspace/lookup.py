@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +36,19 @@ class Scan:
 
     def refresh(self) -> None:
         """Says that parts were merged, or were written and never noted."""
+
+    def narrowed(self, schemas: Mapping[str, pa.Schema], about: Mapping[str, list[str]]) -> dict[str, pa.Table]:
+        """Each table's rows about these values, with their outcomes. On a cluster, one query is then one call."""
+        found = {}
+        for table, schema in schemas.items():
+            column = next((name for name in about if name in schema.names), "")
+            values = pa.array(about.get(column, []), pa.string())
+            found[table] = self.rows(table, schema, column, values) if len(values) else schema.empty_table()
+        if "outcomes" in found and "key" not in about:
+            chunks = [chunk for rows in found.values() if "key" in rows.schema.names for chunk in rows["key"].chunks]
+            if len(keys := pa.chunked_array(chunks, pa.string()).unique()):
+                found["outcomes"] = self.rows("outcomes", schemas["outcomes"], "key", keys)
+        return found
 
     def rows(self, table: str, schema: pa.Schema, column: str, values: pa.Array) -> pa.Table:
         return parts.dataset(self._store, table, schema).to_table(filter=pc.field(column).isin(values))
