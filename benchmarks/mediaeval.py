@@ -43,7 +43,7 @@ def image_encoder_shortcut(workspace: Workspace, config: Config, posts: Sequence
 
 
 def cross_validate(workspace: Workspace) -> dict[str, dict[str, Row]]:
-    config = load_config("cpu")
+    config = load_config("cpu", {"encoder.kind": "pair"})
     audited = AuditedSet(workspace, config)
     posts = audited.posts
     classes, labels = np.unique([post["label"] for post in posts], return_inverse=True)

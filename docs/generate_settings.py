@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import reduce
 from typing import Any, get_args
 
 from pydantic import BaseModel
@@ -35,13 +34,14 @@ claims:
 credibility.lists: [cred1_current.csv]
 ```"""
 
-COMMON = (
-    *("search.text_providers", "search.image_providers", "search.results_per_route", "spending.cap_usd"),
-    *("fetch.download_unsaved", "credibility.lists", "claims.vlm.model", "claims.vlm.backend", "excerpts.selector"),
-    *("stances.enabled", "judge.kind", "encoder.kind", "imports.columns", "data.split", "data.past_only"),
-    *("detector.name", "train.epochs", "run.ray_address", "run.retry_failed"),
-)
-SHARED = "Replace `STAGE` with a section's name. The sections below show only the defaults that differ from these."
+COMMON = {
+    "Where to search, and at what cost": ("search.text_providers", "search.image_providers", "spending.cap_usd"),
+    "Which sources count": ("credibility.lists", "data.past_only"),
+    "Which models run": ("claims.vlm.model", "excerpts.selector", "encoder.kind", "judge.kind", "detector.name"),
+    "How a file is read and split": ("imports.columns", "data.split"),
+    "Where and what to run": ("run.ray_address", "run.retry_failed"),
+}
+SHARED = "Replace `STAGE` with a stage's name. The sections below show only the defaults that differ from these."
 BASELINES = [name for name in DETECTORS if name not in ("trent", "trent-plus")]
 SEE_BASELINES = "The other detectors' own settings are [at the end](#baseline-detectors-and-mr2-models)."
 
@@ -84,7 +84,8 @@ class Reference:
         self.fields: dict[tuple[str, str], tuple[str, str]] = {}
 
     def rows(self, section: BaseModel, prefix: str) -> Iterator[str]:
-        unchanged: dict[str, list[str]] = {}
+        repeated: dict[str, list[str]] = {}
+        changed: list[str] = []
         for name, field in type(section).model_fields.items():
             value, key = getattr(section, name), f"{prefix}.{name}"
             kinds = (field.annotation, *get_args(field.annotation))
@@ -103,12 +104,16 @@ class Reference:
                 if origin == prefix or not related:
                     yield row(key, default, meaning)
                 elif default != usual:
-                    yield row(key, default, f"See `{origin}.{name}`.")
-                else:
-                    unchanged.setdefault(origin, []).append(f"`{name}`")
-        if unchanged:
-            groups = "; ".join(f"{', '.join(names)} as in `{origin}`" for origin, names in unchanged.items())
-            yield row(prefix, "", f"Also has {groups}.")
+                    changed.append(f"`{name}: {default[1:]}")
+                    repeated.setdefault(origin, [])
+                elif origin != "STAGE":
+                    repeated.setdefault(origin, []).append(f"`{name}`")
+        if repeated:
+            groups = (
+                f"{', '.join(names)} as in `{origin}`" if names else f"as in `{origin}`"
+                for origin, names in repeated.items()
+            )
+            yield row(prefix, ", ".join(changed), f"Also has {'; '.join(groups)}.")
 
     def detector_rows(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
@@ -122,10 +127,10 @@ def table(heading: str, rows: Iterable[str], note: str = "") -> str:
 
 def settings_page() -> str:
     config, reference = load_config("cpu"), Reference()
-    common = [row(key, *cells(reduce(getattr, key.split(".")[:-1], config), key)) for key in COMMON]
+    common = "\n".join(f"- **{aim}:** {', '.join(f'`{key}`' for key in keys)}" for aim, keys in COMMON.items())
     shared = [*reference.rows(StageSettings(), "STAGE"), *reference.rows(VlmSettings(), "STAGE.vlm")]
     reference.blocks[VlmSettings] = "STAGE.vlm", VlmSettings()
-    parts = [INTRODUCTION, table("Common settings", common), HOW_TO_SET, table("Shared by stages", shared, SHARED)]
+    parts = [INTRODUCTION, f"## Common settings\n\n{common}", HOW_TO_SET, table("Shared by stages", shared, SHARED)]
     for name, section in config:
         rows = list(reference.rows(section, name))
         if name == "detector":
