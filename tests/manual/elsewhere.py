@@ -48,6 +48,11 @@ TIES = [
         "tests/sources/test_community_notes.py::test_the_benchmark_counts_votes_across_blocks",
         "'benchmarks.ratings'",
     ),
+    Tie(
+        "xpose doctor --trial",
+        "tests/commands/test_doctor.py::test_a_trial_gives_each_stages_rate_and_charges_the_workspace_within_its_cap",
+        "trial=True",
+    ),
     Tie("python docs/generate_settings.py", GENERATED, "'settings'"),
     Tie("python docs/generate_tables.py", GENERATED, "'tables'"),
     Tie(

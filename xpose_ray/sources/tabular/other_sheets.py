@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported, SheetVisibleEnum
 
 from xpose_ray.errors import InputError
 from xpose_ray.sources.limits import MAX_UNPACKING_MIB
@@ -29,13 +29,19 @@ def _read(data: bytes, file_name: str, columns: Columns, name: str | None) -> tu
         sheets = {title: partial(_lines, book, title, file_name) for title in book.sheet_names}
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         title = chosen_sheet(sheets, shown, columns, name, file_name)
-        merged = book.get_sheet_by_name(title).merged_cell_ranges or ()
-        ranges = [(left + 1, top + 1, right + 1, bottom + 1) for (top, left), (bottom, right) in merged]
-        return title, with_merged_cells(list(sheets[title]()), ranges, file_name)
+        return title, with_merged_cells(list(sheets[title]()), _merged_ranges(book, title), file_name)
     except CalamineError as error:
         raise InputError(
             f"{file_name} is not a whole workbook, or has a password: {error}. Save it as XLSX."
         ) from error
+
+
+def _merged_ranges(book: CalamineWorkbook, title: str) -> list[tuple[int, int, int, int]]:
+    try:
+        merged = book.get_sheet_by_name(title).merged_cell_ranges
+    except MergedCellsNotSupported:
+        return []
+    return [(left + 1, top + 1, right + 1, bottom + 1) for (top, left), (bottom, right) in merged]
 
 
 def _lines(book: CalamineWorkbook, title: str, file_name: str) -> Iterator[Line]:
