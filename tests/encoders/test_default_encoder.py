@@ -5,7 +5,7 @@ import pytest
 import xpose_ray
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import files, load_config
-from xpose_ray.encoders.settings import EncoderSettings
+from xpose_ray.encoders.settings import SIGLIP_2, SIGLIP_2_REPOSITORY, EncoderSettings
 from xpose_ray.encoders.towers import resolve_encoder
 
 SIGLIP, MINILM, DINO = "ViT-B-16-SigLIP2/webli", "paraphrase-multilingual-MiniLM-L12-v2", "dinov2-small"
@@ -38,3 +38,9 @@ def test_a_workspace_keeps_its_pair_of_encoders_until_another_kind_is_asked_for(
         assert load_config(source, remembered=remembered).encoder.kind == "pair"
     assert load_config("gpu", remembered=remembered).encoder.kind == "open_clip"
     assert load_config("cpu", ["encoder.kind=auto"], remembered).encoder.kind == "auto"
+
+
+def test_the_pinned_repository_is_the_one_that_open_clip_loads():
+    import open_clip
+
+    assert open_clip.get_pretrained_cfg(SIGLIP_2.architecture, SIGLIP_2.weights)["hf_hub"] == f"{SIGLIP_2_REPOSITORY}/"

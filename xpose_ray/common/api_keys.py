@@ -22,7 +22,7 @@ def read_key(variable: str | None, setting: str, min_chars: int = MIN_KEY_CHARS)
     if not key:
         raise SetupError(f"{name}, which {setting} names, is not set. Export it here and on every node of a cluster.")
     if len(key) < min_chars or not re.fullmatch("[!-~]+", key):
-        raise SetupError(f"{name}, which {setting} names, holds too few characters or ones that no key has.")
+        raise SetupError(f"{name}, which {setting} names, is too short or has stray characters. Set it again.")
     return key
 
 

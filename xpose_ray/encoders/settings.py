@@ -60,6 +60,7 @@ class ClipModel(Section):
 
 # It puts images and text of many languages in one space, but is too slow on a CPU to embed every excerpt as well.
 SIGLIP_2 = ClipModel(architecture="ViT-B-16-SigLIP2", weights="webli")
+SIGLIP_2_REPOSITORY = "timm/ViT-B-16-SigLIP2"
 
 
 class EncoderSettings(Section):

@@ -17,6 +17,8 @@ from xpose_ray.common.model_pins import ModelPins, files_digest, identity
 from xpose_ray.encoders.clip_weights import GELU, base_architecture, pinned_architecture, training_of
 from xpose_ray.encoders.settings import (
     RANDOM_WEIGHTS,
+    SIGLIP_2,
+    SIGLIP_2_REPOSITORY,
     ClipModel,
     EncoderSettings,
     ImageModel,
@@ -172,23 +174,31 @@ def _name_and_space(model: TowerModel) -> tuple[str, str]:
 
 def _pin_clip(clip: ClipModel, pins: ModelPins, setting: str) -> ClipModel:
     name = f"open_clip:{clip.architecture}/{clip.weights}@{clip.revision}"
+    if name not in pins.revisions and (repository := _repository_of(clip, setting)):
+        pins.revisions[name] = pins.revision(repository, clip.revision, f"{setting}.weights", "open_clip_config.json")
     if name in pins.revisions:
         return clip.model_copy(update={"revision": pins.revisions[name]})
-    import open_clip
-
-    base = base_architecture(clip.architecture)
-    if base not in open_clip.list_models():
-        nearest = difflib.get_close_matches(clip.architecture, open_clip.list_models(), cutoff=0)[0]
-        raise SetupError(f"{setting}.architecture: open_clip has no {clip.architecture}. Did you mean {nearest}?")
     if clip.weights == RANDOM_WEIGHTS:
         return clip
-    if tag := open_clip.get_pretrained_cfg(clip.architecture, clip.weights):
-        repository = tag["hf_hub"].rpartition("/")[0]
-        pins.revisions[name] = pins.revision(repository, clip.revision, f"{setting}.weights", "open_clip_config.json")
-        return clip.model_copy(update={"revision": pins.revisions[name]})
+    import open_clip
+
     file = Path(clip.weights).expanduser().absolute()
     if not file.is_file():
         tags = ", ".join(open_clip.list_pretrained_tags_by_model(clip.architecture))
         raise SetupError(f"{setting}.weights: {clip.weights} is neither a file nor one of the tags {tags}.")
     architecture = pinned_architecture(clip.architecture, file, setting)
     return clip.model_copy(update={"architecture": architecture, "weights": str(file)})
+
+
+def _repository_of(clip: ClipModel, setting: str) -> str | None:
+    """None unless the weights are a pretrained tag."""
+    # Asking open_clip imports torch, which would hold up every first build with the default encoder by seconds.
+    if (clip.architecture, clip.weights) == (SIGLIP_2.architecture, SIGLIP_2.weights):
+        return SIGLIP_2_REPOSITORY
+    import open_clip
+
+    if base_architecture(clip.architecture) not in open_clip.list_models():
+        nearest = difflib.get_close_matches(clip.architecture, open_clip.list_models(), cutoff=0)[0]
+        raise SetupError(f"{setting}.architecture: open_clip has no {clip.architecture}. Did you mean {nearest}?")
+    tag = open_clip.get_pretrained_cfg(clip.architecture, clip.weights)
+    return tag["hf_hub"].rpartition("/")[0] if tag else None
