@@ -240,15 +240,28 @@ def test_a_save_whose_reply_is_lost_is_no_conflict_and_can_be_undone(tab, stored
     eventually(only, lambda: stored(posts[0]), (None, None))
 
 
-def test_a_conflict_that_is_left_is_listed_and_shown_again(tab, stored, posts):
+def leave_despite_conflict(tab, post_id):
+    tab.keyboard.press("j")
+    expect(tab.locator("main")).not_to_have_attribute("inert", "")
+    expect_post(tab, post_id)
+    tab.keyboard.press("j")
+
+
+def test_a_conflict_that_is_left_is_taken_over_by_a_tab_that_shows_its_post(tab, posts):
     first, second = tab(), tab()
     write_note(first, "First")
     write_note(second, "Second")
+    leave_despite_conflict(second, posts[0])
+    expect_conflict(first, "First", "Second")
+
+
+def test_a_conflict_that_is_left_is_listed_and_shown_again(tab, stored, posts):
+    first, second = tab(), tab()
+    write_note(first, "First")
+    first.close()
+    write_note(second, "Second")
     assert stored(posts[0]) == (None, "First")
-    second.keyboard.press("j")
-    expect(second.locator("main")).not_to_have_attribute("inert", "")
-    expect_post(second, posts[0])
-    second.keyboard.press("j")
+    leave_despite_conflict(second, posts[0])
     expect(second.locator("#unsaved")).to_contain_text("Second")
     second.locator("#unsaved a").click()
     expect_conflict(second, "First", "Second")
