@@ -70,8 +70,8 @@ def main() -> None:
         parser.error(f"{arguments.xpose} is not a folder; give the one with X-POSE's public files")
 
     examples = xpose_sized_examples(arguments.xpose).take(slice(arguments.posts))
-    whole_trials = {"epochs": arguments.epochs, "patience": arguments.epochs}
-    config = load_config("cpu", {"detector.name": "trent", "train": whole_trials})
+    no_early_stopping = {"epochs": arguments.epochs, "patience": arguments.epochs}
+    config = load_config("cpu", {"detector.name": "trent", "train": no_early_stopping})
     start = time.perf_counter()
     ours = on_ray(examples, config)
     middle = time.perf_counter()

@@ -103,17 +103,13 @@ class Reference:
                 related = origin == "STAGE" or origin.partition(".")[0] == prefix.partition(".")[0]
                 if origin == prefix or not related:
                     yield row(key, default, meaning)
-                elif default != usual:
-                    changed.append(f"`{name}: {default[1:]}")
-                    repeated.setdefault(origin, [])
-                elif origin != "STAGE":
+                elif default != usual or origin != "STAGE":
                     repeated.setdefault(origin, []).append(f"`{name}`")
+                    if default != usual:
+                        changed.append(f"`{name}: {default.strip('`')}`")
         if repeated:
-            groups = (
-                f"{', '.join(names)} as in `{origin}`" if names else f"as in `{origin}`"
-                for origin, names in repeated.items()
-            )
-            yield row(prefix, ", ".join(changed), f"Also has {'; '.join(groups)}.")
+            groups = "; ".join(f"{', '.join(names)} as in `{origin}`" for origin, names in repeated.items())
+            yield row(prefix, ", ".join(changed), f"Also has {groups}.")
 
     def detector_rows(self, names: Iterable[str]) -> Iterator[str]:
         for name in names:
