@@ -28,6 +28,7 @@ from xpose_ray.commands.runners import RayRunner
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
+from xpose_ray.engine.coordinator import Job
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.stages import open_workspace
 
@@ -98,7 +99,7 @@ def crawl(pages: Sequence[bytes], copies: int, preset: str) -> dict[str, Any]:
         launched = time.perf_counter()
         saved_at: list[float] = []
         watching = Progress(quiet=True, on_progress=lambda *_: saved_at.append(time.perf_counter()))
-        runner.do(stage, units, run_id, watching, stage.name)
+        runner.do(Job(workspace, [stage], run_id, config.run), units, watching, stage.name)
         ended = saved_at[-1]
         outcomes = workspace.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
     if len(outcomes) != len(urls) or any(outcome["status"] == "failed" for outcome in outcomes):

@@ -23,7 +23,7 @@ from xpose_ray.common.hardware import has_bf16, pick_device
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import load_config
 from xpose_ray.encoders.settings import RANDOM_WEIGHTS, Precision
-from xpose_ray.engine.stage import Group
+from xpose_ray.engine.blocks import with_columns
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.embeddings.stage import EmbeddingsStage
 from xpose_ray.evidence.stages import open_workspace
@@ -77,7 +77,9 @@ def product(clip: dict[str, str], texts: Sequence[str], files: Sequence[Path]) -
         config = load_config("cpu", {"encoder.kind": "open_clip", "encoder.clip": clip})
         stage = EmbeddingsStage(Context(workspace, config, ModelPins({})))
         posts = [{"post_id": text, "text": text, "images": blobs} for text in texts]
-        units = {unit.item_id: unit for planned in stage.plan(Group(workspace, posts)).values() for unit in planned}
+        units = {
+            unit.item_id: unit for planned in stage.plan(with_columns(posts, [stage])).values() for unit in planned
+        }
         stage.load()
 
         def embed(wanted: Sequence[Unit]) -> np.ndarray:

@@ -23,33 +23,27 @@ from benchmarks.dates import DEFAULT_FOLDER
 from benchmarks.stand_ins import import_items, post_row
 from xpose_ray.commands.build import build_evidence, plan_build
 from xpose_ray.commands.display import timing_summary
+from xpose_ray.common.messenger import Messenger
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config, load_config
 from xpose_ray.engine.build import BuildReport
 from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.shared import Shared
-from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.stage import Deliver, Stage
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.timings import last_run
 from xpose_ray.workspace.units import Outcome, Unit
 
 PAGES_PER_POST = 10
-SETTINGS = {
-    # The VLM would take nearly all of the time, and so hide what Ray costs.
-    **dict.fromkeys(("claims.enabled", "image_text.enabled", "stances.enabled", "library.vectors"), False),
-    # So that in this short build, as in a long one, each actor gets many batches.
-    "fetch.pool.batch_size": 8,
-    "excerpts.pool.batch_size": 8,
-}
 
 _loaded: dict[str, Stage] = {}
 
 
-def compute(stage: Stage, run_id: str, units: Sequence[Unit]) -> tuple[list[Outcome], float]:
+def compute(stage: Stage, workspace: Workspace, units: Sequence[Unit]) -> tuple[list[Outcome], float]:
     """With the seconds of `process` alone, in a process that keeps its stage loaded."""
     if stage.name not in _loaded:
-        stage.shared, stage.run_id = stage.make_shared(Shared(stage.workspace, run_id)), run_id
+        stage.shared = Messenger.to(stage.make_shared(Shared(workspace, "")))
         stage.load()
         _loaded[stage.name] = stage
     started = time.monotonic()
@@ -65,8 +59,8 @@ class InProcesses:
 
     is_io_bound = True
 
-    def __init__(self, stage: Stage, run_id: str, processes: ProcessPoolExecutor) -> None:
-        self._stage, self._run_id, self._processes = stage, run_id, processes
+    def __init__(self, stage: Stage, workspace: Workspace, processes: ProcessPoolExecutor) -> None:
+        self._stage, self._workspace, self._processes = stage, workspace, processes
         self.seconds: list[float] = []
 
     def __copy__(self) -> "InProcesses":
@@ -78,10 +72,11 @@ class InProcesses:
     def load(self) -> None:
         """The processes do."""
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        outcomes, seconds = self._processes.submit(compute, self._stage, self._run_id, units).result()
+    def stream(self, units: Sequence[Unit], deliver: Deliver) -> None:
+        outcomes, seconds = self._processes.submit(compute, self._stage, self._workspace, units).result()
         self.seconds.append(seconds)
-        return outcomes
+        for result in zip(units, outcomes, strict=True):
+            deliver(*result)
 
 
 def import_news(location: Path, folder: Path, posts: int) -> None:
@@ -106,7 +101,7 @@ def import_news(location: Path, folder: Path, posts: int) -> None:
 def without_ray(workspace: Workspace, config: Config, cores: int) -> tuple[BuildReport, dict[str, float]]:
     with workspace.writing() as run_id, ProcessPoolExecutor(cores, get_context("spawn"), use_one_thread) as processes:
         build = plan_build(workspace, config)
-        stand_ins: list[Any] = [InProcesses(stage, run_id, processes) for stage in build.stages]
+        stand_ins: list[Any] = [InProcesses(stage, workspace, processes) for stage in build.stages]
         build.stages = stand_ins
         report = build.run(run_id, Runner(), Progress(quiet=True))
     return report, {stage.name: round(sum(stage.seconds) / cores, 2) for stage in stand_ins if stage.seconds}
@@ -131,7 +126,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", default=DEFAULT_FOLDER)
     parser.add_argument("--posts", type=int, default=32)
     arguments = parser.parse_args()
-    cores, config = psutil.cpu_count() or 1, load_config("cpu", SETTINGS)
+    cores, config = psutil.cpu_count() or 1, load_config()
     with tempfile.TemporaryDirectory() as scratch:
         import_news(Path(scratch, "plain"), arguments.folder, arguments.posts)
         workspace = open_workspace(shutil.copytree(Path(scratch, "plain"), Path(scratch, "ray")))

@@ -57,11 +57,12 @@ class StandInClaims(ClaimsStage):
     def check_setup(self) -> None:
         """There is no endpoint to ask."""
 
-    def load(self) -> None:
-        self.vlm = StandInVlm(self.vlm_settings)
+    def units_at_once(self) -> None:
+        """It has no reply to wait for."""
 
-    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
-        return self._write(units)
+    def load(self) -> None:
+        super().load()
+        self.vlm = StandInVlm(self.vlm_settings)
 
 
 class StandInEmbeddings(EmbeddingsStage):

@@ -4,13 +4,12 @@ import pytest
 
 from tests.pipelines.faulty import WordStage
 from xpose_ray.engine.coordinator import Coordinator, Job
-from xpose_ray.engine.planner import Ending
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.engine.spending import Budget, SpendingSettings, spent_usd
-from xpose_ray.engine.worker import StageWorker
+from xpose_ray.engine.tally import Ending
+from xpose_ray.engine.worker import Process, StageWorker
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.workspace.lookup import Index
-from xpose_ray.workspace.units import Outcome
+from xpose_ray.workspace.units import Outcome, Unit
 
 
 @pytest.fixture
@@ -19,30 +18,55 @@ def job(workspace):
     return Job(opened, [WordStage(opened, "a")], "1", RunSettings())
 
 
+def claim(coordinator, worker, keys):
+    share = coordinator.claim(worker, "a", list(keys), dict.fromkeys(keys, True), ["excerpts"])
+    return share.own, sorted(share.busy), share.stored
+
+
 def test_a_unit_goes_to_one_worker_and_to_another_only_after_its_death(job):
     coordinator = Coordinator(job)
-    assert coordinator.claim("first", "a", ["x", "y", "z"]) == (["x", "y", "z"], {}, [])
-    coordinator.begin(["x", "y"])
-    coordinator.finish("a", {"x": Ending("ok")})
-    assert coordinator.claim("second", "a", ["w", "x", "y"]) == (["w"], {}, ["y"])
+    assert claim(coordinator, "first", "xyz") == ({"x": 0, "y": 0, "z": 0}, [], [])
+    commit = job.workspace.commit("1", [("a", Unit("x", "a", "x"), Outcome.ok())])
+    coordinator.finish("first", {("a", Ending("ok")): ["x"]}, commit)
+    assert claim(coordinator, "second", "wxy") == ({"w": 0}, ["y"], ["x"])
     coordinator.bury("first")
-    assert coordinator.claim("second", "a", ["x", "y", "z"]) == ([], {"y": 1, "z": 0}, [])
-    coordinator.meet("a", {"x": Ending("ok")})
+    assert claim(coordinator, "second", "xyz") == ({"y": 1, "z": 1}, [], ["x"])
+    coordinator.begin(["y"])
+    coordinator.bury("second")
+    assert claim(coordinator, "third", "yz") == ({"y": 2, "z": 1}, [], []), "only what it had begun is blamed again"
     assert coordinator.close().tally == {"a": {("ok", None): 1}}
 
 
-def test_a_waiting_worker_takes_over_only_what_the_dead_one_had_not_published(job, workspace):
+def test_no_outcome_is_seen_before_its_rows(job):
+    """The commit is on disk, and the index has not been told or has listed only one of its tables."""
+    coordinator, unit = Coordinator(job), Unit("x", "a", "x")
+    claim(coordinator, "first", "x")
+    commit = job.workspace.commit("1", [("a", unit, Outcome.ok(excerpts=[{"text": "A quote."}]))])
+    coordinator.index.refresh()
+    assert claim(coordinator, "second", "x") == ({}, ["x"], [])
+    coordinator.finish("first", {("a", Ending("ok")): ["x"]}, commit)
+    places = coordinator.claim("second", "a", ["x"], {"x": True}, ["excerpts"]).places
+    assert job.workspace.results(["x"], ["excerpts"], places)["x"]["rows"]["excerpts"][0]["text"] == "A quote."
+
+
+def test_a_waiting_worker_takes_over_only_what_the_dead_one_had_not_committed(job):
     (stage,), coordinator = job.stages, Coordinator(job)
-    job.workspace.lookup = Index(job.workspace.store)
     units = [stage.unit(word, word, word) for word in "xy"]
-    assert not job.workspace.current("outcomes", keys=[units[0].key])
-    coordinator.claim("dead", "a", [unit.key for unit in units])
-    # Through another workspace, so that the index is not told.
-    open_workspace(workspace).publish("1", "a", [(units[0], Outcome.ok())])
+    claim(coordinator, "dead", [unit.key for unit in units])
+    job.workspace.publish("1", "a", [(units[0], Outcome.ok())])
     threading.Timer(0.3, coordinator.bury, ["dead"]).start()
-    assert sum(StageWorker(stage, job, coordinator).do(units)) == 1
+    StageWorker(stage, Process(job, coordinator)).do(units)
     assert job.workspace.query("SELECT text FROM stored_excerpts").to_pylist() == [{"text": "y"}]
     assert coordinator.close().tally == {"a": {("ok", None): 2}}
+
+
+def test_money_that_is_held_binds_others_and_is_not_on_record(job):
+    budget = Budget(job.workspace, "1", SpendingSettings(cap_usd=1), in_blocks=True)
+    assert (budget.hold("first", 0.8), budget.hold("second", 0.8), spent_usd(job.workspace)) == (True, None, 0)
+    assert not budget.reserve("model", 0.3) and budget.reserve("model", 0.3, "first")
+    assert 0.3 <= spent_usd(job.workspace) <= 0.33
+    budget.release("first")
+    assert (budget.hold("second", 0.8), budget.hold("second", 0.7)) == (False, True)
 
 
 def test_money_in_blocks_takes_few_writes_and_is_never_understated_or_over_the_cap(job, workspace):

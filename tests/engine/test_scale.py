@@ -21,8 +21,8 @@ from xpose_ray.commands.display import status_summary
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
 from xpose_ray.engine import scope
-from xpose_ray.engine.planner import tally
 from xpose_ray.engine.runner import Runner
+from xpose_ray.engine.tally import tally
 from xpose_ray.engine.worker import StageWorker
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.stages import open_workspace
@@ -62,13 +62,13 @@ def built(built_once, workspace):
 @pytest.fixture
 def planned(monkeypatch):
     """The ids of the posts that are planned."""
-    seen, plan = set(), StageWorker.plan
+    seen, plan = set(), StageWorker.__call__
 
-    def spy(self, group):
-        seen.update(group.about["post_id"])
-        return plan(self, group)
+    def spy(self, posts, *how):
+        seen.update(post["post_id"] for post in posts)
+        return plan(self, posts, *how)
 
-    monkeypatch.setattr(StageWorker, "plan", spy)
+    monkeypatch.setattr(StageWorker, "__call__", spy)
     return seen
 
 

@@ -1,9 +1,7 @@
 """Stages that misbehave, in a module that Ray's workers can import."""
 
 import os
-import threading
 import time
-import weakref
 
 from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError
@@ -20,12 +18,13 @@ class FaultyStage(Stage):
 
     name = "claims"
     recipe = "faulty"
+    writes = ("excerpts",)
 
     def __init__(self, workspace, dies_loading=False, is_io_bound=False, **pool):
         super().__init__(workspace, StageSettings(pool={"replicas": 1, "batch_size": 3, **pool}))
         self._dies_loading, self.is_io_bound = dies_loading, is_io_bound
 
-    def plan(self, group):
+    def plan(self, posts):
         return {}
 
     def load(self):
@@ -47,34 +46,19 @@ class FaultyStage(Stage):
         return [Outcome.ok(excerpts=[{"text": unit.item_id[0], **worker}]) for unit in units]
 
 
-class WatchedStage(FaultyStage):
-    """Writes the names of its worker's threads to `folder`, as it loads and as it is dropped."""
-
-    def __init__(self, workspace, folder):
-        super().__init__(workspace)
-        self._folder = folder
-
-    def load(self):
-        list_threads(self._folder / "loaded")
-        weakref.finalize(self, list_threads, self._folder / "dropped")
-
-
-def list_threads(file):
-    file.write_text(" ".join(thread.name for thread in threading.enumerate()))
-
-
 class WordStage(Stage):
     """One unit for each word of a post, so that posts share units. Each notes when and where it was done."""
 
     summary = "words"
+    writes = ("excerpts",)
 
     def __init__(self, workspace, name, seconds=0.0, **pool):
         super().__init__(workspace, StageSettings(pool={"batch_size": 2, **pool}))
         self.name = self.recipe = name
         self._seconds = seconds
 
-    def plan(self, group):
-        return {post["post_id"]: [self.unit(w, w, w) for w in post["text"].split()] for post in group.posts}
+    def plan(self, posts):
+        return {post["post_id"]: [self.unit(w, w, w) for w in post["text"].split()] for post in posts}
 
     def process(self, units):
         time.sleep(self._seconds)

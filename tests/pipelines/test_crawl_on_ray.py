@@ -11,6 +11,7 @@ from tests.web_server import WebServer
 from xpose_ray.commands.runners import RayRunner
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
+from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.evidence.stages import open_workspace
 
@@ -45,7 +46,9 @@ def test_one_hosts_limits_hold_across_actors(head, workspace):
     with WebServer(answer) as server:
         urls = [f"{server.url}/{'news' if n % 10 else 'private'}/{n}" for n in range(100)]
         units = [stage.unit(url, url, None) for url in urls]
-        RayRunner(RunSettings(), ExitStack()).do(stage, units, "1", Progress(quiet=True), "fetch")
+        RayRunner(RunSettings(), ExitStack()).do(
+            Job(opened, [stage], "1", RunSettings()), units, Progress(quiet=True), "fetch"
+        )
 
     outcomes = opened.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
     assert Counter(o["reason"] or o["status"] for o in outcomes) == {"ok": 90, "robots_disallowed": 10}

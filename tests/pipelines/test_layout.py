@@ -2,32 +2,37 @@ from types import SimpleNamespace
 
 import pytest
 
-from xpose_ray.pipelines.layout import lay_out
+from xpose_ray.pipelines.layout import lay_out, rebalanced
 from xpose_ray.pipelines.placement import NodeGroup
 from xpose_ray.settings import Pool
 
 pytestmark = pytest.mark.quick
 
 
-def stage(name, seconds, **pool):
-    return SimpleNamespace(name=name, seconds_per_post=seconds, pool=Pool(**pool), is_io_bound=False)
+MEASURED = {"claims": 0.33, "search+fetch": 1.1, "excerpts": 2, "stances+embeddings": 0.06}
+
+
+def stage(name, **pool):
+    return SimpleNamespace(name=name, pool=Pool(**pool), is_io_bound=False)
 
 
 def like_the_gpu_preset(**of_excerpts):
     return [
-        stage("claims", 0.33, gpus=1, cpus=2),
-        stage("search", 0.05, batch_size=8),
-        stage("fetch", 1.1),
-        stage("excerpts", 2, gpus=1, cpus=2, **of_excerpts),
-        stage("stances", 0.05, gpus=0.25),
-        stage("embeddings", 0.01, gpus=0.25),
+        stage("claims", gpus=1, cpus=2),
+        stage("search", batch_size=8),
+        stage("fetch"),
+        stage("excerpts", gpus=1, cpus=2, **of_excerpts),
+        stage("stances", gpus=0.25),
+        stage("embeddings", gpus=0.25),
     ]
 
 
-def replicas(stages, nodes, first=0, posts=10**6):
+def replicas(stages, nodes, first=0, posts=10**6, measures=()):
     operators = lay_out(stages, stages[first:], posts, nodes)
     assert [each for operator in operators for each in operator.stages] == stages
-    return {operator.name: operator.pool.replicas for operator in operators}
+    for measured in measures:
+        operators = rebalanced(operators, measured, nodes)
+    return {operator.name: operator.actors for operator in operators}
 
 
 def test_on_one_gpu_models_take_turns_while_search_and_fetch_run_ahead():
@@ -37,10 +42,29 @@ def test_on_one_gpu_models_take_turns_while_search_and_fetch_run_ahead():
     assert replicas(stages, nodes, first=4) == {"stances+embeddings": 2}
 
 
-def test_on_many_gpus_all_stages_stream_with_cards_in_proportion_to_their_work():
-    nodes = [NodeGroup(2, cpus=32, gpus=8), NodeGroup(4, cpus=16, gpus=0)]
-    shares = replicas(like_the_gpu_preset(), nodes)
-    assert shares == {"claims": 2, "search+fetch": 97, "excerpts": 13, "stances+embeddings": 1}
+SIXTEEN_CARDS = [NodeGroup(2, cpus=32, gpus=8), NodeGroup(4, cpus=16, gpus=0)]
+
+
+def cards(*measures):
+    shares = replicas(like_the_gpu_preset(), SIXTEEN_CARDS, measures=measures)
+    return [shares[name] for name in ("claims", "excerpts", "stances+embeddings")]
+
+
+def test_on_many_gpus_all_stages_stream_and_the_cards_follow_the_measured_rates():
+    assert cards() == cards({"claims": 0.33}) == [1, 1, 1]
+    assert cards(MEASURED) == [2, 13, 1]
+    assert cards(MEASURED | {"claims": 2, "excerpts": 0.33}) == [13, 2, 1]
+
+
+def test_a_model_is_moved_only_for_a_clear_gain():
+    assert cards(MEASURED, MEASURED | {"claims": 0.36}) == [2, 13, 1]
+    assert cards(MEASURED, MEASURED | {"claims": 1}) == [5, 10, 1]
+    assert cards(dict.fromkeys(MEASURED, 0)) == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("count", "together"), [(2, 1), (3, 2), (4, 2), (5, 3)])
+def test_how_many_models_run_side_by_side(count, together):
+    assert len(replicas(like_the_gpu_preset(), [NodeGroup(1, cpus=32, gpus=count)])) - 1 == together
 
 
 def test_models_that_would_leave_cards_idle_take_turns_though_they_fit():
@@ -54,7 +78,7 @@ def test_set_replicas_are_kept_and_no_gpu_node_is_started_for_its_cpus():
 
 
 def test_on_a_laptop_each_actor_does_every_stage_and_memory_limits_their_number():
-    stages = [stage("a", 1, memory_gib=4, batch_size=16), stage("b", 1, memory_gib=3)]
+    stages = [stage("a", memory_gib=4, batch_size=16), stage("b", memory_gib=3)]
     (operator,) = lay_out(stages, stages, 1000, [NodeGroup(1, cpus=8, gpus=0, memory_gib=12)])
     assert (operator.name, operator.pool.replicas, operator.pool.cpus, operator.pool.batch_size) == ("a+b", 2, 4, 16)
 

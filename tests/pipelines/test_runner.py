@@ -3,13 +3,13 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.stand_ins import import_items, post_row
-from tests.pipelines.faulty import FaultyStage, WatchedStage, WordStage
-from tests.ray_head import wait_until
+from tests.pipelines.faulty import FaultyStage, WordStage
 from xpose_ray import SetupError
 from xpose_ray.commands.runners import RayRunner
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
 from xpose_ray.engine.build import Build
+from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.pipelines import placement
@@ -27,8 +27,9 @@ def run(stage, tasks, **settings):
     """Each unit's reason, or its status if it has none."""
     units = [stage.unit(name, name, task) for name, task in tasks.items()]
     with ExitStack() as cleanup:
-        RayRunner(RunSettings(**settings), cleanup).do(stage, units, "1", Progress(quiet=True), stage.name)
-    outcomes = stage.workspace.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
+        job = Job(stage.archive, [stage], "1", RunSettings(**settings))
+        RayRunner(job.settings, cleanup).do(job, units, Progress(quiet=True), stage.name)
+    outcomes = job.workspace.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
     return {outcome["item_id"]: outcome["reason"] or outcome["status"] for outcome in outcomes}
 
 
@@ -53,12 +54,6 @@ def test_units_that_raise_or_kill_their_worker_are_set_aside_and_their_neighbour
     assert set(opened.query("SELECT route FROM stored_excerpts")["route"].to_pylist()) == {""}, "the GPUs that it sees"
 
 
-def test_a_worker_stops_calling_ray_before_ray_shuts_it_down(opened, tmp_path):
-    run(WatchedStage(opened, tmp_path), {"a": "fine"})
-    wait_until(lambda: (tmp_path / "dropped").exists() and (tmp_path / "dropped").read_text(), 30)
-    assert ["heartbeat" in (tmp_path / name).read_text() for name in ("loaded", "dropped")] == [True, False]
-
-
 def test_a_stage_that_hangs_is_stopped_by_name(opened):
     with pytest.raises(SetupError, match=r"claims finished no batch in 3 s.*run\.stall_timeout_s"):
         run(FaultyStage(opened), {"a": "hang"}, stall_timeout_s=3)
@@ -72,6 +67,16 @@ def test_posts_stream_from_one_pool_into_the_next_and_a_shared_unit_is_done_once
     assert min(times_done(opened, "b")) < max(times_done(opened, "a"))
     first = last_run(opened)["stages"]["a"]
     assert first["units"] == 25 and first["busy_s"] * first["workers"] >= 6 and first["starting_s"] > 0
+
+
+def processes_of(opened, stage):
+    return set(opened.query(f"SELECT page_id FROM stored_excerpts WHERE route = '{stage}'")["page_id"].to_pylist())
+
+
+def test_replicas_behind_a_pool_that_starts_slowly_all_work_and_none_restarts_for_a_wave(opened):
+    stages = [WordStage(opened, "a", 0.3, replicas=1, cpus=0.25), WordStage(opened, "b", 1.5, replicas=3, cpus=0.25)]
+    build(opened, stages, [f"own{number}" for number in range(48)], posts_per_wave=10)
+    assert [len(processes_of(opened, name)) for name in "ab"] == [1, 3]
 
 
 def test_pools_take_turns_when_the_nodes_for_streaming_do_not_come(opened, monkeypatch):

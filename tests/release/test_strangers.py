@@ -186,6 +186,6 @@ def test_a_part_is_never_unpickled(posts, tmp_path):
     (posts / "pages").mkdir()
     pq.write_table(pa.table({"text": column}), posts / "pages" / "theirs.parquet")
     with pytest.raises(SetupError, match="Python objects"):
-        open_workspace(posts).page_texts([parts.Address("theirs.parquet", 0, 0)])
+        open_workspace(posts).versions("pages", "page_id", ["theirs"], with_text=True)
     assert not (tmp_path / "ran").exists()
     assert parts.holds_objects(pa.schema({"nested": pa.list_(pa.struct({"value": column.type}))}))

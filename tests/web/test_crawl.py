@@ -13,11 +13,11 @@ from aiohttp.abc import AbstractResolver
 from yarl import URL
 
 from tests.web_server import WebServer
+from xpose_ray.common.messenger import Messenger, call_each
 from xpose_ray.common.retries import retry_after_s
 from xpose_ray.web import addresses
 from xpose_ray.web.crawl.crawler import Crawler
 from xpose_ray.web.crawl.hosts import Hosts
-from xpose_ray.web.crawl.hosts_client import HostsClient
 from xpose_ray.web.crawl.robots import RobotsFile, Rules
 from xpose_ray.web.credibility import SourceFilter
 from xpose_ray.web.download import download_all, open_session
@@ -266,15 +266,14 @@ def test_a_users_own_urls_need_no_robots_txt():
 
 
 def test_calls_made_together_share_a_message_and_its_fault():
-    messages = []
+    messages, hosts = [], Hosts(FetchSettings())
 
-    class Counted(Hosts):
-        def call_each(self, calls):
-            messages.append(len(calls))
-            return super().call_each(calls)
+    def send(calls):
+        messages.append(len(calls))
+        return call_each(hosts, calls)
 
     async def run():
-        client = HostsClient(Counted(FetchSettings()))
+        client = Messenger(send)
         turns = await asyncio.gather(*(client.call("take_turn", name) for name in "aab"))
         return turns, await asyncio.gather(client.call("robots", "a"), client.call("absent"), return_exceptions=True)
 

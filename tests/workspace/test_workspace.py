@@ -16,6 +16,7 @@ import xpose_ray
 from tests.helpers import rows, table_files, write_csv
 from tests.ray_head import REPOSITORY
 from xpose_ray.errors import ItemError, SetupError
+from xpose_ray.evidence.pages import page_texts
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.store import Store, display
@@ -83,8 +84,7 @@ def test_a_page_is_read_at_its_current_row_even_beside_a_merged_older_one(opened
         pages = [{"page_id": str(number), "text": f"{number}, version {version}"} for number in range(300)]
         opened.compact()
         opened.publish("1", "import", [(Unit("k", "r", "k"), Outcome.ok(pages=pages))])
-    addresses = opened.locate_pages(["0", "128", "299"])
-    assert opened.page_texts([addresses["299"], addresses["128"]]) == ["299, version 8", "128, version 8"]
+    assert page_texts(opened, [("299", None), ("128", None)]) == ["299, version 8", "128, version 8"]
 
 
 def test_a_store_needs_no_rename(tmp_path):

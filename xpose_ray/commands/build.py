@@ -12,6 +12,7 @@ from xpose_ray.config.loading import with_overrides
 from xpose_ray.datasets.labelled_set import require_posts
 from xpose_ray.engine.build import Build, BuildReport, OneStageBuild
 from xpose_ray.engine.dry_run import Estimate, estimate
+from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.engine.stage import Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.sources.credibility_lists import excluded_sources
@@ -44,7 +45,8 @@ def build_variant(workspace: Workspace, config: Config, progress: Progress) -> W
 
 
 def estimate_build(workspace: Workspace, config: Config) -> Estimate:
-    return estimate(workspace, stages_for(config, workspace, StoredPins(workspace.manifest.revisions)), config)
+    stages = stages_for(config, workspace, StoredPins(workspace.manifest.revisions))
+    return estimate(workspace, stages, config, post_ids_of(workspace))
 
 
 def plan_build(workspace: Workspace, config: Config, variant: bool = False, only: Sequence[str] | None = None) -> Build:
@@ -64,7 +66,7 @@ def stages_for(config: Config, workspace: Workspace, pins: ModelPins, in_a_hurry
 
 def without_idle_stages(workspace: Workspace, config: Config) -> Config:
     """When every post came with its excerpts, the VLMs need not be fetched, or even be accessible."""
-    if len(workspace.query("SELECT 1 FROM posts WHERE evidence_imported IS NOT true LIMIT 1")):
+    if workspace.has_post("evidence_imported IS NOT true"):
         return config
     idle = ["image_text", "claims", "search", "fetch", "captions"]
     idle += ["excerpts"] if config.credibility.enabled else []

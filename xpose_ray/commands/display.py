@@ -94,7 +94,11 @@ def check_summary(report: "CheckReport", out: str | None) -> str:
     if report.build:
         lines += _build_warnings(report.build)
     if report.model == "none":
-        lines.append("Nothing judged them. Train a model with `xpose train`, or set judge.kind; see docs/checking.md.")
+        # Posts that were not built have their own explanation.
+        if any(post["reason"] not in ("not_built", "unreadable") for post in report.posts):
+            lines.append(
+                "Nothing judged them. Train a model with `xpose train`, or set judge.kind; see docs/checking.md."
+            )
     elif report.model == "finding":
         lines.append("Each verdict follows the post's finding. Read its quote before you rely on it.")
     else:

@@ -21,6 +21,8 @@ from xpose_ray.config.loading import Overrides
 from xpose_ray.detectors.registry import detector_class, section_key
 from xpose_ray.encoders.settings import ClipModel
 from xpose_ray.encoders.towers import pin_model
+from xpose_ray.engine.dry_run import preflight
+from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.calls.image_access import Presigner
@@ -138,8 +140,7 @@ class _Examination:
         if providers and self._workspace:
             with self._trying("keys", "the calls that the posts still need"):
                 stages = stages_for(config, self._workspace, StoredPins(self._workspace.manifest.revisions))
-                for number, stage in enumerate(stages):
-                    stage.preflight(stages[:number])
+                preflight(self._workspace, stages, config, post_ids_of(self._workspace))
         elif any(provider.price_usd for provider in providers):
             with self._trying("keys", "spending.cap_usd"):
                 if not config.spending.cap_usd:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from xpose_ray.engine.planner import tally
+from xpose_ray.engine.tally import tally
 from xpose_ray.workspace.lease import writer
 from xpose_ray.workspace.model_files import list_models
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES

@@ -42,7 +42,7 @@ X_POSE_IS_PRIVATE = (
 
 
 def require_posts(workspace: Workspace) -> None:
-    if len(workspace.query("SELECT 1 FROM posts WHERE text IS NOT NULL LIMIT 1")):
+    if workspace.has_post("text IS NOT NULL"):
         return
     imported_evidence = workspace.current("posts", ["evidence_imported"])["evidence_imported"].to_pylist()
     if not imported_evidence:

@@ -10,6 +10,7 @@ from xpose_ray.common.plain_text import counted
 from xpose_ray.encoders.towers import TowerSpec
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import committed
 
 VECTORS_AT_ONCE = 8192
 
@@ -38,13 +39,15 @@ def read_vectors(workspace: Workspace, wanted: Sequence[Wanted], towers: Iterabl
 
 def failed_vectors(workspace: Workspace) -> set[tuple[str, str]]:
     """By tower recipe and content id. They are counted in `failures`, and no `xpose embed` would bring them."""
-    query = "SELECT recipe, item_id FROM latest_outcomes WHERE stage = 'embeddings' AND status = 'failed'"
+    query = f"SELECT recipe, item_id {committed('failures', 'latest_outcomes')} WHERE stage = 'embeddings'"
     return {(row["recipe"], row["item_id"]) for row in workspace.query(query).to_pylist()}
 
 
 def stored_width(workspace: Workspace, tower: TowerSpec) -> int | None:
     query = "SELECT len(vector) AS width FROM stored_embeddings SEMI JOIN tower USING (recipe) LIMIT 1"
-    return next(iter(workspace.query(query, tower=pa.table({"recipe": [tower.recipe]}))["width"].to_pylist()), None)
+    # Any post's vector will do, even if the workspace is a view of others.
+    found = workspace.around(None).query(query, tower=pa.table({"recipe": [tower.recipe]}))
+    return next(iter(found["width"].to_pylist()), None)
 
 
 def _stream(

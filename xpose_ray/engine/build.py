@@ -4,21 +4,24 @@ import copy
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.plain_text import counted
 from xpose_ray.common.progress import Progress
+from xpose_ray.engine.blocks import distinct_units
 from xpose_ray.engine.coordinator import Job
+from xpose_ray.engine.dry_run import preflight
 from xpose_ray.engine.finished_builds import Remaining, remaining_posts, with_this_build
-from xpose_ray.engine.planner import Tally, standing_outcomes, tally
+from xpose_ray.engine.plans import is_standing
 from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.engine.settings import AllSettings, RunSettings
 from xpose_ray.engine.spending import spent_usd
-from xpose_ray.engine.stage import Group, Plan, Stage
+from xpose_ray.engine.stage import Plan, Stage
+from xpose_ray.engine.tally import Tally, tally
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
@@ -73,7 +76,7 @@ class Build:
         """A stage's plan digest covers its own settings and those of every stage before it."""
         digests, last = {}, ""
         for stage in self.stages:
-            last = digests[stage.name] = digest(last, stage.enabled, stage.recipe, stage.plan_inputs())
+            last = digests[stage.name] = digest(last, stage.enabled, stage.recipe, stage.plan_inputs)
         return digests
 
     def run(self, run_id: str, runner: Runner, progress: Progress, title: str = "Building evidence") -> BuildReport:
@@ -86,29 +89,44 @@ class Build:
         may_skip_posts = self._covers_every_post and not run.retry_failed
         known = may_skip_posts and remaining_posts(workspace, self._settings_digest(), self._digests, self.stages)
         left = known or Remaining(self.post_ids)
-        for number, stage in enumerate(self.stages if len(left.post_ids) else ()):
-            stage.preflight(self.stages[:number])
+        if len(left.post_ids):
+            preflight(workspace, self.stages, self._settings, left.post_ids)
         # New settings change which rows are current, so they are kept only once they are known to be workable.
         runner.check_setup(self.changed_stages)
         self._adopt_settings()
-        ran = runner.run(Job(workspace, self.stages, run_id, run), left.post_ids, progress)
+        job = Job(workspace, self.stages, run_id, run)
+        ran = runner.run(job, left.post_ids, progress)
+        has_retries, counted_all = ran.has_retries, len(left.post_ids) == len(self.post_ids)
+        while len(left.post_ids) and self._library_has_grown():
+            # All the posts, since those that were finished before have not met what was added either.
+            progress.note("The build has added to the library, so its posts are looked up there again.")
+            ran = runner.run(replace(job, is_revisit=True), self.post_ids, progress)
+            has_retries, counted_all = has_retries or ran.has_retries, False
 
-        counted_all = self._covers_every_post and len(left.post_ids) == len(self.post_ids) and not ran.planned_twice
-        counts = left.tally or (ran.tally if counted_all else tally(workspace, run_id))
+        own = None if self._covers_every_post else self.post_ids.to_pylist()
+        counts = left.tally or (ran.tally if counted_all else tally(workspace.around(own), run_id))
         stages = {name: counts.get(name, Counter()) for name in names}
         if self._covers_every_post and not (ran.held_back or left.tally):
-            finished = with_this_build(workspace, self._settings_digest(), run_id, stages, ran.has_retries)
+            finished = with_this_build(workspace, self._settings_digest(), run_id, stages, has_retries)
             self._stored.update_manifest(finished_builds=finished)
         seconds = time.monotonic() - started
         return BuildReport(run_id, len(self.post_ids), seconds, stages, ran.held_back, spent_usd(workspace))
 
     def _settings_digest(self) -> str:
-        return digest(self._digests, self._settings.to_remember(), [stage.library_state() for stage in self.stages])
+        searched = [index.state for stage in self.stages for index in stage.searches]
+        return digest(self._digests, self._settings.to_remember(), searched)
+
+    def _library_has_grown(self) -> bool:
+        """Searches and downloads come across fact-checks."""
+        before = self._settings_digest()
+        for index in (index for stage in self.stages for index in stage.searches):
+            index.refresh()
+        return self._settings_digest() != before
 
     def _adopt_settings(self) -> None:
         self._stored.update_manifest(revisions=self._pins.revisions)
         for stage in self.stages:
-            stage.begin(self._stored)
+            _begin(stage, self._stored)
         recipes = {stage.name: stage.recipe for stage in self.stages}
         current = {"settings": self._settings.to_remember(), "recipes": recipes, "plan_digests": self._digests}
         self.workspace.manifest = self._stored.manifest.model_copy(update=current)
@@ -121,19 +139,24 @@ class OneStageBuild(Build):
 
     def _plan_digests(self) -> dict[str, str]:
         built, (stage,) = self.workspace.manifest.plan_digests, self.stages
-        return {**built, stage.name: digest("again", built, stage.recipe, stage.plan_inputs())}
+        return {**built, stage.name: digest("again", built, stage.recipe, stage.plan_inputs)}
 
 
-def run_alone(stage: Stage, posts: Sequence[Row], settings: RunSettings, runner: Runner, progress: Progress) -> Plan:
+def _begin(stage: Stage, stored: Workspace) -> None:
+    if notes := stage.begin():
+        stored.update_manifest(**{name: getattr(stored.manifest, name) | dict(new) for name, new in notes.items()})
+
+
+def run_alone(
+    stage: Stage, workspace: Workspace, posts: Sequence[Row], settings: RunSettings, runner: Runner, progress: Progress
+) -> Plan:
     """Does the units that these posts lack, outside any build. It takes the lease only if there are some."""
-    workspace = stage.workspace
-    plan = stage.plan(Group(workspace, list(posts)))
-    units = {unit.key: unit for own in plan.values() for unit in own}
-    standing = standing_outcomes(workspace, units, "", settings.retry_failed)
+    units = distinct_units(plan := stage.plan(posts))
+    standing = {key for key, own in workspace.results(units, ()).items() if is_standing(own, "", settings.retry_failed)}
     if missing := [unit for key, unit in units.items() if key not in standing]:
         progress.note(f"{stage.name}: {stage.summary}")
         runner.check_setup([stage])
         with workspace.writing() as run_id:
-            stage.begin(workspace)
-            runner.do(stage, missing, run_id, progress, stage.name)
+            _begin(stage, workspace)
+            runner.do(Job(workspace, [stage], run_id, settings), missing, progress, stage.name)
     return plan

@@ -2,18 +2,23 @@
 
 import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from xpose_ray.engine.planner import Ending, Tally
+from xpose_ray.common.messenger import Messenger
+from xpose_ray.engine.key_set import KeySet
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.tally import COUNTED, HELD_BACK, Ending, Summary
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.scratch import KeySet
+from xpose_ray.workspace.row_index import Entries, Places, RowIndex, hashes_of
 from xpose_ray.workspace.timings import Timing, over_workers
+
+# Keys, by their stage and how they ended.
+Endings = Mapping[tuple[str, Ending], Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -22,140 +27,131 @@ class Job:
     stages: Sequence[Stage]
     run_id: str
     settings: RunSettings
-
-
-@dataclass
-class Summary:
-    tally: Tally = field(default_factory=lambda: defaultdict(Counter))
-    has_retries: bool = False
-    """Whether a unit ended in a failure that the next build will try again."""
-    held_back: int = 0
-    """Units that the spending cap left without an outcome."""
-    planned_twice: bool = False
-    """Whether the library grew during the run. The tally then also has units that are no longer current."""
+    is_revisit: bool = False
+    """Whether the posts have just been built, so that little work is left."""
 
 
 class Share(NamedTuple):
-    """What became of the keys that a worker asked for. The others have been dealt with in the meantime."""
+    """What became of the keys that a worker asked for."""
 
-    new: list[str]
-    inherited: dict[str, int]
-    """Those of a worker that died, each with the number of workers that have died while processing it."""
+    own: dict[str, int]
+    """Those that it now holds, each with the number of workers that died on it."""
     busy: list[str]
-    """Those that another group is working on."""
+    """Those that another group holds."""
+    stored: list[str]
+    places: Places
+    """Where the outcomes and rows of the `stored` ones lie."""
 
 
-@dataclass
+@dataclass(slots=True)
 class _Claim:
     stage: str
     worker: str | None
-    is_begun: bool = False
+    is_work: bool
     deaths: int = 0
+    is_suspect: bool = True
+    """Whether a death now would count against it. Workers say when they begin a unit only once it has had one."""
 
 
 class Coordinator:
+    """It holds a key only while a worker has it in hand."""
+
     def __init__(self, job: Job) -> None:
         self._job, self._lock = job, threading.RLock()
+        self.index = RowIndex(job.workspace.store, job.workspace.tables)
         self._common = Shared(job.workspace, job.run_id)
         self._shared: dict[str, Any] = {}
-        self._met = KeySet()
         self._claims: dict[str, _Claim] = {}
-        self.summary = Summary()
+        self.summary, self._counted = Summary(), KeySet()
         self._timings: dict[tuple[str, str], Timing] = {}
         self._found: Counter[str] = Counter()
         self._done: Counter[str] = Counter()
-        self._succeeded: set[str] = set()
         self._set_aside: Counter[str] = Counter()
         self._moved_at = time.monotonic()
 
-    def shared(self, stage: str) -> Any:
-        with self._lock:
-            if stage not in self._shared:
-                (wanted,) = (each for each in self._job.stages if each.name == stage)
-                self._shared[stage] = wanted.make_shared(self._common)
-            return self._shared[stage]
+    def messenger(self, stage: str) -> Messenger:
+        return Messenger.to(self._shared_by(stage))
 
-    def meet(self, stage: str, endings: Mapping[str, Ending]) -> None:
-        """Counts units that are done already, each the first time that a group needs it."""
-        with self._lock:
-            self._moved_at = time.monotonic()
-            for key in self._met.add(endings):
-                self._count(stage, endings[key])
-            orphans = [key for key in endings.keys() & self._claims.keys() if self._claims[key].worker is None]
-            self.finish(stage, {key: endings[key] for key in orphans})
+    def claim(
+        self, worker: str, stage: str, keys: Sequence[str], wanted: Mapping[str, bool], tables: Sequence[str]
+    ) -> Share:
+        """Looks `keys` up, and takes the `wanted` ones that are not stored, each with whether it needs work.
 
-    def claim(self, worker: str, stage: str, keys: Sequence[str]) -> Share:
+        A wanted key that is not among `keys` is taken even if it is stored, as a failure that is tried again is.
+        """
         with self._lock:
-            new, share = self._met.add(keys), Share([], {}, [])
-            for key in keys:
-                if key in new:
-                    self._claims[key] = _Claim(stage, worker)
-                    share.new.append(key)
-                elif (claim := self._claims.get(key)) and claim.worker is None:
-                    claim.worker, share.inherited[key] = worker, claim.deaths
-                elif claim:
-                    share.busy.append(key)
-            return share
-
-    def expect(self, stage: str, units: int) -> None:
-        """Adds to the work that is shown as found."""
-        with self._lock:
-            self._found[stage] += units
+            asked, claims = list(dict.fromkeys([*keys, *wanted])), self._claims
+            self._check_on({claims[key].worker for key in asked if key in claims} - {worker})
+            busy = {key for key in asked if key in claims and claims[key].worker}
+            hashes = hashes_of(free := [key for key in asked if key not in busy])
+            is_stored = self.index.holds("outcomes", hashes)
+            stored = [key for key, found in zip(free, is_stored.tolist(), strict=True) if found]
+            settled, own = set(stored).intersection(keys), {}
+            for key in (key for key in free if key in wanted and (key in claims or key not in settled)):
+                self._found[stage] += wanted[key] and key not in claims
+                claim = claims.setdefault(key, _Claim(stage, worker, wanted[key]))
+                claim.worker, own[key] = worker, claim.deaths
+            self._moved_at = time.monotonic() if free else self._moved_at
+            places = self.index.locate(dict.fromkeys(["outcomes", *tables], hashes[is_stored])) if stored else {}
+            return Share(own, list(busy), stored, places)
 
     def begin(self, keys: Sequence[str]) -> None:
         with self._lock:
             for claim in filter(None, map(self._claims.get, keys)):
-                claim.is_begun = True
+                claim.is_suspect = True
 
-    def finish(self, stage: str, endings: Mapping[str, Ending | None]) -> None:
-        """None stands for a unit that was held back."""
+    def finish(self, worker: str, endings: Endings, commit: Entries) -> None:
+        """A worker calls it only after its commit, so nobody can see an outcome before its rows."""
         with self._lock:
             self._moved_at = time.monotonic()
-            for key, ending in endings.items():
-                if claim := self._claims.pop(key, None):
-                    self._done[stage] += claim.is_begun or claim.deaths > 0
-                    self._count(stage, ending)
-                    if claim.is_begun:
-                        self._succeeded.add(stage)
+            self.index.add(commit)
+            for (stage, ending), keys in endings.items():
+                for key in keys:
+                    if (claim := self._claims.get(key)) and claim.worker in (worker, None):
+                        self._done[stage] += self._claims.pop(key).is_work
+                if ending.is_earlier or ending == HELD_BACK:
+                    self.summary.found[stage, ending] += len(self._counted.add(keys))
+                elif ending != COUNTED:
+                    self.summary.done[stage, ending] += len(keys)
 
     def bury(self, worker: str) -> None:
-        """Frees a dead worker's units. It may have published some, and died before it could say so."""
+        """Frees a dead worker's units. It may have committed some, and died before it could say so."""
         with self._lock:
-            self._job.workspace.lookup.refresh()
-            for claim in self._claims.values():
+            self.index.refresh()
+            for key, claim in self._claims.items():
                 if claim.worker == worker:
-                    claim.worker, claim.is_begun, claim.deaths = None, False, claim.deaths + claim.is_begun
+                    claim.worker, claim.is_suspect, claim.deaths = None, False, claim.deaths + claim.is_suspect
+                    if self._common.budget:
+                        self._common.budget.release(key)
 
     def may_set_aside(self, stage: str) -> bool:
-        """Not a second unit while none has succeeded: then it is the engine that dies, whatever it is given."""
+        """Not a second unit while no other is done: then it is the engine that dies, whatever it is given."""
         with self._lock:
             self._set_aside[stage] += 1
-            return stage in self._succeeded or self._set_aside[stage] == 1
+            return self._set_aside[stage] == 1 or self._done[stage] >= self._set_aside[stage]
 
     def record(self, worker: str, timings: Sequence[Timing]) -> None:
         with self._lock:
             for timing in timings:
                 self._timings[timing.stage, worker] = timing + self._timings.get((timing.stage, worker), Timing())
 
-    def counts(self) -> dict[str, tuple[int, int]]:
-        """For each stage that has had work, the units that are done, and those found so far."""
-        with self._lock:
-            names = (stage.name for stage in self._job.stages if self._found[stage.name])
-            return {name: (self._done[name], max(self._found[name], self._done[name])) for name in names}
-
     def close(self) -> Summary:
         """Gives back the money that was not spent, and stores the timings if there was any work."""
         with self._lock:
-            self._common.close()
+            if self._common.budget:
+                self._common.budget.close()
             by_stage = [[t for t in self._timings.values() if t.stage == stage.name] for stage in self._job.stages]
             if any(timing.units for timing in self._timings.values()):
                 rows = [asdict(over_workers(timings)) for timings in by_stage if timings]
                 self._job.workspace.append(self._job.run_id, "timings", rows)
             return self.summary
 
-    def _count(self, stage: str, ending: Ending | None) -> None:
-        if ending is None:
-            self.summary.held_back += 1
-        else:
-            self.summary.has_retries |= ending.status == "failed" and ending.retryable
-            self.summary.tally[stage][ending.status, ending.reason] += 1
+    def _shared_by(self, stage: str) -> Any:
+        with self._lock:
+            if stage not in self._shared:
+                (wanted,) = (each for each in self._job.stages if each.name == stage)
+                self._shared[stage] = wanted.make_shared(self._common)
+            return self._shared[stage]
+
+    def _check_on(self, workers: Collection[str | None]) -> None:
+        """Called with those whose units another waits for. In one process, none can have died."""

@@ -1,18 +1,23 @@
 """Counts and prices the calls that a build still needs, without making one or writing anything."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, partial
+
+import pyarrow as pa
 
 from xpose_ray.common.plain_text import counted, table
-from xpose_ray.engine.planner import plan_of, skip_reason, standing_outcomes
-from xpose_ray.engine.scope import groups_to_plan, lookup_for, post_ids_of
+from xpose_ray.engine.blocks import add_results, as_results, columns_read, distinct_units, is_known
+from xpose_ray.engine.key_set import KeySet
+from xpose_ray.engine.paying import PaidStage
+from xpose_ray.engine.plans import is_standing, read_group
+from xpose_ray.engine.scope import groups_to_plan
 from xpose_ray.engine.settings import AllSettings, RunSettings
 from xpose_ray.engine.spending import MICRO, SpendingSettings, spent_usd
-from xpose_ray.engine.stage import Group, Stage
+from xpose_ray.engine.stage import Stage
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.scratch import KeySet
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.units import Row, Unit
 
 
 @dataclass(frozen=True)
@@ -73,45 +78,56 @@ def _decimal(usd: float) -> str:
     return text[:-4] + text[-4:].rstrip("0")
 
 
-def estimate(workspace: Workspace, stages: Sequence[Stage], settings: AllSettings) -> Estimate:
-    stages = stages[: max((number for number, stage in enumerate(stages, 1) if stage.payees()), default=0)]
-    calls = Counter(dict.fromkeys((payee for stage in stages for payee in stage.payees()), 0))
+def estimate(workspace: Workspace, stages: Sequence[Stage], settings: AllSettings, ids: pa.ChunkedArray) -> Estimate:
+    paid = [stage for stage in stages if isinstance(stage, PaidStage) and stage.payees()]
+    calls = Counter(dict.fromkeys((payee for stage in paid for payee in stage.payees()), 0))
     micro_usd: Counter[tuple[str, str]] = Counter()
     skipped: Counter[str] = Counter()
-    exact = True
-    for stage, unit, is_planned in _missing_units(workspace, stages, settings[RunSettings]) if stages else ():
-        if isinstance(unit.task, Outcome):
-            skipped[str(unit.task.reason)] += 1
-            continue
-        cost = stage.cost(unit)
-        calls[cost.provider, cost.purpose] += cost.calls
-        micro_usd[cost.provider, cost.purpose] += cost.micro_usd
-        exact &= is_planned and cost.exact
+    exact, run, seen = True, settings[RunSettings], KeySet()
+    for group in groups_to_plan(ids, run) if paid else ():
+        posts = read_group(workspace, group.to_pylist(), stages)
+        for stage, units, planned in _missing_units(workspace, stages[: stages.index(paid[-1]) + 1], posts, run):
+            for unit in map(units.__getitem__, seen.add(units)):
+                if is_known(unit):
+                    skipped[str(unit.task.reason)] += 1
+                    continue
+                cost = stage.cost(unit)
+                calls[cost.provider, cost.purpose] += cost.calls
+                micro_usd[cost.provider, cost.purpose] += cost.micro_usd
+                exact &= unit.key in planned and cost.exact
     providers = tuple(ProviderEstimate(*payee, count, micro_usd[payee] / MICRO) for payee, count in calls.items())
-    notes = tuple(note for stage in stages for note in stage.explain_skipped(skipped))
+    notes = tuple(note for stage in paid for note in stage.explain_skipped(skipped))
     return Estimate(providers, spent_usd(workspace), settings[SpendingSettings].cap_usd, exact, dict(skipped), notes)
 
 
+def preflight(workspace: Workspace, stages: Sequence[Stage], settings: AllSettings, ids: pa.ChunkedArray) -> None:
+    """Raises SetupError if these posts' remaining work could not be paid for."""
+    for number, stage in enumerate(stages, 1):
+        if isinstance(stage, PaidStage):
+            stage.preflight(workspace, cache(partial(estimate, workspace, stages[:number], settings, ids)))
+
+
 def _missing_units(
-    workspace: Workspace, stages: Sequence[Stage], run: RunSettings
-) -> Iterator[tuple[Stage, Unit, bool]]:
-    """Each unit that a paid stage skips or has yet to do, once. The flag is false if it is only foreseen."""
-    groups, seen = groups_to_plan(post_ids_of(workspace), run), KeySet()
-    with workspace.looking_up(lookup_for(workspace, len(groups))):
-        for ids in groups:
-            group = Group.of(workspace, ids.to_pylist())
-            unfinished: dict[str, set[str]] = {}
-            for stage in stages:
-                behind = {post_id for name in stage.reads for post_id in unfinished.get(name, ())}
-                waiting = [post for post in group.posts if post["post_id"] in behind and not skip_reason(stage, post)]
-                behind = {post["post_id"] for post in waiting}
-                ready = replace(group, posts=[p for p in group.posts if p["post_id"] not in behind])
-                plan = plan_of(stage, ready)
-                group.add(stage.name, plan)
-                planned = {unit.key: unit for units in plan.values() for unit in units}
-                units = {unit.key: unit for unit in stage.foreseen(waiting)} | planned
-                skipped = {key for key, unit in units.items() if isinstance(unit.task, Outcome)}
-                to_do = units.keys() - skipped - standing_outcomes(workspace, units, "", run.retry_failed).keys()
-                unfinished[stage.name] = behind | {p for p, own in plan.items() if any(u.key in to_do for u in own)}
-                if stage.payees():
-                    yield from ((stage, units[key], key in planned) for key in seen.add(to_do | skipped))
+    workspace: Workspace, stages: Sequence[Stage], posts: Sequence[Row], run: RunSettings
+) -> Iterator[tuple[PaidStage, dict[str, Unit], dict[str, Unit]]]:
+    """For each paid stage, the units that it skips or has yet to do, and all that are planned and not only foreseen."""
+    # The posts for which a column is not complete yet.
+    unfinished: defaultdict[str, set[str]] = defaultdict(set)
+    for stage in stages:
+        behind = {post_id for column in stage.reads for post_id in unfinished[column]}
+        waiting = [post for post in posts if post["post_id"] in behind and not stage.skip_reason(post)]
+        behind = {post["post_id"] for post in waiting}
+        ready = [post for post in posts if post["post_id"] not in behind]
+        planned = distinct_units(plan := stage.units_of(ready))
+        units = (
+            {unit.key: unit for unit in stage.foreseen(waiting)} | planned if isinstance(stage, PaidStage) else planned
+        )
+        schemas = {name: workspace.schema(name) for name in stage.writes if name in columns_read(stages)}
+        stored = {k: r for k, r in workspace.results(units, schemas).items() if is_standing(r, "", run.retry_failed)}
+        known = {key: unit.task for key, unit in units.items() if is_known(unit)}
+        add_results(stage, ready, plan, results := as_results(known, schemas) | stored)
+        behind |= {post_id for post_id, own in plan.items() if any(unit.key not in results for unit in own)}
+        for column in (*stage.writes, *stage.derives):
+            unfinished[column] |= behind
+        if isinstance(stage, PaidStage) and stage.payees():
+            yield stage, {key: unit for key, unit in units.items() if key in known or key not in stored}, planned

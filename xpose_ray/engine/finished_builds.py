@@ -10,9 +10,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from xpose_ray.engine.planner import Tally
 from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.tally import Tally
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.manifest import FinishedBuild

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
 from xpose_ray.common.progress import Progress
-from xpose_ray.engine.coordinator import Coordinator, Job, Summary
-from xpose_ray.engine.scope import groups_to_plan, lookup_for
+from xpose_ray.engine.coordinator import Coordinator, Job
+from xpose_ray.engine.plans import read_group
+from xpose_ray.engine.scope import groups_to_plan
 from xpose_ray.engine.settings import RunSettings
-from xpose_ray.engine.stage import Group, Stage
-from xpose_ray.engine.worker import StageWorker
+from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.tally import Summary
+from xpose_ray.engine.worker import Process, StageWorker
 from xpose_ray.workspace.units import Unit
 
 
@@ -32,43 +34,51 @@ class Runner:
         """Raises SetupError if a stage could never get its resources. Here, one batch at a time always fits."""
 
     def run(self, job: Job, post_ids: pa.ChunkedArray, progress: Progress) -> Summary:
-        groups, searched = groups_to_plan(post_ids, job.settings), set[tuple[str, str]]()
-        with job.workspace.looking_up(lookup_for(job.workspace, len(groups))), coordinating(job) as coordinator:
-            for ids in groups:
-                group = Group.of(job.workspace, ids.to_pylist())
-                for stage in job.stages:
-                    stage.refresh()
-                    searched.add((stage.name, repr(stage.library_state())))
-                    group = self._through(stage, group, job, coordinator, progress)
-        if len(searched) > len(job.stages):
-            return replace(self.run(job, post_ids, progress), planned_twice=True)
-        return coordinator.summary
+        with in_this_process(job) as process:
+            self.take_through(process, post_ids, progress)
+        return process.coordinator.summary
 
-    def do(self, stage: Stage, units: Sequence[Unit], run_id: str, progress: Progress, title: str) -> None:
-        """Does units that are no part of a build."""
-        job = Job(stage.workspace, [stage], run_id, self.settings)
-        with coordinating(job) as coordinator:
-            progress.follow(title, len(units), StageWorker(stage, job, coordinator).do(units))
+    def do(self, job: Job, units: Sequence[Unit], progress: Progress, title: str) -> None:
+        """Does units of the job's one stage that are no part of a build."""
+        with in_this_process(job) as process:
+            worker = StageWorker(job.stages[0], process)
+            worker.do(units, partial(progress.follow, title))
+            process.coordinator.record(process.name, [worker.stopwatch.lap()])
+
+    def take_through(self, process: Process, post_ids: pa.ChunkedArray, progress: Progress) -> None:
+        job = process.job
+
+        def follow(stage: Stage, units: int, batches: Iterator[int]) -> None:
+            self.before_work(stage, job, progress)
+            progress.follow(stage.name, units, batches)
+
+        for ids in groups_to_plan(post_ids, job.settings):
+            posts = read_group(job.workspace, ids.to_pylist(), job.stages)
+            for stage in job.stages:
+                worker = StageWorker(stage, process)
+                posts = worker(posts, partial(follow, stage))
+                process.coordinator.record(process.name, [worker.stopwatch.lap()])
+            process.committer.flush()
 
     def before_work(self, stage: Stage, job: Job, progress: Progress) -> None:
         self.check_setup(job.stages[job.stages.index(stage) :])
-        stage.prepare(self, job.run_id, progress)
+        self.update_indexes(stage, job, progress)
 
-    def _through(self, stage: Stage, group: Group, job: Job, coordinator: Coordinator, progress: Progress) -> Group:
-        worker = StageWorker(stage, job, coordinator)
-        if missing := worker.plan(group):
-            self.before_work(stage, job, progress)
-            progress.follow(stage.name, len(missing), worker.do(missing))
-            job.workspace.compact()
-        coordinator.record("driver", [worker.stopwatch.lap()])
-        return worker.answered(group)
+    def update_indexes(self, stage: Stage, job: Job, progress: Progress) -> None:
+        for index in (index for index in stage.searches if index.size):
+            index.update(self, job.run_id, progress)
 
 
 @contextmanager
-def coordinating(job: Job) -> Iterator[Coordinator]:
-    """However the work ends, the money that it did not spend is given back."""
-    coordinator = Coordinator(job)
+def in_this_process(job: Job) -> Iterator[Process]:
+    """However the work ends, what was delivered is stored, and the money that was not spent is given back."""
+    coordinator, outer = Coordinator(job), job.workspace.index
+    process, job.workspace.index = Process(job, coordinator), coordinator.index
     try:
-        yield coordinator
+        yield process
     finally:
-        coordinator.close()
+        try:
+            process.committer.flush()
+        finally:
+            job.workspace.index = outer
+            coordinator.close()

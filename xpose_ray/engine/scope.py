@@ -8,12 +8,11 @@ import pyarrow as pa
 
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.lookup import Index, Scan
 
 T = TypeVar("T")
 
 # One process plans this many posts at a time.
-POSTS_PER_GROUP = 2500
+POSTS_PER_GROUP = 500
 
 
 def post_ids_of(workspace: Workspace, condition: str = "true", **tables: pa.Table) -> pa.ChunkedArray:
@@ -28,11 +27,6 @@ def slices(values: pa.ChunkedArray, size: int) -> list[pa.ChunkedArray]:
 
 def groups_to_plan(post_ids: pa.ChunkedArray, settings: RunSettings) -> list[pa.ChunkedArray]:
     return slices(post_ids, min(POSTS_PER_GROUP, settings.posts_per_wave))
-
-
-def lookup_for(workspace: Workspace, groups: int) -> Scan:
-    """With only one group, building an index would take longer than reading the tables through."""
-    return Index(workspace.store) if groups > 1 else workspace.lookup
 
 
 def in_groups(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -33,7 +33,7 @@ class RunSettings(Section):
     retry_failed: bool = False
     """Whether to try every failed unit again, and not only those where a retry can help."""
     max_batch_retries: NonNegativeInt = 10
-    """How often a group of posts whose actor or node died is begun again before the job stops."""
+    """How often one actor may die, with no work finished in between, before the job stops."""
     resource_timeout_s: PositiveFloat = 900
     """How long to wait for a busy or growing cluster to make room for a stage's first actor."""
     checkpoint_every_s: NonNegativeFloat = 30

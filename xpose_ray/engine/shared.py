@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 
 class Shared:
+    budget: Budget | None = None
+
     def __init__(self, workspace: Workspace, run_id: str) -> None:
         self._workspace, self._run_id = workspace, run_id
         self._made: dict[object, Any] = {}
@@ -19,9 +21,6 @@ class Shared:
             self._made[kind] = kind(*arguments)
         return self._made[kind]
 
-    def budget(self, settings: SpendingSettings) -> Budget:
-        return self.one(Budget, self._workspace, self._run_id, settings, True)
-
-    def close(self) -> None:
-        if budget := self._made.get(Budget):
-            budget.close()
+    def money(self, settings: SpendingSettings) -> Budget:
+        self.budget = self.one(Budget, self._workspace, self._run_id, settings, True)
+        return self.budget

@@ -1,11 +1,8 @@
 """A cap on what a workspace spends on paid services, which holds across workers and across runs."""
 
 import threading
-import time
 from collections import Counter
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import accumulate
 
 from pydantic import NonNegativeFloat
 
@@ -13,10 +10,9 @@ from xpose_ray.settings import Section
 from xpose_ray.workspace import Workspace
 
 MICRO = 1_000_000
-# A block is this share of what the run has spent, up to a dollar. It is the most by which a kill overstates that.
+# A block is this share of what the run has spent, up to a dollar. A kill overstates the cost by at most
+# one block and the requests in flight.
 BLOCK_SHARE, LARGEST_BLOCK = 0.1, MICRO
-# Money that is held for longer is taken to be a dead worker's.
-LONGEST_HOLD_S = 300
 
 
 class SpendingSettings(Section):
@@ -37,59 +33,67 @@ def in_micro_usd(usd: float) -> int:
 class Budget:
     """Money is written down before it is spent, so a killed run can overstate what it spent but never understate it.
 
+    A *holder* is the key of a unit that is under way.
+    What it holds for its later requests is only in memory, so a kill frees it.
     With `in_blocks`, more is written down than is needed at once, so that few calls wait for a write. Call `close`.
     """
 
     def __init__(self, workspace: Workspace, run_id: str, settings: SpendingSettings, in_blocks: bool = False) -> None:
         self._workspace, self._run_id, self._in_blocks = workspace, run_id, in_blocks
         self._left = self._left_at_start = in_micro_usd(settings.cap_usd) - in_micro_usd(spent_usd(workspace))
-        self._block = self._held = 0
-        self._held_at = 0.0
+        self._block, self._is_stopped = 0, False
+        self._holds: dict[str, int] = {}
         self._unwritten_calls: Counter[str] = Counter()
         self._unwritten_micro_usd: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
-    def reserve(self, provider: str, usd: float) -> bool:
-        """Whether one call at this price may be made. A free one always may."""
-        price = in_micro_usd(usd)
+    def hold(self, holder: str, usd: float) -> bool | None:
+        """Whether this much is now kept for the holder. None means not yet: others hold money that may come back."""
         with self._lock:
-            if price > max(self._left, 0):
-                return False
-            self._spend(provider, int(price > 0), price)
-            return True
+            if self._allows(holder, in_micro_usd(usd)):
+                self._holds[holder] = in_micro_usd(usd)
+                return True
+            return None if self._holds else False
 
-    def refund(self, provider: str, usd: float) -> None:
+    def reserve(self, provider: str, usd: float, holder: str = "") -> bool:
+        """Whether one call at this price may be made. A free one always may."""
+        with self._lock:
+            if is_allowed := self._allows(holder, price := in_micro_usd(usd)):
+                self._spend(provider, int(price > 0), price, holder)
+            return is_allowed
+
+    def refund(self, provider: str, usd: float, holder: str = "") -> None:
         """Gives back what the service is known not to have billed."""
         with self._lock:
-            self._spend(provider, 0, -in_micro_usd(usd))
+            self._spend(provider, 0, -in_micro_usd(usd), holder)
 
-    def hold_first(self, provider: str, prices: Sequence[int]) -> int:
-        """Holds as many of the first prices, in millionths of a dollar, as fit. Returns how many that is."""
+    def release(self, holder: str) -> None:
         with self._lock:
-            count = sum(total <= max(self._left, 0) for total in accumulate(prices))
-            if amount := sum(prices[:count]):
-                self._spend(provider, 0, amount)
-                self._held, self._held_at = self._held + amount, time.monotonic()
-            return count
+            self._holds.pop(holder, None)
 
-    def release(self, provider: str, calls: int, held: int, unused: int) -> None:
-        """Records the calls that were made with money that was held, and gives back what they did not cost."""
+    def holders(self) -> set[str]:
+        """Units cost less than their bound, so while there are any, whoever finds too little left should wait."""
         with self._lock:
-            self._held -= held
-            self._spend(provider, calls, -unused)
+            return set(self._holds)
 
-    def expects_refunds(self) -> bool:
-        """Whether money is held that may come back, so that whoever finds too little left should wait."""
-        return self._held > 0 and time.monotonic() - self._held_at < LONGEST_HOLD_S
+    def micro_usd_left(self) -> int:
+        return max(self._left, 0)
 
-    def micro_usd_in_sight(self) -> int:
-        return max(self._left + self._held, 0)
+    def stop(self) -> None:
+        """Only the units that are under way get any more."""
+        self._is_stopped = True
 
     def close(self) -> None:
         with self._lock:
             self._write("", 0)
 
-    def _spend(self, provider: str, calls: int, price: int) -> None:
+    def _allows(self, holder: str, price: int) -> bool:
+        of_others = sum(self._holds.values()) - self._holds.get(holder, 0)
+        return price <= max(self._left - of_others, 0) and (holder in self._holds or not self._is_stopped)
+
+    def _spend(self, provider: str, calls: int, price: int, holder: str) -> None:
+        if holder:
+            self._holds[holder] = max(self._holds.get(holder, 0) - price, 0)
         self._unwritten_calls[provider] += calls
         self._unwritten_micro_usd[provider] += price
         self._left, self._block = self._left - price, self._block - price

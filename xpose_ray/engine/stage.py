@@ -1,76 +1,53 @@
-"""What a stage is, and what it knows of the posts in hand.
+"""What a stage is: a function from a post's columns to more of them, in two steps, so that work can be resumed.
 
 A *unit* is one piece of a stage's work, such as one page to download. A *recipe* is a digest of the settings and code
 that decide a stage's output. A unit's key digests its recipe and its inputs, so finished work is never done again.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Protocol
 
-from xpose_ray.common.progress import Progress
+import pyarrow as pa
+
 from xpose_ray.engine.shared import Shared
+from xpose_ray.errors import ItemError, XposeError
 from xpose_ray.settings import StageSettings
-from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
-if TYPE_CHECKING:
-    from xpose_ray.engine.runner import Runner
-
-POST_COLUMNS = ("post_id", "text", "posted_at", "images", "image_sources", "content_id", "evidence_imported")
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
+Deliver = Callable[[Unit, Outcome], None]
+
+logger = logging.getLogger(__name__)
 
 
-class Cost(NamedTuple):
-    """The most that a unit will ask of a service outside."""
+class Archive(Protocol):
+    """What does not ride in a block: pixels and HTML, which go by address, and what was imported or got before."""
 
-    provider: str
-    purpose: str
-    calls: int
-    micro_usd: int
-    exact: bool = False
+    def read_blob(self, blob: str) -> bytes: ...
+
+    def put_blob(self, data: bytes) -> str: ...
+
+    def read_html(self, blob: str) -> bytes: ...
+
+    def put_html(self, html: bytes) -> str: ...
+
+    def versions(self, table: str, column: str, ids: Collection[str], with_text: bool = False) -> list[Row]: ...
 
 
-@dataclass
-class Group:
-    """Posts that go through the stages together."""
+class Searched(Protocol):
+    """A collection that a stage searches. After it changes, a build plans every post again."""
 
-    workspace: Workspace
-    posts: list[Row]
-    keys: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    """The keys of each post's units, by stage and post id."""
-    memo: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """What a stage has worked out while planning and leaves for later stages, under its own name and by post id."""
+    size: int
+    state: list[Any]
 
-    @classmethod
-    def of(cls, workspace: Workspace, post_ids: Sequence[str]) -> "Group":
-        return cls(workspace, workspace.current("posts", POST_COLUMNS, about={"post_id": post_ids}).to_pylist())
+    def refresh(self) -> None: ...
 
-    @property
-    def about(self) -> dict[str, list[str]]:
-        return {"post_id": [post["post_id"] for post in self.posts]}
-
-    def only(self, post_ids: Collection[str]) -> "Group":
-        def own(by_stage: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-            return {name: {p: values[p] for p in post_ids if p in values} for name, values in by_stage.items()}
-
-        posts = [post for post in self.posts if post["post_id"] in post_ids]
-        return Group(self.workspace, posts, own(self.keys), own(self.memo))
-
-    def add(self, stage: str, plan: Plan) -> None:
-        self.keys[stage] = {post_id: [unit.key for unit in units] for post_id, units in plan.items()}
-
-    def rows(self, stage: str, table: str, columns: Sequence[str]) -> dict[str, list[Row]]:
-        """What an earlier stage's units put in a table, by post id. A stage that is not in the build put nothing."""
-        planned = self.keys.get(stage) or {post["post_id"]: [] for post in self.posts}
-        wanted = {key for keys in planned.values() for key in keys}
-        rows = self.workspace.current(table, ["key", *columns], keys=wanted).to_pylist() if wanted else []
-        by_key = grouped(rows, "key")
-        return {post_id: [row for key in keys for row in by_key.get(key, ())] for post_id, keys in planned.items()}
+    def update(self, runner: Any, run_id: str, progress: Any) -> None: ...
 
 
 def grouped(rows: Sequence[Row], column: str) -> defaultdict[str, list[Row]]:
@@ -81,99 +58,68 @@ def grouped(rows: Sequence[Row], column: str) -> defaultdict[str, list[Row]]:
 
 
 class Stage(ABC):
-    """A worker gets a copy. It calls `plan` on each group, `load` once if there is work, and `process` on each batch.
-
-    Only `plan` and `process` must be written.
-    """
+    """A worker gets a copy. It calls `plan` on each group, `load` once if there is work, and `process` on batches."""
 
     name: ClassVar[str]
-    reads: ClassVar[Sequence[str]] = ()
-    """The earlier stages whose rows `plan` reads."""
+    reads: Sequence[str] = ()
+    """The columns that `plan` needs beside the post's own. Each is a list of rows, and most are named for a table."""
+    writes: Sequence[str] = ()
+    """The tables that its outcomes have rows in. Those rows join the post's column of the same name."""
+    derives: ClassVar[Mapping[str, Mapping[str, pa.DataType]]] = {}
+    """The fields of the columns that `plan` itself sets. They go on to later stages, and are not stored."""
+    searches: Sequence[Searched] = ()
     serves_imported_evidence: ClassVar[bool] = False
     """Whether it also plans the posts that came with their excerpts. If not, they are skipped."""
     also_runs_alone: ClassVar[bool] = False
-    """Whether commands also run it outside a build. No stage may then be planned from its rows."""
+    """Whether commands also run it outside a build. No stage may then read its rows."""
     is_io_bound: bool = False
     """Whether `process` mostly waits for a server or an engine. Several threads then call it at once."""
-    has_work_to_do: bool = True
-    """False if `plan` knows every outcome, so that the stage needs no room on the cluster."""
-    seconds_per_post: float = 0.05
-    """Roughly what a post takes on one of the pool's CPUs or GPUs. It decides how a cluster is shared out."""
     recipe: str
     """A digest of what changes this stage's output for the same inputs."""
+    plan_inputs: object = None
+    """What decides which units a post has, apart from the recipe and the earlier stages."""
     summary: str
     """One line for the plan that a person sees."""
     shared: Any = None
-    """What `make_shared` gave, or a stand-in that passes each method call on to it."""
-    run_id: str
-    """Set, like `shared`, before `load`."""
+    """A `Messenger` to what `make_shared` gave. It is set before `load`."""
 
-    def __init__(self, workspace: Workspace, settings: StageSettings) -> None:
-        self.workspace = workspace
-        self.enabled = settings.enabled
-        self.pool = settings.pool
+    def __init__(self, archive: Archive, settings: StageSettings) -> None:
+        self.archive, self.enabled, self.pool = archive, settings.enabled, settings.pool
 
-    def plan_inputs(self) -> object:
-        """What decides which units a post has, apart from the recipe and the earlier stages."""
-        return None
-
-    def library_state(self) -> object:
-        """What it searches. After a change, a build plans every post again, but their plans stand until then."""
-        return None
-
-    def refresh(self) -> None:
-        """Called on the driver before posts are planned, if earlier stages can add to what this one searches."""
+    @property
+    def has_work_to_do(self) -> bool:
+        """False if `plan` knows every outcome, so that the stage needs no room on the cluster."""
+        return (type(self).process, type(self).stream) != (Stage.process, Stage.stream)
 
     @abstractmethod
-    def plan(self, group: Group) -> Plan:
-        """The units that each of the group's posts needs, whether they are done or not."""
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        """The units that each post needs, whether they are done or not."""
 
-    def preflight(self, earlier: Sequence["Stage"]) -> None:
-        """Raises SetupError if the posts' remaining work could not be paid for. It is called before any is done."""
-
-    def begin(self, stored: Workspace) -> None:
-        """Called once the settings are accepted, to note in the manifest what the stage uses."""
+    def begin(self) -> Mapping[str, Mapping[str, Any]]:
+        """Called once the settings are accepted. It gives what the manifest should note of them."""
+        return {}
 
     def check_setup(self) -> None:
         """Raises SetupError, in seconds, if the work could not be done."""
 
-    def prepare(self, runner: "Runner", run_id: str, progress: Progress) -> None:
-        """Called on the driver before the first batch, to make what all of the workers will read."""
+    def make_shared(self, shared: Shared) -> Any:
+        """A thread-safe object that all of the stage's workers call. Its methods must not wait."""
 
-    def payees(self) -> list[tuple[str, str]]:
-        """The `provider` and `purpose` of each kind of Cost that it can have."""
-        return []
-
-    def cost(self, unit: Unit) -> Cost:
-        """Only a stage that has `payees` is asked."""
-        raise NotImplementedError
-
-    def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
-        """For a dry run, the most units that these posts can have once the stage's inputs are built."""
-        return []
-
-    def explain_skipped(self, reasons: Mapping[str, int]) -> list[str]:
-        """For a dry run, what the user should know about the units that are skipped for these reasons."""
-        return []
-
-    def allowance(self) -> Callable[[Unit], bool]:
-        """A function that is given a group's missing units in order, and says whether this run may do each."""
-        return lambda unit: True
+    def load(self) -> None:
+        """Loads the model."""
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         size = self.pool.batch_size
         return [units[start : start + size] for start in range(0, len(units), size)]
 
-    def make_shared(self, shared: Shared) -> Any:
-        """A thread-safe object that all of the stage's workers reach as `self.shared`. Its methods must not wait."""
-        return None
-
-    def load(self) -> None:
-        """Loads the model."""
-
-    @abstractmethod
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        """An outcome for each unit, in order."""
+        """An outcome for each unit, in order. It is not given those whose task is their outcome."""
+        raise NotImplementedError
+
+    def stream(self, units: Sequence[Unit], deliver: Deliver) -> None:
+        """A stage whose replies cost money delivers each as it comes. A unit that is not delivered is held back."""
+        for unit, outcome in zip(units, isolating_faults(self.process, units), strict=True):
+            deliver(unit, outcome)
 
     def unit(self, item_id: str, inputs: object, task: object) -> Unit:
         """`inputs` are JSON values, and all that the result depends on. `process` gets `task`, which is in no key."""
@@ -182,3 +128,34 @@ class Stage(ABC):
     def skip(self, item_id: str, reason: str) -> Unit:
         """A unit with a key of its own, so that the real one is still missing once the reason has gone."""
         return self.unit(item_id, ["skipped", reason, item_id], Outcome.skipped(reason))
+
+    def skip_reason(self, post: Row) -> str | None:
+        if post["evidence_imported"] and not (self.enabled and self.serves_imported_evidence):
+            return "evidence_imported"
+        return None if self.enabled else "turned_off"
+
+    def units_of(self, posts: Sequence[Row]) -> Plan:
+        """Its own plan, with a skipped unit for each post that it does not serve."""
+        skipped = {post["post_id"]: reason for post in posts if (reason := self.skip_reason(post))}
+        served = [post for post in posts if post["post_id"] not in skipped]
+        plan = self.plan(served) if served else {}
+        return plan | {post_id: [self.skip(post_id, reason)] for post_id, reason in skipped.items()}
+
+
+UNEXPECTED = "unexpected_error"
+
+
+def isolating_faults(process: Callable[[Sequence[Unit]], list[Outcome]], units: Sequence[Unit]) -> list[Outcome]:
+    """If a batch raises, its units are done one by one, so that a bad one harms no other."""
+    try:
+        return process(units)
+    except (XposeError, OSError):
+        # These are never one unit's fault: a bad set-up, a full disk, a store that has gone away.
+        raise
+    except Exception as error:
+        if len(units) > 1:
+            return [isolating_faults(process, [unit])[0] for unit in units]
+        if isinstance(error, ItemError):
+            return [Outcome.failed(error)]
+        logger.exception("Could not process %s", units[0].item_id)
+        return [Outcome.failed(ItemError(UNEXPECTED, repr(error), retryable=True))]

@@ -1,154 +1,210 @@
-"""One stage in one process: it plans groups, and does and publishes the units that no other worker has."""
+"""The one wrapper around a stage: it asks which keys are done, reads those rows, computes the rest and commits them."""
 
 import copy
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from xpose_ray.common.collector import collector_paused
 from xpose_ray.common.event_loop import interrupt_all
-from xpose_ray.engine.batches import process_batch
+from xpose_ray.engine.blocks import add_results, as_results, columns_read, distinct_units, is_known
+from xpose_ray.engine.committer import Committer
 from xpose_ray.engine.coordinator import Coordinator, Job
-from xpose_ray.engine.planner import Ending, ending_of, plan_of, publish_plan, standing_outcomes
-from xpose_ray.engine.stage import Group, Stage
+from xpose_ray.engine.plans import STORED_PLANS, is_standing, plan_mark
+from xpose_ray.engine.stage import UNEXPECTED, Plan, Stage
+from xpose_ray.engine.tally import COUNTED, HELD_BACK, Ending
 from xpose_ray.engine.turns import Kind, Turns
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.workspace.timings import Stopwatch
-from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # With this many batches open, the slowest reply of one leaves no server idle.
 IO_BATCHES_AT_ONCE = 8
-POLL_S = 0.2
+POLL_S = 0.1
 # One death may be a lost node. After two, a unit is done alone, and if its worker dies then it is set aside.
 DEATHS_TO_SUSPECT = 2
+MIN_UNITS_TO_BLAME_THE_STAGE = 3
+
+# It is given a number of units, and drives the iterator that does them and yields each batch's size.
+Follow = Callable[[int, Iterator[int]], object]
+
+
+def quietly(units: int, batches: Iterator[int]) -> None:
+    deque(batches, 0)
+
+
+class Process:
+    """What the stages in one process have in common."""
+
+    def __init__(self, job: Job, coordinator: Coordinator, name: str = "driver") -> None:
+        self.job, self.coordinator, self.name, self.turns = job, coordinator, name, Turns()
+        self.committer = Committer(job, partial(coordinator.finish, name))
+
+
+@dataclass
+class _Work:
+    """One group's units in one stage."""
+
+    units: Mapping[str, Unit]
+    rank: int
+    follow: Follow | None
+    stored: dict[str, Row] = field(default_factory=dict)
+    fresh: dict[str, Outcome] = field(default_factory=dict)
 
 
 class StageWorker:
-    """Several threads may use it at once, each with a group of its own."""
+    """Several threads may use it at once, each with a group of its own. The caller flushes the committer."""
 
-    def __init__(
-        self, stage: Stage, job: Job, coordinator: Coordinator, name: str = "driver", turns: Turns | None = None
-    ) -> None:
+    def __init__(self, stage: Stage, process: Process) -> None:
         # A copy, so that a model that is not kept goes with this worker.
         self.stage, self.stopwatch = copy.copy(stage), Stopwatch(stage.name)
-        self._job, self._coordinator, self._name, self._turns = job, coordinator, name, turns or Turns()
+        self._process, self._job, self._coordinator = process, process.job, process.coordinator
+        later = self._job.stages[self._job.stages.index(stage) + 1 :]
+        self._carried = [table for table in stage.writes if table in columns_read(later)]
         self._threads = ThreadPoolExecutor(IO_BATCHES_AT_ONCE)
         self._loading, self._is_loaded = threading.Lock(), False
 
-    def plan(self, group: Group) -> list[Unit]:
-        """Publishes the plan and the outcomes that need no work. Returns the units that are still missing."""
-        stage, job = self.stage, self._job
-        with self.stopwatch.timing("planning_s"), collector_paused():
-            plan = plan_of(stage, group)
-            group.add(stage.name, plan)
-            units = {unit.key: unit for own in plan.values() for unit in own}
-            done = self._endings(list(units))
-            publish_plan(stage, group, units.keys() - done.keys(), job.stages[-1].name, job.run_id)
-            self._coordinator.meet(stage.name, done)
-            missing = [unit for key, unit in units.items() if key not in done]
-            for known, _ in self._shares([unit for unit in missing if isinstance(unit.task, Outcome)]):
-                self._publish(known, [unit.task for unit in known])
-        return [unit for unit in missing if not isinstance(unit.task, Outcome)]
+    def __call__(self, posts: Sequence[Row], follow: Follow | None = quietly, rank: int = 0) -> list[Row]:
+        """Adds to the posts' columns, and returns those that have all their results. With no `follow`, it only plans.
 
-    def do(self, units: Sequence[Unit], rank: int = 0) -> Iterator[int]:
-        """Yields each batch's size. When it ends, every unit is done, here or elsewhere, or is held back."""
-        for own, deaths in self._shares(units):
-            self._coordinator.expect(self.stage.name, len(own) - len(deaths))
-            self.load(rank)
-            is_allowed = self.stage.allowance()
-            refused = dict.fromkeys(unit.key for unit in own if not is_allowed(unit))
-            if refused:
-                self._coordinator.finish(self.stage.name, refused)
-            own = [unit for unit in own if unit.key not in refused]
-            yield from self._do_batches([u for u in own if deaths.get(u.key, 0) < DEATHS_TO_SUSPECT], rank)
-            for unit in own:
-                if deaths.get(unit.key, 0) > DEATHS_TO_SUSPECT:
-                    yield self._set_aside(unit)
-                elif deaths.get(unit.key) == DEATHS_TO_SUSPECT:
-                    yield from (self._do_batch(alone, "alone", rank) for alone in self.stage.batches([unit]))
+        The others must not go on, since what they have would pass for all there is to find.
+        """
+        with self.stopwatch.timing("planning_s"), collector_paused():
+            work = _Work(distinct_units(plan := self.stage.units_of(posts)), rank, follow)
+            own, busy = self._claim(work, list(work.units))
+            self._store_plans(posts, plan, work)
+        self._complete(work, own, busy)
+        with self.stopwatch.timing("planning_s"), collector_paused():
+            results = work.stored | as_results(work.fresh, {t: self._job.workspace.schema(t) for t in self._carried})
+            answered = [post for post in posts if all(unit.key in results for unit in plan[post["post_id"]])]
+            add_results(self.stage, answered, plan, results)
+        return answered
+
+    def do(self, units: Sequence[Unit], follow: Follow = quietly, rank: int = 0) -> None:
+        """For units that belong to no plan."""
+        work = _Work({unit.key: unit for unit in units}, rank, follow)
+        self._complete(work, *self._claim(work, list(work.units)))
 
     def load(self, rank: int = 0) -> None:
         with self._loading:
             if not self._is_loaded:
-                self.stage.shared, self.stage.run_id = self._coordinator.shared(self.stage.name), self._job.run_id
+                self.stage.shared = self._coordinator.messenger(self.stage.name)
                 # Libraries are not safe to import from two threads at once.
-                with self._turns.take("computes", rank), self.stopwatch.timing("starting_s"), collector_paused():
+                turn = self._process.turns.take("computes", rank)
+                with turn, self.stopwatch.timing("starting_s"), collector_paused():
                     self.stage.load()
                 self._is_loaded = True
 
-    def answered(self, group: Group) -> Group:
-        """Without the posts that the cap held back, since what they have would pass for all there is to find."""
-        if not self.stage.payees():
-            return group
-        planned = group.keys[self.stage.name]
-        done = self._endings([key for keys in planned.values() for key in keys])
-        return group.only({post_id for post_id, keys in planned.items() if all(key in done for key in keys)})
+    def _claim(self, work: _Work, keys: Sequence[str], is_retry: bool = False) -> tuple[dict[Unit, int], list[str]]:
+        """Reads the stored results. Returns the units that fall to this worker with their deaths, and others' keys."""
+        job, name = self._job, self.stage.name
+        wanted = {key: not is_known(work.units[key]) for key in keys if work.follow or is_known(work.units[key])}
+        if not (wanted if is_retry else keys):
+            return {}, []
+        share = self._coordinator.claim(self._process.name, name, () if is_retry else keys, wanted, self._carried)
+        results = job.workspace.results(share.stored, self._carried, share.places)
+        for key, result in results.items():
+            if is_standing(result, job.run_id, job.settings.retry_failed):
+                work.stored[key], ending, deaths = result, Ending.of(result, job.run_id), share.own.pop(key, None)
+                if ending.is_earlier or deaths is not None:
+                    self._process.committer.note(name, ending if ending.is_earlier or deaths else COUNTED, key)
+        own = {
+            replace(work.units[k], failed_before=True) if k in results else work.units[k]: n
+            for k, n in share.own.items()
+        }
+        failed = [key for key in share.stored if key not in work.stored and key not in share.own]
+        more, busy = self._claim(work, failed, is_retry=True) if failed and not is_retry else ({}, [])
+        return own | more, share.busy + busy
 
-    def _shares(self, units: Sequence[Unit]) -> Iterator[tuple[list[Unit], Mapping[str, int]]]:
-        """The units that fall to this worker, with the deaths of those that it inherits, until none is left."""
-        by_key = {unit.key: unit for unit in units}
-        keys = list(by_key)
-        while keys:
-            new, inherited, keys = self._coordinator.claim(self._name, self.stage.name, keys)
-            if published := self._endings(list(inherited)):
-                self._coordinator.finish(self.stage.name, published)
-            deaths = {key: count for key, count in inherited.items() if key not in published}
-            if own := [by_key[key] for key in [*new, *deaths]]:
-                yield own, deaths
-            elif keys:
+    def _store_plans(self, posts: Sequence[Row], plan: Plan, work: _Work) -> None:
+        """A post whose rows change is no longer done, so its plan for the last stage is withdrawn."""
+        job, name, rows = self._job, self.stage.name, []
+        digests, last = job.workspace.manifest.plan_digests, job.stages[-1].name
+        unchanged = {key for key, result in work.stored.items() if result["run_id"] != job.run_id}
+        for post in posts:
+            keys = list(dict.fromkeys(unit.key for unit in plan[post["post_id"]]))
+            marks, owner = post[STORED_PLANS], {"post_id": post["post_id"], "content_id": post["content_id"]}
+            if is_new := not marks or plan_mark(name, keys) not in marks:
+                rows.append({**owner, "stage": name, "basis": digests[name], "units": keys})
+            if name != last and (is_new or not unchanged.issuperset(keys)):
+                post[STORED_PLANS] = [mark for mark in marks if not mark.startswith(f"{last} ")]
+                if len(post[STORED_PLANS]) < len(marks):
+                    rows.append({**owner, "stage": last, "basis": digests[last], "units": None})
+        self._process.committer.plan(rows)
+
+    def _complete(self, work: _Work, own: Mapping[Unit, int], busy: Sequence[str]) -> None:
+        while True:
+            for unit in filter(is_known, own):
+                self._deliver(work, unit, unit.task)
+            if work.follow and (deaths := {unit: count for unit, count in own.items() if not is_known(unit)}):
+                work.follow(len(deaths), self._compute(work, deaths))
+            elif busy and not own:
                 with self.stopwatch.timing("waiting_s"):
+                    # The group that holds those keys may be waiting for some of ours.
+                    self._process.committer.flush()
                     time.sleep(POLL_S)
+            if not busy:
+                return
+            with self.stopwatch.timing("planning_s"):
+                own, busy = self._claim(work, busy)
 
-    def _do_batches(self, units: Sequence[Unit], rank: int) -> Iterator[int]:
-        with self.stopwatch.timing("planning_s"):
-            batches = self.stage.batches(units) if units else []
-        if not self.stage.is_io_bound:
-            yield from (self._do_batch(batch, "computes", rank) for batch in batches)
-            return
-        futures = [self._threads.submit(self._do_batch, batch, "waits", rank) for batch in batches]
+    def _compute(self, work: _Work, deaths: Mapping[Unit, int]) -> Iterator[int]:
+        self.load(work.rank)
+        usual = [unit for unit, count in deaths.items() if count < DEATHS_TO_SUSPECT]
+        do = partial(self._do_batch, work, is_watched=any(deaths.values()))
+        batches = self.stage.batches(usual) if usual else []
+        yield from self._together(do, batches) if self.stage.is_io_bound else (do(each, "computes") for each in batches)
+        for unit, count in deaths.items():
+            if count > DEATHS_TO_SUSPECT:
+                yield self._set_aside(work, unit)
+            elif count == DEATHS_TO_SUSPECT:
+                yield from (do(alone, "alone") for alone in self.stage.batches([unit]))
+        for key in (unit.key for unit in deaths if unit.key not in work.fresh):
+            self._process.committer.note(self.stage.name, HELD_BACK, key)
+
+    def _together(self, do: Callable[[Sequence[Unit], Kind], int], batches: Sequence[Sequence[Unit]]) -> Iterator[int]:
+        futures = [self._threads.submit(do, batch, "waits") for batch in batches]
         try:
             yield from (future.result() for future in as_completed(futures))
         except BaseException as error:
-            # The batches that are running still get to publish what they have paid for.
+            # The batches that are running still get to deliver what they have paid for.
             running = [future for future in futures if not future.cancel()]
             while wait(running, POLL_S).not_done:
                 if isinstance(error, KeyboardInterrupt):
                     interrupt_all()
             raise
 
-    def _do_batch(self, units: Sequence[Unit], kind: Kind, rank: int) -> int:
-        with self._turns.take(kind, rank):
-            self._coordinator.begin([unit.key for unit in units])
+    def _do_batch(self, work: _Work, units: Sequence[Unit], kind: Kind, is_watched: bool) -> int:
+        """After a death, the coordinator hears of each batch's start and end, to learn which unit is to blame."""
+        with self._process.turns.take(kind, work.rank):
+            if is_watched:
+                self._coordinator.begin([unit.key for unit in units])
             with self.stopwatch.timing("busy_s", len(units)):
-                outcomes = process_batch(self.stage, units)
-            with self.stopwatch.timing("saving_s"):
-                self._publish(units, outcomes)
+                self.stage.stream(units, partial(self._deliver, work))
+            if is_watched:
+                self._process.committer.flush()
+        ends = [outcome for unit in units if (outcome := work.fresh.get(unit.key))]
+        if len(ends) >= MIN_UNITS_TO_BLAME_THE_STAGE and all(end.reason == UNEXPECTED for end in ends):
+            raise SetupError(f"{self.stage.name} fails on every unit of a batch, with {ends[-1].errors[0].detail}.")
         return len(units)
 
-    def _publish(self, units: Sequence[Unit], outcomes: Sequence[Outcome]) -> None:
-        results = list(zip(units, outcomes, strict=True))
-        self.stage.workspace.publish(self._job.run_id, self.stage.name, results)
-        endings: dict[str, Ending | None] = {
-            unit.key: None if end is NOTHING_TO_PUBLISH else Ending(end.status, end.reason, end.retryable)
-            for unit, end in results
-        }
-        # A stage that pays publishes each answer as it comes, or else has held the unit back.
-        if self.stage.payees():
-            endings |= self._endings([key for key, ending in endings.items() if ending is None])
-        self._coordinator.finish(self.stage.name, endings)
+    def _deliver(self, work: _Work, unit: Unit, outcome: Outcome) -> None:
+        if undeclared := outcome.rows.keys() - self.stage.writes:
+            raise TypeError(f"Add {min(undeclared)!r} to the `writes` of {self.stage.name}.")
+        work.fresh[unit.key] = outcome
+        self._process.committer.add(self.stage.name, unit, outcome, self.stopwatch)
 
-    def _set_aside(self, unit: Unit) -> int:
+    def _set_aside(self, work: _Work, unit: Unit) -> int:
         name = self.stage.name
         if not self._coordinator.may_set_aside(name):
             raise SetupError(
                 f"Its worker dies on everything that it is given; is it out of memory? Lower {name}.pool.batch_size, "
                 "then run again with --set run.retry_failed=true."
             )
-        self._publish([unit], [Outcome.failed(ItemError("worker_crashed", "its worker kept dying on this unit"))])
+        self._deliver(work, unit, Outcome.failed(ItemError("worker_crashed", "its worker kept dying on this unit")))
+        self._process.committer.flush()
         return 1
-
-    def _endings(self, keys: Sequence[str]) -> dict[str, Ending]:
-        job = self._job
-        standing = standing_outcomes(self.stage.workspace, keys, job.run_id, job.settings.retry_failed)
-        return {key: ending_of(outcome, job.run_id) for key, outcome in standing.items()}

@@ -34,8 +34,11 @@ class Context:
         """The stage `a_b` is the class `ABStage` in `a_b/stage.py`."""
         module = import_module(f"{__package__}.{name}.stage")
         stage = getattr(module, f"{name.title().replace('_', '')}Stage")(self)
-        if later := [other for other in stage.reads if other not in ORDER[: ORDER.index(name)]]:
-            raise SetupError(f"{name} reads {later[0]}, so put it after {later[0]} in ORDER, in evidence/stages.py.")
+        for later in ORDER[ORDER.index(name) + 1 :]:
+            if tables := STAGES[later].tables.keys() & stage.reads:
+                raise SetupError(
+                    f"{name} reads {min(tables)}, so put it after {later} in ORDER, in evidence/stages.py."
+                )
         return stage
 
     def stages_of_build(self) -> list[Stage]:

@@ -1,13 +1,14 @@
 """Posts joined to their excerpts and sources."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Literal
 
 import pyarrow as pa
 
+from xpose_ray.engine.stage import Archive
 from xpose_ray.evidence.excerpts.citations import Citations
+from xpose_ray.evidence.pages import page_texts, texts_in
 from xpose_ray.settings import Section
-from xpose_ray.workspace.current import About
 from xpose_ray.workspace.schemas import TEXT, TEXTS, TIME
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import Workspace
@@ -54,12 +55,24 @@ FOUND_IMAGES = """
     LEFT JOIN pages ON pages.page_id = coalesce(found.page_id, fetched) ORDER BY post_id, image, rank"""
 
 
-def about_evidence(workspace: Workspace, form: str, post_ids: Collection[str]) -> About:
-    """What narrows `EVIDENCE_TEXTS[form]` to these posts."""
-    about = {"post_id": post_ids}
-    if form == "articles":
-        about["page_id"] = workspace.query("SELECT DISTINCT page_id FROM excerpts", about=about)["page_id"].to_pylist()
-    return about
+def quoted_articles(archive: Archive, posts: Sequence[Row]) -> dict[str, str]:
+    """By page id, what the form `articles` has of each page that gave one of these posts an excerpt."""
+    pages = {
+        row["page_id"]: texts_in(post).get(row["page_id"]) for post in posts for row in excerpts_of(post, "articles")
+    }
+    return {
+        page_id: text[:MAX_ARTICLE_CHARS]
+        for page_id, text in zip(pages, page_texts(archive, pages.items()), strict=True)
+    }
+
+
+def excerpts_of(post: Row, form: str) -> list[Row]:
+    """Those of its column that stand behind a form of evidence."""
+    return [
+        row
+        for row in post["excerpts"]
+        if row["text"] is not None and (row["kind"] == "summary") == (form == "summaries")
+    ]
 
 
 def posts_with_evidence(workspace: Workspace) -> list[Row]:

@@ -3,28 +3,34 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from PIL import Image
 
+from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.images import load_image
 from xpose_ray.common.model_pins import ModelPins, identity
+from xpose_ray.engine.paying import Cost, PaidStage
 from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.spending import Budget, SpendingSettings
-from xpose_ray.engine.stage import Cost, Stage
+from xpose_ray.engine.stage import Deliver
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.context import Context
 from xpose_ray.settings import StageSettings
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.meter import Meter, estimate_tokens
 from xpose_ray.vlm.settings import VlmSettings
-from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Unit
+from xpose_ray.workspace.units import Unit
 
 if TYPE_CHECKING:
     from xpose_ray.vlm.endpoint import EndpointVlm
 
 # More than any prompt's instructions and schema take.
 INSTRUCTION_TOKENS = 1000
+# A post's pages are asked about one after another, and share its images.
+KEPT_IMAGES = 32
 
 
 class Demand(NamedTuple):
@@ -40,8 +46,10 @@ class Demand(NamedTuple):
     """Of all the replies together."""
 
 
-class VlmStage(Stage):
+class VlmStage(PaidStage):
     """`vlm` is None where the settings have the stage do without one."""
+
+    _stopped_by: BaseException | None = None
 
     def __init__(self, context: Context, settings: StageSettings, vlm: VlmSettings | None, section: str) -> None:
         super().__init__(context.workspace, settings)
@@ -57,10 +65,6 @@ class VlmStage(Stage):
 
     @abstractmethod
     def demand(self, unit: Unit) -> Demand: ...
-
-    @abstractmethod
-    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
-        """Does the units, which are paid for by now."""
 
     def payees(self) -> list[tuple[str, str]]:
         vlm = self.vlm_settings
@@ -86,30 +90,52 @@ class VlmStage(Stage):
         check_setup(self.vlm_settings)
 
     def make_shared(self, shared: Shared) -> Budget | None:
-        return shared.budget(self._spending) if self.vlm_settings.is_billed else None
+        return shared.money(self._spending) if self.vlm_settings.is_billed else None
+
+    def units_at_once(self) -> int | None:
+        """How many units go at their own pace, each delivered as it ends. None keeps a batch together."""
+        vlm = self.vlm_settings
+        # A kill loses what a begun unit has paid for, so no more paid ones begin than can have a request in flight.
+        return vlm.concurrency * (1 if vlm.is_billed else 2) if self._asks and vlm.backend == "endpoint" else None
 
     def load(self) -> None:
         if self._asks:
             self.vlm = load_vlm(self.vlm_settings)
+        archive, side_px = self.archive, self.vlm_settings.max_image_side_px
+        self._image = lru_cache(KEPT_IMAGES)(lambda blob: load_image(archive.read_blob(blob), side_px))
+        self._threads = ThreadPoolExecutor(self.units_at_once() or 1)
 
     def load_images(self, blobs: Sequence[str]) -> list[Image.Image]:
-        return [load_image(self.workspace.read_blob(blob), self.vlm_settings.max_image_side_px) for blob in blobs]
+        return list(map(self._image, blobs))
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        """A unit begins only once its whole price is reserved, so that the cap leaves none half paid for."""
-        if not (self._asks and self.vlm_settings.is_billed):
-            return self.answer(units)
-        meter, paying = Meter(self.shared, self.vlm_settings.model), copy.copy(self)
-        paying.vlm = cast("EndpointVlm", self.vlm).paid_from(meter)
-        prices = [self.cost(unit).micro_usd for unit in units]
-        outcomes: list[Outcome] = []
-        # Units cost less than their bound, and what they leave may pay for more.
-        while (done := len(outcomes)) < len(units) and (paid := meter.reserve(prices[done:])):
+    def stream(self, units: Sequence[Unit], deliver: Deliver) -> None:
+        if not self.units_at_once():
+            return super().stream(units, deliver)
+
+        def unless_stopped(unit: Unit) -> None:
             try:
-                outcomes += paying.answer(units[done : done + paid])
+                if not self._stopped_by:
+                    self._stream_one(unit, deliver)
+            except BaseException as error:  # noqa: BLE001  Every batch raises it, once its begun units have ended.
+                self._stopped_by = self._stopped_by or error
+
+        wait([self._threads.submit(unless_stopped, unit) for unit in units])
+        if self._stopped_by:
+            raise self._stopped_by
+        return None
+
+    def _stream_one(self, unit: Unit, deliver: Deliver) -> None:
+        """A unit begins only once its whole price is held, so that the cap leaves none half paid for."""
+        if not self.vlm_settings.is_billed:
+            return super().stream([unit], deliver)
+        meter, paying = Meter(self.shared, self.vlm_settings.model, unit.key), copy.copy(self)
+        paying.vlm = cast("EndpointVlm", self.vlm).paid_from(meter)
+        if run_to_end(meter.hold(self.cost(unit).micro_usd)):
+            try:
+                PaidStage.stream(paying, [unit], deliver)
             finally:
-                meter.release()
-        return outcomes + [NOTHING_TO_PUBLISH] * (len(units) - len(outcomes))
+                run_to_end(meter.release())
+        return None
 
 
 def _pinned(vlm: VlmSettings, pins: ModelPins, section: str) -> tuple[VlmSettings, object]:

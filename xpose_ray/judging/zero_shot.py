@@ -41,7 +41,7 @@ def assess_zero_shot(
         for row, items in zip(rows, evidence, strict=True)
         if items or not needs_quotes
     ]
-    plan = run_alone(stage, cases, config.run, runner, progress)
+    plan = run_alone(stage, workspace, cases, config.run, runner, progress)
     units = [unit.key for (unit,) in plan.values()]
     judged = {row["post_id"]: row for row in workspace.current("judgements", keys=units).to_pylist()}
     failed = {row["item_id"]: row for row in workspace.current("failures", keys=units).to_pylist()}

@@ -8,12 +8,14 @@ import pyarrow as pa
 
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
-from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.units import IMPORT_STAGE, Row, imported
 
 SNIPPET_CHARS = 200
 # A page's vector is of its title and about this much of its lead.
 LEAD_CHARS = 300
 PAGES_AT_ONCE = 1024
+# Narrows a query to what was imported, which does not grow as posts are built.
+IMPORTED = {"recipe": [IMPORT_STAGE]}
 
 _FACT_CHECKS = """(
     SELECT md5(concat_ws(chr(0), fact_check_url, claim, rating, title, summary, publisher, reviewed_at)) AS id, *
@@ -35,17 +37,25 @@ class Collection:
     """An item's `id` changes whenever its content does."""
     read: Callable[[Workspace, Sequence[str]], Iterator[Document]] | None = None
     """None for images, which have no words."""
+    contents_sql: str | None = None
+    """An `id` for each thing that a search can give back, if that is more than the items."""
+    is_imported: bool = True
+    """If not, builds add to it too."""
 
-    def ids(self, workspace: Workspace) -> pa.Array:
-        return workspace.query(f"FROM ({self.ids_sql}) ORDER BY id")["id"].cast(pa.string()).combine_chunks()
+    def ids(self, workspace: Workspace, sql: str | None = None) -> pa.Array:
+        found = workspace.query(
+            f"FROM ({sql or self.ids_sql}) ORDER BY id", about=IMPORTED if self.is_imported else None
+        )
+        return found["id"].cast(pa.string()).combine_chunks()
 
 
 def _read_pages(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
-    query = """SELECT page_id, url, title, commit_id, position FROM library_pages SEMI JOIN wanted USING (page_id)
-        ORDER BY commit_id, position"""
-    for batch in workspace.query(query, wanted=string_table(page_id=ids)).to_batches(PAGES_AT_ONCE):
-        pages = batch.to_pylist()
-        for page, text in zip(pages, workspace.page_texts(workspace.lookup.locate(pages)), strict=True):
+    query = "SELECT page_id FROM library_pages SEMI JOIN wanted USING (page_id) ORDER BY commit_id, position"
+    in_order = workspace.query(query, about=IMPORTED, wanted=string_table(page_id=ids))
+    for batch in in_order.to_batches(PAGES_AT_ONCE):
+        rows = imported(workspace.versions("pages", "page_id", batch["page_id"].to_pylist(), with_text=True))
+        for page in {row["page_id"]: row for row in rows}.values():
+            text = page["text"]
             title = page["title"] or ""
             gist = text[:LEAD_CHARS] if text.startswith(title) else f"{title}. {text[:LEAD_CHARS]}"
             fields = {"url": page["url"], "title": page["title"], "snippet": text[:SNIPPET_CHARS], "gist": gist}
@@ -63,10 +73,14 @@ def _read_fact_checks(workspace: Workspace, ids: Sequence[str]) -> Iterator[Docu
 
 PAGES = Collection("pages", "SELECT page_id AS id FROM library_pages", _read_pages)
 ILLUSTRATED_PAGES = Collection("illustrated-pages", f"{PAGES.ids_sql} WHERE len(images) > 0", _read_pages)
-FACT_CHECKS = Collection("fact-checks", f"SELECT id FROM {_FACT_CHECKS}", _read_fact_checks)
+FACT_CHECKS = Collection("fact-checks", f"SELECT id FROM {_FACT_CHECKS}", _read_fact_checks, is_imported=False)
 # A blank image has no hash, and would match every other blank one.
 PHOTOS_ON_PAGES = """(
     FROM (SELECT page_id, url, title, published_at, unnest(images) AS id, unnest(image_hashes) AS hash
         FROM library_pages)
     WHERE hash IS NOT NULL)"""
-PHOTOS = Collection("photos", f"SELECT DISTINCT id FROM {PHOTOS_ON_PAGES}")
+PHOTOS = Collection(
+    "photos",
+    f"SELECT DISTINCT id FROM {PHOTOS_ON_PAGES}",
+    contents_sql=f"SELECT concat_ws(' ', id, page_id, published_at) AS id FROM {PHOTOS_ON_PAGES}",
+)

@@ -8,8 +8,9 @@ from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
 from xpose_ray.encoders.settings import ImageModel, TextModel
 from xpose_ray.encoders.towers import tower_of
+from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.runner import Runner
-from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.stage import Deliver, Stage, isolating_faults
 from xpose_ray.library.collections import Collection
 from xpose_ray.library.embedding import PHOTO_SIDE_PX, embed_photos, embed_texts
 from xpose_ray.library.settings import LibrarySettings
@@ -18,7 +19,7 @@ from xpose_ray.library.word_index import WordIndex
 from xpose_ray.settings import Pool, StageSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
-from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Unit
 
 # About a minute's work on a laptop. If more lack a vector, `check` leaves them all to `build`.
 MOST_TEXTS_IN_A_HURRY, MOST_PHOTOS_IN_A_HURRY = 2000, 400
@@ -33,10 +34,14 @@ class LibraryIndex:
         self._most_new = (MOST_TEXTS_IN_A_HURRY if collection.read else MOST_PHOTOS_IN_A_HURRY) if in_a_hurry else None
         self.encoder: TextModel | ImageModel | None = None
         self._vectors: VectorIndex | None = None
-        self.refresh()
+        self._look()
 
     def refresh(self) -> None:
-        """Looks at what the collection holds now."""
+        """Looks at what the build has added to the collection."""
+        if not self._collection.is_imported:
+            self._look()
+
+    def _look(self) -> None:
         ids = self._collection.ids(self.workspace)
         self.size, self._left_out, recipe = len(ids), 0, None
         if self.size and self._settings.vectors:
@@ -46,7 +51,11 @@ class LibraryIndex:
             self._vectors = VectorIndex(self.workspace.store, self._collection.name, recipe)
             if self._most_new and (missing := len(self._vectors.missing(ids))) > self._most_new:
                 self._left_out = missing
-        self.state = [content_id("".join(ids.to_pylist())), recipe, self._left_out]
+        contents = (
+            self._collection.ids(self.workspace, sql) if self.size and (sql := self._collection.contents_sql) else ids
+        )
+        self.vectors_recipe = recipe
+        self.state = [content_id("".join(contents.to_pylist())), recipe, self._left_out]
         """All that decides what a search finds once `update` has run."""
 
     def update(self, runner: Runner, run_id: str, progress: Progress) -> None:
@@ -62,7 +71,7 @@ class LibraryIndex:
             inputs = {d.id: d.fields["gist"] for d in read(self.workspace, missing)} if read else {}
             stage = _Embedding(self.workspace, self._settings.pool, self.encoder, self._vectors)
             units = [stage.unit(item, item, inputs.get(item)) for item in missing]
-            runner.do(stage, units, run_id, progress, f"embedding {name}")
+            runner.do(Job(self.workspace, [stage], run_id, runner.settings), units, progress, f"embedding {name}")
             self._vectors.compact()
 
     def words(self) -> WordIndex:
@@ -81,7 +90,7 @@ class _Embedding(Stage):
         super().__init__(workspace, StageSettings(pool=pool))
         self._encoder, self._index = encoder, index
 
-    def plan(self, group: object) -> dict[str, list[Unit]]:
+    def plan(self, posts: object) -> dict[str, list[Unit]]:
         return {}
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
@@ -89,12 +98,15 @@ class _Embedding(Stage):
             return super().batches(sorted(units, key=lambda unit: len(unit.task)))
         return [units[start : start + PHOTOS_AT_ONCE] for start in range(0, len(units), PHOTOS_AT_ONCE)]
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
+    def stream(self, units: Sequence[Unit], deliver: Deliver) -> None:
+        isolating_faults(self._add, units)
+
+    def _add(self, units: Sequence[Unit]) -> list[Outcome]:
         ids = [unit.item_id for unit in units]
         if isinstance(self._encoder, TextModel):
             vectors = embed_texts(self._encoder, [unit.task for unit in units])
         else:
-            images = (load_image(self.workspace.read_blob(blob), PHOTO_SIDE_PX) for blob in ids)
+            images = (load_image(self.archive.read_blob(blob), PHOTO_SIDE_PX) for blob in ids)
             vectors = embed_photos(self._encoder, [image.resize((PHOTO_SIDE_PX,) * 2) for image in images])
         self._index.add(ids, vectors)
-        return [NOTHING_TO_PUBLISH] * len(units)
+        return [Outcome.ok()] * len(units)

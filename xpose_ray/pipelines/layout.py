@@ -1,7 +1,7 @@
 """Which stages share an actor, which run at the same time, and how the cluster is shared out between them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -11,12 +11,12 @@ from xpose_ray.settings import Pool
 
 # What every stage's `memory_gib` includes for the process itself, and stages that share one need only once.
 PROCESS_GIB = 1
-# Models run side by side only if that keeps this share of the GPUs working. Otherwise taking turns ends sooner.
-LEAST_GPU_USE = 0.7
+# Moving an actor means loading a model, so pools change only if the slowest would then take this share of its time.
+WORTH_MOVING = 0.85
 # A group waits for its slowest site or reply, so others must be there to use the time.
 GROUPS_WITH_IO = 8
-# One is planned and one saved while the card works on a third.
-GROUPS_ON_A_GPU = 3
+# One is planned, and one is saved or waits for another actor's units, while a third is computed.
+GROUPS_THAT_COMPUTE = 3
 # A short build is cut finer than its batches, so that its actors finish together.
 GROUPS_PER_ACTOR, SMALLEST_GROUP = 8, 4
 
@@ -30,29 +30,45 @@ class Operator:
     """The others are only planned. A post that needs work in one of them waits for a later turn."""
     pool: Pool
     """Once laid out, its `batch_size` is the number of posts in a group, which is the same for every operator."""
+    actors: int = 1
+    most_actors: int = 1
+    """How many it may come to have."""
 
     @property
     def name(self) -> str:
         return "+".join(stage.name for stage in self.working) or "planning"
 
     @property
-    def seconds_per_post(self) -> float:
-        return sum(stage.seconds_per_post for stage in self.working)
-
-    @property
     def groups_at_once(self) -> int:
-        if any(stage.is_io_bound for stage in self.working):
-            return GROUPS_WITH_IO
-        return GROUPS_ON_A_GPU if self.pool.gpus else 1
+        return GROUPS_WITH_IO if any(stage.is_io_bound for stage in self.working) else GROUPS_THAT_COMPUTE
 
 
 def lay_out(stages: Sequence[Stage], wanted: Sequence[Stage], posts: int, nodes: Sequence[NodeGroup]) -> list[Operator]:
     """The operators of one turn, in which as many of the first `wanted` stages work as suit the cluster."""
     operators = _fitting(stages, wanted, posts, nodes)
-    size, actors = _smallest_batch(operators), max(operator.pool.replicas or 1 for operator in operators)
+    size, actors = _smallest_batch(operators), max(operator.most_actors for operator in operators)
     if actors > 1:
         size = min(size, max(SMALLEST_GROUP, math.ceil(posts / (GROUPS_PER_ACTOR * actors))))
     return [replace(operator, pool=operator.pool.model_copy(update={"batch_size": size})) for operator in operators]
+
+
+def rebalanced(
+    operators: Sequence[Operator], measured: Mapping[str, float], nodes: Sequence[NodeGroup]
+) -> list[Operator]:
+    """With actors in proportion to the seconds that a post takes in each, once all of those are known."""
+    seconds, sizes = [measured.get(each.name, math.nan) for each in operators], [each.actors for each in operators]
+    if any(map(math.isnan, seconds)) or not (best := _shares(operators, seconds, nodes)):
+        return list(operators)
+
+    def slowest(sizes: Sequence[int], among: Sequence[int]) -> float:
+        return max((seconds[n] / sizes[n] for n in among), default=0)
+
+    on_gpus, on_cpus = _by_kind(operators)
+    for kind in (on_gpus, on_cpus):
+        # The CPUs need only keep up with the cards.
+        if slowest(best, [*on_gpus, *kind]) < WORTH_MOVING * slowest(sizes, kind):
+            sizes = [best[n] if n in kind else size for n, size in enumerate(sizes)]
+    return [replace(operator, actors=size) for operator, size in zip(operators, sizes, strict=True)]
 
 
 def _smallest_batch(operators: Sequence[Operator]) -> int:
@@ -95,33 +111,47 @@ def _pool_for(stages: Sequence[Stage]) -> Pool:
 
 
 def _alone(operator: Operator, posts: int, nodes: Sequence[NodeGroup]) -> Operator:
-    return replace(operator, pool=sized(operator.pool, math.ceil(posts / operator.pool.batch_size), nodes))
+    pool = sized(operator.pool, math.ceil(posts / operator.pool.batch_size), nodes)
+    return replace(operator, pool=pool, actors=pool.replicas or 1, most_actors=pool.replicas or 1)
 
 
 def _shared_out(operators: Sequence[Operator], posts: int, nodes: Sequence[NodeGroup]) -> list[Operator] | None:
-    """Each gets the actors that it must have, and then the slowest gets one more for as long as there is room."""
-    room, replicas = _Room(nodes), [operator.pool.replicas or 1 for operator in operators]
-    on_gpus = [n for n, operator in enumerate(operators) if operator.pool.gpus]
-    on_cpus = [n for n in range(len(operators)) if n not in on_gpus]
-    if not all(room.take(operators[n].pool, must=True) for n in on_gpus + on_cpus for _ in range(replicas[n])):
-        return None
-
-    def seconds(number: int) -> float:
-        return operators[number].seconds_per_post / replicas[number]
-
-    for numbers in (on_gpus, on_cpus):
-        growing = [n for n in numbers if not operators[n].pool.replicas]
-        while growing and room.take(operators[slowest := max(growing, key=seconds)].pool):
-            replicas[slowest] += 1
-    if len(on_gpus) > 1 and not all(operators[n].pool.replicas for n in on_gpus):
-        used = sum(operators[n].seconds_per_post * operators[n].pool.gpus for n in on_gpus) / max(map(seconds, on_gpus))
-        if used < LEAST_GPU_USE * sum(group.count * group.gpus for group in nodes):
-            return None
+    """As they start, before any rate is known. Models that compete for cards get one actor each, and then grow."""
     groups = math.ceil(posts / _smallest_batch(operators))
-    pools = (
-        each.pool.model_copy(update={"replicas": min(n, groups)}) for each, n in zip(operators, replicas, strict=True)
-    )
-    return [replace(operator, pool=pool) for operator, pool in zip(operators, pools, strict=True)]
+    operators = [replace(each, most_actors=min(each.pool.replicas or groups, groups)) for each in operators]
+    on_gpus = [operator for operator in operators if operator.pool.gpus]
+    competing = [operator for operator in on_gpus if not operator.pool.replicas]
+    # Were one model to have all the work, the cards of the others would idle. They must be fewer than half.
+    cards = sum(math.ceil(operator.pool.gpus) for operator in on_gpus)
+    if competing and len(on_gpus) > 1 and sum(group.count * group.gpus for group in nodes) < 2 * cards - 1:
+        return None
+    if not (equal := _shares(operators, [1] * len(operators), nodes)):
+        return None
+    laid_out = []
+    for number, operator in enumerate(operators):
+        most = _shares(operators, [float(n == number) for n in range(len(operators))], nodes) or equal
+        actors = 1 if len(competing) > 1 and operator in competing else equal[number]
+        laid_out.append(replace(operator, actors=actors, most_actors=max(most[number], actors)))
+    return laid_out
+
+
+def _by_kind(operators: Sequence[Operator]) -> tuple[list[int], list[int]]:
+    on_gpus = [n for n, operator in enumerate(operators) if operator.pool.gpus]
+    return on_gpus, [n for n in range(len(operators)) if n not in on_gpus]
+
+
+def _shares(operators: Sequence[Operator], seconds: Sequence[float], nodes: Sequence[NodeGroup]) -> list[int] | None:
+    """Each gets the actors that it must have, and then the slowest gets one more for as long as there is room."""
+    room, sizes = _Room(nodes), [each.most_actors if each.pool.replicas else 1 for each in operators]
+    on_gpus, on_cpus = _by_kind(operators)
+    if not all(room.take(operators[n].pool, must=True) for n in on_gpus + on_cpus for _ in range(sizes[n])):
+        return None
+    for kind in (on_gpus, on_cpus):
+        while growing := [n for n in kind if sizes[n] < operators[n].most_actors and seconds[n]]:
+            if not room.take(operators[slowest := max(growing, key=lambda n: seconds[n] / sizes[n])].pool):
+                break
+            sizes[slowest] += 1
+    return sizes
 
 
 class _Room:

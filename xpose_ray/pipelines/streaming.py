@@ -3,13 +3,11 @@
 import logging
 import math
 import os
-import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 from typing import Any, ClassVar
 
@@ -17,16 +15,15 @@ import pyarrow as pa
 import ray
 import ray.data
 from ray.data._internal.execution.execution_callback import ExecutionCallback
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xpose_ray.engine.coordinator import Job
 from xpose_ray.errors import SetupError
-from xpose_ray.pipelines.layout import Operator
-from xpose_ray.pipelines.remote_coordinator import State
+from xpose_ray.pipelines.layout import Operator, rebalanced
+from xpose_ray.pipelines.placement import capacity
+from xpose_ray.pipelines.remote_coordinator import State, stop_job
 
 POLL_S = 0.5
-# After a failure, how long workers get to store the replies that are paid for.
-LANDING_S = 60
+REBALANCE_EVERY_S = 5
 # With this many groups for each actor, one more waits at the actor, which hides the scheduler's delay.
 GROUPS_TO_QUEUE_ONE = 8
 
@@ -45,87 +42,107 @@ def stream(
     # A group can take long while its batches get on, which only the coordinator sees.
     configure_ray_data(stall_timeout_s=-1)
     size = operators[0].pool.batch_size
-    blocks = [rows.slice(start, size) for start in range(0, len(rows), size)]
-    dataset = ray.data.from_blocks(blocks)
+    dataset = ray.data.from_blocks([rows.slice(start, size) for start in range(0, len(rows), size)])
+    groups = math.ceil(len(rows) / size)
     for operator in operators:
-        dataset = _through(dataset, actor, operator, operators, len(blocks), (job, operator, coordinator, time.time()))
-    finished: SimpleQueue[pa.Table | Exception | None] = SimpleQueue()
-
-    def consume() -> None:
-        try:
-            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                finished.put(block)
-            finished.put(None)
-        except Exception as error:  # noqa: BLE001  The main thread raises it.
-            finished.put(error)
-
-    dataset.context.custom_execution_callback_classes = [*dataset.context.custom_execution_callback_classes, _Stoppable]
-    consumer = threading.Thread(target=consume, daemon=True)
-    consumer.start()
+        dataset = _through(dataset, actor, operator, operators, groups, (job, operator, coordinator, time.time()))
+    execution, polled_at = _Execution(dataset), 0.0
+    nodes, rebalanced_at = capacity(), time.monotonic()
     try:
         coordinator.begin_turn()
-        yield from _watch(finished, operators, job, coordinator)
+        for block in execution.blocks():
+            if isinstance(block, Exception) or time.monotonic() > polled_at + POLL_S / 2:
+                polled_at, state = time.monotonic(), coordinator.state()
+                _raise_if_stopped(block, state, operators, job)
+            if len(operators) > 1 and polled_at > rebalanced_at + REBALANCE_EVERY_S:
+                rebalanced_at, running = polled_at, operators[execution.finished_operators() :]
+                operators = [
+                    *operators[: len(operators) - len(running)],
+                    *rebalanced(running, state.seconds_per_post, nodes),
+                ]
+                execution.resize([operator.actors for operator in operators])
+            yield block, state
+        yield None, coordinator.state()
     except BaseException as error:
         with suppress(ray.exceptions.RayError):
-            _let_replies_land(coordinator, str(error))
-        if isinstance(error, ray.exceptions.RayError):
-            stopped = f"{_names(operators)} stopped; finished work is kept, and the same command continues it."
-            raise SetupError(f"{stopped}\n{error}") from error
+            stop_job(coordinator, str(error) or "Interrupted.")
         raise
     finally:
-        _Stoppable.stop(consumer)
+        execution.stop()
 
 
-class _Stoppable(ExecutionCallback):
-    """Ray Data has no public way to stop a dataset from another thread, so pyproject.toml bounds Ray's version."""
+def _raise_if_stopped(block: object, state: State, operators: Sequence[Operator], job: Job) -> None:
+    names = ", ".join(state.at_work or [operator.name for operator in operators])
+    if state.failure:
+        raise SetupError(state.failure)
+    if isinstance(block, Exception):
+        raise SetupError(
+            f"{names} stopped; finished work is kept, and the same command continues it.\n{block}"
+        ) from block
+    if state.still_s > job.settings.stall_timeout_s:
+        raise SetupError(
+            f"{names} finished no batch in {job.settings.stall_timeout_s:g} s: its nodes have gone, or it hangs. See "
+            "`ray status`, or raise run.stall_timeout_s. The same command continues it."
+        )
 
-    _executors: ClassVar[dict[threading.Thread, Any]] = {}
+
+class _Catcher(ExecutionCallback):
+    executors: ClassVar[dict[threading.Thread, Any]] = {}
 
     def before_execution_starts(self, executor: Any) -> None:
-        self._executors[threading.current_thread()] = executor
+        self.executors[threading.current_thread()] = executor
 
-    @classmethod
-    def stop(cls, consumer: threading.Thread) -> None:
+
+class _Execution:
+    """Ray Data has no public way to stop a dataset or resize its pools, so pyproject.toml bounds Ray's version."""
+
+    def __init__(self, dataset: ray.data.Dataset) -> None:
+        self._finished: SimpleQueue[pa.Table | Exception | None] = SimpleQueue()
+        dataset.context.custom_execution_callback_classes = [
+            *dataset.context.custom_execution_callback_classes,
+            _Catcher,
+        ]
+        self._consumer = threading.Thread(target=self._consume, args=[dataset], daemon=True)
+        self._consumer.start()
+
+    def blocks(self) -> Iterator[Any]:
+        """With None while there is none, and the error if it fails."""
+        while True:
+            try:
+                if (block := self._finished.get(timeout=POLL_S)) is None:
+                    return
+            except Empty:
+                block = None
+            yield block
+
+    def finished_operators(self) -> int:
+        return sum(operator.has_completed() for operator in self._operators())
+
+    def resize(self, sizes: Sequence[int]) -> None:
+        """Ray Data adds the actors at once, and releases each of those too many when it is idle."""
+        for operator, size in zip(self._operators(), sizes, strict=False):
+            (pool,) = operator.get_autoscaling_actor_pools()
+            pool._config = replace(pool._config, min_size=size, initial_size=size, max_size=size)
+
+    def stop(self) -> None:
         """Waits for the thread to end. If it outlived the session, its next call would start a Ray of Ray's making."""
-        while consumer.is_alive():
-            if consumer in cls._executors:
-                cls._executors[consumer].shutdown(force=True)
-            consumer.join(POLL_S)
-        cls._executors.pop(consumer, None)
+        while self._consumer.is_alive():
+            if self._consumer in _Catcher.executors:
+                _Catcher.executors[self._consumer].shutdown(force=True)
+            self._consumer.join(POLL_S)
+        _Catcher.executors.pop(self._consumer, None)
 
+    def _operators(self) -> list[Any]:
+        executor = _Catcher.executors.get(self._consumer)
+        return [each for each in (executor._topology if executor else ()) if each.get_autoscaling_actor_pools()]
 
-def _watch(
-    finished: SimpleQueue[Any], operators: Sequence[Operator], job: Job, coordinator: Any
-) -> Iterator[tuple[pa.Table | None, State]]:
-    while True:
+    def _consume(self, dataset: ray.data.Dataset) -> None:
         try:
-            if (block := finished.get(timeout=POLL_S)) is None:
-                return
-        except Empty:
-            block = None
-        state = coordinator.state()
-        if state.failure:
-            raise SetupError(state.failure)
-        if isinstance(block, Exception):
-            raise block
-        if state.still_s > job.settings.stall_timeout_s:
-            raise SetupError(
-                f"{', '.join(state.at_work) or _names(operators)} finished no batch in "
-                f"{job.settings.stall_timeout_s:g} s: its nodes have gone, or it hangs. See `ray status`, or raise "
-                "run.stall_timeout_s. The same command continues it."
-            )
-        yield block, state
-
-
-def _let_replies_land(coordinator: Any, reason: str) -> None:
-    coordinator.fail(reason)
-    deadline = time.monotonic() + LANDING_S
-    while coordinator.state().awaits_replies and time.monotonic() < deadline:
-        time.sleep(POLL_S)
-
-
-def _names(operators: Sequence[Operator]) -> str:
-    return ", ".join(operator.name for operator in operators)
+            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+                self._finished.put(block)
+            self._finished.put(None)
+        except Exception as error:  # noqa: BLE001  The main thread raises it.
+            self._finished.put(error)
 
 
 def configure_ray_data(stall_timeout_s: float) -> None:
@@ -133,32 +150,14 @@ def configure_ray_data(stall_timeout_s: float) -> None:
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.execution_no_progress_timeout_s = stall_timeout_s
-    # A failure reaches the user as one message; Ray Data would also log it, with a trace, several times.
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    _use_up_harmless_error()
+    logging.getLogger("ray.data").setLevel(logging.WARNING)
+    # These two log a failure, with its trace, and then raise it. It reaches the user as one message.
+    for name in ("exceptions", "_internal.execution.streaming_executor_state"):
+        logging.getLogger(f"ray.data.{name}").addFilter(_is_not_raised_too)
 
 
-@cache
-def _use_up_harmless_error() -> None:
-    """Ray's core logs one error a process about actors whose arguments are objects, as those of every dataset are.
-
-    No setting turns it off, so it is drawn out here while nothing is listening. The decoy is bound to a node that does
-    not exist, so that no process is started for it.
-    """
-    no_node = NodeAffinitySchedulingStrategy(ray.NodeID.from_random().hex(), soft=False)
-    decoy: Any = ray.remote(_Decoy).options(num_cpus=0, max_restarts=1, scheduling_strategy=no_node)
-    sys.stderr.flush()
-    with os.fdopen(os.dup(2), "w") as before, Path(os.devnull).open("w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            ray.kill(decoy.remote(ray.put(None)))
-        finally:
-            os.dup2(before.fileno(), 2)
-
-
-class _Decoy:
-    def __init__(self, argument: None) -> None:
-        pass
+def _is_not_raised_too(record: logging.LogRecord) -> bool:
+    return record.levelno < logging.ERROR
 
 
 def _through(
@@ -169,10 +168,10 @@ def _through(
     groups: int,
     arguments: tuple[Any, ...],
 ) -> ray.data.Dataset:
-    pool, replicas = operator.pool, operator.pool.replicas or 1
+    pool = operator.pool
     # The first actor to start must leave groups for the others.
-    at_once = min(operator.groups_at_once, math.ceil(groups / replicas))
-    queues_one = groups >= GROUPS_TO_QUEUE_ONE * replicas * at_once
+    at_once = min(operator.groups_at_once, math.ceil(groups / operator.most_actors))
+    queues_one = groups >= GROUPS_TO_QUEUE_ONE * operator.most_actors * at_once
     return dataset.map_batches(
         # The class's name is the operator's on Ray's dashboard.
         type(operator.name, (actor,), {}),
@@ -181,9 +180,8 @@ def _through(
         batch_size=pool.batch_size if pool.gpus else None,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(
-            min_size=1,
-            initial_size=replicas,
-            max_size=replicas,
+            # A fixed size. Given a range, Ray Data releases the actors that idle while the first groups trickle in.
+            size=operator.actors,
             max_concurrent_calls_per_actor=at_once,
             max_tasks_in_flight_per_actor=at_once + queues_one,
             enable_true_multi_threading=True,

@@ -8,7 +8,6 @@ from xpose_ray.reviewing.reviews import Reviews
 from xpose_ray.reviewing.snapshot import Snapshot, fingerprint, require_verdicts_of
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row
-from xpose_ray.workspace.workspace import retry_if_compacted
 
 # A running build changes the workspace all the time, and should keep most of the machine.
 REST_PER_SECOND_OF_WORK = 4
@@ -22,13 +21,14 @@ class ReviewState:
         if self._model:
             require_verdicts_of(workspace, self._model)
         self.reviews = Reviews(workspace)
-        self.page_texts([])  # Spares the first visitor the wait for the pages' index.
         self.snapshot = Snapshot(workspace, self._model)
         self._rest_until, self._is_outdated, self._taking = 0.0, False, threading.Lock()
 
-    @retry_if_compacted
     def page_texts(self, pages: Sequence[Row]) -> list[str]:
-        return self.workspace.page_texts(self.workspace.lookup.locate(pages))
+        """Of just those copies that the snapshot has."""
+        rows = self.workspace.stored("pages", "page_id", [page["page_id"] for page in pages], with_text=True)
+        texts = {(row["commit_id"], row["position"]): row["text"] for row in rows}
+        return [texts[page["commit_id"], page["position"]] for page in pages]
 
     def mark_outdated(self) -> None:
         self._is_outdated = True
@@ -52,6 +52,5 @@ class ReviewState:
                 return
             try:
                 self.snapshot = Snapshot(self.workspace, self._model, self.snapshot)
-                self.page_texts([])
             finally:
                 self._rest_until = time.monotonic() + REST_PER_SECOND_OF_WORK * (time.monotonic() - started)

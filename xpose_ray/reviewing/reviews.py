@@ -86,7 +86,8 @@ class Reviews:
         """Also brings in what other reviewers' servers have written."""
         store = self._workspace.store
         with self._lock:
-            new = [part.path for part in list_parts(store, "reviews") if part.path not in self._read]
+            paths = (store.path(str(part)) for part in list_parts(store, "reviews"))
+            new = [path for path in paths if path not in self._read]
             if not new:
                 return
             for row in pq.read_table(

@@ -18,6 +18,7 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.outages import is_outage
 from xpose_ray.workspace.store import is_uri, resolve, split_uri
+from xpose_ray.workspace.units import imported
 
 POSTS_AT_ONCE = 64
 PRIVATE_ADDRESS = "image_private_address"
@@ -77,13 +78,17 @@ class ImageStore:
         self._speller = Speller()
         # Each new client looks up its keys and opens connections of its own.
         self._bucket = cache(lambda uri: File(*resolve(uri)))
-        earlier = workspace.query(
-            """SELECT post_id, unnest(image_sources) AS source, unnest(images) AS blob, unnest(image_hashes) AS hash
-            FROM posts"""
-        ).to_pylist()
-        self._earlier = {(row["post_id"], row["source"]): row["blob"] for row in earlier}
-        self._results: Images = {r["source"]: r["blob"] for r in earlier if is_url(r["source"] or "")}
-        self.hashes: dict[str, str | None] = {row["blob"]: row["hash"] for row in earlier}
+        self._earlier: dict[tuple[str, str], str] = {}
+        self._results: Images = {}
+        self.hashes: dict[str, str | None] = {}
+
+    def _recall(self, sources: Sequence[str]) -> None:
+        """What the workspace's posts have from these sources. An address is not asked twice."""
+        for post in imported(self._workspace.versions("posts", "image_sources", sources)):
+            for source, blob, looks in zip(post["image_sources"], post["images"], post["image_hashes"], strict=False):
+                self._earlier[post["post_id"], source], self.hashes[blob] = blob, looks
+                if is_url(source or ""):
+                    self._results.setdefault(source, blob)
 
     def of_posts(self, posts: Sequence[HasImages]) -> Iterator[Images]:
         """A post keeps the image that it has when the file has since been moved away."""
@@ -101,6 +106,7 @@ class ImageStore:
                 yield images
 
     def store(self, sources: Sequence[str]) -> Images:
+        self._recall([stored_name(source) for source in sources if source not in self._results])
         if new := [source for source in dict.fromkeys(sources) if source not in self._results]:
             downloads = {}
             if urls := list(filter(is_url, new)):
@@ -114,6 +120,7 @@ class ImageStore:
 
     def find(self, name: str, image: ExportedImage) -> str | ItemError:
         """In this workspace, in a copy of the old one's `blobs`, or where it first came from."""
+        self._recall([name])
         in_blobs = f"blobs/{image.blob[:2]}/{image.blob}"
         own = File(self._workspace.store.filesystem, self._workspace.store.path(in_blobs))
         if image.blob not in self.hashes and own.is_file():

@@ -14,6 +14,8 @@ from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit
 
 BATCH_ITEMS = 2000
 BATCH_CHARS = 2**24
+# An import of more items than this reads what the workspace has of all.
+ITEMS_LOOKED_UP = 16
 MISLEADING_NAMES = {
     *("false", "fake", "misleading", "misinformation", "disinformation", "rumour", "rumor", "hoax"),
     *("miscaptioned", "out-of-context", "manipulated", "falsified", "fabricated"),
@@ -37,8 +39,8 @@ class Importer:
         self.allow_private_addresses = allow_private_addresses
         self._pending_chars = 0
         self._pending: list[tuple[Unit, Outcome]] = []
-        known = workspace.query("SELECT key, fingerprint FROM import_outcomes").to_pydict()
-        self._fingerprints = dict(zip(known["key"], known["fingerprint"], strict=True))
+        self._fingerprints: dict[str, str | None] = {}
+        self._lookups_left = ITEMS_LOOKED_UP
 
     @staticmethod
     def unit(kind: str, identity: object, item_id: str, content: object) -> Unit:
@@ -47,6 +49,11 @@ class Importer:
         return Unit(digest(IMPORT_STAGE, kind, identity), IMPORT_STAGE, item_id, kind, fingerprint)
 
     def is_unchanged(self, unit: Unit) -> bool:
+        if self._lookups_left and unit.key not in self._fingerprints:
+            self._lookups_left -= 1
+            about = {"key": [unit.key]} if self._lookups_left else None
+            known = self.workspace.query("SELECT key, fingerprint FROM import_outcomes", about=about).to_pydict()
+            self._fingerprints = dict(zip(known["key"], known["fingerprint"], strict=True)) | self._fingerprints
         unchanged = self._fingerprints.get(unit.key) == unit.fingerprint
         if unchanged:
             self.report.counts[unit.task]["unchanged"] += 1

@@ -14,16 +14,17 @@ from xpose_ray.web.extract import EXTRACTION_VERSION
 from xpose_ray.web.extractor import Extractor
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id, digest
-from xpose_ray.workspace.units import Outcome, Row, Unit
+from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit
 
 PAGES_AT_ONCE = 64
 
 # An import's `fetches` row says which version of extraction last read its HTML.
 _RECIPE = digest("pages", EXTRACTION_VERSION)
-_OUTDATED = f"""
+_EARLIER_RECIPES = [IMPORT_STAGE, *(digest("pages", version) for version in range(EXTRACTION_VERSION))]
+_OUTDATED = """
     SELECT key, f.url, f.html, f.fetched_at, o.item_id AS origin
     FROM stored_fetches f JOIN import_outcomes o USING (key, commit_id)
-    WHERE f.html IS NOT NULL AND f.recipe IS DISTINCT FROM '{_RECIPE}' ORDER BY commit_id, f.position"""
+    WHERE f.html IS NOT NULL ORDER BY commit_id, f.position"""
 # Not only current rows: a page that one version dropped gets its images back if the next one keeps it.
 _IMAGES = "SELECT key, images, image_sources FROM stored_pages SEMI JOIN outdated USING (key) ORDER BY commit_id"
 
@@ -35,7 +36,7 @@ def add_saved_pages(importer: Importer, pages: Iterator[SavedPage], timeout_s: f
 
 def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) -> None:
     """Needs the lease, and none of the imported files. The earlier rows stay stored."""
-    outdated = workspace.query(_OUTDATED)
+    outdated = workspace.query(_OUTDATED, about={"recipe": _EARLIER_RECIPES})
     if not len(outdated):
         return
     stored = workspace.query(_IMAGES, outdated=outdated).to_pylist()

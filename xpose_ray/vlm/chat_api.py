@@ -19,10 +19,12 @@ _TOO_LONG = re.compile(r"context.(length|size|window)|maximum model length|max_m
 class ChatError(Exception):
     """A request that brought no reply. Its status is 0 if no answer came at all."""
 
-    def __init__(self, status: int, message: str, retry_after_s: float = 0) -> None:
+    def __init__(self, status: int, message: str, retry_after_s: float = 0, was_sent: bool = True) -> None:
         super().__init__(f"HTTP {status}: {message}" if status else message)
         self.status = status
         self.retry_after_s = retry_after_s
+        # After a timeout, a broken connection or a gateway's error, the model may have answered all the same.
+        self.may_be_billed = was_sent and not (400 <= status <= 501 or status in (503, 529))
 
     @property
     def transient(self) -> bool:

@@ -46,9 +46,10 @@ class EndpointVlm:
         settings.require_price()
         self._probed_at = -math.inf
         self._slots, self._probing = asyncio.Semaphore(settings.concurrency), asyncio.Lock()
+        self._kept_client = self._client()
 
     def paid_from(self, meter: Meter) -> "EndpointVlm":
-        """A copy that shares this one's slots."""
+        """A copy that shares this one's slots and connections."""
         paying = copy.copy(self)
         paying._meter = meter
         return paying
@@ -92,6 +93,8 @@ class EndpointVlm:
             )
 
     async def _generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
+        client = self._kept_client
+
         async def answer(request: Request) -> Reply | ItemError:
             # The slot is held through waits and probes, so that a struggling server gets less traffic.
             async with self._slots:
@@ -111,7 +114,7 @@ class EndpointVlm:
                 return _item_error(fault)
 
         try:
-            async with self._client() as client, asyncio.TaskGroup() as group:
+            async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(answer(request)) for request in requests]
         except* SetupError as errors:
             raise errors.exceptions[0] from None
@@ -134,19 +137,18 @@ class EndpointVlm:
         )
 
         async def attempt() -> Reply:
-            if self._meter and not self._meter.take(most):
+            if self._meter and not await self._meter.take(most):
                 raise ItemError(SPENDING_CAP, "spending.cap_usd leaves too little for this request", retryable=True)
             billed = most
             try:
                 document = await self._send(client.post("/chat/completions", body=body, cast_to=httpx2.Response))
                 billed = self.settings.micro_usd(*used) if (used := read_usage(document)) else most
             except ChatError as error:
-                # A request that timed out or broke off may have been billed. One that was refused was not.
-                billed = 0 if 400 <= error.status < 500 else most
+                billed = most if error.may_be_billed else 0
                 raise
             finally:
                 if self._meter:
-                    self._meter.correct(most, billed)
+                    await self._meter.correct(most, billed)
             return read_reply(document)
 
         return await RetryPolicy(max_attempts=self.settings.max_attempts, max_pause_s=_MAX_WAIT_S).retrying()(attempt)
@@ -176,7 +178,8 @@ class EndpointVlm:
         except TimeoutError:
             raise ChatError(0, f"no answer in time (timeout_s is {self.settings.timeout_s:g})") from None
         except openai.APIError as error:
-            raise ChatError(0, redact(repr(error.__cause__ or error), self._key)) from None
+            was_sent = not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            raise ChatError(0, redact(repr(error.__cause__ or error), self._key), was_sent=was_sent) from None
         return read_document(response.status_code, response.headers, redact(response.text, self._key))
 
     def _setup_error(self, error: ChatError) -> SetupError:
@@ -202,5 +205,5 @@ def _item_error(fault: ChatError) -> ItemError:
 
 @cache
 def _certificates() -> ssl.SSLContext:
-    """Loading them takes longer than a request, and each call makes a client."""
+    """Loading them takes longer than a request, and each check makes a client."""
     return httpx2.create_ssl_context(trust_env=False)

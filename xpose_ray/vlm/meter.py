@@ -1,63 +1,37 @@
 """Counts an endpoint's requests against the spending cap. Amounts are in millionths of a dollar."""
 
+import asyncio
 import math
 import re
-import time
-from collections.abc import Sequence
-from typing import Protocol
+
+from xpose_ray.common.messenger import Messenger
 
 SPENDING_CAP = "spending_cap"
 POLL_S = 0.2
 
 
-class Funds(Protocol):
-    def hold_first(self, provider: str, prices: Sequence[int]) -> int: ...
-
-    def release(self, provider: str, calls: int, held: int, unused: int) -> None: ...
-
-    def expects_refunds(self) -> bool: ...
-
-
 class Meter:
-    """The money that is held for one batch, so that a request seldom has to ask for any."""
+    """One unit's dealings with the run's `Budget`."""
 
-    def __init__(self, funds: Funds, provider: str) -> None:
-        self._funds, self._provider = funds, provider
-        self._held = self._balance = self._calls = 0
+    def __init__(self, budget: Messenger, provider: str, key: str) -> None:
+        self._budget, self._provider, self._holder = budget, provider, key
 
-    def reserve(self, prices: Sequence[int]) -> int:
-        """Holds as many of the first prices as the cap allows, and returns how many that is.
+    async def hold(self, price: int) -> bool:
+        """Whether the cap leaves this much for the unit. It waits for the others, which cost less than they hold."""
+        while (is_held := await self._budget.call("hold", self._holder, price / 1e6)) is None:
+            await asyncio.sleep(POLL_S)
+        return bool(is_held)
 
-        Batches cost less than they hold, so it waits for the others before it settles for none.
-        """
-        while True:
-            may_come_back = self._funds.expects_refunds()
-            if (count := self._hold(prices)) or not (may_come_back or self._funds.expects_refunds()):
-                return count
-            time.sleep(POLL_S)
+    async def take(self, price: int) -> bool:
+        """Whether a request that costs at most this may be sent. If so, it is on record."""
+        return bool(await self._budget.call("reserve", self._provider, price / 1e6, self._holder))
 
-    def take(self, price: int) -> bool:
-        """Whether a request that costs at most this may be sent."""
-        if price > self._balance and not self._hold([price - self._balance]):
-            return False
-        self._balance -= price
-        self._calls += 1
-        return True
-
-    def correct(self, taken: int, billed: int) -> None:
+    async def correct(self, taken: int, billed: int) -> None:
         """Call it once a request's real price is known."""
-        self._balance += taken - billed
+        await self._budget.call("refund", self._provider, (taken - billed) / 1e6, self._holder)
 
-    def release(self) -> None:
-        """Gives back what was held and not used."""
-        self._funds.release(self._provider, self._calls, self._held, self._balance)
-        self._held = self._balance = self._calls = 0
-
-    def _hold(self, prices: Sequence[int]) -> int:
-        count = self._funds.hold_first(self._provider, prices)
-        self._held += sum(prices[:count])
-        self._balance += sum(prices[:count])
-        return count
+    async def release(self) -> None:
+        await self._budget.call("release", self._holder)
 
 
 def estimate_tokens(text: str) -> int:

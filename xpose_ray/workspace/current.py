@@ -7,25 +7,19 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 
 import duckdb
 import pyarrow as pa
 
-from xpose_ray.workspace.lookup import Scan
 from xpose_ray.workspace.manifest import Manifest
-from xpose_ray.workspace.parts import dataset
-from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, PAGES_WITHOUT_TEXT, Table
-from xpose_ray.workspace.store import Store
+from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, Table
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import IMPORT_STAGE
 
 MEMORY_LIMIT = "2GB"
-
-# Values by column. Each table is narrowed to the rows that have one of them in the first of these columns that it has.
-About = Mapping[str, Collection[str]]
 
 _IMPORTED = f"stage = '{IMPORT_STAGE}'"
 
@@ -67,8 +61,6 @@ _VIEWS = {
     "pages": _best_pages("outcomes"),
     "page_imports": _latest(f"FROM stored_outcomes SEMI JOIN stored_pages USING (key) WHERE {_IMPORTED}", "key"),
     "library_pages": _best_pages("page_imports", "imported_from IS NOT NULL"),
-    # Planned or not. The id of a page that was not imported digests its text, so any copy has the right one.
-    "known_pages": _best_pages("latest_outcomes"),
     "unfinished_posts": """
         SELECT post_id FROM posts LEFT JOIN plans USING (post_id) WHERE text IS NOT NULL GROUP BY post_id
         HAVING count(stage) < greatest((SELECT count(*) FROM plan_digests), 1)
@@ -87,38 +79,28 @@ _VIEWS = {
 
 @contextmanager
 def select(
-    store: Store,
-    lookup: Scan,
     manifest: Manifest,
     known: Mapping[str, Table],
     sql: str,
-    keys: Collection[str] | None,
-    about: About | None,
+    read: Callable[[list[str], bool], Mapping[str, object]],
+    any_key: bool,
     tables: Mapping[str, pa.Table],
 ) -> Iterator[duckdb.DuckDBPyRelation]:
     """Runs SQL in which a table's name stands for its current rows, and `stored_<name>` for all that it ever had.
 
-    With `keys`, the names stand for the latest rows of just those keys, whether planned or not. With `about`, they
-    stand for the rows about those values, and a derived row is current only by the plans of the posts among them.
+    `read` gives the stored rows of some tables, and is told if any `text` is needed. With `any_key`, the names stand
+    for the latest rows of each key that it gives, whether planned or not.
     """
     views = {name: committed(name, "outcomes") for name in known} | {"outcomes": _latest("FROM stored_outcomes", "key")}
-    if keys is None:
+    if not any_key:
         views |= _VIEWS | {name: view for table in known.values() for name, view in table.views.items()}
     # Only what the query mentions is set up, since listing a table on an object store takes time.
     names = _mentioned(sql, views, {})
     # Outcomes are written last and listed first, so no outcome is seen without its rows.
     needed = [table for table in dict.fromkeys([*BOOKKEEPING_TABLES, *known]) if f"stored_{table}" in names]
-    if keys is None and about is None:
-        sources = {table: dataset(store, table, known[table].schema) for table in needed}
-    else:
-        schemas = {table: known[table].schema for table in needed}
-        if "pages" in schemas and "text" not in names:
-            schemas["pages"] = PAGES_WITHOUT_TEXT
-        wanted = about or {"key": keys or ()}
-        sources = lookup.narrowed(schemas, {column: list(values) for column, values in wanted.items()})
     given = {
         "plan_digests": string_table(stage=manifest.plan_digests, basis=manifest.plan_digests.values()),
-        **{f"stored_{table}": rows for table, rows in sources.items()},
+        **{f"stored_{table}": rows for table, rows in read(needed, "text" in names).items()},
         **tables,
     }
     # A cursor has views and registered tables of its own.

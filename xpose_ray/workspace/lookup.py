@@ -1,177 +1,113 @@
-"""Finds a table's stored rows by the values of one column: by reading it through, or with an index."""
+"""Reads the rows that have certain ids, in a time that depends on what is found and not on the workspace's size."""
 
-import json
-import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Collection, Mapping
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from xpose_ray.workspace import parts
-from xpose_ray.workspace.page_locator import PageLocator
-from xpose_ray.workspace.scratch import scratch_database
+from xpose_ray.workspace.keys import content_id
+from xpose_ray.workspace.row_index import Places, RowIndex, hashes_of
+from xpose_ray.workspace.schemas import Table
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import Row
 
-BLOCK_ROWS = 256
-ROWS_AT_ONCE = 16_384
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+# Ids by column. A row is wanted if it has any of them.
+About = Mapping[str, Collection[str]]
 
 
-class Scan:
-    """Each look-up reads the whole table, which is the least work when there are few of them."""
+class Lookup:
+    def __init__(self, store: Store, tables: Mapping[str, Table], index: RowIndex | None, with_text: bool) -> None:
+        """Pages' texts are most of a workspace, and are left null unless `with_text`."""
+        self._store, self._tables, self._with_text = store, tables, with_text
+        self._index = index or RowIndex(store, tables)
+        if not index:
+            # Outcomes are written last and listed first, so none is seen without its rows.
+            self._index.holds("outcomes", hashes_of(()))
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._locator = store, PageLocator(store)
+    def stored(self, wanted: Mapping[str, About], places: Places | None = None) -> dict[str, pa.Table]:
+        """By table, the rows whether committed or not. `places` spares asking the index."""
+        ids = {table: {each for own in about.values() for each in own} for table, about in wanted.items()}
+        if places is None and (hashes := {table: hashes_of(own) for table, own in ids.items() if own}):
+            places = self._index.locate(hashes)
+        found = defaultdict[str, list[pa.Table]](list)
+        read = parts.each_at_once(self._store, lambda p: self._read(*p, wanted[p[0].table]), [*(places or {}).items()])
+        for part, rows in zip(places or (), read, strict=True):
+            found[part.table].append(_without_commits_of(found[part.table], rows) if _is_merged(part) else rows)
+        schemas = {table: self._tables[table].schema for table in wanted}
+        return {table: pa.concat_tables(found[table] or [schema.empty_table()]) for table, schema in schemas.items()}
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Scan, (self._store,)
+    def with_outcomes(self, wanted: Mapping[str, About]) -> dict[str, pa.Table]:
+        found = self.stored({table: about for table, about in wanted.items() if table != "outcomes"})
+        keys = {key for rows in found.values() if "key" in rows.column_names for key in rows["key"].to_pylist() if key}
+        return found | self.stored({"outcomes": {"key": keys.union(wanted.get("outcomes", {}).get("key", ()))}})
 
-    def note(self, tables: Sequence[str], part: str) -> None:
-        """Says that each of these tables has a new part of this name."""
+    def versions(self, table: str, column: str, ids: Collection[str]) -> list[Row]:
+        """The committed rows, oldest first. Each has its `outcome`, and whether that `is_latest` for its key."""
+        found = self.with_outcomes({table: {column: ids}})
+        outcomes = {(row["key"], row["commit_id"]): row for row in found["outcomes"].to_pylist()}
+        latest = dict(sorted(outcomes))
+        return [
+            row | {"outcome": outcome, "is_latest": latest[row["key"]] == row["commit_id"]}
+            for row in sorted(found[table].to_pylist(), key=_in_order)
+            if (outcome := outcomes.get((row["key"], row["commit_id"])))
+        ]
 
-    def refresh(self) -> None:
-        """Says that parts were merged, or were written and never noted."""
+    def results(self, keys: Collection[str], tables: Collection[str], places: Places | None) -> dict[str, Row]:
+        """Each key's latest outcome, with its `rows` in these tables."""
+        found = self.stored({table: {"key": keys} for table in ("outcomes", *tables)}, places)
+        outcomes = found["outcomes"].select(["key", "status", "reason", "retryable", "run_id", "commit_id"]).to_pylist()
+        latest = {row["key"]: row | {"rows": {}} for row in sorted(outcomes, key=lambda row: row["commit_id"])}
+        for table in tables:
+            for row in sorted(found[table].to_pylist(), key=_in_order):
+                if (outcome := latest.get(row["key"])) and outcome["commit_id"] == row["commit_id"]:
+                    outcome["rows"].setdefault(table, []).append(row)
+        return latest
 
-    def narrowed(self, schemas: Mapping[str, pa.Schema], about: Mapping[str, list[str]]) -> dict[str, pa.Table]:
-        """Each table's rows about these values, with their outcomes. On a cluster, one query is then one call."""
-        found = {}
-        for table, schema in schemas.items():
-            column = next((name for name in about if name in schema.names), "")
-            values = pa.array(about.get(column, []), pa.string())
-            found[table] = self.rows(table, schema, column, values) if len(values) else schema.empty_table()
-        if "outcomes" in found and "key" not in about:
-            chunks = [chunk for rows in found.values() if "key" in rows.schema.names for chunk in rows["key"].chunks]
-            if len(keys := pa.chunked_array(chunks, pa.string()).unique()):
-                found["outcomes"] = self.rows("outcomes", schemas["outcomes"], "key", keys)
-        return found
+    def around(self, post_ids: Collection[str]) -> About:
+        """The ids of all that these posts lead to."""
+        tables = ("posts", "plans", "hits", "excerpts")
+        found = self.stored({name: {"post_id": post_ids} for name in tables if name in self._tables}).values()
 
-    def rows(self, table: str, schema: pa.Schema, column: str, values: pa.Array) -> pa.Table:
-        return parts.dataset(self._store, table, schema).to_table(filter=pc.field(column).isin(values))
+        def ids(*columns: str) -> set[str]:
+            own = (_flat(rows[name]) for rows in found for name in columns if name in rows.column_names)
+            return {each for column in own for each in column.drop_null().to_pylist()}
 
-    def locate(self, pages: Sequence[Row]) -> list[parts.Address]:
-        return self._locator.locate(pages, lambda: self._listed("pages"))
+        contents = ids("images") | set(map(content_id, ids("text", "post_id")))
+        about = {"post_id": post_ids, "key": ids("key", "units"), "page_id": ids("page_id"), "url": ids("url")}
+        return about | {"content_id": contents, "item_id": contents.union(post_ids)}
 
-    def _listed(self, table: str) -> list[str]:
-        return [part.base_name for part in parts.list_parts(self._store, table)]
-
-
-class Index(Scan):
-    """Copies each part once to this machine's disk, after which a look-up costs only as much as it finds.
-
-    It lists a table when first asked about it. After that it must be told of new parts, since a listing takes long.
-    """
-
-    def __init__(self, store: Store) -> None:
-        super().__init__(store)
-        self._copies: dict[tuple[str, ...], _Copy] = {}
-        # The parts that each reader of a table has yet to read.
-        self._unread: defaultdict[str, dict[object, list[str]]] = defaultdict(dict)
-        self._lock = threading.Lock()
-
-    def note(self, tables: Sequence[str], part: str) -> None:
-        with self._lock:
-            for unread in (names for table in tables for names in self._unread[table].values()):
-                unread.append(part)
-
-    def refresh(self) -> None:
-        with self._lock:
-            self._unread.clear()
-
-    def rows(self, table: str, schema: pa.Schema, column: str, values: pa.Array) -> pa.Table:
-        with self._lock:
-            name = (table, *schema.names)
-            copy = self._copies[name] = self._copies.get(name) or _Copy(schema)
-        with copy.lock, self._refreshing_on_error():
-            for part in self._new_parts(table, copy):
-                if part not in copy.parts:
-                    path = self._store.path(f"{table}/{part}")
-                    with parts.open_part(self._store.filesystem, path, pre_buffer=False) as file:
-                        copy.add(file)
-                    copy.parts.add(part)
-            return copy.rows(column, values)
-
-    def locate(self, pages: Sequence[Row]) -> list[parts.Address]:
-        def new_parts() -> Iterator[str]:
-            with self._refreshing_on_error():
-                yield from self._new_parts("pages", self._locator)
-
-        return self._locator.locate(pages, new_parts)
-
-    def _new_parts(self, table: str, reader: object) -> list[str]:
-        with self._lock:
-            unread, self._unread[table][reader] = self._unread[table].get(reader), []
-        return self._listed(table) if unread is None else unread
-
-    @contextmanager
-    def _refreshing_on_error(self) -> Iterator[None]:
-        """The parts that were not reached are then found by the next try, even if they have been merged."""
-        try:
-            yield
-        except BaseException:
-            self.refresh()
-            raise
+    def _read(self, part: parts.Part, groups: list[int], about: About) -> pa.Table:
+        schema = self._tables[part.table].schema
+        text = schema.get_field_index("text") if part.table == "pages" and not self._with_text else None
+        rows = parts.read_row_groups(parts.File.of(self._store, part), groups, schema.remove(text) if text else schema)
+        rows = rows.filter(reduce(pc.or_, (_has_any(rows[name], ids) for name, ids in about.items())))
+        return rows.add_column(text, schema.field(text), pa.nulls(len(rows), pa.string())) if text else rows
 
 
-class _Copy:
-    """A table's rows in small blocks, and for each column asked about, the blocks that hold each value.
-
-    It is SQLite because DuckDB either scans the whole column for each look-up or holds its index in memory.
-    """
-
-    def __init__(self, schema: pa.Schema) -> None:
-        self._schema, self._blocks, self.lock = schema, 0, threading.Lock()
-        self.parts: set[str] = set()
-        self._commits: set[str] = set()
-        self._indexed_up_to: dict[str, int] = {}
-        self._database = scratch_database(self)
-        self._database.execute("CREATE TABLE blocks (block INTEGER PRIMARY KEY, rows)")
-
-    def add(self, file: pq.ParquetFile) -> None:
-        """A merged part repeats commits that are here already. What a broken read wrote is overwritten later."""
-        number, commits = self._blocks, set()
-        for batch in file.iter_batches(ROWS_AT_ONCE, columns=self._schema.names):
-            commits |= set(batch["commit_id"].unique().to_pylist()) - self._commits
-            batch = batch.filter(pc.is_in(batch["commit_id"], pa.array(commits, pa.string())))
-            # An older release's part can lack a column.
-            columns = [batch[f.name] if f.name in batch.schema.names else pa.nulls(len(batch)) for f in self._schema]
-            for block in pa.table(columns, schema=self._schema).to_batches(BLOCK_ROWS):
-                with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self._schema, options=_COMPRESSED) as writer:
-                    writer.write_batch(block)
-                self._database.execute("REPLACE INTO blocks VALUES (?, ?)", [number, sink.getvalue()])
-                number += 1
-        self._blocks, self._commits = number, self._commits | commits
-
-    def rows(self, column: str, values: pa.Array) -> pa.Table:
-        self._index(column)
-        query = f"SELECT DISTINCT block FROM by_{column} WHERE hash IN (SELECT value FROM json_each(?)) ORDER BY block"
-        numbers, found = self._database.execute(query, [_hashes(values)]), [self._schema.empty_table()]
-        while some := numbers.fetchmany(ROWS_AT_ONCE // BLOCK_ROWS):
-            blocks = pa.concat_batches([self._read(number) for (number,) in some])
-            found.append(pa.table(blocks.filter(pc.is_in(blocks[column], values))))
-        return pa.concat_tables(found)
-
-    def _read(self, number: int) -> pa.RecordBatch:
-        (data,) = self._database.execute("SELECT rows FROM blocks WHERE block = ?", [number]).fetchone()
-        return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_next_batch()
-
-    def _index(self, column: str) -> None:
-        run = self._database.execute
-        run(f"CREATE TABLE IF NOT EXISTS by_{column} (hash, block, PRIMARY KEY (hash, block)) WITHOUT ROWID")
-        run("BEGIN")
-        for number in range(self._indexed_up_to.get(column, 0), self._blocks):
-            run(
-                f"INSERT INTO by_{column} SELECT value, ? FROM json_each(?)",
-                [number, _hashes(self._read(number)[column])],
-            )
-        run("COMMIT")
-        self._indexed_up_to[column] = self._blocks
+def _has_any(column: pa.ChunkedArray, ids: Collection[str]) -> pa.Array:
+    is_wanted = pc.is_in(_flat(column), pa.array([each.encode(errors="replace") for each in ids], pa.string()))
+    if not pa.types.is_list(column.type):
+        return is_wanted
+    return pc.is_in(pa.array(range(len(column)), pa.int64()), pc.list_parent_indices(column).filter(is_wanted))
 
 
-def _hashes(values: pa.Array) -> str:
-    """As JSON. Python's own hash will do, since a copy ends with its process. A collision only costs a block."""
-    return json.dumps(list(set(map(hash, values.drop_null().to_numpy(zero_copy_only=False)))))
+def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.list_flatten(column) if pa.types.is_list(column.type) else column
+
+
+def _is_merged(part: parts.Part) -> bool:
+    return part.name.startswith(parts.MERGED_PREFIX)
+
+
+def _without_commits_of(earlier: list[pa.Table], rows: pa.Table) -> pa.Table:
+    """An index can hear of a part after it has listed the one that replaces it."""
+    if not earlier:
+        return rows
+    return rows.filter(pc.invert(pc.is_in(rows["commit_id"], pa.concat_tables(earlier)["commit_id"])))
+
+
+def _in_order(row: Row) -> tuple[str, int]:
+    return row["commit_id"], row["position"]

@@ -1,13 +1,13 @@
-"""The immutable Parquet files that make up a table: writing, listing, merging and looking up."""
+"""The immutable Parquet files that make up a table: writing, listing, reading and merging."""
 
 import json
 import uuid
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.dataset as ds
@@ -18,12 +18,17 @@ from xpose_ray.errors import SetupError
 from xpose_ray.workspace.outages import waits_for_store
 from xpose_ray.workspace.store import Store
 
+T = TypeVar("T")
+R = TypeVar("R")
+
 MERGED_PREFIX = "merged-"
 MERGE_FROM_PARTS = 8
-MERGE_UP_TO_BYTES = 64 * 2**20
-# Workers read single pages, and a row group is the least that can be read.
+# Only parts of like size are merged, so that a row is rewritten a few times however large its table grows.
+SIZE_CLASSES = (2**18, 2**21, 2**24)
+MERGE_UP_TO_BYTES = 2**26
+# A row group is the least that a look-up can read.
 ROW_GROUP_ROWS = {"pages": 128}
-DEFAULT_ROW_GROUP_ROWS = 8192
+DEFAULT_ROW_GROUP_ROWS = 2048
 REQUESTS_AT_ONCE = 16
 KEEP_UP_TO_BYTES = 64 * 2**10
 KEPT_PARTS = 1024
@@ -31,34 +36,72 @@ KEPT_PARTS = 1024
 KEPT_FOOTERS = 2**17
 
 
-class Address(NamedTuple):
-    part: str
-    row_group: int
-    row: int
+class Part(NamedTuple):
+    table: str
+    name: str
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.table}/{self.name}"
 
 
 @dataclass(frozen=True)
-class _Part:
+class File:
     """A part never changes, so what was read from it can be kept under this key."""
 
     path: str
     size: int
     filesystem: fs.FileSystem = field(compare=False)
 
+    @classmethod
+    def of(cls, store: Store, part: Part) -> "File":
+        return cls(store.path(str(part)), part.size, store.filesystem)
 
-def write_part(store: Store, table: str, name: str, rows: pa.Table) -> None:
+    @property
+    def is_kept(self) -> bool:
+        """On an object store, reading a part where it lies takes three requests, so a small one is fetched whole."""
+        return self.size <= KEEP_UP_TO_BYTES and not isinstance(self.filesystem, fs.LocalFileSystem)
+
+    def open(self, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
+        if self.is_kept:
+            return pq.ParquetFile(_content(self), metadata=footer)
+        return pq.ParquetFile(self.path, filesystem=self.filesystem, metadata=footer)
+
+
+def each_at_once(store: Store, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """An object store's requests overlap. On a disk, threads would cost more than they save."""
+    if len(items) < 2 or isinstance(store.filesystem, fs.LocalFileSystem):
+        return list(map(function, items))
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(function, items))
+
+
+def row_group_rows(table: str) -> int:
+    return ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS)
+
+
+def write_part(store: Store, table: str, name: str, rows: pa.Table) -> Part:
     sink = pa.BufferOutputStream()
-    pq.write_table(rows, sink, compression="zstd", row_group_size=ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS))
-    store.write(f"{table}/{name}.parquet", sink.getvalue())
+    pq.write_table(rows, sink, compression="zstd", row_group_size=row_group_rows(table))
+    data = sink.getvalue()
+    store.write(str(part := Part(table, f"{name}.parquet", len(data))), data)
+    return part
 
 
-def open_part(filesystem: fs.FileSystem, path: str, **options: Any) -> pq.ParquetFile:
-    """For reading a part by its own schema, rather than by the table's."""
-    file = pq.ParquetFile(path, filesystem=filesystem, **options)
-    if holds_objects(file.schema_arrow):
-        file.close()
-        raise SetupError(f"{path} has a column of Python objects, which no part has and which could run code.")
-    return file
+def read_row_groups(file: File, groups: Sequence[int], schema: pa.Schema) -> pa.Table:
+    with file.open(footer(file)) as opened:
+        rows = opened.read_row_groups(groups, schema.names, use_threads=False)
+    # An older release's part can lack a column.
+    present = set(rows.column_names)
+    return pa.table([rows[f.name] if f.name in present else pa.nulls(len(rows)) for f in schema], schema=schema)
+
+
+@lru_cache(KEPT_PARTS // 4)
+def footer(file: File) -> pq.FileMetaData:
+    with file.open() as opened:
+        if holds_objects(opened.schema_arrow):
+            raise SetupError(f"{file.path} has a column of Python objects, which no part has and which could run code.")
+        return opened.metadata
 
 
 def holds_objects(fields: Iterable[pa.Field]) -> bool:
@@ -72,107 +115,83 @@ def holds_objects(fields: Iterable[pa.Field]) -> bool:
 
 
 @waits_for_store
-def list_parts(store: Store, table: str) -> list[fs.FileInfo]:
+def list_parts(store: Store, table: str) -> list[Part]:
     """The parts that hold the table's rows, each row once."""
     return _live_and_replaced(store, table)[0]
 
 
 @waits_for_store
 def dataset(store: Store, table: str, schema: pa.Schema) -> ds.Dataset:
-    """All of a table's stored rows. A query scans it many times, at three requests a part on an object store, so
-    small parts from there are kept in memory.
-    """
-    parts = [_Part(info.path, info.size, store.filesystem) for info in list_parts(store, table)]
-    is_remote = not isinstance(store.filesystem, fs.LocalFileSystem)
-    small = [part for part in parts if is_remote and part.size <= KEEP_UP_TO_BYTES][: KEPT_PARTS // 2]
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        kept = dict(zip(small, threads.map(_content, small), strict=True))
-    parquet = ds.ParquetFileFormat()
+    """All of a table's stored rows."""
+    files, parquet = [File.of(store, part) for part in list_parts(store, table)], ds.ParquetFileFormat()
+    small = [file for file in files if file.is_kept][: KEPT_PARTS // 2]
+    kept = dict(zip(small, each_at_once(store, _content, small), strict=True))
     fragments = [
-        parquet.make_fragment(kept[part])
-        if part in kept
-        else parquet.make_fragment(part.path, store.filesystem, file_size=part.size)
-        for part in parts
+        parquet.make_fragment(kept[file])
+        if file in kept
+        else parquet.make_fragment(file.path, store.filesystem, file_size=file.size)
+        for file in files
     ]
     return ds.FileSystemDataset(fragments, schema, parquet)
 
 
 @lru_cache(KEPT_PARTS)
-def _content(part: _Part) -> pa.Buffer:
-    with part.filesystem.open_input_stream(part.path) as stream:
+def _content(file: File) -> pa.Buffer:
+    with file.filesystem.open_input_stream(file.path) as stream:
         return stream.read_buffer()
 
 
 @waits_for_store
-def compact(store: Store, table: str, schema: pa.Schema) -> None:
-    """Merges small parts. A merged part names those it replaces, so a kill at any point doubles no row."""
+def compact(store: Store, table: str, schema: pa.Schema) -> list[Part]:
+    """Returns the parts that are left. A merged part names those it replaces, so a kill doubles no row."""
     live, replaced = _live_and_replaced(store, table)
-    for part in replaced:
-        store.delete(f"{table}/{part.base_name}")
-    small = [part for part in live if part.size < MERGE_UP_TO_BYTES / 4]
-    if len(small) < MERGE_FROM_PARTS:
-        return
-    groups: list[list[fs.FileInfo]] = [[]]
-    size = 0
-    for part in small:
-        if size + part.size > MERGE_UP_TO_BYTES:
-            groups.append([])
-            size = 0
-        groups[-1].append(part)
-        size += part.size
-    for group in groups:
-        _merge(store, table, schema, group)
+    each_at_once(store, store.delete, list(map(str, replaced)))
+    while group := _next_to_merge(live):
+        merged = set(group)
+        live = [part for part in live if part not in merged] + [_merge(store, table, schema, group)]
+    return live
 
 
-def _merge(store: Store, table: str, schema: pa.Schema, group: Sequence[fs.FileInfo]) -> None:
+def _next_to_merge(parts: Sequence[Part]) -> list[Part]:
+    for size_class in range(len(SIZE_CLASSES)):
+        alike, size = [part for part in parts if bisect(SIZE_CLASSES, part.size) == size_class], 0
+        if len(alike) >= MERGE_FROM_PARTS:
+            return [part for part in sorted(alike) if (size := size + part.size) <= MERGE_UP_TO_BYTES]
+    return []
+
+
+def _merge(store: Store, table: str, schema: pa.Schema, group: Sequence[Part]) -> Part:
     """Holds the merged part compressed, and only a few row groups as rows."""
-    names, sink = [part.base_name for part in group], pa.BufferOutputStream()
-    schema = schema.with_metadata({"replaces": json.dumps(names)})
-    group_rows = ROW_GROUP_ROWS.get(table, DEFAULT_ROW_GROUP_ROWS)
-    source = ds.dataset([part.path for part in group], schema=schema, format="parquet", filesystem=store.filesystem)
+    sink, group_rows = pa.BufferOutputStream(), row_group_rows(table)
+    schema = schema.with_metadata({"replaces": json.dumps([part.name for part in group])})
+    paths = [store.path(str(part)) for part in group]
+    source = ds.dataset(paths, schema=schema, format="parquet", filesystem=store.filesystem)
     with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
-        rows = schema.empty_table()
-        for batch in source.to_batches(batch_size=4096, batch_readahead=1, fragment_readahead=REQUESTS_AT_ONCE):
-            rows = pa.concat_tables([rows, pa.table(batch)])
-            # An Address takes every row group but the last to be full.
-            if full := len(rows) // group_rows * group_rows:
+        batches, waiting = [], 0
+        for batch in source.to_batches(batch_size=group_rows, batch_readahead=1, fragment_readahead=REQUESTS_AT_ONCE):
+            batches.append(batch)
+            if (waiting := waiting + len(batch)) >= group_rows:
+                rows, full = pa.Table.from_batches(batches), waiting // group_rows * group_rows
                 writer.write_table(rows[:full], group_rows)
-                rows = rows[full:]
-        if len(rows):
-            writer.write_table(rows, group_rows)
-    store.write(f"{table}/{MERGED_PREFIX}{uuid.uuid4().hex}.parquet", sink.getvalue(), durable=True)
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        list(threads.map(store.delete, (f"{table}/{name}" for name in names)))
+                batches, waiting = rows[full:].to_batches(), waiting - full
+        if waiting:
+            writer.write_table(pa.Table.from_batches(batches), group_rows)
+    data = sink.getvalue()
+    store.write(str(merged := Part(table, f"{MERGED_PREFIX}{uuid.uuid4().hex}.parquet", len(data))), data, durable=True)
+    each_at_once(store, store.delete, list(map(str, group)))
+    return merged
 
 
-@waits_for_store
-def read_at(store: Store, table: str, column: str, addresses: Sequence[Address]) -> list[Any]:
-    """A column's value at each address."""
-    groups_by_part = defaultdict(set)
-    for address in addresses:
-        groups_by_part[address.part].add(address.row_group)
-
-    def read(part: str) -> dict[int, pa.ChunkedArray]:
-        with open_part(store.filesystem, store.path(f"{table}/{part}")) as file:
-            return {group: file.read_row_group(group, [column])[column] for group in groups_by_part[part]}
-
-    with ThreadPoolExecutor(8) as threads:
-        values = dict(zip(groups_by_part, threads.map(read, groups_by_part), strict=True))
-    return [values[part][group][row].as_py() for part, group, row in addresses]
-
-
-def _live_and_replaced(store: Store, table: str) -> tuple[list[fs.FileInfo], list[fs.FileInfo]]:
-    parts = [info for info in store.list(table) if info.extension == "parquet"]
-    replaced: set[str] = set()
-    for part in parts:
-        if part.base_name.startswith(MERGED_PREFIX):
-            replaced.update(json.loads(_replaced_by(_Part(part.path, part.size, store.filesystem))))
-    return [p for p in parts if p.base_name not in replaced], [p for p in parts if p.base_name in replaced]
+def _live_and_replaced(store: Store, table: str) -> tuple[list[Part], list[Part]]:
+    parts = [Part(table, info.base_name, info.size) for info in store.list(table) if info.extension == "parquet"]
+    merged = (File.of(store, part) for part in parts if part.name.startswith(MERGED_PREFIX))
+    replaced = {name for file in merged for name in json.loads(_replaced_by(file))}
+    return [part for part in parts if part.name not in replaced], [part for part in parts if part.name in replaced]
 
 
 @lru_cache(KEPT_FOOTERS)
-def _replaced_by(part: _Part) -> bytes:
+def _replaced_by(file: File) -> bytes:
     try:
-        return bytes(pq.read_schema(part.path, filesystem=part.filesystem).metadata[b"replaces"])
+        return bytes(pq.read_schema(file.path, filesystem=file.filesystem).metadata[b"replaces"])
     except pa.ArrowInvalid as error:
-        raise SetupError(f"{part.path} is damaged; restore it from a copy. {error}") from error
+        raise SetupError(f"{file.path} is damaged; restore it from a copy. {error}") from error

@@ -31,10 +31,18 @@ class Table:
     views: Mapping[str, str] = field(default_factory=dict)
     """SQL for its current rows, if those are not simply the rows of the units that posts need now."""
     has_provenance: bool = True
+    found_by: tuple[str, ...] = ()
+    """The columns by which its rows are looked up, beside `key` and `post_id`."""
+    is_about_posts: bool = True
+    """If not, a view of some posts sees all of its rows."""
 
     @cached_property
     def schema(self) -> pa.Schema:
         return pa.schema({**self.columns, **(PROVENANCE if self.has_provenance else {})})
+
+    @cached_property
+    def id_columns(self) -> pa.Schema:
+        return pa.schema(field for field in self.schema if field.name in ("key", "post_id", *self.found_by))
 
 
 def texts(*names: str) -> dict[str, pa.DataType]:
@@ -57,6 +65,7 @@ CORE_TABLES = {
         | {"group_id": TEXT, "evidence_imported": FLAG, **texts("extra", "imported_from", "content_id")},
         {"source_id": "the platform's id", "text": _ONLY_ID, "images": "blobs", "image_hashes": "perceptual"}
         | {"helpfulness": "0 to 100", "extra": "your other columns, as JSON"},
+        found_by=("content_id", "image_sources"),
     ),
     "replies": Table(
         "A reply or repost in a post's [tree](workspace.md#reply-trees)",
@@ -72,6 +81,7 @@ CORE_TABLES = {
         {"page_id": "a digest of final URL, title and text", "kind": "`full` or `snippet`"}
         | {"image_sources": "as the HTML names them", "date_source": "see [dates](crawling.md#dates)"}
         | {"imported_from": "set for the library's pages"},
+        found_by=("page_id", "url", "recipe"),
     ),
     "excerpts": Table(
         "Evidence for a post from a page, once for each route",
@@ -94,17 +104,25 @@ CORE_TABLES = {
         texts("post_id", "content_id", "verdict", "note") | {"reviewed_at": TIME} | texts("model", "model_verdict"),
         {"model_verdict": "the one that was shown"},
     ),
-    "failures": Table("Something that went wrong", texts("stage", "item_id", "reason", "detail") | {"retryable": FLAG}),
+    "failures": Table(
+        "Something that went wrong",
+        texts("stage", "item_id", "reason", "detail") | {"retryable": FLAG},
+        found_by=("item_id", "recipe"),
+    ),
     "recorded_hits": Table(
         "A search result that an import brought, for the `recorded` provider",
         FOUND_COLUMNS | {"page_id": TEXT},
         {"page_id": "set for a page that was imported with a `post_id`"},
+        found_by=("page_id",),
     ),
-    "saved_pages": Table("A page's HTML that an import brought", texts("url", "html"), {"html": "a blob"}),
+    "saved_pages": Table(
+        "A page's HTML that an import brought", texts("url", "html"), {"html": "a blob"}, found_by=("url",)
+    ),
     "spending": Table(
         "Paid calls [reserved or given back](providers.md#the-cap-and-the-dry-run)",
         {"provider": TEXT, "calls": pa.int64(), "micro_usd": pa.int64(), "spent_at": TIME},
         {"micro_usd": "millionths of a dollar"},
+        is_about_posts=False,
     ),
     "x_posts": Table(
         "The [X API's](community-notes.md#text-and-images) answer for a post",
@@ -114,16 +132,19 @@ CORE_TABLES = {
         "A [published fact-check's](library.md#fact-checks) rating of one claim",
         texts("fact_check_url", "claim", "rating", "title", "publisher", "claimant")
         | {"claimed_at": TIME, "reviewed_at": TIME, **texts("review_language", "summary")},
+        is_about_posts=False,
     ),
     "fact_check_listings": Table(
         "How far a listing of fact-checks has got",
         texts("publisher", "query", "language") | {"pages": INTEGER, "next_page_token": TEXT, "listed_at": TIME},
         {"next_page_token": "null at the end"},
+        is_about_posts=False,
     ),
     "timings": Table(
         "A stage of one run, and [where its seconds went](building.md#where-the-time-goes)",
         {"stage": TEXT, "units": pa.int64(), "workers": INTEGER}
         | dict.fromkeys(("planning_s", "starting_s", "busy_s", "saving_s", "waiting_s"), NUMBER),
+        is_about_posts=False,
     ),
     "outcomes": Table(
         "How a unit of work ended",
@@ -136,5 +157,3 @@ CORE_TABLES = {
         has_provenance=False,
     ),
 }
-
-PAGES_WITHOUT_TEXT = pa.schema([field for field in CORE_TABLES["pages"].schema if field.name != "text"])

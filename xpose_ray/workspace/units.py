@@ -1,6 +1,6 @@
 """A unit of work, and how it ended."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +10,11 @@ Row = dict[str, Any]
 Status = Literal["ok", "empty", "skipped", "failed"]
 
 IMPORT_STAGE = "import"
+
+
+def imported(versions: Iterable[Row]) -> list[Row]:
+    """Of what `Workspace.versions` gives, the rows that imports brought and have not replaced."""
+    return [row for row in versions if row["is_latest"] and row["outcome"]["stage"] == IMPORT_STAGE]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +47,7 @@ class Outcome:
         return any(error.retryable for error in self.errors)
 
 
-# For a unit that its stage has published itself, or that is to stay without an outcome.
-NOTHING_TO_PUBLISH = Outcome.skipped("nothing_to_publish")
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Unit:
     key: str
     """For derived work, a digest of the recipe and the inputs; for an import, of the item's identity."""
@@ -57,7 +58,5 @@ class Unit:
     """What the stage needs to do the work, or its `Outcome` when that is known beforehand."""
     fingerprint: str | None = None
     """For an import, a digest of the item's content, by which a change is noticed."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Several times as fast as a frozen dataclass's own, and every unit is pickled."""
-        return Unit, (self.key, self.recipe, self.item_id, self.task, self.fingerprint)
+    failed_before: bool = False
+    """Whether this is another try at what an earlier run failed to do."""

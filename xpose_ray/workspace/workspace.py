@@ -6,11 +6,11 @@ import logging
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -18,18 +18,22 @@ from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import current, parts
-from xpose_ray.workspace.current import About
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.lease import hold_lease
-from xpose_ray.workspace.lookup import Scan
+from xpose_ray.workspace.lookup import About, Lookup
 from xpose_ray.workspace.manifest import Manifest, parse_manifest
 from xpose_ray.workspace.outages import naming_storage_faults, waits_for_store
+from xpose_ray.workspace.row_index import Entries, Places, RowIndex, entries_of, store_entries
 from xpose_ray.workspace.schemas import CORE_TABLES, Table
 from xpose_ray.workspace.store import Store, display, in_full, resolve
-from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 MANIFEST = "manifest.json"
 MAX_DETAIL_CHARS = 500
+# For more posts than this, scanning the tables is quicker than looking rows up.
+MOST_POSTS_IN_A_VIEW = 1000
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
@@ -53,13 +57,15 @@ def require_visible(store: Store) -> None:
 class Workspace:
     wait_s: float = 0
     """How long `writing` waits for another writer to end."""
+    index: RowIndex | None = None
+    """A run's, which it keeps up to date. Without one, each look-up lists its tables."""
+    _view: About | None = None
 
     def __init__(self, location: str | Path, create: bool = False, stage_tables: Mapping[str, Table] = {}) -> None:
         """`open_workspace` gives the tables of all the stages."""
         self.tables = {**CORE_TABLES, **stage_tables}
         self.location = display(location)
         self.store = Store(*resolve(location))
-        self.lookup = Scan(self.store)
         if not self.store.exists(MANIFEST):
             if not create:
                 place = in_full(location)
@@ -87,6 +93,15 @@ class Workspace:
         workspace = copy.copy(self)
         workspace.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
         return workspace
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "index": None}
+
+    def around(self, post_ids: Collection[str] | None) -> "Workspace":
+        """A copy whose queries may leave out other posts' rows, and so take no longer in a large workspace."""
+        view, is_few = copy.copy(self), post_ids is not None and len(post_ids) <= MOST_POSTS_IN_A_VIEW
+        view._view = self._looking_up(lambda lookup: lookup.around(post_ids or ())) if is_few else None
+        return view
 
     def save_manifest(self, manifest: Manifest) -> None:
         self.store.write(MANIFEST, manifest.model_dump_json(indent=2).encode(), durable=True)
@@ -152,51 +167,64 @@ class Workspace:
         return f"blobs/{blob[:2]}/{blob}"
 
     def publish(self, run_id: str, stage: str, results: Iterable[tuple[Unit, Outcome]]) -> None:
-        """Commits units with their rows. The outcomes go last: until they exist, no reader counts the rows."""
-        commit_id = _new_commit_id(run_id)
-        tables: dict[str, list[Row]] = defaultdict(list)
-        for unit, outcome in results:
-            if outcome is NOTHING_TO_PUBLISH:
-                continue
-            provenance = {"key": unit.key, "run_id": run_id, "commit_id": commit_id}
-            for table, rows in {**outcome.rows, **_bookkeeping(stage, unit, outcome)}.items():
-                for row in rows:
-                    tables[table].append({"recipe": unit.recipe, **row, **provenance, "position": len(tables[table])})
-        for table in sorted(tables, key=lambda name: name == "outcomes"):
-            parts.write_part(self.store, table, commit_id, _to_arrow(tables[table], self.schema(table)))
-        if tables:
-            self.lookup.note(list(tables), f"{commit_id}.parquet")
+        self.commit(run_id, [(stage, *result) for result in results])
 
     def append(self, run_id: str, table: str, rows: Sequence[Row]) -> None:
         """Adds to a table that is a log, whose rows need no outcome."""
-        commit_id = _new_commit_id(run_id)
-        logged = [{**row, "commit_id": commit_id} for row in rows]
-        if self.tables[table].has_provenance:
-            logged = [{**row, "run_id": run_id, "position": n} for n, row in enumerate(logged)]
-        parts.write_part(self.store, table, commit_id, _to_arrow(logged, self.schema(table)))
-        self.lookup.note([table], f"{commit_id}.parquet")
+        self.commit(run_id, (), {table: rows})
 
-    def locate_pages(self, page_ids: Collection[str]) -> dict[str, parts.Address]:
-        """Where these pages lie, so that their texts can be read when they are needed."""
-        rows = self.query("SELECT page_id, commit_id, position FROM known_pages", about={"page_id": page_ids})
-        return dict(zip(rows["page_id"].to_pylist(), self.lookup.locate(rows.to_pylist()), strict=True))
+    def commit(
+        self, run_id: str, results: Iterable[tuple[str, Unit, Outcome]], logs: Mapping[str, Sequence[Row]] = {}
+    ) -> Entries:
+        """Writes units with their rows. The outcomes go last: until they exist, no reader counts the rows."""
+        commit_id, tables = _new_commit_id(run_id), defaultdict[str, list[Row]](list)
+        for stage, unit, outcome in results:
+            for table, rows in {**outcome.rows, **_bookkeeping(stage, unit, outcome)}.items():
+                tables[table] += ({"recipe": unit.recipe, **row, "key": unit.key} for row in rows)
+        tables.update((table, list(rows)) for table, rows in logs.items())
 
-    @contextmanager
-    def looking_up(self, lookup: Scan) -> Iterator[None]:
-        """Inside, `lookup` answers the queries that have `keys` or `about`."""
-        outer, self.lookup = self.lookup, lookup
-        try:
-            yield
-        finally:
-            self.lookup = outer
+        def write(table: str) -> tuple[parts.Part, Any]:
+            rows, size = to_arrow(tables[table], self.schema(table)), parts.row_group_rows(table)
+            stamps = {
+                "run_id": [run_id] * len(rows),
+                "commit_id": [commit_id] * len(rows),
+                "position": range(len(rows)),
+            }
+            columns = [pa.array(stamps[f.name], f.type) if f.name in stamps else rows[f.name] for f in rows.schema]
+            groups = (rows.slice(start, size) for start in range(0, len(rows), size))
+            part = parts.write_part(self.store, table, commit_id, pa.table(columns, schema=rows.schema))
+            return part, entries_of(groups, self.tables[table].id_columns.names)
 
-    def page_texts(self, addresses: Sequence[parts.Address]) -> list[str]:
-        return parts.read_at(self.store, "pages", "text", addresses)
+        written = parts.each_at_once(
+            self.store, write, [name for name in tables if tables[name] and name != "outcomes"]
+        )
+        return dict([*written, write("outcomes")] if tables["outcomes"] else written)
 
-    def compact(self, but: Collection[str] = ()) -> None:
-        for name in self.tables.keys() - but:
-            parts.compact(self.store, name, self.tables[name].schema)
-        self.lookup.refresh()
+    def compact(self) -> None:
+        names = list(self.tables)
+        live = parts.each_at_once(self.store, lambda name: parts.compact(self.store, name, self.schema(name)), names)
+        store_entries(self.store, self.tables, (part for own in live for part in own))
+        if self.index:
+            self.index.refresh()
+
+    def stored(self, table: str, column: str, ids: Collection[str], with_text: bool = False) -> list[Row]:
+        """The rows that have these ids, whether committed or not."""
+        return self._looking_up(lambda lookup: lookup.stored({table: {column: ids}})[table].to_pylist(), with_text)
+
+    def versions(self, table: str, column: str, ids: Collection[str], with_text: bool = False) -> list[Row]:
+        """The committed rows with these ids, oldest first, each with its `outcome` and whether that `is_latest`."""
+        return self._looking_up(lambda lookup: lookup.versions(table, column, ids), with_text) if ids else []
+
+    def results(self, keys: Collection[str], tables: Collection[str], places: Places | None = None) -> dict[str, Row]:
+        """Each key's latest outcome, with its `rows` in these tables. `places` are tried first, if they are known."""
+        tries = iter([places])
+        return self._looking_up(lambda lookup: lookup.results(keys, tables, next(tries, None))) if keys else {}
+
+    @waits_for_store
+    @retry_if_compacted
+    def _looking_up(self, read: Callable[[Lookup], T], with_text: bool = False) -> T:
+        with self._reading():
+            return read(Lookup(self.store, self.tables, self.index, with_text))
 
     def schema(self, table: str, columns: Sequence[str] | None = None) -> pa.Schema:
         if table not in self.tables:
@@ -215,7 +243,7 @@ class Workspace:
         """A table's current rows, in the order they were written.
 
         `where` keeps the rows whose column has one of the given values. `keys` gives the rows of those units instead,
-        planned or not. `about` is as in `current.select`, and unlike `where` need not read the whole table.
+        planned or not. `about` is as in `query`, and unlike `where` need not read the whole table.
         """
         schema = self.schema(table, columns)
         names = ", ".join(f'"{name}"' for name in schema.names)
@@ -229,9 +257,19 @@ class Workspace:
     def query(
         self, sql: str, keys: Collection[str] | None = None, about: About | None = None, **tables: pa.Table
     ) -> pa.Table:
-        """Runs DuckDB SQL in which each table's name stands for its current rows, beside the given `tables`."""
+        """Runs DuckDB SQL in which each table's name stands for its current rows, beside the given `tables`.
+
+        With `keys`, the names stand for the latest rows of just those keys, whether planned or not. With `about`, each
+        table is narrowed by the first of those columns that it has, and only those posts' plans make a row current.
+        """
         with self._select(sql, keys, about, tables) as relation:
             return relation.to_arrow_table()
+
+    def has_post(self, condition: str) -> bool:
+        """Whether any current post meets it. A few are tried first, since one of them nearly always does."""
+        query = f"SELECT 1 FROM posts WHERE {condition} LIMIT 1"
+        some = self.query("SELECT post_id FROM stored_posts LIMIT 8")["post_id"].to_pylist()
+        return bool(some and (len(self.query(query, about={"post_id": some})) or len(self.query(query))))
 
     def stream(self, sql: str, batch_rows: int, **tables: pa.Table) -> Iterator[pa.RecordBatch]:
         """Like `query`, for a result that may not fit in memory."""
@@ -242,16 +280,36 @@ class Workspace:
     def _select(
         self, sql: str, keys: Collection[str] | None, about: About | None, tables: Mapping[str, pa.Table]
     ) -> Iterator[duckdb.DuckDBPyRelation]:
+        def read(names: list[str], with_text: bool) -> Mapping[str, object]:
+            wanted = {name: own for name in names if (own := self._narrowing(name, keys, about)) is not None}
+            lookup = Lookup(self.store, self.tables, self.index, with_text) if wanted else None
+            found = lookup and (lookup.with_outcomes if "outcomes" in wanted else lookup.stored)(wanted)
+            whole = {name: parts.dataset(self.store, name, self.schema(name)) for name in names if name not in wanted}
+            return whole | (found or {})
+
+        with self._reading(), current.select(self.manifest, self.tables, sql, read, keys is not None, tables) as rows:
+            yield rows
+
+    def _narrowing(self, name: str, keys: Collection[str] | None, about: About | None) -> About | None:
+        """The ids that a table's rows are looked up by, or None if all are read."""
+        table = self.tables[name]
+        if given := about if keys is None else {"key": keys}:
+            return next(({c: ids} for c, ids in given.items() if c in table.id_columns.names), {})
+        if self._view is None or not table.is_about_posts:
+            return None
+        columns = ["post_id"] if "post_id" in table.columns else table.id_columns.names
+        return {column: self._view[column] for column in columns if column in self._view}
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            with (
-                naming_storage_faults(),
-                current.select(
-                    self.store, self.lookup, self.manifest, self.tables, sql, keys, about, tables
-                ) as relation,
-            ):
-                yield relation
-        except (duckdb.Error, pa.ArrowInvalid) as error:
-            if "Parquet" in str(error) and not _part_vanished(error):
+            with naming_storage_faults():
+                yield
+        except (duckdb.Error, pa.ArrowInvalid, OSError) as error:
+            if _part_vanished(error):
+                if self.index:
+                    self.index.refresh()
+            elif "Parquet" in str(error) and not isinstance(error, OSError):
                 raise SetupError(f"A part of {self.location} is damaged; restore it from a copy. {error}") from error
             raise
 
@@ -272,13 +330,13 @@ def _bookkeeping(stage: str, unit: Unit, outcome: Outcome) -> dict[str, list[Row
     }
 
 
-def _to_arrow(rows: list[Row], schema: pa.Schema) -> pa.Table:
-    if unknown := rows[0].keys() - set(schema.names):
+def to_arrow(rows: Sequence[Row], schema: pa.Schema) -> pa.Table:
+    if rows and (unknown := rows[0].keys() - set(schema.names)):
         raise ValueError(f"Columns {sorted(unknown)} are not in the schema and would be lost")
     try:
         return pa.Table.from_pylist(rows, schema)
     except UnicodeEncodeError:
-        return pa.Table.from_pylist(well_formed(rows), schema)
+        return pa.Table.from_pylist(well_formed(list(rows)), schema)
 
 
 def well_formed(value: Any) -> Any:

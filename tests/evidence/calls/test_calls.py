@@ -1,7 +1,6 @@
 """Live providers in a build: sharing calls, the cap, the dry run and the key."""
 
 import logging
-import pickle
 import subprocess
 import sys
 from urllib.parse import quote
@@ -12,14 +11,12 @@ from aiohttp import web
 
 import xpose_ray
 from tests.evidence.calls.services import KEY, KEY_VARIABLES, NO_CREDIT, failure, refusal
-from tests.helpers import NO_MODELS, build_inline, count, make_stage, on_endpoint, picture, rows, write_csv
+from tests.helpers import NO_MODELS, build_inline, count, on_endpoint, picture, rows, write_csv
 from tests.web_server import WebServer
 from xpose_ray import SetupError
 from xpose_ray.commands.build import estimate_build
 from xpose_ray.config import load_config
-from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.spending import spent_usd
-from xpose_ray.engine.stage import Group
 from xpose_ray.evidence.stages import open_workspace
 
 pytestmark = pytest.mark.slow
@@ -169,18 +166,20 @@ def test_the_key_is_in_no_file_log_or_error_and_a_stop_keeps_what_was_answered(p
     assert "REDACTED" in everything and "0123456789abcdef" not in everything
 
 
-def test_a_dead_workers_batch_repeats_only_the_calls_that_it_had_not_stored(posts, services):
-    workspace, config = open_workspace(posts), load_config(None, live(services, image=""))
-    stage = make_stage("calls", workspace, config)
-    group = Group(workspace, rows("posts", posts)[:3], {"claims": {f"p{number}": [] for number in range(3)}})
-    units = [unit for units in stage.plan(group).values() for unit in units]
-    stage, units = pickle.loads(pickle.dumps((stage, units)))
-    with workspace.writing() as run_id:
-        stage.shared, stage.run_id = stage.make_shared(Shared(workspace, run_id)), run_id
-        stage.load()
-        stage.process(units[:2])
-        stage.process(units)
-    assert len(services.searches) == 3
+def test_posts_of_an_earlier_build_meet_the_fact_checks_that_a_later_one_comes_across(workspace, services, tmp_path):
+    def add(post_id, text):
+        xpose_ray.import_data("posts", write_csv(tmp_path / "posts.csv", ["id", "text"], [post_id, text]), workspace)
+
+    add("old", "The dam burst")
+    services.reply = lambda seen: web.json_response({})
+    build_inline(workspace, live(services, "factcheck", ""))
+    assert rows("fact_checks", workspace) == []
+    add("new", "The dam burst again")
+    services.reply = lambda seen: None
+    build_inline(workspace)
+    assert len(services.searches) == 2
+    planned = open_workspace(workspace).query("SELECT post_id FROM planned WHERE stage = 'fact_checks'")
+    assert sorted(planned["post_id"].to_pylist()) == ["new", "old"]
 
 
 def test_a_provider_that_needs_a_url_gets_the_posts_own_and_local_files_are_counted(posts, services, tmp_path):

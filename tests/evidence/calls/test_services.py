@@ -30,14 +30,21 @@ MAY_2 = datetime(2024, 5, 2, tzinfo=UTC)
 
 class Till:
     def __init__(self):
-        self.reserved = self.refunded = 0
+        self.reserved, self.refunded, self._holders = 0, 0, set()
 
-    def reserve(self, provider, usd):
+    def reserve(self, provider, usd, holder):
         self.reserved += 1
+        self._holders.add(holder)
         return True
 
     def refund(self, provider, usd):
         self.refunded += 1
+
+    def release(self, holder):
+        self._holders.discard(holder)
+
+    def holders(self):
+        return set(self._holders)
 
 
 class Asking:
@@ -214,13 +221,12 @@ def test_a_redirect_is_not_followed(services):
     assert "/elsewhere" not in services.paths
 
 
-def test_a_dead_workers_slots_are_freed_when_its_batch_comes_round_again(services):
-    limiter = Asking(services, "wikipedia").limiter
-    assert not limiter.begin(["a", "b"])
-    assert limiter.enter("b", "wikipedia", "wikipedia", 0) == 0
-    assert limiter.enter("c", "wikipedia", "wikipedia", 0) > 0
-    assert limiter.begin(["a"])
-    assert limiter.enter("a", "wikipedia", "wikipedia", 0) == 0
+def test_a_dead_workers_slot_is_freed_with_its_money(services):
+    asking = Asking(services, "wikipedia")
+    assert asking.limiter.enter("b", "wikipedia", "wikipedia", 0) == 0
+    assert asking.limiter.enter("c", "wikipedia", "wikipedia", 0) > 0
+    asking.till.release("b")
+    assert asking.limiter.enter("c", "wikipedia", "wikipedia", 0) == 0
 
 
 def test_language_country_and_contact_are_sent(services):

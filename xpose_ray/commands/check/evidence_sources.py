@@ -6,8 +6,8 @@ from xpose_ray.common.routes import ROUTES
 from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.calls import live_providers
+from xpose_ray.library.collections import IMPORTED
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 
 NO_SOURCE = """\
 The workspace {workspace} has nowhere to look for evidence, so nothing was checked. Choose at least one source:
@@ -25,13 +25,14 @@ def require_evidence_source(
 ) -> None:
     search = config.search
     chosen = {name for route in ROUTES for name in search.chosen(route)} if search.enabled else set()
+    own = {"post_id": post_ids}
     sources = [
-        "SELECT 1 FROM posts SEMI JOIN checked USING (post_id) WHERE evidence_imported",
-        *["SELECT 1 FROM recorded_hits SEMI JOIN checked USING (post_id)"] * ("recorded" in chosen),
-        *["SELECT 1 FROM library_pages"] * ("local" in chosen),
-        "SELECT 1 FROM stored_fact_checks",
+        ("FROM stored_fact_checks", None),
+        *[("FROM library_pages", IMPORTED)] * ("local" in chosen),
+        *[("FROM recorded_hits", own)] * ("recorded" in chosen),
+        ("FROM posts WHERE evidence_imported", own),
     ]
-    query, checked = f"{' UNION ALL '.join(sources)} LIMIT 1", string_table(post_id=post_ids)
-    if not (live_providers(config) or (workspace and len(workspace.query(query, checked=checked)))):
+    found = (workspace and len(workspace.query(f"SELECT 1 {sql} LIMIT 1", about=about)) for sql, about in sources)
+    if not (live_providers(config) or any(found)):
         keyed = {r: [name for name, p in search.offered(r).items() if p.service.api_key_env] for r in ROUTES}
         raise SetupError(NO_SOURCE.format(workspace=location, **{r: ", ".join(keyed[r]) for r in ROUTES}))

@@ -7,20 +7,22 @@ from dataclasses import replace
 from xpose_ray.commands.check.evidence_sources import require_evidence_source
 from xpose_ray.commands.check.inputs import NO_POST, Asked, UnreadRow
 from xpose_ray.config import Config
+from xpose_ray.engine.stage import grouped
 from xpose_ray.errors import ItemError, SetupError
+from xpose_ray.library.collections import IMPORTED
 from xpose_ray.sources.image_store import PRIVATE_ADDRESS, Images, ImageStore, blobs_of
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts, content_id_of
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import IMPORT_STAGE, Row
+from xpose_ray.workspace.units import Row
 
 _WITH_OWN_PAGES = "SELECT DISTINCT post_id FROM recorded_hits WHERE page_id IS NOT NULL"
+_LOST_IMAGES = "SELECT item_id FROM failures WHERE reason LIKE 'image%'"
 # Only posts that are no part of the training data may be mended.
-_LACKING_AN_IMAGE = f"""
+_MENDABLE = """
     SELECT post_id, source_id, text, images, posted_at, imported_from FROM posts
-    WHERE label IS NULL AND split IS NULL AND evidence_imported IS NOT TRUE
-        AND post_id IN (SELECT item_id FROM failures WHERE stage = '{IMPORT_STAGE}' AND reason LIKE 'image%')"""
+    WHERE label IS NULL AND split IS NULL AND evidence_imported IS NOT TRUE"""
 
 
 def import_for_check(
@@ -64,15 +66,13 @@ def _placed(
 
     One with a stored post's text, images and date is that post, with its evidence, unless pages await its own id.
     """
-    stored = workspace.current("posts", ["post_id", "content_id", "posted_at"]).to_pylist()
-    by_content = defaultdict(list)
-    for row in stored:
-        by_content[row["content_id"]].append(row)
-    taken = {row["post_id"] for row in stored}
-    with_own_pages = set(workspace.query(_WITH_OWN_PAGES)["post_id"].to_pylist()) - taken
+    contents, own = [content_id_of(post, images[post.post_id]) for post in posts], {"post_id": list(images)}
+    stored = workspace.current("posts", ["post_id", "content_id", "posted_at"], about={"content_id": contents})
+    by_content = grouped(stored.to_pylist(), "content_id")
+    taken = set(workspace.current("posts", ["post_id"], about=own)["post_id"].to_pylist())
+    with_own_pages = set(workspace.query(_WITH_OWN_PAGES, about=own)["post_id"].to_pylist()) - taken
     post_ids, unknown = {}, []
-    for post in posts:
-        content = content_id_of(post, images[post.post_id])
+    for post, content in zip(posts, contents, strict=True):
         same = [row["post_id"] for row in by_content[content] if _may_be(post, row)]
         if same and post.post_id not in with_own_pages:
             post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]
@@ -80,7 +80,8 @@ def _placed(
             unknown.append((post, content))
 
     matched, lacking = set(post_ids.values()), defaultdict(list)
-    for row in workspace.query(_LACKING_AN_IMAGE).to_pylist() if unknown else ():
+    lost = workspace.query(_LOST_IMAGES, about=IMPORTED)["item_id"].to_pylist() if unknown else []
+    for row in workspace.query(_MENDABLE, about={"post_id": lost}).to_pylist() if lost else ():
         if row["post_id"] not in matched:
             lacking[row["text"]].append(row)
     new = []

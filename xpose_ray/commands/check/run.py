@@ -42,10 +42,12 @@ def check(
                 _refuse_costly_rebuild(workspace, settings.building)
             importer = Importer(workspace, run_id)
             post_ids, problems = import_for_check(importer, asked, config, needs_evidence)
-            if (ready := _among(workspace, post_ids, "posts")) and needs_evidence:
+            if (ready := _among(workspace.around(post_ids), post_ids, "posts")) and needs_evidence:
                 built = _build(workspace, ready, settings.building, run_id, progress, cleanup)
-                # The spending cap can leave some unfinished.
-                ready = _among(workspace, ready, "(FROM posts ANTI JOIN unfinished_posts USING (post_id))")
+        workspace = workspace.around(post_ids)
+        if built:
+            # The spending cap can leave some unfinished.
+            ready = _among(workspace, ready, "(FROM posts ANTI JOIN unfinished_posts USING (post_id))")
         if ready:
             runner = runner_for(len(ready), config.run, cleanup)
             posts = PostSet(workspace, config, ready, Embedder(runner, progress))

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import aiohttp
 
+from xpose_ray.common.messenger import Messenger
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.calls.image_access import as_jpeg
 from xpose_ray.evidence.calls.presigned_copies import PresignedCopies
-from xpose_ray.evidence.calls.rate_limiter import POLL_S, RateLimiter
+from xpose_ray.evidence.calls.rate_limiter import RateLimiter
 from xpose_ray.evidence.calls.transport import attempt, open_session
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.service import CallError, Fault, Query
@@ -41,16 +42,20 @@ class Caller:
     def __init__(
         self,
         settings: SearchSettings,
-        limiter: RateLimiter,
+        limiter: RateLimiter | Messenger,
         read_blob: Callable[[str], bytes],
         copies: PresignedCopies | None = None,
     ) -> None:
         self._settings = settings
         self._retries = settings.calls
-        self._limiter = limiter
+        self._limiter, self._is_interrupted = Messenger.to(limiter), False
         self._read_blob = read_blob
         self._copies = copies
         self._turns = {name: asyncio.Semaphore(service.concurrency) for name, service in settings.services().items()}
+
+    def interrupt(self) -> None:
+        """No more attempts begin."""
+        self._is_interrupted = True
 
     async def call_all(self, calls: Mapping[str, Call], store: Callable[[str, Answer], None]) -> None:
         """`store` gets each call's key and answer. It gets nothing for one that the cap or a stop held back."""
@@ -61,27 +66,18 @@ class Caller:
                 try:
                     await self._call(session, key, call, store)
                 except SetupError as error:
-                    await asyncio.to_thread(self._limiter.stop, str(error))
+                    await self._limiter.call("stop", str(error))
                 except OSError as error:
                     # No more is paid for replies that cannot be kept.
-                    await asyncio.to_thread(self._limiter.stop, f"Cannot use the workspace: {error}")
+                    await self._limiter.call("stop", f"Cannot use the workspace: {error}")
 
         async with open_session() as session:
             # One call's error must not cancel others, which are already paid for.
             ends = await asyncio.gather(*(call_one(*item) for item in calls.items()), return_exceptions=True)
-        await self._raise_if_stopped()
+        if reason := await self._limiter.call("stopped_by"):
+            raise SetupError(reason)
         for error in filter(None, ends):
             raise error
-
-    async def _raise_if_stopped(self) -> None:
-        """Raising ends every worker, so it waits until the others have stored their replies too."""
-        while True:
-            reason, awaited = await asyncio.to_thread(self._limiter.stopping)
-            if not reason:
-                return
-            if not awaited:
-                raise SetupError(reason)
-            await asyncio.sleep(POLL_S)
 
     async def _call(
         self, session: aiohttp.ClientSession, key: str, call: Call, store: Callable[[str, Answer], None]
@@ -93,31 +89,34 @@ class Caller:
                 try:
                     query = await self._query(call, cleanup)
                 except ItemError as error:
-                    await asyncio.to_thread(store, key, error)
+                    store(key, error)
                     return
                 if not await self._enter(key, provider):
                     return
-                again, wait_s, pause_s = False, 0.0, 0.0
+                again, wait_s, pause_s, answered_by = False, 0.0, 0.0, ""
                 try:
                     result = await attempt(session, provider.service, query, api_key)
                     if isinstance(result, CallError):
                         if not provider.service.may_bill(result):
-                            await asyncio.to_thread(self._limiter.refund, provider.name, provider.price_usd)
+                            await self._limiter.call("refund", provider.name, provider.price_usd)
                         again = result.fault in PASSING and result.retry_after_s <= self._retries.max_pause_s
                         wait_s = self._retries.wait_s(number, result.retry_after_s) if again else 0
                         pause_s = wait_s if result.fault is Fault.BUSY or result.retry_after_s else 0
                     if not again or number == self._retries.max_attempts:
-                        await asyncio.to_thread(self._finish, key, call, result, store)
+                        await self._finish(key, call, result, store)
+                        answered_by = "" if isinstance(result, CallError) else provider.name
                         return
                 finally:
-                    await asyncio.to_thread(self._limiter.leave, key, provider.service_name, pause_s)
+                    await self._limiter.call("leave", key, provider.service_name, pause_s, answered_by)
             await asyncio.sleep(wait_s)
 
     async def _enter(self, key: str, provider: Provider) -> bool:
         request = (key, provider.service_name, provider.name, provider.price_usd)
-        while wait_s := await asyncio.to_thread(self._limiter.enter, *request):
+        while not self._is_interrupted:
+            if not (wait_s := await self._limiter.call("enter", *request)):
+                return wait_s is not None
             await asyncio.sleep(wait_s)
-        return wait_s is not None
+        return False
 
     async def _query(self, call: Call, cleanup: AsyncExitStack) -> Query:
         """A presigned copy of the image lasts until `cleanup` is closed."""
@@ -133,28 +132,30 @@ class Caller:
             return Query(kind, image_url=url)
         return Query(kind, jpeg=jpeg)
 
-    def _finish(
+    async def _finish(
         self, key: str, call: Call, result: list[Hit] | CallError, store: Callable[[str, Answer], None]
     ) -> None:
         """Stores the answer or the failure. The limiter is stopped here, before the slot goes to another call."""
         name, service = call.provider.name, call.provider.service_name
         if not isinstance(result, CallError):
             store(key, [replace(hit, provider=name, query=call.query) for hit in result])
-            self._limiter.count(name, False)
         elif result.fault in REMEDIES:
             remedy = REMEDIES[result.fault].format(detail=result.detail, service=service)
-            self._limiter.stop(f"{name} {remedy}, then run again: the answers so far are kept.")
+            await self._limiter.call("stop", f"{name} {remedy}, then run again: the answers so far are kept.")
         elif result.fault in PASSING and result.retry_after_s > self._retries.max_pause_s:
-            self._limiter.stop(
+            await self._limiter.call(
+                "stop",
                 f"{name} asks for a wait of {result.retry_after_s:,.0f} s ({result.detail}). Run again after that, "
-                f"and consider lowering search.{service}.calls_per_minute: the answers so far are kept."
+                f"and consider lowering search.{service}.calls_per_minute: the answers so far are kept.",
             )
         else:
             store(key, ItemError(result.fault.value, result.detail, retryable=result.fault in PASSING))
             # Calls that always fail gather over the runs, and say nothing about the service.
-            if not call.failed_before and self._limiter.count(name, True) >= self._retries.max_failures_in_a_row:
+            failures = 0 if call.failed_before else await self._limiter.call("count_failure", name)
+            if failures >= self._retries.max_failures_in_a_row:
                 again = "" if result.fault in PASSING else " with --set run.retry_failed=true"
-                self._limiter.stop(
+                await self._limiter.call(
+                    "stop",
                     f"{name} failed {self._retries.max_failures_in_a_row} calls in a row ({result.detail}). "
-                    f"Check the service and search.{service}, then run again{again}: the answers so far are kept."
+                    f"Check the service and search.{service}, then run again{again}: the answers so far are kept.",
                 )

@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from functools import cached_property
 
 from xpose_ray.evidence.calls.image_access import Presigner
 from xpose_ray.evidence.search.settings import PresignSettings
@@ -15,9 +16,12 @@ class PresignedCopies:
     """The workspace has a note of each copy while it may exist, so a later run can delete those of a killed one."""
 
     def __init__(self, settings: PresignSettings, store: Store) -> None:
-        self._presigner = Presigner(settings)
-        self._store = store
+        self._settings, self._store = settings, store
         self._notes = _notes_folder(settings)
+
+    @cached_property
+    def _presigner(self) -> Presigner:
+        return Presigner(self._settings)
 
     def add(self, jpeg: bytes) -> tuple[str, str]:
         """The copy's name and URL. Each call has its own copy, so deleting one never takes an image from another."""

@@ -1,14 +1,18 @@
 """Calls: one unit for each distinct search at a live service, whichever posts need it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import ClassVar
 
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.plain_text import counted
-from xpose_ray.engine.dry_run import estimate
+from xpose_ray.engine.dry_run import Estimate
+from xpose_ray.engine.paying import Cost, PaidStage
 from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.spending import SpendingSettings, in_micro_usd
-from xpose_ray.engine.stage import Cost, Group, Plan, Stage
+from xpose_ray.engine.stage import Deliver, Plan
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.calls import live_providers, live_visual_providers
 from xpose_ray.evidence.calls.caller import Answer, Call, Caller
@@ -24,35 +28,30 @@ from xpose_ray.evidence.search.queries import text_queries
 from xpose_ray.evidence.search.services.factcheck import fact_checks_among
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
 from xpose_ray.settings import StageSettings
+from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import NOTHING_TO_PUBLISH, Outcome, Row, Unit
+from xpose_ray.workspace.schemas import texts
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 RESULT_COLUMNS = ("provider", "query", "url", "title", "snippet", "image_url", "published_at", "fact_check_rating")
 MAX_RESULTS_PER_CALL = 100
 NO_PUBLIC_URL = "no_public_url"
 
 
-def queries_of(group: Group, settings: SearchSettings) -> dict[str, list[str]]:
-    """What is searched for, by post id."""
-    claims, in_images = group.rows("claims", "claims", ["queries"]), words_in_images(group)
-    return {
-        post["post_id"]: _post_queries(post, in_images[post["post_id"]], claims[post["post_id"]], settings)
-        for post in group.posts
-    }
+def queries_of(post: Row, settings: SearchSettings) -> list[str]:
+    generated = [query for claim in post["claims"] for query in claim["queries"]][: settings.generated_queries]
+    return text_queries([post["text"], words_in_images(post)], generated, settings.use_post_text)
 
 
-def _post_queries(post: Row, in_images: str, claims: Sequence[Row], settings: SearchSettings) -> list[str]:
-    generated = [query for claim in claims for query in claim["queries"]][: settings.generated_queries]
-    return text_queries([post["text"], in_images], generated, settings.use_post_text)
-
-
-class CallsStage(Stage):
+class CallsStage(PaidStage):
     name = "calls"
-    reads = ("image_text", "claims")
+    reads = ("image_texts", "claims")
+    writes = ("search_results", "fact_checks")
+    derives: ClassVar = {"calls": texts("key", "provider", "route", "kind", "query")}
     is_io_bound = True
 
     def __init__(self, context: Context) -> None:
-        self._config = config = context.settings
+        config = context.settings
         settings, spending = config[SearchSettings], config[SpendingSettings]
         super().__init__(context.workspace, StageSettings(pool=settings.calls.pool))
         self._settings = settings
@@ -67,32 +66,43 @@ class CallsStage(Stage):
         names = ", ".join(dict.fromkeys(provider.name for provider in self.providers))
         paid = any(provider.price_usd for provider in self.providers)
         self.summary = f"{names}; capped at ${spending.cap_usd:,}" if paid else names
+        asked = [*map(_identity, self.providers), *(["visual", provider.name] for provider in self._for_images)]
+        self.plan_inputs = [
+            asked,
+            settings.use_post_text,
+            settings.generated_queries,
+            bool(settings.presign.bucket_url),
+        ]
+        self._copies = (
+            PresignedCopies(settings.presign, context.workspace.store) if settings.presign.bucket_url else None
+        )
 
-    def plan_inputs(self) -> object:
-        settings = self._settings
-        asked = [_identity(provider) for provider in self.providers]
-        asked += [["visual", provider.name] for provider in self._for_images]
-        return [asked, settings.use_post_text, settings.generated_queries, bool(settings.presign.bucket_url)]
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        plan = self._plan_for(posts)
+        for post in posts:
+            post["calls"] = [_described(unit) for unit in plan[post["post_id"]] if isinstance(unit.task, Call)]
+        return plan
 
-    def plan(self, group: Group) -> Plan:
-        # The search stages need the tasks, and not only their keys.
-        group.memo[self.name] = self._plan_for(group.posts, queries_of(group, self._settings))
-        return group.memo[self.name]
-
-    def preflight(self, earlier: Sequence[Stage]) -> None:
+    def preflight(self, workspace: Workspace, needed: Callable[[], Estimate]) -> None:
         """Only calls that are still needed count, so a finished workspace needs neither a key nor a cap."""
-        needed = estimate(self.workspace, [*earlier, self], self._config)
-        if needed.skipped.get(NO_PUBLIC_URL):
-            refuse_if_all_images_are_local(self.workspace, self._settings)
-        if needed.usd and not needed.cap_usd:
+
+        def refuse(check: Callable[[], object], matters: Callable[[Estimate], object]) -> None:
+            try:
+                check()
+            except SetupError:
+                if matters(needed()):
+                    raise
+
+        if not all(map(self._takes_any_image, self.providers)):
+            check = partial(refuse_if_all_images_are_local, workspace, self._settings)
+            refuse(check, lambda estimate: estimate.skipped.get(NO_PUBLIC_URL))
+        if not self._spending.cap_usd and any(provider.price_usd for provider in self.providers) and needed().usd:
             refusal = "A paid provider or endpoint is chosen, and spending.cap_usd is 0. Nothing was done."
-            raise SetupError(f"{refusal}\n{needed.summary()}")
-        asked = {(share.provider, share.route) for share in needed.providers if share.calls}
+            raise SetupError(f"{refusal}\n{needed().summary()}")
         for provider in self.providers:
-            if (provider.name, provider.route) in asked:
-                provider.key()
-        if needed.calls and self._settings.presign.bucket_url:
-            Presigner(self._settings.presign)
+            refuse(provider.key, partial(_asks, provider))
+        if self._copies:
+            refuse(partial(Presigner, self._settings.presign), lambda estimate: estimate.calls)
 
     def explain_skipped(self, reasons: Mapping[str, int]) -> list[str]:
         if not (count := reasons.get(NO_PUBLIC_URL)):
@@ -104,12 +114,14 @@ class CallsStage(Stage):
 
     def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
         """With a stand-in for each query that is not written yet."""
-        queries = {}
+        imagined = []
         for post in posts:
             unwritten = [f"query {digest(post['post_id'], number)}" for number in range(self._most_queries)]
-            unread = f"words {digest(post['post_id'])}" if post["images"] and self._reads_images else ""
-            queries[post["post_id"]] = _post_queries(post, unread, [{"queries": unwritten}], self._settings)
-        return [unit for units in self._plan_for(posts, queries).values() for unit in units]
+            unread = [{"text": f"the words in its image {digest(post['post_id'])} here"}] * self._reads_images
+            imagined.append(
+                post | {"claims": [{"queries": unwritten}], "image_texts": unread if post["images"] else []}
+            )
+        return [unit for units in self._plan_for(imagined).values() for unit in units]
 
     def payees(self) -> list[tuple[str, str]]:
         return [(provider.name, provider.route) for provider in self.providers]
@@ -118,7 +130,8 @@ class CallsStage(Stage):
         provider = unit.task.provider
         return Cost(provider.name, provider.route, 1, in_micro_usd(provider.price_usd), exact=True)
 
-    def _plan_for(self, posts: Sequence[Row], queries: dict[str, list[str]]) -> Plan:
+    def _plan_for(self, posts: Sequence[Row]) -> Plan:
+        queries = {post["post_id"]: queries_of(post, self._settings) for post in posts}
         plan: Plan = {post["post_id"]: [] for post in posts}
         for provider in self.providers:
             identity, urls = _identity(provider), _image_urls(posts, provider)
@@ -134,59 +147,63 @@ class CallsStage(Stage):
                     self.unit(f"{provider.name}: {query}", [identity, query], Call(provider, query, urls.get(query)))
                     for query in dict.fromkeys(filter(None, asked))
                 ]
-        keys = {unit.key for units in plan.values() for unit in units}
-        outcomes = self.workspace.current("outcomes", ["key", "status"], keys=keys).to_pylist()
-        statuses = {row["key"]: row["status"] for row in outcomes}
-        return {post_id: [self._given(unit, statuses.get(unit.key)) for unit in us] for post_id, us in plan.items()}
+        # An image with no address may have had one when its search was answered.
+        unsendable = {unit.key for units in plan.values() for unit in units if not self._is_sendable(unit.task)}
+        unsendable -= {
+            row["key"] for row in self.archive.versions("outcomes", "key", unsendable) if row["status"] != "failed"
+        }
+        return {
+            post_id: [self.skip(unit.item_id, NO_PUBLIC_URL) if unit.key in unsendable else unit for unit in units]
+            for post_id, units in plan.items()
+        }
 
-    def _given(self, unit: Unit, status: str | None) -> Unit:
-        """The unit, in view of how it ended before."""
-        call = unit.task
-        if status in ("ok", "empty"):
-            return unit
-        sendable = call.image_url or call.provider.service.max_image_bytes or self._settings.presign.bucket_url
-        if call.provider.kind == "reverse" and not sendable:
-            return self.skip(unit.item_id, NO_PUBLIC_URL)
-        return replace(unit, task=replace(call, failed_before=True)) if status else unit
+    def _takes_any_image(self, provider: Provider) -> bool:
+        return provider.kind != "reverse" or bool(provider.service.max_image_bytes or self._copies)
 
-    def allowance(self) -> Callable[[Unit], bool]:
+    def _is_sendable(self, call: Call) -> bool:
+        return bool(call.image_url) or self._takes_any_image(call.provider)
+
+    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         """Those that fit under the cap, in the posts' order, so that the money finishes posts and does not begin all.
 
         The rate limiter still has the last word, since a retry can cost too.
         """
-        left = self.shared.micro_usd_in_sight()
-
-        def fits(unit: Unit) -> bool:
-            nonlocal left
-            if (price := in_micro_usd(unit.task.provider.price_usd)) > left:
-                return False
-            left -= price
-            return True
-
-        return fits
+        left, affordable = run_to_end(self.shared.call("micro_usd_left")) if self.shared else math.inf, []
+        for unit in units:
+            if (price := in_micro_usd(unit.task.provider.price_usd)) <= left:
+                left -= price
+                affordable.append(unit)
+        return super().batches(affordable)
 
     def make_shared(self, shared: Shared) -> RateLimiter:
-        return RateLimiter(shared.budget(self._spending), self._settings.services())
+        return RateLimiter(shared.money(self._spending), self._settings.services())
 
     def load(self) -> None:
-        presign = self._settings.presign
-        copies = PresignedCopies(presign, self.workspace.store) if presign.bucket_url else None
-        self._caller = Caller(self._settings, self.shared, self.workspace.read_blob, copies)
+        self._caller = Caller(self._settings, self.shared, self.archive.read_blob, self._copies)
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        waiting = {unit.key: unit for unit in units}
-        if self.shared.begin(list(waiting)):
-            for row in self.workspace.current("outcomes", ["key", "run_id"], keys=list(waiting)).to_pylist():
-                if row["run_id"] == self.run_id:
-                    del waiting[row["key"]]
-
-        def store(key: str, answer: Answer) -> None:
-            self.workspace.publish(self.run_id, self.name, [(waiting[key], _outcome(answer))])
-
-        calling = self._caller.call_all({key: unit.task for key, unit in waiting.items()}, store)
+    def stream(self, units: Sequence[Unit], deliver: Deliver) -> None:
+        by_key = {unit.key: unit for unit in units}
+        calls = {key: replace(unit.task, failed_before=unit.failed_before) for key, unit in by_key.items()}
+        calling = self._caller.call_all(calls, lambda key, answer: deliver(by_key[key], _outcome(answer)))
         # Ctrl-C lets the replies in flight land, since they are paid for.
-        run_to_end(calling, on_interrupt=lambda: self.shared.stop("Interrupted."))
-        return [NOTHING_TO_PUBLISH] * len(units)
+        run_to_end(calling, on_interrupt=self._caller.interrupt)
+
+
+def _asks(provider: Provider, needed: Estimate) -> bool:
+    return any(
+        share.calls for share in needed.providers if (share.provider, share.route) == (provider.name, provider.route)
+    )
+
+
+def _described(unit: Unit) -> Row:
+    call, provider = unit.task, unit.task.provider
+    return {
+        "key": unit.key,
+        "provider": provider.name,
+        "route": provider.route,
+        "kind": provider.kind,
+        "query": call.query,
+    }
 
 
 def _identity(provider: Provider) -> object:

@@ -1,11 +1,12 @@
 """Captions: one unit for each post and page that its image found, whether or not the page gave a quote."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xpose_ray.common.event_loop import gather
-from xpose_ray.engine.stage import Group, Plan
+from xpose_ray.engine.blocks import SETBACKS
+from xpose_ray.engine.stage import Plan, grouped
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.captions import CaptionsSettings
@@ -15,18 +16,14 @@ from xpose_ray.evidence.captions.pictures import Picture, absolute, page_picture
 from xpose_ray.evidence.captions.wording import caption_lines, useful_texts
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
-from xpose_ray.evidence.snippets.stage import Found, found_pages
 from xpose_ray.web.crawl.crawler import IMAGE_TYPES, Crawler
 from xpose_ray.web.extract import is_pdf
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Row, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit, imported
 
 # Part of the recipe: raise it when a change in `evidence.captions` should redo stored captions.
 CAPTIONS_VERSION = 2
 MAX_STORED_COMPARED = 12
-
-_PAGES = "SELECT page_id, title, images, image_sources FROM known_pages"
-_IMPORTED_HTML = "SELECT page_id, html, status FROM fetches WHERE html IS NOT NULL"
 
 
 @dataclass(frozen=True)
@@ -48,9 +45,9 @@ class CaptionTask:
 
 class CaptionsStage(CrawlingStage):
     name = "captions"
-    reads = ("snippets", "excerpts")
+    reads = ("found", "fetches", "excerpts", SETBACKS)
+    writes = ("excerpts",)
     content_types = IMAGE_TYPES
-    seconds_per_post = 0.5
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.settings[CaptionsSettings])
@@ -58,47 +55,34 @@ class CaptionsStage(CrawlingStage):
         self._max_downloads = context.settings[CaptionsSettings].max_image_downloads
         self.recipe = digest(self.name, CAPTIONS_VERSION)
         self.summary = "title and caption of each page found by image"
+        self.plan_inputs = self._max_downloads
 
-    def plan_inputs(self) -> object:
-        return self._max_downloads
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        ids = {page["page_id"] for post in posts for page in _found_by_image(post) if page["imported_from"]}
+        saved = [fetch for fetch in imported(self.archive.versions("fetches", "page_id", ids)) if fetch["html"]]
+        by_page = grouped(saved, "page_id")
+        return {post["post_id"]: self._units(post, by_page) for post in posts}
 
-    def plan(self, group: Group) -> Plan:
-        found = {
-            post_id: [page for page in pages if page.route == "image" and page.page_id]
-            for post_id, pages in found_pages(group).items()
-        }
-        about = {"page_id": {str(page.page_id) for pages in found.values() for page in pages}}
-        pages = {row["page_id"]: row for row in self.workspace.query(_PAGES, about=about).to_pylist()}
-        for fetch in self.workspace.query(_IMPORTED_HTML, about=about).to_pylist():
-            pages[fetch["page_id"]].setdefault("fetches", []).append(fetch)
-        quotes, fetches = group.rows("excerpts", "excerpts", ["page_id", "text"]), _readable_fetches(group)
-        return {
-            post_id: self._units(post, found[post_id], pages, quotes[post_id], fetches[post_id])
-            for post_id, post in zip(group.about["post_id"], group.posts, strict=True)
-        }
-
-    def _units(
-        self, post: Row, found: Sequence[Found], pages: dict[str, Row], quotes: Sequence[Row], fetches: Sequence[Row]
-    ) -> list[Unit]:
-        units = []
-        for page_id, url in {str(page.page_id): page.url for page in found}.items():
-            page, item_id = pages[page_id], f"{post['post_id']} {url or page_id}"
-            page = page | _html_of(page_id, url, [*page.get("fetches", ()), *fetches])
-            quoted = (quote["text"] for quote in quotes if quote["page_id"] == page_id)
+    def _units(self, post: Row, saved: Mapping[str, Sequence[Row]]) -> list[Unit]:
+        units, found, fetches = [], _found_by_image(post), _readable_fetches(post)
+        for page_id, page in {page["page_id"]: page for page in found}.items():
+            item_id = f"{post['post_id']} {(url := page['url']) or page_id}"
+            page = page | _html_of(page_id, url, [*saved[page_id], *fetches])
+            quoted = (quote["text"] for quote in post["excerpts"] if quote["page_id"] == page_id)
             if reason := self._excluded.filter.reason(url):
                 units.append(self.skip(item_id, reason))
             elif not page["html"] and page["title"] and any(page["title"] in text for text in quoted):
                 units.append(self.skip(item_id, "already_quoted"))
             else:
-                task = self._task(post, page, url, [hit for hit in found if hit.page_id == page_id])
+                task = self._task(post, page, url, [hit for hit in found if hit["page_id"] == page_id])
                 units.append(self.unit(item_id, list(vars(task).values()), task))
         return units
 
-    def _task(self, post: Row, page: Row, url: str | None, hits: Sequence[Found]) -> CaptionTask:
-        verified = {hit.verified_image for hit in hits} - {None}
+    def _task(self, post: Row, page: Row, url: str | None, hits: Sequence[Row]) -> CaptionTask:
+        verified = {hit["verified_image"] for hit in hits} - {None}
         sources = dict(zip(page["images"] or (), page["image_sources"] or (), strict=False))
         image_urls = [
-            *filter(None, (hit.image_url for hit in hits)),
+            *filter(None, (hit["image_url"] for hit in hits)),
             *(source for source in post["image_sources"] or () if "://" in (source or "")),
             *(source for blob, source in sources.items() if blob in verified),
         ]
@@ -117,10 +101,10 @@ class CaptionsStage(CrawlingStage):
             other = Photo.of(data)
         except ItemError:
             return False
-        return any(match_photos(Photo.of(self.workspace.read_blob(blob)), other) for blob in task.images)
+        return any(match_photos(Photo.of(self.archive.read_blob(blob)), other) for blob in task.images)
 
     def _addresses(self, task: CaptionTask) -> list[str]:
-        copies = [source for blob, source in task.stored if self._shows(task, self.workspace.read_blob(blob))]
+        copies = [source for blob, source in task.stored if self._shows(task, self.archive.read_blob(blob))]
         return [absolute(url, task.url) for url in [*task.image_urls, *copies]]
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
@@ -154,7 +138,7 @@ class CaptionsStage(CrawlingStage):
         from trafilatura import load_html
 
         # No child process is needed: extraction has already parsed this HTML within its time limit.
-        html = self.workspace.read_html(task.html) if task.html else b""
+        html = self.archive.read_html(task.html) if task.html else b""
         tree = load_html(html) if html and not is_pdf(html) else None
         return [] if tree is None else page_pictures(tree, task.url)
 
@@ -177,16 +161,14 @@ class CaptionsStage(CrawlingStage):
         return [], passing_fault
 
 
-def _readable_fetches(group: Group) -> dict[str, list[Row]]:
+def _found_by_image(post: Row) -> list[Row]:
+    return [page for page in post["found"] if page["route"] == "image" and page["page_id"]]
+
+
+def _readable_fetches(post: Row) -> list[Row]:
     """A gallery has no article, and so is a snippet page, but its HTML still has captions. That of a wall has none."""
-    fetches = group.rows("fetch", "fetches", ["page_id", "final_url", "html", "status"])
-    keys = {row["key"] for rows in fetches.values() for row in rows if row["html"] and not row["page_id"]}
-    outcomes = group.workspace.current("outcomes", ["key", "reason"], keys=keys).to_pylist() if keys else []
-    galleries = {outcome["key"] for outcome in outcomes if outcome["reason"] == "no_text"}
-    return {
-        post_id: [row for row in rows if row["html"] and (row["page_id"] or row["key"] in galleries)]
-        for post_id, rows in fetches.items()
-    }
+    galleries = {setback["key"] for setback in post[SETBACKS] if setback["reason"] == "no_text"}
+    return [row for row in post["fetches"] if row["html"] and (row["page_id"] or row["key"] in galleries)]
 
 
 def _html_of(page_id: str, url: str | None, fetches: Sequence[Row]) -> Row:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from xpose_ray.engine.stage import Group, Plan
+from xpose_ray.engine.stage import Plan
 from xpose_ray.evidence.claims import ClaimsSettings
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.vlm_stage import VlmStage
 from xpose_ray.settings import StageSettings
-from xpose_ray.workspace.units import Unit
+from xpose_ray.workspace.units import Row, Unit
 
 
 class PostVlmStage(VlmStage):
@@ -19,9 +19,9 @@ class PostVlmStage(VlmStage):
         claims = context.settings[ClaimsSettings]
         super().__init__(context, StageSettings(enabled=enabled, pool=claims.pool), claims.vlm, "claims")
 
-    def plan(self, group: Group) -> Plan:
+    def plan(self, posts: Sequence[Row]) -> Plan:
         plan = {}
-        for post in group.posts:
+        for post in posts:
             task = (post["text"], post["images"][: self.vlm_settings.max_images])
             plan[post["post_id"]] = [self.unit(post["post_id"], [post["post_id"], task], task)]
         return plan

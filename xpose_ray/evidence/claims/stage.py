@@ -1,7 +1,6 @@
 """Claims: one unit for each post."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import asdict
 
 from xpose_ray.errors import ItemError
@@ -18,7 +17,7 @@ from xpose_ray.workspace.units import Outcome, Unit
 
 class ClaimsStage(PostVlmStage):
     name = "claims"
-    seconds_per_post = 0.33
+    writes = ("claims",)
 
     def __init__(self, context: Context) -> None:
         settings = context.settings[ClaimsSettings]
@@ -32,23 +31,11 @@ class ClaimsStage(PostVlmStage):
         # The later steps are shown the earlier ones' replies.
         return Demand(3, text, reply_tokens // 2, len(images), reply_tokens)
 
-    def load(self) -> None:
-        super().load()
-        vlm = self.vlm_settings
-        self._threads = ThreadPoolExecutor(2 * vlm.concurrency if vlm.backend == "endpoint" else self.pool.batch_size)
-
-    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
+    def units_at_once(self) -> int | None:
         """Where requests overlap, each post takes its three steps at its own pace and waits for no other."""
-        if not self.is_io_bound:
-            return self._write(units)
-        futures = [self._threads.submit(self._write, [unit]) for unit in units]
-        try:
-            return [future.result()[0] for future in futures]
-        finally:
-            # After an error, no request may still be using this batch's money.
-            wait([future for future in futures if not future.cancel()])
+        return super().units_at_once() or (self.pool.batch_size if self.is_io_bound else None)
 
-    def _write(self, units: Sequence[Unit]) -> list[Outcome]:
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
         vlm, posts = BriefVlm(self.vlm, self._reply_scale), self.texts_and_images(units)
         return [
             Outcome.failed(claim)

@@ -37,6 +37,7 @@ STAGE = Declaration(
             texts("content_id", "modality", "encoder") | {"unit_length": FLAG, "vector": pa.list_(pa.float32())},
             {"content_id": "the text's SHA-256, or the image's blob; a data set's own vectors hash the `post_id`"},
             views={"all_embeddings": committed("embeddings", "latest_outcomes"), "embeddings": _IN_USE},
+            found_by=("content_id",),
         )
     },
     needs=_needs,

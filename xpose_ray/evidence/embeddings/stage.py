@@ -1,7 +1,7 @@
 """Embeddings: one unit for each distinct text or image and tower."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,13 @@ from xpose_ray.common.images import load_image
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.encoders.towers import TowerModel, TowerSpec, load_model, resolve_encoder
 from xpose_ray.engine.settings import AllSettings
-from xpose_ray.engine.stage import Group, Plan, Stage, grouped
+from xpose_ray.engine.stage import Archive, Plan, Stage
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.embeddings import EmbeddingsSettings
-from xpose_ray.evidence.texts import EVIDENCE_TEXTS, EvidenceForm, about_evidence
-from xpose_ray.workspace import Workspace
+from xpose_ray.evidence.texts import EvidenceForm, excerpts_of, quoted_articles
 from xpose_ray.workspace.keys import content_id, digest
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Twice a usual tower's input, so that decoding a JPEG at reduced size leaves the vector as it is.
 DECODE_AT_LEAST_PX = 768
@@ -27,19 +26,18 @@ class TowersStage(Stage):
     """Embeds the units of any towers. Its subclasses say which a post has."""
 
     name = "embeddings"
+    writes = ("embeddings",)
     also_runs_alone = True
-    seconds_per_post = 0.01
 
-    def __init__(self, workspace: Workspace, settings: AllSettings, towers: Iterable[TowerSpec]) -> None:
-        super().__init__(workspace, settings[EmbeddingsSettings])
+    def __init__(self, archive: Archive, settings: AllSettings, towers: Iterable[TowerSpec]) -> None:
+        super().__init__(archive, settings[EmbeddingsSettings])
         self.towers = {tower.recipe: tower for tower in towers if tower.model}
         self.recipe = digest(self.name, list(self.towers))
         self.summary = " and ".join(dict.fromkeys(tower.name for tower in self.towers.values()))
         self._models: dict[TowerModel | None, Any] = {}
 
-    def begin(self, stored: Workspace) -> None:
-        described = {recipe: tower.describe() for recipe, tower in self.towers.items()}
-        stored.update_manifest(towers=stored.manifest.towers | described)
+    def begin(self) -> Mapping[str, Mapping[str, Any]]:
+        return {"towers": {recipe: tower.describe() for recipe, tower in self.towers.items()}}
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
         """Each batch is of one tower and of like lengths. The longest go first, so that no worker is left with them."""
@@ -68,12 +66,11 @@ class TowersStage(Stage):
         if tower.modality == "text":
             return tower.embed(model, contents)
         return tower.embed_images(
-            model, contents, lambda blob: load_image(self.workspace.read_blob(blob), DECODE_AT_LEAST_PX)
+            model, contents, lambda blob: load_image(self.archive.read_blob(blob), DECODE_AT_LEAST_PX)
         )
 
 
 class EmbeddingsStage(TowersStage):
-    reads = ("excerpts", "captions", "summaries", "visual_evidence")
     serves_imported_evidence = True
 
     def __init__(self, context: Context) -> None:
@@ -81,32 +78,25 @@ class EmbeddingsStage(TowersStage):
         self._form, enabled = settings[EvidenceForm].evidence, settings[EmbeddingsSettings].enabled
         self.encoder = resolve_encoder(settings[EncoderSettings], context.pins, imported) if enabled else None
         super().__init__(context.workspace, settings, self.encoder.roles.values() if self.encoder else ())
+        self.reads = ["excerpts", "visual_evidence", *["pages"] * (self._form == "articles")]
+        self.plan_inputs = self._form
 
-    def plan_inputs(self) -> object:
-        return self._form
-
-    def plan(self, group: Group) -> Plan:
-        encoder = self.encoder
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        encoder, plan = self.encoder, {}
         assert encoder, "a stage that is off is not planned"
-        query = f"SELECT post_id, text FROM ({EVIDENCE_TEXTS[self._form]}) ORDER BY ALL"
-        about = about_evidence(self.workspace, self._form, group.about["post_id"])
-        evidence = grouped(self.workspace.query(query, about=about).to_pylist(), "post_id")
-        query = "SELECT post_id, image FROM visual_evidence ORDER BY ALL"
-        has_images = "visual_evidence" in self.workspace.manifest.plan_digests
-        found_images = grouped(self.workspace.query(query, about=about).to_pylist() if has_images else [], "post_id")
-        return {
-            post["post_id"]: [
+        articles = quoted_articles(self.archive, posts) if self._form == "articles" else {}
+        for post in posts:
+            evidence = sorted(
+                {articles[row["page_id"]] if articles else row["text"] for row in excerpts_of(post, self._form)}
+            )
+            found_images = sorted(row["image"] for row in post["visual_evidence"])
+            plan[post["post_id"]] = [
                 *(embedding_unit(tower, post["text"]) for tower in (encoder.post_text, encoder.query) if tower.model),
                 *(embedding_unit(encoder.image, blob) for blob in post["images"] if encoder.image.model),
-                *(embedding_unit(encoder.evidence, row["text"]) for row in evidence[post["post_id"]]),
-                *(
-                    embedding_unit(encoder.image, row["image"])
-                    for row in found_images[post["post_id"]]
-                    if encoder.image.model
-                ),
+                *(embedding_unit(encoder.evidence, text) for text in evidence),
+                *(embedding_unit(encoder.image, blob) for blob in found_images if encoder.image.model),
             ]
-            for post in group.posts
-        }
+        return plan
 
 
 def embedding_unit(tower: TowerSpec, content: str) -> Unit:

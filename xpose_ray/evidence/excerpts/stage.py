@@ -1,24 +1,24 @@
 """Excerpts: one unit for each post and page, which gives a row for each route that found the page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from xpose_ray.common.model_pins import identity
-from xpose_ray.engine.stage import Group, Plan
+from xpose_ray.engine.stage import Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.excerpts import ExcerptsSettings, Tie
 from xpose_ray.evidence.excerpts.prompts import selection_recipe, selection_reply_tokens
 from xpose_ray.evidence.excerpts.rebuttals import with_rebuttals
 from xpose_ray.evidence.excerpts.vlm_selector import Selection, SelectionTask, select_sentences
-from xpose_ray.evidence.image_text.stage import statements
+from xpose_ray.evidence.image_text.stage import statement
+from xpose_ray.evidence.pages import page_texts, texts_in
 from xpose_ray.evidence.search.settings import SearchSettings
-from xpose_ray.evidence.snippets.stage import Found, found_pages, tie_of
+from xpose_ray.evidence.snippets.stage import tie_of
 from xpose_ray.evidence.stances import StancesSettings
 from xpose_ray.evidence.vlm_stage import Demand, VlmStage
 from xpose_ray.text.sentences import Span, sentence_spans
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.parts import Address
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise one when a change to sentence splitting, or to the ranker, should redo stored excerpts.
@@ -38,14 +38,14 @@ class ExcerptTask:
     claim: str | None
     images: tuple[str, ...]
     tie: Tie
-    page_address: Address | None = None
-    """Workers read the pages themselves, so that no page passes through the object store."""
+    page_text: str | None = None
+    """If the block has it."""
 
 
 class ExcerptsStage(VlmStage):
     name = "excerpts"
-    seconds_per_post = 2
-    reads = ("image_text", "claims", "search", "fetch", "snippets")
+    reads = ("image_texts", "claims", "hits", "found", "pages", "excerpts")
+    writes = ("excerpts",)
     serves_imported_evidence = True
 
     def __init__(self, context: Context) -> None:
@@ -67,48 +67,45 @@ class ExcerptsStage(VlmStage):
         self._settings = settings
         self.recipe = digest(self.name, SELECTION_VERSION, selector)
         self.summary = f"{settings.vlm.model} on {settings.vlm.backend}" if self._uses_vlm else settings.selector
+        self.plan_inputs = settings.use_claim
 
-    def plan_inputs(self) -> object:
-        return self._settings.use_claim
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        plan = {}
+        for post in posts:
+            # A VLM reads the images for itself.
+            said = post if self._uses_vlm else post | {"text": statement(post)}
+            plan[post["post_id"]] = self._units(
+                said, self._held_back(post) if post["evidence_imported"] else post["found"]
+            )
+        return plan
 
-    def plan(self, group: Group) -> Plan:
-        claims, found = group.rows("claims", "claims", ["claim"]), found_pages(group) | self._held_back(group)
-        # A VLM reads the images for itself.
-        texts = {} if self._uses_vlm else statements(group)
-        return {
-            post_id: self._units(post | {"text": texts.get(post_id, post["text"])}, claims[post_id], found[post_id])
-            for post_id, post in zip(group.about["post_id"], group.posts, strict=True)
-        }
-
-    def _held_back(self, group: Group) -> dict[str, list[Found]]:
+    def _held_back(self, post: Row) -> list[Row]:
         """The pages that an imported data set has no excerpt of because its makers distrusted the source."""
-        post_ids = [post["post_id"] for post in group.posts if post["evidence_imported"]]
-        found: dict[str, list[Found]] = {post_id: [] for post_id in post_ids}
-        if post_ids and not self._excluded.enabled:
-            query = """SELECT post_id, route, url, page_id FROM hits
-                ANTI JOIN (FROM excerpts WHERE kind = 'imported') USING (post_id, page_id) ORDER BY ALL"""
-            for hit in self.workspace.query(query, about={"post_id": post_ids}).to_pylist():
-                found[hit["post_id"]].append(Found(hit["route"], hit["url"], hit["page_id"]))
-        return found
+        quoted = {excerpt["page_id"] for excerpt in post["excerpts"]}
+        hits = [hit | {"is_brought": False} for hit in post["hits"] if hit["page_id"] not in quoted]
+        return [] if self._excluded.enabled else sorted(hits, key=lambda h: (h["route"], h["url"] or "", h["page_id"]))
 
-    def _units(self, post: Row, claims: Sequence[Row], found: Sequence[Found]) -> list[Unit]:
-        post_id = post["post_id"]
+    def _units(self, post: Row, found: Sequence[Row]) -> list[Unit]:
+        post_id, claims, texts = post["post_id"], post["claims"], texts_in(post)
         claim = claims[0]["claim"] if claims and (self._settings.use_claim or not post["text"]) else None
         images = tuple(post["images"][: self._settings.vlm.max_images] if self._uses_vlm else ())
         units = []
-        for page_id, url in {page.page_id: page.url for page in found if page.page_id}.items():
+        for page_id, url in {page["page_id"]: page["url"] for page in found if page["page_id"]}.items():
             item_id, tie = f"{post_id} {url or page_id}", tie_of(page_id, found)
             if reason := self._excluded.reason(url, is_brought=tie == "user"):
                 units.append(self.skip(item_id, reason))
                 continue
-            routes = sorted({page.route for page in found if page.page_id == page_id})
+            routes = sorted({page["route"] for page in found if page["page_id"] == page_id})
             inputs = (post_id, page_id, routes, post["text"], claim, images)
-            units.append(self.unit(item_id, [*inputs, tie] if tie == "user" else inputs, ExcerptTask(*inputs, tie)))
+            task = ExcerptTask(*inputs, tie, texts.get(page_id))
+            units.append(self.unit(item_id, [*inputs, tie] if tie == "user" else inputs, task))
         return units
 
     def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
-        pages = [Found("text", None, f"page {number}") for number in range(self._most_pages)]
-        return [unit for post in posts for unit in self._units(post, [], pages)]
+        pages = [
+            {"route": "text", "url": None, "page_id": f"page {n}", "is_brought": False} for n in range(self._most_pages)
+        ]
+        return [unit for post in posts for unit in self._units(post | {"claims": []}, pages)]
 
     def demand(self, unit: Unit) -> Demand:
         task, settings = unit.task, self._settings
@@ -116,10 +113,8 @@ class ExcerptsStage(VlmStage):
         return Demand(1, f"{task.text} {task.claim or task.text}", settings.page_tokens, len(task.images), reply_tokens)
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
-        addresses = self.workspace.locate_pages({unit.task.page_id for unit in units})
-        located = [replace(unit, task=replace(unit.task, page_address=addresses[unit.task.page_id])) for unit in units]
         # The ranker splits and embeds a page once for all of its posts. A VLM's cache serves a post's pages instead.
-        return super().batches(located if self._uses_vlm else sorted(located, key=lambda unit: unit.task.page_id))
+        return super().batches(units if self._uses_vlm else sorted(units, key=lambda unit: unit.task.page_id))
 
     def load(self) -> None:
         super().load()
@@ -128,9 +123,9 @@ class ExcerptsStage(VlmStage):
 
             self._ranker = Ranker(self._settings.ranker, self._settings.sentence_limit)
 
-    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
         tasks = [unit.task for unit in units]
-        texts = self.workspace.page_texts([task.page_address for task in tasks])
+        texts = page_texts(self.archive, [(task.page_id, task.page_text) for task in tasks])
         spans_of = {text: sentence_spans(text) for text in set(texts)}
         spans = [spans_of[text] for text in texts]
         sentences = [[text[slice(*span)] for span in _quotable(page)] for text, page in zip(texts, spans, strict=True)]

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from xpose_ray.common.plain_text import counted
-from xpose_ray.common.progress import Progress
-from xpose_ray.engine.runner import Runner
-from xpose_ray.engine.stage import Group, Plan, Stage
+from xpose_ray.engine.stage import Plan, Stage
 from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.fact_checks import FactChecksSettings
 from xpose_ray.evidence.fact_checks.matching import FactCheckMatch, match_fact_checks
-from xpose_ray.evidence.image_text.stage import statements
+from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.stances import StancesSettings, gives_stances
 from xpose_ray.evidence.stances.scoring import InferenceModels
 from xpose_ray.evidence.stances.weighing import MIN_CONTRADICTION
 from xpose_ray.library.collections import FACT_CHECKS
 from xpose_ray.library.ratings import is_rated_true
 from xpose_ray.library.text_search import TextSearch
-from xpose_ray.settings import Pool, StageSettings
+from xpose_ray.settings import StageSettings
 from xpose_ray.text.denials import rejects
 from xpose_ray.text.key_terms import key_terms
 from xpose_ray.text.posts import claims_of, disowns_itself, plain_query
@@ -30,32 +29,29 @@ SENTENCES_WEIGHED = 2
 
 class FactChecksStage(Stage):
     name = "fact_checks"
-    reads = ("image_text",)
+    reads = ("image_texts",)
+    writes = ("fact_check_matches",)
 
     def __init__(self, context: Context) -> None:
-        super().__init__(context.workspace, StageSettings(pool=Pool(memory_gib=2, batch_size=256)))
+        super().__init__(
+            context.workspace, StageSettings(pool=context.settings[FactChecksSettings].fitted(context.settings))
+        )
         self._index, self._models = context.index_of(FACT_CHECKS), None
         if gives_stances(context.settings):
             self._models = InferenceModels.pinned(context.settings[StancesSettings], context.pins)
         self.recipe = digest(self.name, MATCHING_VERSION, self._models and self._models.recipe)
         self.summary = f"{counted(self._index.size, 'published fact-check')} in the library"
+        self.searches = [self._index]
 
-    def library_state(self) -> object:
-        return self._index.state
+    @property
+    def has_work_to_do(self) -> bool:
+        return bool(self._index.size)
 
-    def refresh(self) -> None:
-        """The earlier stages may have come across more fact-checks."""
-        self._index.refresh()
-        self.has_work_to_do = bool(self._index.size)
-
-    def plan(self, group: Group) -> Plan:
+    def plan(self, posts: Sequence[Row]) -> Plan:
         return {
             post_id: [self.unit(post_id, [post_id, said, self._index.state], said)] if said and self._index.size else []
-            for post_id, said in statements(group).items()
+            for post_id, said in ((post["post_id"], statement(post)) for post in posts)
         }
-
-    def prepare(self, runner: Runner, run_id: str, progress: Progress) -> None:
-        self._index.update(runner, run_id, progress)
 
     def load(self) -> None:
         self._search = TextSearch(self._index)

@@ -13,6 +13,7 @@ STAGE = Declaration(
             "A URL downloaded, or its saved page read",
             texts("url", "final_url") | {"status": INTEGER, "fetched_at": TIME} | texts("page_id", "html", "charset"),
             {"html": "a blob"},
+            found_by=("url", "page_id", "recipe"),
         )
     },
 )

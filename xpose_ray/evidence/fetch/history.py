@@ -3,17 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from xpose_ray.engine.stage import grouped
+from xpose_ray.engine.stage import Archive, grouped
 from xpose_ray.errors import ItemError
 from xpose_ray.web.credibility import SourceFilter
-from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Outcome, Row
 
 _FETCH_COLUMNS = ("url", "final_url", "status", "fetched_at", "html", "charset")
-_QUERY = f"""
-    SELECT {", ".join(f"f.{name}" for name in _FETCH_COLUMNS)}, o.recipe, o.status AS ended, o.reason, o.retryable
-    FROM stored_fetches f JOIN stored_outcomes o USING (key, commit_id)
-    WHERE o.stage = 'fetch' AND f.fetched_at IS NOT NULL ORDER BY commit_id"""
 
 
 @dataclass(frozen=True)
@@ -27,7 +22,7 @@ class History:
 
 
 def histories(
-    workspace: Workspace, urls: Collection[str], recipe: str, excluded: SourceFilter, allow_private: bool
+    archive: Archive, urls: Collection[str], recipe: str, excluded: SourceFilter, allow_private: bool
 ) -> dict[str, History]:
     def is_lifted(row: Row) -> bool:
         if row["ended"] == "skipped":
@@ -45,7 +40,11 @@ def histories(
         errors = [ItemError(last["reason"], "in an earlier run")] if last["ended"] == "failed" else []
         return History(lifted, outcome=Outcome(last["ended"], last["reason"], {"fetches": [_fetch(last)]}, errors))
 
-    rows = workspace.query(_QUERY, about={"url": urls}).to_pylist()
+    rows = [
+        {**row["outcome"], **_fetch(row), "ended": row["outcome"]["status"]}
+        for row in archive.versions("fetches", "url", urls)
+        if row["outcome"]["stage"] == "fetch" and row["fetched_at"]
+    ]
     return {url: history(fetches) for url, fetches in grouped(rows, "url").items()}
 
 

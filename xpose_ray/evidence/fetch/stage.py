@@ -3,39 +3,33 @@
 import asyncio
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from yarl import URL
 
 from xpose_ray.common.event_loop import gather
-from xpose_ray.engine.stage import Group, Plan
+from xpose_ray.engine.stage import Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
 from xpose_ray.evidence.fetch.history import History, histories
+from xpose_ray.evidence.pages import library_pages
 from xpose_ray.web.claim_reviews import site_of
 from xpose_ray.web.crawl.crawler import PAGE_TYPES, Crawler
 from xpose_ray.web.crawl.refresh import refresh_target
 from xpose_ray.web.extract import EXTRACTION_VERSION
 from xpose_ray.web.extractor import Extractor
 from xpose_ray.web.settings import FetchSettings
-from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Row, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit, imported
 
 # Downloaded pages wait for extraction in memory up to this much. The others are read back from the workspace.
 MAX_WAITING_BYTES = 64 * 2**20
 # So that extraction never waits for an object store.
 PAGES_READ_AHEAD = 8
-
-
-def library_pages(workspace: Workspace, urls: Collection[str]) -> dict[str, str]:
-    """The ids of the imported pages that have these URLs."""
-    query = "SELECT url, min(page_id) AS id FROM library_pages GROUP BY url"
-    return {row["url"]: row["id"] for row in workspace.query(query, about={"url": urls}).to_pylist()}
 
 
 def _stopped_at_refresh(fetch: Row, html: bytes) -> bool:
@@ -45,9 +39,9 @@ def _stopped_at_refresh(fetch: Row, html: bytes) -> bool:
 
 class FetchStage(CrawlingStage):
     name = "fetch"
-    reads = ("search",)
+    reads = ("hits",)
+    writes = ("fetches", "pages", "fact_checks")
     content_types = PAGE_TYPES
-    seconds_per_post = 1.1
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.settings[FetchSettings])
@@ -56,30 +50,28 @@ class FetchStage(CrawlingStage):
         self.recipe = digest(self.name, EXTRACTION_VERSION)
         downloads = "downloads" if self._fetch.download_unsaved else "downloads of live hits"
         self.summary = f"saved pages and {downloads}; {self._excluded.summary}"
+        self.plan_inputs = [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
 
-    def plan_inputs(self) -> object:
-        return [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
-
-    def begin(self, stored: Workspace) -> None:
-        copies = {
-            location: stored.put_blob(json.dumps(sites).encode()) for location, sites in self._excluded.lists.items()
+    def begin(self) -> Mapping[str, Mapping[str, str]]:
+        lists = self._excluded.lists.items()
+        return {
+            "credibility_lists": {place: self.archive.put_blob(json.dumps(sites).encode()) for place, sites in lists}
         }
-        stored.update_manifest(credibility_lists=stored.manifest.credibility_lists | copies)
 
-    def plan(self, group: Group) -> Plan:
-        hits = group.rows("search", "hits", ["url", "page_id", "provider"])
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        hits = {post["post_id"]: post["hits"] for post in posts}
         wanted = {post_id: [h["url"] for h in rows if h["url"] and not h["page_id"]] for post_id, rows in hits.items()}
         live = {hit["url"] for rows in hits.values() for hit in rows if hit["provider"] in self._live}
         urls = {url for post_urls in wanted.values() for url in post_urls}
-        urls -= library_pages(self.workspace, urls).keys()
+        urls -= library_pages(self.archive, urls).keys()
         saved = self._saved_pages(urls)
-        past = histories(self.workspace, urls, self.recipe, self._excluded.filter, self._fetch.allow_private_addresses)
+        past = histories(self.archive, urls, self.recipe, self._excluded.filter, self._fetch.allow_private_addresses)
         units = {url: self._unit(url, saved.get(url), past.get(url, History()), url in live) for url in urls}
         return {post_id: [units[url] for url in dict.fromkeys(us) if url in units] for post_id, us in wanted.items()}
 
-    def _saved_pages(self, urls: Collection[str]) -> dict[str, Row]:
-        query = "SELECT url, html FROM saved_pages WHERE html IS NOT NULL ORDER BY commit_id DESC, position DESC"
-        return {row["url"]: row for row in self.workspace.query(query, about={"url": urls}).to_pylist()}
+    def _saved_pages(self, urls: set[str]) -> dict[str, Row]:
+        rows = [row for row in imported(self.archive.versions("saved_pages", "url", urls)) if row["html"]]
+        return {row["url"]: {"url": row["url"], "html": row["html"]} for row in reversed(rows)}
 
     def _unit(self, url: str, saved: Row | None, past: History, live: bool) -> Unit:
         if reason := self._excluded.filter.reason(url):
@@ -114,7 +106,7 @@ class FetchStage(CrawlingStage):
             waiting_bytes += len(html)
             async with in_hand:
                 waiting_bytes -= len(html)
-                html = html or await asyncio.to_thread(self.workspace.read_html, fetch["html"])
+                html = html or await asyncio.to_thread(self.archive.read_html, fetch["html"])
                 if not (stored and _stopped_at_refresh(stored, html)):
                     return await loop.run_in_executor(self._extracting, self._extract, fetch, html)
             return await do(url, None)
@@ -137,7 +129,7 @@ class FetchStage(CrawlingStage):
             return Outcome.failed(got.error, fetches=[fetch]), b""
         if got.content_type not in PAGE_TYPES:
             return Outcome.empty("not_html", fetches=[fetch]), b""
-        return {**fetch, "html": await asyncio.to_thread(self.workspace.put_html, got.body)}, got.body
+        return {**fetch, "html": await asyncio.to_thread(self.archive.put_html, got.body)}, got.body
 
     def _extract(self, fetch: Row, html: bytes) -> Outcome:
         try:

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 
 from xpose_ray.common.images import load_image
-from xpose_ray.engine.stage import Group, Plan, Stage
+from xpose_ray.engine.stage import Plan, Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.image_text import ImageTextSettings
 from xpose_ray.text.terms import terms
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when images should be read again.
 OCR_VERSION = 1
@@ -17,38 +17,30 @@ OCR_VERSION = 1
 MIN_STATEMENT_TERMS = 5
 
 
-def words_in_images(group: Group) -> dict[str, str]:
-    """By post id, what its images state. A post with no text of its own has even a few words."""
-    read = group.rows("image_text", "image_texts", ["text"])
-    return {
-        post["post_id"]: "\n\n".join(
-            row["text"]
-            for row in read[post["post_id"]]
-            if len(terms(row["text"])) >= MIN_STATEMENT_TERMS or not post["text"]
-        )
-        for post in group.posts
-    }
+def words_in_images(post: Row) -> str:
+    """What its images state. A post with no text of its own has even a few words."""
+    read = (row["text"] for row in post["image_texts"])
+    return "\n\n".join(text for text in read if len(terms(text)) >= MIN_STATEMENT_TERMS or not post["text"])
 
 
-def statements(group: Group) -> dict[str, str]:
-    """By post id, its own text and then what its images state."""
-    in_images = words_in_images(group)
-    return {p["post_id"]: "\n\n".join(filter(None, [p["text"], in_images[p["post_id"]]])) for p in group.posts}
+def statement(post: Row) -> str:
+    """Its own text, and then what its images state."""
+    return "\n\n".join(filter(None, [post["text"], words_in_images(post)]))
 
 
 class ImageTextStage(Stage):
     name = "image_text"
-    seconds_per_post = 0.9
+    writes = ("image_texts",)
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.workspace, context.settings[ImageTextSettings])
         self.recipe = digest(self.name, OCR_VERSION)
         self.summary = "RapidOCR"
 
-    def plan(self, group: Group) -> Plan:
+    def plan(self, posts: Sequence[Row]) -> Plan:
         return {
             post["post_id"]: [self.unit(post["post_id"], [post["post_id"], blob], blob) for blob in post["images"]]
-            for post in group.posts
+            for post in posts
         }
 
     def load(self) -> None:
@@ -60,7 +52,7 @@ class ImageTextStage(Stage):
         from xpose_ray.evidence.image_text.ocr import MAX_SIDE_PX
 
         read = {
-            blob: self._ocr.read(load_image(self.workspace.read_blob(blob), MAX_SIDE_PX))
+            blob: self._ocr.read(load_image(self.archive.read_blob(blob), MAX_SIDE_PX))
             for blob in {unit.task for unit in units}
         }
         return [

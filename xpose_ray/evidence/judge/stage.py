@@ -1,23 +1,23 @@
 """Zero-shot judgements: one unit for each post, so that no answer is paid for twice."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from xpose_ray.engine.stage import Group, Plan
+from xpose_ray.engine.stage import Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.judge import JudgeSettings, vlm_judge
 from xpose_ray.evidence.vlm_stage import Demand, VlmStage
 from xpose_ray.settings import StageSettings
-from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 
 class JudgeStage(VlmStage):
-    """No part of a build. Its group's posts bring their `quotes`, since those depend on the view."""
+    """No part of a build. Its posts bring their `quotes`, since those depend on the view."""
 
     name = "judge"
+    writes = ("judgements",)
 
     def __init__(self, context: Context) -> None:
         settings, self._pins = context.settings[JudgeSettings], context.pins
@@ -26,12 +26,12 @@ class JudgeStage(VlmStage):
         self.recipe = digest(self.name, self.model_recipe, vlm_judge.PROMPT, vlm_judge.SCHEMA, self._ranks)
         self.summary = settings.vlm.model
 
-    def begin(self, stored: Workspace) -> None:
-        stored.update_manifest(revisions=self._pins.revisions | stored.manifest.revisions)
+    def begin(self) -> Mapping[str, Mapping[str, str]]:
+        return {"revisions": self._pins.revisions}
 
-    def plan(self, group: Group) -> Plan:
+    def plan(self, posts: Sequence[Row]) -> Plan:
         shown = self.vlm_settings.max_images
-        tasks = {post["post_id"]: (post["text"], post["images"][:shown], post["quotes"]) for post in group.posts}
+        tasks = {post["post_id"]: (post["text"], post["images"][:shown], post["quotes"]) for post in posts}
         return {post_id: [self.unit(post_id, [post_id, task], task)] for post_id, task in tasks.items()}
 
     def demand(self, unit: Unit) -> Demand:
@@ -39,7 +39,7 @@ class JudgeStage(VlmStage):
         requests = 1 + len(quotes) * self._ranks
         return Demand(requests, "\n".join([text, *quotes]), 0, len(images), requests * vlm_judge.REPLY_TOKENS)
 
-    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
         cases = [
             vlm_judge.Case(text, self.load_images(images), quotes)
             for text, images, quotes in (unit.task for unit in units)

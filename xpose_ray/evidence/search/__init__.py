@@ -6,6 +6,7 @@ from xpose_ray.engine.settings import AllSettings
 from xpose_ray.evidence.declaration import Declaration, Needs
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.library.settings import LibrarySettings
+from xpose_ray.workspace.current import committed
 from xpose_ray.workspace.schemas import FOUND_COLUMNS, NUMBER, TEXT, TIME, Table, texts
 
 
@@ -33,6 +34,20 @@ STAGE = Declaration(
                 "regions": "a [verified photo's](library.md#photos) left, top, right and bottom, from 0 to 1, in the "
                 "post's image and then in `image`",
             },
-        )
+        ),
+        "photo_views": Table(
+            "The vectors by which a post's photo is looked for in the [library](library.md#photos)",
+            texts("image", "method") | {"vectors": pa.list_(pa.list_(pa.float32()))},
+            {"image": "a blob"},
+            views={"photo_views": committed("photo_views", "latest_outcomes")},
+            found_by=("image",),
+        ),
+        "photo_comparisons": Table(
+            "A post's photo, compared with one of the library's",
+            texts("image", "other_image", "method") | {"regions": pa.list_(NUMBER)},
+            {"regions": "as in `hits`; null if they are different photos"},
+            views={"photo_comparisons": committed("photo_comparisons", "latest_outcomes")},
+            found_by=("image",),
+        ),
     },
 )

@@ -1,17 +1,15 @@
 """Search: one unit for each post and route, which merges what the providers find."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from xpose_ray.common.dates import is_placeholder
 from xpose_ray.common.plain_text import counted
-from xpose_ray.common.progress import Progress
 from xpose_ray.common.routes import ROUTES, Route
-from xpose_ray.engine.runner import Runner
-from xpose_ray.engine.stage import Group, Plan, Stage, grouped
-from xpose_ray.evidence.calls.caller import Call
+from xpose_ray.engine.blocks import SETBACKS
+from xpose_ray.engine.stage import Plan, Stage, grouped
 from xpose_ray.evidence.calls.presigned_copies import delete_leftover_copies
 from xpose_ray.evidence.calls.stage import RESULT_COLUMNS, queries_of
 from xpose_ray.evidence.context import Context
@@ -20,9 +18,8 @@ from xpose_ray.evidence.search.local import pages_by_photo, pages_by_text
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.library.collections import PAGES, PHOTOS
 from xpose_ray.library.text_search import TextSearch
-from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Row, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit, imported
 
 if TYPE_CHECKING:
     from xpose_ray.library.photo_search import PhotoSearch
@@ -40,12 +37,10 @@ class SearchTask:
     queries: Sequence[str]
     """Texts, or the blobs of images."""
     recorded: Sequence[Hit]
-    answered: Mapping[str, Sequence[str]]
-    """The keys of each live provider's calls that have an answer."""
+    answers: Mapping[str, Sequence[Sequence[Row]]]
+    """The results of each live provider's calls that have an answer."""
     incomplete: bool
     """Whether a call failed, so that finding nothing does not mean that there is nothing."""
-    answers: Mapping[str, Sequence[Hit]] = field(default_factory=dict)
-    """By those keys. They are read only for the units that are missing."""
 
 
 def recorded_hits(rows: Iterable[Row]) -> list[Hit]:
@@ -53,26 +48,26 @@ def recorded_hits(rows: Iterable[Row]) -> list[Hit]:
     return [Hit("recorded", **{name: row[name] for name in RECORDED_COLUMNS}) for row in by_rank]
 
 
-def stored_answers(workspace: Workspace, keys: set[str]) -> dict[str, list[Hit]]:
-    """The results of the calls with these keys."""
-    answers: dict[str, list[Hit]] = {key: [] for key in keys}
-    if keys:
-        for row in workspace.current("search_results", ["key", *RESULT_COLUMNS], keys=keys).to_pylist():
-            # Release 0.1.0 stored whatever date a service gave.
-            if row["published_at"] and is_placeholder(row["published_at"]):
-                row["published_at"] = None
-            answers[row.pop("key")].append(Hit(**row))
-    return answers
+def live_hits(results: Iterable[Row]) -> list[Hit]:
+    hits = [Hit(**{name: row[name] for name in RESULT_COLUMNS}) for row in results]
+    # Release 0.1.0 stored whatever date a service gave.
+    return [replace(h, published_at=None) if h.published_at and is_placeholder(h.published_at) else h for h in hits]
+
+
+def failed_keys(post: Row) -> set[str]:
+    return {setback["key"] for setback in post[SETBACKS] if setback["status"] == "failed"}
 
 
 class SearchStage(Stage):
     name = "search"
-    reads = ("image_text", "claims", "calls")
+    reads = ("image_texts", "claims", "calls", "search_results", "recorded_hits", SETBACKS)
+    writes = ("hits", "photo_views", "photo_comparisons")
 
     def __init__(self, context: Context) -> None:
         self._settings = settings = context.settings[SearchSettings]
         super().__init__(context.workspace, settings)
         self._providers = {route: settings.chosen(route) for route in ROUTES}
+        self._live = settings.offered("text")
         self._indexes = {
             route: context.index_of(PAGES if route == "text" else PHOTOS)
             for route in ROUTES
@@ -82,54 +77,30 @@ class SearchStage(Stage):
         self.summary = "; ".join(f"by {route}: {', '.join(self._providers[route]) or 'off'}" for route in ROUTES)
         if "text" in self._indexes:
             self.summary += f"; {counted(self._indexes['text'].size, 'page')} in the library"
+        self.searches = list(self._indexes.values())
+        self.plan_inputs = [self._providers, settings.use_post_text, settings.generated_queries]
+        self._delete_leftover_copies = partial(delete_leftover_copies, settings.presign, context.workspace.store)
 
-    def plan_inputs(self) -> object:
-        return [self._providers, self._settings.use_post_text, self._settings.generated_queries]
-
-    def library_state(self) -> object:
-        return [index.state for index in self._indexes.values()]
-
-    def begin(self, stored: Workspace) -> None:
+    def begin(self) -> Mapping[str, Row]:
         """Not in the calls stage, which is no part of a build once its providers are turned off."""
-        delete_leftover_copies(self._settings.presign, stored.store)
+        self._delete_leftover_copies()
+        return {}
 
-    def plan(self, group: Group) -> Plan:
-        by_text = queries_of(group, self._settings)
-        post_ids = [post["post_id"] for post in group.posts]
-        recorded = grouped(self.workspace.current("recorded_hits", about=group.about).to_pylist(), "post_id")
-        calls = group.memo.get("calls", {})
-        outcomes = group.rows("calls", "outcomes", ["status"]) if calls else {}
-        plan = {}
-        for post_id, post in zip(post_ids, group.posts, strict=True):
-            queries = {"text": by_text[post_id], "image": post["images"]}
-            statuses = {row["key"]: row["status"] for row in outcomes.get(post_id, ())}
-            made = [(unit, statuses[unit.key]) for unit in calls.get(post_id, ()) if isinstance(unit.task, Call)]
-            plan[post_id] = [self._unit(post_id, route, queries[route], recorded[post_id], made) for route in ROUTES]
-        return plan
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        return {post["post_id"]: [self._unit(post, route) for route in ROUTES] for post in posts}
 
-    def _unit(
-        self,
-        post_id: str,
-        route: Route,
-        queries: Sequence[str],
-        recorded_rows: Sequence[Row],
-        calls: Sequence[tuple[Unit, str]],
-    ) -> Unit:
-        recorded = recorded_hits(row for row in recorded_rows if row["route"] == route)
-        index = self._indexes.get(route)
-        answered: dict[str, list[str]] = {}
-        incomplete = False
-        for call, status in calls:
-            if not self._asks(call.task, route, queries):
-                continue
-            if status == "failed":
-                incomplete = True
-            else:
-                answered.setdefault(call.task.provider.name, []).append(call.key)
+    def _unit(self, post: Row, route: Route) -> Unit:
+        post_id, index = post["post_id"], self._indexes.get(route)
+        queries = queries_of(post, self._settings) if route == "text" else post["images"]
+        recorded = recorded_hits(row for row in post["recorded_hits"] if row["route"] == route)
+        calls, failed = [call for call in post["calls"] if self._asks(call, route, queries)], failed_keys(post)
+        incomplete = any(call["key"] in failed for call in calls)
+        by_provider = grouped([call for call in calls if call["key"] not in failed], "provider")
+        answered = {name: [call["key"] for call in own] for name, own in by_provider.items()}
         inputs = {
             **answered,
             "recorded": [tuple(vars(hit).values()) for hit in recorded],
-            "local": [queries, self.library_state()] if queries and index and index.size else None,
+            "local": [queries, index.state] if queries and index and index.size else None,
         }
         providers = [name for name in self._providers[route] if inputs.get(name)]
         item_id = f"{post_id} ({route})"
@@ -137,32 +108,17 @@ class SearchStage(Stage):
             return self.skip(item_id, "calls_failed")
         if not providers:
             return self.skip(item_id, "nothing_to_search" if queries else f"post_has_no_{route}")
-        task = SearchTask(route, providers, queries, recorded, answered, incomplete)
+        results = grouped(post["search_results"], "key")
+        answers = {name: [results[key] for key in keys] for name, keys in answered.items()}
+        task = SearchTask(route, providers, queries, recorded, answers, incomplete)
         identity = [post_id, route, [(name, inputs[name]) for name in providers]]
         return self.unit(item_id, [*identity, "incomplete"] if incomplete else identity, (post_id, task))
 
-    def _asks(self, call: Call, route: Route, queries: Sequence[str]) -> bool:
+    def _asks(self, call: Row, route: Route, queries: Sequence[str]) -> bool:
         """Whether the call is this route's, and not one made only for visual evidence."""
-        provider = call.provider
-        if provider.route != route or provider.name not in self._providers[route]:
+        if call["route"] != route or call["provider"] not in self._providers[route]:
             return False
-        return provider.kind != "images" or call.query in map(provider.query_for, queries)
-
-    def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
-        def keys_of(unit: Unit) -> list[str]:
-            return [key for keys in unit.task[1].answered.values() for key in keys]
-
-        def answered(unit: Unit) -> Unit:
-            post_id, task = unit.task
-            return replace(unit, task=(post_id, replace(task, answers={key: answers[key] for key in keys_of(unit)})))
-
-        answers = stored_answers(self.workspace, {key for unit in units for key in keys_of(unit)})
-        return super().batches(list(map(answered, units)) if answers else units)
-
-    def prepare(self, runner: Runner, run_id: str, progress: Progress) -> None:
-        for index in self._indexes.values():
-            if index.size:
-                index.update(runner, run_id, progress)
+        return call["kind"] != "images" or call["query"] in map(self._live[call["provider"]].query_for, queries)
 
     @cached_property
     def _texts(self) -> TextSearch:
@@ -174,31 +130,30 @@ class SearchStage(Stage):
 
         return PhotoSearch(self._indexes["image"])
 
-    @cached_property
-    def _brought_pages(self) -> set[str]:
-        query = "SELECT DISTINCT page_id FROM recorded_hits WHERE page_id IS NOT NULL"
-        return set(self.workspace.query(query)["page_id"].to_pylist())
-
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        outcomes = []
-        for post_id, task in (unit.task for unit in units):
-            rankings = [interleave(self._rankings(name, task)) for name in task.providers]
-            # Every page that the user brought is read, even if several have one URL.
-            brought = [hit for hit in task.recorded if hit.page_id and "recorded" in task.providers]
-            # A post that has its own evidence does not get what was brought for others.
-            known = self._brought_pages if brought else set()
-            others = [hit for hit in interleave(rankings) if hit.page_id not in known]
-            hits = brought + others[: max(self._settings.results_per_route - len(brought), 0)]
-            rows = [{"post_id": post_id, "route": task.route, "rank": n, **vars(hit)} for n, hit in enumerate(hits, 1)]
-            nothing = Outcome.skipped("calls_failed") if task.incomplete else Outcome.empty("no_results")
-            outcomes.append(Outcome.ok(hits=rows) if rows else nothing)
-        return outcomes
+        return [self._search(*unit.task) for unit in units]
 
-    def _rankings(self, provider: str, task: SearchTask) -> list[Sequence[Hit]]:
-        if provider in task.answered:
-            return [task.answers[key] for key in task.answered[provider]]
+    def _search(self, post_id: str, task: SearchTask) -> Outcome:
+        learnt: dict[str, list[Row]] = {"photo_views": [], "photo_comparisons": []}
+        others = interleave(interleave(self._rankings(name, task, learnt)) for name in task.providers)
+        # Every page that the user brought is read, even if several have one URL.
+        if brought := [hit for hit in task.recorded if hit.page_id and "recorded" in task.providers]:
+            # A post that has its own evidence does not get what was brought for others.
+            known = {hit.page_id for hit in brought}
+            ids = {hit.page_id for hit in others if hit.page_id} - known
+            known |= {row["page_id"] for row in imported(self.archive.versions("recorded_hits", "page_id", ids))}
+            others = [hit for hit in others if hit.page_id not in known]
+        hits = brought + others[: max(self._settings.results_per_route - len(brought), 0)]
+        rows = [{"post_id": post_id, "route": task.route, "rank": n, **vars(hit)} for n, hit in enumerate(hits, 1)]
+        if rows:
+            return Outcome.ok(hits=rows, **learnt)
+        return Outcome("skipped", "calls_failed", learnt) if task.incomplete else Outcome.empty("no_results", **learnt)
+
+    def _rankings(self, provider: str, task: SearchTask, learnt: dict[str, list[Row]]) -> list[Sequence[Hit]]:
+        if provider in task.answers:
+            return list(map(live_hits, task.answers[provider]))
         if provider == "recorded":
             return [task.recorded]
         if task.route == "text":
             return [pages_by_text(self._texts, query, self._settings.results_per_route) for query in task.queries]
-        return [pages_by_photo(self._photos, blob, self.workspace.read_blob(blob)) for blob in task.queries]
+        return [pages_by_photo(self._photos, self.archive, blob, learnt) for blob in task.queries]

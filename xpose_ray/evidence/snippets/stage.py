@@ -1,84 +1,45 @@
-"""Snippets: one unit for each hit that has no page."""
+"""Snippets: one unit for each hit that has no page. The stage also says which page each hit came to."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar
 
-from xpose_ray.engine.stage import Group, Plan, Stage
+from xpose_ray.engine.stage import Plan, Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.excerpts import Tie
-from xpose_ray.evidence.fetch.stage import library_pages
+from xpose_ray.evidence.pages import library_pages, stored_pages
 from xpose_ray.settings import StageSettings
 from xpose_ray.web.extract import EXTRACTION_VERSION, page_row
 from xpose_ray.web.walls import wall_reason
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Row, Unit
+from xpose_ray.workspace.schemas import CORE_TABLES, FLAG, texts
+from xpose_ray.workspace.units import Outcome, Row
+
+_OF_THE_PAGE = ("page_id", "title", "is_fact_check", "published_at", "images", "image_sources", "imported_from")
+# A hit with the page that it came to. `url` is the final one, and `page_id` is null if even the snippet is empty.
+# The user imported an `is_brought` page for this post, and the page's `verified_image` shows the post's photo.
+FOUND = (
+    texts("route", "url", "image_url", "verified_image", "page_url")
+    | {"is_brought": FLAG}
+    | {name: CORE_TABLES["pages"].columns[name] for name in _OF_THE_PAGE}
+)
 
 
-class Found(NamedTuple):
-    """A hit with the page that it came to."""
-
-    route: str
-    url: str | None
-    """The final one."""
-    page_id: str | None
-    """None if not even the snippet says anything."""
-    image_url: str | None = None
-    is_brought: bool = False
-    """Whether the user imported the page for this post."""
-    verified_image: str | None = None
-    """The blob of the page's image that was verified to show the post's photo."""
-
-
-def found_pages(group: Group) -> dict[str, list[Found]]:
-    if "snippets" not in group.memo:
-        _follow_hits(group)
-    return group.memo["snippets"]
-
-
-def tie_of(page_id: str, found: Sequence[Found]) -> Tie:
-    own = [each for each in found if each.page_id == page_id]
-    return "user" if any(e.is_brought for e in own) else "image" if any(e.route == "image" for e in own) else "words"
-
-
-def _follow_hits(group: Group) -> dict[str, list[tuple[Found, Outcome | None]]]:
-    """With what stands in for each page that could not be had."""
-    hits = group.rows(
-        "search", "hits", ["route", "url", "page_id", "title", "snippet", "image_url", "provider", "image", "regions"]
+def tie_of(page_id: str, found: Sequence[Row]) -> Tie:
+    own = [each for each in found if each["page_id"] == page_id]
+    return (
+        "user" if any(e["is_brought"] for e in own) else "image" if any(e["route"] == "image" for e in own) else "words"
     )
-    fetched = group.rows("fetch", "fetches", ["url", "final_url", "page_id"])
-    fetches = {row["url"]: row for rows in fetched.values() for row in rows}
-    without_page = (hit for rows in hits.values() for hit in rows if hit["url"] and not hit["page_id"])
-    urls = {hit["url"] for hit in without_page if not fetches.get(hit["url"], {}).get("page_id")}
-    library = library_pages(group.workspace, urls) if urls else {}
-
-    def follow(hit: Row) -> tuple[Found, Outcome | None]:
-        fetch = fetches.get(hit["url"], {})
-        url = fetch.get("final_url", hit["url"])
-        if page_id := hit["page_id"] or fetch.get("page_id") or library.get(hit["url"]):
-            is_brought = hit["provider"] == "recorded" and bool(hit["page_id"])
-            return Found(
-                hit["route"], url, page_id, hit["image_url"], is_brought, hit["regions"] and hit["image"]
-            ), None
-        snippet = _snippet_page(url, (hit["title"] or "").strip(), (hit["snippet"] or "").strip())
-        page_id = snippet.rows["pages"][0]["page_id"] if snippet.rows else None
-        return Found(hit["route"], url, page_id, hit["image_url"]), snippet
-
-    followed = {post_id: list(map(follow, rows)) for post_id, rows in hits.items()}
-    group.memo["snippets"] = {post_id: [found for found, _ in pages] for post_id, pages in followed.items()}
-    return followed
 
 
-def _snippet_page(url: str | None, title: str, snippet: str) -> Outcome:
-    text = title if snippet in title else f"{title}\n{snippet}".strip()
-    if reason := wall_reason(title, text) if text else "no_text":
-        return Outcome.empty(reason)
-    return Outcome.ok(pages=[page_row(url, title, text, "snippet")])
+def source_of(found: Row) -> str | None:
+    return found["imported_from"] if found["page_url"] is None else found["page_url"]
 
 
 class SnippetsStage(Stage):
     name = "snippets"
-    has_work_to_do = False
-    reads = ("search", "fetch")
+    reads = ("hits", "fetches", "pages")
+    writes = ("pages",)
+    derives: ClassVar = {"found": FOUND}
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.workspace, StageSettings())
@@ -86,15 +47,43 @@ class SnippetsStage(Stage):
         self.recipe = digest(self.name, EXTRACTION_VERSION)
         self.summary = "title and snippet, for hits without a page"
 
-    def plan(self, group: Group) -> Plan:
-        return {
-            post_id: [
-                self.unit(found.url or "", [found.url, found.page_id, snippet.reason], snippet)
-                for found, snippet in pages
-                if snippet and not self._excluded.filter.reason(found.url)
-            ]
-            for post_id, pages in _follow_hits(group).items()
-        }
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        hits = [hit for post in posts for hit in post["hits"]]
+        fetches = {row["url"]: row for post in posts for row in post["fetches"]}
+        pages = {page["page_id"]: page for post in posts for page in post["pages"]}
+        pages |= stored_pages(self.archive, {hit["page_id"] for hit in hits if hit["page_id"]})
+        without_page = {hit["url"] for hit in hits if hit["url"] and not hit["page_id"]}
+        library = library_pages(self.archive, without_page - {url for url, row in fetches.items() if row["page_id"]})
+        plan: Plan = {post["post_id"]: [] for post in posts}
+        for post in posts:
+            post["found"] = []
+            for hit in post["hits"]:
+                fetch = fetches.get(hit["url"], {})
+                url = fetch.get("final_url", hit["url"])
+                if not (page := pages.get(hit["page_id"] or fetch.get("page_id")) or library.get(hit["url"])):
+                    snippet = _snippet_page(url, (hit["title"] or "").strip(), (hit["snippet"] or "").strip())
+                    page = snippet.rows["pages"][0] if snippet.rows else {}
+                    if not self._excluded.filter.reason(url):
+                        inputs = [url, page.get("page_id"), snippet.reason]
+                        plan[post["post_id"]].append(self.unit(url or "", inputs, snippet))
+                post["found"].append(_found(hit, url, page))
+        return plan
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        return [unit.task for unit in units]
+
+def _found(hit: Row, url: str | None, page: Row) -> Row:
+    return {
+        "route": hit["route"],
+        "url": url,
+        "image_url": hit["image_url"],
+        "verified_image": hit["image"] if hit["regions"] else None,
+        "page_url": page.get("url"),
+        "is_brought": hit["provider"] == "recorded" and bool(hit["page_id"]),
+        **{name: page.get(name) for name in _OF_THE_PAGE},
+    }
+
+
+def _snippet_page(url: str | None, title: str, snippet: str) -> Outcome:
+    text = title if snippet in title else f"{title}\n{snippet}".strip()
+    if reason := wall_reason(title, text) if text else "no_text":
+        return Outcome.empty(reason)
+    return Outcome.ok(pages=[page_row(url, title, text, "snippet")])

@@ -1,21 +1,19 @@
-"""A group's quotes, each with what is known of its page that limits the stance it can take."""
+"""A post's quotes, each with what is known of its page that limits the stance it can take."""
 
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 import regex
 
-from xpose_ray.engine.stage import Group
 from xpose_ray.evidence.excerpts import Tie
 from xpose_ray.evidence.excerpts.citations import cited
 from xpose_ray.evidence.excluded import ExcludedSources
-from xpose_ray.evidence.snippets.stage import found_pages, tie_of
+from xpose_ray.evidence.snippets.stage import source_of, tie_of
 from xpose_ray.text.denials import is_hearsay, is_question, rejects
 from xpose_ray.text.duplicates import is_copy
+from xpose_ray.workspace.schemas import FLAG, texts
 from xpose_ray.workspace.units import Row
 
-_PAGES = """
-    SELECT page_id, url, coalesce(url, imported_from) AS source, title, is_fact_check, published_at FROM known_pages"""
 WHEN = regex.compile(
     r"\b(?:today(?!['’]s)|tonight|yesterday|last night|this (?:morning|afternoon|evening)"
     r"|hoy|ayer|anoche|hoje|ontem|aujourd['’]hui|heute|gestern|اليوم|أمس)\b|今天|今日|昨[天日晚]",
@@ -40,31 +38,28 @@ class Quote(NamedTuple):
     """For a post that tells of something that has just happened: whether the page is of those days, or well before."""
 
 
-def quotes_of(group: Group, statements: dict[str, str], excluded: ExcludedSources) -> dict[str, list[Quote]]:
-    """By post id, each quote and caption once, in the search's order."""
-    columns, found = ["page_id", "text", "spans", "selector_stance"], found_pages(group)
-    quoted, captioned = (group.rows(stage, "excerpts", columns) for stage in ("excerpts", "captions"))
-    page_ids = {row["page_id"] for rows in (*quoted.values(), *captioned.values()) for row in rows}
-    pages = {row["page_id"]: row for row in group.workspace.query(_PAGES, about={"page_id": page_ids}).to_pylist()}
+QUOTE_FIELDS = texts(*Quote._fields) | {"may_support": FLAG}
 
-    def quote(post: Row, row: Row) -> Quote:
-        page, text, said = pages[row["page_id"]], row["text"], statements[post["post_id"]]
-        is_repost = bool(excluded.filter.reason(page["url"])) and is_copy(said, text)
+
+def quotes_of(post: Row, said: str, excluded: ExcludedSources) -> list[Quote]:
+    """Each quote and caption once, in the search's order."""
+    pages = {page["page_id"]: page for page in post["found"]}
+
+    def quote(row: Row) -> Quote:
+        page, text = pages[row["page_id"]], row["text"]
+        is_repost = bool(excluded.filter.reason(page["page_url"])) and is_copy(said, text)
         return Quote(
             row["page_id"],
             text,
             cited(text, row["spans"] or ()),
-            page["source"],
-            tie_of(row["page_id"], found[post["post_id"]]),
+            source_of(page),
+            tie_of(row["page_id"], post["found"]),
             row["selector_stance"],
             may_support=not (is_repost or only_repeats(said, text, page["title"] or "", page["is_fact_check"])),
             age=_age(said, post["posted_at"], page["published_at"]),
         )
 
-    return {
-        post_id: list(dict.fromkeys(quote(post, row) for row in [*quoted[post_id], *captioned[post_id]] if row["text"]))
-        for post_id, post in zip(group.about["post_id"], group.posts, strict=True)
-    }
+    return list(dict.fromkeys(quote(row) for row in post["excerpts"] if row["text"]))
 
 
 def is_told_as_news(post: str) -> bool:

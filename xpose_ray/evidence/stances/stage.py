@@ -1,13 +1,13 @@
 """Stances: one unit for each post and quote."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from xpose_ray.engine.stage import Group, Plan, Stage
+from xpose_ray.engine.stage import Plan, Stage
 from xpose_ray.evidence.context import Context
-from xpose_ray.evidence.image_text.stage import statements
+from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.stances import StancesSettings
-from xpose_ray.evidence.stances.quotes import Quote, quotes_of
+from xpose_ray.evidence.stances.quotes import QUOTE_FIELDS, Quote, quotes_of
 from xpose_ray.evidence.stances.scoring import InferenceModels
 from xpose_ray.evidence.stances.weighing import (
     Stance,
@@ -18,7 +18,7 @@ from xpose_ray.evidence.stances.weighing import (
 )
 from xpose_ray.text.posts import claims_of
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change to the rules should redo stored stances.
 STANCES_VERSION = 1
@@ -32,7 +32,9 @@ class StanceTask(NamedTuple):
 
 class StancesStage(Stage):
     name = "stances"
-    reads = ("image_text", "snippets", "excerpts", "captions")
+    reads = ("image_texts", "found", "excerpts")
+    writes = ("stances",)
+    derives: ClassVar = {"quotes": QUOTE_FIELDS}
 
     def __init__(self, context: Context) -> None:
         settings = context.settings[StancesSettings]
@@ -42,14 +44,13 @@ class StancesStage(Stage):
         self.recipe = digest(self.name, STANCES_VERSION, self._models.recipe)
         self.summary = "whether each quote supports or refutes its post"
 
-    def plan(self, group: Group) -> Plan:
-        said = statements(group)
-        # The findings cite these quotes.
-        group.memo[self.name] = quotes = quotes_of(group, said, self._excluded)
-        return {
-            post_id: [self._unit(StanceTask(post_id, claims_of(said[post_id]), quote)) for quote in own]
-            for post_id, own in quotes.items()
-        }
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        plan = {}
+        for post in posts:
+            quotes, claims = quotes_of(post, said := statement(post), self._excluded), claims_of(said)
+            post["quotes"] = [quote._asdict() for quote in quotes]
+            plan[post["post_id"]] = [self._unit(StanceTask(post["post_id"], claims, quote)) for quote in quotes]
+        return plan
 
     def _unit(self, task: StanceTask) -> Unit:
         """Where no model is needed the outcome is known at once, and no worker is started for it."""

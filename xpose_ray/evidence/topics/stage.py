@@ -13,6 +13,7 @@ from xpose_ray.workspace.units import Outcome, Unit
 
 class TopicsStage(PostVlmStage):
     name = "topics"
+    writes = ("topics",)
     serves_imported_evidence = True
 
     def __init__(self, context: Context) -> None:
@@ -25,7 +26,7 @@ class TopicsStage(PostVlmStage):
         text, images = unit.task
         return Demand(1, text, 0, len(images), REPLY_TOKENS)
 
-    def answer(self, units: Sequence[Unit]) -> list[Outcome]:
+    def process(self, units: Sequence[Unit]) -> list[Outcome]:
         posts = self.texts_and_images(units)
         return [
             Outcome.failed(topic)

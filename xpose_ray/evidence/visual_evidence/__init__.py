@@ -29,6 +29,7 @@ STAGE = Declaration(
             "One of those that passed the source filter and can be read",
             FOUND_IMAGE_COLUMNS | {"final_image_url": TEXT, "is_fact_check": FLAG},
             {"image": "a blob", "final_image_url": "if downloaded"},
+            found_by=("image_url",),
         )
     },
     is_in_build=lambda settings: settings[VisualEvidenceSettings].enabled,

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from xpose_ray.common.event_loop import gather
 from xpose_ray.common.images import load_image
 from xpose_ray.encoders.settings import EncoderSettings
-from xpose_ray.engine.stage import Group, Plan
+from xpose_ray.engine.stage import Plan
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.calls import live_visual_providers
 from xpose_ray.evidence.context import Context
@@ -24,7 +24,8 @@ CHECK_AT_PX = 64
 
 class VisualEvidenceStage(CrawlingStage):
     name = "visual_evidence"
-    reads = ("visual_search",)
+    reads = ("visual_hits",)
+    writes = ("visual_evidence",)
     content_types = IMAGE_TYPES
 
     def __init__(self, context: Context) -> None:
@@ -35,21 +36,17 @@ class VisualEvidenceStage(CrawlingStage):
         self._live = {provider.name for provider in live_visual_providers(context.settings)}
         self.recipe = digest(self.name)
         self.summary = f"the top {settings.results_per_post} images; {context.excluded.summary}"
+        self.plan_inputs = [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
 
-    def plan_inputs(self) -> object:
-        return [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
-
-    def plan(self, group: Group) -> Plan:
-        hits = group.rows("visual_search", "visual_hits", ["provider", *FOUND_IMAGE_COLUMNS])
+    def plan(self, posts: Sequence[Row]) -> Plan:
+        hits = {post["post_id"]: post["visual_hits"] for post in posts}
         earlier = self._downloaded({hit["image_url"] for rows in hits.values() for hit in rows if not hit["image"]})
         return {post_id: [self._unit(hit, earlier.get(hit["image_url"])) for hit in hs] for post_id, hs in hits.items()}
 
     def _downloaded(self, urls: Collection[str]) -> dict[str, Row]:
         """For any post and under any settings, so that no image is asked for twice."""
-        query = """SELECT image_url, final_image_url, image FROM stored_visual_evidence
-            WHERE final_image_url IS NOT NULL ORDER BY commit_id DESC"""
-        rows = self.workspace.query(query, about={"image_url": urls}).to_pylist()
-        return {row["image_url"]: row for row in rows}
+        rows = [row for row in self.archive.versions("visual_evidence", "image_url", urls) if row["final_image_url"]]
+        return {row["image_url"]: {name: row[name] for name in ("final_image_url", "image")} for row in reversed(rows)}
 
     def _unit(self, hit: Row, earlier: Row | None) -> Unit:
         item_id = f"{hit['post_id']} {hit['image_url'] or hit['url'] or hit['image']}"
@@ -89,14 +86,14 @@ class VisualEvidenceStage(CrawlingStage):
             return Outcome.failed(got.error)
         if got.content_type not in IMAGE_TYPES:
             return Outcome.empty("not_an_image")
-        return {"final_image_url": got.final_url, "image": await asyncio.to_thread(self.workspace.put_blob, got.body)}
+        return {"final_image_url": got.final_url, "image": await asyncio.to_thread(self.archive.put_blob, got.body)}
 
     def _outcome(self, hit: Row, download: Row | Outcome) -> Outcome:
         if isinstance(download, Outcome):
             return download
         row = {**hit, **download, "is_fact_check": is_fact_check_url(hit["url"])}
         try:
-            load_image(self.workspace.read_blob(row["image"]), CHECK_AT_PX)
+            load_image(self.archive.read_blob(row["image"]), CHECK_AT_PX)
         except ItemError as error:
             return Outcome.failed(error)
         return Outcome.ok(visual_evidence=[row])

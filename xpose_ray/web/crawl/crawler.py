@@ -9,9 +9,9 @@ from dataclasses import replace
 import aiohttp
 from yarl import URL
 
+from xpose_ray.common.messenger import Messenger
 from xpose_ray.errors import ItemError
 from xpose_ray.web.crawl.hosts import Hosts
-from xpose_ray.web.crawl.hosts_client import HostsClient
 from xpose_ray.web.crawl.refresh import refresh_target
 from xpose_ray.web.crawl.result_links import is_result_link, unwrapped
 from xpose_ray.web.crawl.robots import MAX_ROBOTS_REDIRECTS, ROBOTS_BODY, RobotsFile, Rules
@@ -43,7 +43,7 @@ class Crawler:
         self,
         session: aiohttp.ClientSession,
         settings: FetchSettings,
-        hosts: Hosts,
+        hosts: Hosts | Messenger,
         excluded: Callable[[str], str | None],
         content_types: Collection[str] = PAGE_TYPES,
         slots: asyncio.Semaphore | None = None,
@@ -51,7 +51,7 @@ class Crawler:
         """Crawlers that are given the same `slots` share one limit on their requests."""
         self._session = session
         self._settings = settings
-        self._hosts = HostsClient(hosts)
+        self._hosts = Messenger.to(hosts)
         self._excluded = excluded
         self._body = Wanted(int(settings.max_page_mib * 2**20), content_types)
         self._deadline = time.monotonic() + settings.queue_timeout_s

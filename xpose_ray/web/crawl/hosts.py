@@ -5,9 +5,8 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from xpose_ray.web.crawl.robots import RobotsFile
 from xpose_ray.web.settings import FetchSettings
@@ -18,9 +17,6 @@ LEASE_MARGIN_S = 5
 ROBOTS_KEPT_S = 24 * 3600
 ROBOTS_ERROR_KEPT_S = 600
 MAX_ROBOTS_FILES = 50_000
-
-# The name of a method of `Hosts`, and its arguments.
-Call = tuple[str, tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -51,9 +47,6 @@ class Hosts:
         self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
         # With the time of expiry. None stands for a file that some actor is fetching.
         self._robots: dict[str, tuple[RobotsFile | None, float]] = {}
-
-    def call_each(self, calls: Sequence[Call]) -> list[Any]:
-        return [getattr(self, method)(*arguments) for method, arguments in calls]
 
     def take_turn(self, name: str) -> Turn:
         with self._lock:
