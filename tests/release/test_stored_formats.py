@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import xpose_ray
-from tests.helpers import DEMO, assert_quotes_equal_their_spans, rows, xpose
+from tests.helpers import DEMO, assert_quotes_equal_their_spans, build_inline, rows, write_csv, xpose
 from xpose_ray import SetupError
 from xpose_ray.commands.display import status_summary
 from xpose_ray.common.trust import flattened
@@ -21,11 +21,18 @@ from xpose_ray.workspace.keys import content_id
 
 STORED = Path(__file__).parent / "format-1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
+WITH_FINDINGS = Path(__file__).parent / "format-1-findings"
+EXPECTED_WITH_FINDINGS = json.loads((WITH_FINDINGS / "expected.json").read_text())
 
 
 @pytest.fixture
 def stored(workspace):
     return shutil.copytree(STORED / "workspace", workspace)
+
+
+@pytest.fixture
+def with_findings(workspace):
+    return shutil.copytree(WITH_FINDINGS / "workspace", workspace)
 
 
 def edit_json(file, **changes):
@@ -51,14 +58,60 @@ def test_it_can_be_added_to_and_knows_what_it_has(stored, tmp_path):
     assert (status["tables"]["posts"], status["unfinished_posts"]) == (9, 1)
 
 
-@pytest.mark.parametrize("name", EXPECTED["probabilities"])
-def test_each_model_predicts_what_it_did(stored, name):
+def test_the_workspace_with_findings_has_them_with_its_matches_and_its_review(with_findings, tmp_path):
+    tables = EXPECTED_WITH_FINDINGS["tables"]
+    assert {table: len(rows(table, with_findings)) for table in tables} == tables
+    assert_quotes_equal_their_spans(with_findings)
+    assert xpose_ray.status(with_findings)["unfinished_posts"] == 0
+
+    findings = {row["post_id"]: row for row in rows("findings", with_findings)}
+    assert {post_id: row["finding"] for post_id, row in findings.items()} == EXPECTED_WITH_FINDINGS["findings"]
+    assert "Ostrevia Checks rated" in findings["whale"]["reason"]
+    matches = {row["post_id"]: (row["rating"], row["confident"]) for row in rows("fact_check_matches", with_findings)}
+    assert matches == {"whale": ("False", True), "tram": ("Half true", False)}
+
+    (review,) = rows("reviews", with_findings)
+    assert (review["post_id"], review["verdict"], review["model"]) == ("flood", "misleading", "default")
+    assert xpose_ray.review_report(tmp_path / "report.html", with_findings, notes=True) == 1
+    report = (tmp_path / "report.html").read_text()
+    assert "The photo is from 2019." in report and "The Tarn dam has not burst" in report
+
+
+@pytest.mark.slow
+def test_its_library_is_searched_through_the_stored_index(with_findings, tmp_path):
+    def index_files():
+        return {file: file.read_bytes() for file in (with_findings / "index").rglob("*") if file.is_file()}
+
+    before = index_files()
+    new = write_csv(
+        tmp_path / "new.csv",
+        ["id", "text", "image"],
+        ["words", "Glass eels have returned to the river Ombra after fifty years.", ""],
+        ["meaning", "Стеклянные угри вернулись в реку спустя пятьдесят лет.", ""],
+        ["photo", "Look at this.", DEMO / "images" / "flood.jpg"],
+    )
+    xpose_ray.import_data("posts", new, with_findings)
+    build_inline(with_findings, {f"{stage}.enabled": False for stage in ("image_text", "stances", "embeddings")})
+
+    matched = {(row["post_id"], row["fact_check_url"]) for row in rows("fact_check_matches", with_findings)}
+    assert {(post_id, "https://checks.example/glass-eels") for post_id in ("words", "meaning")} <= matched
+    found = [(hit["post_id"], hit["route"], hit["title"]) for hit in rows("hits", with_findings)]
+    assert ("photo", "image", "Storm surge floods the old town of Port Quillon") in found
+    assert index_files() == before
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [(STORED, "toy"), (STORED, "plus"), (WITH_FINDINGS, "default")], ids=["toy", "plus", "default"]
+)
+def test_each_model_predicts_what_it_did(workspace, folder, name):
+    stored = shutil.copytree(folder / "workspace", workspace)
     opened = open_workspace(stored)
     model = open_model(None, stored / "models" / name, load_config())
     posts = PostSet(opened, load_config(None, model.settings(), opened.manifest.settings))
     misleading = model.misleading_share(model.calibrate(model.probabilities(posts, range(len(posts.posts)))))
     found = dict(zip((post["post_id"] for post in posts.posts), misleading, strict=True))
-    assert found == pytest.approx(EXPECTED["probabilities"][name], abs=1e-4)
+    expected = json.loads((folder / "expected.json").read_text())["probabilities"][name]
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_status_lists_the_models_and_asks_for_no_build_that_they_do_not_need(stored, tmp_path):
