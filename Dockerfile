@@ -5,9 +5,9 @@ FROM rayproject/ray:2.61.0-py311-cu130
 WORKDIR /home/ray/xpose-ray
 COPY --chown=ray:users pyproject.toml constraints.txt README.md LICENSE ./
 COPY --chown=ray:users xpose_ray xpose_ray
-# vLLM needs its own versions of these.
-RUN grep -v -e ^torch -e ^transformers -e ^xgrammar constraints.txt > /tmp/constraints.txt \
-    && pip install --no-cache-dir --constraint /tmp/constraints.txt '.[vllm,s3]' 'vllm==0.32.*'
+# vLLM needs its own torch. xgrammar stays pinned, because those before 0.2.9 are slow with strings of bounded length.
+RUN grep -v ^torch constraints.txt > /tmp/constraints.txt \
+    && pip install --no-cache-dir --constraint /tmp/constraints.txt '.[vllm,s3]' 'vllm==0.36.*'
 COPY --chown=ray:users jobs jobs
 COPY --chown=ray:users configs configs
 

@@ -21,6 +21,9 @@ spec:
       template:
         spec:
           serviceAccountName: &account YOUR-SERVICE-ACCOUNT
+          # A public image is pulled even if this secret does not exist.
+          imagePullSecrets: &registry
+            - name: xpose-registry
           containers:
             - name: ray
               image: &image YOUR-IMAGE  # Built from the Dockerfile.
@@ -44,6 +47,7 @@ spec:
         template:
           spec:
             serviceAccountName: *account
+            imagePullSecrets: *registry
             containers:
               - name: ray
                 image: *image
@@ -57,6 +61,7 @@ spec:
         template:
           spec:
             serviceAccountName: *account
+            imagePullSecrets: *registry
             tolerations:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
@@ -67,3 +72,13 @@ spec:
                 resources:
                   # The disk holds 72 GB of weights.
                   limits: {cpu: "14", memory: 96Gi, ephemeral-storage: 150Gi, nvidia.com/gpu: "1"}
+  # The pod that submits the job runs the same image, and KubeRay's own template for it has no pull secret.
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      imagePullSecrets: *registry
+      containers:
+        - name: submitter
+          image: *image
+          resources:
+            limits: {cpu: "1", memory: 1Gi}

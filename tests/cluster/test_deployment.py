@@ -1,27 +1,35 @@
 """The files that deploy a cluster, as far as they can be checked without launching one."""
 
 import json
+import ntpath
+import os
+import posixpath
 import re
 import shlex
 import subprocess
 import tomllib
 from importlib import metadata
+from pathlib import Path
+from unittest import mock
 
 import kubernetes_validate
 import pytest
 import yaml
+from packaging.version import Version
 
 from tests.ray_head import REPOSITORY
 from xpose_ray import SetupError
 from xpose_ray.config import load_config
 from xpose_ray.pipelines import placement
-from xpose_ray.pipelines.cluster import address_to_join, loopback_environment
+from xpose_ray.pipelines.cluster import LAUNCHER_CONFIG, address_to_join, loopback_environment, ray_session
 from xpose_ray.pipelines.placement import NodeGroup
 
 LAUNCHER, RAYJOB = (yaml.safe_load((REPOSITORY / name).read_text()) for name in ("cluster.yaml", "rayjob.yaml"))
 KUBERNETES = RAYJOB["spec"]["rayClusterSpec"]
 DOCKERFILE = (REPOSITORY / "Dockerfile").read_text()
 GPU = load_config("gpu")
+PODS = [group["template"] for group in (KUBERNETES["headGroupSpec"], *KUBERNETES["workerGroupSpecs"])]
+SUBMITTER = RAYJOB["spec"]["submitterPodTemplate"]
 
 
 def container(group):
@@ -54,12 +62,19 @@ def test_a_launcher_config_that_does_not_size_its_workers_declares_none(tmp_path
     assert placement.launcher_nodes(file) == []
 
 
-@pytest.mark.parametrize("group", [KUBERNETES["headGroupSpec"], *KUBERNETES["workerGroupSpecs"]])
-def test_the_rayjobs_pods_pass_kubernetes_schema_and_a_misspelt_one_does_not(group):
-    pod = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "pod"}, "template": group["template"]}
+@pytest.mark.parametrize("template", [*PODS, SUBMITTER])
+def test_the_rayjobs_pods_pass_kubernetes_schema_and_a_misspelt_one_does_not(template):
+    pod = {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "pod"}, "template": template}
     kubernetes_validate.validate(pod, "1.34", strict=True)
     with pytest.raises(kubernetes_validate.ValidationError):
-        kubernetes_validate.validate(json.loads(json.dumps(pod).replace("secretRef", "secret")), "1.34", strict=True)
+        kubernetes_validate.validate(json.loads(json.dumps(pod).replace("limits", "limit")), "1.34", strict=True)
+
+
+def test_every_pod_can_pull_a_private_image_the_submitter_too():
+    pulls = [(pod["spec"]["containers"][0]["image"], pod["spec"]["imagePullSecrets"]) for pod in (*PODS, SUBMITTER)]
+    assert pulls == [("YOUR-IMAGE", [{"name": "xpose-registry"}])] * 4
+    # Kubernetes refuses a Job whose pod has the default policy.
+    assert SUBMITTER["spec"]["restartPolicy"] == "Never"
 
 
 @pytest.mark.parametrize("node", ["head", "worker"])
@@ -99,6 +114,13 @@ def test_the_image_has_the_tested_ray_and_what_the_jobs_need():
     assert set(re.search(r"\.\[(.*)\]", DOCKERFILE)[1].split(",")) <= extras.keys()
 
 
+def test_the_image_has_an_xgrammar_that_is_quick_with_bounded_strings():
+    command = re.search(r"^RUN (grep .*) > ", DOCKERFILE, re.M)[1]
+    constraints = subprocess.check_output(shlex.split(command), cwd=REPOSITORY, text=True)
+    pins = dict(re.findall(r"^([\w-]+)==(\S+)", constraints, re.M))
+    assert Version(pins["xgrammar"]) >= Version("0.2.9")
+
+
 @pytest.mark.parametrize(
     "nodes", [placement.launcher_nodes(REPOSITORY / "cluster.yaml"), kubernetes_nodes()], ids=["launcher", "kubernetes"]
 )
@@ -124,3 +146,20 @@ def test_a_head_on_loopback_has_nowhere_to_report_to(tmp_path, monkeypatch):
     for name, value in loopback_environment(tmp_path).items():
         monkeypatch.setenv(name, value)
     assert usage_lib._usage_stats_report_url() == ""
+
+
+@pytest.mark.parametrize("paths", [posixpath, ntpath], ids=["posix", "windows"])
+def test_its_own_head_finds_the_borrowed_config_and_its_workers_the_users_home(paths, monkeypatch):
+    def init(runtime_env, **_):
+        assert Path(paths.expanduser(f"~/{LAUNCHER_CONFIG}")).read_text() == "provider: {type: local}\n"
+        with mock.patch.dict(os.environ, runtime_env["env_vars"]):
+            assert paths.expanduser("~") == user_home
+        raise InterruptedError
+
+    user_home = str(Path.home())
+    monkeypatch.setenv("USERPROFILE", user_home)
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    monkeypatch.setattr("ray.init", init)
+    with pytest.raises(InterruptedError), ray_session():
+        pass
+    assert paths.expanduser("~") == user_home

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tomllib
-from importlib.metadata import packages_distributions
+from importlib.metadata import packages_distributions, version
 
 import pytest
 import typer
@@ -47,6 +47,12 @@ def test_a_missing_extra_names_what_that_extra_installs():
     extras = PROJECT["optional-dependencies"]
     declared = {name: [each.partition(";")[0] for each in extras[name]] for name in extras.keys() - {"dev"}}
     assert declared == {name: [requirement] for name, requirement in EXTRAS.items()}
+
+
+def test_a_transformers_that_cannot_hide_its_progress_bars_is_not_accepted():
+    """`pretrained` calls `set_tqdm_hook`, which 5.0 lacks."""
+    (needed,) = (each for each in map(Requirement, PROJECT["dependencies"]) if each.name == "transformers")
+    assert "5.0.0" not in needed.specifier and version("transformers") in needed.specifier
 
 
 def test_the_help_names_every_import_format():

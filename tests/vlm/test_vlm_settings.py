@@ -1,7 +1,9 @@
 import json
+import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from unittest import mock
 
 import jsonschema
 import pytest
@@ -12,7 +14,7 @@ from xpose_ray.evidence.claims.prompts import claims_recipe
 from xpose_ray.evidence.excerpts.prompts import selection_recipe
 from xpose_ray.vlm.backends import check_setup
 from xpose_ray.vlm.settings import VlmSettings
-from xpose_ray.vlm.vllm_engine import engine_arguments
+from xpose_ray.vlm.vllm_engine import VllmVlm, engine_arguments
 
 
 def test_the_recipe_ignores_where_and_how_fast_the_model_runs():
@@ -63,6 +65,15 @@ def test_transformers_does_not_ignore_quantization():
 def test_engine_args_override_ours():
     arguments = engine_arguments(VlmSettings(revision="abc", engine_args={"enable_prefix_caching": False}))
     assert (arguments["revision"], arguments["enable_prefix_caching"]) == ("abc", False)
+
+
+def test_vllm_sizes_its_steps_for_the_card_as_its_server_does(monkeypatch):
+    vllm = mock.MagicMock()
+    for module in ("config", "engine.arg_utils", "usage.usage_lib", "v1.engine.async_llm"):
+        monkeypatch.setitem(sys.modules, f"vllm.{module}", vllm)
+    with mock.patch.dict(os.environ):
+        VllmVlm(VlmSettings(backend="vllm"))
+    assert vllm.AsyncLLM.from_engine_args.call_args.kwargs == {"usage_context": vllm.UsageContext.OPENAI_API_SERVER}
 
 
 def test_stage_logic_and_preflight_import_no_torch():

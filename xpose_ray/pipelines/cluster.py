@@ -75,7 +75,7 @@ def _join(address: str) -> None:
 
 
 def _start_own(home: Path) -> None:
-    user_home = str(Path.home())
+    user_home = _home_variables(Path.home())
     # Ray would keep this cluster's token in the borrowed home, where its workers do not look.
     with _environment({**loopback_environment(home), "RAY_AUTH_TOKEN": _TOKEN}):
         # Ray read this variable when it was imported.
@@ -85,7 +85,7 @@ def _start_own(home: Path) -> None:
             address="local",
             include_dashboard=False,
             logging_level=logging.WARNING,
-            runtime_env={"env_vars": {"HOME": user_home}, "worker_process_setup_hook": f"{__name__}.settle_worker"},
+            runtime_env={"env_vars": user_home, "worker_process_setup_hook": f"{__name__}.settle_worker"},
         )
     _own_addresses.add(ray.get_runtime_context().gcs_address)
 
@@ -105,13 +105,18 @@ def loopback_environment(home: Path) -> dict[str, str]:
     """
     (home / LAUNCHER_CONFIG).write_text("provider: {type: local}\n")
     return {
-        "HOME": str(home),
+        **_home_variables(home),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",
         # A head from `ray start` still reports that its statistics are off, unless it has nowhere to.
         "RAY_USAGE_STATS_REPORT_URL": "",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
+
+
+def _home_variables(home: Path) -> dict[str, str]:
+    """On Windows, Python finds the home folder by `USERPROFILE` and ignores `HOME`."""
+    return dict.fromkeys(("HOME", "USERPROFILE"), str(home))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from xpose_ray.vlm.chat_api import means_too_long
 from xpose_ray.vlm.prompts import probe_request
 from xpose_ray.vlm.settings import VlmSettings
 
-# Enough to fill the engine twice over. Each holds its processed image in memory.
+# Twice what a small card runs together. Each holds its processed image in memory.
 REQUESTS_AT_ONCE = 512
 
 
@@ -52,11 +52,15 @@ class VllmVlm:
         try:
             from vllm.config import StructuredOutputsConfig
             from vllm.engine.arg_utils import AsyncEngineArgs
+            from vllm.usage.usage_lib import UsageContext
             from vllm.v1.engine.async_llm import AsyncLLM
 
             arguments = engine_arguments(settings)
             arguments["structured_outputs_config"] = StructuredOutputsConfig(**arguments["structured_outputs_config"])
-            self._engine = AsyncLLM.from_engine_args(AsyncEngineArgs(**arguments))
+            # Unless it is told its use, vLLM sizes a step alike for every card. Its server's sizes suit small ones too.
+            self._engine = AsyncLLM.from_engine_args(
+                AsyncEngineArgs(**arguments), usage_context=UsageContext.OPENAI_API_SERVER
+            )
         except Exception as error:
             raise SetupError(
                 f"vLLM cannot start {settings.model}: {error}\nIts log, above, gives the cause. If memory is short, "
