@@ -64,6 +64,7 @@ TIES = [
     Tie("make test-all$", ".ci/run", "\nmake test\nmake test-slow\n"),
     Tie("make lint$", ".ci/run", "\nmake lint\n"),
     Tie("make test-installs$", ".ci/run", "\nmake test-installs\n"),
+    Tie("make test-vllm$", "Makefile", "/bin/pytest tests/vlm/real_vllm.py\n"),
     Tie(r"uv build$|pip install dist/", INSTALLS, "uv build"),
     Tie(r"pip install git\+", INSTALLS, "git+file://"),
     # It is `make install`, and then the `xpose demo` that INSTALLS runs.
