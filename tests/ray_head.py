@@ -1,5 +1,8 @@
 """A real Ray head on loopback, as `ray start --head` makes it."""
 
+# A benchmark imports this module, which brings it before mypy.
+# mypy: allow-untyped-defs
+
 import os
 import socket
 import subprocess
