@@ -1,0 +1,142 @@
+"""Models, and HTML extraction, that compute next to nothing.
+
+Earlier releases run with these too, and they are imported while the product's own modules are only half imported. So
+nothing of the product is imported at the top.
+"""
+
+import hashlib
+import json
+import re
+import threading
+import time
+import zlib
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from benchmarks.black_box.replica_log import ReplicaLog
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from xpose_ray.vlm.base import Reply, Request
+    from xpose_ray.vlm.settings import VlmSettings
+    from xpose_ray.web.extract import Article
+
+QUOTED_SENTENCES = 2
+ENTAILED, CONTRADICTED = 0.9, 0.02
+
+
+def resolve_revision(repository: str, *_: object) -> str:
+    return hashlib.sha1(repository.encode()).hexdigest()
+
+
+def check_setup(*_: object, **__: object) -> None:
+    """There is no engine to look for."""
+
+
+class OcrEngine:
+    def __init__(self, **_: object) -> None:
+        """There is nothing to load."""
+
+    def __call__(self, pixels: np.ndarray) -> SimpleNamespace:
+        """Reads enough words to count as a statement, and other words in each image."""
+        return SimpleNamespace(txts=[f"The harbour ferry carried {zlib.crc32(pixels.tobytes())} passengers north."])
+
+
+class Encoder:
+    """Stands in for CLIP's towers and for the sentence encoder."""
+
+    def __init__(self, _: object) -> None:
+        """There is nothing to load."""
+
+    def preprocess(self, image: "Image.Image") -> bytes:
+        return image.tobytes()
+
+    def embed_pixels(self, contents: Sequence[bytes]) -> np.ndarray:
+        digests = b"".join(hashlib.sha256(content).digest() for content in contents)
+        vectors = np.frombuffer(digests, np.int8).reshape(len(contents), -1).astype(np.float32)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        return self.embed_pixels([text.encode() for text in texts])
+
+    embed = embed_texts
+
+
+class Ranker:
+    def __init__(self, *_: object) -> None:
+        """There is nothing to load."""
+
+    def select(self, posts: Sequence[str], pages: Sequence[Sequence[str]], ties: object = ()) -> list[list[int]]:
+        return [list(range(min(len(page), QUOTED_SENTENCES))) for page in pages]
+
+
+class InferenceModel:
+    def __init__(self, _: object) -> None:
+        """There is nothing to load."""
+
+    def score(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+        return np.tile(np.array([ENTAILED, CONTRADICTED], np.float32), (len(pairs), 1))
+
+
+class Extractor:
+    """Reads only the pages that `services` serves."""
+
+    def __init__(self, *_: object) -> None:
+        """There is no child process."""
+
+    def start(self) -> None:
+        """There is no child process."""
+
+    def close(self) -> None:
+        """There is no child process."""
+
+    def extract(self, html: bytes, url: str | None) -> "Article":
+        from xpose_ray.web.extract import Article
+        from xpose_ray.web.page_dates import PageDates
+
+        title, *paragraphs = re.findall("<(?:title|p)>([^<]*)", html.decode())
+        return Article(title, "\n".join(paragraphs), PageDates(), None)
+
+
+class WaitingVlm:
+    """Serves one request every `engine_args.request_s` seconds, however many threads ask.
+
+    Given `engine_args.log_folder`, it notes there what it has served.
+    """
+
+    def __init__(self, settings: "VlmSettings") -> None:
+        self.settings = settings
+        arguments: dict[str, Any] = settings.engine_args
+        self._request_s = arguments["request_s"]
+        self._log = ReplicaLog(arguments["log_folder"]) if "log_folder" in arguments else None
+        self._lock, self._free_at = threading.Lock(), 0.0
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        return [len(text) // 4 for text in texts]
+
+    def generate(self, requests: Sequence["Request"]) -> list["Reply"]:
+        from xpose_ray.vlm.base import Reply
+
+        # Turns are booked ahead, so that a thread that wakes late does not slow the replica.
+        with self._lock:
+            start = max(time.time(), self._free_at)
+            self._free_at = replied_at = start + len(requests) * self._request_s
+        replies = []
+        for number, request in enumerate(requests, 1):
+            served_at, digest = start + number * self._request_s, hashlib.sha1(request.text.encode()).hexdigest()[:16]
+            replies.append(Reply(json.dumps(_answer(request.schema["properties"], digest))))
+            time.sleep(max(served_at - time.time(), 0))
+            if self._log:
+                self._log.add(digest, served_at, replied_at)
+        return replies
+
+
+def _answer(fields: dict[str, Any], digest: str) -> dict[str, Any]:
+    if "sentences" in fields:
+        return {"sentences": list(range(1, QUOTED_SENTENCES + 1)), "stance": "supports"}
+    words = f"The ferry {digest} has sailed"
+    return {name: [words] if field["type"] == "array" else words for name, field in fields.items()}
