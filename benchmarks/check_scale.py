@@ -31,6 +31,11 @@ SETTINGS = {
     "library.vectors": False,
     "embeddings.enabled": False,
 }
+# Large groups fill a workspace sooner, and change no result. The checks that are timed have the default ones.
+FILLING = {
+    f"{stage}.pool.batch_size": 256
+    for stage in ("image_text", "claims", "search", "fetch", "excerpts", "captions", "stances", "embeddings")
+}
 
 
 def fill(product: Product, workspace: Path, posts: int, folder: Path) -> None:
@@ -43,7 +48,7 @@ def fill(product: Product, workspace: Path, posts: int, folder: Path) -> None:
         ]
         product.run("import", "pages", write_lines(folder / "pages.jsonl", pages), "-w", workspace)
         file = write_lines(folder / "posts.jsonl", ({"text": sentences(chance)} for _ in range(posts)))
-        config, out = product.config("cpu", SETTINGS), folder / "checked.jsonl"
+        config, out = product.config("cpu", SETTINGS | FILLING), folder / "checked.jsonl"
         product.run("check", file, "-w", workspace, "--config", config, "--out", out)
     product.require_built(workspace, posts, FILLED_TABLES)
     done.touch()

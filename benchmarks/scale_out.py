@@ -33,7 +33,7 @@ from benchmarks.black_box.product import FILLED_TABLES, Product
 from benchmarks.black_box.rates import steady_rate
 from benchmarks.black_box.replica_log import replica_pids, served_requests
 from benchmarks.black_box.services import Services
-from xpose_ray.encoders.settings import EncoderSettings
+from xpose_ray.encoders.settings import SIGLIP_2
 from xpose_ray.evidence.stages import open_workspace
 
 START_SHARE, LOSS_SHARE, END_SHARE = 0.2, 0.42, 0.85
@@ -154,8 +154,8 @@ class Builds:
             "excerpts.pool.replicas": replicas,
             # Left to itself, a layout with so few excerpt replicas would have the models take turns.
             **{f"{stage}.pool.replicas": 1 for stage in ("claims", "stances", "embeddings")},
-            # Looking up any weights but the default ones imports torch.
-            "encoder.clip": EncoderSettings().clip.model_dump(mode="json"),
+            # Looking up any other weights imports torch.
+            "encoder.clip": SIGLIP_2.model_dump(mode="json"),
         }
 
     def _delay_store(self, delay_s: float) -> Counter[str]:

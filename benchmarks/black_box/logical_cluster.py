@@ -6,12 +6,13 @@ The nodes are started by a child process, since Ray reads the variables that kee
 import json
 import os
 import secrets
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from subprocess import PIPE, Popen
 from typing import Any
 
 from benchmarks.black_box.processes import kill, running, with_descendants
@@ -46,9 +47,7 @@ class Node:
 
 
 class LogicalCluster:
-    def __init__(
-        self, starter: subprocess.Popen[str], temp: str, sizes: Sequence[Size], token: Mapping[str, str]
-    ) -> None:
+    def __init__(self, starter: Popen[str], temp: str, sizes: Sequence[Size], token: Mapping[str, str]) -> None:
         self._starter: Any = starter
         self._temp = temp
         # As on a real cluster, the head has no CPU to give.
@@ -77,13 +76,13 @@ class LogicalCluster:
 def logical_cluster(environment: Mapping[str, str], sizes: Sequence[Size]) -> Iterator[LogicalCluster]:
     """`environment` must include `loopback_environment`, as that of a `Product` does."""
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    options = {"env": {**environment, **FRUGAL, **token}, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     # The folder holds Unix sockets, so its path must be short.
-    with (
-        tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as temp,
-        running([sys.executable, "-m", __name__], **options) as starter,
-    ):
-        yield LogicalCluster(starter, temp, sizes, token)
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as parent:
+        # Ray notes a new cluster's address in its usual folder, where the user's next `ray.init()` would find it.
+        (temp := Path(parent, "ray")).mkdir()
+        variables = {**environment, **FRUGAL, **token, "RAY_TMPDIR": parent}
+        with running([sys.executable, "-m", __name__], env=variables, stdin=PIPE, stdout=PIPE) as starter:
+            yield LogicalCluster(starter, str(temp), sizes, token)
 
 
 def _start_nodes() -> None:

@@ -1,0 +1,60 @@
+"""The parts of the black-box benchmarks whose faults would only show as wrong figures."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pyarrow import fs
+
+from benchmarks.black_box.models import WaitingVlm
+from benchmarks.black_box.object_store import ObjectStore
+from benchmarks.black_box.rates import steady_rate
+from benchmarks.black_box.replica_log import Served, served_requests
+from xpose_ray.vlm.base import Request
+from xpose_ray.vlm.settings import VlmSettings
+
+POSTS, GROUP = 400, 10
+
+
+def serving(times):
+    """Two requests a post, which are answered a group at a time."""
+    return [Served(at, times[(n // (2 * GROUP) + 1) * 2 * GROUP - 1]) for n, at in enumerate(times)]
+
+
+@pytest.mark.parametrize(
+    ("idle_s", "finishing", "expected"),
+    [(0, lambda at: at + 7, 2), (30, lambda at: at + 7, 1.5), (0, lambda at: 2 * at, 1)],
+    ids=["steady", "idle for a quarter of the window", "later stages at half the pace"],
+)
+def test_the_steady_rate_counts_lost_time(idle_s, finishing, expected):
+    served = serving([n / 4 + idle_s * (n > POSTS) for n in range(1, 2 * POSTS + 1)])
+    finished_at = [finishing(request.replied_at) for request in served[::2]]
+    assert steady_rate(served, finished_at, 40, 160) == pytest.approx(expected)
+
+
+def test_threads_do_not_speed_a_replica_up_and_a_repeat_counts_once(tmp_path):
+    vlm = WaitingVlm(VlmSettings(engine_args={"request_s": 0.02, "log_folder": str(tmp_path)}))
+    calls = [[Request(f"post {n % 5}", [], {"properties": {}}, 1)] for n in range(10)]
+    started = time.time()
+    with ThreadPoolExecutor(len(calls)) as threads:
+        list(threads.map(vlm.generate, calls))
+    assert time.time() - started > 0.19
+    assert len(served_requests(tmp_path)) == 5
+
+
+def test_pyarrow_writes_reads_lists_and_deletes_on_the_object_store(monkeypatch):
+    store = ObjectStore()
+    for name, value in store.environment.items():
+        monkeypatch.setenv(name, value)
+    endpoint = store.environment["AWS_ENDPOINT_URL"]
+    s3 = fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_delayed_open=True)
+    # More than one page of a listing.
+    names = [f"bucket/table/{number:04d}" for number in range(1001)]
+    for name in [*names, "bucket/table/inner/part"]:
+        with s3.open_output_stream(name) as stream:
+            stream.write(name.encode())
+    s3.delete_file(names[0])
+    assert s3.open_input_file(names[7]).read_at(5, 7) == b"table"
+    assert s3.get_file_info(names[0]).type == fs.FileType.NotFound
+    listed = sorted(info.path for info in s3.get_file_info(fs.FileSelector("bucket/table")))
+    assert listed == [*names[1:], "bucket/table/inner"]
