@@ -22,7 +22,8 @@ import xpose_ray
 from benchmarks.black_box.invented import sentences, write_lines
 from benchmarks.black_box.product import Product
 
-PAGES, SITES, SENTENCES_PER_PAGE = 500, 50, 12
+# Short pages make as many rows as long ones, and their quotes take less time to weigh while a workspace is filled.
+PAGES, SITES, SENTENCES_PER_PAGE = 500, 50, 2
 WARMING_CHECKS = 2
 FILLED_TABLES = ("hits", "excerpts", "stances", "findings", "verdicts")
 SETTINGS = {

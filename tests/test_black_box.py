@@ -10,6 +10,7 @@ from benchmarks.black_box.models import WaitingVlm
 from benchmarks.black_box.object_store import ObjectStore
 from benchmarks.black_box.rates import steady_rate
 from benchmarks.black_box.replica_log import Served, served_requests
+from benchmarks.overhead import Spent, figures, role_of
 from xpose_ray.vlm.base import Request
 from xpose_ray.vlm.settings import VlmSettings
 
@@ -30,6 +31,26 @@ def test_the_steady_rate_counts_lost_time(idle_s, finishing, expected):
     served = serving([n / 4 + idle_s * (n > POSTS) for n in range(1, 2 * POSTS + 1)])
     finished_at = [finishing(request.replied_at) for request in served[::2]]
     assert steady_rate(served, finished_at, 40, 160) == pytest.approx(expected)
+
+
+def test_a_posts_cpu_time_leaves_out_what_any_build_costs():
+    ms_by_title = [
+        ("driver", 1),
+        ("raylet", 2),
+        ("ray::Keys.look_up", 3),
+        ("ray::Keys", 4),
+        ("ray::MapWorker(MapBatches(calls+search)).submit", 50),
+    ]
+
+    def spent(posts):
+        working = {}
+        for title, ms in ms_by_title:
+            working.setdefault(role_of(title), []).append(5 + posts * ms / 1000)
+        return Spent(posts, 60, 100, working)
+
+    result = figures(spent(100), spent(300))
+    assert result["cpu_ms"] == 60
+    assert result["shared_ms"] == {"driver": 1, "ray::Keys": 4}
 
 
 def test_threads_do_not_speed_a_replica_up_and_a_repeat_counts_once(tmp_path):
