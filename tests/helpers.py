@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import random
 import subprocess
 import sys
@@ -25,6 +26,7 @@ SCHEMAS = {name: table.schema for name, table in (CORE_TABLES | STAGE_TABLES).it
 NO_MODELS = {"claims.enabled": False, "excerpts.enabled": False, "embeddings.enabled": False}
 SMALL_INFERENCE_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 FINDINGS = {"image_text.enabled": True, "stances.enabled": True, "library.vectors": True}
+SMALL_FINDINGS = FINDINGS | {f"stances.{name}.model": SMALL_INFERENCE_MODEL for name in ("english", "multilingual")}
 # For another process or another preset. The default preset has these in the tests' own process.
 NO_FINDINGS = dict.fromkeys(FINDINGS, False)
 ONLY_CLAIMS = {f"{stage}.enabled": False for stage in ("search", "fetch", "excerpts", "captions", "embeddings")}
@@ -57,6 +59,28 @@ def article(title, *paragraphs, head=""):
 def import_demo(workspace):
     xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
     xpose_ray.import_data("pages", DEMO / "pages", workspace)
+
+
+def import_posts_with_a_page_each(workspace, folder):
+    xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
+    pages = [
+        (post["post_id"], f"https://news.example/{post['post_id']}", f"Reporters confirm it: {post['text']}")
+        for post in rows("posts", workspace)
+    ]
+    xpose_ray.import_data("pages", write_csv(folder / "pages.csv", ("post_id", "url", "text"), *pages), workspace)
+
+
+def two_replicas_behind_a_pool(server):
+    """Settings for those posts: a pool up to the pages, two excerpt replicas, and a pool that gives the findings."""
+    recorded = {f"search.{route}_providers": "recorded" for route in ("text", "image")}
+    pools = {"excerpts.pool.replicas": 2, "excerpts.pool.batch_size": 2, "stances.pool.gpus": 0}
+    pools |= {f"{stage}.pool.cpus": 1 for stage in ("claims", "excerpts", "stances")}
+    off = {"captions.enabled": False, "embeddings.enabled": False}
+    return on_endpoint(server, "claims", "excerpts") | SMALL_FINDINGS | recorded | pools | off
+
+
+def as_options(settings):
+    return [f"--set={key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()]
 
 
 def on_endpoint(server, *stages):

@@ -14,7 +14,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
 
 import xpose_ray
 from tests.cluster.local_cluster import FRUGAL
-from tests.helpers import DEMO, NO_FINDINGS, ONLY_CLAIMS, on_endpoint, rows, xpose
+from tests.helpers import as_options, import_posts_with_a_page_each, rows, two_replicas_behind_a_pool, xpose
 from tests.ray_head import BIN, free_port, kill_tree, node_environment, wait_until
 from tests.vlm.chat_server import default_reply
 from xpose_ray.pipelines.cluster import LAUNCHER_CONFIG
@@ -34,7 +34,7 @@ def bare_head(tmp_path):
         **dict.fromkeys(["launch_multiple", "use_node_id_as_ip", "disable_node_updaters"], True),
         "disable_launch_config_check": True,
     }
-    worker = {"CPU": 1, "object_store_memory": 2**27}
+    worker = {"CPU": 2, "object_store_memory": 2**27}
     config = {
         "cluster_name": "test",
         "max_workers": 2,
@@ -76,18 +76,17 @@ def bare_head(tmp_path):
             kill_tree(head.pid)
 
 
-def test_a_build_grows_a_cluster_with_no_worker_to_its_full_size(bare_head, workspace, chat):
-    async def once_two_actors_ask(seen):
-        # An actor has one post at a time.
-        while seen.step != "probe" and len({each.tagged("post") for each in chat.requests if each.step != "probe"}) < 2:
+def test_a_build_grows_a_cluster_with_no_worker_to_its_full_size(bare_head, workspace, chat, tmp_path):
+    async def once_both_replicas_ask(seen):
+        # A replica has two groups of two posts at a time.
+        while seen.step == "selection" and sum(each.step == "selection" for each in chat.requests) <= 4:
             await asyncio.sleep(0.1)
         return default_reply(seen)
 
-    chat.reply = once_two_actors_ask
-    xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
-    settings = on_endpoint(chat, "claims") | ONLY_CLAIMS | {"claims.pool": {"batch_size": 1, "cpus": 1}}
-    changes = [f"--set={key}={json.dumps(value)}" for key, value in (settings | NO_FINDINGS).items()]
-    done = xpose("build", "-w", workspace, "--set=run.resource_timeout_s=120", *changes, env=bare_head, timeout=300)
-    assert done.returncode == 0, done.stderr
-    assert len(rows("claims", workspace)) == 8
-    assert xpose_ray.status(workspace)["last_run"]["stages"]["claims"]["workers"] == 2
+    chat.reply = once_both_replicas_ask
+    import_posts_with_a_page_each(workspace, tmp_path)
+    options = as_options(two_replicas_behind_a_pool(chat) | {"run.resource_timeout_s": 120})
+    done = xpose("build", "-w", workspace, *options, env=bare_head, timeout=300)
+    assert done.returncode == 0 and "take turns" not in done.stderr + done.stdout, done.stderr
+    assert len(rows("claims", workspace)) == len(rows("stances", workspace)) == len(rows("findings", workspace)) == 8
+    assert xpose_ray.status(workspace)["last_run"]["stages"]["excerpts"]["workers"] == 2

@@ -13,7 +13,7 @@ import xpose_ray
 from tests.cluster.objects import names_under, store_at, upload
 from tests.helpers import (
     DEMO,
-    NO_FINDINGS,
+    SMALL_FINDINGS,
     assert_quotes_equal_their_spans,
     build_inline,
     import_demo,
@@ -30,10 +30,9 @@ from xpose_ray.training.models import save_model
 from xpose_ray.training.sweep import candidate
 from xpose_ray.workspace import Workspace, parts
 from xpose_ray.workspace.units import Outcome, Unit
-from xpose_ray.workspace.workspace import retry_if_compacted
 
 CHEAP = {"claims.enabled": False, "excerpts.selector": "lead", "encoder": {"kind": "open_clip", "clip": TINY_CLIP}}
-CHEAP |= NO_FINDINGS
+CHEAP |= SMALL_FINDINGS
 
 
 def publish_post(opened, name):
@@ -52,8 +51,9 @@ def built(s3, demo_files):
 def test_a_build_from_and_on_s3_equals_one_on_disk(built, tmp_path):
     import_demo(tmp_path / "disk")
     build_inline(tmp_path / "disk", CHEAP)
-    for table, column in [("posts", "images"), ("pages", "images"), ("excerpts", "text"), ("embeddings", "key")]:
-        assert sorted(rows(table, built, column)) == sorted(rows(table, tmp_path / "disk", column))
+    compared = {"posts": "images", "pages": "images", "excerpts": "text", "embeddings": "key"}
+    for table, column in (compared | {"stances": "stance", "findings": "finding"}).items():
+        assert sorted(rows(table, built, column)) == sorted(rows(table, tmp_path / "disk", column)) != []
     assert all(rows("posts", built, "images"))
     assert_quotes_equal_their_spans(built)
     assert xpose_ray.status(built)["failures"] == {}
@@ -166,7 +166,7 @@ def test_a_reader_whose_parts_are_merged_away_reads_again(workspace, large_parts
 def test_a_merged_part_is_read_again_under_either_name_for_a_404(code):
     answers = iter([OSError(f"Could not open Parquet input source 'a': AWS Error {code} during GetObject"), "rows"])
 
-    @retry_if_compacted
+    @parts.retry_if_compacted
     def read():
         if isinstance(answer := next(answers), OSError):
             raise answer

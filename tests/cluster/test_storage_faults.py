@@ -65,7 +65,7 @@ def test_a_store_that_stays_away_stops_a_build_by_name_and_the_next_one_finishes
     chat.reply, chat.requests = default_reply, []
     build_inline(imported, settings)
     assert sum(seen.step == "claim" for seen in chat.requests) == 4
-    assert rows("claims", imported, "post_id") == rows("posts", imported, "post_id")
+    assert sorted(rows("claims", imported, "post_id")) == sorted(rows("posts", imported, "post_id"))
     assert len(open_workspace(imported).query("FROM stored_failures")) == 0
 
 

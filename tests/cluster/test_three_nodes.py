@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import resource
 import threading
 from collections import Counter
@@ -18,13 +17,15 @@ from tests.cluster.local_cluster import LocalCluster
 from tests.cluster.objects import names_under, store_at
 from tests.helpers import (
     DEMO,
-    NO_FINDINGS,
-    ONLY_CLAIMS,
+    SMALL_FINDINGS,
+    as_options,
     assert_quotes_equal_their_spans,
     build_inline,
     import_demo,
+    import_posts_with_a_page_each,
     on_endpoint,
     rows,
+    two_replicas_behind_a_pool,
 )
 from tests.ray_head import wait_until
 from tests.stand_in import SMALL_TRENT, TINY_CLIP
@@ -33,10 +34,6 @@ from xpose_ray.evidence.stages import open_workspace
 
 BUILD = ("python", "jobs/build_evidence.py")
 CPU_NODE = (2, 0)
-
-
-def arguments(settings):
-    return [f"--set={key}={str(value).lower()}" for key, value in settings.items()]
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +47,7 @@ def config(vlm, tmp_path_factory):
     """The `gpu` preset's pools, with cheap work in them."""
     cheap = {"excerpts.selector": "lead", "encoder.clip": TINY_CLIP, "captions.enabled": False, **SMALL_TRENT}
     file = tmp_path_factory.mktemp("config") / "cheap-gpu.yaml"
-    file.write_text(yaml.safe_dump({"extends": "gpu", **on_endpoint(vlm, "claims"), **cheap, **NO_FINDINGS}))
+    file.write_text(yaml.safe_dump({"extends": "gpu", **on_endpoint(vlm, "claims"), **cheap, **SMALL_FINDINGS}))
     return file
 
 
@@ -67,52 +64,54 @@ def cluster(s3, config, default_workspace, tmp_path_factory):
 
 
 class HeldBuild:
-    """A build of claims that has published its first batch, and whose two actors both wait for the VLM."""
+    """A build that has finished its first group, and whose two excerpt replicas both wait for the VLM."""
 
-    def __init__(self, cluster, vlm, config):
-        self._cluster, self._vlm, self._config = cluster, vlm, config
+    def __init__(self, cluster, vlm, config, folder):
+        self._cluster, self._vlm, self._config, self._folder = cluster, vlm, config, folder
         self.go_on = threading.Event()
 
-    def hold(self, workspace):
-        self._workspace, self._first = workspace, rows("posts", workspace, "text")[:2]
+    def hold(self, workspace, step):
+        self._workspace, self._step, self._first = workspace, step, rows("posts", workspace, "text")[:2]
         self._vlm.reply, self._vlm.requests = self._reply, []
 
     def start(self, workspace):
         self._cluster.have_workers(CPU_NODE, CPU_NODE)
-        xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
-        self.hold(workspace)
-        self.command = (*BUILD, "-w", workspace, *arguments(ONLY_CLAIMS | {"claims.pool.batch_size": 2}))
+        import_posts_with_a_page_each(workspace, self._folder)
+        self.hold(workspace, "selection")
+        self.command = (*BUILD, "-w", workspace, *as_options(two_replicas_behind_a_pool(self._vlm)))
         job = self._cluster.submit(*self.command)
-        job.run_until(lambda: len({seen.tagged("post") for seen in self._vlm.requests}) >= 6)
-        job.run_until(lambda: len(self.actors()) == 2 and len(rows("claims", workspace)) == 2)
+        job.run_until(lambda: len(self.asked_posts()) == 8)
+        job.run_until(lambda: len(self.actors()) == 2 and len(rows("findings", workspace)) == 2)
         return job
 
-    def actors(self):
+    def actors(self, nodes=None):
         port = urlsplit(self._vlm.base_url).port
-        return [process for node in self._cluster.workers for process in node.clients_of(port)]
+        clients = (process for node in nodes or self._cluster.workers for process in node.clients_of(port))
+        return [process for process in clients if "(excerpts)" in process.cmdline()[0]]
 
     def finish_here(self):
-        build_inline(self._workspace, ONLY_CLAIMS, self._config)
+        build_inline(self._workspace, two_replicas_behind_a_pool(self._vlm), self._config)
 
     def assert_whole(self):
-        assert sorted(rows("claims", self._workspace, "post_id")) == sorted(rows("posts", self._workspace, "post_id"))
-        status = xpose_ray.status(self._workspace)
-        assert (status["tables"]["claims"], status["unfinished_posts"]) == (8, 0)
+        posts = sorted(rows("posts", self._workspace, "post_id"))
+        for table in ("claims", "findings"):
+            assert sorted(rows(table, self._workspace, "post_id")) == posts
+        assert rows("stances", self._workspace) and xpose_ray.status(self._workspace)["unfinished_posts"] == 0
         assert len(open_workspace(self._workspace).query("FROM stored_failures")) == 0
         assert [self.asked_posts().count(text) for text in self._first] == [1, 1]
 
     def asked_posts(self):
-        return [seen.tagged("post") for seen in self._vlm.requests if seen.step == "claim"]
+        return [seen.tagged("post") for seen in self._vlm.requests if seen.step == self._step]
 
     async def _reply(self, seen):
-        while seen.step != "probe" and seen.tagged("post") not in self._first and not self.go_on.is_set():
+        while seen.step == self._step and seen.tagged("post") not in self._first and not self.go_on.is_set():
             await asyncio.sleep(0.1)
         return default_reply(seen)
 
 
 @pytest.fixture
-def held(cluster, vlm, config):
-    build = HeldBuild(cluster, vlm, config)
+def held(cluster, vlm, config, tmp_path):
+    build = HeldBuild(cluster, vlm, config, tmp_path)
     yield build
     build.go_on.set()
 
@@ -124,7 +123,7 @@ def test_after_a_killed_driver_the_next_job_has_the_lease_and_the_nodes(held, cl
             if process.cmdline()[:2] == list(BUILD):
                 process.kill()
     job.fails()
-    assert xpose_ray.status(workspace)["unfinished_posts"] == 8
+    assert xpose_ray.status(workspace)["unfinished_posts"] == 6
     held.go_on.set()
     cluster.submit(*held.command).succeeds()
     held.assert_whole()
@@ -156,8 +155,7 @@ def test_a_disk_that_fills_stops_the_job_by_name(held, tmp_path):
     for actor in held.actors():
         actor.rlimit(resource.RLIMIT_FSIZE, (1024, 1024))
     held.go_on.set()
-    # The first group may still be on its way through the later stages, and meet the full disk first.
-    assert re.search(r"Error: \w+: The disk is full", job.fails())
+    assert "Error: excerpts: The disk is full" in job.fails()
     held.finish_here()
     held.assert_whole()
 
@@ -173,7 +171,7 @@ def test_with_no_gpu_the_preset_is_refused_before_any_work(cluster, vlm, workspa
 
 def test_a_killed_node_is_not_missed_though_the_other_is_full(held, cluster, workspace):
     job = held.start(workspace)
-    cluster.kill(cluster.workers[0])
+    cluster.kill(next(node for node in cluster.workers if held.actors([node])))
     held.go_on.set()
     job.succeeds()
     held.assert_whole()
@@ -192,6 +190,7 @@ def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo
     cluster.submit(*BUILD).succeeds()
     status = xpose_ray.status(workspace)
     assert (status["tables"]["claims"], status["unfinished_posts"], status["failures"]) == (8, 0, {})
+    assert status["tables"]["findings"] == 8 and status["tables"]["stances"] > 0
     assert_quotes_equal_their_spans(workspace)
     assert not vectors_came_before_the_last_quote(workspace)
 
@@ -203,7 +202,7 @@ def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo
     cluster.submit("python", "jobs/tune.py", "--name=swept", space).succeeds()
     assert sum(name.endswith("result.json") for name in names_under(f"{workspace}/trials")) == 2
 
-    streamed = arguments({"train.in_memory_limit_gib": "0.000000001", "train.epochs": 2})
+    streamed = as_options({"train.in_memory_limit_gib": 1e-9, "train.epochs": 2})
     assert "(streamed)" in cluster.submit("python", "jobs/train.py", "--name=trained", *streamed).succeeds()
     assert json.loads(store_at(workspace).read("models/trained/model.json"))["best_epoch"] >= 1
 
@@ -215,13 +214,11 @@ def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo
 
 
 def test_with_more_gpus_posts_are_finished_while_others_wait_for_their_claims(held, cluster, vlm, workspace):
-    cluster.have_workers(CPU_NODE, (8, 2))
+    cluster.have_workers(CPU_NODE, (10, 3))
     import_demo(workspace)
-    held.hold(workspace)
-    pools = {"claims.pool.batch_size": 2} | {
-        f"{stage}.pool.replicas": 1 for stage in ("claims", "excerpts", "embeddings")
-    }
-    job = cluster.submit(*BUILD, "-w", workspace, *arguments(pools))
+    held.hold(workspace, "claim")
+    pools = {"claims.pool.batch_size": 2, "claims.pool.replicas": 1, "excerpts.pool.replicas": 2}
+    job = cluster.submit(*BUILD, "-w", workspace, *as_options(pools))
     job.run_until(lambda: len(rows("posts", workspace)) - xpose_ray.status(workspace)["unfinished_posts"] == 2)
     held.go_on.set()
     job.succeeds()

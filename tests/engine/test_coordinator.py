@@ -1,4 +1,6 @@
+import asyncio
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +11,7 @@ from xpose_ray.engine.spending import Budget, SpendingSettings, spent_usd
 from xpose_ray.engine.tally import Ending
 from xpose_ray.engine.worker import Process, StageWorker
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.vlm.meter import Meter
 from xpose_ray.workspace.units import Outcome, Unit
 
 
@@ -58,6 +61,28 @@ def test_a_waiting_worker_takes_over_only_what_the_dead_one_had_not_committed(jo
     StageWorker(stage, Process(job, coordinator)).do(units)
     assert job.workspace.query("SELECT text FROM stored_excerpts").to_pylist() == [{"text": "y"}]
     assert coordinator.close().tally == {"a": {("ok", None): 2}}
+
+
+def test_a_worker_that_dies_between_its_commit_and_its_release_keeps_no_money(job, monkeypatch):
+    monkeypatch.setattr(WordStage, "make_shared", lambda _, shared: shared.money(SpendingSettings(cap_usd=1)))
+    coordinator = Coordinator(job)
+    meters = {key: Meter(coordinator.messenger("a"), "model", key) for key in "xy"}
+    claim(coordinator, "dead", "x")
+    assert asyncio.run(meters["x"].hold(800_000))
+    coordinator.finish("dead", {("a", Ending("ok")): ["x"]}, {})
+    coordinator.bury("dead")
+    assert asyncio.run(asyncio.wait_for(meters["y"].hold(800_000), 5))
+
+
+def test_nothing_more_is_done_while_a_commit_is_stuck(job, monkeypatch):
+    monkeypatch.setattr("xpose_ray.engine.committer.COMMIT_EVERY_S", 0.05)
+    stage, store_is_back, done = WordStage(job.workspace, "a", 0.05, batch_size=1), threading.Event(), []
+    job, commit, process = replace(job, stages=[stage]), job.workspace.commit, WordStage.process
+    monkeypatch.setattr(job.workspace, "commit", lambda *given: store_is_back.wait() and commit(*given))
+    monkeypatch.setattr(WordStage, "process", lambda *given: done.append(store_is_back.is_set()) or process(*given))
+    threading.Timer(1.5, store_is_back.set).start()
+    StageWorker(stage, Process(job, Coordinator(job))).do([stage.unit(word, word, word) for word in "abcdefghijkl"])
+    assert done.count(False) <= 6 < len(done)
 
 
 def test_money_that_is_held_binds_others_and_is_not_on_record(job):

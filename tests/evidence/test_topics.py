@@ -31,10 +31,10 @@ def test_topics_are_off_by_default_and_turning_them_on_disturbs_nothing(settings
 
     report = build_inline(workspace, {"topics.enabled": True})
     assert open_workspace(workspace).manifest.plan_digests.items() > bases.items()
-    assert rows("topics", workspace, "post_id", "topic", "code") == [
-        {"post_id": "rain", "topic": "weather", "code": "medtop:17000000"},
-        {"post_id": "goal", "topic": "sport", "code": "medtop:15000000"},
-        {"post_id": "mute", "topic": "politics", "code": "medtop:11000000"},
+    assert sorted(tuple(row.values()) for row in rows("topics", workspace, "post_id", "topic", "code")) == [
+        ("goal", "sport", "medtop:15000000"),
+        ("mute", "politics", "medtop:11000000"),
+        ("rain", "weather", "medtop:17000000"),
     ]
     assert report.stages["topics"]["failed", "vlm_wrong_shape"] == 1
     assert {len(seen.schema["properties"]["topic"]["enum"]) for seen in chat.requests} == {17}

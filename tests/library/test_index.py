@@ -5,12 +5,13 @@ import shutil
 
 import pyarrow as pa
 import pytest
+from PIL import Image
 
 import xpose_ray
 from tests.commands.check.shared import QUICK
-from tests.helpers import build_inline, rows
+from tests.helpers import DEMO, article, build_inline, import_demo, rows
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.library import index, word_index
+from xpose_ray.library import index, photo_search, word_index
 from xpose_ray.library.collections import Document
 from xpose_ray.workspace.store import Store
 
@@ -54,6 +55,27 @@ def test_a_new_page_is_indexed_alone_and_only_build_redoes_earlier_posts(add, qu
     assert len(rows("excerpts", workspace)) == 1 and xpose_ray.status(workspace)["unfinished_posts"] == 0
     build_inline(workspace)
     assert rows("excerpts", workspace, "text") == [TRAM, TRAM]
+
+
+def test_a_new_page_has_no_photo_compared_again(add, workspace, tmp_path, monkeypatch):
+    compared, match = [], photo_search.match_photos
+    monkeypatch.setattr(photo_search, "match_photos", lambda *photos: compared.append(photos) or match(*photos))
+
+    def pages_found_by_photo():
+        compared.clear()
+        build_inline(workspace, QUICK)
+        return sorted(hit["page_id"] for hit in rows("hits", workspace) if hit["route"] == "image")
+
+    import_demo(workspace)
+    before = pages_found_by_photo()
+    assert len(compared) >= len(before) > 0
+    add(FERRY)
+    assert (pages_found_by_photo(), len(compared)) == (before, 0)
+
+    Image.open(DEMO / "images/tram.jpg").save(tmp_path / "tram.jpg", quality=60)
+    (tmp_path / "tram.html").write_bytes(article("Trams", f'{TRAM} <img src="tram.jpg">'))
+    xpose_ray.import_data("pages", tmp_path / "tram.html", workspace)
+    assert (len(pages_found_by_photo()), len(compared)) == (len(before) + 1, 1)
 
 
 @pytest.mark.parametrize("lost", ["*", "*.idx", "*.ids", "meta.json"])

@@ -62,6 +62,15 @@ def test_a_model_is_moved_only_for_a_clear_gain():
     assert cards(dict.fromkeys(MEASURED, 0)) == [1, 1, 1]
 
 
+def test_pools_shrink_to_the_nodes_that_are_left_and_grow_when_they_return():
+    stages, one_lost = like_the_gpu_preset(), [NodeGroup(1, cpus=32, gpus=8), SIXTEEN_CARDS[1]]
+    operators, excerpts = lay_out(stages, stages, 10**6, SIXTEEN_CARDS), []
+    for nodes in (SIXTEEN_CARDS, one_lost, SIXTEEN_CARDS):
+        operators = rebalanced(operators, MEASURED, nodes)
+        excerpts += [operator.actors for operator in operators if operator.name == "excerpts"]
+    assert excerpts == [13, 6, 13]
+
+
 @pytest.mark.parametrize(("count", "together"), [(2, 1), (3, 2), (4, 2), (5, 3)])
 def test_how_many_models_run_side_by_side(count, together):
     assert len(replicas(like_the_gpu_preset(), [NodeGroup(1, cpus=32, gpus=count)])) - 1 == together

@@ -1,10 +1,11 @@
 """The main job as users run it."""
 
+import asyncio
+import itertools
 import os
 import shutil
 import subprocess
 import sys
-import time
 
 import numpy as np
 import psutil
@@ -13,6 +14,8 @@ import pytest
 import xpose_ray
 from tests.helpers import (
     NO_FINDINGS,
+    SMALL_FINDINGS,
+    as_options,
     assert_quotes_equal_their_spans,
     build_inline,
     import_demo,
@@ -24,6 +27,7 @@ from tests.helpers import (
 from tests.ray_head import wait_until
 from tests.stand_in import TINY_CLIP
 from tests.vlm.chat_server import default_reply
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.keys import content_id
 
 
@@ -57,24 +61,32 @@ def test_ray_job_submit_builds_with_the_default_preset(head, workspace):
 def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace, tmp_path, chat):
     import_demo(workspace)
     unbroken = shutil.copytree(workspace, tmp_path / "unbroken")
-    settings = on_endpoint(chat, "claims", "excerpts") | {"excerpts.pool": {"batch_size": 4, "replicas": 1}}
-    settings |= NO_FINDINGS | {"encoder": {"kind": "open_clip", "clip": TINY_CLIP}}
+    pools = {f"{stage}.pool.cpus": 0.5 for stage in ("image_text", "claims", "search", "fetch", "excerpts")}
+    pools |= {f"{stage}.pool.cpus": 0.5 for stage in ("captions", "stances", "embeddings")}
+    settings = on_endpoint(chat, "claims", "excerpts") | {"excerpts.pool.batch_size": 2, "excerpts.pool.replicas": 2}
+    settings |= pools | SMALL_FINDINGS | {"encoder": {"kind": "open_clip", "clip": TINY_CLIP}}
     build_inline(unbroken, settings)
 
-    def slow_reply(seen):
-        time.sleep(0.1 * (seen.step == "selection"))
+    selections = itertools.count()
+
+    async def only_some_quotes(seen):
+        if seen.step == "selection" and next(selections) >= 3:
+            await asyncio.Event().wait()
         return default_reply(seen)
 
-    chat.reply = slow_reply
+    def read_pages():
+        return len(open_workspace(workspace).query("FROM stored_outcomes WHERE stage = 'excerpts'"))
+
+    unbroken_requests, chat.requests, chat.reply = chat.requests, [], only_some_quotes
     (tmp_path / "home").mkdir()
     cache = os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface"))  # noqa: PTH111
     environment = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
     environment |= {"HOME": str(tmp_path / "home"), "HF_HOME": cache}
-    arguments = [f"--set={key}={value}" for key, value in settings.items()]
+    arguments = as_options(settings)
     with subprocess.Popen(
         [sys.executable, "-m", "xpose_ray", "build", "-w", workspace, *arguments], env=environment
     ) as job:
-        wait_until(lambda: any(workspace.glob("excerpts/*.parquet")) or job.poll() is not None, 300)
+        wait_until(lambda: (len(rows("claims", workspace)), read_pages()) == (8, 3) or job.poll() is not None, 300)
         ray_processes = psutil.Process(job.pid).children(recursive=True)
         listening = {
             c.laddr.ip for p in ray_processes if p.is_running() for c in p.net_connections() if c.status == "LISTEN"
@@ -87,7 +99,8 @@ def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace
     done = xpose("build", "-w", workspace, *arguments, env=environment)
     assert done.returncode == 0 and "core_worker" not in done.stderr, done.stderr
     assert {seen.step for seen in chat.requests} == {"selection"}
-    for table in ("claims", "hits", "pages", "excerpts", "embeddings"):
+    assert len(chat.requests) == sum(seen.step == "selection" for seen in unbroken_requests) - 3
+    for table in ("claims", "hits", "pages", "excerpts", "stances", "findings", "embeddings"):
         assert sorted(rows(table, workspace, "key")) == sorted(rows(table, unbroken, "key"))
     expected = {row["key"]: row["vector"] for row in rows("embeddings", unbroken)}
     assert min(np.dot(row["vector"], expected[row["key"]]) for row in rows("embeddings", workspace)) > 0.999

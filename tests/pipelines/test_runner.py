@@ -79,6 +79,13 @@ def test_replicas_behind_a_pool_that_starts_slowly_all_work_and_none_restarts_fo
     assert [len(processes_of(opened, name)) for name in "ab"] == [1, 3]
 
 
+def test_actors_move_to_the_pool_that_is_measured_to_be_slow(opened):
+    stages = [WordStage(opened, "a", cpus=0.4), WordStage(opened, "b", replicas=1, cpus=0.4)]
+    stages.append(WordStage(opened, "c", 1.5, cpus=0.4))
+    build(opened, stages, [f"own{number}" for number in range(120)])
+    assert len(processes_of(opened, "c")) >= 3, "five actors fit, and an equal share is two"
+
+
 def test_pools_take_turns_when_the_nodes_for_streaming_do_not_come(opened, monkeypatch):
     monkeypatch.setenv("XPOSE_NODES", '[{"count": 4, "cpus": 2, "gpus": 0}]')
     stages = [WordStage(opened, name, replicas=1, cpus=2) for name in "ab"]

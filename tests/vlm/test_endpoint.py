@@ -29,7 +29,8 @@ def test_a_request_is_greedy_and_constrained_with_its_image_first(server, image)
     load_vlm(settings).generate([request])
     (seen,) = server.requests
     assert seen.images[0].startswith("data:image/jpeg;base64,")
-    assert (seen.schema, seen.text, seen.authorization) == (request.schema, request.text, None)
+    assert (seen.schema, seen.authorization) == (request.schema, None)
+    assert seen.text.startswith(request.text) and seen.text.endswith('{"claim":"..."}')
     assert (seen.body["temperature"], seen.body["stop"], seen.body["provider"]) == (0, ["<|im_end|>"], {"a": 1})
     assert "mm_processor_kwargs" not in seen.body
 

@@ -1,14 +1,31 @@
 """An endpoint with a key, against the spending cap."""
 
+import asyncio
 import json
+import subprocess
+import sys
+import time
 
 import pytest
 from aiohttp import web
 
 import xpose_ray
-from tests.helpers import DEMO, ONLY_CLAIMS, build_inline, import_demo, on_endpoint, rows
+from tests.helpers import (
+    DEMO,
+    NO_FINDINGS,
+    ONLY_CLAIMS,
+    as_options,
+    build_inline,
+    import_demo,
+    on_endpoint,
+    rows,
+    xpose,
+)
+from tests.ray_head import free_port, wait_until
 from tests.vlm.chat_server import default_reply, failure
 from xpose_ray import SetupError
+from xpose_ray.engine.committer import COMMIT_EVERY_S
+from xpose_ray.vlm.endpoint import EndpointVlm
 
 pytestmark = pytest.mark.slow
 
@@ -88,11 +105,42 @@ def test_the_dry_run_bounds_pages_not_yet_found_even_if_the_server_reports_no_us
     assert xpose_ray.estimate(workspace).calls == 0
 
 
-@pytest.mark.parametrize(("status", "costs"), [(400, False), (504, True)])
+@pytest.mark.parametrize(("status", "costs"), [(400, False), (500, False), (504, True)])
 def test_a_request_is_refunded_only_if_it_was_refused(posts, paid, chat, status, costs):
     chat.reply = lambda seen: billed(seen) if seen.step == "probe" else failure(status)
     build_inline(posts, ONLY_CLAIMS | paid("claims", **PRICES) | {"spending.cap_usd": 10})
     assert (spent(posts) > len(chat.probes) * CALL_USD + 1e-9) == costs
+
+
+def test_a_request_that_could_not_connect_costs_nothing(posts, paid, monkeypatch):
+    monkeypatch.setattr(EndpointVlm, "check", lambda *_, **__: None)
+    settings = ONLY_CLAIMS | paid("claims", **PRICES, base_url=f"http://127.0.0.1:{free_port()}/v1")
+    with pytest.raises(SetupError, match="It is down"):
+        build_inline(posts, settings | {"spending.cap_usd": 10})
+    assert sum(rows("spending", posts, "calls")) > 0 == spent(posts)
+
+
+def test_a_kill_books_and_repeats_only_the_requests_in_flight(workspace, paid, chat):
+    async def until_the_kill(seen):
+        if len(chat.requests) > answered:
+            await asyncio.Event().wait()
+        return billed(seen)
+
+    xpose_ray.import_data("pages", DEMO / "pages", workspace)
+    answered, in_flight, chat.reply = 10, 2, until_the_kill
+    settings = paid("excerpts", **PRICES, concurrency=in_flight) | NO_FINDINGS | {"embeddings.enabled": False}
+    check = ["check", DEMO / "posts.csv", "-w", workspace, "--set=spending.cap_usd=0.1", *as_options(settings)]
+    with subprocess.Popen([sys.executable, "-m", "xpose_ray", *check]) as job:
+        wait_until(lambda: len(chat.requests) == answered + in_flight or job.poll() is not None)
+        time.sleep(2 * COMMIT_EVERY_S)
+        job.kill()
+    # A request in flight is booked at its bound, which is about ten times what this server bills.
+    assert answered * CALL_USD < spent(workspace) < (answered + 15 * in_flight) * CALL_USD
+
+    chat.reply = billed
+    done = xpose(*check)
+    assert done.returncode == 0 and xpose_ray.status(workspace)["unfinished_posts"] == 0, done.stderr
+    assert len(chat.requests) == len({seen.text for seen in chat.requests}) + in_flight
 
 
 def test_a_judge_stops_at_the_cap_and_the_row_says_so(workspace, paid, chat):

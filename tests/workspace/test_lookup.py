@@ -46,6 +46,17 @@ def test_an_index_follows_new_parts_and_those_that_another_process_merges(opened
         assert texts(opened, "url", ["1", "299", "no"]) == [f"{v}: {n}" for v in range(version + 1) for n in (1, 299)]
 
 
+def test_an_index_lists_again_if_parts_are_merged_away_as_it_reads_them(opened, monkeypatch):
+    for version in range(3):
+        commit_pages(opened, version)
+    listing, stale = parts.list_parts, [parts.list_parts(opened.store, "outcomes")] * 2
+    opened.compact()
+    forget()
+    monkeypatch.setattr(parts, "list_parts", lambda *given: stale.pop() if stale else listing(*given))
+    found = RowIndex(opened.store, opened.tables).holds("outcomes", row_index.hashes_of(["k0", "k3"]))
+    assert found.tolist() == [True, False] and not stale
+
+
 def test_a_part_that_is_reported_after_its_merge_was_listed_doubles_no_row(opened, workspace):
     commits = [commit_pages(opened, version) for version in range(3)]
     small = {file: file.read_bytes() for file in workspace.glob("*/*.parquet")}

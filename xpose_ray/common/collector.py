@@ -7,8 +7,9 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    was_on = gc.isenabled()
-    gc.disable()
+    # Only a thread that found it on turns it off, or another could turn it on in between and leave it off for good.
+    if was_on := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:

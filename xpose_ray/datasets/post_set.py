@@ -24,8 +24,8 @@ from xpose_ray.errors import SetupError
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.parts import retry_if_compacted
 from xpose_ray.workspace.units import Row
-from xpose_ray.workspace.workspace import retry_if_compacted
 
 POSTS_AT_ONCE = 8192
 NO_IMAGES_WIDTH = 1

@@ -1,6 +1,8 @@
 """Gathers what a worker's stages deliver, and commits it together about once a second."""
 
+import math
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -26,13 +28,17 @@ class Committer:
         self._stopwatch: Stopwatch | None = None
         self._timer: threading.Timer | None = None
         self._error: BaseException | None = None
+        self._overdue_at = math.inf
 
     def add(self, stage: str, unit: Unit, outcome: Outcome, stopwatch: Stopwatch) -> None:
+        """It waits while a commit is overdue, so that replies which cannot be stored are not bought."""
         with self._lock:
             self._results.append((stage, unit, outcome))
             self._endings[stage, Ending(outcome.status, outcome.reason, outcome.retryable)].append(unit.key)
             self._stopwatch = stopwatch
             self._schedule()
+        if time.monotonic() > self._overdue_at:
+            self.flush()
 
     def note(self, stage: str, ending: Ending, key: str) -> None:
         """For a unit that has nothing to store."""
@@ -58,6 +64,7 @@ class Committer:
             saving: AbstractContextManager[None] = (
                 self._stopwatch.timing("saving_s") if self._stopwatch else nullcontext()
             )
+            self._overdue_at = time.monotonic() + COMMIT_EVERY_S
             try:
                 if endings or plans:
                     with saving:
@@ -65,6 +72,8 @@ class Committer:
             except BaseException as error:
                 self._error = error
                 raise
+            finally:
+                self._overdue_at = math.inf
 
     def _schedule(self) -> None:
         if self._error:

@@ -109,6 +109,7 @@ class Coordinator:
                 for key in keys:
                     if (claim := self._claims.get(key)) and claim.worker in (worker, None):
                         self._done[stage] += self._claims.pop(key).is_work
+                        self._release_money(key)
                 if ending.is_earlier or ending == HELD_BACK:
                     self.summary.found[stage, ending] += len(self._counted.add(keys))
                 elif ending != COUNTED:
@@ -121,8 +122,7 @@ class Coordinator:
             for key, claim in self._claims.items():
                 if claim.worker == worker:
                     claim.worker, claim.is_suspect, claim.deaths = None, False, claim.deaths + claim.is_suspect
-                    if self._common.budget:
-                        self._common.budget.release(key)
+                    self._release_money(key)
 
     def may_set_aside(self, stage: str) -> bool:
         """Not a second unit while no other is done: then it is the engine that dies, whatever it is given."""
@@ -152,6 +152,10 @@ class Coordinator:
                 (wanted,) = (each for each in self._job.stages if each.name == stage)
                 self._shared[stage] = wanted.make_shared(self._common)
             return self._shared[stage]
+
+    def _release_money(self, key: str) -> None:
+        if self._common.budget:
+            self._common.budget.release(key)
 
     def _check_on(self, workers: Collection[str | None]) -> None:
         """Called with those whose units another waits for. In one process, none can have died."""

@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -38,7 +39,7 @@ HELD_BACK = "spending cap"
 logger = logging.getLogger(__name__)
 
 
-class _Actor:
+class _Actor(ABC):
     def __init__(self, job: Job, operator: Operator, coordinator: Any, launched_at: float) -> None:
         hide_others_gpus()
         self._job, self._operator, self._coordinator = job, operator, coordinator
@@ -57,17 +58,22 @@ class _Actor:
             with self._stopping_the_job(stage.name):
                 self._workers[stage].load()
 
-    def _follow(self, units: int, batches: Iterator[int]) -> None:
+    def __call__(self, block: pa.Table) -> pa.Table:
         with self._working.timing("busy_s"):
-            quietly(units, batches)
+            result = self._map(block, next(self._ranks))
+            with self._stopping_the_job(self._operator.stages[-1].name):
+                self._process.committer.flush()
+        timings = [worker.stopwatch.lap() for worker in self._workers.values()]
+        self._coordinator.hand_on(self._process.name, timings, len(block), self._working.lap().busy_s)
+        return result
+
+    @abstractmethod
+    def _map(self, block: pa.Table, rank: int) -> pa.Table: ...
+
+    def _follow(self, units: int, batches: Iterator[int]) -> None:
+        quietly(units, batches)
         if ray.get_gpu_ids() and (torch := sys.modules.get("torch")) and not torch.cuda.is_available():
             _warn_once(self._operator.name)
-
-    def _hand_on(self, rows: int) -> None:
-        with self._stopping_the_job(self._operator.stages[-1].name):
-            self._process.committer.flush()
-        timings = [worker.stopwatch.lap() for worker in self._workers.values()]
-        self._coordinator.hand_on(self._process.name, timings, rows, self._working.lap().busy_s)
 
     @contextmanager
     def _stopping_the_job(self, stage: str) -> Iterator[None]:
@@ -87,8 +93,8 @@ class _Actor:
 
 
 class PostsActor(_Actor):
-    def __call__(self, block: pa.Table) -> pa.Table:
-        job, rank, rows = self._job, next(self._ranks), block.to_pylist()
+    def _map(self, block: pa.Table, rank: int) -> pa.Table:
+        job, rows = self._job, block.to_pylist()
         left_at = {row["post_id"]: row["left_at"] for row in rows if row.get("left_at")}
         with self._stopping_the_job(self._operator.stages[0].name):
             if STORED_PLANS in block.column_names:
@@ -100,7 +106,6 @@ class PostsActor(_Actor):
             with self._stopping_the_job(stage.name):
                 posts = worker(posts, self._follow if may_work else None, rank)
             left_at |= dict.fromkeys(before - _ids(posts), HELD_BACK if may_work else stage.name)
-        self._hand_on(len(rows))
         # A post that has left stays in its block, so that blocks keep their size.
         left = [{"post_id": post_id, "left_at": stage} for post_id, stage in left_at.items()]
         return pa.Table.from_pylist([*posts, *left], self._schema())
@@ -117,11 +122,10 @@ class PostsActor(_Actor):
 class UnitsActor(_Actor):
     """A row is a unit that is no part of a build."""
 
-    def __call__(self, block: pa.Table) -> pa.Table:
+    def _map(self, block: pa.Table, rank: int) -> pa.Table:
         (worker,) = self._workers.values()
         with self._stopping_the_job(worker.stage.name):
-            worker.do(list(map(pickle.loads, block["unit"].to_pylist())), self._follow, next(self._ranks))
-        self._hand_on(len(block))
+            worker.do(list(map(pickle.loads, block["unit"].to_pylist())), self._follow, rank)
         return block.select(["key"])
 
 

@@ -56,9 +56,12 @@ def rebalanced(
     operators: Sequence[Operator], measured: Mapping[str, float], nodes: Sequence[NodeGroup]
 ) -> list[Operator]:
     """With actors in proportion to the seconds that a post takes in each, once all of those are known."""
-    seconds, sizes = [measured.get(each.name, math.nan) for each in operators], [each.actors for each in operators]
-    if any(map(math.isnan, seconds)) or not (best := _shares(operators, seconds, nodes)):
-        return list(operators)
+    sizes, is_known = [each.actors for each in operators], all(each.name in measured for each in operators)
+    seconds = [measured[each.name] if is_known else 0 for each in operators]
+    best = _shares(operators, seconds, nodes) or sizes
+    if not _Room(nodes).takes_all(operators, sizes):
+        # A node is gone, and a later pool may have no actor until an earlier one gives up some of its own.
+        sizes = best
 
     def slowest(sizes: Sequence[int], among: Sequence[int]) -> float:
         return max((seconds[n] / sizes[n] for n in among), default=0)
@@ -143,10 +146,9 @@ def _by_kind(operators: Sequence[Operator]) -> tuple[list[int], list[int]]:
 def _shares(operators: Sequence[Operator], seconds: Sequence[float], nodes: Sequence[NodeGroup]) -> list[int] | None:
     """Each gets the actors that it must have, and then the slowest gets one more for as long as there is room."""
     room, sizes = _Room(nodes), [each.most_actors if each.pool.replicas else 1 for each in operators]
-    on_gpus, on_cpus = _by_kind(operators)
-    if not all(room.take(operators[n].pool, must=True) for n in on_gpus + on_cpus for _ in range(sizes[n])):
+    if not room.takes_all(operators, sizes):
         return None
-    for kind in (on_gpus, on_cpus):
+    for kind in _by_kind(operators):
         while growing := [n for n in kind if sizes[n] < operators[n].most_actors and seconds[n]]:
             if not room.take(operators[slowest := max(growing, key=lambda n: seconds[n] / sizes[n])].pool):
                 break
@@ -162,6 +164,10 @@ class _Room:
             replace(group, count=1) for group in sorted(nodes, key=lambda g: g.gpus) for _ in range(group.count)
         ]
         self._paid_for_gpus = [bool(node.gpus and node.autoscaled) for node in self._left]
+
+    def takes_all(self, operators: Sequence[Operator], sizes: Sequence[int]) -> bool:
+        in_order = (n for kind in _by_kind(operators) for n in kind)
+        return all(self.take(operators[n].pool, must=True) for n in in_order for _ in range(sizes[n]))
 
     def take(self, pool: Pool, must: bool = False) -> bool:
         for number in self._with_room(pool):

@@ -47,7 +47,7 @@ def stream(
     for operator in operators:
         dataset = _through(dataset, actor, operator, operators, groups, (job, operator, coordinator, time.time()))
     execution, polled_at = _Execution(dataset), 0.0
-    nodes, rebalanced_at = capacity(), time.monotonic()
+    rebalanced_at = time.monotonic()
     try:
         coordinator.begin_turn()
         for block in execution.blocks():
@@ -58,7 +58,7 @@ def stream(
                 rebalanced_at, running = polled_at, operators[execution.finished_operators() :]
                 operators = [
                     *operators[: len(operators) - len(running)],
-                    *rebalanced(running, state.seconds_per_post, nodes),
+                    *rebalanced(running, state.seconds_per_post, capacity()),
                 ]
                 execution.resize([operator.actors for operator in operators])
             yield block, state
@@ -90,7 +90,9 @@ class _Catcher(ExecutionCallback):
     executors: ClassVar[dict[threading.Thread, Any]] = {}
 
     def before_execution_starts(self, executor: Any) -> None:
-        self.executors[threading.current_thread()] = executor
+        self.executors[threading.current_thread()], shutdown = executor, executor.shutdown
+        # After a failure Ray Data only drops its actors, and they hold the cluster for as long as the error is kept.
+        executor.shutdown = lambda force, exception=None: shutdown(force or exception is not None, exception)
 
 
 class _Execution:

@@ -10,11 +10,10 @@ import pyarrow.parquet as pq
 
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lease import hold_lease
-from xpose_ray.workspace.parts import list_parts, write_part
+from xpose_ray.workspace.parts import list_parts, retry_if_compacted, write_part
 from xpose_ray.workspace.schemas import CORE_TABLES, TIME, texts
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import Row
-from xpose_ray.workspace.workspace import retry_if_compacted
 
 WAIT_FOR_ANOTHER_SERVER_S = 10
 # A note goes into the spreadsheet that `xpose check` writes, where a cell holds 32,767 characters.

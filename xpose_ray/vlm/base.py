@@ -23,6 +23,13 @@ class Request:
     schema: dict[str, Any]
     max_tokens: int
 
+    @property
+    def text_for_compact_json(self) -> str:
+        """vLLM's grammar allows no space after a colon. A model that means to write one closes its list instead."""
+        values = {"array": "[...]", "string": '"..."'}
+        fields = (f'"{name}":{values.get(own.get("type"), "...")}' for name, own in self.schema["properties"].items())
+        return f"{self.text}\nWrite no spaces between JSON tokens: {{{','.join(fields)}}}"
+
 
 @dataclass(frozen=True)
 class Reply:

@@ -42,7 +42,7 @@ def request_body(request: Request, settings: VlmSettings) -> dict[str, Any]:
     schema = {"name": "answer", "strict": True, "schema": request.schema}
     fields = {
         "model": settings.model,
-        "messages": [{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],
+        "messages": [{"role": "user", "content": [*images, {"type": "text", "text": request.text_for_compact_json}]}],
         cap: request.max_tokens,
         "temperature": 0,
         "response_format": {"type": "json_schema", "json_schema": schema},

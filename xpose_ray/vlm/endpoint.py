@@ -131,7 +131,7 @@ class EndpointVlm:
 
     async def _complete(self, client: openai.AsyncOpenAI, request: Request) -> Reply:
         body = request_body(request, self.settings)
-        read_tokens = estimate_tokens(request.text + json.dumps(request.schema))
+        read_tokens = estimate_tokens(request.text_for_compact_json + json.dumps(request.schema))
         most = self.settings.micro_usd(
             read_tokens + len(request.images) * self.settings.image_tokens, request.max_tokens
         )

@@ -9,7 +9,7 @@ from xpose_ray.errors import ItemError
 from xpose_ray.vlm.base import Vlm
 from xpose_ray.vlm.settings import VlmSettings
 
-# The chat template's own tokens, and the few that differ when texts counted apart are joined.
+# The chat template's own tokens, the reply's form, and the few that differ when texts counted apart are joined.
 _TEMPLATE_TOKENS = 96
 # Bounds the work of counting a huge text; real text averages far fewer.
 _MAX_CHARS_PER_TOKEN = 16

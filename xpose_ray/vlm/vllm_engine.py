@@ -107,7 +107,7 @@ class VllmVlm:
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
         images = [{"type": "image_pil", "image_pil": image} for image in request.images]
-        turn = {"role": "user", "content": [*images, {"type": "text", "text": request.text}]}
+        turn = {"role": "user", "content": [*images, {"type": "text", "text": request.text_for_compact_json}]}
         template = {**self.settings.chat_template_kwargs, "add_generation_prompt": True, "tokenize": False}
         renderer = self._engine.renderer
         # The chat template writes the special tokens itself.

@@ -1,6 +1,7 @@
 """The immutable Parquet files that make up a table: writing, listing, reading and merging."""
 
 import json
+import re
 import uuid
 from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from pyarrow import fs
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace.outages import waits_for_store
@@ -66,6 +68,18 @@ class File:
         if self.is_kept:
             return pq.ParquetFile(_content(self), metadata=footer)
         return pq.ParquetFile(self.path, filesystem=self.filesystem, metadata=footer)
+
+
+def has_vanished(error: BaseException) -> bool:
+    return isinstance(error, FileNotFoundError) or bool(
+        re.search("No such file|does not exist'|NO_SUCH_KEY|RESOURCE_NOT_FOUND", str(error))
+    )
+
+
+# A reader holds no lease, so a writer can merge a part away between its listing and its reading.
+retry_if_compacted = retry(
+    retry=retry_if_exception(has_vanished), stop=stop_after_attempt(8), wait=wait_exponential(0.02), reraise=True
+)
 
 
 def each_at_once(store: Store, function: Callable[[T], R], items: Sequence[T]) -> list[R]:

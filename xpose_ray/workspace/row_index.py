@@ -108,14 +108,18 @@ class RowIndex:
 
     def _runs_of(self, table: str) -> list[_Run]:
         if table not in self._runs:
-            listed, known = self._listed(table), self._entries[table]
-            new = [part for part in listed if part not in known]
-            read = parts.each_at_once(self._store, lambda part: _entries(self._store, self._tables[table], part), new)
-            known |= zip(new, read, strict=True)
-            self._runs[table], self._entries[table] = [], {}
-            for part in listed:
-                self._add(part, known[part])
+            self._read(table)
         return self._runs[table]
+
+    @parts.retry_if_compacted
+    def _read(self, table: str) -> None:
+        listed, known = self._listed(table), self._entries[table]
+        new = [part for part in listed if part not in known]
+        read = parts.each_at_once(self._store, lambda part: _entries(self._store, self._tables[table], part), new)
+        known |= zip(new, read, strict=True)
+        self._runs[table], self._entries[table] = [], {}
+        for part in listed:
+            self._add(part, known[part])
 
     def _listed(self, table: str) -> list[Part]:
         """A listing that overlaps a merge can miss both the merged part and those it replaces. The next one cannot."""

@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
-from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import current, parts
@@ -36,16 +35,6 @@ MOST_POSTS_IN_A_VIEW = 1000
 T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
-
-
-def _part_vanished(error: BaseException) -> bool:
-    return isinstance(error, FileNotFoundError) or bool(
-        re.search("No such file|does not exist'|NO_SUCH_KEY|RESOURCE_NOT_FOUND", str(error))
-    )
-
-
-# A reader holds no lease, so a writer can merge a part away between its listing and its reading.
-retry_if_compacted = retry(retry=retry_if_exception(_part_vanished), stop=stop_after_attempt(4), reraise=True)
 
 
 def require_visible(store: Store) -> None:
@@ -221,7 +210,7 @@ class Workspace:
         return self._looking_up(lambda lookup: lookup.results(keys, tables, next(tries, None))) if keys else {}
 
     @waits_for_store
-    @retry_if_compacted
+    @parts.retry_if_compacted
     def _looking_up(self, read: Callable[[Lookup], T], with_text: bool = False) -> T:
         with self._reading():
             return read(Lookup(self.store, self.tables, self.index, with_text))
@@ -253,7 +242,7 @@ class Workspace:
         return self.query(f"SELECT {names} FROM {table} {joins} ORDER BY {order}", keys, about, **filters).cast(schema)
 
     @waits_for_store
-    @retry_if_compacted
+    @parts.retry_if_compacted
     def query(
         self, sql: str, keys: Collection[str] | None = None, about: About | None = None, **tables: pa.Table
     ) -> pa.Table:
@@ -306,7 +295,7 @@ class Workspace:
             with naming_storage_faults():
                 yield
         except (duckdb.Error, pa.ArrowInvalid, OSError) as error:
-            if _part_vanished(error):
+            if parts.has_vanished(error):
                 if self.index:
                     self.index.refresh()
             elif "Parquet" in str(error) and not isinstance(error, OSError):

@@ -62,7 +62,9 @@ class Asking:
             await Caller(self.settings, self.limiter, lambda blob: picture()).call_all(batch, self.answers.__setitem__)
 
         async def all_workers():
-            await asyncio.gather(*map(work, range(workers)))
+            # As in a build, one worker's error ends the others only once their replies have landed.
+            for error in filter(None, await asyncio.gather(*map(work, range(workers)), return_exceptions=True)):
+                raise error
 
         asyncio.run(all_workers())
         return list(self.answers.values())

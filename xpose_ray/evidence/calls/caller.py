@@ -138,7 +138,8 @@ class Caller:
         """Stores the answer or the failure. The limiter is stopped here, before the slot goes to another call."""
         name, service = call.provider.name, call.provider.service_name
         if not isinstance(result, CallError):
-            store(key, [replace(hit, provider=name, query=call.query) for hit in result])
+            # It waits if the workspace does, and then so does this call's slot.
+            await asyncio.to_thread(store, key, [replace(hit, provider=name, query=call.query) for hit in result])
         elif result.fault in REMEDIES:
             remedy = REMEDIES[result.fault].format(detail=result.detail, service=service)
             await self._limiter.call("stop", f"{name} {remedy}, then run again: the answers so far are kept.")

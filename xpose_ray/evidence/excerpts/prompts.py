@@ -29,13 +29,9 @@ fact-checker would quote as evidence about the post.
 {{page}}
 </page>
 
-Reply with JSON only, without spaces, in the form {{form}}, where each N is the number of a sentence, most useful \
-first. Give as few as hold the evidence, and at most {{max_sentences}}. Leave the list empty only if no sentence is \
-evidence about this post."""
-# vLLM's grammar forbids a space after the colon. A model that has not been shown this form means to write one, and
-# the likeliest token that it is then allowed closes the list at once, so it never chooses a sentence.
-_FORM, _FORM_WITH_STANCE = '{"sentences":[N,...]}', '{"sentences":[N,...],"stance":"..."}'
-_STANCE = """ As the "stance", give "supports" if those sentences show that all the post asserts is true, \
+Reply with JSON only, with the key "sentences": a list of the numbers of at most {{max_sentences}} sentences, most \
+useful first. If no sentence is evidence about this post, give an empty list."""
+_STANCE = """ Then give the key "stance": "supports" if those sentences show that all the post asserts is true, \
 "refutes" if they show that some of it is false or that its image shows something else, and otherwise "neutral". A \
 rumour that the page only repeats is no support, and another person, place or event is no refutation. If in doubt, say \
 neutral."""
@@ -68,10 +64,7 @@ def selection_request(
 ) -> Request:
     """The sentences are numbered from 1 without gaps, so the schema admits exactly the numbers shown."""
     page = "\n".join(numbered(number, sentence) for number, sentence in enumerate(sentences, start=1))
-    form = _FORM_WITH_STANCE if with_stance else _FORM
-    text = _SELECTION.format(
-        post=as_data(post), claim=as_data(claim), page=page, form=form, max_sentences=max_sentences
-    )
+    text = _SELECTION.format(post=as_data(post), claim=as_data(claim), page=page, max_sentences=max_sentences)
     fields = {"sentences": list_of({"type": "integer", "minimum": 1, "maximum": len(sentences)}, max_sentences)}
     if with_stance:
         text, fields["stance"] = text + _STANCE, {"type": "string", "enum": list(STANCES)}

@@ -58,7 +58,9 @@ class ExcerptsStage(VlmStage):
         selector: object = [settings.selector, settings.sentence_limit]
         if self.enabled and self._uses_vlm:
             prompt = selection_recipe(self._asks_stance)
-            selector = [self.model_recipe, prompt, settings.page_tokens, settings.sentence_limit]
+            # A model on vLLM that had not been shown the compact form chose nothing. No paid reply is asked for again.
+            shown_form = ["compact"] if settings.vlm.backend == "vllm" else []
+            selector = [self.model_recipe, prompt, settings.page_tokens, settings.sentence_limit, *shown_form]
         elif self.enabled and settings.selector == "ranker":
             encoder = context.pins.pin(settings.ranker.encoder, "excerpts.ranker.encoder.model")
             settings = settings.model_copy(update={"ranker": settings.ranker.model_copy(update={"encoder": encoder})})

@@ -50,12 +50,14 @@ class SnippetsStage(Stage):
     def plan(self, posts: Sequence[Row]) -> Plan:
         hits = [hit for post in posts for hit in post["hits"]]
         fetches = {row["url"]: row for post in posts for row in post["fetches"]}
-        pages = {page["page_id"]: page for post in posts for page in post["pages"]}
-        pages |= stored_pages(self.archive, {hit["page_id"] for hit in hits if hit["page_id"]})
+        stored = stored_pages(self.archive, {hit["page_id"] for hit in hits if hit["page_id"]})
         without_page = {hit["url"] for hit in hits if hit["url"] and not hit["page_id"]}
         library = library_pages(self.archive, without_page - {url for url, row in fetches.items() if row["page_id"]})
         plan: Plan = {post["post_id"]: [] for post in posts}
         for post in posts:
+            # Two copies of a page can differ in their images, and which one a post gets must not depend on its group.
+            pages = {page["page_id"]: page for page in post["pages"]}
+            pages |= {hit["page_id"]: stored[hit["page_id"]] for hit in post["hits"] if hit["page_id"] in stored}
             post["found"] = []
             for hit in post["hits"]:
                 fetch = fetches.get(hit["url"], {})
