@@ -1,7 +1,11 @@
-"""Builds 10,000 and 100,000 invented posts on Ray with stand-in models: python -m benchmarks.scale [--embed]"""
+"""Builds invented posts on Ray, and then ten times as many: python -m benchmarks.scale [--embed]
+
+The settings are the default preset's, but that searches replay imported results. Only the models are stand-ins.
+"""
 
 import argparse
 import json
+import os
 import resource
 import sys
 import tempfile
@@ -14,7 +18,9 @@ from typing import Any
 
 import psutil
 
-from benchmarks.stand_ins import invent_workspace, stand_in_build, stand_in_settings
+from benchmarks.black_box.product import Product
+from benchmarks.stand_ins import invent_workspace
+from xpose_ray.commands.build import plan_build, plan_embedding
 from xpose_ray.commands.display import timing_summary
 from xpose_ray.commands.runners import RayRunner
 from xpose_ray.common.progress import Progress
@@ -23,6 +29,7 @@ from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace.timings import last_run
 
 MAXRSS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
+SETTINGS = {"search.text_providers": "recorded", "search.image_providers": "recorded"}
 
 
 class TimedRunner(RayRunner):
@@ -38,7 +45,7 @@ def drive(folder: Path, embed: bool) -> dict[str, Any]:
     """One command, from opening the workspace until its Ray has ended."""
     started = time.monotonic()
     workspace = open_workspace(folder / "workspace")
-    config = load_config(None, stand_in_settings(folder / "model") | ({"encoder.text.prefix": "new "} if embed else {}))
+    config = load_config(None, SETTINGS | ({"encoder.text.prefix": "new "} if embed else {}))
     coordinator_mib = [0]
 
     def watch_coordinator(name: str, *_: int) -> None:
@@ -52,7 +59,7 @@ def drive(folder: Path, embed: bool) -> dict[str, Any]:
     with workspace.writing() as run_id, ExitStack() as cleanup:
         runner = TimedRunner(config.run, cleanup)
         progress = Progress(quiet=True, on_progress=watch_coordinator)
-        report = stand_in_build(workspace, config, embed).run(run_id, runner, progress)
+        report = (plan_embedding if embed else plan_build)(workspace, config).run(run_id, runner, progress)
     seconds = time.monotonic() - started
     peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / MAXRSS_PER_MIB
     start_up_s = runner.ray_start_s
@@ -78,7 +85,8 @@ def in_new_process(function: Any, *arguments: Any) -> Any:
 def measure(posts: int, embed: bool) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "model").mkdir()
+        # The stand-ins are put in place as a process starts.
+        os.environ.update(Product(folder).environment)
         in_new_process(invent_workspace, folder / "workspace", posts)
         runs = {}
         for command in ["build", "rerun", *["embed"] * embed]:

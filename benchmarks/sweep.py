@@ -23,7 +23,7 @@ from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.training.sweep import TrialRunner, run_here, run_sweep
 from xpose_ray.training.trials import TrialResult
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.workspace import retry_if_compacted
+from xpose_ray.workspace.parts import retry_if_compacted
 
 # As many as X-POSE has. They are training posts, whose scores rise and so show that both forms learn alike.
 VALIDATION_POSTS = 559

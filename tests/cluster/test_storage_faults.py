@@ -54,8 +54,8 @@ def test_a_store_that_stays_away_stops_a_build_by_name_and_the_next_one_finishes
 
         async def reply(seen):
             if seen.step == "queries" and "Comet" in seen.tagged("post"):
-                # Batches overlap, so the other one is given time to be stored.
-                await asyncio.to_thread(wait_until, lambda: len(rows("claims", imported)) == 4)
+                # Posts overlap, so the others are given time to be stored.
+                await asyncio.to_thread(wait_until, lambda: len(rows("claims", imported)) == 7)
                 outage.enter_context(s3.away())
             return default_reply(seen)
 
@@ -64,7 +64,7 @@ def test_a_store_that_stays_away_stops_a_build_by_name_and_the_next_one_finishes
             build_inline(imported, settings)
     chat.reply, chat.requests = default_reply, []
     build_inline(imported, settings)
-    assert sum(seen.step == "claim" for seen in chat.requests) == 4
+    assert sum(seen.step == "claim" for seen in chat.requests) == 1
     assert sorted(rows("claims", imported, "post_id")) == sorted(rows("posts", imported, "post_id"))
     assert len(open_workspace(imported).query("FROM stored_failures")) == 0
 

@@ -97,7 +97,7 @@ def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace
 
     chat.reply, chat.requests = default_reply, []
     done = xpose("build", "-w", workspace, *arguments, env=environment)
-    assert done.returncode == 0 and "core_worker" not in done.stderr, done.stderr
+    assert done.returncode == 0 and "WARNING" not in done.stderr, done.stderr
     assert {seen.step for seen in chat.requests} == {"selection"}
     assert len(chat.requests) == sum(seen.step == "selection" for seen in unbroken_requests) - 3
     for table in ("claims", "hits", "pages", "excerpts", "stances", "findings", "embeddings"):

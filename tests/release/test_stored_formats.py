@@ -80,7 +80,7 @@ def test_the_workspace_with_findings_has_them_with_its_matches_and_its_review(wi
 @pytest.mark.slow
 def test_its_library_is_searched_through_the_stored_index(with_findings, tmp_path):
     def index_files():
-        return {file: file.read_bytes() for file in (with_findings / "index").rglob("*") if file.is_file()}
+        return {file: file.read_bytes() for file in with_findings.glob("index/*-*/**/*") if file.is_file()}
 
     before = index_files()
     new = write_csv(

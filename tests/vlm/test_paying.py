@@ -134,8 +134,8 @@ def test_a_kill_books_and_repeats_only_the_requests_in_flight(workspace, paid, c
         wait_until(lambda: len(chat.requests) == answered + in_flight or job.poll() is not None)
         time.sleep(2 * COMMIT_EVERY_S)
         job.kill()
-    # A request in flight is booked at its bound, which is about ten times what this server bills.
-    assert answered * CALL_USD < spent(workspace) < (answered + 15 * in_flight) * CALL_USD
+    # A request in flight is booked at its bound, which is about 16 times what this server bills.
+    assert answered * CALL_USD < spent(workspace) < (answered + 20 * in_flight) * CALL_USD
 
     chat.reply = billed
     done = xpose(*check)

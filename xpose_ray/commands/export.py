@@ -11,8 +11,9 @@ from xpose_ray.errors import SetupError
 from xpose_ray.evidence.texts import EVIDENCE, EVIDENCE_SCHEMA
 from xpose_ray.reviewing.results import RESULT_COLUMNS, claim_reviews_of, results_of
 from xpose_ray.workspace.outages import waits_for_store
+from xpose_ray.workspace.parts import retry_if_compacted
 from xpose_ray.workspace.table_files import ROW_WRITERS, table_suffix, write_rows, writing_whole
-from xpose_ray.workspace.workspace import Workspace, retry_if_compacted
+from xpose_ray.workspace.workspace import Workspace
 
 BATCH_ROWS = 8192
 

@@ -61,7 +61,7 @@ class _Actor(ABC):
     def __call__(self, block: pa.Table) -> pa.Table:
         with self._working.timing("busy_s"):
             result = self._map(block, next(self._ranks))
-            with self._stopping_the_job(self._operator.stages[-1].name):
+            with self._stopping_the_job(self._operator.name):
                 self._process.committer.flush()
         timings = [worker.stopwatch.lap() for worker in self._workers.values()]
         self._coordinator.hand_on(self._process.name, timings, len(block), self._working.lap().busy_s)

@@ -153,6 +153,8 @@ def configure_ray_data(stall_timeout_s: float) -> None:
     context.print_on_execution_start = False
     context.execution_no_progress_timeout_s = stall_timeout_s
     logging.getLogger("ray.data").setLevel(logging.WARNING)
+    # It warns that its bars are off, which they are because the build shows its own.
+    logging.getLogger("ray.data._internal.progress").setLevel(logging.ERROR)
     # These two log a failure, with its trace, and then raise it. It reaches the user as one message.
     for name in ("exceptions", "_internal.execution.streaming_executor_state"):
         logging.getLogger(f"ray.data.{name}").addFilter(_is_not_raised_too)
