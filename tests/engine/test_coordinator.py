@@ -66,7 +66,7 @@ def test_a_waiting_worker_takes_over_only_what_the_dead_one_had_not_committed(jo
 def test_a_worker_that_dies_between_its_commit_and_its_release_keeps_no_money(job, monkeypatch):
     monkeypatch.setattr(WordStage, "make_shared", lambda _, shared: shared.money(SpendingSettings(cap_usd=1)))
     coordinator = Coordinator(job)
-    meters = {key: Meter(coordinator.messenger("a"), "model", key) for key in "xy"}
+    meters = {key: Meter(coordinator.messenger(job.stages[0]), "model", key) for key in "xy"}
     claim(coordinator, "dead", "x")
     assert asyncio.run(meters["x"].hold(800_000))
     coordinator.finish("dead", {("a", Ending("ok")): ["x"]}, {})

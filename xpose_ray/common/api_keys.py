@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 
 from xpose_ray.errors import SetupError
 
@@ -28,7 +29,10 @@ def read_key(variable: str | None, setting: str, min_chars: int = MIN_KEY_CHARS)
 
 def redact(text: str, key: str) -> str:
     """Services echo the key in errors and links, as it is or escaped for a URL or for JSON."""
+    return _secrets(key).sub(REDACTED, text)
+
+
+@cache
+def _secrets(key: str) -> re.Pattern[str]:
     spelled = "".join(rf"(?:\\?{re.escape(c)}|%(?:25)*{ord(c):02x}|\\u{ord(c):04x})" for c in key)
-    return re.sub(
-        f"{spelled}|{_SIGNATURE}" if len(key) >= MIN_KEY_CHARS else _SIGNATURE, REDACTED, text, flags=re.IGNORECASE
-    )
+    return re.compile(f"{spelled}|{_SIGNATURE}" if len(key) >= MIN_KEY_CHARS else _SIGNATURE, re.IGNORECASE)

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 from xpose_ray.common.messenger import Messenger
@@ -43,9 +44,7 @@ class Share(NamedTuple):
     """Where the outcomes and rows of the `stored` ones lie."""
 
 
-@dataclass(slots=True)
-class _Claim:
-    stage: str
+class _Claim(NamedTuple):
     worker: str | None
     is_work: bool
     deaths: int = 0
@@ -69,8 +68,8 @@ class Coordinator:
         self._set_aside: Counter[str] = Counter()
         self._moved_at = time.monotonic()
 
-    def messenger(self, stage: str) -> Messenger:
-        return Messenger.to(self._shared_by(stage))
+    def messenger(self, stage: Stage) -> Messenger:
+        return Messenger.to(self._shared_by(stage.name))
 
     def claim(
         self, worker: str, stage: str, keys: Sequence[str], wanted: Mapping[str, bool], tables: Sequence[str]
@@ -80,25 +79,26 @@ class Coordinator:
         A wanted key that is not among `keys` is taken even if it is stored, as a failure that is tried again is.
         """
         with self._lock:
-            asked, claims = list(dict.fromkeys([*keys, *wanted])), self._claims
-            self._check_on({claims[key].worker for key in asked if key in claims} - {worker})
-            busy = {key for key in asked if key in claims and claims[key].worker}
+            asked, claims = dict.fromkeys([*keys, *wanted]), self._claims
+            held = claims.keys() & asked.keys()
+            self._check_on({claims[key].worker for key in held} - {worker})
+            busy = {key for key in held if claims[key].worker}
             hashes = hashes_of(free := [key for key in asked if key not in busy])
             is_stored = self.index.holds("outcomes", hashes)
-            stored = [key for key, found in zip(free, is_stored.tolist(), strict=True) if found]
-            settled, own = set(stored).intersection(keys), {}
-            for key in (key for key in free if key in wanted and (key in claims or key not in settled)):
-                self._found[stage] += wanted[key] and key not in claims
-                claim = claims.setdefault(key, _Claim(stage, worker, wanted[key]))
-                claim.worker, own[key] = worker, claim.deaths
+            stored = list(compress(free, is_stored.tolist()))
+            settled, fresh = set(stored).intersection(keys) | held, [_Claim(worker, False), _Claim(worker, True)]
+            new = {key: fresh[is_work] for key, is_work in wanted.items() if key not in settled}
+            orphans = {key: claims[key]._replace(worker=worker) for key in held - busy if key in wanted}
+            claims |= new | orphans
+            self._found[stage] += list(new.values()).count(fresh[True])
+            own = dict.fromkeys(new, 0) | {key: claim.deaths for key, claim in orphans.items()}
             self._moved_at = time.monotonic() if free else self._moved_at
             places = self.index.locate(dict.fromkeys(["outcomes", *tables], hashes[is_stored])) if stored else {}
             return Share(own, list(busy), stored, places)
 
     def begin(self, keys: Sequence[str]) -> None:
         with self._lock:
-            for claim in filter(None, map(self._claims.get, keys)):
-                claim.is_suspect = True
+            self._claims |= {key: self._claims[key]._replace(is_suspect=True) for key in keys if key in self._claims}
 
     def finish(self, worker: str, endings: Endings, commit: Entries) -> None:
         """A worker calls it only after its commit, so nobody can see an outcome before its rows."""
@@ -106,10 +106,9 @@ class Coordinator:
             self._moved_at = time.monotonic()
             self.index.add(commit)
             for (stage, ending), keys in endings.items():
-                for key in keys:
-                    if (claim := self._claims.get(key)) and claim.worker in (worker, None):
-                        self._done[stage] += self._claims.pop(key).is_work
-                        self._release_money(key)
+                own = {key for key in keys if (claim := self._claims.get(key)) and claim.worker in (worker, None)}
+                self._done[stage] += sum(self._claims.pop(key).is_work for key in own)
+                self._release_money(own)
                 if ending.is_earlier or ending == HELD_BACK:
                     self.summary.found[stage, ending] += len(self._counted.add(keys))
                 elif ending != COUNTED:
@@ -119,10 +118,10 @@ class Coordinator:
         """Frees a dead worker's units. It may have committed some, and died before it could say so."""
         with self._lock:
             self.index.refresh()
-            for key, claim in self._claims.items():
-                if claim.worker == worker:
-                    claim.worker, claim.is_suspect, claim.deaths = None, False, claim.deaths + claim.is_suspect
-                    self._release_money(key)
+            lost = {key: claim for key, claim in self._claims.items() if claim.worker == worker}
+            for key, claim in lost.items():
+                self._claims[key] = _Claim(None, claim.is_work, claim.deaths + claim.is_suspect, is_suspect=False)
+            self._release_money(lost)
 
     def may_set_aside(self, stage: str) -> bool:
         """Not a second unit while no other is done: then it is the engine that dies, whatever it is given."""
@@ -153,9 +152,10 @@ class Coordinator:
                 self._shared[stage] = wanted.make_shared(self._common)
             return self._shared[stage]
 
-    def _release_money(self, key: str) -> None:
-        if self._common.budget:
-            self._common.budget.release(key)
+    def _release_money(self, keys: Collection[str]) -> None:
+        if budget := self._common.budget:
+            for key in budget.holders().intersection(keys):
+                budget.release(key)
 
     def _check_on(self, workers: Collection[str | None]) -> None:
         """Called with those whose units another waits for. In one process, none can have died."""

@@ -82,6 +82,8 @@ class Stage(ABC):
     """One line for the plan that a person sees."""
     shared: Any = None
     """A `Messenger` to what `make_shared` gave. It is set before `load`."""
+    message_gap_s: ClassVar[float] = 0.02
+    """On Ray, the least time between two of a worker's messages to it. However many calls it has, they share one."""
 
     def __init__(self, archive: Archive, settings: StageSettings) -> None:
         self.archive, self.enabled, self.pool = archive, settings.enabled, settings.pool

@@ -92,7 +92,7 @@ class StageWorker:
     def load(self, rank: int = 0) -> None:
         with self._loading:
             if not self._is_loaded:
-                self.stage.shared = self._coordinator.messenger(self.stage.name)
+                self.stage.shared = self._coordinator.messenger(self.stage)
                 # Libraries are not safe to import from two threads at once.
                 turn = self._process.turns.take("computes", rank)
                 with turn, self.stopwatch.timing("starting_s"), collector_paused():

@@ -25,6 +25,8 @@ T = TypeVar("T")
 class CrawlingStage(Stage):
     content_types: ClassVar[Sequence[str]]
     """Those whose bodies are read."""
+    # Every core of a cluster may crawl, and a request that waits a little longer for its turn leaves none idle.
+    message_gap_s = 0.05
 
     def __init__(self, context: Context, settings: StageSettings) -> None:
         super().__init__(context.workspace, settings)

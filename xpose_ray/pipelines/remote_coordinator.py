@@ -14,11 +14,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from xpose_ray.common.messenger import Call, Messenger, call_each
 from xpose_ray.engine.committer import COMMIT_EVERY_S
 from xpose_ray.engine.coordinator import Coordinator, Job
+from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.workspace.timings import Timing
 
-# The least time between two of a worker's messages about hosts or money. However many requests it has, they share it.
-MESSAGE_GAP_S = 0.02
 CHECK_ON_WORKERS_EVERY_S = 2
 # The weight that an operator's rate keeps when another of its groups is finished.
 RATE_MEMORY = 0.95
@@ -149,8 +148,8 @@ class RemoteCoordinator(Remote):
     def index(self) -> Any:
         return Remote(self._actor, "call_index")
 
-    def messenger(self, stage: str) -> Messenger:
-        return Messenger(partial(self._call, "call_shared", stage), MESSAGE_GAP_S)
+    def messenger(self, stage: Stage) -> Messenger:
+        return Messenger(partial(self._call, "call_shared", stage.name), stage.message_gap_s)
 
 
 @contextmanager

@@ -51,7 +51,7 @@ def stream(
     try:
         coordinator.begin_turn()
         for block in execution.blocks():
-            if isinstance(block, Exception) or time.monotonic() > polled_at + POLL_S / 2:
+            if isinstance(block, Exception) or time.monotonic() >= polled_at + POLL_S:
                 polled_at, state = time.monotonic(), coordinator.state()
                 _raise_if_stopped(block, state, operators, job)
             if len(operators) > 1 and polled_at > rebalanced_at + REBALANCE_EVERY_S:
@@ -140,8 +140,8 @@ class _Execution:
 
     def _consume(self, dataset: ray.data.Dataset) -> None:
         try:
-            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                self._finished.put(block)
+            for bundle in dataset.iter_internal_ref_bundles():
+                self._finished.put(pa.concat_tables(ray.get(bundle.block_refs)))
             self._finished.put(None)
         except Exception as error:  # noqa: BLE001  The main thread raises it.
             self._finished.put(error)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from xpose_ray.web.archives import original_url
@@ -16,6 +17,8 @@ SOCIAL_PLATFORMS = (
 )
 
 
+# Each stage from the download to the finding asks about a page's address.
+@lru_cache(4096)
 def host_and_path(url: str) -> tuple[str, str]:
     """Of a URL or a bare domain, in lower case and ASCII, without `www.`. The host is empty if there is none."""
     try:

@@ -6,8 +6,9 @@ import re
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import wraps
 from typing import NoReturn, ParamSpec, TypeVar
 
 import duckdb
@@ -79,13 +80,23 @@ def naming_storage_faults() -> Iterator[None]:
 
 def waits_for_store(function: Callable[P, T]) -> Callable[P, T]:
     """Calls it again while the store is away, so it must be safe to repeat."""
-    return retry(
+    once = naming_storage_faults()(function)
+    patiently = retry(
         retry=retry_if_exception_type(StoreAwayError),
         stop=lambda state: (state.seconds_since_start or 0) >= _wait_s(),
         wait=wait_random_exponential(max=LONGEST_PAUSE_S),
         before_sleep=_warn_once,
         retry_error_callback=_give_up,
-    )(naming_storage_faults()(function))
+    )(once)
+
+    @wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        # Preparing to retry takes longer than most of a disk's calls do.
+        with suppress(StoreAwayError):
+            return once(*arguments, **options)
+        return patiently(*arguments, **options)
+
+    return call
 
 
 @contextmanager

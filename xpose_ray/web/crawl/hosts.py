@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from xpose_ray.web.crawl.robots import RobotsFile
 from xpose_ray.web.settings import FetchSettings
@@ -19,8 +20,7 @@ ROBOTS_ERROR_KEPT_S = 600
 MAX_ROBOTS_FILES = 50_000
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(NamedTuple):
     lease: int | None = None
     """Set if the request may go now."""
     wait_s: float = 0
