@@ -50,7 +50,6 @@ _FINISHED = """
     SELECT max(greatest(plan.commit_id, outcomes.commit_id)) AS commit_id
     FROM (SELECT post_id, commit_id, unnest(units) AS key FROM plans WHERE stage = 'embeddings') AS plan
     JOIN outcomes USING (key) GROUP BY post_id"""
-_GROUPS = "SELECT count(*) AS posts FROM plans WHERE stage = 'excerpts' GROUP BY commit_id"
 
 
 def node_sizes(replicas: int, cpus: int) -> list[Size]:
@@ -66,11 +65,6 @@ def finish_times(workspace: str) -> list[float]:
         return datetime.strptime(digits, "%Y%m%d%H%M%S%f").replace(tzinfo=UTC).timestamp()
 
     return sorted(map(time_of, open_workspace(workspace).query(_FINISHED)["commit_id"].to_pylist()))
-
-
-def group_size(workspace: str) -> int:
-    """The most usual number of posts that were planned together."""
-    return Counter(open_workspace(workspace).query(_GROUPS)["posts"].to_pylist()).most_common(1)[0][0]
 
 
 def wait_until(condition: Callable[[], bool], driver: Popen[str]) -> None:
@@ -115,7 +109,6 @@ class Builds:
         self._product.require_built(workspace, posts, (*FILLED_TABLES, "claims"))
         result = {
             "posts": posts,
-            "group_size": group_size(workspace),
             **self._rates(log, finish_times(workspace), loss),
             "whole_posts_per_s": round(posts / seconds, 2),
             "seconds": round(seconds),

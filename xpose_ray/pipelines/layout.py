@@ -17,6 +17,8 @@ WORTH_MOVING = 0.85
 GROUPS_WITH_IO = 8
 # One is planned, and one is saved or waits for another actor's units, while a third is computed.
 GROUPS_THAT_COMPUTE = 3
+# One keeps a card busy while another is planned or saved. More would only wait there while other cards run dry.
+GROUPS_ON_A_GPU = 2
 # A short build is cut finer than its batches, so that its actors finish together.
 GROUPS_PER_ACTOR, SMALLEST_GROUP = 8, 4
 
@@ -40,6 +42,8 @@ class Operator:
 
     @property
     def groups_at_once(self) -> int:
+        if self.pool.gpus:
+            return GROUPS_ON_A_GPU
         return GROUPS_WITH_IO if any(stage.is_io_bound for stage in self.working) else GROUPS_THAT_COMPUTE
 
 
