@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 import xpose_ray
-from benchmarks.stand_ins import StandInClaims, StandInTower, stand_in_settings
+from tests.engine.stand_in_stages import StandInClaims, StandInTower, stand_in_settings
 from tests.helpers import (
     NO_MODELS,
     article,

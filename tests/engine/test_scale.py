@@ -6,15 +6,8 @@ from collections import Counter
 import pytest
 
 import xpose_ray
-from benchmarks.stand_ins import (
-    StandInTower,
-    StandInVlm,
-    import_items,
-    invent_workspace,
-    post_row,
-    stand_in_build,
-    stand_in_settings,
-)
+from benchmarks.stand_ins import import_items, invent_workspace, post_row
+from tests.engine.stand_in_stages import StandInTower, StandInVlm, stand_in_build, stand_in_settings
 from tests.helpers import article, count, rows, table_files
 from xpose_ray import SetupError
 from xpose_ray.commands.display import status_summary

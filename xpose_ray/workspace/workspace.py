@@ -141,8 +141,8 @@ class Workspace:
     def put_html(self, html: bytes) -> str:
         """Stores HTML compressed, under the digest of the HTML itself, which no zlib version can change."""
         blob = content_id(html)
-        if not self.store.exists(f"{self._blob_name(blob)}.gz"):
-            self.store.write(f"{self._blob_name(blob)}.gz", gzip.compress(html, compresslevel=5, mtime=0))
+        # A page is nearly always new, so asking first would only add a request to each.
+        self.store.write(f"{self._blob_name(blob)}.gz", gzip.compress(html, compresslevel=5, mtime=0))
         return blob
 
     def read_html(self, blob: str) -> bytes:
