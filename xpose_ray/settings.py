@@ -55,7 +55,7 @@ class Pool(Section):
     memory_gib: PositiveFloat = 1
     """Main memory that each actor needs, which limits how many run on a node."""
     batch_size: PositiveInt = 32
-    """Units that are done and saved together. The smallest in a build is also how many posts travel together."""
+    """Units that are done together. The smallest in a build is also the most posts that travel together."""
 
 
 class ModelRef(Section):

@@ -26,7 +26,7 @@ Next, go through these in a browser, try a post of your own on the same pages, o
   xpose import pages FOLDER -w work && xpose check POSTS.xlsx -w work --out checked.xlsx"""
 TIME_GOES_TO = {
     "planning": "Most of that was planning: raise the smallest pool.batch_size, so that posts are planned in bulk.",
-    "starting": "Most of that was start-up, which is no longer for a larger build.",
+    "starting": "Most of that was start-up, which does not grow with the build.",
     "busy": "Its workers were mostly busy: give it more of them, or a smaller model.",
     "saving": "Its workers were mostly saving: raise its pool.batch_size.",
     "waiting": "Its workers were mostly waiting for work that several posts share.",

@@ -31,7 +31,7 @@ def in_micro_usd(usd: float) -> int:
 
 
 class Budget:
-    """Money is written down before it is spent, so a killed run can overstate what it spent but never understate it.
+    """Money is written down before it is spent, at the most that a call is expected to cost.
 
     A *holder* is the key of a unit that is under way.
     What it holds for its later requests is only in memory, so a kill frees it.

@@ -10,7 +10,7 @@ from xpose_ray.vlm.base import Vlm
 from xpose_ray.vlm.settings import VlmSettings
 
 # The chat template's own tokens, the reply's form, and the few that differ when texts counted apart are joined.
-_TEMPLATE_TOKENS = 96
+_TEMPLATE_TOKENS = 208
 # Bounds the work of counting a huge text; real text averages far fewer.
 _MAX_CHARS_PER_TOKEN = 16
 # Image processors divide a picture into patches, and some refuse one that is thinner than a patch.
