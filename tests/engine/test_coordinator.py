@@ -1,11 +1,15 @@
 import asyncio
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
 from tests.pipelines.faulty import WordStage
+from xpose_ray.engine.blocks import with_columns
 from xpose_ray.engine.coordinator import Coordinator, Job
+from xpose_ray.engine.plans import STORED_PLANS
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.engine.spending import Budget, SpendingSettings, spent_usd
 from xpose_ray.engine.tally import Ending
@@ -13,6 +17,8 @@ from xpose_ray.engine.worker import Process, StageWorker
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.vlm.meter import Meter
 from xpose_ray.workspace.units import Outcome, Unit
+
+UNBUILT = {"evidence_imported": False, STORED_PLANS: []}
 
 
 @pytest.fixture
@@ -61,6 +67,20 @@ def test_a_waiting_worker_takes_over_only_what_the_dead_one_had_not_committed(jo
     StageWorker(stage, Process(job, coordinator)).do(units)
     assert job.workspace.query("SELECT text FROM stored_excerpts").to_pylist() == [{"text": "y"}]
     assert coordinator.close().tally == {"a": {("ok", None): 2}}
+
+
+def test_a_group_that_waits_for_its_turn_keeps_no_unit_from_an_idle_worker(job):
+    (stage,), coordinator = job.stages, Coordinator(job)
+    job.workspace.update_manifest(plan_digests={"a": "basis"})
+    busy, idle = Process(job, coordinator, "busy"), Process(job, coordinator, "idle")
+    posts = [with_columns([{"post_id": n, "content_id": n, "text": "shared", **UNBUILT}], [stage]) for n in "ab"]
+    with ThreadPoolExecutor(2) as threads, busy.turns.take("computes", 0):
+        queued = threads.submit(StageWorker(stage, busy), posts[0], rank=1)
+        time.sleep(0.3)
+        assert threads.submit(StageWorker(stage, idle), posts[1]).result(timeout=10)
+    assert queued.result()
+    busy.committer.flush()
+    assert coordinator.close().tally == {"a": {("ok", None): 1}}
 
 
 def test_a_worker_that_dies_between_its_commit_and_its_release_keeps_no_money(job, monkeypatch):

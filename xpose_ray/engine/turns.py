@@ -24,7 +24,7 @@ class Turns:
 
     @contextmanager
     def take(self, kind: Kind, rank: int) -> Iterator[None]:
-        """The lowest rank computes first, so that a worker finishes its oldest group before the others."""
+        """The lowest rank computes first, so that a worker finishes its oldest group first. Turns may be nested."""
         turn = _Turn(rank, threading.get_ident(), kind)
         with self._changed:
             self._queued.append(turn)
@@ -47,7 +47,9 @@ class Turns:
 
     def _may_start(self, turn: _Turn) -> bool:
         if turn.kind == "alone":
-            return not self._running
+            return all(other.thread == turn.thread for other in self._running)
+        if any(other.thread == turn.thread for other in self._running):
+            return True
         if any(other.kind == "alone" for other in self._running + self._queued):
             return False
         if turn.kind == "waits":

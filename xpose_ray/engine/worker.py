@@ -1,11 +1,11 @@
 """The one wrapper around a stage: it asks which keys are done, reads those rows, computes the rest and commits them."""
 
 import copy
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -66,7 +66,7 @@ class StageWorker:
         later = self._job.stages[self._job.stages.index(stage) + 1 :]
         self._carried = [table for table in stage.writes if table in columns_read(later)]
         self._threads = ThreadPoolExecutor(IO_BATCHES_AT_ONCE)
-        self._loading, self._is_loaded = threading.Lock(), False
+        self._is_loaded = False
 
     def __call__(self, posts: Sequence[Row], follow: Follow | None = quietly, rank: int = 0) -> list[Row]:
         """Adds to the posts' columns, and returns those that have all their results. With no `follow`, it only plans.
@@ -75,9 +75,12 @@ class StageWorker:
         """
         with self.stopwatch.timing("planning_s"), collector_paused():
             work = _Work(distinct_units(plan := self.stage.units_of(posts)), rank, follow)
-            own, busy = self._claim(work, list(work.units))
-            self._store_plans(posts, plan, work)
-        self._complete(work, own, busy)
+        with self._turn_for(work):
+            with self.stopwatch.timing("planning_s"), collector_paused():
+                own, busy = self._claim(work, list(work.units))
+                self._store_plans(posts, plan, work)
+            self._do_own(work, own)
+        self._complete(work, busy)
         with self.stopwatch.timing("planning_s"), collector_paused():
             results = work.stored | as_results(work.fresh, {t: self._job.workspace.schema(t) for t in self._carried})
             answered = [post for post in posts if all(unit.key in results for unit in plan[post["post_id"]])]
@@ -87,17 +90,21 @@ class StageWorker:
     def do(self, units: Sequence[Unit], follow: Follow = quietly, rank: int = 0) -> None:
         """For units that belong to no plan."""
         work = _Work({unit.key: unit for unit in units}, rank, follow)
-        self._complete(work, *self._claim(work, list(work.units)))
+        self._complete(work, list(work.units))
 
     def load(self, rank: int = 0) -> None:
-        with self._loading:
+        # Libraries are not safe to import from two threads at once.
+        with nullcontext() if self._is_loaded else self._process.turns.take("computes", rank):
             if not self._is_loaded:
                 self.stage.shared = self._coordinator.messenger(self.stage)
-                # Libraries are not safe to import from two threads at once.
-                turn = self._process.turns.take("computes", rank)
-                with turn, self.stopwatch.timing("starting_s"), collector_paused():
+                with self.stopwatch.timing("starting_s"), collector_paused():
                     self.stage.load()
                 self._is_loaded = True
+
+    def _turn_for(self, work: _Work) -> AbstractContextManager[None]:
+        """A group claims units only when it can begin them, since other workers wait for whatever it holds."""
+        computes = work.follow and not self.stage.is_io_bound and not all(map(is_known, work.units.values()))
+        return self._process.turns.take("computes", work.rank) if computes else nullcontext()
 
     def _claim(self, work: _Work, keys: Sequence[str], is_retry: bool = False) -> tuple[dict[Unit, int], list[str]]:
         """Reads the stored results. Returns the units that fall to this worker with their deaths, and others' keys."""
@@ -136,21 +143,23 @@ class StageWorker:
                     rows.append({**owner, "stage": last, "basis": digests[last], "units": None})
         self._process.committer.plan(rows)
 
-    def _complete(self, work: _Work, own: Mapping[Unit, int], busy: Sequence[str]) -> None:
-        while True:
-            for unit in filter(is_known, own):
-                self._deliver(work, unit, unit.task)
-            if work.follow and (deaths := {unit: count for unit, count in own.items() if not is_known(unit)}):
-                work.follow(len(deaths), self._compute(work, deaths))
-            elif busy and not own:
+    def _complete(self, work: _Work, keys: Sequence[str]) -> None:
+        while keys:
+            with self._turn_for(work):
+                with self.stopwatch.timing("planning_s"):
+                    own, keys = self._claim(work, keys)
+                self._do_own(work, own)
+            if keys and not own:
                 with self.stopwatch.timing("waiting_s"):
                     # The group that holds those keys may be waiting for some of ours.
                     self._process.committer.flush()
                     time.sleep(POLL_S)
-            if not busy:
-                return
-            with self.stopwatch.timing("planning_s"):
-                own, busy = self._claim(work, busy)
+
+    def _do_own(self, work: _Work, own: Mapping[Unit, int]) -> None:
+        for unit in filter(is_known, own):
+            self._deliver(work, unit, unit.task)
+        if work.follow and (deaths := {unit: count for unit, count in own.items() if not is_known(unit)}):
+            work.follow(len(deaths), self._compute(work, deaths))
 
     def _compute(self, work: _Work, deaths: Mapping[Unit, int]) -> Iterator[int]:
         self.load(work.rank)
