@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import weakref
 import threading
 from functools import cache
 from types import SimpleNamespace
@@ -18,7 +19,7 @@ from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.encoders import pooled_transformer
 from xpose_ray.encoders.batching import embed_by_length
 from xpose_ray.encoders.clip import ClipTowers, training_conditions
-from xpose_ray.encoders.linear import Int8Linear
+from xpose_ray.encoders.linear import Int8Linear, has_onednn, quantize_linears
 from xpose_ray.encoders.settings import ClipModel, EncoderSettings, ImageModel, TextModel
 from xpose_ray.encoders.towers import IMAGES_AT_ONCE, TowerSpec, load_model, resolve_encoder
 
@@ -78,6 +79,15 @@ def test_int8_sums_do_not_overflow_on_a_cpu_without_vnni():
         print(Int8Linear(torch.ones(64, 64), None)(torch.ones(8, 64)).mean().item())"""
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
     assert float(printed) == pytest.approx(64)
+
+
+@pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 needs an x86 CPU")
+def test_a_quantised_model_lets_its_float_weights_go_and_can_still_read_them():
+    model = torch.nn.Sequential(torch.nn.Linear(130, 70))
+    original, kept = model[0].weight.detach().clone(), weakref.ref(model[0].weight)
+    quantize_linears(model)
+    assert kept() is None
+    assert torch.allclose(model[0].weight, original, atol=original.abs().max() / 100)
 
 
 def test_int8_is_refused_off_the_cpu():

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from xpose_ray.errors import SetupError
 
 _USUAL_ROWS = 1024
+_ROWS_AT_ONCE = 64
 # Without VNNI, two products are summed in 16 bits, which larger weights would overflow.
 _WEIGHT_LEVELS = 63
 _INPUT_LEVELS = 127
@@ -51,11 +52,20 @@ class Int8Linear(nn.Module):
         super().__init__()
         if not has_onednn(weight.device):
             raise SetupError("An encoder's precision is int8, which needs an x86 CPU and no GPU. Set it to auto.")
-        scales = _scales(weight.detach(), _WEIGHT_LEVELS)
-        levels = (weight.detach() / scales).round_().to(torch.int8)
+        scales, levels = torch.empty(len(weight), 1), torch.empty(weight.shape, dtype=torch.int8)
+        # A few rows at a time, since the allocator does not reuse the room of a whole layer's temporary copy.
+        for start in range(0, len(weight), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            scales[rows] = _scales(values := weight.detach()[rows].float(), _WEIGHT_LEVELS)
+            levels[rows] = (values / scales[rows]).round_()
         self._weight = torch.ops.onednn.qlinear_prepack(levels, [_USUAL_ROWS, weight.shape[1]])
         self._scales, self._zeros = scales[:, 0], torch.zeros(len(weight), dtype=torch.long)
-        self._bias = torch.zeros(len(weight)) if bias is None else bias.detach()
+        self.bias = torch.zeros(len(weight)) if bias is None else bias.detach().float()
+
+    @property
+    def weight(self) -> Tensor:
+        """Some models read it directly. It is made on demand, since keeping it would take five times the memory."""
+        return self._weight.to_dense().T * self._scales[:, None]
 
     def forward(self, inputs: Tensor) -> Tensor:
         scales = _scales(inputs, _INPUT_LEVELS)
@@ -65,18 +75,15 @@ class Int8Linear(nn.Module):
         sums = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, _INPUT_ZERO, *weights, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return torch.addcmul(self._bias, sums, scales, out=sums)
+        return torch.addcmul(self.bias, sums, scales, out=sums)
 
 
 def quantize_linears(model: nn.Module) -> None:
-    """Replaces each `nn.Linear` of a float32 model."""
-    for parent in list(model.modules()):
+    """Replaces each `nn.Linear`. The rest of the model must work in float32."""
+    for parent in [module for module in model.modules() if type(module) is not nn.Linear]:
         for name, layer in list(parent.named_children()):
             if type(layer) is nn.Linear:
-                quantized = Int8Linear(layer.weight, layer.bias)
-                # Some models read a layer's weight directly, for its type or to fuse it with others.
-                quantized.weight, quantized.bias = layer.weight, layer.bias
-                setattr(parent, name, quantized)
+                setattr(parent, name, Int8Linear(layer.weight, layer.bias))
 
 
 def _scales(rows: Tensor, levels: int) -> Tensor:

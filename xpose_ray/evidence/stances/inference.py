@@ -23,11 +23,11 @@ class InferenceModel:
     def __init__(self, source: ModelRef) -> None:
         self._device = pick_device()
         self._tokenizer = pretrained(AutoTokenizer, source)
-        self._model = (
-            pretrained(AutoModelForSequenceClassification, source, dtype=torch.float32).to(self._device).eval()
-        )
+        # In its stored type, so that the layers that are quantised never take the memory of float32.
+        model = pretrained(AutoModelForSequenceClassification, source, dtype="auto")
         if has_onednn(self._device):
-            quantize_linears(self._model)
+            quantize_linears(model)
+        self._model = model.to(self._device, torch.float32).eval()
         outputs = {name.lower(): number for number, name in self._model.config.id2label.items()}
         if not outputs.keys() >= set(LABELS):
             raise SetupError(f"stances: {source.model} has no labels {' and '.join(LABELS)}. Name an inference model.")
