@@ -152,6 +152,8 @@ def configure_ray_data(stall_timeout_s: float) -> None:
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     context.execution_no_progress_timeout_s = stall_timeout_s
+    # It advises a request that no setting makes. The layout counts `pool.memory_gib`, as an estimate that bars no node.
+    context.issue_detectors_config.high_memory_detector_config.detection_time_interval_s = -1
     logging.getLogger("ray.data").setLevel(logging.WARNING)
     # It warns that its bars are off, which they are because the build shows its own.
     logging.getLogger("ray.data._internal.progress").setLevel(logging.ERROR)
