@@ -1,8 +1,8 @@
 import os
 import subprocess
 import sys
-import weakref
 import threading
+import weakref
 from functools import cache
 from types import SimpleNamespace
 
