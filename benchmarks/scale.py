@@ -109,7 +109,7 @@ def ratios(small: dict[str, Any], large: dict[str, Any]) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--posts", type=int, nargs=2, default=[10_000, 100_000])
+    parser.add_argument("--posts", type=int, nargs=2, default=[3_000, 30_000])
     parser.add_argument("--embed", action="store_true", help="also embed both sets again with another encoder")
     arguments = parser.parse_args()
     small, large = (measure(posts, arguments.embed) for posts in arguments.posts)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.engine.stage import Stage
@@ -22,9 +23,6 @@ from xpose_ray.workspace.units import IMPORT_STAGE
 MOST_KEPT = 32
 
 _LATER = "run_id > (FROM since) AND list_contains((SELECT list(stage) FROM stages), stage)"
-_COUNTS = f"""
-    SELECT count(*) FILTER (run_id <= (FROM since)) AS outcomes, count(*) FILTER ({_LATER}) AS later,
-        (SELECT count(*) FROM stored_plans SEMI JOIN plan_digests USING (stage, basis)) AS plans FROM stored_outcomes"""
 _MORE_THAN_POSTS = f"SELECT 1 FROM (FROM stored_outcomes WHERE {_LATER}) ANTI JOIN stored_posts USING (key) LIMIT 1"
 _TO_RETRY = """
     SELECT key FROM stored_outcomes WHERE key IN (SELECT key FROM stored_outcomes WHERE status = 'failed' AND retryable)
@@ -49,13 +47,19 @@ def remaining_posts(
     last = workspace.manifest.finished_builds.get(settings)
     if not last:
         return None
-    given = _given(digests, last.run_id, {stage.name for stage in stages if stage.also_runs_alone})
-    (now,) = workspace.query(_COUNTS, **given).to_pylist()
-    if (now["outcomes"], now["plans"]) != (last.outcomes, last.plans):
+    if _counts(workspace, digests, last.run_id) != (last.outcomes, last.plans):
         return None
-    if now["later"] and len(workspace.query(_MORE_THAN_POSTS, **given)):
+    # Work that other commands did in a stage that also runs alone changes no plan.
+    names = {IMPORT_STAGE, *digests} - {stage.name for stage in stages if stage.also_runs_alone}
+    later = workspace.count_stored("outcomes", (pc.field("run_id") > last.run_id) & pc.field("stage").isin(names))
+    given: dict[str, Any] = {
+        "since": string_table(run_id=[last.run_id]),
+        "plan_digests": string_table(stage=digests, basis=digests.values()),
+        "stages": string_table(stage=names),
+    }
+    if later and len(workspace.query(_MORE_THAN_POSTS, **given)):
         return None
-    if not now["later"] and not last.has_retries:
+    if not later and not last.has_retries:
         tally = {name: Counter({(s, r): n for s, r, n in ends}) for name, ends in last.tally.items()}
         return Remaining(pa.chunked_array([], pa.string()), tally)
     needs_work = "run_id > (FROM since)" + f" OR post_id IN ({_WITH_RETRIES})" * last.has_retries
@@ -66,23 +70,20 @@ def with_this_build(
     workspace: Workspace, settings: str, run_id: str, tally: Tally, has_retries: bool
 ) -> dict[str, FinishedBuild]:
     """The manifest's `finished_builds`, once every unit of every post has an outcome."""
-    (now,) = workspace.query(_COUNTS, **_given(workspace.manifest.plan_digests, run_id, set())).to_pylist()
+    outcomes, plans = _counts(workspace, workspace.manifest.plan_digests, run_id)
     ends = {}
     for stage, counts in tally.items():
         failed = [(status, reason, units) for (status, reason), units in counts.items() if status == "failed"]
         reused = counts.total() - sum(units for *_, units in failed)
         ends[stage] = [("reused", None, reused)] * bool(reused) + failed
-    latest = FinishedBuild(
-        run_id=run_id, outcomes=now["outcomes"], plans=now["plans"], has_retries=has_retries, tally=ends
-    )
+    latest = FinishedBuild(run_id=run_id, outcomes=outcomes, plans=plans, has_retries=has_retries, tally=ends)
     others = [item for item in workspace.manifest.finished_builds.items() if item[0] != settings]
     return dict([*others, (settings, latest)][-MOST_KEPT:])
 
 
-def _given(digests: Mapping[str, str], run_id: str, harmless: set[str]) -> dict[str, Any]:
-    return {
-        "since": string_table(run_id=[run_id]),
-        "plan_digests": string_table(stage=digests, basis=digests.values()),
-        # Work that other commands did in a `harmless` stage changes no plan.
-        "stages": string_table(stage={IMPORT_STAGE, *digests} - harmless),
-    }
+def _counts(workspace: Workspace, digests: Mapping[str, str], run_id: str) -> tuple[int, int]:
+    """The outcomes up to a run, and the plans of these settings. A plan digest belongs to one stage."""
+    return (
+        workspace.count_stored("outcomes", pc.field("run_id") <= run_id),
+        workspace.count_stored("plans", pc.field("basis").isin(list(digests.values()))),
+    )

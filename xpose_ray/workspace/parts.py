@@ -4,7 +4,7 @@ import json
 import re
 import uuid
 from bisect import bisect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -178,22 +178,31 @@ def _merge(store: Store, table: str, schema: pa.Schema, group: Sequence[Part]) -
     """Holds the merged part compressed, and only a few row groups as rows."""
     sink, group_rows = pa.BufferOutputStream(), row_group_rows(table)
     schema = schema.with_metadata({"replaces": json.dumps([part.name for part in group])})
-    paths = [store.path(str(part)) for part in group]
-    source = ds.dataset(paths, schema=schema, format="parquet", filesystem=store.filesystem)
     with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
-        batches, waiting = [], 0
-        for batch in source.to_batches(batch_size=group_rows, batch_readahead=1, fragment_readahead=REQUESTS_AT_ONCE):
-            batches.append(batch)
-            if (waiting := waiting + len(batch)) >= group_rows:
-                rows, full = pa.Table.from_batches(batches), waiting // group_rows * group_rows
+        waiting: list[pa.Table] = []
+        for rows in _row_groups(store, group, schema):
+            waiting.append(rows)
+            if full := sum(map(len, waiting)) // group_rows * group_rows:
+                rows = pa.concat_tables(waiting)
                 writer.write_table(rows[:full], group_rows)
-                batches, waiting = rows[full:].to_batches(), waiting - full
-        if waiting:
-            writer.write_table(pa.Table.from_batches(batches), group_rows)
+                waiting = [rows[full:]]
+        if any(map(len, waiting)):
+            writer.write_table(pa.concat_tables(waiting), group_rows)
     data = sink.getvalue()
     store.write(str(merged := Part(table, f"{MERGED_PREFIX}{uuid.uuid4().hex}.parquet", len(data))), data, durable=True)
     each_at_once(store, store.delete, list(map(str, group)))
     return merged
+
+
+def _row_groups(store: Store, group: Sequence[Part], schema: pa.Schema) -> Iterator[pa.Table]:
+    """Arrow's own scan reads on however far its reader lags, and would hold them all."""
+    for start in range(0, len(group), REQUESTS_AT_ONCE):
+        files = [File.of(store, part) for part in group[start : start + REQUESTS_AT_ONCE]]
+        footers = zip(files, each_at_once(store, footer, files), strict=True)
+        wanted = [(file, [number], schema) for file, own in footers for number in range(own.num_row_groups)]
+        for first in range(0, len(wanted), REQUESTS_AT_ONCE):
+            some = wanted[first : first + REQUESTS_AT_ONCE]
+            yield from each_at_once(store, lambda each: read_row_groups(*each), some)
 
 
 def _live_and_replaced(store: Store, table: str) -> tuple[list[Part], list[Part]]:

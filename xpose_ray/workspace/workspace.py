@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import current, parts
@@ -253,6 +254,13 @@ class Workspace:
         """
         with self._select(sql, keys, about, tables) as relation:
             return relation.to_arrow_table()
+
+    @waits_for_store
+    @parts.retry_if_compacted
+    def count_stored(self, table: str, where: pc.Expression) -> int:
+        """In the same memory for any size of table, which a query's scan is not."""
+        with self._reading():
+            return parts.dataset(self.store, table, self.schema(table)).count_rows(filter=where, batch_size=2048)
 
     def has_post(self, condition: str) -> bool:
         """Whether any current post meets it. A few are tried first, since one of them nearly always does."""
