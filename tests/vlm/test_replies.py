@@ -1,7 +1,9 @@
 import pytest
 from pydantic import BaseModel
 
-from xpose_ray.vlm.base import Reply
+from xpose_ray.evidence.excerpts.prompts import selection_request
+from xpose_ray.vlm.base import Reply, Request
+from xpose_ray.vlm.prompts import list_of, object_of, string_of
 from xpose_ray.vlm.replies import read_answer
 
 
@@ -47,3 +49,13 @@ def test_the_final_answer_is_found(reply):
 def test_an_unreadable_reply_is_a_failure(reply, reason):
     error = read_answer(reply, Shape)
     assert (error.reason, error.retryable) == (reason, reason == "vlm_empty_reply")
+
+
+def test_a_choice_of_sentences_is_shown_its_compact_form():
+    request = selection_request("A post.", [], "", ["A sentence."], 5, with_stance=True)
+    assert request.text_for_compact_json.endswith('{"sentences":[...],"stance":"..."}')
+
+
+@pytest.mark.parametrize("shape", [string_of(9), list_of(string_of(9), 2)])
+def test_a_reply_with_free_text_is_shown_no_form_that_a_model_could_copy(shape):
+    assert Request("Say it.", [], object_of(claim=shape), 9).text_for_compact_json == "Say it."

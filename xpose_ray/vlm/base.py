@@ -25,10 +25,20 @@ class Request:
 
     @property
     def text_for_compact_json(self) -> str:
-        """vLLM's grammar allows no space after a colon. A model that means to write one closes its list instead."""
+        """vLLM's grammar allows no space after a colon. A model that means to write one closes its list instead.
+
+        The form is shown only where the reply has no free text, since a small model would copy its dots there.
+        """
+        shapes = self.schema["properties"]
+        if any(_is_free_text(shape.get("items", shape)) for shape in shapes.values()):
+            return self.text
         values = {"array": "[...]", "string": '"..."'}
-        fields = (f'"{name}":{values.get(own.get("type"), "...")}' for name, own in self.schema["properties"].items())
+        fields = (f'"{name}":{values.get(shape.get("type"), "...")}' for name, shape in shapes.items())
         return f"{self.text}\nWrite no spaces between JSON tokens: {{{','.join(fields)}}}"
+
+
+def _is_free_text(shape: dict[str, Any]) -> bool:
+    return shape.get("type") == "string" and "enum" not in shape
 
 
 @dataclass(frozen=True)
