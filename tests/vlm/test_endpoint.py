@@ -8,6 +8,7 @@ from aiohttp import web
 from tests.vlm.chat_server import MODEL, ChatServer, completion, default_reply, failure
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.claims.prompts import claim_request
+from xpose_ray.evidence.excerpts.prompts import selection_request
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.base import Reply
 from xpose_ray.vlm.settings import VlmSettings
@@ -24,13 +25,13 @@ def only_for(post, make_response):
 
 
 def test_a_request_is_greedy_and_constrained_with_its_image_first(server, image):
-    request = claim_request("a post", [image])
+    request = selection_request("a post", [image], "", ["A sentence."], 5, with_stance=False)
     settings = server.settings(stop=["<|im_end|>"], extra_body={"provider": {"a": 1}}, processor_kwargs={"b": 2})
     load_vlm(settings).generate([request])
     (seen,) = server.requests
     assert seen.images[0].startswith("data:image/jpeg;base64,")
     assert (seen.schema, seen.authorization) == (request.schema, None)
-    assert seen.text.startswith(request.text) and seen.text.endswith('{"claim":"..."}')
+    assert seen.text.startswith(request.text) and seen.text.endswith('{"sentences":[...]}')
     assert (seen.body["temperature"], seen.body["stop"], seen.body["provider"]) == (0, ["<|im_end|>"], {"a": 1})
     assert "mm_processor_kwargs" not in seen.body
 
