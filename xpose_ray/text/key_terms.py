@@ -38,8 +38,7 @@ _KINDS_OF_THING = """airport avenue bay beach bridge cape city college council c
     university"""
 _CALENDAR = """january february march april may june july august september october november december
     monday tuesday wednesday thursday friday saturday sunday"""
-CALENDAR_WORDS = frozenset(_CALENDAR.split())
-_NO_NAMES = FUNCTION_WORDS | CALENDAR_WORDS | frozenset(_KINDS_OF_THING.split())
+_NO_NAMES = FUNCTION_WORDS | frozenset(f"{_CALENDAR} {_KINDS_OF_THING}".split())
 # A page's sentences are read again for each post that finds the page.
 _cached_terms = lru_cache(maxsize=4096)(terms)
 
@@ -61,10 +60,13 @@ def key_terms(text: str) -> frozenset[str]:
 
 
 def names(text: str) -> list[str]:
-    """The words that are capitalised inside a sentence. A headline or a shout capitalises all, and so has none."""
-    found = _CAPITALISED.findall(text)
-    is_headline = len(key_terms(" ".join(found))) >= len(key_terms(text)) - 1 > 3
-    return [] if is_headline else list(filter(may_be_name, found))
+    """The words that are capitalised inside a sentence."""
+    return [] if is_headline(text) else list(filter(may_be_name, _CAPITALISED.findall(text)))
+
+
+def is_headline(text: str) -> bool:
+    """A headline or a shout capitalises all, and so marks no name."""
+    return len(key_terms(" ".join(_CAPITALISED.findall(text)))) >= len(key_terms(text)) - 1 > 3
 
 
 def may_be_name(word: str) -> bool:
