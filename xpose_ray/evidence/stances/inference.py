@@ -1,9 +1,11 @@
 """A natural language inference model."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from xpose_ray.common.hardware import pick_device
@@ -28,6 +30,8 @@ class InferenceModel:
         if has_onednn(self._device):
             quantize_linears(model)
         self._model = model.to(self._device, torch.float32).eval()
+        if self._device.type == "cpu":
+            _keep_position_projections(self._model)
         outputs = {name.lower(): number for number, name in self._model.config.id2label.items()}
         if not outputs.keys() >= set(LABELS):
             raise SetupError(f"stances: {source.model} has no labels {' and '.join(LABELS)}. Name an inference model.")
@@ -49,6 +53,31 @@ class InferenceModel:
     def _classify(self, tokens: list[dict[str, list[int]]]) -> np.ndarray:
         batch = self._tokenizer.pad(tokens, return_tensors="pt").to(self._device)
         return self._model(**batch).logits.softmax(1)[:, self._outputs].cpu().numpy()
+
+
+class _KeepingProjection(nn.Module):
+    """A linear layer that remembers its output for one input."""
+
+    def __init__(self, layer: nn.Module, usual: Tensor) -> None:
+        super().__init__()
+        self._layer, self._usual = layer, usual
+        self._output: Tensor | None = None
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not torch.equal(inputs, self._usual):
+            return self._layer(inputs)
+        if self._output is None:
+            self._output = self._layer(inputs)
+        return self._output
+
+
+@torch.no_grad()
+def _keep_position_projections(model: Any) -> None:
+    """DeBERTa projects its table of positions in each layer for each batch, which is as much work as 85 more tokens."""
+    if model.config.model_type == "deberta-v2" and (table := model.deberta.encoder.get_rel_embedding()) is not None:
+        for attention in (layer.attention.self for layer in model.deberta.encoder.layer):
+            attention.query_proj = _KeepingProjection(attention.query_proj, table[None])
+            attention.key_proj = _KeepingProjection(attention.key_proj, table[None])
 
 
 @kept
