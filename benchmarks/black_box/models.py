@@ -74,6 +74,22 @@ class Ranker:
         return [list(range(min(len(page), QUOTED_SENTENCES))) for page in pages]
 
 
+class Roles:
+    """Every sentence is a plain statement, and is about every other."""
+
+    def __init__(self, _: object) -> None:
+        """There is nothing to load."""
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return np.ones((len(texts), 1), np.float32)
+
+    def role(self, sentence: str) -> str:
+        return "statement"
+
+    def frames(self, sentence: str) -> SimpleNamespace:
+        return SimpleNamespace(hearsay=0, debunk=0, depiction=0, order=0)
+
+
 class InferenceModel:
     def __init__(self, _: object) -> None:
         """There is nothing to load."""

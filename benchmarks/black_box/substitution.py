@@ -17,6 +17,7 @@ STAND_INS = {
     "xpose_ray.encoders.towers": {"load_model": "Encoder"},
     "xpose_ray.evidence.excerpts.ranker.selector": {"Ranker": "Ranker"},
     "xpose_ray.evidence.stances.inference": {"inference_model": "InferenceModel"},
+    "xpose_ray.evidence.stances.roles": {"roles_by": "Roles"},
     "xpose_ray.vlm.backends": {"load_vlm": "WaitingVlm", "check_setup": "check_setup"},
     "xpose_ray.web.extractor": {"Extractor": "Extractor"},
 }

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import pyarrow as pa
 
 from xpose_ray.engine.stage import Plan, Stage
-from xpose_ray.workspace.schemas import CORE_TABLES, TEXT, Table, texts
+from xpose_ray.workspace.schemas import CORE_TABLES, FLAG, TEXT, Table, texts
 from xpose_ray.workspace.units import Outcome, Row, Unit
 from xpose_ray.workspace.workspace import to_arrow
 
@@ -22,7 +22,7 @@ def block_schema(columns: Collection[str], stages: Iterable[Stage], tables: Mapp
     """The post's own columns, and those of `columns` that a table or one of the stages can fill."""
     fields: dict[str, Mapping[str, pa.DataType]] = {name: {**own.columns, "key": TEXT} for name, own in tables.items()}
     fields |= {name: own for stage in stages for name, own in stage.derives.items()}
-    fields[SETBACKS] = texts("stage", "key", "status", "reason")
+    fields[SETBACKS] = texts("stage", "key", "status", "reason") | {"retryable": FLAG}
     lists = [(name, pa.list_(pa.struct(dict(fields[name])))) for name in columns if name in fields]
     return pa.schema([*map(CORE_TABLES["posts"].schema.field, POST_COLUMNS), *lists])
 
@@ -35,7 +35,10 @@ def with_columns(posts: Iterable[Row], stages: Iterable[Stage]) -> list[Row]:
 
 def as_results(outcomes: Mapping[str, Outcome], schemas: Mapping[str, pa.Schema]) -> dict[str, Row]:
     """By key, as a workspace would give them back. The rows pass through Arrow, so that fresh and stored are equal."""
-    results: dict[str, Row] = {k: {"status": o.status, "reason": o.reason, "rows": {}} for k, o in outcomes.items()}
+    results: dict[str, Row] = {
+        key: {"status": own.status, "reason": own.reason, "retryable": own.retryable, "rows": {}}
+        for key, own in outcomes.items()
+    }
     for table, schema in schemas.items():
         rows = [{**row, "key": key} for key, outcome in outcomes.items() for row in outcome.rows.get(table, ())]
         for row in to_arrow(rows, schema).to_pylist() if rows else ():
@@ -48,8 +51,9 @@ def add_results(stage: Stage, posts: Iterable[Row], plan: Plan, results: Mapping
         for key, result in ((unit.key, results[unit.key]) for unit in plan[post["post_id"]] if unit.key in results):
             for table, rows in result["rows"].items():
                 post.setdefault(table, []).extend(rows)
-            if (status := result["status"]) != "ok":
-                post[SETBACKS].append({"stage": stage.name, "key": key, "status": status, "reason": result["reason"]})
+            if result["status"] != "ok":
+                ending = {name: result[name] for name in ("status", "reason", "retryable")}
+                post[SETBACKS].append({"stage": stage.name, "key": key, **ending})
 
 
 def distinct_units(plan: Plan) -> dict[str, Unit]:

@@ -8,9 +8,10 @@ from xpose_ray.workspace.workspace import Workspace
 
 # One row for each post, stage and reason, with the first item that failed so.
 PROBLEMS = """
-    SELECT post_id, stage, reason, count(DISTINCT item_id) AS failures, min(item_id) AS item_id FROM (
-        SELECT post_id, failures.stage, reason, item_id FROM failures JOIN planned USING (key)
-        UNION ALL SELECT item_id, stage, reason, item_id FROM failures WHERE stage = 'verdicts'
+    SELECT post_id, stage, reason, count(DISTINCT item_id) AS failures, min(item_id) AS item_id,
+        bool_or(retryable) AS retryable FROM (
+        SELECT post_id, failures.stage, reason, item_id, retryable FROM failures JOIN planned USING (key)
+        UNION ALL SELECT item_id, stage, reason, item_id, retryable FROM failures WHERE stage = 'verdicts'
     ) GROUP BY ALL ORDER BY ALL"""
 
 

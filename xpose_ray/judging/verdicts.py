@@ -37,11 +37,12 @@ def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[As
         latest = set(workspace.query("SELECT key FROM latest_verdicts")["key"].to_pylist())
         failed = problems_of(workspace, [post["post_id"] for post in posts.posts])
         troubled = {problem["post_id"] for problem in failed if problem["stage"] != STAGE}
+        pending = {problem["post_id"] for problem in failed if problem["stage"] != STAGE and problem["retryable"]}
         for batch in in_groups(enumerate(assessments), POSTS_AT_ONCE):
             results = []
             for row, assessment in batch:
                 post = posts.posts[row]
-                if assessment.lacks == "no_evidence" and post["post_id"] in troubled:
+                if post["post_id"] in {"no_evidence": troubled, "not_enough": pending}.get(assessment.lacks or "", ()):
                     # What failed might have been evidence, so it is not known that there is none.
                     assessment = replace(assessment, lacks="not_built")
                 verdicts.append(_verdict(post, assessor, assessment, settings))

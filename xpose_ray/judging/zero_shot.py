@@ -10,16 +10,15 @@ from xpose_ray.engine.build import run_alone
 from xpose_ray.engine.runner import Runner
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
-from xpose_ray.evidence.findings import REFUTED, SUPPORTED
+from xpose_ray.evidence.findings import VERDICTS
 from xpose_ray.evidence.judge import JudgeSettings
 from xpose_ray.judging.assessment import Assessment, Assessor, distinct
 from xpose_ray.vlm.meter import SPENDING_CAP
-from xpose_ray.workspace.labels import BINARY_CLASSES, MISLEADING, NOT_MISLEADING
+from xpose_ray.workspace.labels import BINARY_CLASSES
 from xpose_ray.workspace.units import Row
 
 NOBODY = Assessor("none", "none", BINARY_CLASSES, BINARY_CLASSES[1:], calibrated=False)
 FINDING = replace(NOBODY, name="finding")
-_VERDICTS = {SUPPORTED: NOT_MISLEADING, REFUTED: MISLEADING}
 
 
 def assess_zero_shot(
@@ -65,8 +64,8 @@ def _without_a_model(posts: PostSet, rows: Sequence[int], follows_findings: bool
     assessments = []
     for post_id in post_ids:
         items, finding = distinct(posts.evidence[post_id]), findings.get(post_id)
-        if finding in _VERDICTS:
-            assessments.append(Assessment(None, items, [None] * len(items), verdict=_VERDICTS[finding]))
+        if finding in VERDICTS:
+            assessments.append(Assessment(None, items, [None] * len(items), verdict=VERDICTS[finding]))
         else:
             assessments.append(Assessment(None, items, [None] * len(items), lacks=finding if items else "no_evidence"))
     return FINDING if findings else NOBODY, assessments

@@ -5,7 +5,7 @@ from collections import Counter
 from xpose_ray.encoders.settings import TextModel
 from xpose_ray.library.embedding import embed_texts
 from xpose_ray.library.index import LibraryIndex
-from xpose_ray.text.posts import claims_of, plain_query
+from xpose_ray.text.posts import plain_query, sentences_of
 
 MIN_COSINE = 0.45
 # The usual constant of reciprocal rank fusion.
@@ -21,7 +21,7 @@ class TextSearch:
         return self.words.search(plain_query(text), limit)
 
     def by_meaning(self, text: str, limit: int) -> list[str]:
-        if not (self._vectors and self.encoder and (query := " ".join(claims_of(text)))):
+        if not (self._vectors and self.encoder and (query := " ".join(sentences_of(text)))):
             return []
         return self._vectors.nearest(embed_texts(self.encoder, [query]), limit, MIN_COSINE)
 

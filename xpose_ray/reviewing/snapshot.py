@@ -62,7 +62,7 @@ _TABLES = {
             title, pages.kind AS page_kind, published_at, modified_at, is_fact_check, commit_id, position
         FROM excerpts LEFT JOIN pages USING (page_id) WHERE excerpts.text IS NOT NULL""",
     "stances": "SELECT post_id, page_id, text, stance, post_says, quote_says FROM stances",
-    "findings": "SELECT post_id, finding, reason FROM findings",
+    "findings": "SELECT post_id, finding, reason, confidence, photo FROM findings",
     "appearances": """
         SELECT post_id, page_id, query AS post_image, image, regions, coalesce(pages.url, imported_from) AS source,
             pages.title, pages.published_at FROM hits JOIN pages USING (page_id) WHERE regions IS NOT NULL""",
@@ -70,8 +70,8 @@ _TABLES = {
     "facts": FACTS,
     "failures": "SELECT key, stage, item_id, reason, detail, retryable FROM failures",
     "problems": f"""FROM ({PROBLEMS}) UNION ALL
-        SELECT item_id, stage, reason, count(*), item_id FROM snapshot.failures WHERE stage = '{IMPORT_STAGE}'
-        GROUP BY item_id, stage, reason""",
+        SELECT item_id, stage, reason, count(*), item_id, bool_or(retryable) FROM snapshot.failures
+        WHERE stage = '{IMPORT_STAGE}' GROUP BY item_id, stage, reason""",
     "drops": f"""
         SELECT post_id, stage, item_id, status, reason, detail FROM planned
         JOIN (SELECT key, item_id, status, reason FROM outcomes WHERE status != 'ok') USING (key)

@@ -66,9 +66,10 @@ _VIEWS = {
         HAVING count(stage) < greatest((SELECT count(*) FROM plan_digests), 1)
         UNION SELECT post_id FROM planned ANTI JOIN stored_outcomes USING (key)
         UNION SELECT post_id FROM excerpts ANTI JOIN pages USING (page_id)""",
-    "verdicts": _latest(
+    "given_verdicts": _latest(
         f"{committed('verdicts', 'latest_outcomes')} SEMI JOIN posts USING (post_id, content_id)", "post_id, model"
     ),
+    "verdicts": "FROM given_verdicts",
     "latest_verdicts": _latest("FROM verdicts", "post_id"),
     "failures": f"{committed('failures', 'outcomes')} UNION ALL {committed('failures', 'latest_verdicts')}",
     **{name: f"FROM stored_{name}" for name in ("reviews", "spending", "timings")},

@@ -7,7 +7,7 @@ import pytest
 import xpose_ray
 from benchmarks.photo_edits import as_shared, screenshot
 from tests.commands.check.shared import QUICK
-from tests.helpers import FINDINGS, rows, write_csv
+from tests.helpers import FINDINGS, build_inline, rows, write_csv
 from tests.library.test_photo_matching import scene
 
 CHECKS = [
@@ -63,6 +63,43 @@ def test_a_fact_check_decides_unless_the_post_denies_its_claim(with_fact_checks,
     posts = xpose_ray.check(file, with_fact_checks, overrides=FINDINGS, quiet=True).posts
     assert [post["finding"] for post in posts] == list(findings.values())
     assert posts[0]["verdict"] == "misleading" and "Pants on Fire" in posts[0]["finding_reason"]
+
+
+@pytest.mark.slow
+def test_a_fact_check_decides_only_the_claim_that_it_rated(workspace, tmp_path):
+    rated = [
+        "The Tessel vaccine causes autism in children.",
+        "A video shows the Pellam tower collapsing in an earthquake.",
+        "The mayor of Brisk was arrested for smuggling gold.",
+        "青川市自来水检出剧毒物质，已全面停水。",
+        "No, the Ferris lighthouse was not sold to a foreign prince",
+    ]
+    checks = ([f"https://checks.example/{number}", claim, "False"] for number, claim in enumerate(rated))
+    xpose_ray.import_data("claim-reviews", write_csv(tmp_path / "c.csv", CHECKS[0][:3], *checks), workspace)
+    expected = {
+        "The Tessel vaccine gives children autism.": ("refuted", True),
+        "The Tessel vaccine causes fever in children.": ("not_enough", False),
+        "An earthquake damaged the Pellam tower.": ("not_enough", False),
+        "the mayor of halden was arrested for smuggling gold": ("not_enough", False),
+        "临海市自来水检出剧毒物质，已全面停水。": ("not_enough", False),
+        "The Ferris lighthouse was not sold to a foreign prince.": ("not_enough", True),
+        "The Ferris lighthouse was sold to a foreign prince.": ("refuted", True),
+    }
+    posts = xpose_ray.check([{"text": text} for text in expected], workspace, overrides=FINDINGS, quiet=True).posts
+    found = [(post["finding"], any(fact["kind"] == "matched" for fact in post["facts"])) for post in posts]
+    assert found == list(expected.values())
+
+
+@pytest.mark.slow
+def test_a_verdict_follows_its_finding_when_a_build_changes_that(with_fact_checks, tmp_path):
+    url, claim, *_ = CHECKS[2]
+    (post,) = xpose_ray.check(None, with_fact_checks, text=claim, overrides=FINDINGS, quiet=True).posts
+    assert post["verdict"] == "not misleading"
+    for day, rating, verdict in (("04", "False", ("misleading", None)), ("05", "Half true", ("unsure", "not_enough"))):
+        changed = write_csv(tmp_path / f"{day}.csv", CHECKS[0], [url, claim, rating, "Checks", f"2025-10-{day}"])
+        xpose_ray.import_data("claim-reviews", changed, with_fact_checks)
+        build_inline(with_fact_checks)
+        assert [(row["verdict"], row["reason"]) for row in rows("verdicts", with_fact_checks)] == [verdict]
 
 
 @pytest.mark.parametrize(("is_same", "kinds"), [(True, ["first_image"]), (False, [])])

@@ -9,7 +9,6 @@ from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.excerpts import ExcerptsSettings, Tie
 from xpose_ray.evidence.excerpts.prompts import selection_recipe, selection_reply_tokens
-from xpose_ray.evidence.excerpts.rebuttals import with_rebuttals
 from xpose_ray.evidence.excerpts.vlm_selector import Selection, SelectionTask, select_sentences
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.pages import page_texts, texts_in
@@ -137,18 +136,12 @@ class ExcerptsStage(VlmStage):
         settings, limit = self._settings, self._settings.sentence_limit
         if settings.selector == "lead":
             return [Selection(list(range(min(len(page), limit)))) for page in pages]
-        posts = [f"{task.text}\n\n{task.claim or ''}".strip() for task in tasks]
         if settings.selector == "ranker":
+            posts = [f"{task.text}\n\n{task.claim or ''}".strip() for task in tasks]
             return list(map(Selection, self._ranker.select(posts, pages, [task.tie for task in tasks])))
         images = {blobs: self.load_images(blobs) for blobs in {t.images for t in tasks}}
         asked = [SelectionTask(t.text, t.claim, images[t.images], page) for t, page in zip(tasks, pages, strict=True)]
-        answers = select_sentences(self.vlm, asked, settings.page_tokens, limit, self._asks_stance)
-        return [
-            answer._replace(sentences=with_rebuttals(post, page, answer.sentences, limit))
-            if self._asks_stance and isinstance(answer, Selection)
-            else answer
-            for post, page, answer in zip(posts, pages, answers, strict=True)
-        ]
+        return select_sentences(self.vlm, asked, settings.page_tokens, limit, self._asks_stance)
 
 
 def _quotable(spans: Sequence[Span]) -> list[Span]:

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xpose_ray.evidence.stances.disagreement import is_variant
 from xpose_ray.library.embedding import embed_texts
 from xpose_ray.library.text_search import TextSearch
+from xpose_ray.text.differences import difference
 from xpose_ray.text.key_terms import key_terms, share
 from xpose_ray.text.languages import detect_language
 from xpose_ray.text.posts import plain_query
@@ -64,7 +64,7 @@ def _is_confident(candidate: _Candidate, ranked: list[_Candidate], query: str) -
     return (
         is_close
         and candidate.score >= ranked[0].score - _NEAR_BEST
-        and not is_variant(candidate.fact_check["claim"], query)
+        and not difference(candidate.fact_check["claim"], query)
     )
 
 

@@ -6,17 +6,13 @@ from datetime import datetime, timedelta
 from xpose_ray.evidence.findings import CONFLICTING, REFUTED, SUPPORTED
 from xpose_ray.evidence.findings.deciding import Finding
 from xpose_ray.library.ratings import is_rated_true
-from xpose_ray.text.key_terms import key_terms, share
 from xpose_ray.workspace.units import Row
 
 # What was a hoax once can come true later.
 STALE = timedelta(days=365)
-MIN_RATED_SHARE = 0.75
 
 
-def with_fact_checks(
-    finding: Finding, claims: Sequence[str], matches: Sequence[Row], posted_at: datetime | None = None
-) -> Finding:
+def with_fact_checks(finding: Finding, matches: Sequence[Row], posted_at: datetime | None = None) -> Finding:
     """`finding` is what the quotes alone come to, and `matches` are rows of `fact_check_matches`, best first."""
     usable = [match for match in matches if match["confident"] and not match["is_denied"]]
     true, false = (next((m for m in usable if is_rated_true(m["rating"]) is side), None) for side in (True, False))
@@ -24,16 +20,20 @@ def with_fact_checks(
         return Finding(CONFLICTING, f"Fact-checkers disagree: {_cited(true)}, but {_cited(false)}.")
     if false and finding.finding == SUPPORTED and posted_at and posted_at - (false["reviewed_at"] or posted_at) > STALE:
         return finding._replace(
-            finding=CONFLICTING, reason=f"{_cited(false)}, but that was long before. {finding.reason}"
+            finding=CONFLICTING, confidence=None, reason=f"{_cited(false)}, but that was long before. {finding.reason}"
         )
     if false:
-        return Finding(REFUTED, f"Refuted by a fact-check: {_cited(false)}.", None, *finding[3:])
+        return Finding(
+            REFUTED, f"Refuted by a fact-check: {_cited(false)}.", None, finding.supporting, finding.refuting
+        )
     # A true rating vouches only for the claim that was rated, and not for whatever else the post says.
-    if not true or any(share(key_terms(claim), key_terms(true["claim"])) < MIN_RATED_SHARE for claim in claims):
+    if not true or not true["covers_post"]:
         return finding
     if finding.refuting:
-        return finding._replace(finding=CONFLICTING, reason=f"{_cited(true)}, but a quote disagrees. {finding.reason}")
-    return Finding(SUPPORTED, f"Supported by a fact-check: {_cited(true)}.", None, *finding[3:])
+        return finding._replace(
+            finding=CONFLICTING, confidence=None, reason=f"{_cited(true)}, but a quote disagrees. {finding.reason}"
+        )
+    return Finding(SUPPORTED, f"Supported by a fact-check: {_cited(true)}.", None, finding.supporting, finding.refuting)
 
 
 def _cited(match: Row) -> str:

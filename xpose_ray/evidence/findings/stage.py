@@ -7,17 +7,16 @@ from xpose_ray.engine.stage import Plan, Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.findings import NOT_ENOUGH
 from xpose_ray.evidence.findings.by_fact_checks import with_fact_checks
-from xpose_ray.evidence.findings.by_photo import with_photo_history
+from xpose_ray.evidence.findings.by_photo import with_photo
 from xpose_ray.evidence.findings.deciding import Finding, decide
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.snippets.stage import source_of
 from xpose_ray.settings import StageSettings
-from xpose_ray.text.posts import claims_of, disowns_itself
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row
 
 # Part of the recipe: raise it when a change to the rule should redo stored findings.
-FINDINGS_VERSION = 1
+FINDINGS_VERSION = 2
 
 
 class FindingsStage(Stage):
@@ -40,15 +39,19 @@ class FindingsStage(Stage):
 
 
 def _finding(post: Row) -> Finding:
-    claims = claims_of(said := statement(post))
-    known = {(quote["page_id"], quote["text"]): quote for quote in post["quotes"]}
-    finding = decide(claims, [known[row["page_id"], row["text"]] | row for row in post["stances"]])
-    if finding.page_id and disowns_itself(said):
-        finding = Finding(NOT_ENOUGH, "The post seems to deny what it repeats, so its quotes were not summed up.")
-    failed = {setback["stage"] for setback in post[SETBACKS] if setback["status"] == "failed"}
-    # A quote that could not be weighed, or an image that could not be read, may say otherwise.
-    if failed & {"stances", "image_text"} or (failed and not finding.page_id):
-        finding = Finding(NOT_ENOUGH, "A step failed for this post, so some of its evidence is not known.")
-    finding = with_fact_checks(finding, claims, post["fact_check_matches"], post["posted_at"])
+    said, known = statement(post), {(quote["page_id"], quote["text"]): quote for quote in post["quotes"]}
+    quotes = [known[row["page_id"], row["text"]] | row for row in post["stances"]]
+    finding = decide(said, quotes)
+    # What may yet be read can say otherwise. A dead link never will be, and the other pages stand without it.
+    failed = [
+        setback
+        for setback in post[SETBACKS]
+        if setback["status"] == "failed"
+        and (setback["retryable"] or setback["stage"] in ("stances", "image_text") or not quotes)
+    ]
+    if failed:
+        steps = ", ".join(sorted({f"{setback['stage']}: {setback['reason']}" for setback in failed}))
+        finding = Finding(NOT_ENOUGH, f"A step failed for this post ({steps}), so some of its evidence is not known.")
+    finding = with_fact_checks(finding, post["fact_check_matches"], post["posted_at"])
     appearances = [page | {"source": source_of(page)} for page in post["found"] if page["verified_image"]]
-    return with_photo_history(finding, post, said, appearances)
+    return with_photo(finding, post, said, appearances, quotes)

@@ -1,12 +1,22 @@
 """Says of each quote whether it supports the post, refutes it, or does neither."""
 
+import pyarrow as pa
+
 from xpose_ray.engine.settings import AllSettings
 from xpose_ray.evidence.declaration import Declaration, Needs
 from xpose_ray.evidence.excerpts import ExcerptsSettings
 from xpose_ray.settings import ModelRef, Pool, StageSettings
-from xpose_ray.workspace.schemas import NUMBER, TEXTS, Table, texts
+from xpose_ray.workspace.schemas import FLAG, NUMBER, TEXTS, Table, texts
 
 STANCES = SUPPORTS, REFUTES, NEUTRAL = ("supports", "refutes", "neutral")
+# What is measured beside the inference model's scores. Each is from 0 to 1, and docs/findings.md explains them.
+DOUBTS = ("other_names", "other_time", "changed_detail")
+FRAMING = ("hearsay", "echo")
+_READING = (
+    texts("statement", "unread", "post_says", "quote_says")
+    | dict.fromkeys(("is_denied", "is_of_photo"), FLAG)
+    | dict.fromkeys(("entailment", "contradiction", *DOUBTS, *FRAMING), NUMBER)
+)
 
 
 class StancesSettings(StageSettings):
@@ -26,8 +36,9 @@ def gives_stances(settings: AllSettings) -> bool:
 
 
 def _needs(settings: AllSettings) -> Needs:
-    own = settings[StancesSettings]
-    return {"stances.english": own.english, "stances.multilingual": own.multilingual} if gives_stances(settings) else {}
+    own, encoder = settings[StancesSettings], settings[ExcerptsSettings].ranker.encoder
+    models = {"stances.english": own.english, "stances.multilingual": own.multilingual}
+    return {**models, "excerpts.ranker.encoder": encoder} if gives_stances(settings) else {}
 
 
 STAGE = Declaration(
@@ -37,12 +48,15 @@ STAGE = Declaration(
         "stances": Table(
             "A quote's [stance](findings.md) on its post",
             texts("post_id", "page_id", "text", "stance")
-            | {"confidence": NUMBER, "claims": TEXTS, **texts("post_says", "quote_says")},
+            | {"confidence": NUMBER, "claims": TEXTS, **texts("post_says", "quote_says", "set_aside")}
+            | {"readings": pa.list_(pa.struct(_READING))},
             {
                 "stance": "`supports`, `refutes` or `neutral`",
-                "confidence": "the inference model's, which is not calibrated",
+                "confidence": "what the finding's would be with this quote alone",
                 "claims": "the post's sentences that it supports or refutes",
                 "post_says": "the number, date or name that `quote_says` disagrees with",
+                "set_aside": "[why](findings.md#why-a-quote-is-set-aside) it is neutral",
+                "readings": "its [measurements](findings.md#what-is-measured) against each of the post's statements",
             },
         )
     },

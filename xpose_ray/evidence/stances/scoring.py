@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from xpose_ray.common.model_pins import ModelPins, identity
+from xpose_ray.encoders.settings import TextModel
+from xpose_ray.engine.settings import AllSettings
+from xpose_ray.evidence.excerpts import ExcerptsSettings
 from xpose_ray.evidence.stances import StancesSettings
 from xpose_ray.settings import ModelRef
 from xpose_ray.text.languages import detect_language
@@ -17,16 +20,21 @@ Pair = tuple[str, str]
 class InferenceModels:
     english: ModelRef
     multilingual: ModelRef
+    encoder: TextModel
+    """For the roles of sentences."""
 
     @classmethod
-    def pinned(cls, settings: StancesSettings, pins: ModelPins) -> "InferenceModels":
+    def pinned(cls, settings: AllSettings, pins: ModelPins) -> "InferenceModels":
+        own = settings[StancesSettings]
         return cls(
-            *(pins.pin(getattr(settings, name), f"stances.{name}.model") for name in ("english", "multilingual"))
+            pins.pin(own.english, "stances.english.model"),
+            pins.pin(own.multilingual, "stances.multilingual.model"),
+            pins.pin(settings[ExcerptsSettings].ranker.encoder, "excerpts.ranker.encoder.model"),
         )
 
     @property
     def recipe(self) -> list[str]:
-        return [identity(self.english), identity(self.multilingual)]
+        return [identity(self.english), identity(self.multilingual), identity(self.encoder)]
 
     def score(self, asked: Iterable[Pair]) -> dict[Pair, list[float]]:
         """The probabilities that each premise entails, and that it contradicts, its hypothesis."""

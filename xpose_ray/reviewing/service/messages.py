@@ -52,6 +52,8 @@ class CheckedPost(BaseModel):
     probability: float | None
     finding: str | None = None
     finding_reason: str | None = None
+    confidence: float | None = None
+    photo: str | None = None
     excerpts: list[dict[str, Any]]
     facts: list[dict[str, Any]]
     problems: list[str]
@@ -88,6 +90,8 @@ class ListedPost(BaseModel):
 
 class StoredPost(ListedPost):
     finding_reason: str | None
+    confidence: float | None
+    photo: str | None
     excerpts: list[dict[str, Any]]
     facts: list[dict[str, Any]]
 

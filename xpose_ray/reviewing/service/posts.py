@@ -33,6 +33,7 @@ def read_post(state: ReviewState, request: web.Request, _: bytes) -> web.Respons
         {
             **{name: known.get(name) for name in _LISTED},
             "finding_reason": details.finding.get("reason"),
+            **{name: details.finding.get(name) for name in ("confidence", "photo")},
             "review": _review(details.review),
             "excerpts": [
                 {n: q[n] for n in _OF_A_QUOTE} | {"stance": q["stance"].get("stance")} for q in details.quotes

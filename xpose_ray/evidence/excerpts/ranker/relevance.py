@@ -8,7 +8,6 @@ from xpose_ray.evidence.excerpts.ranker.features import Embed
 from xpose_ray.evidence.excerpts.ranker.query import MAX_PASSAGES, passages
 from xpose_ray.text.key_terms import key_terms, names, share
 from xpose_ray.text.languages import detect_language
-from xpose_ray.text.posts import claims_of
 
 _QUOTE_WEIGHT = 0.25
 # A page in another language cannot share the post's words, so it is credited with this share of them.
@@ -22,17 +21,17 @@ _NAMES_BONUS, _MIN_NAMES, _MOST_NAMES = 0.15, 2, 0.75
 class Relevance:
     """One post against one page. A page may be about only one of the post's claims, so the best of them counts."""
 
-    def __init__(self, post: str, query: str, page: Sequence[str]) -> None:
-        claims = [claim for claim in claims_of(post) if len(key_terms(claim)) >= _MIN_CLAIM_TERMS]
-        self._parts = list(dict.fromkeys([*passages(query), *(p for c in claims[:MAX_PASSAGES] for p in passages(c))]))
+    def __init__(self, claims: Sequence[str], query: str, page: Sequence[str]) -> None:
+        long = [claim for claim in claims if len(key_terms(claim)) >= _MIN_CLAIM_TERMS]
+        self._parts = list(dict.fromkeys([*passages(query), *(p for c in long[:MAX_PASSAGES] for p in passages(c))]))
         self._page = page
         self._on_page = frozenset().union(*map(key_terms, page))
         languages = {detect_language(query), detect_language(max(page, key=len))}
         self._is_foreign = len(languages - {None}) == 2
-        named = key_terms(" ".join(word for claim in claims_of(post) for word in names(claim)))
+        named = key_terms(" ".join(word for claim in claims for word in names(claim)))
         self._bonus = _NAMES_BONUS * (len(named) >= _MIN_NAMES and share(named, self._on_page) >= _MOST_NAMES)
         is_named = named & self._on_page or self._is_foreign
-        self.names_another = bool(named) and not is_named and not _opens_with_a_name_of(post, page)
+        self.names_another = bool(named) and not is_named and not _opens_with_a_name_of(claims, page)
         """Whether the post has names and the page has none of them, so that it is about someone or somewhere else."""
 
     def word_share(self, indices: Sequence[int]) -> float:
@@ -55,7 +54,7 @@ class Relevance:
         return shares.clip(min=_FOREIGN_SHARE * self._is_foreign)
 
 
-def _opens_with_a_name_of(post: str, page: Sequence[str]) -> bool:
+def _opens_with_a_name_of(claims: Sequence[str], page: Sequence[str]) -> bool:
     """Only the page can tell whether a first word has its capital for being a name."""
-    first_words = {claim.partition(" ")[0] for claim in claims_of(post)}
+    first_words = {claim.partition(" ")[0] for claim in claims}
     return any(word in sentence and word in names(sentence) for word in first_words for sentence in page)

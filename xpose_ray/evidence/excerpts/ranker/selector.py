@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from xpose_ray.encoders.sentence_vectors import sentence_vectors
 from xpose_ray.evidence.excerpts import RANKER_SENTENCES, RankerSettings, Tie
 from xpose_ray.evidence.excerpts.ranker.features import Candidates, shortlist
 from xpose_ray.evidence.excerpts.ranker.overlap import Overlap
+from xpose_ray.evidence.excerpts.ranker.rebuttals import with_rebuttals
 from xpose_ray.evidence.excerpts.ranker.relevance import Relevance
 from xpose_ray.evidence.excerpts.ranker.weights import WEIGHTS
-from xpose_ray.evidence.excerpts.rebuttals import with_rebuttals
-from xpose_ray.text.posts import claims_of, plain_query
+from xpose_ray.evidence.stances.roles import roles_by
+from xpose_ray.evidence.stances.statements import statements_of
+from xpose_ray.text.posts import plain_query, sentences_of
 
 # How much less relevance a page needs when more than its words tie it to the post.
 _LENIENCE: dict[Tie, float] = {"words": 0, "image": 0.3, "user": 0.7}
@@ -30,7 +31,8 @@ _LEAD_SENTENCES = 3
 class Ranker:
     def __init__(self, settings: RankerSettings, max_sentences: int = RANKER_SENTENCES) -> None:
         self._settings, self._max_sentences = settings, max_sentences
-        self._embed = sentence_vectors(settings.encoder).embed
+        self._roles = roles_by(settings.encoder)
+        self._embed = self._roles.embed
 
     def select(self, posts: Sequence[str], pages: Sequence[Sequence[str]], ties: Sequence[Tie] = ()) -> list[list[int]]:
         """For each post and its page's sentences, the ascending indices to quote; none if nothing is relevant."""
@@ -41,8 +43,12 @@ class Ranker:
         query, overlap, indices = self._shortlist(post, page)
         return Candidates(query, page, overlap, indices, self._embed) if indices else None
 
+    def _claims(self, post: str) -> Sequence[str]:
+        """A post that only asks gets quotes too."""
+        return [statement.text for statement in statements_of(post, self._roles)] or sentences_of(post)
+
     def _shortlist(self, post: str, page: Sequence[str]) -> tuple[str, Overlap, list[int]]:
-        query = " ".join(claims_of(post)) or plain_query(post)
+        query = " ".join(self._claims(post)) or plain_query(post)
         overlap = Overlap(query, page)
         return query, overlap, shortlist(overlap, self._settings.shortlist_sentences) if page and overlap.query else []
 
@@ -50,7 +56,8 @@ class Ranker:
         query, overlap, indices = self._shortlist(post, page)
         if not indices:
             return []
-        relevance, needed = Relevance(post, query, page), self._settings.min_relevance - _LENIENCE[tie]
+        claims = self._claims(post)
+        relevance, needed = Relevance(claims, query, page), self._settings.min_relevance - _LENIENCE[tie]
         first = indices[:_FIRST_SENTENCES]
         has_the_words = not relevance.names_another and relevance.word_share(first) >= _MIN_FIRST_WORD_SHARE
         if tie == "words" and needed > 0 and not has_the_words:
@@ -65,7 +72,7 @@ class Ranker:
             return []
         if len(chosen) == 1 < self._max_sentences:
             chosen = _lead_for_echo(candidates, chosen[0]) + chosen
-        return with_rebuttals(post, page, chosen, self._max_sentences)
+        return with_rebuttals(claims, page, chosen, self._max_sentences, self._roles)
 
 
 def best_set(candidates: Candidates, weights: Mapping[str, float], max_sentences: int) -> list[int]:

@@ -1,0 +1,57 @@
+"""Keeps a question with its answer, and a repeated rumour with the sentence that rejects it."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from xpose_ray.evidence.stances.roles import DENIAL, Roles
+from xpose_ray.evidence.stances.statements import FRAMED
+from xpose_ray.text.key_terms import key_terms, share
+from xpose_ray.text.posts import is_question
+
+# A sentence that holds this share of a claim's key terms repeats the claim. A question needs less.
+_REPEATED_SHARE, _ASKED_SHARE = 0.6, 0.4
+# Where a rejection is looked for, counted from the sentence that it would reject.
+_NEARBY = (1, 2, -1)
+# A fact-check can set out a rumour at length, with its verdict far below or in its first line.
+_FAR_BELOW = 10
+_BARE_ANSWER_TERMS = 2
+
+
+def with_rebuttals(
+    claims: Sequence[str], page: Sequence[str], chosen: Sequence[int], limit: int, roles: Roles
+) -> list[int]:
+    """Ascending indices, at most `limit`. A sentence whose companions do not fit is left out with them."""
+    groups = [[index, *_answer(claims, page, index), *_rejection(claims, page, index, roles)] for index in chosen]
+    kept: set[int] = set()
+    for group in sorted(groups, key=len, reverse=True):
+        if len(kept.union(group)) <= limit:
+            kept.update(group)
+        elif not kept:
+            kept.update(group[-limit:])
+    return sorted(kept)
+
+
+def _answer(claims: Sequence[str], page: Sequence[str], index: int) -> range:
+    """A bare "No." comes with the sentence that says why."""
+    if not (is_question(page[index]) and _repeats(claims, page[index], _ASKED_SHARE)) or index + 1 == len(page):
+        return range(0)
+    is_bare = len(key_terms(page[index + 1])) <= _BARE_ANSWER_TERMS
+    return range(index + 1, min(index + 2 + is_bare, len(page)))
+
+
+def _rejection(claims: Sequence[str], page: Sequence[str], index: int, roles: Roles) -> list[int]:
+    if not _repeats(claims, page[index], _REPEATED_SHARE) or (frames := roles.frames(page[index])).debunk >= FRAMED:
+        return []
+    is_rumour = frames.hearsay >= FRAMED
+    places = [index + step for step in _NEARBY] + [*range(index + 1, index + _FAR_BELOW), 0] * is_rumour
+    rejections = (
+        place
+        for place in places
+        if 0 <= place < len(page)
+        and (roles.role(page[place]) == DENIAL or (is_rumour and roles.frames(page[place]).debunk >= FRAMED))
+    )
+    return list(islice(rejections, 1))
+
+
+def _repeats(claims: Sequence[str], sentence: str, least_share: float) -> bool:
+    return any(share(key_terms(claim), key_terms(sentence)) >= least_share for claim in claims)

@@ -1,0 +1,77 @@
+"""What a sentence does, by the nearest of some examples. Unlike a list of words, they serve many languages."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import regex
+import yaml
+
+from xpose_ray.common.kept_models import kept
+from xpose_ray.encoders.settings import TextModel
+
+STATEMENT, ASIDE, DENIAL = "statement", "aside", "denial"
+# A sentence is a statement unless it is this near an aside, and this much nearer than to any statement.
+MIN_COSINE, MIN_LEAD = 0.48, 0.1
+# There are few ways to say "That is false", so a real one is very near an example.
+MIN_DENIAL_COSINE = 0.8
+# A phrase frames its sentence not at all at the first of these cosines, and surely at the second.
+FRAME_COSINES = (0.55, 0.8)
+PHRASE_WORDS, MAX_PHRASES = 4, 32
+
+_WORD = regex.compile(r"[\p{Han}\p{Hira}\p{Kana}]{1,2}|\p{Thai}{1,4}|[^\s\p{Han}\p{Hira}\p{Kana}\p{Thai}]+")
+
+Embed = Callable[[Sequence[str]], np.ndarray]
+
+
+class Frames(NamedTuple):
+    """How surely, from 0 to 1, some phrase of a sentence does each of these. `roles.yaml` says what they mean."""
+
+    hearsay: float
+    debunk: float
+    depiction: float
+    order: float
+
+
+class Roles:
+    def __init__(self, embed: Embed) -> None:
+        self.embed = embed
+        self.frames = lru_cache(4096)(self._frames)
+        self._examples = cache(lambda kind: {role: embed(texts) for role, texts in _examples()[kind].items()})
+
+    def role(self, sentence: str) -> str:
+        """A sentence with a figure always has something to check."""
+        if regex.search(r"\d", sentence):
+            return STATEMENT
+        near = {role: float(cosines[0]) for role, cosines in self._nearness("sentences", [sentence]).items()}
+        if near[DENIAL] >= max(MIN_DENIAL_COSINE, *near.values()):
+            return DENIAL
+        return ASIDE if near[ASIDE] >= max(MIN_COSINE, near[STATEMENT] + MIN_LEAD) else STATEMENT
+
+    def _frames(self, sentence: str) -> Frames:
+        """A sentence's own vector is mostly its subject, so it is read a few words at a time."""
+        words = list(_WORD.finditer(sentence))
+        starts = range(0, max(len(words) - PHRASE_WORDS // 2, 1), PHRASE_WORDS // 2)[:MAX_PHRASES]
+        runs = filter(None, (words[: PHRASE_WORDS // 2], *(words[start : start + PHRASE_WORDS] for start in starts)))
+        near = self._nearness("phrases", [sentence[run[0].start() : run[-1].end()] for run in runs] or [sentence])
+        nearest = np.max(list(near.values()), axis=0)
+        cosines = (np.max(near[role] * (near[role] == nearest)) for role in Frames._fields)
+        return Frames(*(float(np.interp(cosine, FRAME_COSINES, (0, 1))) for cosine in cosines))
+
+    def _nearness(self, kind: str, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        vectors = self.embed(texts)
+        return {role: (vectors @ examples.T).max(1) for role, examples in self._examples(kind).items()}
+
+
+@kept
+def roles_by(encoder: TextModel) -> Roles:
+    from xpose_ray.encoders.sentence_vectors import sentence_vectors
+
+    return Roles(sentence_vectors(encoder).embed)
+
+
+@cache
+def _examples() -> dict[str, dict[str, list[str]]]:
+    return dict(yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")))
