@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import xpose_ray
-from benchmarks.findings import DECIDED, DEFAULT_FOLDER, pages_of
+from benchmarks.claim_sets import DEFAULT_FOLDER, pages_of
+from benchmarks.findings import DECIDED
 from benchmarks.held_out import Answers, finding_answers, trained_answers
 from xpose_ray.config import load_config
 from xpose_ray.datasets.post_set import PostSet
@@ -45,7 +46,7 @@ def build(folder: Path, count: int, scratch: Path, workspace: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?", default=DEFAULT_FOLDER / "averitec")
+    parser.add_argument("folder", type=Path, nargs="?", default=DEFAULT_FOLDER / "claims/averitec")
     parser.add_argument("--claims", type=int, default=450)
     parser.add_argument("-w", "--workspace", help="keeps the work, so that a second run reuses it")
     given = parser.parse_args()

@@ -14,9 +14,12 @@ import tantivy
 import xpose_ray
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
+from xpose_ray.config import load_config
 from xpose_ray.engine.runner import Runner
 from xpose_ray.evidence.fact_checks.matching import match_fact_checks
+from xpose_ray.evidence.fact_checks.same_claim import same_claim
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.evidence.stances.scoring import InferenceModels
 from xpose_ray.library.collections import FACT_CHECKS
 from xpose_ray.library.index import LibraryIndex
 from xpose_ray.library.ratings import is_rated_true
@@ -64,10 +67,12 @@ def reciprocal_rank(ids: Sequence[str], post: Row) -> float:
 
 def matched(search: TextSearch, posts: Sequence[Row]) -> Row:
     ranks, right, any_confident = [], [], []
+    models = InferenceModels.pinned(load_config(), ModelPins({}))
     for post in posts:
-        matches = match_fact_checks(search, "\n".join([post["text"], *post.get("ocr", ())]))
+        matches = match_fact_checks(search, said := "\n".join([post["text"], *post.get("ocr", ())]))
         ids = [match.fact_check["fact_check_url"].removeprefix(SITE) for match in matches]
-        confident = {found for found, match in zip(ids, matches, strict=True) if match.confident}
+        close = {found: match.fact_check["claim"] for found, match in zip(ids, matches, strict=True) if match.confident}
+        confident = {found for found, claim in close.items() if same_claim(said, claim, models)["confident"]}
         ranks.append(reciprocal_rank(ids, post))
         right.append(not confident.isdisjoint(post["fact_check_ids"]))
         any_confident.append(bool(confident))
@@ -107,7 +112,7 @@ def rating_words(ratings: Sequence[Row]) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=DEFAULT_FOLDER)
-    parser.add_argument("--posts", type=int, default=250, help="how many tweets to match")
+    parser.add_argument("--posts", type=int, default=100, help="how many tweets to match")
     given = parser.parse_args()
     pool, posts = (read(given.folder / f"checkthat22/{name}.jsonl.gz") for name in ("fact_checks", "posts"))
     # The thresholds were set on every fifth training tweet, and on all of `dev` and `test2021`.
