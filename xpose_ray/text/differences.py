@@ -56,11 +56,11 @@ def details(text: str) -> tuple[Detail, ...]:
     for kind, run in groupby(_tokens(text), lambda token: token.kind):
         alike = list(run)
         tokens += [Detail(" ".join(token.text for token in alike), kind, None)] if kind == "name" else alike
-    words = [" ".join(stems(token.text)) or token.text for token in tokens]
 
     def near(at: int) -> frozenset[tuple[bool, str]]:
-        places = range(max(at - _NEIGHBOURS, 0), min(at + _NEIGHBOURS + 1, len(words)))
-        return frozenset((place > at, words[place]) for place in places if place != at)
+        places = range(max(at - _NEIGHBOURS, 0), min(at + _NEIGHBOURS + 1, len(tokens)))
+        words = ((place > at, tokens[place].text) for place in places if place != at)
+        return frozenset((is_after, " ".join(stems(word)) or word) for is_after, word in words)
 
     return tuple(token._replace(neighbours=near(at)) for at, token in enumerate(tokens) if token.kind)
 

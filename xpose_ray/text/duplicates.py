@@ -1,4 +1,4 @@
-"""Near-duplicate texts and images, found by banding and never by comparing all pairs.
+"""Near-duplicate texts and images, found by banding, so that the time is linear in their number.
 
 A result is a group number for each post, counted from 0 in order of appearance. Groups are transitive, and which
 posts share one does not depend on the posts' order.
@@ -25,6 +25,8 @@ MIN_COPIED_SHARE = 0.9
 BANDS, HASHES_PER_BAND = 16, 4
 # How many of a bucket's next items each is compared with, which keeps a crowded bucket linear.
 TEXT_NEIGHBOURS, IMAGE_NEIGHBOURS = 8, 64
+# So few texts, such as one post's quotes, are compared with each other sooner than they are hashed.
+FEW_TEXTS = 100
 
 _NOT_CONTENT = re.compile(r"\bRT\s+@\w+:?|\b(?:https?://|www\.|pic\.twitter\.com/)[!-~]*", re.IGNORECASE | re.ASCII)
 
@@ -108,6 +110,9 @@ def _alike_term_sets(term_sets: Sequence[str]) -> np.ndarray:
         shared = has_term[left].multiply(has_term[right]).sum(axis=1)
         return np.asarray(shared / (sizes[left] + sizes[right] - shared) >= MIN_JACCARD)
 
+    if len(term_sets) <= FEW_TEXTS:
+        pairs = np.stack(np.triu_indices(len(term_sets), 1))
+        return _components(len(term_sets), *pairs[:, alike(*pairs)])
     return _join_within_buckets(len(term_sets), buckets(), alike, TEXT_NEIGHBOURS)
 
 

@@ -1,7 +1,7 @@
 """Measures a quote against each statement of its post. What the measurements come to is for `findings` to say."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import fmean
 
 from xpose_ray.evidence.stances import DOUBTS, FRAMING, REFUTES, SUPPORTS
@@ -36,10 +36,15 @@ def measure(cases: Sequence[tuple[str, Quote]], roles: Roles, score: Score) -> l
     return [[comparison.reading(scores) for comparison in own] for own in compared]
 
 
+@lru_cache(maxsize=256)
+def _sentences_of(quote: str) -> list[str]:
+    return [quote[start:end] for start, end in sentence_spans(quote)] or [quote]
+
+
 class _Comparison:
     def __init__(self, statement: Statement, quote: Quote, roles: Roles) -> None:
         self._statement, self._quote, self._roles = statement, quote, roles
-        self._sentences = [quote.text[start:end] for start, end in sentence_spans(quote.text)] or [quote.text]
+        self._sentences = _sentences_of(quote.text)
         cosines = roles.embed(self._sentences) @ roles.embed([statement.text])[0]
         self.cosine, self._closest = float(cosines.max()), self._sentences[int(cosines.argmax())]
         self._is_of_photo = bool(quote.photo) and roles.frames(statement.text).depiction >= FRAMED
