@@ -24,14 +24,14 @@ class ClaimSet(NamedTuple):
     pages: list[Row]
     """As `import pages` reads them."""
 
-    def check(self, folder: Path) -> list[Row]:
+    def check(self, folder: Path, overrides: Row | None = None) -> list[Row]:
         """As a user would, with the default settings. The workspace is `work` in the folder."""
         posts = [{name: claim.get(name) for name in ("id", "text", "image")} for claim in self.claims]
         for name, rows in (("posts", posts), ("pages", self.pages)):
             (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
         xpose_ray.import_data("pages", folder / "pages.jsonl", folder / "work")
-        in_process = {"run.in_process_posts": len(posts)}
-        return xpose_ray.check(folder / "posts.jsonl", folder / "work", overrides=in_process, quiet=True).posts
+        settings = {"run.in_process_posts": len(posts), **(overrides or {})}
+        return xpose_ray.check(folder / "posts.jsonl", folder / "work", overrides=settings, quiet=True).posts
 
 
 def half(rows: Iterable[Row], tuning: bool, by: str = "id") -> list[Row]:

@@ -34,6 +34,8 @@ SETS = {
     **{name: (with_own_evidence(name), 20) for name in ("climate-fever", "factcheck-bench", "aured")},
 }
 DEFAULT_SETS = ["averitec-retrieved"]
+# One request at a time, since padding is wasted work on a CPU.
+TEXT_MODEL = {"max_images": 0, "concurrency": 1, "chat_template_kwargs": {"enable_thinking": False}}
 DECIDED = (SUPPORTED, REFUTED)
 
 
@@ -65,12 +67,21 @@ def main() -> None:
     parser.add_argument("--all", action="store_true", help="every set")
     parser.add_argument("--claims", type=int, help="how many of each set to check")
     parser.add_argument("--tuning", action="store_true", help="use the half on which the thresholds were set")
+    parser.add_argument("--second-reader", metavar="MODEL", help="check again with this language model as well")
     given, results = parser.parse_args(), {}
     for name in SETS if given.all else given.sets:
         started, (read, count) = time.monotonic(), SETS[name]
         claim_set = read(given.folder, given.tuning, given.claims or count)
         with tempfile.TemporaryDirectory() as scratch:
             results[name] = scores(claim_set.claims, claim_set.check(Path(scratch)))
+            if given.second_reader:
+                reader = {"claims.enabled": False, "second_reader.enabled": True}
+                posts = claim_set.check(
+                    Path(scratch), reader | {"claims.vlm": TEXT_MODEL | {"model": given.second_reader}}
+                )
+                alone = [post | {"finding": post["second_reading"]} for post in posts]
+                results[name]["both_readers"] = scores(claim_set.claims, posts)
+                results[name]["second_reader_alone"] = scores(claim_set.claims, alone)
         print(f"{name}: {results[name]} in {time.monotonic() - started:.0f} s", flush=True)
     print(json.dumps(results))
 

@@ -1,7 +1,8 @@
 """How a build's rate grows with the replicas of its slowest model: python -m benchmarks.scale_out
 
 `xpose build` runs the `gpu` preset on a loopback cluster with logical GPUs. The models only wait. The excerpt replicas
-are the slowest stage at every size, and sit behind one claims replica. Searches and downloads are live, on loopback.
+are the slowest stage at every size, and sit between one claims replica and one second reader.
+Searches and downloads are live, on loopback.
 
 A rate is measured from when 20% of the build's excerpt requests have been served until 85% have, whether the replicas
 work, sit idle or have been released. The largest size has more posts. At 42% its first window ends, the node with the
@@ -54,7 +55,7 @@ _FINISHED = """
 
 def node_sizes(replicas: int, cpus: int) -> list[Size]:
     """A node for the stages on CPUs, and a card for each VLM and one for the small models, with what they ask for."""
-    cards = replicas + 2
+    cards = replicas + 3
     gpus = [min(GPUS_PER_NODE, cards - taken) for taken in range(0, cards, GPUS_PER_NODE)]
     return [Size(cpus, 0, 4 * cpus), *(Size(2 * count + 2, count, 16 * count + 8) for count in gpus)]
 

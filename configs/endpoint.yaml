@@ -1,4 +1,4 @@
-# Claims, excerpts and zero-shot verdicts from an OpenAI-compatible server, such as `vllm serve`; embeddings on the CPU.
+# Claims, excerpts and second readings from an OpenAI-compatible server, such as `vllm serve`; embeddings on the CPU.
 claims:
   vlm: &server
     backend: endpoint
@@ -14,6 +14,5 @@ excerpts:
   use_claim: true
   pool: {replicas: 1, memory_gib: 1}
 judge:
-  kind: vlm
   vlm: *server
   pool: {replicas: 1, memory_gib: 1}

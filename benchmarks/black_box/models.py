@@ -154,5 +154,7 @@ class WaitingVlm:
 def _answer(fields: dict[str, Any], digest: str) -> dict[str, Any]:
     if "sentences" in fields:
         return {"sentences": list(range(1, QUOTED_SENTENCES + 1)), "stance": "supports"}
+    if "finding" in fields:
+        return {"quotes": [1], "finding": "supported"}
     words = f"The ferry {digest} has sailed"
     return {name: [words] if field["type"] == "array" else words for name, field in fields.items()}

@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from tests.helpers import picture
 from xpose_ray import SetupError
 from xpose_ray.common.images import load_image
+from xpose_ray.common.linear import Int8Linear, has_onednn, quantize_linears
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.encoders import pooled_transformer
 from xpose_ray.encoders.batching import embed_by_length
 from xpose_ray.encoders.clip import ClipTowers, training_conditions
-from xpose_ray.encoders.linear import Int8Linear, has_onednn, quantize_linears
 from xpose_ray.encoders.settings import ClipModel, EncoderSettings, ImageModel, TextModel
 from xpose_ray.encoders.towers import IMAGES_AT_ONCE, TowerSpec, load_model, resolve_encoder
 
@@ -75,7 +75,7 @@ def test_int8_keeps_a_trained_models_vectors_close_whatever_the_batch(role, mode
 def test_int8_sums_do_not_overflow_on_a_cpu_without_vnni():
     script = """if True:
         import torch
-        from xpose_ray.encoders.linear import Int8Linear
+        from xpose_ray.common.linear import Int8Linear
         print(Int8Linear(torch.ones(64, 64), None)(torch.ones(8, 64)).mean().item())"""
     printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
     assert float(printed) == pytest.approx(64)

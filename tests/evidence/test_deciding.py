@@ -63,6 +63,30 @@ def test_an_abstention_names_the_statement_and_why_its_quote_was_set_aside(one, 
     assert "“The bridge opened”" in found.reason and words in found.reason
 
 
+def read_again(one, answer, is_cited=True):
+    return (row := one | {"answer": answer, "is_cited": is_cited}) | stance_of(row)
+
+
+@pytest.mark.parametrize(
+    ("one", "answer", "finding"),
+    [
+        (quote(YES), "supported", "supported"),
+        (quote(YES), "not_enough", "not_enough"),
+        (quote(NO), "not_enough", "not_enough"),
+        (quote(NO | {"is_denied": True}), "supported", "supported"),
+        (quote(YES), "refuted", "not_enough"),
+        # It tips what the first reader leans to, and decides nothing by one quote alone.
+        (quote({"entailment": 0.35}), "supported", "supported"),
+        (quote({}), "supported", "not_enough"),
+        (quote({}), "refuted", "not_enough"),
+        (quote(YES, UNREAD), "supported", "not_enough"),
+        (quote(YES | {"is_of_photo": True}, photo="other"), "supported", "not_enough"),
+    ],
+)
+def test_the_second_reader_is_weighed_with_the_first(one, answer, finding):
+    assert decide(SAID, [read_again(one, answer)]).finding == finding
+
+
 def test_the_reason_cites_the_surest_quote_and_what_differs():
     sure = quote(NO | {"post_says": "40", "quote_says": "4", "changed_detail": 1}, site="b", text="Fares are 4 crowns.")
     found = decide(SAID, [quote({"contradiction": 0.8}), sure])

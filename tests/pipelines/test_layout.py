@@ -71,9 +71,11 @@ def test_pools_shrink_to_the_nodes_that_are_left_and_grow_when_they_return():
     assert excerpts == [13, 6, 13]
 
 
-@pytest.mark.parametrize(("count", "together"), [(2, 1), (3, 2), (4, 2), (5, 3)])
+@pytest.mark.parametrize(("count", "together"), [(2, 1), (3, 2), (4, 2), (5, 3), (6, 3), (7, 4)])
 def test_how_many_models_run_side_by_side(count, together):
-    assert len(replicas(like_the_gpu_preset(), [NodeGroup(1, cpus=32, gpus=count)])) - 1 == together
+    stages = like_the_gpu_preset()
+    stages.insert(-2, stage("second_reader", gpus=1, cpus=2))
+    assert len(replicas(stages, [NodeGroup(1, cpus=32, gpus=count)])) - 1 == together
 
 
 def test_models_that_would_leave_cards_idle_take_turns_though_they_fit():

@@ -27,6 +27,7 @@ _STEPS = {
     "summary": "summary",
     "topic": "topic",
     "reasoning": "verdict",
+    "quotes": "reading",
 }
 
 
@@ -88,6 +89,8 @@ def default_reply(seen: Seen) -> dict[str, Any]:
         best = sorted((number for number in shared if shared[number]), key=lambda number: -shared[number])
         stance = {"stance": "neutral"} if "stance" in seen.schema["properties"] else {}
         return {"sentences": best[: min(2, seen.schema["properties"]["sentences"]["maxItems"])]} | stance
+    if seen.step == "reading":
+        return {"quotes": [], "finding": "not_enough"}
     return {"ready": []}
 
 

@@ -57,6 +57,17 @@ def test_the_endpoint_estimate_is_not_below_a_real_count(smol):
     assert all(estimate_tokens(text) >= count for text, count in zip(texts, smol.count_tokens(texts), strict=True))
 
 
+def test_a_language_model_answers_once_it_is_told_that_there_are_no_images():
+    settings = VlmSettings(model="HuggingFaceTB/SmolLM2-135M-Instruct")
+    with pytest.raises(SetupError, match="set max_images to 0"):
+        load_vlm(settings)
+    requests = [
+        Request(text, [], SCHEMA, 32) for text in ("What colour is grass?", "In one word, what colour is snow?")
+    ]
+    for reply in load_vlm(settings.model_copy(update={"max_images": 0})).generate(requests):
+        jsonschema.validate(json.loads(reply.text), SCHEMA)
+
+
 def test_a_folder_without_a_model_is_a_bad_setup(tmp_path):
     with pytest.raises(SetupError, match="cannot load"):
         load_vlm(VlmSettings(model=str(tmp_path)))

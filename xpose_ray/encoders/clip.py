@@ -14,9 +14,9 @@ from PIL import Image
 from torch.overrides import TorchFunctionMode
 
 from xpose_ray.common.hardware import pick_device, pick_dtype
+from xpose_ray.common.linear import FrozenLinear, Int8Linear, quantize_linears
 from xpose_ray.encoders.batching import embed_by_length
 from xpose_ray.encoders.clip_weights import QUICK_GELU, USUAL_PREPROCESSING, Training, base_architecture, training_of
-from xpose_ray.encoders.linear import FrozenLinear, Int8Linear, quantize_linears
 from xpose_ray.encoders.pooled_transformer import PooledTransformer, is_plain
 from xpose_ray.encoders.settings import RANDOM_WEIGHTS, ClipModel
 

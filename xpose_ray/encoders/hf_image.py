@@ -8,7 +8,7 @@ from PIL import Image
 from transformers import AutoImageProcessor, AutoModel
 
 from xpose_ray.common.hardware import pick_device, pick_dtype
-from xpose_ray.encoders.linear import quantize_linears, quickest
+from xpose_ray.common.linear import quantize_linears, quickest
 from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.encoders.settings import ImageModel
 

@@ -8,8 +8,8 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from xpose_ray.common.hardware import pick_device, pick_dtype
+from xpose_ray.common.linear import quantize_linears, quickest
 from xpose_ray.encoders.batching import embed_by_length
-from xpose_ray.encoders.linear import quantize_linears, quickest
 from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.encoders.settings import TextModel
 

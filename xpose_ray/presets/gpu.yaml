@@ -1,9 +1,10 @@
 # The paper's models on vLLM and open_clip. Needs the `vllm` extra, and HF_TOKEN with access to Gemma.
 #
-# As written, it suits 80 GB cards. From five cards all stages stream; with fewer, models take turns. On 24 GB
+# As written, it suits 80 GB cards. From seven cards all stages stream; with fewer, models take turns. On 24 GB
 # cards MiniCPM-V (17 GB) and CLIP fit as they are, and Gemma 3 27B (55 GB) does not: see configs/gpu-24gb.yaml.
 image_text:
   pool: {batch_size: 64}
+# The second reader has this model and a pool like this one.
 claims:
   enabled: true
   vlm:

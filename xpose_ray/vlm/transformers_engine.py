@@ -6,26 +6,45 @@ from typing import Any
 
 import torch
 import xgrammar
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoProcessor,
+    AutoTokenizer,
+    BatchFeature,
+)
 from xgrammar.contrib.hf import LogitsProcessor
 
 from xpose_ray.common.hardware import pick_device, pick_dtype
+from xpose_ray.common.linear import has_onednn, quantize_linears
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.vlm.base import Reply, Request
 from xpose_ray.vlm.prompts import probe_request
 from xpose_ray.vlm.settings import VlmSettings
 
 
+def _load(name: str, sees: bool, source: dict[str, Any]) -> Any:
+    """A language model runs in int8 on an x86 CPU, as the inference models do."""
+    device, kind = pick_device(), AutoModelForImageTextToText if sees else AutoModelForCausalLM
+    if sees or not has_onednn(device):
+        return kind.from_pretrained(name, dtype=pick_dtype(device), **source).to(device).eval()
+    quantize_linears(model := kind.from_pretrained(name, dtype="auto", **source))
+    return model.float().eval()
+
+
 class TransformersVlm:
     def __init__(self, settings: VlmSettings) -> None:
         self.settings = settings
-        device = pick_device()
         source: dict[str, Any] = {"revision": settings.revision, "trust_remote_code": settings.trust_remote_code}
         try:
-            self._processor = AutoProcessor.from_pretrained(settings.model, **source)
-            model: Any = AutoModelForImageTextToText.from_pretrained(settings.model, dtype=pick_dtype(device), **source)
-            self._model = model.to(device).eval()
-            self._tokenizer = self._processor.tokenizer
+            self._sees = hasattr(AutoConfig.from_pretrained(settings.model, **source), "vision_config")
+            if settings.max_images and not self._sees:
+                raise ValueError("It reads only text, so set max_images to 0.")
+            preparer: Any = AutoProcessor if self._sees else AutoTokenizer
+            self._processor = preparer.from_pretrained(settings.model, **source)
+            self._model = model = _load(settings.model, self._sees, source)
+            self._tokenizer = self._processor.tokenizer if self._sees else self._processor
             self._tokenizer.padding_side = "left"
             self._end_ids = self._find_end_ids()
             vocabulary = xgrammar.TokenizerInfo.from_huggingface(
@@ -34,7 +53,7 @@ class TransformersVlm:
             self._compiler = xgrammar.GrammarCompiler(vocabulary, max_threads=torch.get_num_threads())
         except Exception as error:
             raise SetupError(
-                f"transformers cannot load {settings.model} as a vision-language model: {error}\n"
+                f"transformers cannot load {settings.model} as a chat model: {error}\n"
                 "Check the model's name, your access to it (HF_TOKEN), and trust_remote_code."
             ) from error
 
@@ -98,14 +117,16 @@ class TransformersVlm:
         chats = []
         for request in requests:
             images = [{"type": "image", "image": image} for image in request.images]
-            chats.append([{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}])
+            content = [*images, {"type": "text", "text": request.text}] if self._sees else request.text
+            chats.append([{"role": "user", "content": content}])
+        padding = {"padding": True, **self.settings.processor_kwargs}
         return self._processor.apply_chat_template(
             chats,
             add_generation_prompt=True,
             tokenize=True,
             return_dict=True,
             return_tensors="pt",
-            processor_kwargs={"padding": True, **self.settings.processor_kwargs},
+            **({"processor_kwargs": padding} if self._sees else padding),
             **self.settings.chat_template_kwargs,
         )
 
@@ -124,7 +145,7 @@ class TransformersVlm:
         return self._run(batch[: len(batch) // 2]) + self._run(batch[len(batch) // 2 :])
 
     def _decode(self, batch: Sequence[Request]) -> list[Reply]:
-        inputs = self._encode(batch).to(self._model.device, dtype=self._model.dtype)
+        inputs = BatchFeature(dict(self._encode(batch))).to(self._model.device, dtype=self._model.dtype)
         with torch.inference_mode():
             output = self._model.generate(
                 **inputs,

@@ -222,6 +222,14 @@ def test_its_own_output_is_checked_again_in_place_and_shows_the_review(check, li
     assert after == before | {"review": "misleading: An old photo"}
 
 
+def test_its_own_photo_column_is_not_taken_for_the_posts_image(check, tmp_path):
+    media = json.dumps([{"type": "photo", "url": str(DEMO / "images/flood.jpg")}])
+    theirs = {"id": 1, "conversation_id": 1, "author_id": 1, "text": DAM, "attachments.media": media}
+    row = theirs | {"verdict": "unsure", "photo": "unconfirmed", "xpose_post_id": 1}
+    (post,) = check(write_csv(tmp_path / "tweets.csv", row, row.values())).posts
+    assert (post["problems"], post["facts"][0]["kind"]) == ([], "first_image")
+
+
 def test_a_file_that_was_checked_before_a_column_was_added_still_refreshes(check, tmp_path):
     # The columns of release 0.1.0, less one, after a `reason` of the user's own.
     quotes = [f"{kind}_{n}" for n in (1, 2, 3) for kind in ("quote", "link", "published")]

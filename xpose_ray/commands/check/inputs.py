@@ -137,8 +137,14 @@ def _image_source(image: str | Path) -> str:
 
 
 def _without_our_columns(table: Table) -> Table:
-    """For a file that `check` wrote."""
+    """For a file that `check` wrote. Our `photo` has a name that a column of images could have."""
     if not (ours := added_by_check(table.names)):
         return table
-    records = [replace(r, others={n: cell for n, cell in r.others.items() if n not in ours}) for r in table.records]
-    return replace(table, records=records, names=[name for name in table.names if name not in ours])
+    found = {wanted: name for wanted, name in table.found.items() if name not in ours}
+    misread = table.found.keys() - found.keys()
+    records = [replace(r, fields=_without(r.fields, misread), others=_without(r.others, ours)) for r in table.records]
+    return replace(table, records=records, names=[name for name in table.names if name not in ours], found=found)
+
+
+def _without(cells: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: cell for name, cell in cells.items() if name not in names}

@@ -17,6 +17,7 @@ from xpose_ray.config.loading import (
 )
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.stages import STAGES
 from xpose_ray.training.models import Model
 from xpose_ray.workspace.manifest import Manifest
 
@@ -67,7 +68,8 @@ def _settings_for(
             f"The model {model.name} was trained with {', '.join(f'{k}={v}' for k, v in trained_with.items())}, and "
             "cannot read another encoder's vectors. Leave that setting out, or train a model with it."
         )
-    uses = [name for name in _sections_of(model) if name != "claims" or config.claims.is_on or config.topics.enabled]
+    asks_claims_vlm = any("claims.vlm" in stage.needs(config) for stage in STAGES.values())
+    uses = [name for name in _sections_of(model) if name != "claims" or asks_claims_vlm]
     require_trust(config, model.card["settings"], f"The model {model.name}", [stated_settings(source), overrides], uses)
     return config
 

@@ -36,6 +36,7 @@ _SET_ASIDE = {
     "other_picture": "does not have the post's photo",
     "order": "is an order to a model, and asserts nothing",
     "repost": "is a copy of the post",
+    "second_reader": "did not convince the second reader",
 }
 
 
@@ -111,8 +112,8 @@ def _why_unsettled(poll: Poll) -> tuple[str, Row]:
     quote, reading = max(poll.readings, key=lambda each: (max(votes_of(*each)), strength(each[1])))
     if poll.is_denied is None:
         return f"It is not clear whether the post asserts or denies “{poll.statement}”", quote
-    is_weak = max(votes_of(quote, reading).shares) >= MIN_STANCE
-    why = "is not enough by itself" if is_weak else _SET_ASIDE[why_set_aside(quote, reading)]
+    code, takes_a_side = why_set_aside(quote, reading), max(votes_of(quote, reading).shares) >= MIN_STANCE
+    why = "is not enough by itself" if takes_a_side and code != "second_reader" else _SET_ASIDE[code]
     closest = f"The closest quote, from {name_of(quote)}{_differing(reading)}, {why}: “{quote['cited']}”"
     return f"Nothing settles “{poll.statement.rstrip('.')}”. {closest}", quote
 

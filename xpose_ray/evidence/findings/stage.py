@@ -9,6 +9,7 @@ from xpose_ray.evidence.findings import NOT_ENOUGH
 from xpose_ray.evidence.findings.by_fact_checks import with_fact_checks
 from xpose_ray.evidence.findings.by_photo import with_photo
 from xpose_ray.evidence.findings.deciding import Finding, decide
+from xpose_ray.evidence.findings.weighing import stance_of
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.snippets.stage import source_of
 from xpose_ray.settings import StageSettings
@@ -21,7 +22,7 @@ FINDINGS_VERSION = 2
 
 class FindingsStage(Stage):
     name = "findings"
-    reads = ("image_texts", "found", "fact_check_matches", "quotes", "stances", SETBACKS)
+    reads = ("image_texts", "found", "fact_check_matches", "second_readings", "quotes", "stances", SETBACKS)
     writes = ("findings",)
 
     def __init__(self, context: Context) -> None:
@@ -38,9 +39,18 @@ class FindingsStage(Stage):
         return plan
 
 
+def _quotes(post: Row) -> list[Row]:
+    """The stored stances leave out the second reader, since detectors read them and it has seen fact-checks."""
+    known, read = ({(row["page_id"], row["text"]): row for row in post[name]} for name in ("quotes", "second_readings"))
+    quotes = []
+    for row in post["stances"]:
+        quote = known[key := (row["page_id"], row["text"])] | row
+        quotes.append(quote | read[key] | stance_of(quote | read[key]) if key in read else quote)
+    return quotes
+
+
 def _finding(post: Row) -> Finding:
-    said, known = statement(post), {(quote["page_id"], quote["text"]): quote for quote in post["quotes"]}
-    quotes = [known[row["page_id"], row["text"]] | row for row in post["stances"]]
+    said, quotes = statement(post), _quotes(post)
     finding = decide(said, quotes)
     # What may yet be read can say otherwise. A dead link never will be, and the other pages stand without it.
     failed = [

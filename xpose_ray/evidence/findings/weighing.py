@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from xpose_ray.evidence.findings import REFUTED, SUPPORTED
 from xpose_ray.evidence.stances import DOUBTS, NEUTRAL, REFUTES, SUPPORTS
 from xpose_ray.workspace.units import Row
 
@@ -19,6 +20,8 @@ WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 WEIGHTS: Weights = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
 # A quote takes a side if it would win by itself.
 MIN_STANCE = 0.5
+# The second reader's dissent leaves this share of a probability, and its citation closes this share of the gap to 1.
+LEFT_BY_DISSENT, GAINED_BY_CITATION = 0.15, 0.2
 
 
 class Votes(NamedTuple):
@@ -39,6 +42,10 @@ def votes_of(quote: Row, reading: Row, weights: Weights = WEIGHTS) -> Votes:
         own = weights[side]
         odds = math.exp(own["base"] + sum(own.get(name, 0) * reading[name] for name in DOUBTS))
         vouched = 1 - reading["hearsay"] * echo
+        if _is_disputed(side, quote, reading):
+            probability *= LEFT_BY_DISSENT
+        elif quote.get("is_cited"):
+            probability += (1 - probability) * GAINED_BY_CITATION
         return float(odds * probability ** own["score"] * vouched ** own["vouched"])
 
     supports = 0 if _cannot_vouch(quote, reading) else vote(SUPPORTS, reading["entailment"], reading["echo"])
@@ -81,9 +88,17 @@ def why_set_aside(quote: Row, reading: Row) -> str:
     side = SUPPORTS if reading["entailment"] > reading["contradiction"] else REFUTES
     if reading["hearsay"] >= MIN_STANCE:
         return "hearsay"
+    if _is_disputed(side, quote, reading):
+        return "second_reader"
     costs = {name: WEIGHTS[side].get(name, 0) * reading[name] for name in DOUBTS}
     costliest = min(costs, key=costs.__getitem__) if min(costs.values()) < 0 else "inconclusive"
     return (side == SUPPORTS and _cannot_vouch(quote, reading)) or costliest
+
+
+def _is_disputed(side: str, quote: Row, reading: Row) -> bool:
+    """Whether a second reader was shown the quote, and did not come to what this side of the statement would mean."""
+    meaning = SUPPORTED if (side == SUPPORTS) != reading["is_denied"] else REFUTED
+    return quote.get("answer", meaning) != meaning
 
 
 def _cannot_vouch(quote: Row, reading: Row) -> str | None:

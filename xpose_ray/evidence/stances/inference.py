@@ -10,8 +10,8 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from xpose_ray.common.hardware import pick_device
 from xpose_ray.common.kept_models import kept
+from xpose_ray.common.linear import has_onednn, quantize_linears
 from xpose_ray.encoders.batching import embed_by_length
-from xpose_ray.encoders.linear import has_onednn, quantize_linears
 from xpose_ray.encoders.pretrained import pretrained
 from xpose_ray.errors import SetupError
 from xpose_ray.settings import ModelRef
