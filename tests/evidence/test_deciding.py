@@ -64,7 +64,7 @@ def test_an_abstention_names_the_statement_and_why_its_quote_was_set_aside(one, 
 
 
 def read_again(one, answer, is_cited=True):
-    return (row := one | {"answer": answer, "is_cited": is_cited}) | stance_of(row)
+    return one | {"answer": answer, "is_cited": is_cited}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def read_again(one, answer, is_cited=True):
         (quote(NO), "not_enough", "not_enough"),
         (quote(NO | {"is_denied": True}), "supported", "supported"),
         (quote(YES), "refuted", "not_enough"),
-        # It tips what the first reader leans to, and decides nothing by one quote alone.
+        # It tips what the first reader leans to, and decides nothing by itself.
         (quote({"entailment": 0.35}), "supported", "supported"),
         (quote({}), "supported", "not_enough"),
         (quote({}), "refuted", "not_enough"),
@@ -85,6 +85,15 @@ def read_again(one, answer, is_cited=True):
 )
 def test_the_second_reader_is_weighed_with_the_first(one, answer, finding):
     assert decide(SAID, [read_again(one, answer)]).finding == finding
+
+
+@pytest.mark.parametrize("answer", ["supported", "refuted", "not_enough"])
+def test_the_second_reader_neither_makes_evidence_nor_silences_a_source(answer):
+    neutral = [read_again(quote({}, site=site), answer) for site in "abc"]
+    assert decide(SAID, neutral).finding == "not_enough"
+    assert (
+        decide(SAID, [read_again(quote(YES), answer), read_again(quote(NO, site="b"), answer)]).finding == "conflicting"
+    )
 
 
 def test_the_reason_cites_the_surest_quote_and_what_differs():

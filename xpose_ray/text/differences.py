@@ -32,7 +32,8 @@ class Detail(NamedTuple):
     def is_in(self, text: str) -> bool:
         if self.figure:
             return any(self.figure.rounds(other) or other.rounds(self.figure) for other in with_figures(text)[1])
-        return bool(key_terms(self.text) & key_terms(text))
+        # "May" is no key term.
+        return bool(key_terms(self.text) & key_terms(text)) or self.text in _WORD.findall(text)
 
 
 def difference(statement: str, quote: str) -> Difference | None:

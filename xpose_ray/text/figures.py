@@ -23,6 +23,7 @@ MAX_ROUNDING = Decimal("0.06")
 _CONVENTIONS = ("en", "de", "fr", "en_IN")
 _SPELT_OUT = ("da", "de", "en", "es", "fr", "it", "nl", "pt")
 _ENGLISH_MAGNITUDES = {"mn": 10**6, "bn": 10**9, "tn": 10**12, "lakh": 10**5, "crore": 10**7}
+_SIGN = r"(?:(?<![^\s(])(?P<minus>[-−]))?"
 _DIGITS = r"(?<![\d.,])(?P<digits>\d{1,3}(?:[ \u00a0\u202f]\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,٫٬]\d+)*)"
 _UNIT = regex.compile(r"[\s-]?(°?\p{L}+)")
 _YEAR = regex.compile(r"(?:1[89]|20)\d\d")
@@ -42,8 +43,8 @@ class Figure(NamedTuple):
 
     def rounds(self, exact: "Figure") -> bool:
         """Whether it is the same value, or that value rounded."""
-        if self.is_year and exact.is_year:
-            return self.values == exact.values
+        if exact.is_year:
+            return exact.values <= self.values
         return _rounds(self.values, exact.values)
 
 
@@ -62,30 +63,40 @@ def with_figures(text: str) -> tuple[str, tuple[Figure, ...]]:
         word = (found["magnitude"] or "").casefold()
         # A single letter may be a unit instead.
         scales = {magnitudes.get(word, 1), *([1] if len(word) == 1 and word.isascii() else [])}
-        values = frozenset(value * scale for value in _values(found["digits"]) for scale in scales)
+        sign = -1 if found["minus"] else 1
+        values = frozenset(sign * value * scale for value in _values(found["digits"]) for scale in scales)
         unit = _UNIT.match(text, found.end())
         figures.append(Figure(found.group(), found.start(), values, unit.group() if unit else ""))
     return text, tuple(figures)
 
 
 def respelt(quote: str, statement: str) -> str:
-    """The quote with the statement's spelling of each figure that the statement has rounded, respelt or converted."""
+    """The quote with the statement's spelling of each figure that the statement has rounded, respelt or converted.
+
+    A value that is not the same gets a "~", so that 96 does not come to entail "over 100".
+    """
     text, theirs = with_figures(quote)
     written = {figure.text for figure in theirs}
-    ours = [figure for figure in with_figures(statement)[1] if figure.text not in written]
+    # With "from 48 to 52" made "from 50 to 50", the quote would say something else.
+    ours = [
+        figure
+        for figure in with_figures(statement)[1]
+        if figure.text not in written and len({exact.values for exact in theirs if figure.rounds(exact)}) < 2
+    ]
     changed = text
     for exact in reversed(theirs):
         end = exact.start + len(exact.text)
         if same := next((figure for figure in ours if figure.rounds(exact)), None):
-            changed = changed[: exact.start] + same.text + changed[end:]
+            changed = changed[: exact.start] + "~" * same.values.isdisjoint(exact.values) + same.text + changed[end:]
         elif same := next((figure for figure in ours if _converts(figure, exact)), None):
-            changed = changed[: exact.start] + same.text + same.unit + changed[end + len(exact.unit) :]
+            changed = changed[: exact.start] + f"~{same.text}{same.unit}" + changed[end + len(exact.unit) :]
     return quote if changed == text else changed
 
 
 def _rounds(rounded: frozenset[Decimal], exact: frozenset[Decimal]) -> bool:
     return any(
-        abs(value - other) <= min(Decimal(10) ** int(value.normalize().as_tuple().exponent) / 2, MAX_ROUNDING * other)
+        abs(value - other)
+        <= min(Decimal(10) ** int(value.normalize().as_tuple().exponent) / 2, MAX_ROUNDING * abs(other))
         for value in rounded
         for other in exact
     )
@@ -98,8 +109,8 @@ def _converts(figure: Figure, exact: Figure) -> bool:
     from pint import PintError
 
     with suppress(PintError, ValueError):
-        factor = _units().Quantity(1, _units().get_name(theirs)).m_as(_units().get_name(ours))
-        return _rounds(figure.values, frozenset(value * Decimal(factor) for value in exact.values))
+        units = _units().get_name(theirs), _units().get_name(ours)
+        return _rounds(figure.values, frozenset(Decimal(_units().convert(float(v), *units)) for v in exact.values))
     return False
 
 
@@ -129,4 +140,4 @@ def _notation(language: str) -> tuple[dict[str, int], regex.Pattern[str]]:
             if word := regex.sub(r"[0'.]", "", form.pattern).replace("\u00a0", " ").strip().casefold():
                 magnitudes[word] = int(size) // 10 ** max(form.pattern.count("0") - 1, 0)
     magnitude = r"(?:\s?(?P<magnitude>\L<words>)(?![\p{Latin}\p{Cyrillic}\p{Arabic}]))?"
-    return magnitudes, regex.compile(_DIGITS + magnitude, regex.IGNORECASE, words=list(magnitudes))
+    return magnitudes, regex.compile(_SIGN + _DIGITS + magnitude, regex.IGNORECASE, words=list(magnitudes))

@@ -83,6 +83,7 @@ def test_a_failed_step_is_never_told_as_nothing_found(check, chat, by_vlm):
     assert "A step failed" in post["finding_reason"]
 
 
+@pytest.mark.slow
 def test_no_finding_is_given_while_a_page_that_may_disagree_is_unread(workspace, chat, by_vlm, tmp_path):
     pages = [
         ["https://a.example/", "The north pier fell down."],
@@ -90,10 +91,13 @@ def test_no_finding_is_given_while_a_page_that_may_disagree_is_unread(workspace,
     ]
     xpose_ray.import_data("pages", write_csv(tmp_path / "pages.csv", ["url", "text"], *pages), workspace)
     agrees = {"sentences": [1], "stance": "supports"}
+    rated = write_csv(tmp_path / "rated.csv", ["claim", "rating", "url"], [pages[0][1], "True", "https://c.example/"])
+    xpose_ray.import_data("claim-reviews", rated, workspace)
     chat.reply = lambda seen: failure(500) if "stands whole" in seen.text else agrees
     (post,) = xpose_ray.check(None, workspace, text=pages[0][1], overrides=by_vlm, quiet=True).posts
     assert (post["finding"], post["reason"]) == ("not_enough", "not_built")
     assert "(excerpts: " in post["finding_reason"]
+    assert rows("fact_check_matches", workspace, "confident") == [True]
 
 
 @pytest.mark.slow
@@ -102,6 +106,8 @@ def test_a_quote_counts_for_what_it_says_of_the_same_thing(workspace, tmp_path):
         ("The Orlen bridge cost $890 million.", "The Orlen bridge cost $890,000,000.", "supported"),
         ("In Orlen demonstrierten 12.000 Menschen.", "In Orlen demonstrierten 12 000 Menschen.", "supported"),
         ("The Skarn mill lost about S$84m.", "The Skarn mill lost S$83.7 million.", "supported"),
+        ("The storm ruined over 5000 houses in Brisk.", "The storm ruined 4870 houses in Brisk.", "not_enough"),
+        ("It was 104°F in Ashby.", "It was 40°C in Ashby.", "supported"),
         ("The flood claimed 12 lives. Stock up and stay safe", "The flood claimed 12 lives.", "supported"),
         ("The Ashby pool is shut. Congress increased taxes.", "The Ashby pool is shut.", "not_enough"),
         ("The Kessel fair is off. The official story is a lie!", "The Kessel fair goes ahead as planned.", "refuted"),

@@ -2,6 +2,7 @@ import pytest
 
 import xpose_ray
 from tests.helpers import DEMO, on_endpoint, rows, write_csv
+from tests.reviewing.newsroom import ReviewServer
 from tests.vlm.chat_server import default_reply, failure
 from xpose_ray.config import load_config
 from xpose_ray.evidence.stages import STAGES
@@ -99,3 +100,10 @@ def test_the_dry_run_prices_it_before_there_are_quotes(workspace, chat):
 )
 def test_it_runs_where_a_capable_model_writes_claims(config, overrides, runs):
     assert STAGES["second_reader"].is_in_build(load_config(config, ["stances.enabled=true", *overrides])) == runs
+
+
+def test_the_review_page_shows_its_answer_and_what_it_cited(read_twice, workspace):
+    post = read_twice({"quotes": [1, 2], "finding": "not enough"})
+    with ReviewServer(workspace) as server:
+        shown = server.page("/post", id=post["post_id"]).xpath("//section[contains(., 'a second model')]//dd/text()")
+    assert shown[0] == "Not enough" and sorted(shown[1:]) == [f"“{text}”" for _, text, _ in PAGES]

@@ -122,6 +122,13 @@ def test_a_config_file_changes_only_what_it_states(trained, tmp_path):
         settings()
 
 
+def test_a_model_without_claims_leaves_the_second_reader_its_vlm(trained):
+    workspace = open_workspace(trained)
+    own = load_config(None, ["claims.vlm.model=my/reader", "second_reader.enabled=true"], workspace.manifest.settings)
+    claims = check_settings(open_model(workspace, "m", own), own, workspace.manifest, None, ()).judging.claims
+    assert (claims.vlm.model, claims.is_on) == ("my/reader", False)
+
+
 def test_a_verdict_on_a_training_post_is_not_called_calibrated(trained):
     xpose_ray.evaluate(trained, model="m")
     posts = PostSet(open_workspace(trained), load_config(None, SETTINGS))

@@ -87,7 +87,13 @@ def _as_trained(own: Config, model: Model) -> Config:
         taken = recorded.keys() & VIEW if name == "data" else recorded.keys() - {"pool"}
         values[name] |= {key: recorded[key] for key in taken}
     refuse_newer_settings(values, "The model")
-    return config_from(values)
+    config = config_from(values)
+    # With no claims to match, the VLM that the second reader borrows is the user's to choose.
+    return (
+        config
+        if config.claims.is_on
+        else config_from(values | {"claims": own.claims.model_dump() | {"enabled": False}})
+    )
 
 
 def _changes_vectors(config: Config, model: Model, manifest: Manifest) -> bool:

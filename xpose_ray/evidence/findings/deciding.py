@@ -11,6 +11,7 @@ from xpose_ray.evidence.findings.weighing import (
     WEIGHTS,
     Votes,
     Weights,
+    after_second_reading,
     pooled,
     strength,
     votes_of,
@@ -36,7 +37,6 @@ _SET_ASIDE = {
     "other_picture": "does not have the post's photo",
     "order": "is an order to a model, and asserts nothing",
     "repost": "is a copy of the post",
-    "second_reader": "did not convince the second reader",
 }
 
 
@@ -56,12 +56,17 @@ class Poll:
     def __init__(self, quotes: Sequence[Row], number: int, sources: Sequence[int], weights: Weights) -> None:
         self.readings = [(quote, quote["readings"][number]) for quote in quotes]
         self.votes = [votes_of(*each, weights) for each in self.readings]
-        self.total = pooled(self.votes, sources)
-        self.shares = self.total.shares
+        first = pooled(self.votes, sources)
+        both = pooled(list(map(after_second_reading, self.votes, quotes)), sources)
+        # A source that the second reader disputes still stands against the other side.
+        self.shares = Votes(
+            Votes(both.supports, first.refutes).shares.supports, Votes(first.supports, both.refutes).shares.refutes
+        )
         self.statement, self.is_denied = (self.readings[0][1][name] for name in ("statement", "is_denied"))
 
     def strongest(self, side: str) -> tuple[Row, Row]:
-        return max(zip(self.readings, self.votes, strict=True), key=lambda each: getattr(each[1], side))[0]
+        votes = [after_second_reading(own, quote) for own, (quote, _) in zip(self.votes, self.readings, strict=True)]
+        return max(zip(self.readings, votes, strict=True), key=lambda each: getattr(each[1], side))[0]
 
 
 def polls_of(quotes: Sequence[Row], sources: Sequence[int], weights: Weights = WEIGHTS) -> list[Poll]:
@@ -112,8 +117,12 @@ def _why_unsettled(poll: Poll) -> tuple[str, Row]:
     quote, reading = max(poll.readings, key=lambda each: (max(votes_of(*each)), strength(each[1])))
     if poll.is_denied is None:
         return f"It is not clear whether the post asserts or denies “{poll.statement}”", quote
-    code, takes_a_side = why_set_aside(quote, reading), max(votes_of(quote, reading).shares) >= MIN_STANCE
-    why = "is not enough by itself" if takes_a_side and code != "second_reader" else _SET_ASIDE[code]
+    if max((votes := votes_of(quote, reading)).shares) < MIN_STANCE:
+        why = _SET_ASIDE[why_set_aside(quote, reading)]
+    elif max(after_second_reading(votes, quote)) < max(votes):
+        why = "did not convince the second reader"
+    else:
+        why = "is not enough by itself"
     closest = f"The closest quote, from {name_of(quote)}{_differing(reading)}, {why}: “{quote['cited']}”"
     return f"Nothing settles “{poll.statement.rstrip('.')}”. {closest}", quote
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from xpose_ray.engine.blocks import SETBACKS
 from xpose_ray.engine.stage import Plan, Stage
 from xpose_ray.evidence.context import Context
-from xpose_ray.evidence.findings import NOT_ENOUGH
+from xpose_ray.evidence.findings import NOT_ENOUGH, SUPPORTED
 from xpose_ray.evidence.findings.by_fact_checks import with_fact_checks
 from xpose_ray.evidence.findings.by_photo import with_photo
 from xpose_ray.evidence.findings.deciding import Finding, decide
-from xpose_ray.evidence.findings.weighing import stance_of
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.snippets.stage import source_of
 from xpose_ray.settings import StageSettings
@@ -40,13 +39,12 @@ class FindingsStage(Stage):
 
 
 def _quotes(post: Row) -> list[Row]:
-    """The stored stances leave out the second reader, since detectors read them and it has seen fact-checks."""
-    known, read = ({(row["page_id"], row["text"]): row for row in post[name]} for name in ("quotes", "second_readings"))
-    quotes = []
-    for row in post["stances"]:
-        quote = known[key := (row["page_id"], row["text"])] | row
-        quotes.append(quote | read[key] | stance_of(quote | read[key]) if key in read else quote)
-    return quotes
+    """The second reader's answer is for the whole post, and so also for the quotes that did not fit its prompt."""
+    known = {(row["page_id"], row["text"]): row for row in post["quotes"]}
+    cited = {(row["page_id"], row["text"]) for row in post["second_readings"] if row["is_cited"]}
+    answer = next((row["answer"] for row in post["second_readings"]), None)
+    keyed = (((row["page_id"], row["text"]), row) for row in post["stances"])
+    return [known[key] | row | {"answer": answer, "is_cited": key in cited} for key, row in keyed]
 
 
 def _finding(post: Row) -> Finding:
@@ -62,6 +60,8 @@ def _finding(post: Row) -> Finding:
     if failed:
         steps = ", ".join(sorted({f"{setback['stage']}: {setback['reason']}" for setback in failed}))
         finding = Finding(NOT_ENOUGH, f"A step failed for this post ({steps}), so some of its evidence is not known.")
-    finding = with_fact_checks(finding, post["fact_check_matches"], post["posted_at"])
+    rated = with_fact_checks(finding, post["fact_check_matches"], post["posted_at"])
+    # A true rating yields to a quote that disagrees, which may be among what is not known.
+    finding = finding if failed and rated.finding == SUPPORTED else rated
     appearances = [page | {"source": source_of(page)} for page in post["found"] if page["verified_image"]]
     return with_photo(finding, post, said, appearances, quotes)

@@ -20,8 +20,8 @@ WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 WEIGHTS: Weights = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
 # A quote takes a side if it would win by itself.
 MIN_STANCE = 0.5
-# The second reader's dissent leaves this share of a probability, and its citation closes this share of the gap to 1.
-LEFT_BY_DISSENT, GAINED_BY_CITATION = 0.15, 0.2
+# What a vote is multiplied by if the second reader comes to something else, and if it cites the quote for that side.
+DISPUTED, CITED = 0.02, 2
 
 
 class Votes(NamedTuple):
@@ -42,15 +42,19 @@ def votes_of(quote: Row, reading: Row, weights: Weights = WEIGHTS) -> Votes:
         own = weights[side]
         odds = math.exp(own["base"] + sum(own.get(name, 0) * reading[name] for name in DOUBTS))
         vouched = 1 - reading["hearsay"] * echo
-        if _is_disputed(side, quote, reading):
-            probability *= LEFT_BY_DISSENT
-        elif quote.get("is_cited"):
-            probability += (1 - probability) * GAINED_BY_CITATION
         return float(odds * probability ** own["score"] * vouched ** own["vouched"])
 
     supports = 0 if _cannot_vouch(quote, reading) else vote(SUPPORTS, reading["entailment"], reading["echo"])
     refutes = vote(REFUTES, reading["contradiction"], 1 - reading["echo"])
     return Votes(refutes, supports) if reading["is_denied"] else Votes(supports, refutes)
+
+
+def after_second_reading(votes: Votes, quote: Row) -> Votes:
+    """It scales the first reader's votes, and so makes none where that reader saw nothing."""
+    if not quote.get("answer"):
+        return votes
+    factors = {quote["answer"]: CITED if quote["is_cited"] else 1}
+    return Votes(votes.supports * factors.get(SUPPORTED, DISPUTED), votes.refutes * factors.get(REFUTED, DISPUTED))
 
 
 def pooled(votes: Sequence[Votes], sources: Sequence[int]) -> Votes:
@@ -88,17 +92,9 @@ def why_set_aside(quote: Row, reading: Row) -> str:
     side = SUPPORTS if reading["entailment"] > reading["contradiction"] else REFUTES
     if reading["hearsay"] >= MIN_STANCE:
         return "hearsay"
-    if _is_disputed(side, quote, reading):
-        return "second_reader"
     costs = {name: WEIGHTS[side].get(name, 0) * reading[name] for name in DOUBTS}
     costliest = min(costs, key=costs.__getitem__) if min(costs.values()) < 0 else "inconclusive"
     return (side == SUPPORTS and _cannot_vouch(quote, reading)) or costliest
-
-
-def _is_disputed(side: str, quote: Row, reading: Row) -> bool:
-    """Whether a second reader was shown the quote, and did not come to what this side of the statement would mean."""
-    meaning = SUPPORTED if (side == SUPPORTS) != reading["is_denied"] else REFUTED
-    return quote.get("answer", meaning) != meaning
 
 
 def _cannot_vouch(quote: Row, reading: Row) -> str | None:

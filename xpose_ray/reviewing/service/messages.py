@@ -54,6 +54,7 @@ class CheckedPost(BaseModel):
     finding_reason: str | None = None
     confidence: float | None = None
     photo: str | None = None
+    second_reading: str | None = None
     excerpts: list[dict[str, Any]]
     facts: list[dict[str, Any]]
     problems: list[str]
