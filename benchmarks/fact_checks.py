@@ -66,7 +66,7 @@ def reciprocal_rank(ids: Sequence[str], post: Row) -> float:
 
 
 def matched(search: TextSearch, posts: Sequence[Row]) -> Row:
-    ranks, right, any_confident = [], [], []
+    ranks, right, any_confident, others = [], [], [], []
     models = InferenceModels.pinned(load_config(), ModelPins({}))
     for post in posts:
         matches = match_fact_checks(search, said := "\n".join([post["text"], *post.get("ocr", ())]))
@@ -76,7 +76,9 @@ def matched(search: TextSearch, posts: Sequence[Row]) -> Row:
         ranks.append(reciprocal_rank(ids, post))
         right.append(not confident.isdisjoint(post["fact_check_ids"]))
         any_confident.append(bool(confident))
+        others.append(len(set(ids) - set(post["fact_check_ids"])))
     means: dict[str, Sequence[float]] = {"mrr": ranks, "true_confident": right, "any_confident": any_confident}
+    means["others_shown"] = others
     return {"posts": len(posts)} | {name: round(fmean(values), 3) for name, values in means.items()}
 
 

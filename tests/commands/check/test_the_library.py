@@ -53,6 +53,13 @@ def test_fact_checks_alone_are_enough_and_a_detector_reads_none(with_fact_checks
 
 
 @pytest.mark.slow
+def test_a_fact_check_that_only_shares_a_topic_is_not_shown_and_a_translated_one_is(with_fact_checks):
+    texts = ["The mayor of Vellmark has bought a new car.", "El billete de tranvía costará cuarenta coronas."]
+    report = xpose_ray.check([{"text": text} for text in texts], with_fact_checks, overrides=FINDINGS, quiet=True)
+    assert [len(post["facts"]) for post in report.posts] == [0, 1]
+
+
+@pytest.mark.slow
 def test_a_fact_check_decides_unless_the_post_denies_its_claim(with_fact_checks, tmp_path):
     findings = {
         "BREAKING: Port Quillon is flooded after the Tarn dam burst!": "refuted",

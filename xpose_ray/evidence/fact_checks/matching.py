@@ -18,8 +18,11 @@ BY_WORDS, BY_MEANING = 10, 6
 _WORDS_WEIGHT = 0.6
 # A fact-check in another language cannot share the post's words, so it is credited with this share of the best score.
 _FOREIGN_WORDS = 0.7
-# Closeness is the cosine plus the shared terms. A match needs either of these to be shown.
-_MIN_CLOSENESS, _MIN_COSINE = 0.65, 0.5
+# Closeness is the cosine plus the shared terms. A match is shown if it has this closeness, or if it is in another
+# language and has this cosine.
+_MIN_CLOSENESS, _MIN_COSINE = 0.75, 0.5
+# What scores this much less than the best match is of another claim.
+_FAR_BEHIND = 0.2
 # Either of these makes it confident. Between languages, only the cosine can be reached.
 _SURE_CLOSENESS, _SURE_COSINE = 1.25, 0.85
 # So does this sum of closeness and lead. The lead is over the fourth best, since several may have checked one claim.
@@ -38,6 +41,7 @@ class _Candidate(NamedTuple):
     score: float
     cosine: float
     closeness: float
+    is_related: bool
 
 
 def match_fact_checks(search: TextSearch, post: str) -> list[FactCheckMatch]:
@@ -48,12 +52,13 @@ def match_fact_checks(search: TextSearch, post: str) -> list[FactCheckMatch]:
     language, found = detect_language(query), []
     for item, fact_check, cosine in zip(ids, candidates, _cosines(search, query, candidates), strict=True):
         words = by_words.get(item, 0) / best_words
-        if cosine >= _MIN_COSINE and len({language, detect_language(fact_check["claim"])} - {None}) == 2:
-            words = max(words, _FOREIGN_WORDS)
+        is_translated = cosine >= _MIN_COSINE and len({language, detect_language(fact_check["claim"])} - {None}) == 2
+        score = round(cosine + _WORDS_WEIGHT * max(words, _FOREIGN_WORDS * is_translated), 4)
         closeness = cosine + _shared_terms(query, fact_check)
-        found.append(_Candidate(fact_check, round(cosine + _WORDS_WEIGHT * words, 4), cosine, closeness))
+        found.append(_Candidate(fact_check, score, cosine, closeness, is_translated or closeness >= _MIN_CLOSENESS))
     found.sort(key=lambda candidate: -candidate.score)
-    shown = [each for each in found if each.closeness >= _MIN_CLOSENESS or each.cosine >= _MIN_COSINE][:MAX_MATCHES]
+    related = [each for each in found if each.is_related]
+    shown = [each for each in related if each.score >= related[0].score - _FAR_BEHIND][:MAX_MATCHES]
     return [FactCheckMatch(each.fact_check, each.score, _is_confident(each, found, query)) for each in shown]
 
 

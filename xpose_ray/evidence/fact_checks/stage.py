@@ -19,7 +19,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when posts should be matched again.
-MATCHING_VERSION = 2
+MATCHING_VERSION = 3
 
 
 class FactChecksStage(Stage):
