@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import psutil
@@ -74,8 +75,8 @@ def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace
             await asyncio.Event().wait()
         return default_reply(seen)
 
-    def read_pages():
-        return len(open_workspace(workspace).query("FROM stored_outcomes WHERE stage = 'excerpts'"))
+    def stored(stage):
+        return len(open_workspace(workspace).query(f"FROM stored_outcomes WHERE stage = '{stage}'"))
 
     unbroken_requests, chat.requests, chat.reply = chat.requests, [], only_some_quotes
     (tmp_path / "home").mkdir()
@@ -86,20 +87,25 @@ def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace
     with subprocess.Popen(
         [sys.executable, "-m", "xpose_ray", "build", "-w", workspace, *arguments], env=environment
     ) as job:
-        wait_until(lambda: (len(rows("claims", workspace)), read_pages()) == (8, 3) or job.poll() is not None, 300)
+        wait_until(
+            lambda: (len(rows("claims", workspace)), stored("excerpts")) == (8, 3) or job.poll() is not None, 300
+        )
         ray_processes = psutil.Process(job.pid).children(recursive=True)
         listening = {
             c.laddr.ip for p in ray_processes if p.is_running() for c in p.net_connections() if c.status == "LISTEN"
         }
         job.kill()
     assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    assert xpose_ray.status(workspace)["unfinished_posts"] == 8
+    # The posts of the three pages that were read may have gone through any of the later stages before the kill.
+    assert xpose_ray.status(workspace)["unfinished_posts"] >= 5
+    readings = stored("second_reader")
 
     chat.reply, chat.requests = default_reply, []
     done = xpose("build", "-w", workspace, *arguments, env=environment)
     assert done.returncode == 0 and "WARNING" not in done.stderr, done.stderr
-    assert {seen.step for seen in chat.requests} == {"selection"}
-    assert len(chat.requests) == sum(seen.step == "selection" for seen in unbroken_requests) - 3
+    unbroken_steps = Counter(seen.step for seen in unbroken_requests)
+    remaining = {"selection": unbroken_steps["selection"] - 3, "reading": unbroken_steps["reading"] - readings}
+    assert Counter(seen.step for seen in chat.requests) == remaining
     for table in ("claims", "hits", "pages", "excerpts", "stances", "findings", "embeddings"):
         assert sorted(rows(table, workspace, "key")) == sorted(rows(table, unbroken, "key"))
     expected = {row["key"]: row["vector"] for row in rows("embeddings", unbroken)}

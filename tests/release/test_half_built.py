@@ -34,9 +34,12 @@ def test_finishing_it_repeats_no_search_download_or_request(stored, tmp_path):
 
         assert (live.search.paths, live.site.paths) == ([], [])
         asked = [subject(seen) for seen in live.chat.requests]
-        assert {step for step, _, _ in asked} == {"selection"}
+        assert {step for step, _, _ in asked} == {"selection", "reading"}
+        # The release had no second reader, so each of the three posts is new to it.
+        assert sum(step == "reading" for step, _, _ in asked) == 3
         read_before = [page for step, _, page in EXPECTED["answered"] if step == "selection"]
-        assert sorted(read_before + [page for _, _, page in asked]) == EXPECTED["downloaded"]
+        read_now = [page for step, _, page in asked if step == "selection"]
+        assert sorted(read_before + read_now) == EXPECTED["downloaded"]
 
         status = xpose_ray.status(stored)
         assert status["unfinished_posts"] == 0 and status["spent_usd"] > EXPECTED["spent_usd"]
