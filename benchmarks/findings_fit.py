@@ -1,6 +1,6 @@
 """Fits the weights of the findings: python -m benchmarks.findings_fit
 
-The weights come only from sets whose terms allow it. Retrieved evidence, whose terms do not, sets the two thresholds.
+The weights come only from sets whose terms allow it. Retrieved evidence, whose terms do not, sets three thresholds.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from scipy.optimize import minimize
@@ -27,32 +28,31 @@ from benchmarks.claim_sets import (
     with_own_evidence,
 )
 from xpose_ray.engine.stage import grouped
-from xpose_ray.evidence.findings import REFUTED, SUPPORTED
+from xpose_ray.evidence.findings import REFUTED, SUPPORTED, weighing
 from xpose_ray.evidence.findings.deciding import confidences, decide, polls_of, sources_of
 from xpose_ray.evidence.findings.weighing import WEIGHTS_FILE, Weights, stance_of
 from xpose_ray.evidence.stances import DOUBTS
-from xpose_ray.evidence.stances.quotes import Quote
-from xpose_ray.web.fact_checks import is_fact_check_url
 from xpose_ray.workspace.units import Row
 
 # Where the fit starts, and what it is drawn back to where the cases say little.
-_SIDE = {"base": 4.0, "score": 2.0, "vouched": 4.0, **dict.fromkeys(DOUBTS, -2.0)}
+_SIDE = {"base": 4.0, "score": 4.0, "vouched": 4.0, **dict.fromkeys(DOUBTS, -2.0), "changed_detail": -3.0}
 PRIOR: Weights = {
     "supports": _SIDE,
     # A changed detail is no reason to doubt a contradiction.
     "refutes": {name: weight for name, weight in _SIDE.items() if name != "changed_detail"},
 }
 PENALTY = 0.5
-# A doubt can only weaken a vote. So must an unsure model, and a page that does not vouch for its sentence.
+# A doubt can only weaken a vote. So must a page that does not vouch for its sentence.
 BOUNDS: dict[str, tuple[float | None, float | None]] = {
-    "score": (2, None),
+    # With a lower power, a side that the model finds less likely than not could decide a post.
+    "score": (4, None),
     "vouched": (2, None),
     **dict.fromkeys(DOUBTS, (None, 0)),
 }
 # These sets take their evidence to be true. One real page is not, so alone it may give a confidence of 0.98 at most.
 BOUNDS["base"] = (None, 4)
 # The sets have few changed figures that the model overlooks, and one such page must not support a post by itself.
-BOUNDS["changed_detail"] = (None, -2)
+BOUNDS["changed_detail"] = (None, -3)
 # The labels of every set have mistakes, and none should pull on the weights without bound.
 LABEL_NOISE = 0.02
 
@@ -81,7 +81,7 @@ FITTED_ON = [
     (with_own_evidence("ans-stance"), 60),
     (with_own_evidence("factores"), 30),
 ]
-ALSO_ABLATED = [(retrieved, 120), (rumour_pages, 45)]
+ALSO_ABLATED = [(retrieved, 120), (rumour_pages, 120)]
 
 
 def cases_of(claim_set: ClaimSet) -> list[Case]:
@@ -91,14 +91,9 @@ def cases_of(claim_set: ClaimSet) -> list[Case]:
     cases = []
     for claim, post in zip(claim_set.claims, posts, strict=True):
         sources = {quote["page_id"]: quote["source"] for quote in post["excerpts"]}
-        quotes = [_as_quote(row, sources.get(row["page_id"])) for row in stances[post["post_id"]]]
+        quotes = [row | {"source": sources.get(row["page_id"]), "cited": ""} for row in stances[post["post_id"]]]
         cases.append(Case(claim["label"], quotes, sources_of(quotes)))
     return cases
-
-
-def _as_quote(row: Row, source: str | None) -> Row:
-    quote = Quote(row["page_id"], row["text"], row["text"], source, is_fact_check=is_fact_check_url(source))
-    return quote._asdict() | row
 
 
 def loss(cases: Sequence[Case], weights: Weights) -> float:
@@ -130,8 +125,8 @@ def counts(cases: Sequence[Case], without: str | None = None) -> dict[str, int]:
     found = []
     for case in cases:
         nothing = {without: 0} if without else {}
-        quotes = [own | nothing | {"readings": [each | nothing for each in own["readings"]]} for own in case.quotes]
-        found.append((decide("", [own | stance_of(own) for own in quotes]).finding, case.label))
+        quotes = [own | {"readings": [each | nothing for each in own["readings"]]} for own in case.quotes]
+        found.append((decide("", [own | stance_of(own["readings"]) for own in quotes]).finding, case.label))
     decided = [finding == label for finding, label in found if finding in (SUPPORTED, REFUTED)]
     return {"right": sum(decided), "wrong": len(decided) - sum(decided)}
 
@@ -149,7 +144,10 @@ def main() -> None:
     results: Row = {"cases": len(cases), "weights": weights}
     if given.ablation:
         cases += [case for read, count in ALSO_ABLATED for case in cases_of(read(given.folder, True, count))]
-        without = {name: counts(cases, name) for name in (*DOUBTS, "hearsay", "is_fact_check")}
+        without = {name: counts(cases, name) for name in (*DOUBTS, "hearsay", "cannot_vouch")}
+        for name in ("RUMOUR", "SILENCE"):
+            with patch.object(weighing, name, 0):
+                without[name.lower()] = counts(cases)
         results["ablation"] = {"cases": len(cases), "whole": counts(cases), "without": without}
     print(json.dumps(results))
 

@@ -10,7 +10,7 @@ from benchmarks.verite_folds import rounded
 from xpose_ray.config import Config
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.evaluation.scoring import by_kind, groups_of, summarise
-from xpose_ray.evidence.stances import REFUTES, SUPPORTS
+from xpose_ray.evidence.findings import SUPPORTED
 from xpose_ray.training.loop import fit
 from xpose_ray.training.metrics import paired_difference
 from xpose_ray.training.prediction import predict
@@ -26,9 +26,8 @@ def trained_answers(
 
 
 def finding_answers(posts: PostSet, rows: Sequence[int]) -> np.ndarray:
-    """From the stances that a detector may read. A post that is not supported counts as misleading, as most are."""
-    stances = ({item["stance"] for item in posts.pooled(row)} for row in rows)
-    return np.array([SUPPORTS not in own or REFUTES in own for own in stances], int)
+    """From the evidence that a detector may read. A post that is not supported counts as misleading, as most are."""
+    return np.array([all(item["finding"] != SUPPORTED for item in posts.pooled(row)) for row in rows], int)
 
 
 class Answers:

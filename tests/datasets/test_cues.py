@@ -6,8 +6,9 @@ from xpose_ray.detectors.cues import CUES
 POST = "Floods in Port Quillon killed 1,200 people in 2024 https://t.co/2019"
 
 
-def noted(text, post=POST, url=None, days_earlier=None, stance=None, image_text=""):
-    (values,) = cues(post, [{"text": text, "url": url, "days_earlier": days_earlier, "stance": stance}], image_text)
+def noted(text, post=POST, url=None, days_earlier=None, stance=None, finding=None, image_text=""):
+    item = {"text": text, "url": url, "days_earlier": days_earlier, "stance": stance, "finding": finding}
+    (values,) = cues(post, [item], image_text)
     return dict(zip(CUES, values, strict=True))
 
 
@@ -36,9 +37,12 @@ def test_another_place_year_and_toll_conflict():
         ("x", {"url": "https://www.water.gov.uk/a"}, {"institutional"}),
         ("x", {"url": "https://gov.example.com/a.gov"}, set()),
         ("x", {"days_earlier": -5}, set()),
-        ("x", {"stance": "supports"}, {"supports"}),
-        ("x", {"stance": "refutes"}, {"refutes"}),
-        ("x", {"stance": "neutral"}, set()),
+        ("x", {"stance": "supports", "finding": "not_enough"}, {"supports"}),
+        ("x", {"stance": "refutes", "finding": "supported"}, {"refutes"}),
+        ("x", {"stance": "neutral", "finding": "supported"}, set()),
+        ("x", {"stance": "supports", "finding": "supported"}, {"supports", "decides_supported"}),
+        ("x", {"stance": "refutes", "finding": "conflicting"}, {"refutes", "decides_refuted"}),
+        ("x", {"stance": "refutes"}, {"refutes", "decides_refuted"}),
         ("lighthouse", {"image_text": "LIGHTHOUSE"}, {"image_words_found"}),
     ],
 )

@@ -62,7 +62,7 @@ def test_a_missing_image_is_no_sign_of_a_mismatch_where_training_never_saw_one()
     assert predict(model, bare, settings)[:, 1] == pytest.approx(0.5, abs=0.15)
 
 
-@pytest.mark.parametrize(("cue", "misleading"), [("supports", False), ("refutes", True)])
+@pytest.mark.parametrize(("cue", "misleading"), [("decides_supported", False), ("decides_refuted", True)])
 def test_before_any_training_it_follows_the_finding(cue, misleading):
     settings, posts = tiny("trent-plus"), told_by_a_cue(0, cue)
     chances = predict(make_detector(settings, WIDTHS, 2), posts, settings)[:, 1]
@@ -71,7 +71,7 @@ def test_before_any_training_it_follows_the_finding(cue, misleading):
 
 
 def test_a_few_labels_that_say_nothing_do_not_unlearn_the_finding():
-    settings, test = tiny("trent-plus", {"inputs": ["finding", "post_vectors"]}), told_by_a_cue(2, "refutes")
+    settings, test = tiny("trent-plus", {"inputs": ["finding", "post_vectors"]}), told_by_a_cue(2, "decides_refuted")
     model = fit(generate(45), generate(5, seed=1), settings, TrainSettings(), 2).model
     assert predict(model, test, settings)[test.labels == 1, 1].min() > 0.5
 

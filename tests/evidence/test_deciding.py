@@ -21,11 +21,12 @@ def quote(*readings, site="a", text=None, **known):
     usual = dict.fromkeys(("entailment", "contradiction", *DOUBTS, *FRAMING), 0) | {
         "is_denied": False,
         "is_of_photo": False,
+        "cannot_vouch": None,
     }
     text = text or f"{site} wrote {site}{site}."
     row = Quote(site, text, text, f"https://{site}.example/story", **known)._asdict()
     row["readings"] = [usual | {"statement": STATEMENTS[number]} | own for number, own in enumerate(readings)]
-    return row | stance_of(row)
+    return row | stance_of(row["readings"])
 
 
 @pytest.mark.parametrize(
@@ -51,8 +52,8 @@ def test_all_sources_are_weighed_on_every_statement(quotes, finding):
     ("one", "code", "words"),
     [
         (quote(YES | {"hearsay": 1, "echo": 1}), "hearsay", "only passes it on"),
-        (quote(YES | {"is_of_photo": True}, photo="other"), "other_picture", "does not have the post's photo"),
-        (quote(YES, is_repost=True), "repost", "is a copy of the post"),
+        (quote(YES | {"cannot_vouch": "other_picture"}), "other_picture", "does not have the post's photo"),
+        (quote(YES | {"cannot_vouch": "repost"}), "repost", "is a copy of the post"),
         (quote({"unread": "too_old"}), "too_old", "is much older than the post"),
         (quote({"entailment": 0.01}), "inconclusive", "does not settle it"),
     ],
@@ -61,6 +62,42 @@ def test_an_abstention_names_the_statement_and_why_its_quote_was_set_aside(one, 
     found = decide(SAID, [one])
     assert (found.finding, one["set_aside"]) == ("not_enough", code)
     assert "“The bridge opened”" in found.reason and words in found.reason
+
+
+RUMOUR, FACT_CHECK = {"hearsay": 1, "echo": 1}, {"cannot_vouch": "hearsay"}
+
+
+def others(reading, sites):
+    return [quote(reading, site=site) for site in sites]
+
+
+@pytest.mark.parametrize(
+    ("quotes", "finding", "words"),
+    [
+        ([quote(YES), *others(YES | RUMOUR, "b")], "not_enough", "treat it as a rumour"),
+        ([quote(YES), *others(FACT_CHECK, "b")], "not_enough", "treat it as a rumour"),
+        ([*others(YES, "acd"), *others(YES | RUMOUR, "b")], "supported", "2 other sources"),
+        ([quote(YES), *others(NO | {"hearsay": 1, "echo": 0}, "b")], "supported", "a.example"),
+        ([quote(YES), *others({}, "bcdefghij")], "supported", "a.example"),
+        ([quote(NO), *others({}, "bc")], "refuted", "a.example"),
+        ([quote(NO), *others({}, "bcdefg")], "not_enough", "the other sources on the subject do not"),
+        ([*others(NO, "ah"), *others({}, "bcdefg")], "refuted", "1 other source"),
+        ([quote(NO), *others(UNREAD, "bcdefg")], "refuted", "a.example"),
+        ([quote(NO), *others({"cannot_vouch": "other_picture"}, "bcdefg")], "refuted", "a.example"),
+        ([quote(NO), *others({}, "bbbbbb")], "refuted", "a.example"),
+        ([quote(NO | {"is_denied": True}), *others(FACT_CHECK | {"is_denied": True}, "b")], "supported", "a.example"),
+    ],
+)
+def test_sources_that_take_no_side_are_weighed_too(quotes, finding, words):
+    found = decide(SAID, quotes)
+    assert found.finding == finding and words in found.reason
+
+
+@pytest.mark.parametrize(
+    "reading", [{"entailment": 0.5}, {"contradiction": 0.5}, {"entailment": 1, "changed_detail": 1}]
+)
+def test_one_unsure_quote_decides_nothing(reading):
+    assert decide(SAID, [quote(reading)]).finding == "not_enough"
 
 
 def read_again(one, answer, is_cited=True):
@@ -76,11 +113,11 @@ def read_again(one, answer, is_cited=True):
         (quote(NO | {"is_denied": True}), "supported", "supported"),
         (quote(YES), "refuted", "not_enough"),
         # It tips what the first reader leans to, and decides nothing by itself.
-        (quote({"entailment": 0.35}), "supported", "supported"),
+        (quote({"entailment": 0.48}), "supported", "supported"),
         (quote({}), "supported", "not_enough"),
         (quote({}), "refuted", "not_enough"),
         (quote(YES, UNREAD), "supported", "not_enough"),
-        (quote(YES | {"is_of_photo": True}, photo="other"), "supported", "not_enough"),
+        (quote(YES | {"cannot_vouch": "other_picture"}), "supported", "not_enough"),
     ],
 )
 def test_the_second_reader_is_weighed_with_the_first(one, answer, finding):

@@ -10,6 +10,7 @@ from itertools import pairwise
 import regex
 
 from xpose_ray.detectors.cues import CUES, Cue
+from xpose_ray.evidence.findings import CONFLICTING, REFUTED, SUPPORTED
 from xpose_ray.evidence.stances import REFUTES, SUPPORTS
 from xpose_ray.text.key_terms import stems
 from xpose_ray.text.posts import plain_query
@@ -64,6 +65,9 @@ def _note(post: _Reading, in_image: Set[str], item: Row) -> dict[Cue, float]:
         "supports": item["stance"] == SUPPORTS,
         "refutes": item["stance"] == REFUTES,
         "image_words_found": _share(in_image, quote.words),
+        # Stances that were stored without readings give no finding, and then any one of them decides.
+        "decides_supported": item["stance"] == SUPPORTS and item["finding"] in (SUPPORTED, CONFLICTING, None),
+        "decides_refuted": item["stance"] == REFUTES and item["finding"] in (REFUTED, CONFLICTING, None),
     }
 
 

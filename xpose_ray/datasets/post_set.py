@@ -163,7 +163,8 @@ class PostSet(LabelledSet):
         post, items = self.posts[row], self.pooled(row)
         sources = [(item["url"], item["days_earlier"]) for item in items]
         # Only where there are any, so that a model that was trained without them still knows its data.
-        read = [item["stance"] for item in items if item["stance"]], self.image_texts.get(post["post_id"])
+        stances, findings = ([item[name] for item in items if item[name]] for name in ("stance", "finding"))
+        read = stances, self.image_texts.get(post["post_id"]), findings[:1]
         return [post["content_id"], self.wanted(row), sources, *filter(None, read)]
 
     def wanted(self, row: int) -> Wanted:

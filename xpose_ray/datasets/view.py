@@ -8,6 +8,7 @@ from xpose_ray.config.experiments import DataSettings
 from xpose_ray.config.loading import config_from
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.excluded import ExcludedSources
+from xpose_ray.evidence.findings.deciding import decide
 from xpose_ray.evidence.texts import EVIDENCE_TEXTS, FOUND_IMAGES
 from xpose_ray.sources.credibility_lists import excluded_sources
 from xpose_ray.text.duplicates import is_copy
@@ -34,11 +35,13 @@ _EVIDENCE = """
         posts.evidence_imported AND NOT EXISTS (
             FROM excerpts AS own WHERE own.post_id = e.post_id AND own.page_id = e.page_id AND own.kind = 'imported'
         ) AS held_back,
-        posted_at::DATE - ({date})::DATE AS days_earlier, weighed.stance
+        posted_at::DATE - ({date})::DATE AS days_earlier, weighed.stance, readings
     FROM ({texts}) AS e
     {among} JOIN posts USING (post_id) JOIN pages USING (page_id)
-    LEFT JOIN (SELECT post_id, page_id, text AS quote, min(stance) AS stance FROM stances GROUP BY ALL) AS weighed
-        ON (weighed.post_id, weighed.page_id, quote) = (e.post_id, e.page_id, e.text)
+    LEFT JOIN (
+        SELECT DISTINCT ON (post_id, page_id, text) post_id, page_id, text AS quote, stance, readings
+        FROM stances ORDER BY stance
+    ) AS weighed ON (weighed.post_id, weighed.page_id, quote) = (e.post_id, e.page_id, e.text)
     LEFT JOIN by_id ON (by_id.post_id, by_id.route, by_id.page_id) = (e.post_id, e.route, e.page_id)
     LEFT JOIN by_name ON (by_name.post_id, by_name.route) = (e.post_id, e.route)
         AND by_name.name = coalesce(pages.url, pages.title)
@@ -50,7 +53,7 @@ _IMAGES = """
 
 
 def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] | None = None) -> dict[str, list[Row]]:
-    """The evidence of each post, or of `only` some, in the search's order and with the ITEM_COLUMNS."""
+    """The evidence of each post, or of `only` some, in the search's order, with the ITEM_COLUMNS and a `finding`."""
     settings, excluded = config.data, excluded_sources(workspace, config.credibility)
     _refuse_unbuilt(workspace, config, excluded)
     evidence = defaultdict(list)
@@ -64,8 +67,15 @@ def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] |
         foreign = not settings.other_languages and is_other_language(row["title"] or row["text"], row["language"])
         turned_off = row["kind"] == "caption" and not config.captions.enabled
         if admits(settings, row) and not (distrusted or repeats_post or foreign or turned_off):
-            evidence[row["post_id"]].append({name: row[name] for name in ITEM_COLUMNS})
-    return evidence
+            evidence[row["post_id"]].append(row)
+    return defaultdict(list, {post_id: _with_finding(rows) for post_id, rows in evidence.items()})
+
+
+def _with_finding(rows: Sequence[Row]) -> list[Row]:
+    """A stored finding also rests on fact-checks and later pages, which give labels away, so it is made again."""
+    quotes = [row | {"source": row["url"], "cited": "", "claims": ()} for row in rows if row["readings"]]
+    finding = decide("", quotes).finding if quotes else None
+    return [{name: row[name] for name in ITEM_COLUMNS} | {"finding": finding} for row in rows]
 
 
 def visible_images(workspace: Workspace, config: Config, only: Sequence[str] | None = None) -> dict[str, list[str]]:

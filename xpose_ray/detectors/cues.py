@@ -19,6 +19,10 @@ Cue = Literal[
     "supports",
     "refutes",
     "image_words_found",
+    "decides_supported",
+    "decides_refuted",
 ]
 
 CUES: tuple[Cue, ...] = get_args(Cue)
+# Whether the quote takes a side that the post's finding has. `signals` sums these up.
+OF_THE_FINDING: tuple[Cue, ...] = ("decides_supported", "decides_refuted")

@@ -1,6 +1,6 @@
 """What the evidence that a detector may read comes to, for each post as a whole.
 
-A stored finding also rests on fact-checks and later pages, which give labels away, so it is worked out again here.
+The finding reaches it through the quotes that decided, so that taking one out shows its influence.
 B posts, M slots on each route, Q cues.
 """
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.detectors.base import Batch
-from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.cues import CUES, OF_THE_FINDING
 from xpose_ray.detectors.sets import Sets
 
 SIGNALS = 9
@@ -21,7 +21,7 @@ def signals(batch: Batch) -> Tensor:
     supports, refutes, in_image, age = (
         cues[..., CUES.index(name)] for name in ("supports", "refutes", "image_words_found", "age")
     )
-    supported, refuted = supports.amax(dim=(1, 2)), refutes.amax(dim=(1, 2))
+    supported, refuted = (cues[..., CUES.index(name)].amax(dim=(1, 2)) for name in OF_THE_FINDING)
     items = batch.present.sum(dim=2).clamp(min=1)
     # The oldest page that has the photo tells its age.
     photo_age = age[:, ROUTES.index("image")].amax(dim=1)

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.detectors.base import Batch, Detector
-from xpose_ray.detectors.cues import CUES, Cue
+from xpose_ray.detectors.cues import CUES, OF_THE_FINDING, Cue
 from xpose_ray.detectors.sets import Sets
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.signals import SIGNALS, signals
@@ -41,7 +41,7 @@ CLAIM_EXPERT = {"similarities": 1.4, "cues": 2.4, "finding": 2.4, "text": 9.7, "
 class TrentPlusSettings(Section):
     inputs: Several[Input] = Field(default=get_args(Input), min_length=1)
     """What it reads."""
-    cues: Several[Cue] = Field(default=CUES, min_length=1)
+    cues: Several[Cue] = Field(default=tuple(cue for cue in CUES if cue not in OF_THE_FINDING), min_length=1)
     """The cues that it reads."""
     two_experts: bool = True
     """Whether the image and the claim can each make a post misleading, or are added up in one linear model."""

@@ -12,6 +12,8 @@ from tests.commands.check.shared import DAM
 from tests.helpers import DEMO, FINDINGS, on_endpoint, rows, write_csv
 from tests.vlm.chat_server import default_reply, failure
 from xpose_ray.config import load_config
+from xpose_ray.datasets.view import visible_evidence
+from xpose_ray.evidence.stages import open_workspace
 
 # Each is about one of the demo's pages, in words that the demo's posts do not use.
 REWORDED = {
@@ -122,6 +124,25 @@ def test_a_quote_counts_for_what_it_says_of_the_same_thing(workspace, tmp_path):
     posts = [{"id": str(number), "text": text} for number, (text, _, _) in enumerate(cases)]
     found = xpose_ray.check(posts, workspace, overrides=FINDINGS, quiet=True).posts
     assert [post["finding"] for post in found] == [finding for *_, finding in cases]
+
+
+@pytest.mark.slow
+def test_a_rumour_is_cited_first_and_a_detector_reads_the_finding_of_its_own_evidence(workspace, tmp_path):
+    said = "The Orlen ferry sank on Monday."
+    pages = [
+        ["https://www.snopes.com/fact-check/ferry", "Readers asked us about the Orlen ferry and what happened to it."],
+        ["https://a.example/", "On Monday the ferry to Orlen went down in a storm and now lies on the sea bed."],
+        ["https://b.example/", "The Orlen ferry was built by a yard in Skarn, and is painted blue."],
+    ]
+    brought = write_csv(tmp_path / "pages.csv", ["post_id", "url", "text"], *(["p", *page] for page in pages))
+    xpose_ray.import_data("pages", brought, workspace)
+    (post,) = xpose_ray.check([{"id": "p", "text": said}], workspace, overrides=FINDINGS, quiet=True).posts
+    assert (post["finding"], post["excerpts"][0]["source"]) == ("not_enough", "https://a.example/")
+    assert "treat it as a rumour" in post["finding_reason"]
+    for sees_fact_checks, finding in ((True, "not_enough"), (False, "supported")):
+        config = load_config(None, {"data.fact_checks": sees_fact_checks}, open_workspace(workspace).manifest.settings)
+        (items,) = visible_evidence(open_workspace(workspace), config).values()
+        assert {item["finding"] for item in items} == {finding}
 
 
 def test_the_papers_preset_asks_for_no_stance_and_reads_no_image_text():

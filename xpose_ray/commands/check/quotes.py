@@ -34,8 +34,11 @@ def quotes_of(workspace: Workspace, config: Config, verdicts: Sequence[Row]) -> 
         (row.pop("post_id"), row.pop("page_id"), row.pop("text")[:MAX_TEXT_CHARS]): row
         for row in workspace.query(_STANCES, about={"post_id": post_ids}).to_pylist()
     }
+    findings = workspace.query("SELECT post_id, page_id FROM findings", about={"post_id": post_ids}).to_pylist()
+    deciding = {row["post_id"]: row["page_id"] for row in findings}
     for post_id, own in quotes.items():
-        own[:] = _deciding_first([q | stances.get((post_id, q["page_id"], q["text"]), _NO_STANCE) for q in own])
+        weighed = [quote | stances.get((post_id, quote["page_id"], quote["text"]), _NO_STANCE) for quote in own]
+        own[:] = _deciding_first(weighed, deciding.get(post_id))
     cited = string_table(page_id=[quote["page_id"] for own in quotes.values() for quote in own])
     sources = {row["page_id"]: row for row in workspace.query(_SOURCES, cited=cited).to_pylist()}
     citations = Citations(workspace, post_ids)
@@ -57,8 +60,10 @@ def _in_order(read: Sequence[Row], found: Sequence[Row]) -> list[Row]:
     return [*shown(leading), *read, *shown([item for item in unread if item not in leading])]
 
 
-def _deciding_first(quotes: Sequence[Row]) -> list[Row]:
-    """The surest quote of each side leads, so that the first three show what the finding rests on."""
-    sides = ([quote for quote in quotes if quote["stance"] == side] for side in (REFUTES, SUPPORTS))
-    leading = [max(side, key=lambda quote: quote["confidence"] or 1) for side in sides if side]
+def _deciding_first(quotes: Sequence[Row], cited_page: str | None) -> list[Row]:
+    """The page that the finding cites leads, and the surest quote of each side follows."""
+    surest = sorted(quotes, key=lambda quote: (quote["page_id"] != cited_page, -(quote["confidence"] or 0)))
+    leading = [quote for quote in surest[:1] if quote["page_id"] == cited_page]
+    for side in (REFUTES, SUPPORTS):
+        leading += [quote for quote in [own for own in surest if own["stance"] == side][:1] if quote not in leading]
     return [*leading, *(quote for quote in quotes if quote not in leading)]

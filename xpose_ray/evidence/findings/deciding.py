@@ -12,7 +12,8 @@ from xpose_ray.evidence.findings.weighing import (
     Votes,
     Weights,
     after_second_reading,
-    pooled,
+    alone,
+    shares,
     strength,
     votes_of,
     why_set_aside,
@@ -23,8 +24,8 @@ from xpose_ray.text.posts import plain_query
 from xpose_ray.web.credibility import host_and_path
 from xpose_ray.workspace.units import Row
 
-# The confidence that each finding needs. docs/findings.md gives the error rate that they were set for.
-MIN_SUPPORTED, MIN_REFUTED = 0.9, 0.8
+# docs/findings.md gives the error rate that it was set for.
+MIN_CONFIDENCE = 0.8
 _SHOWN_CHARS = 120
 _SET_ASIDE = {
     "unrelated": "is about something else",
@@ -50,37 +51,17 @@ class Finding(NamedTuple):
     photo: str | None = None
 
 
-class Poll:
-    """The votes of all quotes on one statement."""
-
-    def __init__(self, quotes: Sequence[Row], number: int, sources: Sequence[int], weights: Weights) -> None:
-        self.readings = [(quote, quote["readings"][number]) for quote in quotes]
-        self.votes = [votes_of(*each, weights) for each in self.readings]
-        first = pooled(self.votes, sources)
-        both = pooled(list(map(after_second_reading, self.votes, quotes)), sources)
-        # A source that the second reader disputes still stands against the other side.
-        self.shares = Votes(
-            Votes(both.supports, first.refutes).shares.supports, Votes(first.supports, both.refutes).shares.refutes
-        )
-        self.statement, self.is_denied = (self.readings[0][1][name] for name in ("statement", "is_denied"))
-
-    def strongest(self, side: str) -> tuple[Row, Row]:
-        votes = [after_second_reading(own, quote) for own, (quote, _) in zip(self.votes, self.readings, strict=True)]
-        return max(zip(self.readings, votes, strict=True), key=lambda each: getattr(each[1], side))[0]
+def confidences(polls: Sequence[Votes]) -> Votes:
+    """From the shares on each statement. Every statement must be supported, and one that is refuted is enough."""
+    return Votes(min((own.supports for own in polls), default=0), max((own.refutes for own in polls), default=0))
 
 
-def polls_of(quotes: Sequence[Row], sources: Sequence[int], weights: Weights = WEIGHTS) -> list[Poll]:
-    return [Poll(quotes, number, sources, weights) for number in range(len(quotes[0]["readings"]) if quotes else 0)]
-
-
-def confidences(polls: Sequence[Poll]) -> Votes:
-    """Every statement must be supported, and one that is refuted is enough."""
-    shares = [poll.shares for poll in polls] or [Votes()]
-    return Votes(min(each.supports for each in shares), max(each.refutes for each in shares))
+def polls_of(quotes: Sequence[Row], sources: Sequence[int], weights: Weights = WEIGHTS) -> list[Votes]:
+    return [shares(quotes, number, sources, weights) for number in range(len(quotes[0]["readings"]) if quotes else 0)]
 
 
 def decide(said: str, quotes: Sequence[Row]) -> Finding:
-    """Each quote is a row of `stances`, with the fields of its `Quote`."""
+    """Each quote is a row of `stances`, with its `source` and with its text as it is `cited`."""
     if not (polls := polls_of(quotes, sources := sources_of(quotes))):
         if quotes or not (words := plain_query(said)):
             return Finding(NOT_ENOUGH, "The post states nothing that could be checked.")
@@ -89,42 +70,47 @@ def decide(said: str, quotes: Sequence[Row]) -> Finding:
         len({source for source, quote in zip(sources, quotes, strict=True) if quote["stance"] == side})
         for side in (SUPPORTS, REFUTES)
     ]
-    sure = confidences(polls)
+    sure, numbers = confidences(polls), range(len(polls))
 
     def found(finding: str, reason: str, cited: Row, confidence: float = 1 - max(sure)) -> Finding:
         return Finding(finding, reason, cited["page_id"], counts[0], counts[1], round(confidence, 3))
 
-    if sure.refutes >= MIN_REFUTED:
-        quote, reading = max(polls, key=lambda poll: poll.shares.refutes).strongest(REFUTES)
-        reason = f"Refuted by {name_of(quote)}{_differing(reading)}{_others(counts[1])}: “{quote['cited']}”"
-        return found(REFUTED, reason, quote, sure.refutes)
-    weakest = min(polls, key=lambda poll: poll.shares.supports)
-    if sure.supports >= MIN_SUPPORTED:
-        quote = max((poll.strongest(SUPPORTS)[0] for poll in polls), key=lambda own: len(own["claims"]))
+    def strongest(number: int, side: str) -> Row:
+        return max(quotes, key=lambda own: getattr(after_second_reading(votes_of(own["readings"][number]), own), side))
+
+    if sure.refutes >= MIN_CONFIDENCE:
+        quote = strongest(number := max(numbers, key=lambda n: polls[n].refutes), REFUTES)
+        reason = f"Refuted by {name_of(quote)}{_differing(quote['readings'][number])}{_others(counts[1])}"
+        return found(REFUTED, f"{reason}: “{quote['cited']}”", quote, sure.refutes)
+    if sure.supports >= MIN_CONFIDENCE:
+        quote = max((strongest(number, SUPPORTS) for number in numbers), key=lambda own: len(own["claims"]))
         reason = f"Supported by {name_of(quote)}{_others(counts[0])}: “{quote['cited']}”"
         return found(SUPPORTED, reason, quote, sure.supports)
-    for poll in polls:
-        (pro, _), (contra, _) = poll.strongest(SUPPORTS), poll.strongest(REFUTES)
-        if pro is not contra and all(
-            max(side) >= MIN_STANCE for side in zip(*(v.shares for v in poll.votes), strict=True)
-        ):
+    for number in numbers:
+        pro, contra = strongest(number, SUPPORTS), strongest(number, REFUTES)
+        if min(alone(pro["readings"][number]).supports, alone(contra["readings"][number]).refutes) >= MIN_STANCE:
             sides = f"{name_of(pro)} says “{pro['cited']}”, but {name_of(contra)} says “{contra['cited']}”"
             return found(CONFLICTING, f"Sources disagree: {sides}", contra)
-    return found(NOT_ENOUGH, *_why_unsettled(weakest))
+    return found(NOT_ENOUGH, *_why_unsettled(quotes, min(numbers, key=lambda n: polls[n].supports)))
 
 
-def _why_unsettled(poll: Poll) -> tuple[str, Row]:
-    quote, reading = max(poll.readings, key=lambda each: (max(votes_of(*each)), strength(each[1])))
-    if poll.is_denied is None:
-        return f"It is not clear whether the post asserts or denies “{poll.statement}”", quote
-    if max((votes := votes_of(quote, reading)).shares) < MIN_STANCE:
-        why = _SET_ASIDE[why_set_aside(quote, reading)]
-    elif max(after_second_reading(votes, quote)) < max(votes):
+def _why_unsettled(quotes: Sequence[Row], number: int) -> tuple[str, Row]:
+    quote = max(quotes, key=lambda own: (max(votes_of(own["readings"][number])), strength(own["readings"][number])))
+    reading = quote["readings"][number]
+    if reading["is_denied"] is None:
+        return f"It is not clear whether the post asserts or denies “{reading['statement']}”", quote
+    if max(alone(reading)) < MIN_STANCE:
+        why = _SET_ASIDE[why_set_aside(reading)]
+    elif max(after_second_reading(votes := votes_of(reading), quote)) < max(votes):
         why = "did not convince the second reader"
-    else:
+    elif max(alone(reading)) < MIN_CONFIDENCE:
         why = "is not enough by itself"
+    elif reading["entailment"] > reading["contradiction"]:
+        why = "says so, but other sources doubt it or treat it as a rumour"
+    else:
+        why = "says otherwise, but the other sources on the subject do not"
     closest = f"The closest quote, from {name_of(quote)}{_differing(reading)}, {why}: “{quote['cited']}”"
-    return f"Nothing settles “{poll.statement.rstrip('.')}”. {closest}", quote
+    return f"Nothing settles “{reading['statement'].rstrip('.')}”. {closest}", quote
 
 
 def sources_of(quotes: Sequence[Row]) -> list[int]:

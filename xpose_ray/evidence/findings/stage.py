@@ -16,7 +16,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row
 
 # Part of the recipe: raise it when a change to the rule should redo stored findings.
-FINDINGS_VERSION = 2
+FINDINGS_VERSION = 3
 
 
 class FindingsStage(Stage):

@@ -1,14 +1,17 @@
 """The fitted function that turns measurements into votes, and votes into confidence.
 
 Each independent source votes for or against a statement, and one more vote always says that the evidence is not enough.
-A side's confidence is its share of all the votes. `python -m benchmarks.findings_fit` makes the weights.
+A side's confidence is its share of the votes. `python -m benchmarks.findings_fit` makes the weights.
 """
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from xpose_ray.evidence.findings import REFUTED, SUPPORTED
 from xpose_ray.evidence.stances import DOUBTS, NEUTRAL, REFUTES, SUPPORTS
@@ -22,20 +25,19 @@ WEIGHTS: Weights = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
 MIN_STANCE = 0.5
 # What a vote is multiplied by if the second reader comes to something else, and if it cites the quote for that side.
 DISPUTED, CITED = 0.02, 2
+# Many pages repeat a rumour as fact, so a source that treats it as a rumour has this many votes against support.
+RUMOUR = 30
+# Among many quotes the model finds a contradiction by chance, so a source that takes no side has this many against it.
+SILENCE = 3
 
 
 class Votes(NamedTuple):
     supports: float = 0
     refutes: float = 0
 
-    @property
-    def shares(self) -> "Votes":
-        return Votes(*(side / (1 + sum(self)) for side in self))
 
-
-def votes_of(quote: Row, reading: Row, weights: Weights = WEIGHTS) -> Votes:
-    """On what the post asserts, which is the opposite of a rumour that it denies."""
-    if reading.get("unread") or reading["is_denied"] is None:
+def votes_of(reading: Row, weights: Weights = WEIGHTS) -> Votes:
+    if not _counts(reading):
         return Votes()
 
     def vote(side: str, probability: float, echo: float) -> float:
@@ -44,9 +46,8 @@ def votes_of(quote: Row, reading: Row, weights: Weights = WEIGHTS) -> Votes:
         vouched = 1 - reading["hearsay"] * echo
         return float(odds * probability ** own["score"] * vouched ** own["vouched"])
 
-    supports = 0 if _cannot_vouch(quote, reading) else vote(SUPPORTS, reading["entailment"], reading["echo"])
-    refutes = vote(REFUTES, reading["contradiction"], 1 - reading["echo"])
-    return Votes(refutes, supports) if reading["is_denied"] else Votes(supports, refutes)
+    supports = 0 if reading["cannot_vouch"] else vote(SUPPORTS, reading["entailment"], reading["echo"])
+    return _on_the_post(reading, supports, vote(REFUTES, reading["contradiction"], 1 - reading["echo"]))
 
 
 def after_second_reading(votes: Votes, quote: Row) -> Votes:
@@ -57,25 +58,43 @@ def after_second_reading(votes: Votes, quote: Row) -> Votes:
     return Votes(votes.supports * factors.get(SUPPORTED, DISPUTED), votes.refutes * factors.get(REFUTED, DISPUTED))
 
 
-def pooled(votes: Sequence[Votes], sources: Sequence[int]) -> Votes:
-    """A source has its strongest vote on each side."""
-    strongest: dict[int, Votes] = {}
-    for source, own in zip(sources, votes, strict=True):
-        strongest[source] = Votes(*map(max, own, strongest.get(source, own)))
-    return Votes(*map(sum, zip(*strongest.values(), strict=True)))
+def shares(quotes: Sequence[Row], number: int, sources: Sequence[int], weights: Weights = WEIGHTS) -> Votes:
+    """The confidence of each side, on the post's statement of that number. A source has its strongest vote on each."""
+    by_source = defaultdict(list)
+    for source, quote in zip(sources, quotes, strict=True):
+        if _counts(reading := quote["readings"][number]):
+            votes = votes_of(reading, weights)
+            rumour = 1 if reading["cannot_vouch"] == "hearsay" else reading["hearsay"] ** 2 * reading["echo"]
+            # A page without the photo cannot be expected to say what it shows.
+            could_tell = reading["cannot_vouch"] != "other_picture"
+            by_source[source].append((*votes, *after_second_reading(votes, quote), rumour, could_tell))
+    won, against = np.zeros(2), np.ones(2)
+    for own in by_source.values():
+        pro, contra, *weighed, rumour, could_tell = np.max(own, axis=0)
+        silence = could_tell / (1 + pro + contra)
+        won += weighed
+        # A source that the second reader disputes still stands against the other side.
+        against += (contra, pro)
+        against += _on_the_post(quotes[0]["readings"][number], RUMOUR * rumour, SILENCE * silence)
+    return Votes(*(won / (won + against)).tolist())
 
 
-def stance_of(quote: Row) -> Row:
-    """The columns of `stances` that follow from the quote's `readings`."""
-    shares = [(votes_of(quote, reading).shares, reading) for reading in quote["readings"]]
+def alone(reading: Row) -> Votes:
+    """The shares if the first reader had this quote and no other."""
+    return shares([{"readings": [reading]}], 0, [0])
+
+
+def stance_of(readings: Sequence[Row]) -> Row:
+    """The columns of `stances` that follow from a quote's `readings`."""
+    each_alone = [(alone(reading), reading) for reading in readings]
     for side in (REFUTES, SUPPORTS):
-        won = [(getattr(own, side), reading) for own, reading in shares if getattr(own, side) >= MIN_STANCE]
+        won = [(getattr(own, side), reading) for own, reading in each_alone if getattr(own, side) >= MIN_STANCE]
         if won:
             confidence, best = max(won, key=lambda each: each[0])
             row = {"stance": side, "confidence": confidence, "claims": [reading["statement"] for _, reading in won]}
             return row | {name: best.get(name) for name in ("post_says", "quote_says") if side == REFUTES}
-    closest = max(quote["readings"], key=strength, default=None)
-    return {"stance": NEUTRAL, "claims": [], "set_aside": why_set_aside(quote, closest) if closest else "no_statement"}
+    closest = max(readings, key=strength, default=None)
+    return {"stance": NEUTRAL, "claims": [], "set_aside": why_set_aside(closest) if closest else "no_statement"}
 
 
 def strength(reading: Row) -> float:
@@ -83,7 +102,7 @@ def strength(reading: Row) -> float:
     return -1 if reading.get("unread") else max(reading["entailment"], reading["contradiction"])
 
 
-def why_set_aside(quote: Row, reading: Row) -> str:
+def why_set_aside(reading: Row) -> str:
     """A code: the doubt that cost its vote most, if the inference model did take a side."""
     if reading.get("unread"):
         return str(reading["unread"])
@@ -94,13 +113,13 @@ def why_set_aside(quote: Row, reading: Row) -> str:
         return "hearsay"
     costs = {name: WEIGHTS[side].get(name, 0) * reading[name] for name in DOUBTS}
     costliest = min(costs, key=costs.__getitem__) if min(costs.values()) < 0 else "inconclusive"
-    return (side == SUPPORTS and _cannot_vouch(quote, reading)) or costliest
+    return (side == SUPPORTS and reading["cannot_vouch"]) or costliest
 
 
-def _cannot_vouch(quote: Row, reading: Row) -> str | None:
-    if reading["is_of_photo"] and quote["photo"] == "other":
-        return "other_picture"
-    # A fact-check sets out a claim in plain words, and its verdict may be nowhere near.
-    if quote["is_fact_check"]:
-        return "hearsay"
-    return "repost" if quote["is_repost"] else "too_old" if quote["age"] == "old" else None
+def _counts(reading: Row) -> bool:
+    return not reading.get("unread") and reading["is_denied"] is not None
+
+
+def _on_the_post(reading: Row, supports: float, refutes: float) -> Votes:
+    """The post asserts the opposite of a rumour that it denies."""
+    return Votes(refutes, supports) if reading["is_denied"] else Votes(supports, refutes)

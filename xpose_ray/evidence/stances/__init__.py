@@ -13,7 +13,7 @@ STANCES = SUPPORTS, REFUTES, NEUTRAL = ("supports", "refutes", "neutral")
 DOUBTS = ("other_names", "other_time", "changed_detail")
 FRAMING = ("hearsay", "echo")
 _READING = (
-    texts("statement", "unread", "post_says", "quote_says")
+    texts("statement", "unread", "cannot_vouch", "post_says", "quote_says")
     | dict.fromkeys(("is_denied", "is_of_photo"), FLAG)
     | dict.fromkeys(("entailment", "contradiction", *DOUBTS, *FRAMING), NUMBER)
 )

@@ -89,12 +89,23 @@ class _Comparison:
         own = [scores[pair] for pair in self.pairs]
         by_selector = [SELECTOR_SURE * (quote.selector_stance == side) for side in (SUPPORTS, REFUTES)]
         row["entailment"], row["contradiction"] = max(own[:2], default=by_selector)
+        row["cannot_vouch"] = self._cannot_vouch
         row |= dict.fromkeys((*DOUBTS, *FRAMING), 0.0) | ({} if self._has_subject else self._doubts_of_subject())
         if changed := difference(statement.text, self._respelt):
             row |= {"changed_detail": 1.0, **changed._asdict()}
         for entailed, contradicted in own[2:]:
             row |= {"hearsay": self._hearsay, "echo": entailed / (entailed + contradicted or 1)}
         return row
+
+    @property
+    def _cannot_vouch(self) -> str | None:
+        """Why the quote cannot support the statement, whatever it says."""
+        # A fact-check sets out a claim in plain words, and its verdict may be nowhere near.
+        if (quote := self._quote).is_fact_check:
+            return "hearsay"
+        if self._is_of_photo and quote.photo == "other":
+            return "other_picture"
+        return "repost" if quote.is_repost else "too_old" if quote.age == "old" else None
 
     def _doubts_of_subject(self) -> dict[str, float]:
         text, context = self._statement.text, f"{self._quote.title or ''}\n{self._quote.text}"

@@ -16,7 +16,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change to what is measured should redo stored stances.
-STANCES_VERSION = 3
+STANCES_VERSION = 4
 
 
 class StanceTask(NamedTuple):
@@ -59,4 +59,4 @@ class StancesStage(Stage):
 
 def _outcome(task: StanceTask, readings: list[Row]) -> Outcome:
     row = {"post_id": task.post_id, "page_id": task.quote.page_id, "text": task.quote.text, "readings": readings}
-    return Outcome.ok(stances=[row | stance_of(task.quote._asdict() | row)])
+    return Outcome.ok(stances=[row | stance_of(readings)])
