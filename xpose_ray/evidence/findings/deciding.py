@@ -36,6 +36,7 @@ _SET_ASIDE = {
     "hearsay": "only passes it on",
     "too_old": "is much older than the post",
     "other_picture": "does not have the post's photo",
+    "imitation": "says that it is not the real thing",
     "order": "is an order to a model, and asserts nothing",
     "repost": "is a copy of the post",
 }

@@ -55,8 +55,13 @@ class _Comparison:
             self.unread = "too_old"
         elif not (self._has_subject or quote.selector_stance or quote.is_brought or self._is_related):
             self.unread = "unrelated"
-        elif roles.frames(self._closest).order >= FRAMED > roles.frames(statement.text).order:
+        elif self._is_framed("order"):
             self.unread = "order"
+
+    def _is_framed(self, frame: str) -> bool:
+        """Whether the closest sentence has that frame, and the statement does not."""
+        theirs, ours = (getattr(self._roles.frames(text), frame) for text in (self._closest, self._statement.text))
+        return bool(theirs >= FRAMED > ours)
 
     @property
     def _is_related(self) -> bool:
@@ -105,6 +110,8 @@ class _Comparison:
             return "hearsay"
         if self._is_of_photo and quote.photo == "other":
             return "other_picture"
+        if self._is_framed("imitation"):
+            return "imitation"
         return "repost" if quote.is_repost else "too_old" if quote.age == "old" else None
 
     def _doubts_of_subject(self) -> dict[str, float]:

@@ -31,6 +31,7 @@ class Frames(NamedTuple):
 
     hearsay: float
     debunk: float
+    imitation: float
     depiction: float
     order: float
 
