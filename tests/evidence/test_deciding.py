@@ -74,8 +74,8 @@ def others(reading, sites):
 @pytest.mark.parametrize(
     ("quotes", "finding", "words"),
     [
-        ([quote(YES), *others(YES | RUMOUR, "b")], "not_enough", "treat it as a rumour"),
-        ([quote(YES), *others(FACT_CHECK, "b")], "not_enough", "treat it as a rumour"),
+        ([quote(YES), *others(YES | RUMOUR, "b")], "not_enough", "calls it a rumour"),
+        ([quote(YES), *others(FACT_CHECK, "b")], "not_enough", "calls it a rumour"),
         ([*others(YES, "acd"), *others(YES | RUMOUR, "b")], "supported", "2 other sources"),
         ([quote(YES), *others(NO | {"hearsay": 1, "echo": 0}, "b")], "supported", "a.example"),
         ([quote(YES), *others({}, "bcdefghij")], "supported", "a.example"),

@@ -116,6 +116,7 @@ def test_a_quote_counts_for_what_it_says_of_the_same_thing(workspace, tmp_path):
         ("Did the Brisk dam burst? No, it did not.", "The Brisk dam has not burst.", "supported"),
         ("Färjan till Orla har sjunkit.", "Färjan till Orla har sjunkit. Det är inte sant.", "refuted"),
         ("The Vellmark tram is cancelled on Monday.", "The ferry to Skarn runs as usual on Monday.", "not_enough"),
+        ("A tiger is loose in Orlen.", "A tiger is loose in Orlen. That was the text sent on Sunday.", "not_enough"),
         ("A grey whale lies on Skarn beach.", "The grey whale on Skarn beach is a sculpture of nets.", "not_enough"),
         ("A bus exploded in Orlen.", "The bus that exploded in Orlen was a prop for an action film.", "not_enough"),
         ("A whale statue is on Brisk beach.", "The whale on Brisk beach is a sculpture of nets.", "supported"),
@@ -141,7 +142,7 @@ def test_a_rumour_is_cited_first_and_a_detector_reads_the_finding_of_its_own_evi
     xpose_ray.import_data("pages", brought, workspace)
     (post,) = xpose_ray.check([{"id": "p", "text": said}], workspace, overrides=FINDINGS, quiet=True).posts
     assert (post["finding"], post["excerpts"][0]["source"]) == ("not_enough", "https://a.example/")
-    assert "treat it as a rumour" in post["finding_reason"]
+    assert "calls it a rumour" in post["finding_reason"]
     for sees_fact_checks, finding in ((True, "not_enough"), (False, "supported")):
         config = load_config(None, {"data.fact_checks": sees_fact_checks}, open_workspace(workspace).manifest.settings)
         (items,) = visible_evidence(open_workspace(workspace), config).values()

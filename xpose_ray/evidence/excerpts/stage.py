@@ -22,7 +22,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise one when a change to sentence splitting, or to the ranker, should redo stored excerpts.
 SELECTION_VERSION = 2
-RANKER_VERSION = 1
+RANKER_VERSION = 2
 # A longer run of text is not quoted at all, since a part of it could say the opposite of the whole.
 MAX_QUOTED_SENTENCE_CHARS = 4000
 RANKER_RECIPE = {"shortlist_sentences", "min_relevance"}

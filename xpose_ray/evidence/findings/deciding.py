@@ -107,7 +107,7 @@ def _why_unsettled(quotes: Sequence[Row], number: int) -> tuple[str, Row]:
     elif max(alone(reading)) < MIN_CONFIDENCE:
         why = "is not enough by itself"
     elif reading["entailment"] > reading["contradiction"]:
-        why = "says so, but other sources doubt it or treat it as a rumour"
+        why = "says so, but another source disputes it, calls it a rumour or is a fact-check"
     else:
         why = "says otherwise, but the other sources on the subject do not"
     closest = f"The closest quote, from {name_of(quote)}{_differing(reading)}, {why}: “{quote['cited']}”"

@@ -134,7 +134,7 @@ class _Comparison:
         if is_question(closest):
             # The inference model reads the answer too.
             return float(not following)
-        if any(roles.role(sentence) == DENIAL for sentence in following):
+        if any(roles.role(sentence) == DENIAL for sentence in following) or any(map(roles.disowns, following[:1])):
             return 1
         # Under a title that rejects something, a plain sentence may be the rumour.
         return max(roles.frames(closest).hearsay, roles.frames(self._quote.title).debunk if self._quote.title else 0)

@@ -12,11 +12,12 @@ import yaml
 from xpose_ray.common.kept_models import kept
 from xpose_ray.encoders.settings import TextModel
 
-STATEMENT, ASIDE, DENIAL = "statement", "aside", "denial"
+STATEMENT, ASIDE, DENIAL, DISOWNING = "statement", "aside", "denial", "disowning"
 # A sentence is a statement unless it is this near an aside, and this much nearer than to any statement.
 MIN_COSINE, MIN_LEAD = 0.48, 0.1
 # There are few ways to say "That is false", so a real one is very near an example.
 MIN_DENIAL_COSINE = 0.8
+MIN_DISOWNING_COSINE = 0.55
 # A phrase frames its sentence not at all at the first of these cosines, and surely at the second.
 FRAME_COSINES = (0.55, 0.8)
 PHRASE_WORDS, MAX_PHRASES = 4, 32
@@ -46,16 +47,25 @@ class Roles:
         """A sentence with a figure always has something to check."""
         if regex.search(r"\d", sentence):
             return STATEMENT
-        near = {role: float(cosines[0]) for role, cosines in self._nearness("sentences", [sentence]).items()}
-        if near[DENIAL] >= max(MIN_DENIAL_COSINE, *near.values()):
+        near = self._nearest_examples(sentence)
+        if near[DENIAL] >= max(MIN_DENIAL_COSINE, near[STATEMENT], near[ASIDE]):
             return DENIAL
         return ASIDE if near[ASIDE] >= max(MIN_COSINE, near[STATEMENT] + MIN_LEAD) else STATEMENT
+
+    def disowns(self, sentence: str) -> bool:
+        """Whether it makes a rumour of the sentence before it, as "Or so they say" does."""
+        near = self._nearest_examples(sentence)
+        return near[DISOWNING] >= max(MIN_DISOWNING_COSINE, near[STATEMENT])
+
+    def _nearest_examples(self, sentence: str) -> dict[str, float]:
+        return {role: float(cosines[0]) for role, cosines in self._nearness("sentences", [sentence]).items()}
 
     def _frames(self, sentence: str) -> Frames:
         """A sentence's own vector is mostly its subject, so it is read a few words at a time."""
         words = list(_WORD.finditer(sentence))
         starts = range(0, max(len(words) - PHRASE_WORDS // 2, 1), PHRASE_WORDS // 2)[:MAX_PHRASES]
-        runs = filter(None, (words[: PHRASE_WORDS // 2], *(words[start : start + PHRASE_WORDS] for start in starts)))
+        openings = [words[:length] for length in range(2, PHRASE_WORDS)]
+        runs = filter(None, (*openings, *(words[start : start + PHRASE_WORDS] for start in starts)))
         near = self._nearness("phrases", [sentence[run[0].start() : run[-1].end()] for run in runs] or [sentence])
         nearest = np.max(list(near.values()), axis=0)
         cosines = (np.max(near[role] * (near[role] == nearest)) for role in Frames._fields)

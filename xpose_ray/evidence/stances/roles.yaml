@@ -47,7 +47,8 @@ sentences:
     Compartilhem!, Che tristezza., Какой позор!, Наконец-то., 突发, 紧急扩散, 请大家注意安全。, 太可怕了！, 楽しみです！, عاجل,
     انشر قبل الحذف, حسبي الله ونعم الوكيل, सब लोग सावधान रहें।, Geçmiş olsun., Heja!, Sterkte allemaal., 조심하세요.,
     The official account is a lie., What the authorities say is false., They are lying to us!,
-    "Stay safe, everyone.", Stock up while you can.,
+    "Stay safe, everyone.", Stock up while you can., Stop forwarding this stuff., About time too.,
+    It's time they heard us., Quite right!, Heartbreaking.,
   ]
   # It says only that what came before is not so.
   denial: [
@@ -61,6 +62,18 @@ sentences:
     Det är falskt., To nieprawda., Bu doğru değil., Bu iddia yalan., Это неправда., Это фейк., यह सच नहीं है।,
     यह दावा झूठा है।, 사실이 아니다., 사실무근이다., 이는 가짜 뉴스입니다., 这是谣言。, 该消息不实。, これはデマです。, هذا غير صحيح., لا صحة لذلك., Itu hoaks.,
   ]
+  # It says that what came before is only somebody's claim.
+  disowning: [
+    That is the claim of a post that is going round., So says a message shared on Facebook., Or so the story goes.,
+    "That, anyway, is what his rivals say.", This is what a video on TikTok claims., So runs the rumour.,
+    That was the text that thousands of people received., At least that is what some would like you to think.,
+    Or so we are told., This claim has been shared thousands of times., Those are the words of a viral tweet.,
+    That is the headline of an article on a satirical site., So reads the caption of a widely shared picture.,
+    You may have seen that message this week., Or so the internet would have us believe.,
+    That is what the mayor's critics would have you believe., So claims a chain message on WhatsApp.,
+    "That, in any case, is what her enemies want you to think.",
+    Así lo afirma una cadena en las redes., So heißt es in einem Beitrag im Netz., C'est ce qu'affirme une vidéo virale.,
+  ]
 phrases:
   # These look like the others, and frame nothing.
   plain: [
@@ -70,6 +83,7 @@ phrases:
     did not happen, has not been, there were no, was not injured, it is true that, in fact, the answer is,
     asked for help, was denied bail, file photo, the film shows, figures show a rise, a famous painting,
     the film was released, a popular video game, a famous actor, in a new video, during a training exercise,
+    according to a report, the report said, informó el ministerio, nach Angaben der,
     took a photo, on social media, is expected to, the story of, the news,
     here we report, we report that, to report a, whether or not, not specify whether, in response to the,
     responded that the, is asked about, has been asking, have to answer, you will have to, true to say,
@@ -81,9 +95,8 @@ phrases:
     posts claim that, a viral post says, the claim that, rumours are circulating, rumour has it,
     people are saying that, some say that, you may have heard, social media users shared, reportedly, allegedly,
     supposedly, unconfirmed reports, it is claimed that, claims to have, sources say, anonymous source,
-    according to a report, could not be verified, purports to show, speculation that, is believed to, appears to have, is thought to be,
-    conspiracy theory that, it is unclear whether, is it true that,
-    网传消息称,
+    could not be verified, purports to show, speculation that, is believed to, appears to have, is thought to be,
+    conspiracy theory that, it is unclear whether, is it true that, everyone is saying, 网传消息称,
   ]
   # They reject a claim.
   debunk: [

@@ -42,7 +42,8 @@ def _answer(claims: Sequence[str], page: Sequence[str], index: int) -> range:
 def _rejection(claims: Sequence[str], page: Sequence[str], index: int, roles: Roles) -> list[int]:
     if not _repeats(claims, page[index], _REPEATED_SHARE) or (frames := roles.frames(page[index])).debunk >= FRAMED:
         return []
-    is_rumour = frames.hearsay >= FRAMED
+    disowning = [index + 1] if any(map(roles.disowns, page[index + 1 : index + 2])) else []
+    is_rumour = frames.hearsay >= FRAMED or bool(disowning)
     places = [index + step for step in _NEARBY] + [*range(index + 1, index + _FAR_BELOW), 0] * is_rumour
     rejections = (
         place
@@ -50,7 +51,7 @@ def _rejection(claims: Sequence[str], page: Sequence[str], index: int, roles: Ro
         if 0 <= place < len(page)
         and (roles.role(page[place]) == DENIAL or (is_rumour and roles.frames(page[place]).debunk >= FRAMED))
     )
-    return list(islice(rejections, 1))
+    return sorted({*disowning, *islice(rejections, 1)})
 
 
 def _repeats(claims: Sequence[str], sentence: str, least_share: float) -> bool:
