@@ -1,6 +1,6 @@
 """Fits the weights of the findings: python -m benchmarks.findings_fit
 
-The weights come only from sets whose terms allow it. Retrieved evidence, whose terms do not, sets three thresholds.
+The weights come only from sets whose terms allow it. Retrieved evidence, whose terms do not, sets two thresholds.
 """
 
 import argparse
@@ -44,7 +44,7 @@ PRIOR: Weights = {
 PENALTY = 0.5
 # A doubt can only weaken a vote. So must a page that does not vouch for its sentence.
 BOUNDS: dict[str, tuple[float | None, float | None]] = {
-    # With a lower power, a side that the model finds less likely than not could decide a post.
+    # With a lower power, a side that the model finds barely likelier than not would decide a post.
     "score": (4, None),
     "vouched": (2, None),
     **dict.fromkeys(DOUBTS, (None, 0)),
@@ -145,9 +145,8 @@ def main() -> None:
     if given.ablation:
         cases += [case for read, count in ALSO_ABLATED for case in cases_of(read(given.folder, True, count))]
         without = {name: counts(cases, name) for name in (*DOUBTS, "hearsay", "cannot_vouch")}
-        for name in ("RUMOUR", "SILENCE"):
-            with patch.object(weighing, name, 0):
-                without[name.lower()] = counts(cases)
+        with patch.object(weighing, "RUMOUR", 0):
+            without["rumour"] = counts(cases)
         results["ablation"] = {"cases": len(cases), "whole": counts(cases), "without": without}
     print(json.dumps(results))
 

@@ -64,7 +64,7 @@ def test_an_abstention_names_the_statement_and_why_its_quote_was_set_aside(one, 
     assert "“The bridge opened”" in found.reason and words in found.reason
 
 
-RUMOUR, FACT_CHECK = {"hearsay": 1, "echo": 1}, {"cannot_vouch": "hearsay"}
+RUMOUR, FACT_CHECK = {"hearsay": 1, "echo": 1}, {"cannot_vouch": "fact_check"}
 
 
 def others(reading, sites):
@@ -78,17 +78,13 @@ def others(reading, sites):
         ([quote(YES), *others(FACT_CHECK, "b")], "not_enough", "calls it a rumour"),
         ([*others(YES, "acd"), *others(YES | RUMOUR, "b")], "supported", "2 other sources"),
         ([quote(YES), *others(NO | {"hearsay": 1, "echo": 0}, "b")], "supported", "a.example"),
+        ([quote(YES), *others({"cannot_vouch": "imitation"}, "b")], "not_enough", "is outweighed"),
         ([quote(YES), *others({}, "bcdefghij")], "supported", "a.example"),
-        ([quote(NO), *others({}, "bc")], "refuted", "a.example"),
-        ([quote(NO), *others({}, "bcdefg")], "not_enough", "the other sources on the subject do not"),
-        ([*others(NO, "ah"), *others({}, "bcdefg")], "refuted", "1 other source"),
-        ([quote(NO), *others(UNREAD, "bcdefg")], "refuted", "a.example"),
-        ([quote(NO), *others({"cannot_vouch": "other_picture"}, "bcdefg")], "refuted", "a.example"),
-        ([quote(NO), *others({}, "bbbbbb")], "refuted", "a.example"),
+        (others({"entailment": 0.45}, "abcdefghij"), "not_enough", "does not settle it"),
         ([quote(NO | {"is_denied": True}), *others(FACT_CHECK | {"is_denied": True}, "b")], "supported", "a.example"),
     ],
 )
-def test_sources_that_take_no_side_are_weighed_too(quotes, finding, words):
+def test_a_source_that_takes_the_statement_for_a_rumour_weighs_against_support(quotes, finding, words):
     found = decide(SAID, quotes)
     assert found.finding == finding and words in found.reason
 
@@ -113,7 +109,7 @@ def read_again(one, answer, is_cited=True):
         (quote(NO | {"is_denied": True}), "supported", "supported"),
         (quote(YES), "refuted", "not_enough"),
         # It tips what the first reader leans to, and decides nothing by itself.
-        (quote({"entailment": 0.48}), "supported", "supported"),
+        (quote({"entailment": 0.51}), "supported", "supported"),
         (quote({}), "supported", "not_enough"),
         (quote({}), "refuted", "not_enough"),
         (quote(YES, UNREAD), "supported", "not_enough"),

@@ -23,7 +23,7 @@ def roles():
         (f"BREAKING: {POST} https://t.co/x1 #news #viral", [POST]),
         (f"{POST} Nobody is reporting this!", [POST]),
         (f"{POST} The official story is a lie!", [POST]),
-        ("A mill burned in Kelby. Absolutely heartbreaking.", ["A mill burned in Kelby."]),
+        (f"{POST} About time they listened to us.", [POST]),
         (f"{POST} Stock up and stay safe", [POST]),
         (f"{POST} Congress increased taxes.", [POST, "Congress increased taxes."]),
         ("RT @ana: The mayor has resigned 😱 Share before they delete it", ["The mayor has resigned"]),

@@ -8,7 +8,9 @@ from xpose_ray.config.experiments import DataSettings
 from xpose_ray.config.loading import config_from
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.excluded import ExcludedSources
+from xpose_ray.evidence.findings import NOT_ENOUGH
 from xpose_ray.evidence.findings.deciding import decide
+from xpose_ray.evidence.stances import NEUTRAL
 from xpose_ray.evidence.texts import EVIDENCE_TEXTS, FOUND_IMAGES
 from xpose_ray.sources.credibility_lists import excluded_sources
 from xpose_ray.text.duplicates import is_copy
@@ -74,7 +76,8 @@ def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] |
 def _with_finding(rows: Sequence[Row]) -> list[Row]:
     """A stored finding also rests on fact-checks and later pages, which give labels away, so it is made again."""
     quotes = [row | {"source": row["url"], "cited": "", "claims": ()} for row in rows if row["readings"]]
-    finding = decide("", quotes).finding if quotes else None
+    takes_a_side = any(quote["stance"] != NEUTRAL for quote in quotes)
+    finding = decide("", quotes).finding if takes_a_side else NOT_ENOUGH if quotes else None
     return [{name: row[name] for name in ITEM_COLUMNS} | {"finding": finding} for row in rows]
 
 

@@ -13,10 +13,8 @@ _WORD_JOINT = regex.compile(r"_|(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}
 _DECORATION = regex.compile(r"[#@\p{Extended_Pictographic}\p{Emoji_Modifier}\p{RI}\p{Cs}\u200b\ufe0f]")
 _ADDRESSEES = regex.compile(r"\A\s*(?:RT\s+@\w+:?\s*|(?:@\w+\s+){2,})")
 _CLOSING_TAGS = regex.compile(r"(?<=[.!?。！？\n]|[#@]\w+)(?:[^\w#@]*[#@]\w+#?)++\W*\Z|(?:[#@]\w++\W*+){2,}+\Z")
-# A post has sentences that a page would not: in small letters after a mark, with any word after a name, or by an emoji.
-_INFORMAL_END = regex.compile(
-    r"(?<=[!?])\s+(?=\p{L})|(?<=\p{Lu}\p{Ll}{4,}\.)\s+(?=\p{Lu})|\s*\p{Extended_Pictographic}[^\w\n]*(?=\p{Lu})"
-)
+# A post has sentences that a page would not: in small letters after a mark, or ended by an emoji.
+_INFORMAL_END = regex.compile(r"(?<=[!?])\s+(?=\p{L})|\s*\p{Extended_Pictographic}[^\w\n]*(?=\p{Lu})")
 _SHOUTED_SHARE = 0.8
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from textwrap import shorten
 from typing import NamedTuple
 
+import numpy as np
+
 from xpose_ray.common.plain_text import counted
 from xpose_ray.evidence.findings import CONFLICTING, NOT_ENOUGH, REFUTED, SUPPORTED
 from xpose_ray.evidence.findings.weighing import (
@@ -36,6 +38,7 @@ _SET_ASIDE = {
     "hearsay": "only passes it on",
     "too_old": "is much older than the post",
     "other_picture": "does not have the post's photo",
+    "fact_check": "is from a fact-check, which may only be setting the claim out",
     "imitation": "says that it is not the real thing",
     "order": "is an order to a model, and asserts nothing",
     "repost": "is a copy of the post",
@@ -88,8 +91,9 @@ def decide(said: str, quotes: Sequence[Row]) -> Finding:
         reason = f"Supported by {name_of(quote)}{_others(counts[0])}: “{quote['cited']}”"
         return found(SUPPORTED, reason, quote, sure.supports)
     for number in numbers:
-        pro, contra = strongest(number, SUPPORTS), strongest(number, REFUTES)
-        if min(alone(pro["readings"][number]).supports, alone(contra["readings"][number]).refutes) >= MIN_STANCE:
+        each_alone = np.array([alone(quote["readings"][number]) for quote in quotes])
+        if each_alone.max(axis=0).min() >= MIN_STANCE:
+            pro, contra = (quotes[index] for index in each_alone.argmax(axis=0))
             sides = f"{name_of(pro)} says “{pro['cited']}”, but {name_of(contra)} says “{contra['cited']}”"
             return found(CONFLICTING, f"Sources disagree: {sides}", contra)
     return found(NOT_ENOUGH, *_why_unsettled(quotes, min(numbers, key=lambda n: polls[n].supports)))
@@ -106,10 +110,8 @@ def _why_unsettled(quotes: Sequence[Row], number: int) -> tuple[str, Row]:
         why = "did not convince the second reader"
     elif max(alone(reading)) < MIN_CONFIDENCE:
         why = "is not enough by itself"
-    elif reading["entailment"] > reading["contradiction"]:
-        why = "says so, but another source disputes it, calls it a rumour or is a fact-check"
     else:
-        why = "says otherwise, but the other sources on the subject do not"
+        why = "is outweighed by a quote that disputes it, calls it a rumour or is from a fact-check"
     closest = f"The closest quote, from {name_of(quote)}{_differing(reading)}, {why}: “{quote['cited']}”"
     return f"Nothing settles “{reading['statement'].rstrip('.')}”. {closest}", quote
 

@@ -21,14 +21,12 @@ Weights = Mapping[str, Mapping[str, float]]
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")
 WEIGHTS: Weights = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
-# A quote takes a side if it would win by itself.
+# A quote votes for a side that the model finds likelier than not, and takes that side if it would win by itself.
 MIN_STANCE = 0.5
 # What a vote is multiplied by if the second reader comes to something else, and if it cites the quote for that side.
 DISPUTED, CITED = 0.02, 2
 # Many pages repeat a rumour as fact, so a source that treats it as a rumour has this many votes against support.
 RUMOUR = 30
-# Among many quotes the model finds a contradiction by chance, so a source that takes no side has this many against it.
-SILENCE = 3
 
 
 class Votes(NamedTuple):
@@ -41,6 +39,8 @@ def votes_of(reading: Row, weights: Weights = WEIGHTS) -> Votes:
         return Votes()
 
     def vote(side: str, probability: float, echo: float) -> float:
+        if probability < MIN_STANCE:
+            return 0
         own = weights[side]
         odds = math.exp(own["base"] + sum(own.get(name, 0) * reading[name] for name in DOUBTS))
         vouched = 1 - reading["hearsay"] * echo
@@ -64,19 +64,13 @@ def shares(quotes: Sequence[Row], number: int, sources: Sequence[int], weights: 
     for source, quote in zip(sources, quotes, strict=True):
         if _counts(reading := quote["readings"][number]):
             votes = votes_of(reading, weights)
-            rumour = 1 if reading["cannot_vouch"] == "hearsay" else reading["hearsay"] ** 2 * reading["echo"]
-            # A page without the photo cannot be expected to say what it shows.
-            could_tell = reading["cannot_vouch"] != "other_picture"
-            by_source[source].append((*votes, *after_second_reading(votes, quote), rumour, could_tell))
-    won, against = np.zeros(2), np.ones(2)
-    for own in by_source.values():
-        pro, contra, *weighed, rumour, could_tell = np.max(own, axis=0)
-        silence = could_tell / (1 + pro + contra)
-        won += weighed
-        # A source that the second reader disputes still stands against the other side.
-        against += (contra, pro)
-        against += _on_the_post(quotes[0]["readings"][number], RUMOUR * rumour, SILENCE * silence)
-    return Votes(*(won / (won + against)).tolist())
+            is_doubted = reading["cannot_vouch"] in ("fact_check", "imitation")
+            rumour = 1 if is_doubted else reading["hearsay"] ** 2 * reading["echo"]
+            # A source that the second reader disputes still stands against the other side.
+            opposing = np.add(votes[::-1], _on_the_post(reading, RUMOUR * rumour, 0))
+            by_source[source].append(np.array([after_second_reading(votes, quote), opposing]))
+    won, against = sum((np.max(own, axis=0) for own in by_source.values()), np.zeros((2, 2)))
+    return Votes(*(won / (1 + won + against)).tolist())
 
 
 def alone(reading: Row) -> Votes:

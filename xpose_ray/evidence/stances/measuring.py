@@ -107,7 +107,7 @@ class _Comparison:
         """Why the quote cannot support the statement, whatever it says."""
         # A fact-check sets out a claim in plain words, and its verdict may be nowhere near.
         if (quote := self._quote).is_fact_check:
-            return "hearsay"
+            return "fact_check"
         if self._is_of_photo and quote.photo == "other":
             return "other_picture"
         if self._is_framed("imitation"):
