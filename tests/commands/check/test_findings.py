@@ -149,6 +149,18 @@ def test_a_rumour_is_cited_first_and_a_detector_reads_the_finding_of_its_own_evi
         assert {item["finding"] for item in items} == {finding}
 
 
+@pytest.mark.slow
+def test_a_page_without_the_photo_supports_only_the_words_that_a_detector_reads(workspace, tmp_path):
+    page = ["p", "https://a.example/", "This photo shows the flood in Orlen."]
+    xpose_ray.import_data("pages", write_csv(tmp_path / "pages.csv", ["post_id", "url", "text"], page), workspace)
+    posts = [{"id": "p", "text": "Photo shows flooding in Orlen.", "image": str(DEMO / "images/flood.jpg")}]
+    (post,) = xpose_ray.check(posts, workspace, overrides=FINDINGS, quiet=True).posts
+    assert (post["finding"], post["excerpts"][0]["stance"]) == ("not_enough", "neutral")
+    opened = open_workspace(workspace)
+    ((item,),) = visible_evidence(opened, load_config(None, {}, opened.manifest.settings)).values()
+    assert (item["stance"], item["finding"]) == ("supports", "not_enough")
+
+
 def test_the_papers_preset_asks_for_no_stance_and_reads_no_image_text():
     config = load_config("xpose")
     assert not (config.stances.enabled or config.image_text.enabled)
