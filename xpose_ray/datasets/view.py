@@ -24,7 +24,6 @@ MAX_TEXT_CHARS = 4000
 ITEM_COLUMNS = ("route", "page_id", "content_id", "text", "url", "is_fact_check", "days_earlier", "stance")
 
 # A page's place in the search is that of the hit which named its id, or else its URL (without one, its title).
-# A detector judges the photo apart, so to it a page with another picture can still support the post's words.
 _EVIDENCE = """
     WITH found AS (
         SELECT post_id, route, rank, hits.page_id, coalesce(final_url, url, trim(title)) AS name,
@@ -42,8 +41,7 @@ _EVIDENCE = """
     FROM ({texts}) AS e
     {among} JOIN posts USING (post_id) JOIN pages USING (page_id)
     LEFT JOIN (
-        SELECT DISTINCT ON (post_id, page_id, text) post_id, page_id, text AS quote, readings,
-            if(set_aside = 'other_picture', 'supports', stance) AS stance
+        SELECT DISTINCT ON (post_id, page_id, text) post_id, page_id, text AS quote, readings, stance
         FROM stances ORDER BY stance
     ) AS weighed ON (weighed.post_id, weighed.page_id, quote) = (e.post_id, e.page_id, e.text)
     LEFT JOIN by_id ON (by_id.post_id, by_id.route, by_id.page_id) = (e.post_id, e.route, e.page_id)

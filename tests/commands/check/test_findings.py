@@ -150,15 +150,14 @@ def test_a_rumour_is_cited_first_and_a_detector_reads_the_finding_of_its_own_evi
 
 
 @pytest.mark.slow
-def test_a_page_without_the_photo_supports_only_the_words_that_a_detector_reads(workspace, tmp_path):
-    page = ["p", "https://a.example/", "This photo shows the flood in Orlen."]
-    xpose_ray.import_data("pages", write_csv(tmp_path / "pages.csv", ["post_id", "url", "text"], page), workspace)
-    posts = [{"id": "p", "text": "Photo shows flooding in Orlen.", "image": str(DEMO / "images/flood.jpg")}]
+@pytest.mark.parametrize("caption", ["This photo shows the flood in Orlen.", "This photo shows the drought in Orlen."])
+def test_another_pictures_caption_says_nothing_of_the_posts_photo(workspace, tmp_path, caption):
+    pages = write_csv(tmp_path / "pages.csv", ["url", "text"], ["https://a.example/", caption])
+    xpose_ray.import_data("pages", pages, workspace)
+    posts = [{"text": "Photo shows flooding in Orlen.", "image": str(DEMO / "images/flood.jpg")}]
     (post,) = xpose_ray.check(posts, workspace, overrides=FINDINGS, quiet=True).posts
-    assert (post["finding"], post["excerpts"][0]["stance"]) == ("not_enough", "neutral")
-    opened = open_workspace(workspace)
-    ((item,),) = visible_evidence(opened, load_config(None, {}, opened.manifest.settings)).values()
-    assert (item["stance"], item["finding"]) == ("supports", "not_enough")
+    assert post["finding"] == "not_enough"
+    assert "does not have the post's photo" in post["finding_reason"]
 
 
 def test_the_papers_preset_asks_for_no_stance_and_reads_no_image_text():

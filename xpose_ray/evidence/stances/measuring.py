@@ -57,6 +57,9 @@ class _Comparison:
             self.unread = "unrelated"
         elif self._is_framed("order"):
             self.unread = "order"
+        elif self._is_of_photo and quote.photo == "other" and not (quote.is_fact_check or quote.is_brought):
+            # The inference model takes the caption of any other picture for a contradiction.
+            self.unread = "other_picture"
 
     def _is_framed(self, frame: str) -> bool:
         """Whether the closest sentence has that frame, and the statement does not."""
