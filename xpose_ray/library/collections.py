@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.newest import RATING_SITE
 from xpose_ray.workspace.units import IMPORT_STAGE, Row, imported
 
 SNIPPET_CHARS = 200
@@ -17,9 +19,16 @@ PAGES_AT_ONCE = 1024
 # Narrows a query to what was imported, which does not grow as posts are built.
 IMPORTED = {"recipe": [IMPORT_STAGE]}
 
-_FACT_CHECKS = """(
-    SELECT md5(concat_ws(chr(0), fact_check_url, claim, rating, title, summary, publisher, reviewed_at)) AS id, *
-    FROM fact_checks WHERE claim != '' AND fact_check_url IS NOT NULL)"""
+# What the user imported as fact-checks has no key. What has one is a provider's answer, or else a page's markup.
+RATINGS = f"""(
+    SELECT md5(concat_ws(chr(0), fact_check_url, claim, rating, title, summary, publisher, reviewed_at,
+        markup_of || is_site_imported)) AS id, *
+    FROM (
+        SELECT *, if(key IS NOT NULL AND recipe != '{digest("calls")}', {RATING_SITE}, NULL) AS markup_of,
+            markup_of IN (SELECT {RATING_SITE} FROM stored_fact_checks WHERE key IS NULL) AS is_site_imported
+        FROM fact_checks)
+    WHERE claim != '' AND fact_check_url IS NOT NULL)"""
+_NEWEST_PAGES = "(FROM library_pages ANTI JOIN replaced_pages USING (page_id))"
 
 
 class Document(NamedTuple):
@@ -43,9 +52,7 @@ class Collection:
     """If not, builds add to it too."""
 
     def ids(self, workspace: Workspace, sql: str | None = None) -> pa.Array:
-        found = workspace.query(
-            f"FROM ({sql or self.ids_sql}) ORDER BY id", about=IMPORTED if self.is_imported else None
-        )
+        found = workspace.query(f"FROM ({sql or self.ids_sql}) ORDER BY id", about=IMPORTED)
         return found["id"].cast(pa.string()).combine_chunks()
 
 
@@ -63,24 +70,38 @@ def _read_pages(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
 
 
 def _read_fact_checks(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
-    query = f"""SELECT id, fact_check_url, claim, rating, title, summary, publisher, epoch(reviewed_at) AS reviewed_s
-        FROM {_FACT_CHECKS} SEMI JOIN wanted USING (id) ORDER BY id"""
-    for batch in workspace.query(query, wanted=string_table(id=ids)).to_batches(PAGES_AT_ONCE):
+    query = f"""SELECT id, fact_check_url, claim, rating, title, summary, publisher, epoch(reviewed_at) AS reviewed_s,
+        markup_of, is_site_imported FROM {RATINGS} SEMI JOIN wanted USING (id) ORDER BY id"""
+    for batch in workspace.query(query, about=IMPORTED, wanted=string_table(id=ids)).to_batches(PAGES_AT_ONCE):
         for row in batch.to_pylist():
             words = "\n".join(filter(None, (row[name] for name in ("claim", "title", "summary"))))
             yield Document(row.pop("id"), words, row | {"gist": row["claim"]})
 
 
-PAGES = Collection("pages", "SELECT page_id AS id FROM library_pages", _read_pages)
-ILLUSTRATED_PAGES = Collection("illustrated-pages", f"{PAGES.ids_sql} WHERE len(images) > 0", _read_pages)
-FACT_CHECKS = Collection("fact-checks", f"SELECT id FROM {_FACT_CHECKS}", _read_fact_checks, is_imported=False)
+# A replaced page is still found by its words, and leads to the version that replaced it.
+PAGES = Collection(
+    "pages",
+    "SELECT page_id AS id FROM library_pages",
+    _read_pages,
+    "SELECT concat_ws(' ', page_id, replaced_by) AS id FROM library_pages LEFT JOIN replaced_pages USING (page_id)",
+)
+ILLUSTRATED_PAGES = Collection(
+    "illustrated-pages", f"SELECT page_id AS id FROM {_NEWEST_PAGES} WHERE len(images) > 0", _read_pages
+)
+FACT_CHECKS = Collection("fact-checks", f"SELECT id FROM {RATINGS}", _read_fact_checks, is_imported=False)
 # A blank image has no hash, and would match every other blank one.
-PHOTOS_ON_PAGES = """(
+PHOTOS_ON_PAGES = f"""(
     FROM (SELECT page_id, url, title, published_at, unnest(images) AS id, unnest(image_hashes) AS hash
-        FROM library_pages)
+        FROM {_NEWEST_PAGES})
     WHERE hash IS NOT NULL)"""
 PHOTOS = Collection(
     "photos",
     f"SELECT DISTINCT id FROM {PHOTOS_ON_PAGES}",
     contents_sql=f"SELECT concat_ws(' ', id, page_id, published_at) AS id FROM {PHOTOS_ON_PAGES}",
 )
+
+
+def replaced_pages(workspace: Workspace) -> dict[str, str]:
+    """The id of the newest version, by that of each older one."""
+    rows = workspace.query("SELECT page_id, replaced_by FROM replaced_pages ORDER BY ALL", about=IMPORTED)
+    return dict(zip(*rows.to_pydict().values(), strict=True))

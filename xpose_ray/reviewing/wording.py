@@ -24,6 +24,7 @@ STANCES = {
 }
 FACT_KINDS = {
     "matched": "Already checked",
+    "replaced": "A page was replaced",
     "rated": "Rated fact-check found",
     "fact_check_page": "Fact-check found",
 }

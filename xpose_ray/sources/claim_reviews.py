@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from xpose_ray.config import Config
 from xpose_ray.engine.scope import in_groups
-from xpose_ray.errors import InputError, ItemError
+from xpose_ray.errors import InputError, ItemError, SetupError
+from xpose_ray.library.collections import IMPORTED
 from xpose_ray.library.ratings import is_rated_true
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
@@ -14,8 +15,9 @@ from xpose_ray.sources.tabular.json_rows import json_values
 from xpose_ray.sources.tabular.tables import Record, read_table
 from xpose_ray.sources.tabular.times import TimeColumn
 from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
-from xpose_ray.workspace.units import Row
-from xpose_ray.workspace.workspace import well_formed
+from xpose_ray.workspace.newest import RATED_CLAIM, newest_ratings
+from xpose_ray.workspace.units import IMPORT_STAGE, Row
+from xpose_ray.workspace.workspace import to_arrow, well_formed
 
 COLUMNS = Columns(
     {
@@ -29,25 +31,37 @@ COLUMNS = Columns(
     },
     required=("url", "claim"),
 )
-COMPARED = ("rating", "title", "summary", "publisher", "reviewed_at")
 ROWS_AT_ONCE = 50_000
 NO_CLAIM = "no_claim_or_url"
 
+# A rating that so far came only from a page or a search is stored again, since the user now vouches for it.
+_CHANGES = f"""
+    WITH kept AS (SELECT *, [{RATED_CLAIM}] AS rated FROM fact_checks WHERE recipe IS DISTINCT FROM '{IMPORT_STAGE}'),
+    newest AS (SELECT [{RATED_CLAIM}] AS rated, *
+        FROM ({newest_ratings("SELECT * EXCLUDE (rated) FROM kept UNION ALL BY NAME FROM incoming")}))
+    SELECT own.position, CASE
+        WHEN kept.key IS NULL AND (own.claim, own.rating, own.title, own.summary, own.publisher, own.reviewed_at)
+            IS NOT DISTINCT FROM (kept.claim, kept.rating, kept.title, kept.summary, kept.publisher, kept.reviewed_at)
+            THEN 'unchanged'
+        WHEN (newest.commit_id, newest.position) != (own.commit_id, own.position) THEN 'replaced by a newer rating'
+        WHEN kept.claim IS NULL THEN 'added' ELSE 'updated' END AS change
+    FROM (SELECT *, [{RATED_CLAIM}] AS rated FROM incoming) AS own
+    JOIN newest USING (rated) LEFT JOIN kept USING (rated) ORDER BY own.position"""
+
 
 def import_claim_reviews(importer: Importer, sources: Sequence[File], config: Config) -> None:
+    if config.imports.withdraw_missing:
+        raise SetupError("imports.withdraw_missing is for posts and replies. Use `xpose remove fact-checks URL`.")
     workspace, counts = importer.workspace, importer.report.counts["fact-checks"]
-    read = {(row["fact_check_url"], row["claim"]): row for file in sources for row in _read(importer, file, config)}
-    stored = workspace.current("fact_checks", ["fact_check_url", "claim", *COMPARED]).to_pylist()
-    known = {(row["fact_check_url"], row["claim"]): row for row in stored}
-    new = []
-    for identity, row in read.items():
-        before = known.get(identity)
-        is_same = before and all(before[name] == row[name] for name in COMPARED)
-        counts["unchanged" if is_same else "updated" if before else "added"] += 1
-        new += [row] * (not is_same)
+    read = [row for file in sources for row in _read(importer, file, config)]
+    # Commit ids begin with their run's, so this one sorts after all that are stored.
+    stamped = [row | {"run_id": importer.run_id, "commit_id": "~", "position": n} for n, row in enumerate(read)]
+    changes = workspace.query(_CHANGES, about=IMPORTED, incoming=to_arrow(stamped, workspace.schema("fact_checks")))
+    counts.update(changes["change"].to_pylist())
+    new = [read[row["position"]] for row in changes.to_pylist() if row["change"] in ("added", "updated")]
     for rows in in_groups(new, ROWS_AT_ONCE):
         workspace.append(importer.run_id, "fact_checks", rows)
-    if unclear := sum(is_rated_true(row["rating"]) is None for row in read.values()):
+    if unclear := sum(is_rated_true(row["rating"]) is None for row in read):
         importer.report.notes.append(f"{unclear:,} have no clear rating. They will be shown, and decide no finding.")
 
 

@@ -1,12 +1,15 @@
 """Extracts saved pages into the library, and again from their stored HTML when extraction has changed."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from itertools import islice
 
+import pyarrow as pa
+
 from xpose_ray.common.images import perceptual_hash
+from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import ItemError
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.saved_pages import SavedPage
@@ -16,7 +19,7 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit
 
-PAGES_AT_ONCE = 64
+PAGES_AT_ONCE, PAGES_PER_COMMIT = 64, 512
 
 # An import's `fetches` row says which version of extraction last read its HTML.
 _RECIPE = digest("pages", EXTRACTION_VERSION)
@@ -25,18 +28,23 @@ _OUTDATED = """
     SELECT key, f.url, f.html, f.fetched_at, o.item_id AS origin
     FROM stored_fetches f JOIN import_outcomes o USING (key, commit_id)
     WHERE f.html IS NOT NULL ORDER BY commit_id, f.position"""
+# An earlier release stored a page's markup under any address that it gave, and under this recipe.
+_WITH_UNCHECKED_MARKUP = f"""
+    SELECT key FROM stored_fact_checks GROUP BY key HAVING arg_max(recipe, commit_id) = '{IMPORT_STAGE}'"""
 # Not only current rows: a page that one version dropped gets its images back if the next one keeps it.
 _IMAGES = "SELECT key, images, image_sources FROM stored_pages SEMI JOIN outdated USING (key) ORDER BY commit_id"
 
 
 def add_saved_pages(importer: Importer, pages: Iterator[SavedPage], timeout_s: float) -> None:
-    for unit, outcome in _extracted(importer, pages, timeout_s):
+    for unit, outcome in _extracted(importer.workspace, pages, timeout_s, importer.is_unchanged):
         importer.publish(unit, outcome)
 
 
 def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) -> None:
     """Needs the lease, and none of the imported files. The earlier rows stay stored."""
     outdated = workspace.query(_OUTDATED, about={"recipe": _EARLIER_RECIPES})
+    if keys := set(workspace.query(_WITH_UNCHECKED_MARKUP)["key"].to_pylist()) - set(outdated["key"].to_pylist()):
+        outdated = pa.concat_tables([outdated, workspace.query(_OUTDATED, about={"key": keys})])
     if not len(outdated):
         return
     stored = workspace.query(_IMAGES, outdated=outdated).to_pylist()
@@ -49,21 +57,17 @@ def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) 
         )
         for row in outdated.to_pylist()
     )
-    importer = Importer(workspace, run_id)
-    for unit, outcome in _extracted(importer, pages, timeout_s):
+    for results in in_groups(_extracted(workspace, pages, timeout_s, lambda unit: False), PAGES_PER_COMMIT):
         # A page that takes too long today keeps the text that it has.
-        if outcome.status != "failed":
-            importer.publish(unit, outcome)
-    importer.flush()
+        workspace.publish(run_id, IMPORT_STAGE, [result for result in results if result[1].status != "failed"])
 
 
-def _extracted(importer: Importer, pages: Iterator[SavedPage], timeout_s: float) -> Iterator[tuple[Unit, Outcome]]:
-    """The pages that are new or changed."""
-    workspace = importer.workspace
-
+def _extracted(
+    workspace: Workspace, pages: Iterator[SavedPage], timeout_s: float, is_unchanged: Callable[[Unit], bool]
+) -> Iterator[tuple[Unit, Outcome]]:
     def unit_of(page: SavedPage) -> Unit:
         identity = page.origin if page.error else [page.url, content_id(page.html)]
-        return importer.unit("pages", identity, page.origin, [EXTRACTION_VERSION, timeout_s, page.images])
+        return Importer.unit("pages", identity, page.origin, [EXTRACTION_VERSION, timeout_s, page.images])
 
     def extract(page: SavedPage) -> Outcome:
         if page.error:
@@ -74,15 +78,17 @@ def _extracted(importer: Importer, pages: Iterator[SavedPage], timeout_s: float)
             return Outcome.failed(error)
         fetch = {"url": page.url, "final_url": page.url, "fetched_at": page.fetched_at, "recipe": _RECIPE}
         fetch["html"] = workspace.put_html(page.html)
+        ratings = [row | {"recipe": _RECIPE} for row in article.ratings(page.url or page.origin)]
         if article.dropped:
-            return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=article.fact_checks)
-        row = article.page_row(page.url) | _image_columns(workspace, page) | {"imported_from": page.origin}
-        return Outcome.ok(pages=[row], fetches=[{**fetch, "page_id": row["page_id"]}], fact_checks=article.fact_checks)
+            return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=ratings)
+        row = article.page_row(page.url) | _image_columns(workspace, page)
+        row |= {"imported_from": page.origin, "captured_at": page.fetched_at}
+        return Outcome.ok(pages=[row], fetches=[{**fetch, "page_id": row["page_id"]}], fact_checks=ratings)
 
     with closing(Extractor(timeout_s)) as extractor, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         while batch := list(islice(pages, PAGES_AT_ONCE)):
             units = zip(map(unit_of, batch), batch, strict=True)
-            new = [(unit, page) for unit, page in units if page.error or not importer.is_unchanged(unit)]
+            new = [(unit, page) for unit, page in units if page.error or not is_unchanged(unit)]
             yield from zip([unit for unit, _ in new], threads.map(extract, [page for _, page in new]), strict=True)
 
 

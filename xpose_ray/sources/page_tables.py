@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import ItemError
+from xpose_ray.evidence.pages import stored_pages
+from xpose_ray.library.collections import replaced_pages
 from xpose_ray.sources import exported
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import ExportedImage, ImageStore, blobs_of, errors_of
@@ -15,7 +17,7 @@ from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.tables import Record, read_table
 from xpose_ray.sources.tabular.times import TimeColumn
 from xpose_ray.web.extract import page_row
-from xpose_ray.workspace.units import Outcome, Row
+from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row
 
 COLUMNS = Columns(
     {
@@ -89,11 +91,24 @@ def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: Fi
         if not errors_of(images) and row.items() <= (library.get(row["page_id"], {}) | {"text": row["text"]}).items():
             importer.report.counts["pages"]["unchanged"] += 1
             continue
-        # As with HTML, each version of a page is kept: quotes may already rest on the old one.
+        # As with HTML, each version of a page is kept, and the newest counts.
         identity, content = [row["page_id"], row["images"]], row | {"imported_from": None}
         unit = importer.unit("pages", identity, row["url"] or page.where, content)
         outcome = Outcome("ok", rows={"pages": [row]}, errors=errors_of(images))
         importer.publish(unit, outcome if row["text"] else Outcome.empty("no_text"))
+    importer.flush()
+    _renew_overtaken(importer, {page.row["page_id"]: page.row for page in pages})
+
+
+def _renew_overtaken(importer: Importer, listed: Mapping[str, Row]) -> None:
+    """A row that its file still has, or has again, is not replaced by a row that was only added to the file later."""
+    replaced = {old: new for old, new in replaced_pages(importer.workspace).items() if old in listed}
+    stored, renewed = stored_pages(importer.workspace, [*replaced, *replaced.values()]), []
+    for old, new in replaced.items():
+        if all(listed[old][name] == stored[new][name] for name in ("imported_from", "published_at", "modified_at")):
+            row = listed[old] | {name: stored[old][name] for name in ("images", "image_sources", "image_hashes")}
+            renewed.append((importer.unit("pages", [old, importer.run_id], row["url"], None), Outcome.ok(pages=[row])))
+    importer.workspace.publish(importer.run_id, IMPORT_STAGE, renewed)
 
 
 def _record_for_post(importer: Importer, post_id: str, page: Row, rank: int) -> None:

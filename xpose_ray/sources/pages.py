@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from xpose_ray.config import Config
-from xpose_ray.errors import InputError
+from xpose_ray.errors import InputError, SetupError
+from xpose_ray.library.collections import replaced_pages
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.page_extraction import add_saved_pages
@@ -16,6 +17,8 @@ UNREAD_DOCUMENTS = (".webarchive", ".doc", ".docx", ".odt", ".rtf", ".md", ".txt
 
 
 def import_pages(importer: Importer, sources: Sequence[File], config: Config) -> None:
+    if config.imports.withdraw_missing:
+        raise SetupError("imports.withdraw_missing is for posts and replies. For a page, use `xpose remove pages URL`.")
     readers: list[Iterator[SavedPage]] = []
     tables = []
     for source in sources:
@@ -27,9 +30,13 @@ def import_pages(importer: Importer, sources: Sequence[File], config: Config) ->
             tables.append((source, read_page_table(source, config.imports, importer.report)))
         else:
             raise InputError(f"{source.name} is not HTML, MHTML, PDF, WARC, WACZ or a table. Save the page as HTML.")
+    before = replaced_pages(importer.workspace)
     for file, pages in tables:
         add_listed_pages(importer, pages, file.parent)
     add_saved_pages(importer, chain.from_iterable(readers), config.fetch.extract_timeout_s)
+    importer.flush()
+    if replaced := len(replaced_pages(importer.workspace).keys() - before.keys()):
+        importer.report.counts["pages"]["replaced by a newer version"] = replaced
 
 
 def _saved_in(folder: File, importer: Importer) -> list[File]:

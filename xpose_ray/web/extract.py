@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
+from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
 from xpose_ray.web.fact_checks import declares_fact_check, is_fact_check_url
 
 if TYPE_CHECKING:
@@ -31,6 +32,10 @@ class Article:
     fact_checks: "Sequence[Row]" = ()
     """What its ClaimReview markup says."""
 
+    def ratings(self, address: str) -> "list[Row]":
+        """Any site can mark a page up as a fact-check in another's name, so it speaks only for its own address."""
+        return [row | {"fact_check_url": address, "publisher": site_of(address)} for row in self.fact_checks]
+
     def page_row(self, url: str | None) -> "Row":
         row = page_row(url, self.title, self.text, "full")
         return {**row, **asdict(self.dates), "is_fact_check": row["is_fact_check"] or self.declares_fact_check}
@@ -53,7 +58,6 @@ def extract_article(html: bytes, url: str | None) -> Article:
     from lxml.html import document_fromstring
     from trafilatura.metadata import extract_title
 
-    from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row
     from xpose_ray.web.json_ld import json_ld_objects
     from xpose_ray.web.page_dates import PageDates, page_dates
     from xpose_ray.web.preparation.prepare import prepare_tree

@@ -8,9 +8,9 @@ from xpose_ray.web.archives import original_url
 from xpose_ray.web.credibility import SiteList, host_and_path
 from xpose_ray.web.json_ld import json_ld_scripts
 
-# Those whose address does not say so itself; `_NAMED` finds the rest.
-FACT_CHECKERS = SiteList(
-    """
+_KNOWN = """
+    factcheck.org factcheck.afp.com reuters.com/fact-check usatoday.com/story/news/factcheck aap.com.au/factcheck
+    dpa-factchecking.com correctiv.org/faktencheck channel4.com/news/factcheck washingtonpost.com/news/fact-checker
     snopes.com politifact.com fullfact.org leadstories.com checkyourfact.com truthorfiction.com hoax-slayer.com
     hoax-slayer.net hoaxeye.com hoaxorfact.com thatsnonsense.com polygraph.info logicallyfacts.com misbar.com
     science.feedback.org sciencefeedback.co healthfeedback.org climatefeedback.org verifythis.com
@@ -30,7 +30,8 @@ FACT_CHECKERS = SiteList(
     g1.globo.com/fato-ou-fake estadao.com.br/estadao-verifica noticias.uol.com.br/confere thequint.com/news/webqoof
     france24.com/en/tv-shows/truth-or-fake animalpolitico.com/verificacion-de-hechos poynter.org/tfcn
     """.split()  # noqa: SIM905
-)
+FACT_CHECKERS = SiteList(_KNOWN)
+_THEIR_SITES = SiteList(entry.partition("/")[0] for entry in _KNOWN)
 
 _WORDS = r"(?:fact[-_]?check(?:s|er|ing)?|fakten-?check|cek-?fakta)"
 _NAMED = re.compile(_WORDS)
@@ -44,6 +45,11 @@ def is_fact_check_url(url: str | None) -> bool:
         return False
     host, path = host_and_path(original_url(url))
     return url in FACT_CHECKERS or bool(_NAMED.search(host) or _SECTION_OR_LABEL.search(path))
+
+
+def is_known_fact_checker(site: str) -> bool:
+    """Only by the list, since anyone can put the words in a name."""
+    return host_and_path(site)[0] in _THEIR_SITES
 
 
 def declares_fact_check(tree: HtmlElement) -> bool:

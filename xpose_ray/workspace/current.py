@@ -14,6 +14,7 @@ from functools import cache
 import duckdb
 import pyarrow as pa
 
+from xpose_ray.workspace import newest
 from xpose_ray.workspace.manifest import Manifest
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES, Table
 from xpose_ray.workspace.temporary import TemporaryFolder
@@ -55,12 +56,12 @@ _VIEWS = {
     "replies": f"{committed('replies', 'import_outcomes')} SEMI JOIN posts USING (post_id)",
     **{name: committed(name, "import_outcomes") for name in ("recorded_hits", "saved_pages")},
     "x_posts": _latest("FROM stored_x_posts", "post_id"),
-    "fact_checks": """FROM stored_fact_checks
-        QUALIFY row_number() OVER (PARTITION BY fact_check_url, claim ORDER BY commit_id DESC, position DESC) = 1""",
+    "fact_checks": newest.FACT_CHECKS,
     "fact_check_listings": _latest("FROM stored_fact_check_listings", "publisher, query, language"),
     "pages": _best_pages("outcomes"),
     "page_imports": _latest(f"FROM stored_outcomes SEMI JOIN stored_pages USING (key) WHERE {_IMPORTED}", "key"),
     "library_pages": _best_pages("page_imports", "imported_from IS NOT NULL"),
+    "replaced_pages": newest.REPLACED_PAGES,
     "unfinished_posts": """
         SELECT post_id FROM posts LEFT JOIN plans USING (post_id) WHERE text IS NOT NULL GROUP BY post_id
         HAVING count(stage) < greatest((SELECT count(*) FROM plan_digests), 1)

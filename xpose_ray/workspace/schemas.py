@@ -34,7 +34,7 @@ class Table:
     found_by: tuple[str, ...] = ()
     """The columns by which its rows are looked up, beside `key` and `post_id`."""
     is_about_posts: bool = True
-    """If not, a view of some posts sees all of its rows."""
+    """If not, a query about some posts or other ids sees all of its rows."""
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -77,10 +77,10 @@ CORE_TABLES = {
         "An article or a snippet",
         texts("page_id", "url", "kind", "title", "text")
         | {**_IMAGES, "published_at": TIME, "modified_at": TIME, "date_source": TEXT}
-        | {"is_fact_check": FLAG, "imported_from": TEXT},
+        | {"is_fact_check": FLAG, "imported_from": TEXT, "captured_at": TIME},
         {"page_id": "a digest of final URL, title and text", "kind": "`full` or `snippet`"}
         | {"image_sources": "as the HTML names them", "date_source": "see [dates](crawling.md#dates)"}
-        | {"imported_from": "set for the library's pages"},
+        | {"imported_from": "set for the library's pages", "captured_at": "by the web archive that it came in"},
         found_by=("page_id", "url", "recipe"),
     ),
     "excerpts": Table(

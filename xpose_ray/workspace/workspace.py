@@ -290,9 +290,11 @@ class Workspace:
     def _narrowing(self, name: str, keys: Collection[str] | None, about: About | None) -> About | None:
         """The ids that a table's rows are looked up by, or None if all are read."""
         table = self.tables[name]
+        if keys is None and not table.is_about_posts:
+            return None
         if given := about if keys is None else {"key": keys}:
             return next(({c: ids} for c, ids in given.items() if c in table.id_columns.names), {})
-        if self._view is None or not table.is_about_posts:
+        if self._view is None:
             return None
         columns = ["post_id"] if "post_id" in table.columns else table.id_columns.names
         return {column: self._view[column] for column in columns if column in self._view}

@@ -28,9 +28,11 @@ STAGE = Declaration(
             "A [published fact-check](library.md#fact-checks) that may be about a post",
             texts("post_id", "fact_check_url")
             | {"rank": INTEGER, "score": NUMBER, "confident": FLAG, "is_denied": FLAG}
-            | {**texts("claim", "rating", "title", "publisher"), "reviewed_at": TIME, "covers_post": FLAG},
+            | {**texts("claim", "rating", "title", "publisher"), "reviewed_at": TIME, "covers_post": FLAG}
+            | {"is_self_declared": FLAG},
             {"rank": "from 1 to 5", "is_denied": "whether the post itself denies the rated claim"}
-            | {"covers_post": "whether the rated claim says all that the post does"},
+            | {"covers_post": "whether the rated claim says all that the post does"}
+            | {"is_self_declared": "whether it is the markup of a site that is no known fact-checker"},
         )
     },
 )

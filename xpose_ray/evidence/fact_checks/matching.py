@@ -1,5 +1,6 @@
 """Ranks fact-checks for a post, and says of each whether it is surely about the same claim."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -44,10 +45,23 @@ class _Candidate(NamedTuple):
     is_related: bool
 
 
-def match_fact_checks(search: TextSearch, post: str) -> list[FactCheckMatch]:
-    """The best first."""
-    query, by_words = plain_query(post), search.by_words(post, 4 * BY_WORDS)
-    ids = list(dict.fromkeys([*list(by_words)[:BY_WORDS], *search.by_meaning(post, BY_MEANING)]))
+def match_fact_checks(
+    search: TextSearch, post: str, is_doubted: Callable[[Row], bool] = lambda fact_check: False
+) -> list[FactCheckMatch]:
+    """The best first. Those that are doubted are ranked apart and follow, so that they take no other's place."""
+    by_words, by_meaning = search.by_words(post, 4 * BY_WORDS), search.by_meaning(post, 4 * BY_MEANING)
+    doubted = {item for item in {*by_words, *by_meaning} if is_doubted(search.words.fields(item))}
+
+    def among(is_wanted: Callable[[str], bool]) -> list[FactCheckMatch]:
+        scores = {item: score for item, score in by_words.items() if is_wanted(item)}
+        return _ranked(search, plain_query(post), scores, list(filter(is_wanted, by_meaning)))
+
+    others = [match._replace(confident=False) for match in among(doubted.__contains__)] if doubted else []
+    return [*among(lambda item: item not in doubted), *others][:MAX_MATCHES]
+
+
+def _ranked(search: TextSearch, query: str, by_words: dict[str, float], by_meaning: list[str]) -> list[FactCheckMatch]:
+    ids = list(dict.fromkeys([*list(by_words)[:BY_WORDS], *by_meaning[:BY_MEANING]]))
     candidates, best_words = list(map(search.words.fields, ids)), max(by_words.values(), default=1)
     language, found = detect_language(query), []
     for item, fact_check, cosine in zip(ids, candidates, _cosines(search, query, candidates), strict=True):
@@ -58,7 +72,7 @@ def match_fact_checks(search: TextSearch, post: str) -> list[FactCheckMatch]:
         found.append(_Candidate(fact_check, score, cosine, closeness, is_translated or closeness >= _MIN_CLOSENESS))
     found.sort(key=lambda candidate: -candidate.score)
     related = [each for each in found if each.is_related]
-    shown = [each for each in related if each.score >= related[0].score - _FAR_BEHIND][:MAX_MATCHES]
+    shown = [each for each in related if each.score >= related[0].score - _FAR_BEHIND]
     return [FactCheckMatch(each.fact_check, each.score, _is_confident(each, found, query)) for each in shown]
 
 

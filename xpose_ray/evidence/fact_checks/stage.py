@@ -15,11 +15,12 @@ from xpose_ray.evidence.stances.scoring import InferenceModels
 from xpose_ray.library.collections import FACT_CHECKS
 from xpose_ray.library.text_search import TextSearch
 from xpose_ray.settings import StageSettings
+from xpose_ray.web.fact_checks import is_known_fact_checker
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when posts should be matched again.
-MATCHING_VERSION = 3
+MATCHING_VERSION = 4
 
 
 class FactChecksStage(Stage):
@@ -34,7 +35,8 @@ class FactChecksStage(Stage):
         self._index, self._models = context.index_of(FACT_CHECKS), None
         if gives_stances(context.settings):
             self._models = InferenceModels.pinned(context.settings, context.pins)
-        self.recipe = digest(self.name, MATCHING_VERSION, self._models and self._models.recipe)
+        self.recipe = digest(self.name, MATCHING_VERSION, self._models and self._models.recipe, context.excluded.digest)
+        self._excluded = context.excluded
         self.summary = f"{counted(self._index.size, 'published fact-check')} in the library"
         self.searches = [self._index]
 
@@ -54,10 +56,17 @@ class FactChecksStage(Stage):
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         outcomes = []
         for unit in units:
-            matches = enumerate(match_fact_checks(self._search, unit.task), 1)
+            matches = enumerate(match_fact_checks(self._search, unit.task, self._is_self_declared), 1)
             rows = [{"post_id": unit.item_id, "rank": rank, **self._row(unit.task, match)} for rank, match in matches]
             outcomes.append(Outcome.ok(fact_check_matches=rows) if rows else Outcome.empty("no_match"))
         return outcomes
+
+    def _is_self_declared(self, fact_check: Row) -> bool:
+        """Whether it is only a page's markup, from a site that nobody vouches for or that the user distrusts."""
+        if (site := fact_check.get("markup_of")) is None:
+            return False
+        is_vouched_for = fact_check["is_site_imported"] or is_known_fact_checker(site)
+        return not is_vouched_for or bool(self._excluded.filter.reason(fact_check["fact_check_url"]))
 
     def _row(self, post: str, match: FactCheckMatch) -> Row:
         found, seconds = match.fact_check, match.fact_check["reviewed_s"]
@@ -65,6 +74,7 @@ class FactChecksStage(Stage):
             **{name: found[name] for name in ("fact_check_url", "claim", "rating", "title", "publisher")},
             "reviewed_at": None if seconds is None else datetime.fromtimestamp(seconds, UTC),
             "score": match.score,
+            "is_self_declared": self._is_self_declared(found),
             **{"confident": match.confident, "is_denied": False, "covers_post": False},
             **(same_claim(post, found["claim"], self._models) if match.confident and self._models else {}),
         }

@@ -17,7 +17,6 @@ from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
 from xpose_ray.evidence.fetch.history import History, histories
 from xpose_ray.evidence.pages import library_pages
-from xpose_ray.web.claim_reviews import site_of
 from xpose_ray.web.crawl.crawler import PAGE_TYPES, Crawler
 from xpose_ray.web.crawl.refresh import refresh_target
 from xpose_ray.web.extract import EXTRACTION_VERSION
@@ -136,9 +135,7 @@ class FetchStage(CrawlingStage):
             article = self._extractor.extract(html, fetch["final_url"])
         except ItemError as error:
             return Outcome.failed(error, fetches=[fetch])
-        # Any site can mark a page up as a fact-check in another's name, so it speaks only for its own address.
-        own = {"fact_check_url": fetch["final_url"], "publisher": site_of(fetch["final_url"])}
-        fact_checks = [row | own for row in article.fact_checks]
+        fact_checks = article.ratings(fetch["final_url"])
         if article.dropped:
             return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=fact_checks)
         page = article.page_row(fetch["final_url"])

@@ -26,8 +26,10 @@ STAGE = Declaration(
             "A search result",
             FOUND_COLUMNS
             | texts("provider", "page_id")
-            | {"published_at": TIME, "fact_check_rating": TEXT, "regions": pa.list_(NUMBER)},
+            | {"published_at": TIME, "fact_check_rating": TEXT, "regions": pa.list_(NUMBER)}
+            | texts("replaced_page_id", "replaced_text"),
             {
+                "replaced_text": "what an [earlier version](library.md#corrections) said, and this one does not",
                 "route": "`text` or `image`",
                 "rank": "from 1",
                 "page_id": "if the provider had the page",

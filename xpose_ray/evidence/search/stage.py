@@ -1,6 +1,7 @@
 """Search: one unit for each post and route, which merges what the providers find."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -13,8 +14,10 @@ from xpose_ray.engine.stage import Plan, Stage, grouped
 from xpose_ray.evidence.calls.presigned_copies import delete_leftover_copies
 from xpose_ray.evidence.calls.stage import RESULT_COLUMNS, queries_of
 from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.pages import stored_pages
 from xpose_ray.evidence.search.hits import Hit, interleave
 from xpose_ray.evidence.search.local import pages_by_photo, pages_by_text
+from xpose_ray.evidence.search.replaced import withdrawn_sentence
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.library.collections import PAGES, PHOTOS
 from xpose_ray.library.text_search import TextSearch
@@ -67,7 +70,7 @@ class SearchStage(Stage):
         self._settings = settings = context.settings[SearchSettings]
         super().__init__(context.workspace, settings)
         self._providers = {route: settings.chosen(route) for route in ROUTES}
-        self._live = settings.offered("text")
+        self._live, self._replaced = settings.offered("text"), context.replaced_pages
         self._indexes = {
             route: context.index_of(PAGES if route == "text" else PHOTOS)
             for route in ROUTES
@@ -92,7 +95,7 @@ class SearchStage(Stage):
     def _unit(self, post: Row, route: Route) -> Unit:
         post_id, index = post["post_id"], self._indexes.get(route)
         queries = queries_of(post, self._settings) if route == "text" else post["images"]
-        recorded = recorded_hits(row for row in post["recorded_hits"] if row["route"] == route)
+        recorded = self._up_to_date(recorded_hits(row for row in post["recorded_hits"] if row["route"] == route))
         calls, failed = [call for call in post["calls"] if self._asks(call, route, queries)], failed_keys(post)
         incomplete = any(call["key"] in failed for call in calls)
         by_provider = grouped([call for call in calls if call["key"] not in failed], "provider")
@@ -114,11 +117,35 @@ class SearchStage(Stage):
         identity = [post_id, route, [(name, inputs[name]) for name in providers]]
         return self.unit(item_id, [*identity, "incomplete"] if incomplete else identity, (post_id, task))
 
+    def _up_to_date(self, recorded: Sequence[Hit]) -> list[Hit]:
+        """What was brought for another post may be another passage of the page, and so replaces nothing here."""
+        newer = {self._replaced.get(hit.page_id or "", "") for hit in recorded} - {""}
+        for_others = self._brought_among(newer - {hit.page_id for hit in recorded})
+        hits = [hit if self._replaced.get(hit.page_id or "") in for_others else self._newest(hit) for hit in recorded]
+        return list({hit.page_id or number: hit for number, hit in enumerate(hits)}.values()) if newer else hits
+
+    def _brought_among(self, page_ids: Collection[str]) -> set[str]:
+        return {row["page_id"] for row in imported(self.archive.versions("recorded_hits", "page_id", page_ids))}
+
+    def _newest(self, hit: Hit) -> Hit:
+        if not (newest := self._replaced.get(hit.page_id or "")):
+            return hit
+        page = stored_pages(self.archive, [newest])[newest]
+        return replace(hit, page_id=newest, url=page["url"], title=page["title"], snippet=None)
+
     def _asks(self, call: Row, route: Route, queries: Sequence[str]) -> bool:
         """Whether the call is this route's, and not one made only for visual evidence."""
         if call["route"] != route or call["provider"] not in self._providers[route]:
             return False
         return call["kind"] != "images" or call["query"] in map(self._live[call["provider"]].query_for, queries)
+
+    @cached_property
+    def _older(self) -> dict[str, list[str]]:
+        """The ids of each page's earlier versions."""
+        older = defaultdict(list)
+        for old, newest in self._replaced.items():
+            older[newest].append(old)
+        return older
 
     @cached_property
     def _texts(self) -> TextSearch:
@@ -140,11 +167,13 @@ class SearchStage(Stage):
         if brought := [hit for hit in task.recorded if hit.page_id and "recorded" in task.providers]:
             # A post that has its own evidence does not get what was brought for others.
             known = {hit.page_id for hit in brought}
-            ids = {hit.page_id for hit in others if hit.page_id} - known
-            known |= {row["page_id"] for row in imported(self.archive.versions("recorded_hits", "page_id", ids))}
+            known |= self._brought_among({hit.page_id for hit in others if hit.page_id} - known)
             others = [hit for hit in others if hit.page_id not in known]
         hits = brought + others[: max(self._settings.results_per_route - len(brought), 0)]
         rows = [{"post_id": post_id, "route": task.route, "rank": n, **vars(hit)} for n, hit in enumerate(hits, 1)]
+        for row in rows:
+            if task.route == "text" and (older := self._older.get(row["page_id"])):
+                row |= withdrawn_sentence(self.archive, row["page_id"], older, task.queries)
         if rows:
             return Outcome.ok(hits=rows, **learnt)
         return Outcome("skipped", "calls_failed", learnt) if task.incomplete else Outcome.empty("no_results", **learnt)
@@ -155,5 +184,6 @@ class SearchStage(Stage):
         if provider == "recorded":
             return [task.recorded]
         if task.route == "text":
-            return [pages_by_text(self._texts, query, self._settings.results_per_route) for query in task.queries]
+            found = (pages_by_text(self._texts, query, self._settings.results_per_route) for query in task.queries)
+            return [list(map(self._newest, hits)) for hits in found]
         return [pages_by_photo(self._photos, self.archive, blob, learnt) for blob in task.queries]

@@ -43,7 +43,7 @@ class SnippetsStage(Stage):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.workspace, StageSettings())
-        self._excluded = context.excluded
+        self._excluded, self._replaced = context.excluded, context.replaced_pages
         self.recipe = digest(self.name, EXTRACTION_VERSION)
         self.summary = "title and snippet, for hits without a page"
 
@@ -52,7 +52,8 @@ class SnippetsStage(Stage):
         fetches = {row["url"]: row for post in posts for row in post["fetches"]}
         stored = stored_pages(self.archive, {hit["page_id"] for hit in hits if hit["page_id"]})
         without_page = {hit["url"] for hit in hits if hit["url"] and not hit["page_id"]}
-        library = library_pages(self.archive, without_page - {url for url, row in fetches.items() if row["page_id"]})
+        without_page -= {url for url, row in fetches.items() if row["page_id"]}
+        library = library_pages(self.archive, without_page, self._replaced)
         plan: Plan = {post["post_id"]: [] for post in posts}
         for post in posts:
             # Two copies of a page can differ in their images, and which one a post gets must not depend on its group.
