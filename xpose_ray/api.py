@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from xpose_ray.config.loading import Overrides
     from xpose_ray.engine.build import BuildReport
     from xpose_ray.engine.dry_run import Estimate
+    from xpose_ray.removal.erasing import RemovalReport
     from xpose_ray.sources.importer import ImportReport
     from xpose_ray.training.models import Model
     from xpose_ray.training.sweep import Sweep
@@ -198,7 +199,7 @@ def check(
     """
     from xpose_ray.commands.check.request import prepare, reader_of
     from xpose_ray.commands.check.results import write_results
-    from xpose_ray.commands.check.run import check
+    from xpose_ray.commands.check.run import catch_up, check
 
     location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
     images = [images] if isinstance(images, str | Path) else images
@@ -207,6 +208,7 @@ def check(
     report = check(opened, asked, chosen, settings, Progress(quiet, on_progress))
     if out:
         write_results(out, asked, report.posts)
+    report.notes.extend(catch_up(opened, asked, chosen, settings, Progress(quiet)))
     return report
 
 
@@ -259,6 +261,25 @@ def review_report(
 
     post_ids = [post_ids] if isinstance(post_ids, str) else post_ids
     return write_report(_open(workspace), Path(file).expanduser(), post_ids, model, notes)
+
+
+def remove(
+    kind: str, names: str | Sequence[str], workspace: Location | None = None, *, dry_run: bool = False
+) -> "RemovalReport":
+    """Erases `posts`, `pages` or `fact-checks` for good, by id or URL, with all that nothing else uses.
+
+    It does not ask. With `dry_run`, it only reports what would go.
+    """
+    from xpose_ray.removal.erasing import remove
+
+    return remove(_open(workspace), kind, [names] if isinstance(names, str) else list(names), dry_run)
+
+
+def clean(workspace: Location | None = None, *, dry_run: bool = False) -> "RemovalReport":
+    """Erases the work that only earlier settings needed. With `dry_run`, it only reports what would go."""
+    from xpose_ray.commands.clean import clean
+
+    return clean(_open(workspace), dry_run)
 
 
 def audit(

@@ -3,9 +3,11 @@
 import io
 import json
 import shlex
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +17,9 @@ from xpose_ray import __version__, api
 from xpose_ray.commands import display
 from xpose_ray.common.plain_text import counted
 from xpose_ray.errors import XposeError
+
+# The status that Typer exits with after a KeyboardInterrupt.
+INTERRUPTED = 130
 
 app = typer.Typer(
     help="Gathers quoted evidence for image-and-text posts, and says whether it supports or refutes them.",
@@ -45,6 +50,7 @@ OpenOption = Annotated[bool, typer.Option("--open", help="Open the page in a bro
 JudgeOption = Annotated[
     str | None, typer.Option(help="A saved model, or `zero-shot`. Default: the workspace's own, if it has one.")
 ]
+YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 NameOption = Annotated[str | None, typer.Option(help="What to call the model; it replaces one of that name.")]
 
 
@@ -294,6 +300,38 @@ def export(
     print(f"{counted(api.export(table, file, workspace), 'row')} in {file}")
 
 
+@app.command()
+def remove(
+    kind: Annotated[str, typer.Argument(help="posts, pages or fact-checks.")],
+    names: Annotated[list[str], typer.Argument(metavar="ID-OR-URL...")],
+    yes: YesOption = False,
+    workspace: WorkspaceOption = None,
+    config: ConfigOption = None,
+    overrides: SetOption = None,
+) -> None:
+    """Erase posts, pages or fact-checks for good, with all that nothing else uses. It asks first."""
+    _check_settings(config, overrides)
+    _erase(partial(api.remove, kind, names, workspace), yes)
+
+
+@app.command()
+def clean(
+    yes: YesOption = False, workspace: WorkspaceOption = None, config: ConfigOption = None, overrides: SetOption = None
+) -> None:
+    """Erase the work that only earlier settings needed. It asks first."""
+    _check_settings(config, overrides)
+    _erase(partial(api.clean, workspace), yes)
+
+
+def _erase(erase: Callable[..., Any], without_asking: bool) -> None:
+    report = erase(dry_run=not without_asking)
+    print(display.removal_summary(report, is_done=without_asking))
+    if not (without_asking or report.is_empty):
+        typer.confirm("This cannot be undone. Erase them?", abort=True)
+        erase()
+        print("Erased.")
+
+
 def _check_settings(config: str | None, overrides: Sequence[str] | None) -> None:
     """Every command takes the same options, so that a script can pass them to all. A wrong one is still an error."""
     if config or overrides:
@@ -307,7 +345,13 @@ def main(command: str | None = None) -> None:
     # A quote can be in any script, and a terminal or a redirected file in a narrow encoding.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A scheduler's request to stop gets the same orderly end as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app([command, *sys.argv[1:]] if command else None, prog_name="xpose")
+    except SystemExit as ending:
+        if ending.code == INTERRUPTED:
+            print("Stopped. Finished work is kept: run the same command again to resume.", file=sys.stderr)
+        raise
     except (XposeError, OSError) as error:
         sys.exit(f"Error: {error}")

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from tests.helpers import picture
+from xpose_ray.common import images
 from xpose_ray.common.images import FORMATS, load_image
 from xpose_ray.errors import ItemError
 
@@ -111,3 +112,12 @@ def test_a_damaged_image_is_read_or_counted(format):
             assert load_image(bytes(data)).mode == "RGB"
         except ItemError as error:
             assert error.reason.startswith("image_")
+
+
+@pytest.mark.parametrize("mode", ["1", "P", "RGBA", "I;16", "CMYK"])
+def test_a_large_image_is_shrunk_and_looks_the_same(monkeypatch, mode):
+    image, file = Image.open(io.BytesIO(picture(size=(400, 200)))), io.BytesIO()
+    (image.convert("L") if mode == "I;16" else image).convert(mode, dither=Image.Dither.NONE).save(file, "TIFF")
+    whole = load_image(file.getvalue())
+    monkeypatch.setattr(images, "LARGE_PIXELS", 200 * 100)
+    assert load_image(file.getvalue()) == whole.resize((200, 100), Image.Resampling.NEAREST)

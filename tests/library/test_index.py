@@ -18,6 +18,7 @@ from xpose_ray.workspace.store import Store
 pytestmark = pytest.mark.slow
 
 FERRY, TRAM = "The ferry to Gullhaven runs as usual.", "The tram in Vellmark is closed."
+VECTORS = {"library.vectors": True}
 
 
 @pytest.fixture
@@ -84,6 +85,19 @@ def test_a_lost_index_costs_only_time(add, quotes, workspace, lost):
     quotes("ferry")
     assert [file.unlink() for file in workspace.glob(f"index/*/{lost}")]
     assert quotes("Gullhaven ferry") == [FERRY]
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: bytes(len(data) // 2) + data[len(data) // 2 :]])
+def test_any_damaged_file_of_the_index_is_made_again(add, quotes, workspace, damage):
+    add(FERRY, TRAM)
+    quotes("ferry", **VECTORS)
+    suffixes = {file.suffix for file in workspace.glob("index/pages-*/*")}
+    assert suffixes >= {".idx", ".term", ".store", ".ids", ".json", ".parquet"}
+    for number, suffix in enumerate(sorted(suffixes)):
+        file = next(workspace.glob(f"index/pages-*/*{suffix}"))
+        file.write_bytes(damage(file.read_bytes()))
+        assert quotes(f"El transbordador funciona con normalidad{'!' * number}", **VECTORS) == [FERRY], suffix
+        assert quotes(f"Vellmark{'!' * number}", **VECTORS) == [TRAM], suffix
 
 
 def kill_at_the_last_step(patch):

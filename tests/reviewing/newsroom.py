@@ -195,8 +195,8 @@ class ReviewServer:
         return self.request("/review", self.shown(post_id) | changes, id=post_id)
 
 
-def serving(workspace):
+def serving(workspace, *options):
     """`xpose serve` with no model, which another process would otherwise load."""
     off = (*NO_FINDINGS, "embeddings.enabled")
     settings = [f"--set={name}=false" for name in off]
-    return ReviewServer(workspace, *settings, "--set=excerpts.selector=lead", command="serve")
+    return ReviewServer(workspace, *settings, "--set=excerpts.selector=lead", *options, command="serve")

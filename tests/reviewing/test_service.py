@@ -18,8 +18,6 @@ from tests.helpers import DEMO, picture, rows
 from tests.ray_head import wait_until
 from tests.reviewing.newsroom import serving
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.reviewing.service import checks
-from xpose_ray.sources.post_rows import Post
 
 pytestmark = pytest.mark.slow
 
@@ -105,22 +103,6 @@ def test_while_a_build_has_the_workspace_the_answer_says_so(service, library):
     assert status == 409 and "is writing to this workspace" in reply["error"]
 
 
-def test_a_full_queue_refuses_at_once_and_takes_posts_again_later(monkeypatch):
-    class Held:
-        def check(self, posts, on_progress):
-            return gate.result()
-
-    gate = checks.Future()
-    monkeypatch.setattr(checks, "MAX_WAITING_POSTS", 1)
-    queue = checks.Checks(Held(), lambda: None)
-    job = queue.submit([Post("1", "A")], 1, keep=False)
-    with pytest.raises(checks.QueueFullError):
-        queue.submit([Post("2", "B")], 1, keep=False)
-    gate.set_result([{}])
-    job.ended.result(10)
-    assert queue.submit([Post("2", "B")], 1, keep=False).ended.exception(10) is None
-
-
 def test_of_200_checks_at_once_none_is_lost_or_doubled_and_they_are_batched(service, library):
     def ask(number):
         post = {"text": f"Tram {number} is late.", "id": f"same-{number % 100}" if number % 50 == 0 else None}
@@ -160,10 +142,10 @@ def test_schemathesis_finds_no_server_error_and_no_reply_that_is_not_described(s
     headers = {"Authorization": f"Bearer {service.link.partition('token=')[2]}"}
     schema = schemathesis.openapi.from_dict(service.api("openapi.json")[1])
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 7
+    assert len(operations) == 9
     for operation in operations:
         for mode in schemathesis.GenerationMode:
-            if mode.name == "NEGATIVE" and operation.path in ("/api/health", "/api/files"):
+            if mode.name == "NEGATIVE" and operation.path in ("/api/health", "/api/files", "/api/outdated"):
                 continue
 
             @settings(max_examples=20, suppress_health_check=list(HealthCheck))

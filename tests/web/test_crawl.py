@@ -20,7 +20,7 @@ from xpose_ray.web.crawl.crawler import Crawler
 from xpose_ray.web.crawl.hosts import Hosts
 from xpose_ray.web.crawl.robots import RobotsFile, Rules
 from xpose_ray.web.credibility import SourceFilter
-from xpose_ray.web.download import download_all, open_session
+from xpose_ray.web.download import download_each, open_session
 from xpose_ray.web.settings import FetchSettings
 
 QUICK = {"allow_private_addresses": True, "host_gap_s": 0, "retry_wait_s": 0.01}
@@ -234,7 +234,9 @@ def test_a_redirect_to_a_private_address_is_refused(monkeypatch):
     monkeypatch.setattr(addresses, "is_public", lambda host: host == "127.0.0.2")
     with Site() as inner, Site(lambda r: reply(302, Location=f"{inner.url}/a"), host="127.0.0.2") as outer:
         assert endings(crawl([f"{outer.url}/a"], allow_private_addresses=False)) == ["private_address"]
-        assert endings(download_all([f"{outer.url}/a"], FetchSettings())) == ["private_address"]
+        assert endings(asyncio.run(download_each([f"{outer.url}/a"], FetchSettings(), lambda got: got))) == [
+            "private_address"
+        ]
     assert (outer.paths.count("/a"), inner.paths) == (2, [])
 
 
@@ -261,7 +263,9 @@ def test_result_links_are_resolved_whatever_their_hosts_robots_txt_says():
 
 def test_a_users_own_urls_need_no_robots_txt():
     with Site(lambda r: page() if r.path == "/b" else reply(302, Location="/b"), "User-agent: *\nDisallow: /") as site:
-        (got,) = download_all([f"{site.url}/a"], FetchSettings(allow_private_addresses=True))
+        (got,) = asyncio.run(
+            download_each([f"{site.url}/a"], FetchSettings(allow_private_addresses=True), lambda got: got)
+        )
     assert (got.body, site.paths) == (b"<p>Hello</p>", ["/a", "/b"])
 
 

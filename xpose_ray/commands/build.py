@@ -15,6 +15,7 @@ from xpose_ray.engine.dry_run import Estimate, estimate
 from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.engine.stage import Stage
 from xpose_ray.evidence.context import Context
+from xpose_ray.library.outdated import mark_built
 from xpose_ray.sources.credibility_lists import excluded_sources
 from xpose_ray.sources.page_extraction import extract_outdated_pages
 from xpose_ray.workspace import Workspace
@@ -25,7 +26,9 @@ from xpose_ray.workspace.outages import naming_storage_faults
 def build_evidence(workspace: Workspace, config: Config, progress: Progress) -> BuildReport:
     with workspace.writing() as run_id, ExitStack() as cleanup:
         extract_outdated_pages(workspace, run_id, config.fetch.extract_timeout_s)
-        return plan_build(workspace, config).run(run_id, runners.RayRunner(config.run, cleanup), progress)
+        report = plan_build(workspace, config).run(run_id, runners.RayRunner(config.run, cleanup), progress)
+        mark_built(workspace, run_id)
+        return report
 
 
 @naming_storage_faults()

@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from xpose_ray.common.plain_text import counted, printable, table
+from xpose_ray.common.plain_text import counted, outdated_note, printable, table
 
 if TYPE_CHECKING:
     from xpose_ray.commands.check.results import CheckReport
     from xpose_ray.commands.doctor import Finding
     from xpose_ray.engine.build import BuildReport
+    from xpose_ray.removal.erasing import RemovalReport
     from xpose_ray.sources.importer import ImportReport
     from xpose_ray.training.models import Model
     from xpose_ray.training.sweep import Sweep
@@ -113,6 +114,19 @@ def check_summary(report: "CheckReport", out: str | None) -> str:
     return f"{evidence_summary(shown)}\n\n" + "\n".join(lines)
 
 
+def removal_summary(report: "RemovalReport", is_done: bool) -> str:
+    if report.is_empty:
+        return "There is nothing left to erase."
+    amounts = [*report.rows.items(), ("images and copies of pages", report.files), ("search indexes", report.indexes)]
+    lines = [printable(f"{name}  {words}") for name, words in report.items.items()]
+    lines.append(table(["erased" if is_done else "to be erased", "count"], [row for row in amounts if row[1]]))
+    lines += [outdated_note(report.outdated_posts)] * bool(report.outdated_posts)
+    if report.derived:
+        lines.append(f"These were made with it, and stay until you delete them: {printable(', '.join(report.derived))}")
+    lines += ["Reports and exports that you saved elsewhere are not changed."] * bool(report.items)
+    return "\n".join(lines)
+
+
 def model_summary(model: "Model") -> str:
     card = model.card
     rows = [
@@ -162,6 +176,8 @@ def status_summary(status: Mapping[str, Any]) -> str:
     elif status["unfinished_posts"] and not needs_no_build:
         unbuilt = counted(status["unfinished_posts"], "post is", "posts are")
         sections.append(f"{unbuilt} not built yet. To gather evidence, run `xpose build`.")
+    if outdated := status["tables"]["outdated_posts"]:
+        sections.append(outdated_note(outdated))
     return "\n\n".join(sections)
 
 

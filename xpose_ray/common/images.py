@@ -2,8 +2,9 @@
 
 import io
 import struct
+import threading
 import warnings
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 from pillow_heif import register_heif_opener
@@ -13,9 +14,14 @@ from xpose_ray.errors import ItemError
 MIN_SIDE_PX = 8
 MAX_PIXELS = 210_000_000
 MAX_ASPECT_RATIO = 200
+# A larger image is decoded by one thread at a time, and shrunk to this before any copy of it is made.
+LARGE_PIXELS = 30_000_000
+# Two copies of a photo may have perceptual hashes that differ in this many bits.
+MAX_HASH_BITS = 12
 # Pillow would hand EPS to Ghostscript, so formats are named.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, ArithmeticError, struct.error)
+_decoding_large = threading.Lock()
 
 register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -38,7 +44,8 @@ def load_image(data: bytes, at_least_px: int | None = None) -> Image.Image:
             raise ItemError("image_too_large", size)
         if at_least_px:
             image.draft(None, (at_least_px, at_least_px))
-        image.load()
+        with _decoding_large if image.width * image.height > LARGE_PIXELS else nullcontext():
+            image = _decoded(image)
         # Viewers also show an image whose metadata is broken.
         with suppress(*_DAMAGE):
             ImageOps.exif_transpose(image, in_place=True)
@@ -60,6 +67,16 @@ def perceptual_hash(data: bytes) -> str | None:
 
     image = load_image(data, at_least_px=256).convert("L")
     return None if len(image.getcolors(1) or ()) == 1 else str(imagehash.phash(image))
+
+
+def _decoded(image: Image.Image) -> Image.Image:
+    image.load()
+    if (scale := (LARGE_PIXELS / (image.width * image.height)) ** 0.5) >= 1:
+        return image
+    # Any smoother filter first makes a full copy of an image that has a palette or transparency.
+    smaller = image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.NEAREST)
+    image.close()
+    return smaller
 
 
 def _in_srgb_on_white(image: Image.Image) -> Image.Image:

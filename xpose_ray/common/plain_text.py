@@ -26,3 +26,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def counted(number: int, one: str, several: str | None = None) -> str:
     """`1 post` or `1,200 posts`. Give `several` where an `s` will not do, as for `post is` and `posts are`."""
     return f"{number:,} {one if number == 1 else several or f'{one}s'}"
+
+
+def outdated_note(posts: int) -> str:
+    return (
+        f"Changes to the library have left {counted(posts, 'post')} out of date, until `xpose check` or `xpose build`."
+    )

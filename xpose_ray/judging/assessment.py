@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from xpose_ray.errors import ItemError
-from xpose_ray.training.models import short_id
+from xpose_ray.workspace.model_files import short_id
 from xpose_ray.workspace.units import Row
 
 

@@ -56,7 +56,7 @@ class Collection:
         return found["id"].cast(pa.string()).combine_chunks()
 
 
-def _read_pages(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
+def read_pages(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
     query = "SELECT page_id FROM library_pages SEMI JOIN wanted USING (page_id) ORDER BY commit_id, position"
     in_order = workspace.query(query, about=IMPORTED, wanted=string_table(page_id=ids))
     for batch in in_order.to_batches(PAGES_AT_ONCE):
@@ -82,11 +82,11 @@ def _read_fact_checks(workspace: Workspace, ids: Sequence[str]) -> Iterator[Docu
 PAGES = Collection(
     "pages",
     "SELECT page_id AS id FROM library_pages",
-    _read_pages,
+    read_pages,
     "SELECT concat_ws(' ', page_id, replaced_by) AS id FROM library_pages LEFT JOIN replaced_pages USING (page_id)",
 )
 ILLUSTRATED_PAGES = Collection(
-    "illustrated-pages", f"SELECT page_id AS id FROM {_NEWEST_PAGES} WHERE len(images) > 0", _read_pages
+    "illustrated-pages", f"SELECT page_id AS id FROM {_NEWEST_PAGES} WHERE len(images) > 0", read_pages
 )
 FACT_CHECKS = Collection("fact-checks", f"SELECT id FROM {RATINGS}", _read_fact_checks, is_imported=False)
 # A blank image has no hash, and would match every other blank one.
@@ -99,6 +99,7 @@ PHOTOS = Collection(
     f"SELECT DISTINCT id FROM {PHOTOS_ON_PAGES}",
     contents_sql=f"SELECT concat_ws(' ', id, page_id, published_at) AS id FROM {PHOTOS_ON_PAGES}",
 )
+COLLECTIONS = (PAGES, ILLUSTRATED_PAGES, FACT_CHECKS, PHOTOS)
 
 
 def replaced_pages(workspace: Workspace) -> dict[str, str]:

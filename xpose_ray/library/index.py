@@ -31,6 +31,7 @@ class LibraryIndex:
         self, workspace: Workspace, collection: Collection, settings: LibrarySettings, pins: ModelPins, in_a_hurry: bool
     ) -> None:
         self.workspace, self._collection, self._settings, self._pins = workspace, collection, settings, pins
+        self.name = collection.name
         self._most_new = (MOST_TEXTS_IN_A_HURRY if collection.read else MOST_PHOTOS_IN_A_HURRY) if in_a_hurry else None
         self.encoder: TextModel | ImageModel | None = None
         self._vectors: VectorIndex | None = None
@@ -55,7 +56,10 @@ class LibraryIndex:
             self._collection.ids(self.workspace, sql) if self.size and (sql := self._collection.contents_sql) else ids
         )
         self.vectors_recipe = recipe
-        self.state = [content_id("".join(contents.to_pylist())), recipe, self._left_out]
+        self.vectors_folder = self._vectors and self._vectors.folder
+        # A removal takes rows out of earlier searches, which must not be reused if the item is imported again.
+        removals = filter(None, [self.workspace.manifest.library_removals])
+        self.state = [content_id("".join(contents.to_pylist())), recipe, self._left_out, *removals]
         """All that decides what a search finds once `update` has run."""
 
     def update(self, runner: Runner, run_id: str, progress: Progress) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from xpose_ray.common.images import load_image, perceptual_hash
+from xpose_ray.common.images import MAX_HASH_BITS, load_image, perceptual_hash
 from xpose_ray.encoders.settings import ImageModel
 from xpose_ray.engine.stage import grouped
 from xpose_ray.library.collections import IMPORTED, PHOTOS_ON_PAGES
@@ -18,7 +18,6 @@ from xpose_ray.workspace.units import Row
 
 # Raise it when a change to the views or to the matching should have photos compared again.
 MATCHING_VERSION = 1
-MAX_HASH_BITS = 12
 MIN_COSINE = 0.4
 MAX_CANDIDATES = 40
 # Candidates come likeliest first, so after this many that do not match, the rest are not tried.

@@ -6,8 +6,9 @@ and an update is stored as the new segments, then the ids that it holds, then `m
 
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -47,6 +48,16 @@ def _named_by(meta: bytes, names: Iterable[str]) -> set[str]:
     return {part[0] for part in parts if part[1] in deleted_at and part[2] in (None, str(deleted_at[part[1]]))}
 
 
+@lru_cache(1024)
+def _require_whole(file: Path, changed_at: int) -> None:
+    """Tantivy ends each file with its checksum, in JSON that the last eight bytes measure, but never checks it."""
+    with pa.memory_map(str(file)) as mapped:
+        data = memoryview(mapped.read_buffer())
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    if footer < 0 or zlib.crc32(data[:footer]) != json.loads(bytes(data[footer:-8]))["crc"]:
+        raise ValueError(f"{file} is damaged")
+
+
 @cache
 def _downloads() -> TemporaryFolder:
     """A segment's file never changes, so a process fetches each from a bucket once."""
@@ -74,9 +85,12 @@ class WordIndex:
         # Any other file is from an update that was killed, and its name may be needed again.
         self._stored = _named_by(meta, self._stored)
         for name in self._stored:
-            (self._local.path / name).symlink_to(self._on_this_machine(name))
+            _require_whole(file := self._on_this_machine(name), file.stat().st_ctime_ns)
+            (self._local.path / name).symlink_to(file)
         self._index = tantivy.Index(self._schema, str(self._local.path))
         self._searcher = self._index.searcher()
+        if pc.sum(pc.ascii_is_alnum(self._ids()), min_count=0).as_py() != self._searcher.num_docs:
+            raise ValueError(f"{self._ids_file} is damaged")
 
     def _on_this_machine(self, name: str) -> Path:
         if isinstance(self._store.filesystem, fs.LocalFileSystem):

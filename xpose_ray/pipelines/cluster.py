@@ -3,9 +3,11 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import socket
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,11 +37,15 @@ def ray_session(address: str | None = None) -> Iterator[None]:
     if not sys.stderr.isatty():
         os.environ.setdefault("RAY_COLOR_PREFIX", "0")
     with TemporaryFolder("home") as home:
-        if cluster := address_to_join(address):
-            _join(cluster)
-        else:
-            _start_own(home)
+        on_terminate = signal.getsignal(signal.SIGTERM)
         try:
+            if cluster := address_to_join(address):
+                _join(cluster)
+            else:
+                _start_own(home)
+            if callable(on_terminate) and threading.current_thread() is threading.main_thread():
+                # Ray has put its own in place, which dumps the native stack.
+                signal.signal(signal.SIGTERM, on_terminate)
             yield
         finally:
             ray.shutdown()

@@ -115,7 +115,7 @@ def _quotes(state: ReviewState, excerpts: Sequence[Row], hits: Sequence[Row], ve
 
     located = [quote for quote in quotes.values() if quote["spans"] and quote["commit_id"]]
     for quote, page in zip(located, state.page_texts(located), strict=True):
-        quote["pieces"] = in_context(quote["text"], quote["spans"], page)
+        quote["pieces"] = in_context(quote["text"], quote["spans"], page) if page else []
     return _with_each_title_once(sorted(quotes.values(), key=lambda quote: quote["order"]))
 
 

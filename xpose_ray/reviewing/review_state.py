@@ -1,9 +1,12 @@
 """All that the pages are made from: a snapshot that follows the workspace, the reviews, and the pages' texts."""
 
+import copy
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
+from xpose_ray.removal.erasing import RemovalReport, remove
 from xpose_ray.reviewing.reviews import Reviews
 from xpose_ray.reviewing.snapshot import Snapshot, fingerprint, require_verdicts_of
 from xpose_ray.workspace import Workspace
@@ -11,6 +14,8 @@ from xpose_ray.workspace.units import Row
 
 # A running build changes the workspace all the time, and should keep most of the machine.
 REST_PER_SECOND_OF_WORK = 4
+# Long enough for an import of a few pages. A client should not be kept waiting for a build.
+WAIT_FOR_WRITER_S = 3
 
 
 class ReviewState:
@@ -23,12 +28,23 @@ class ReviewState:
         self.reviews = Reviews(workspace)
         self.snapshot = Snapshot(workspace, self._model)
         self._rest_until, self._is_outdated, self._taking = 0.0, False, threading.Lock()
+        self.writer = ThreadPoolExecutor(1)
+        """This server's checks and removals take turns in it."""
 
-    def page_texts(self, pages: Sequence[Row]) -> list[str]:
-        """Of just those copies that the snapshot has."""
+    def page_texts(self, pages: Sequence[Row]) -> list[str | None]:
+        """Of just those copies that the snapshot has, or None for one that has since been removed."""
         rows = self.workspace.stored("pages", "page_id", [page["page_id"] for page in pages], with_text=True)
         texts = {(row["commit_id"], row["position"]): row["text"] for row in rows}
-        return [texts[page["commit_id"], page["position"]] for page in pages]
+        return [texts.get((page["commit_id"], page["position"])) for page in pages]
+
+    def remove(self, kind: str, names: Sequence[str], dry_run: bool) -> RemovalReport:
+        workspace = self.workspace.reopened()
+        workspace.store, workspace.wait_s = copy.copy(workspace.store), WAIT_FOR_WRITER_S
+        report = self.writer.submit(remove, workspace, kind, names, dry_run).result()
+        if not dry_run:
+            self.reviews.catch_up()
+            self._take_snapshot()
+        return report
 
     def mark_outdated(self) -> None:
         self._is_outdated = True

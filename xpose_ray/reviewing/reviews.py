@@ -2,20 +2,17 @@
 
 import threading
 import uuid
-from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.lease import hold_lease
+from xpose_ray.workspace.lease import hold_reviews_lease
 from xpose_ray.workspace.parts import list_parts, retry_if_compacted, write_part
 from xpose_ray.workspace.schemas import CORE_TABLES, TIME, texts
-from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import Row
 
-WAIT_FOR_ANOTHER_SERVER_S = 10
 # A note goes into the spreadsheet that `xpose check` writes, where a cell holds 32,767 characters.
 MAX_NOTE_CHARS = 30_000
 
@@ -52,7 +49,7 @@ class Reviews:
         that they saw. Raises ReviewConflictError if there is a later one. A save whose reply was lost can be sent
         again under the same `save_id`.
         """
-        with self._lock, self._keep_other_servers_out():
+        with self._lock, hold_reviews_lease(self._workspace.store):
             self.catch_up()
             before = self.standing(post)
             if save_id and save_id == before["key"]:
@@ -67,11 +64,6 @@ class Reviews:
             self.catch_up()
             return self.standing(post)
 
-    def _keep_other_servers_out(self) -> AbstractContextManager[None]:
-        """Reviews have a lease of their own, since a build holds the workspace's for hours."""
-        store = self._workspace.store
-        return hold_lease(Store(store.filesystem, store.path("leases/reviews")), WAIT_FOR_ANOTHER_SERVER_S)
-
     def _append(self, row: Row, replaced: str) -> None:
         now, unique = datetime.now(UTC), uuid.uuid4().hex[:8]
         name = f"review-{now:%Y%m%d%H%M%S%f}-{unique}"
@@ -85,15 +77,15 @@ class Reviews:
         """Also brings in what other reviewers' servers have written."""
         store = self._workspace.store
         with self._lock:
-            paths = (store.path(str(part)) for part in list_parts(store, "reviews"))
-            new = [path for path in paths if path not in self._read]
-            if not new:
+            paths = {store.path(str(part)) for part in list_parts(store, "reviews")}
+            if paths == self._read:
                 return
-            for row in pq.read_table(
-                new, schema=CORE_TABLES["reviews"].schema, filesystem=store.filesystem
-            ).to_pylist():
+            # A part that has gone may have had reviews that were erased.
+            latest, new = (self._latest, paths - self._read) if self._read <= paths else ({}, paths)
+            schema = CORE_TABLES["reviews"].schema
+            for row in pq.read_table([*new], schema=schema, filesystem=store.filesystem).to_pylist() if new else ():
                 identity = row["post_id"], row["content_id"]
-                if row["commit_id"] >= self._latest.get(identity, row)["commit_id"]:
-                    self._latest[identity] = row
-            self._read.update(new)
+                if row["commit_id"] >= latest.get(identity, row)["commit_id"]:
+                    latest[identity] = row
+            self._latest, self._read = latest, paths
             self.table = pa.Table.from_pylist(list(self._latest.values()), _STANDINGS)

@@ -5,9 +5,12 @@ import logging
 import socket
 import webbrowser
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from multidict import MultiDict
 from yarl import URL
 
 from xpose_ray.errors import SetupError
@@ -20,13 +23,15 @@ from xpose_ray.reviewing.service import posts
 from xpose_ray.reviewing.service.checking import Checking
 from xpose_ray.reviewing.service.checks import Checker, Checks
 from xpose_ray.reviewing.service.description import description
-from xpose_ray.reviewing.service.messages import MAX_BODY_MIB
+from xpose_ray.reviewing.service.room import Room
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lease import writer
 
 LOOK_FOR_CHANGES_EVERY_S = 2
 # An address holds a post's id and a search, each percent-encoded.
 MAX_ADDRESS_BYTES = 2**16
+# Looking up the name of a client's image host takes one too, however long that lasts.
+THREADS = 64
 
 View = Callable[[ReviewState, web.Request, views.Form], web.Response]
 
@@ -46,7 +51,7 @@ def serve(
         print("Reading the workspace. A large one takes a minute.", flush=True)
         compile_templates()
         state = ReviewState(workspace, model, checks_posts=bool(checker))
-        app = make_app(state, access, Checks(checker, state.mark_outdated) if checker else None)
+        app = make_app(state, access, checker)
         name = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
         link = URL.build(scheme="http", host=name, port=listener.getsockname()[1], path="/") % {"token": access.token}
 
@@ -59,41 +64,49 @@ def serve(
         web.run_app(app, sock=listener, print=announce, access_log=None)
 
 
-def make_app(state: ReviewState, access: Access, checks: Checks | None = None) -> web.Application:
+def make_app(state: ReviewState, access: Access, checker: Checker | None = None) -> web.Application:
+    checks, room = checker and Checks(checker, state.writer, state.mark_outdated), Room()
+
     def threaded(view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
             if request.method == "POST" and request.content_type != "application/x-www-form-urlencoded":
                 raise web.HTTPUnsupportedMediaType(text="Send a URL-encoded form.")
-            return await asyncio.to_thread(view, state, request, await request.post())
+            fields = parse_qsl((await room.read_body(request)).decode(errors="replace"), keep_blank_values=True)
+            return await asyncio.to_thread(view, state, request, MultiDict(fields))
 
         return handle
 
     def threaded_api(view: Callable[[ReviewState, web.Request, bytes], web.Response]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            return await asyncio.to_thread(view, state, request, await request.read())
+            return await asyncio.to_thread(view, state, request, await room.read_body(request))
 
         return handle
 
     async def health(_: web.Request) -> web.Response:
         is_written = bool(await asyncio.to_thread(writer, state.workspace.store))
-        waiting = checks.waiting_posts if checks else 0
+        problem = checks and await asyncio.to_thread(checks.problem)
         return web.json_response(
-            {"checks_posts": bool(checks), "waiting_posts": waiting, "is_being_written": is_written}
+            {
+                "checks_posts": bool(checks and not problem),
+                "problem": problem,
+                "waiting_posts": room.posts,
+                "is_being_written": is_written,
+            }
         )
 
     async def openapi(_: web.Request) -> web.Response:
         return web.json_response(description())
 
     async def following_the_workspace(_: web.Application) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
         task = asyncio.create_task(_follow(state))
         yield
         task.cancel()
+        await asyncio.to_thread(state.writer.shutdown, cancel_futures=True)
 
     limits = {"max_line_size": MAX_ADDRESS_BYTES, "max_field_size": MAX_ADDRESS_BYTES}
-    app = web.Application(
-        middlewares=[explain_errors, access.guard], handler_args=limits, client_max_size=MAX_BODY_MIB * 2**20
-    )
-    checking = Checking(checks)
+    app = web.Application(middlewares=[explain_errors, access.guard], handler_args=limits)
+    checking = Checking(checks, room)
     app.add_routes(
         [
             web.get("/", threaded(views.queue_page)),
@@ -104,9 +117,13 @@ def make_app(state: ReviewState, access: Access, checks: Checks | None = None) -
             web.get("/image/{blob}/{size}", threaded(views.image)),
             web.get("/plot", threaded(views.plot)),
             web.get("/check", threaded(views.check_page)),
+            web.get("/remove", threaded(views.removal_page)),
+            web.post("/remove", threaded(views.removal_page)),
             web.get("/results.{format:xlsx|csv}", threaded(views.results)),
             web.post("/api/check", checking.check_posts),
             web.post("/api/files", checking.check_file),
+            web.post("/api/outdated", checking.check_outdated),
+            web.post("/api/remove", threaded_api(posts.remove)),
             web.get("/api/jobs/{job_id}", checking.job),
             web.get("/api/posts", threaded_api(posts.list_posts)),
             web.get("/api/posts/{post_id:[^/]+}", threaded_api(posts.read_post)),

@@ -45,7 +45,8 @@ _SHARED_VIEWS = {
 
 _TABLES = {
     "posts": """SELECT post_id, content_id, text, images, image_hashes, posted_at, language, label, extra,
-        post_id IN (FROM unfinished_posts) AS unfinished FROM posts""",
+        post_id IN (FROM unfinished_posts) AS unfinished,
+        post_id IN (SELECT post_id FROM outdated_posts) AS is_outdated FROM posts""",
     **{
         name: f"SELECT * EXCLUDE ({', '.join(PROVENANCE)}) FROM {name}" for part in PAGE_PARTS.values() for name in part
     },
@@ -95,8 +96,8 @@ _QUEUE = f"""
                 finding IS DISTINCT FROM 'refuted', fact_kinds IS NULL, posted_at DESC, post_id
         ) AS rank,
         post_id, content_id, story, left(text, 400) AS text, images[1] AS image, posted_at, posted_at::DATE AS day,
-        language, unfinished, verdict, probability, calibrated, reason, model, coalesce(sources, 0) AS sources,
-        finding, fact_kinds, posted_at::DATE - image_seen_at::DATE AS image_age_days,
+        language, unfinished, is_outdated, verdict, probability, calibrated, reason, model,
+        coalesce(sources, 0) AS sources, finding, fact_kinds, posted_at::DATE - image_seen_at::DATE AS image_age_days,
         {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text, in_images, quoted, checked)")} AS words
     FROM posts JOIN stories USING (post_id) LEFT JOIN verdicts USING (post_id)
     LEFT JOIN (SELECT post_id, min(claim) AS claim, min(ocr_text) AS ocr_text FROM claims GROUP BY ALL) USING (post_id)
@@ -116,7 +117,7 @@ _QUEUE = f"""
 def fingerprint(workspace: Workspace) -> object:
     """Changes whenever a snapshot would. Every commit ends with a part in one of these tables."""
     store = workspace.store
-    parts = [part.path for table in ("outcomes", "plans", "spending") for part in store.list(table)]
+    parts = [part.path for table in ("outcomes", "plans", "spending", "outdated_posts") for part in store.list(table)]
     return store.read(MANIFEST), parts
 
 
@@ -151,6 +152,7 @@ class Snapshot:
         self.models = self._values("SELECT DISTINCT model FROM verdicts ORDER BY ALL")
         self.verdict_names = self._values("SELECT DISTINCT verdict FROM verdicts ORDER BY ALL")
         self.library = self.one("FROM library_count")
+        self.outdated_posts: int = self.one("SELECT count(*) AS posts FROM posts WHERE is_outdated")["posts"]
         self.has_findings = bool(self._values("SELECT finding FROM findings LIMIT 1"))
         self.languages = self._values("SELECT DISTINCT language FROM posts WHERE language IS NOT NULL ORDER BY ALL")
         scored = self._values("SELECT DISTINCT unnest(probabilities).label FROM verdicts")

@@ -1,16 +1,17 @@
 """What each address answers. These functions block, and the server runs them in threads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
 from aiohttp import web
-from multidict import MultiDictProxy
+from multidict import MultiMapping
 from pydantic import ValidationError
 
 from xpose_ray.errors import InputError, SetupError
+from xpose_ray.removal.erasing import RemovalReport
 from xpose_ray.reviewing import overview, queue
 from xpose_ray.reviewing.pictures import SIDES_PX, as_jpeg
 from xpose_ray.reviewing.post_details import find_post, gather
@@ -29,7 +30,7 @@ from xpose_ray.workspace.units import Row
 
 NEAR_DUPLICATES_SHOWN = 5
 
-Form = MultiDictProxy[Any]
+Form = MultiMapping[str]
 
 
 def queue_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
@@ -95,6 +96,24 @@ def overview_page(state: ReviewState, request: web.Request, _: Form) -> web.Resp
 
 def check_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
     return _page(state, state.current(), "check.html", table_suffixes=TABLE_SUFFIXES)
+
+
+def removal_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
+    """It lists what would go, and its form comes back here to remove that."""
+    kind, name = (request.query.get(part, "") for part in ("kind", "name"))
+    report = removed(state, kind, [name], dry_run=request.method != "POST")
+    if request.method == "POST":
+        raise web.HTTPSeeOther("/")
+    return _page(state, state.current(), "remove.html", kind=kind, name=name, report=report)
+
+
+def removed(state: ReviewState, kind: str, names: Sequence[str], dry_run: bool) -> RemovalReport:
+    try:
+        return state.remove(kind, names, dry_run)
+    except InputError as error:
+        raise web.HTTPNotFound(text=str(error)) from error
+    except (OSError, SetupError) as error:
+        raise web.HTTPConflict(text=str(error)) from error
 
 
 def results(state: ReviewState, request: web.Request, _: Form) -> web.Response:

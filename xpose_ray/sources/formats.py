@@ -1,16 +1,20 @@
 """The import formats by name. Format `a-b` is the function `import_a_b` of the module `a_b`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
+from xpose_ray.common.plain_text import outdated_note
 from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.library.outdated import following_the_library, outdated_posts
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer, ImportReport
 
 CORPORA = ("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced")
+LIBRARY = ("pages", "claim-reviews", "fact-checks")
 FORMATS = (
     *("posts", "replies", "pages", "claim-reviews", "community-notes", "fact-checks"),
     *CORPORA,
@@ -29,8 +33,13 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
     package = "xpose_ray.sources.corpora" if format in CORPORA else "xpose_ray.sources"
     read = getattr(import_module(f"{package}.{name}"), f"import_{name}")
     workspace = open_workspace(location, create=True)
-    with workspace.writing() as run_id:
+    with (
+        workspace.writing() as run_id,
+        following_the_library(workspace, run_id) if format in LIBRARY else nullcontext(),
+    ):
         importer = Importer(workspace, run_id, config.fetch.allow_private_addresses)
         read(importer, files, config)
         importer.flush()
+    if format in LIBRARY and (outdated := len(outdated_posts(workspace))):
+        importer.report.notes.append(outdated_note(outdated))
     return importer.report

@@ -2,13 +2,16 @@
 
 import binascii
 import re
+import uuid
 from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Protocol
 
+from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.images import perceptual_hash
 from xpose_ray.errors import InputError, ItemError, SetupError
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
@@ -18,6 +21,7 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.outages import is_outage
 from xpose_ray.workspace.store import is_uri, resolve, split_uri
+from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import imported
 
 POSTS_AT_ONCE = 64
@@ -31,6 +35,8 @@ _NAMES_NO_HOST = re.compile(
 
 # For each image, under the name that is stored: its blob, or why it has none.
 Images = dict[str, str | ItemError]
+# By URL, the file that an image was downloaded to, or why it was not.
+Downloads = Mapping[str, Path | ItemError]
 
 
 @dataclass(frozen=True)
@@ -63,15 +69,34 @@ def stored_name(source: str) -> str:
     return f"embedded-{content_id(source)[:12]}" if source.startswith("data:") else source
 
 
+async def download_images(urls: Sequence[str], folder: Path, allow_private_addresses: bool) -> Downloads:
+    from xpose_ray.web.download import Download, download_each
+
+    def saved(got: Download) -> Path | ItemError:
+        if got.error:
+            return got.error
+        (file := folder / uuid.uuid4().hex).write_bytes(got.body)
+        return file
+
+    fetch = FetchSettings(allow_private_addresses=allow_private_addresses, concurrency=8, max_page_mib=MAX_IMAGE_MIB)
+    return dict(zip(urls, await download_each(urls, fetch, saved), strict=True))
+
+
 class ImageStore:
     """Stores each image once, after checking that it can be read."""
 
     def __init__(
-        self, workspace: Workspace, folder: File, allow_private_addresses: bool = False, reads_files: bool = True
+        self,
+        workspace: Workspace,
+        folder: File,
+        allow_private_addresses: bool = False,
+        reads_files: bool = True,
+        downloads: Downloads | None = None,
     ) -> None:
-        self._reads_files = reads_files
-        self._fetch = FetchSettings(
-            allow_private_addresses=allow_private_addresses, concurrency=8, max_page_mib=MAX_IMAGE_MIB
+        self._allow_private_addresses, self._reads_files, self._downloads = (
+            allow_private_addresses,
+            reads_files,
+            downloads,
         )
         self._workspace = workspace
         self._folder = folder
@@ -105,16 +130,17 @@ class ImageStore:
                     images[stored_name(source)] = result
                 yield images
 
-    def store(self, sources: Sequence[str]) -> Images:
+    def unknown(self, sources: Sequence[str]) -> list[str]:
+        """Those that must be read or downloaded."""
         self._recall([stored_name(source) for source in sources if source not in self._results])
-        if new := [source for source in dict.fromkeys(sources) if source not in self._results]:
-            downloads = {}
-            if urls := list(filter(is_url, new)):
-                from xpose_ray.web.download import download_all
+        return [source for source in dict.fromkeys(sources) if source not in self._results]
 
-                got = download_all(urls, self._fetch)
-                downloads = {url: each.error or each.body for url, each in zip(urls, got, strict=True)}
-            with ThreadPoolExecutor(4) as threads:
+    def store(self, sources: Sequence[str]) -> Images:
+        if new := self.unknown(sources):
+            with TemporaryFolder("images") as folder, ThreadPoolExecutor(4) as threads:
+                downloads = dict(self._downloads or {})
+                if urls := [source for source in new if is_url(source) and source not in downloads]:
+                    downloads |= run_to_end(download_images(urls, folder, self._allow_private_addresses))
                 self._results.update(zip(new, threads.map(self._store, new, map(downloads.get, new)), strict=True))
         return {stored_name(source): self._results[source] for source in sources}
 
@@ -132,13 +158,13 @@ class ImageStore:
             return image.blob
         return ItemError("image_missing", f"{name} (copy its workspace's blobs folder to {self._folder.path})")
 
-    def _store(self, source: str, given: bytes | ItemError | None) -> str | ItemError:
+    def _store(self, source: str, given: bytes | Path | ItemError | None) -> str | ItemError:
         try:
             if isinstance(given, ItemError) and given.reason == "private_address":
                 raise ItemError(PRIVATE_ADDRESS, f"it leads to a private address; {_TO_ALLOW}")
             if isinstance(given, ItemError):
                 raise ItemError("image_not_downloaded", str(given), given.retryable)
-            data = self._read(source) if given is None else given
+            data = self._read(source) if given is None else given.read_bytes() if isinstance(given, Path) else given
             looks = perceptual_hash(data)
         except ItemError as error:
             return ItemError(error.reason, f"{stored_name(source)} ({error.detail})", error.retryable)
@@ -166,7 +192,7 @@ class ImageStore:
         if not is_uri(source):
             return self._speller.as_saved(self._folder / source)
         may_name_host = _REMOTE_STORE.match(source) and not _NAMES_NO_HOST.fullmatch(source)
-        if may_name_host and not self._fetch.allow_private_addresses:
+        if may_name_host and not self._allow_private_addresses:
             raise ItemError(PRIVATE_ADDRESS, f"it may name a server at a private address; {_TO_ALLOW}")
         bucket, path = split_uri(source)
         try:

@@ -25,7 +25,7 @@ from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_authors_checkpoint, load_model, model_files
 from xpose_ray.training.sweep import Candidate
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.model_files import CARD, MODEL_FILES, list_models, model_names, parse_card
+from xpose_ray.workspace.model_files import CARD, MODEL_FILES, list_models, model_names, parse_card, short_id
 from xpose_ray.workspace.store import Store, resolve
 
 if TYPE_CHECKING:
@@ -97,11 +97,6 @@ class Model:
         """Those under which it was trained, as far as they decide what it sees."""
         names = ("encoder", "data", "credibility", "captions", "visual_evidence")
         return {name: self.card["settings"][name] for name in names if "settings" in self.card}
-
-
-def short_id(content_id: str) -> str:
-    """Small enough for a model's file to list a million."""
-    return content_id[:10]
 
 
 def check_name(name: str | None) -> None:

@@ -1,16 +1,17 @@
 """One request, within limits on size, time and address. The crawler adds the manners."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
 from yarl import URL
 
-from xpose_ray.common.event_loop import gather, run_to_end
+from xpose_ray.common.event_loop import gather
 from xpose_ray.common.retries import is_transient, retry_after_s
 from xpose_ray.errors import ItemError
 from xpose_ray.web.addresses import public_socket
@@ -19,6 +20,8 @@ from xpose_ray.web.settings import FetchSettings
 PRODUCT_TOKEN = "xpose-ray"
 USER_AGENT = f"{PRODUCT_TOKEN}/0.1 (evidence for fact-checking)"
 REDIRECTS = (301, 302, 303, 307, 308)
+
+T = TypeVar("T")
 
 _new_session = partial(aiohttp.ClientSession, headers={"User-Agent": USER_AGENT}, max_field_size=2**16)
 
@@ -118,13 +121,18 @@ async def _read(response: aiohttp.ClientResponse, wanted: Wanted) -> bytes:
     return bytes(body)
 
 
-def download_all(
-    urls: Sequence[str], settings: FetchSettings, resolver: AbstractResolver | None = None
-) -> list[Download]:
-    """For the images that a table names: with the address guard, but no robots.txt, gaps or retries."""
-    wanted = Wanted(int(settings.max_page_mib * 2**20))
+async def download_each(
+    urls: Sequence[str],
+    settings: FetchSettings,
+    keep: Callable[[Download], T],
+) -> list[T]:
+    """For the images that a table names: with the address guard, but no robots.txt, gaps or retries.
 
-    async def follow(session: aiohttp.ClientSession, slots: asyncio.Semaphore, start: str) -> Download:
+    `keep` gets each as it ends, so that their bodies need not all be in memory.
+    """
+    wanted, slots = Wanted(int(settings.max_page_mib * 2**20)), asyncio.Semaphore(settings.concurrency)
+
+    async def follow(start: str) -> Download:
         try:
             url = web_url(start)
         except ItemError as error:
@@ -137,9 +145,8 @@ def download_all(
                 url = got.location
         return replace(got, error=ItemError("too_many_redirects"))
 
-    async def run() -> list[Download]:
-        slots = asyncio.Semaphore(settings.concurrency)
-        async with open_session(settings, resolver) as session:
-            return await gather(follow(session, slots, url) for url in urls)
+    async def kept(url: str) -> T:
+        return keep(await follow(url))
 
-    return run_to_end(run())
+    async with open_session(settings) as session:
+        return await gather(map(kept, urls))

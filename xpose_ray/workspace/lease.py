@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 import psutil
@@ -26,6 +26,7 @@ RENEW_EVERY_S = 10
 EXPIRES_AFTER_S = 60
 # Well before another writer would take it for expired, since two machines' clocks differ.
 IN_DOUBT_AFTER_S = 30
+WAIT_FOR_A_REVIEW_S = 10
 
 logger = logging.getLogger(__name__)
 
@@ -60,6 +61,11 @@ def hold_lease(store: Store, wait_s: float = 0) -> Iterator[None]:
             store.before_change = None
             released.set()
             renewer.join()
+
+
+def hold_reviews_lease(store: Store) -> AbstractContextManager[None]:
+    """Reviews have a lease of their own, since a build holds the workspace's for hours."""
+    return hold_lease(Store(store.filesystem, store.path("leases/reviews")), WAIT_FOR_A_REVIEW_S)
 
 
 def writer(store: Store) -> dict[str, Any] | None:

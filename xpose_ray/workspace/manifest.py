@@ -60,6 +60,11 @@ class Manifest(BaseModel):
     """The blob that holds each list's entries, by the path that the settings give."""
     finished_builds: dict[str, FinishedBuild] = Field(default={}, alias="settled")
     """By a digest of the build's settings. Without it, a build only takes longer to find what is missing."""
+    library_changed_since: str | None = None
+    """The first run whose additions to the library have not yet marked any post as out of date."""
+    library_removals: int = 0
+    last_removal: str | None = None
+    """A digest of what it named."""
     new_defaults: list[str] = Field(default=[], exclude=True)
     """The settings that were changed as an earlier release's manifest was read, until that is written down."""
 

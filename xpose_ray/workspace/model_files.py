@@ -44,6 +44,15 @@ def model_names(workspace: Workspace) -> list[str]:
     return [name for name in folders if workspace.store.exists(f"models/{name}/{CARD}")]
 
 
+def model_cards(workspace: Workspace) -> dict[str, dict[str, Any]]:
+    return {name: parse_card(workspace.store.read(f"models/{name}/{CARD}"), name) for name in model_names(workspace)}
+
+
+def short_id(content_id: str) -> str:
+    """Small enough for a model's file to list a million."""
+    return content_id[:10]
+
+
 def list_models(workspace: Workspace, skip_unreadable: bool = False) -> dict[str, dict[str, Any]]:
     """A few facts about each, by name, newest first. Which is the newest is not known if one is skipped."""
     models = {}

@@ -3,7 +3,7 @@
 from xpose_ray.workspace.units import IMPORT_STAGE
 
 
-def _address(url: str) -> str:
+def address_of(url: str) -> str:
     """One page is written with and without `www.`, and may be saved from the Wayback Machine."""
     return rf"regexp_replace({url}, '^(https?://web\.archive\.org/web/[^/]+/)?https?://(www\.)?|/$', '', 'g')"
 
@@ -19,7 +19,7 @@ def _by_recency(rows: str, identity: str, dates: list[str], imported: str) -> st
 
 # An address with no path names a site, and not a page. Extracting a page again does not make it newer.
 _COPIES = f"""
-    SELECT key, page_id, {_address("url")} AS address, published_at, modified_at, captured_at, first_run AS run_id
+    SELECT key, page_id, {address_of("url")} AS address, published_at, modified_at, captured_at, first_run AS run_id
     FROM (SELECT *, min(run_id) OVER (PARTITION BY key) AS first_run FROM stored_pages WHERE imported_from IS NOT NULL)
     SEMI JOIN page_imports USING (key, commit_id) WHERE regexp_matches(url, '://[^/]+/.')
     QUALIFY count(*) OVER (PARTITION BY address) > 1"""
@@ -30,8 +30,8 @@ REPLACED_PAGES = f"""
         FROM ({_by_recency(_COPIES, "address", ["greatest(published_at, modified_at)", "captured_at"], "run_id DESC")}))
     GROUP BY page_id HAVING min(recency) > 1"""
 
-RATED_CLAIM = rf"{_address('fact_check_url')}, regexp_replace(lower(claim), '[^\pL\pM\pN]', '', 'g')"
-RATING_SITE = f"lower(split_part({_address('fact_check_url')}, '/', 1))"
+RATED_CLAIM = rf"{address_of('fact_check_url')}, regexp_replace(lower(claim), '[^\pL\pM\pN]', '', 'g')"
+RATING_SITE = f"lower(split_part({address_of('fact_check_url')}, '/', 1))"
 
 
 def newest_ratings(rows: str) -> str:

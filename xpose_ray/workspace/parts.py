@@ -96,7 +96,7 @@ def row_group_rows(table: str) -> int:
 
 def write_part(store: Store, table: str, name: str, rows: pa.Table) -> Part:
     sink = pa.BufferOutputStream()
-    pq.write_table(rows, sink, compression="zstd", row_group_size=row_group_rows(table))
+    pq.write_table(rows, sink, compression="zstd", row_group_size=row_group_rows(table), write_page_checksum=True)
     data = sink.getvalue()
     store.write(str(part := Part(table, f"{name}.parquet", len(data))), data)
     return part
@@ -166,6 +166,24 @@ def compact(store: Store, table: str, schema: pa.Schema) -> list[Part]:
     return live
 
 
+@waits_for_store
+def drop_rows(store: Store, table: str, columns: set[str], condition: Callable[[pa.Schema], ds.Expression]) -> None:
+    """Replaces each part that has rows which meet a condition on these columns. A kill harms no other row."""
+    live, replaced = _live_and_replaced(store, table)
+    each_at_once(store, store.delete, list(map(str, replaced)))
+
+    def tested(part: Part) -> tuple[pa.Schema, int, int]:
+        with File.of(store, part).open(footer(File.of(store, part))) as file:
+            schema, rows = file.schema_arrow, file.read(sorted(columns & {*file.schema_arrow.names}), False)
+        return schema, len(rows.filter(condition(schema))), len(rows)
+
+    for part, (schema, gone, rows) in zip(live, each_at_once(store, tested, live), strict=True):
+        if gone and gone == rows:
+            store.delete(str(part))
+        elif gone:
+            _merge(store, table, schema, [part], ~condition(schema))
+
+
 def _next_to_merge(parts: Sequence[Part]) -> list[Part]:
     for size_class in range(len(SIZE_CLASSES)):
         alike, size = [part for part in parts if bisect(SIZE_CLASSES, part.size) == size_class], 0
@@ -174,14 +192,16 @@ def _next_to_merge(parts: Sequence[Part]) -> list[Part]:
     return []
 
 
-def _merge(store: Store, table: str, schema: pa.Schema, group: Sequence[Part]) -> Part:
+def _merge(
+    store: Store, table: str, schema: pa.Schema, group: Sequence[Part], kept: ds.Expression | None = None
+) -> Part:
     """Holds the merged part compressed, and only a few row groups as rows."""
     sink, group_rows = pa.BufferOutputStream(), row_group_rows(table)
     schema = schema.with_metadata({"replaces": json.dumps([part.name for part in group])})
-    with pq.ParquetWriter(sink, schema, compression="zstd") as writer:
+    with pq.ParquetWriter(sink, schema, compression="zstd", write_page_checksum=True) as writer:
         waiting: list[pa.Table] = []
         for rows in _row_groups(store, group, schema):
-            waiting.append(rows)
+            waiting.append(rows if kept is None else rows.filter(kept))
             if full := sum(map(len, waiting)) // group_rows * group_rows:
                 rows = pa.concat_tables(waiting)
                 writer.write_table(rows[:full], group_rows)

@@ -104,6 +104,10 @@ CORE_TABLES = {
         texts("post_id", "content_id", "verdict", "note") | {"reviewed_at": TIME} | texts("model", "model_verdict"),
         {"model_verdict": "the one that was shown"},
     ),
+    "outdated_posts": Table(
+        "A post that a [change to the library](library.md#findings-follow-the-library) bears on",
+        {"post_id": TEXT, "is_outdated": FLAG},
+    ),
     "failures": Table(
         "Something that went wrong",
         texts("stage", "item_id", "reason", "detail") | {"retryable": FLAG},

@@ -21,6 +21,7 @@ from xpose_ray.workspace.units import Row
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 XLSX_MAX_CHARS = 32_767
+XLSX_CUT_MARK = " … [cut to fit the cell; .csv and .jsonl have it whole]"
 XLSX_MAX_ROWS = 1_048_575
 # Excel refuses a sheet with over 65,530 links, and a row can have three.
 XLSX_MAX_LINKED_ROWS = 20_000
@@ -137,8 +138,8 @@ def _write_xlsx(file: Path, names: Sequence[str], rows: Iterable[Row]) -> None:
 def set_cell(sheet: Any, row: int, column: int, value: Any) -> Any:
     """Returns the cell, which is never a formula."""
     link, value = value if isinstance(value, Link) and row <= XLSX_MAX_LINKED_ROWS else None, _xlsx_value(value)
-    if row > XLSX_MAX_ROWS or (isinstance(value, str) and len(value) > XLSX_MAX_CHARS):
-        raise SetupError(f"Row {row}, column {column}, is more than XLSX can hold. Use .csv or .jsonl.")
+    if row > XLSX_MAX_ROWS:
+        raise SetupError(f"XLSX holds at most {XLSX_MAX_ROWS:,} rows. Use .csv or .jsonl.")
     cell = sheet.cell(row, column)
     cell.hyperlink = link and str(link)
     cell.value = value
@@ -157,7 +158,11 @@ def _xlsx_value(value: Any) -> Any:
     is_exact = isinstance(value, int) and abs(value) < XLSX_FIRST_INEXACT
     if value is None or is_exact or (isinstance(value, date | time) and not getattr(value, "tzinfo", None)):
         return value
-    return _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", _as_text(value))
+    text = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", _as_text(value))
+    # Excel counts an emoji as two characters.
+    if len(units := text.encode("utf-16-le", "replace")) <= 2 * XLSX_MAX_CHARS:
+        return text
+    return units[: 2 * (XLSX_MAX_CHARS - len(XLSX_CUT_MARK))].decode("utf-16-le", "ignore") + XLSX_CUT_MARK
 
 
 def _as_text(value: Any) -> str:

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from xpose_ray.errors import SetupError
-from xpose_ray.workspace import current, parts
+from xpose_ray.workspace import current, erasure, parts
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.lease import hold_lease
 from xpose_ray.workspace.lookup import About, Lookup
@@ -50,6 +50,7 @@ class Workspace:
     index: RowIndex | None = None
     """A run's, which it keeps up to date. Without one, each look-up lists its tables."""
     _view: About | None = None
+    _hidden: erasure.Erasure | None = None
 
     def __init__(self, location: str | Path, create: bool = False, stage_tables: Mapping[str, Table] = {}) -> None:
         """`open_workspace` gives the tables of all the stages."""
@@ -93,6 +94,12 @@ class Workspace:
         view._view = self._looking_up(lambda lookup: lookup.around(post_ids or ())) if is_few else None
         return view
 
+    def without(self, doomed: erasure.Erasure) -> "Workspace":
+        """A copy whose queries see what would be left."""
+        view = copy.copy(self)
+        view._hidden = doomed
+        return view
+
     def save_manifest(self, manifest: Manifest) -> None:
         self.store.write(MANIFEST, manifest.model_dump_json(indent=2).encode(), durable=True)
         self.manifest = manifest
@@ -105,6 +112,8 @@ class Workspace:
         """Holds the lease, and yields the id of a new run. Run ids sort in the order that runs began."""
         with hold_lease(self.store, self.wait_s):
             self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
+            if erasure.is_pending(self.store):
+                erasure.finish(self.store)
             self._announce_new_defaults()
             self.update_manifest(runs=self.manifest.runs + 1, new_defaults=[])
             yield f"{self.manifest.runs:06d}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
@@ -132,29 +141,22 @@ class Workspace:
 
     def put_blob(self, data: bytes) -> str:
         blob = content_id(data)
-        if not self.store.exists(self._blob_name(blob)):
-            self.store.write(self._blob_name(blob), data)
+        if not self.store.exists(blob_name(blob)):
+            self.store.write(blob_name(blob), data)
         return blob
 
     def read_blob(self, blob: str) -> bytes:
-        return self.store.read(self._blob_name(blob))
+        return self.store.read(blob_name(blob))
 
     def put_html(self, html: bytes) -> str:
         """Stores HTML compressed, under the digest of the HTML itself, which no zlib version can change."""
         blob = content_id(html)
         # A page is nearly always new, so asking first would only add a request to each.
-        self.store.write(f"{self._blob_name(blob)}.gz", gzip.compress(html, compresslevel=5, mtime=0))
+        self.store.write(blob_name(f"{blob}.gz"), gzip.compress(html, compresslevel=5, mtime=0))
         return blob
 
     def read_html(self, blob: str) -> bytes:
-        return gzip.decompress(self.store.read(f"{self._blob_name(blob)}.gz"))
-
-    @staticmethod
-    def _blob_name(blob: str) -> str:
-        # A workspace from someone else must not be able to name a file outside itself.
-        if not re.fullmatch("[0-9a-f]{64}", blob):
-            raise SetupError(f"The workspace names a blob {blob!r}, which is not a SHA-256.")
-        return f"blobs/{blob[:2]}/{blob}"
+        return gzip.decompress(self.store.read(blob_name(f"{blob}.gz")))
 
     def publish(self, run_id: str, stage: str, results: Iterable[tuple[Unit, Outcome]]) -> None:
         self.commit(run_id, [(stage, *result) for result in results])
@@ -282,7 +284,10 @@ class Workspace:
             lookup = Lookup(self.store, self.tables, self.index, with_text) if wanted else None
             found = lookup and (lookup.with_outcomes if "outcomes" in wanted else lookup.stored)(wanted)
             whole = {name: parts.dataset(self.store, name, self.schema(name)) for name in names if name not in wanted}
-            return whole | (found or {})
+            stored = whole | (found or {})
+            if hidden := self._hidden:
+                return {name: rows.filter(~hidden.condition(name, rows.schema)) for name, rows in stored.items()}
+            return stored
 
         with self._reading(), current.select(self.manifest, self.tables, sql, read, keys is not None, tables) as rows:
             yield rows
@@ -311,6 +316,13 @@ class Workspace:
             elif "Parquet" in str(error) and not isinstance(error, OSError):
                 raise SetupError(f"A part of {self.location} is damaged; restore it from a copy. {error}") from error
             raise
+
+
+def blob_name(blob: str) -> str:
+    # A workspace from someone else must not be able to name a file outside itself.
+    if not re.fullmatch(r"[0-9a-f]{64}(\.gz)?", blob):
+        raise SetupError(f"The workspace names a blob {blob!r}, which is not a SHA-256.")
+    return f"blobs/{blob[:2]}/{blob}"
 
 
 def _new_commit_id(run_id: str) -> str:

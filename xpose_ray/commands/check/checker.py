@@ -1,24 +1,26 @@
 """`check`, as `xpose serve` calls it for each batch of posts."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from xpose_ray.commands.check.inputs import Asked
+from xpose_ray.commands.check.evidence_sources import require_evidence_source
+from xpose_ray.commands.check.inputs import NO_POST, Asked, StoredPost
 from xpose_ray.commands.check.request import prepare
 from xpose_ray.commands.check.run import check
 from xpose_ray.common.progress import OnProgress, Progress
 from xpose_ray.config import load_config
 from xpose_ray.config.loading import Overrides
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.sources.files import is_url
+from xpose_ray.library.outdated import outdated_posts
+from xpose_ray.reviewing.review_state import WAIT_FOR_WRITER_S
+from xpose_ray.sources.files import File, is_url
+from xpose_ray.sources.image_store import Downloads, ImageStore, download_images
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.training.models import ZERO_SHOT, open_model
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row
-
-# Long enough for an import of a few pages. A client should not be kept waiting for a build.
-WAIT_FOR_WRITER_S = 3
 
 
 class WarmChecker:
@@ -30,6 +32,7 @@ class WarmChecker:
         remembered = open_workspace(location).manifest.settings if Workspace.exists(location) else None
         config = load_config(source, overrides, remembered)
         self._location, self._imports = location, config.imports
+        self._allow_private_addresses = config.fetch.allow_private_addresses
         self.workspace = open_workspace(location, create=True)
         if model and model != ZERO_SHOT:
             open_model(self.workspace, model, config)
@@ -48,9 +51,29 @@ class WarmChecker:
             for post in Asked.in_file(file, self._imports).posts
         ]
 
-    def check(self, posts: Sequence[Post], on_progress: OnProgress) -> list[Row]:
-        blank = Asked.alone("-", (), None, self._imports)
-        asked = replace(blank, posts=list(posts), origin="serve", reads_files=False)
+    def outdated_posts(self) -> list[Post]:
+        return [StoredPost(post_id, None) for post_id in outdated_posts(self.workspace)]
+
+    def missing(self, post_ids: Sequence[str]) -> set[str]:
+        stored = self.workspace.versions("posts", "post_id", post_ids)
+        return set(post_ids) - {NO_POST, *(post["post_id"] for post in stored)}
+
+    def require_setup(self) -> None:
+        workspace, _, model, settings = prepare(self._location, lambda _: self._asked(()), *self._request)
+        if not (model and model.reads):
+            require_evidence_source(workspace.location, settings.judging, workspace=workspace)
+
+    async def download_images(self, posts: Sequence[Post], folder: Path) -> Downloads:
+        if not (urls := [source for post in posts for source in post.image_sources if is_url(source)]):
+            return {}
+        new = await asyncio.to_thread(ImageStore(self.workspace, File.existing(folder)).unknown, urls)
+        return await download_images(new, folder, self._allow_private_addresses)
+
+    def check(self, posts: Sequence[Post], downloads: Downloads, on_progress: OnProgress) -> list[Row]:
+        asked = replace(self._asked(posts), downloads=downloads)
         workspace, asked, model, settings = prepare(self._location, lambda _: asked, *self._request)
         workspace.wait_s = WAIT_FOR_WRITER_S
         return check(workspace, asked, model, settings, Progress(True, on_progress)).posts
+
+    def _asked(self, posts: Sequence[Post]) -> Asked:
+        return replace(Asked.alone("-", (), None, self._imports), posts=list(posts), origin="serve", reads_files=False)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from xpose_ray.commands.check.evidence_sources import require_evidence_source
-from xpose_ray.commands.check.inputs import NO_POST, Asked, UnreadRow
+from xpose_ray.commands.check.inputs import Asked, StoredPost, UnreadRow
 from xpose_ray.config import Config
 from xpose_ray.engine.stage import grouped
 from xpose_ray.errors import ItemError, SetupError
@@ -30,11 +30,11 @@ def import_for_check(
 ) -> tuple[list[str], list[list[str]]]:
     """Returns the id of each post, and why it or any of its images could not be had."""
     workspace, posts, folder, origin = importer.workspace, asked.posts, asked.folder, asked.origin
-    store = ImageStore(workspace, folder, config.fetch.allow_private_addresses, asked.reads_files)
-    distinct = {post.post_id: post for post in posts if not isinstance(post, UnreadRow)}
+    store = ImageStore(workspace, folder, config.fetch.allow_private_addresses, asked.reads_files, asked.downloads)
+    distinct = {post.post_id: post for post in posts if not isinstance(post, UnreadRow | StoredPost)}
     images = dict(zip(distinct, store.of_posts(list(distinct.values())), strict=True))
-    post_ids, new = _placed(workspace, list(distinct.values()), images, origin)
-    if for_evidence:
+    post_ids, new = _placed(workspace, list(distinct.values()), images, asked)
+    if for_evidence and distinct:
         require_evidence_source(workspace.location, config, list(post_ids.values()), workspace)
     if for_evidence and new and config.encoder.kind == "imported":
         raise SetupError(
@@ -47,11 +47,11 @@ def import_for_check(
             importer.report.problems[post.reason].append(post.problem)
             problems.append([post.problem])
         else:
-            found = images[post.post_id].items()
+            found = images.get(post.post_id, {}).items()
             problems.append([_problem(name, error) for name, error in found if isinstance(error, ItemError)])
     add_posts(importer, new, folder, origin, store)
     importer.flush()
-    return [post_ids.get(post.post_id, NO_POST) for post in posts], problems
+    return [post_ids.get(post.post_id, post.post_id) for post in posts], problems
 
 
 def _problem(name: str, error: ItemError) -> str:
@@ -60,11 +60,12 @@ def _problem(name: str, error: ItemError) -> str:
 
 
 def _placed(
-    workspace: Workspace, posts: Sequence[Post], images: dict[str, Images], origin: str
+    workspace: Workspace, posts: Sequence[Post], images: dict[str, Images], asked: Asked
 ) -> tuple[dict[str, str], list[Post]]:
     """Each post's id in the workspace, and the posts to store, under those ids.
 
-    One with a stored post's text, images and date is that post, with its evidence, unless pages await its own id.
+    One with a stored post's text, images and date is that post, with its evidence, unless pages await its own id or
+    it came over the network with an id. Such a client knows nothing of the others, and will ask for it by that id.
     """
     contents, own = [content_id_of(post, images[post.post_id]) for post in posts], {"post_id": list(images)}
     stored = workspace.current("posts", ["post_id", "content_id", "posted_at"], about={"content_id": contents})
@@ -74,7 +75,8 @@ def _placed(
     post_ids, unknown = {}, []
     for post, content in zip(posts, contents, strict=True):
         same = [row["post_id"] for row in by_content[content] if _may_be(post, row)]
-        if same and post.post_id not in with_own_pages:
+        keeps_its_id = post.post_id in with_own_pages or (post.source_id and not asked.reads_files)
+        if post.post_id in same or (same and not keeps_its_id):
             post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]
         else:
             unknown.append((post, content))
@@ -86,7 +88,7 @@ def _placed(
             lacking[row["text"]].append(row)
     new = []
     for post, content in unknown:
-        if mended := next((r for r in lacking[post.text] if _mends(post, images[post.post_id], origin, r)), None):
+        if mended := next((r for r in lacking[post.text] if _mends(post, images[post.post_id], asked, r)), None):
             lacking[post.text].remove(mended)
             new.append(replace(post, **{name: mended[name] for name in ("post_id", "source_id", "posted_at")}))
         elif post.post_id in taken:
@@ -104,7 +106,8 @@ def _may_be(post: Post, stored: Row) -> bool:
     return post.posted_at == stored["posted_at"] or (post.posted_at is None and post.source_id == stored["post_id"])
 
 
-def _mends(post: Post, images: Images, origin: str, stored: Row) -> bool:
+def _mends(post: Post, images: Images, asked: Asked, stored: Row) -> bool:
     """Whether it is the stored post, which has its text, with an image that could not be had at the time."""
-    is_same_row = post.post_id == stored["post_id"] or origin == stored["imported_from"]
+    is_same_file = asked.reads_files and asked.origin == stored["imported_from"]
+    is_same_row = post.post_id == stored["post_id"] or (is_same_file and post.source_id in (None, stored["source_id"]))
     return is_same_row and _may_be(post, stored) and set(stored["images"]) < set(blobs_of(images).values())

@@ -1,7 +1,7 @@
 """What `check` is asked about: a file of posts, or one post."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from xpose_ray.commands.check.columns import added_by_check
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.files import File, is_url
+from xpose_ray.sources.image_store import Downloads
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.post_tables import COLUMNS, PostTable
 from xpose_ray.sources.tabular.table_size import TableSize
@@ -44,6 +45,11 @@ class UnreadRow(Post):
 
 
 @dataclass(frozen=True)
+class StoredPost(Post):
+    """Stands in for the workspace's post of that id."""
+
+
+@dataclass(frozen=True)
 class Asked:
     table: Table
     """As the user wrote it."""
@@ -54,6 +60,7 @@ class Asked:
     notes: list[str]
     reads_files: bool = True
     """False for posts that came over the network, whose images must not be files of this machine."""
+    downloads: Downloads = field(default_factory=dict)
 
     @classmethod
     def in_file(cls, location: str | Path, settings: ImportSettings) -> "Asked":

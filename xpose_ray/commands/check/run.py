@@ -1,24 +1,28 @@
 """`check`: import, build and judge. A few posts are done in this process, by the same stages and keys."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from dataclasses import replace
 
 from xpose_ray.commands.build import plan_build
 from xpose_ray.commands.check.importing import import_for_check
-from xpose_ray.commands.check.inputs import Asked
+from xpose_ray.commands.check.inputs import Asked, StoredPost
 from xpose_ray.commands.check.results import CheckReport, results
 from xpose_ray.commands.check.settings import CheckSettings
 from xpose_ray.commands.runners import runner_for
+from xpose_ray.common.plain_text import counted
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config
 from xpose_ray.datasets.content_set import ContentSet, inputs_for
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.engine.build import BuildReport
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.judging.influence import assessor_of
 from xpose_ray.judging.verdicts import judge, record_verdicts
 from xpose_ray.judging.zero_shot import NOBODY, assess_zero_shot
+from xpose_ray.library.outdated import following_the_library, mark_built, outdated_posts
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.page_extraction import extract_outdated_pages
 from xpose_ray.training.models import Model
@@ -64,6 +68,26 @@ def check(
     return CheckReport(found, assessor.name, assessor.calibrated, built, of_import, notes, workspace.location)
 
 
+def catch_up(
+    workspace: Workspace, asked: Asked, model: Model | None, settings: CheckSettings, progress: Progress
+) -> list[str]:
+    """Checks the earlier posts that are out of date, and returns what there is to say of that."""
+    if (model and model.reads) or not (post_ids := outdated_posts(workspace)):
+        return []
+    posts = counted(len(post_ids), "earlier post")
+    if len(post_ids) > settings.judging.run.in_process_posts:
+        return [f"Changes to the library bear on {posts}. That is too many for `check`: run `xpose build`."]
+    before = workspace.current("findings", ["post_id", "finding"], about={"post_id": post_ids}).to_pylist()
+    found = {row["post_id"]: row["finding"] for row in before}
+    stored = replace(asked, posts=[StoredPost(post_id, None) for post_id in post_ids])
+    changes = [
+        f"  {post['post_id']} is now {post['finding']}."
+        for post in check(workspace, stored, model, settings, progress).posts
+        if post.get("finding") not in (None, found.get(post["post_id"]))
+    ]
+    return [f"Changes to the library bore on {posts}, now up to date.", *changes]
+
+
 def _on_missing_replies(shown: PostSet) -> Iterator[str]:
     if isinstance(shown, ContentSet) and shown.reads.replies and (alone := len(shown.posts) - len(shown.replies)):
         yield f"Posts judged with no replies: {alone:,}. Add theirs with `xpose import replies`."
@@ -92,7 +116,11 @@ def _build(
     build = plan_build(workspace, config, only=post_ids)
     if len(build.post_ids) > len(post_ids):
         progress.note("The settings differ from the last build's, so the earlier posts are built too.")
-    return build.run(run_id, runner_for(len(build.post_ids), config.run, cleanup), progress)
+    # Searches and downloads come across fact-checks, which may bear on earlier posts.
+    with following_the_library(workspace, run_id) if live_providers(config) else nullcontext():
+        report = build.run(run_id, runner_for(len(build.post_ids), config.run, cleanup), progress)
+    mark_built(workspace, run_id, set(build.post_ids.to_pylist()))
+    return report
 
 
 def _among(workspace: Workspace, post_ids: Sequence[str], posts: str) -> list[str]:

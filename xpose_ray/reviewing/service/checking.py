@@ -7,27 +7,30 @@ from pathlib import PurePath
 from aiohttp import web
 
 from xpose_ray.errors import InputError, XposeError
-from xpose_ray.reviewing.service.checks import Checks, Job, QueueFullError
-from xpose_ray.reviewing.service.messages import MAX_BODY_MIB, MAX_POSTS, MAX_POSTS_AT_ONCE, CheckRequest
+from xpose_ray.reviewing.service.checks import UNEXPECTED, Checker, Checks
+from xpose_ray.reviewing.service.jobs import Job, Jobs
+from xpose_ray.reviewing.service.messages import MAX_POSTS, MAX_POSTS_AT_ONCE, CheckRequest
 from xpose_ray.reviewing.service.parsing import parsed, too_large
+from xpose_ray.reviewing.service.room import RETRY_AFTER, Room
 from xpose_ray.reviewing.wording import TITLES
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import Row
 
-RETRY_AFTER = {"Retry-After": "10"}
-_UNEXPECTED = "The check failed unexpectedly. The server's log has the details."
-
 
 class Checking:
-    def __init__(self, checks: Checks | None) -> None:
-        self._running = checks
+    def __init__(self, checks: Checks | None, room: Room) -> None:
+        self._running, self._room = checks and Jobs(checks, room), room
 
     @property
-    def _checks(self) -> Checks:
+    def _jobs(self) -> Jobs:
         if not self._running:
             raise web.HTTPConflict(text="This is `xpose review`, which loads no model. Start `xpose serve` instead.")
         return self._running
+
+    @property
+    def _checker(self) -> Checker:
+        return self._jobs.checks.checker
 
     async def check_posts(self, request: web.Request) -> web.Response:
         def read(body: bytes) -> list[Post]:
@@ -36,15 +39,16 @@ class Checking:
                 raise InputError(f"posts.{empty[0]} has neither a text nor an image.")
             images = [[post.image] if isinstance(post.image, str) else post.image for post in posts]
             rows = [post.model_dump() | {"image": own} for post, own in zip(posts, images, strict=True)]
-            return self._checks.checker.read_rows(rows)
+            return self._checker.read_rows(rows)
 
         job = await self._submit(request, read, "respond-async" in request.headers.get("Prefer", ""))
-        if self._checks.find(job.id):
+        if self._jobs.find(job.id):
             return _accepted(job)
-        try:
-            await asyncio.wrap_future(job.ended)
-        except XposeError as error:
-            raise web.HTTPConflict(text=str(error), headers=RETRY_AFTER) from error
+        await job.ended.wait()
+        if isinstance(job.error, XposeError):
+            raise web.HTTPConflict(text=str(job.error), headers=RETRY_AFTER)
+        if job.error:
+            raise web.HTTPInternalServerError(text=UNEXPECTED)
         return web.json_response({"posts": job.results})
 
     async def check_file(self, request: web.Request) -> web.Response:
@@ -55,28 +59,32 @@ class Checking:
                     folder / f"upload{suffixes if suffixes.replace('.', '').isalnum() and len(suffixes) < 40 else ''}"
                 )
                 file.write_bytes(body)
-                return self._checks.checker.read_file(file)
+                return self._checker.read_file(file)
 
         return _accepted(await self._submit(request, read, is_job=True))
 
+    async def check_outdated(self, _: web.Request) -> web.Response:
+        posts = await asyncio.to_thread(self._checker.outdated_posts)
+        return _accepted(self._jobs.start(posts[:MAX_POSTS], 0, keep=True))
+
     async def job(self, request: web.Request) -> web.Response:
-        if not (job := self._checks.find(request.match_info["job_id"])):
+        if not (job := self._jobs.find(request.match_info["job_id"])):
             raise web.HTTPNotFound(text="There is no such job. Jobs do not outlast the server, but checked posts do.")
-        return web.json_response(_state(job))
+        state = _state(job)
+        # A post that has since been removed must not be given out.
+        gone = await asyncio.to_thread(self._checker.missing, [post["post_id"] for post in state["posts"]])
+        return web.json_response(state | {"posts": [post for post in state["posts"] if post["post_id"] not in gone]})
 
     async def _submit(self, request: web.Request, read: Callable[[bytes], list[Post]], is_job: bool) -> Job:
-        if (request.content_length or 0) > MAX_BODY_MIB * 2**20:
-            raise too_large()
+        jobs, body = self._jobs, await self._room.read_body(request)
         try:
-            self._checks.require_room(1, request.content_length or 0)
-            body = await request.read()
-            if len(posts := await asyncio.to_thread(read, body)) > MAX_POSTS:
-                raise too_large()
-            return self._checks.submit(posts, len(body), keep=is_job or len(posts) > MAX_POSTS_AT_ONCE)
+            with self._room.taken(len(body), posts=1):
+                posts = await asyncio.to_thread(read, body)
         except InputError as error:
             raise web.HTTPBadRequest(text=str(error)) from error
-        except QueueFullError as error:
-            raise web.HTTPTooManyRequests(text="Too many posts are waiting.", headers=RETRY_AFTER) from error
+        if len(posts) > MAX_POSTS:
+            raise too_large()
+        return jobs.start(posts, len(body), keep=is_job or len(posts) > MAX_POSTS_AT_ONCE)
 
 
 def _accepted(job: Job) -> web.Response:
@@ -84,14 +92,13 @@ def _accepted(job: Job) -> web.Response:
 
 
 def _state(job: Job) -> Row:
-    has_ended = job.ended.done()
-    error = job.ended.exception() if has_ended else None
+    has_ended, error = job.ended.is_set(), job.error
     return {
         "id": job.id,
         "status": "failed" if error else "done" if has_ended else "running" if job.step or job.results else "waiting",
         "step": TITLES.get(job.step or "", job.step),
         "done": len(job.results),
         "total": job.total,
-        "error": error and (str(error) if isinstance(error, XposeError) else _UNEXPECTED),
+        "error": error and (str(error) if isinstance(error, XposeError) else UNEXPECTED),
         "posts": job.results if has_ended else [],
     }

@@ -12,7 +12,8 @@ from xpose_ray.reviewing.service import messages
 _REFUSALS = {
     "400": "The request cannot be read.",
     "401": "The token is missing or wrong.",
-    "404": "There is no such post or job.",
+    "404": "There is no such post, page, fact-check or job.",
+    "408": "The request stopped before its end.",
     "409": "The workspace is being written to, is not set up for this, or has a later review.",
     "413": f"Over {messages.MAX_BODY_MIB} MiB, or over {messages.MAX_POSTS:,} posts.",
     "429": "Too many posts are waiting. Retry-After says when to try again.",
@@ -20,6 +21,8 @@ _REFUSALS = {
 _MODELS = (
     messages.CheckRequest,
     messages.NewReview,
+    messages.RemovalRequest,
+    messages.Removal,
     messages.Checked,
     messages.JobState,
     messages.Review,
@@ -66,6 +69,14 @@ def description() -> dict[str, Any]:
                 requestBody=file,
             )
         },
+        "/api/outdated": {"post": _operation("Check the posts that are out of date.", {"202": messages.JobState})},
+        "/api/remove": {
+            "post": _operation(
+                "Erase posts, pages or fact-checks for good.",
+                {"200": messages.Removal},
+                requestBody=_json(messages.RemovalRequest),
+            )
+        },
         "/api/jobs/{job_id}": {
             "get": _operation(
                 "A job's progress, and then its posts.",
@@ -82,7 +93,7 @@ def description() -> dict[str, Any]:
                 "Save a review.", {"200": messages.Review}, parameters=post_id, requestBody=_json(messages.NewReview)
             )
         },
-        "/api/health": {"get": _operation("Whether the server is up, and how busy it is.", {"200": messages.Health})},
+        "/api/health": {"get": _operation("Whether checks can run, and how many wait.", {"200": messages.Health})},
     }
     return {
         "openapi": "3.1.0",

@@ -41,6 +41,25 @@ class NewReview(_Request):
     """That of the review which this one replaces, so that nobody's is lost. Empty for a post's first review."""
 
 
+class RemovalRequest(_Request):
+    kind: Literal["posts", "pages", "fact-checks"]
+    names: list[Annotated[str, Field(max_length=2**16)]] = Field(min_length=1, max_length=MAX_POSTS)
+    """Ids or URLs."""
+    dry_run: bool = False
+    """Only say what would go."""
+
+
+class Removal(BaseModel):
+    """What `xpose_ray.remove` gives."""
+
+    items: dict[str, str]
+    rows: dict[str, int]
+    files: int
+    indexes: int
+    outdated_posts: int
+    derived: list[str]
+
+
 class CheckedPost(BaseModel):
     """What `xpose_ray.check` gives for a post."""
 
@@ -86,6 +105,7 @@ class ListedPost(BaseModel):
     finding: str | None
     verdict: str | None
     probability: float | None
+    is_outdated: bool
     review: Review
 
 
@@ -105,6 +125,7 @@ class Listing(BaseModel):
 
 class Health(BaseModel):
     checks_posts: bool
+    problem: str | None
     waiting_posts: int
     is_being_written: bool
 

@@ -1,4 +1,4 @@
-"""The API's addresses that read posts and save reviews. These functions block, and the server runs them in threads."""
+"""The API's addresses that read, review and remove posts. They block, and the server runs them in threads."""
 
 from aiohttp import web
 from pydantic import TypeAdapter
@@ -8,12 +8,12 @@ from xpose_ray.reviewing import queue
 from xpose_ray.reviewing.post_details import gather
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.reviews import ReviewConflictError
-from xpose_ray.reviewing.service.messages import NewReview
+from xpose_ray.reviewing.service.messages import NewReview, RemovalRequest
 from xpose_ray.reviewing.service.parsing import parsed
-from xpose_ray.reviewing.views import filters_of, require_choice, require_post
+from xpose_ray.reviewing.views import filters_of, removed, require_choice, require_post
 from xpose_ray.workspace.units import Row
 
-_LISTED = ("post_id", "text", "posted_at", "finding", "verdict", "probability")
+_LISTED = ("post_id", "text", "posted_at", "finding", "verdict", "probability", "is_outdated")
 _OF_A_QUOTE = ("page_id", "text", "source", "title", "published_at", "influence")
 
 
@@ -57,6 +57,11 @@ def save_review(state: ReviewState, request: web.Request, body: bytes) -> web.Re
         raise web.HTTPConflict(text="The post has another review now. Read it, and give its version.") from error
     except (OSError, SetupError) as error:
         raise web.HTTPConflict(text=f"The workspace cannot be written to: {error}") from error
+
+
+def remove(state: ReviewState, _: web.Request, body: bytes) -> web.Response:
+    asked = parsed(RemovalRequest, body)
+    return _reply(vars(removed(state, asked.kind, asked.names, asked.dry_run)))
 
 
 def _review(standing: Row) -> Row:

@@ -27,6 +27,21 @@ async function checked(address, body, show) {
   return job.posts;
 }
 
+export function setUpCatchingUp(form, follow) {
+  const words = form.querySelector("[role=status]");
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    form.querySelector("button").disabled = true;
+    try {
+      await checked("/api/outdated", null, ({ done, total }) => (words.textContent = `${done} of ${total} done…`));
+      if (form.isConnected) follow(location.href);
+    } catch (error) {
+      words.textContent = error.message;
+      form.querySelector("button").disabled = false;
+    }
+  });
+}
+
 function gatherPhotos(form) {
   const photos = new Map();
   const add = (files) => {

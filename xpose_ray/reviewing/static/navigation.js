@@ -1,7 +1,7 @@
 // Goes from page to page within one document. A browser drops keys while it loads a new one, and if it dropped `n`,
 // the letters of the note would be taken for commands.
 
-import { setUpChecking } from "./checking.js";
+import { setUpCatchingUp, setUpChecking } from "./checking.js";
 import { Editor } from "./editor.js";
 import { attendToLeftovers } from "./leftovers.js";
 import { clearError, say } from "./message.js";
@@ -41,6 +41,8 @@ export function setUpPage() {
   const report = document.querySelector("#report");
   editor = form && new Editor(form);
   const check = document.querySelector("#check");
+  const outdated = document.querySelector("#outdated");
+  if (outdated) setUpCatchingUp(outdated, follow);
   if (report) setUpQueue(report);
   if (check) setUpChecking(check, follow);
   attendToLeftovers(editor);

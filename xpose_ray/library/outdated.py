@@ -1,0 +1,111 @@
+"""Marks the posts that a change to the library bears on. With no model, it goes by words, hashes and addresses."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow.compute as pc
+
+from xpose_ray.common.images import MAX_HASH_BITS
+from xpose_ray.library.collections import IMPORTED, read_pages
+from xpose_ray.text.key_terms import key_terms, word_stems
+from xpose_ray.text.posts import sentences_of
+from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.newest import address_of
+from xpose_ray.workspace.units import Row
+
+# A text bears on a post's sentence if they share this much of the shorter one's key terms, and at least two.
+MIN_SHARED_TERMS = 0.4
+# More new items than this take long to read, and bear on nearly every post.
+MOST_ITEMS_READ = 5000
+POSTS_AT_ONCE = 2048
+
+_NEW_PAGES = """
+    SELECT page_id, url, image_hashes FROM stored_pages WHERE imported_from IS NOT NULL AND run_id >= (FROM since)"""
+# Searches bring the same rating again and again.
+_NEW_RATINGS = """
+    SELECT fact_check_url, claim, title FROM fact_checks AS new WHERE run_id >= (FROM since) AND (key IS NULL
+        OR NOT EXISTS (FROM stored_fact_checks WHERE run_id < (FROM since)
+            AND (fact_check_url, claim, rating) = (new.fact_check_url, new.claim, new.rating)))"""
+_LINKED = f"""
+    WITH changed AS (SELECT {address_of("url")} AS address FROM urls)
+    SELECT post_id FROM excerpts JOIN pages USING (page_id) WHERE {address_of("url")} IN (FROM changed)
+    UNION SELECT post_id FROM hits
+        WHERE (regions IS NOT NULL OR page_id IS NULL) AND {address_of("url")} IN (FROM changed)
+    UNION SELECT post_id FROM fact_check_matches WHERE {address_of("fact_check_url")} IN (FROM changed)
+    UNION SELECT post_id FROM recorded_hits WHERE run_id >= (FROM since)"""
+_BUILT = """
+    SELECT post_id, concat_ws(chr(10), text, in_images) AS said, image_hashes FROM posts SEMI JOIN plans USING (post_id)
+    LEFT JOIN (SELECT post_id, string_agg(text, chr(10)) AS in_images FROM image_texts GROUP BY ALL) USING (post_id)
+    ANTI JOIN outdated_posts USING (post_id) WHERE evidence_imported IS NOT true"""
+
+
+def outdated_posts(workspace: Workspace) -> list[str]:
+    marked = workspace.query(
+        "SELECT post_id FROM stored_outdated_posts GROUP BY ALL HAVING arg_max(is_outdated, commit_id)"
+    )
+    about = {"post_id": marked["post_id"].to_pylist()}
+    found = workspace.query("SELECT post_id FROM outdated_posts ORDER BY ALL", about=about) if len(marked) else marked
+    return list(found["post_id"].to_pylist())
+
+
+def set_outdated(workspace: Workspace, run_id: str, post_ids: Iterable[str], is_outdated: bool = True) -> None:
+    rows = [{"post_id": post_id, "is_outdated": is_outdated} for post_id in post_ids]
+    workspace.append(run_id, "outdated_posts", rows)
+
+
+def mark_built(workspace: Workspace, run_id: str, only: Collection[str] | None = None) -> None:
+    """Takes the mark from the posts that a build has just finished."""
+    if marked := [post_id for post_id in outdated_posts(workspace) if only is None or post_id in only]:
+        unfinished = workspace.around(marked).query("FROM unfinished_posts")["post_id"].to_pylist()
+        set_outdated(workspace, run_id, sorted(set(marked) - set(unfinished)), False)
+
+
+@contextmanager
+def following_the_library(workspace: Workspace, run_id: str) -> Iterator[None]:
+    """For work that adds to the library. If it is killed, the next such work marks the posts for both."""
+    since = workspace.manifest.library_changed_since or run_id
+    workspace.update_manifest(library_changed_since=since)
+    yield
+    if workspace.manifest.plan_digests:
+        set_outdated(workspace, run_id, _posts_concerned(workspace, since))
+    workspace.update_manifest(library_changed_since=None)
+
+
+def _posts_concerned(workspace: Workspace, since: str) -> list[str]:
+    run = string_table(run_id=[since])
+    pages, ratings = (workspace.query(sql, about=IMPORTED, since=run).to_pylist() for sql in (_NEW_PAGES, _NEW_RATINGS))
+    has_ties = workspace.count_stored("recorded_hits", pc.field("run_id") >= since)
+    if not (pages or ratings or has_ties):
+        return []
+    urls = string_table(url=[*(page["url"] for page in pages), *(rating["fact_check_url"] for rating in ratings)])
+    linked = set(workspace.query(_LINKED, urls=urls, since=run)["post_id"].to_pylist())
+    changes = _Changes(workspace, pages, ratings) if len(pages) + len(ratings) <= MOST_ITEMS_READ else None
+    posts = (post for batch in workspace.stream(_BUILT, POSTS_AT_ONCE) for post in batch.to_pylist())
+    return sorted(p["post_id"] for p in posts if not changes or p["post_id"] in linked or changes.bear_on(p))
+
+
+class _Changes:
+    def __init__(self, workspace: Workspace, pages: Sequence[Row], ratings: Sequence[Row]) -> None:
+        texts = [page.words for page in read_pages(workspace, [page["page_id"] for page in pages])]
+        texts += [rating[name] for rating in ratings for name in ("claim", "title") if rating[name]]
+        terms, holders = [set(word_stems(text)) for text in texts], defaultdict(list)
+        for number, own in enumerate(terms):
+            for term in own:
+                holders[term].append(number)
+        self._holders = {term: np.array(numbers) for term, numbers in holders.items()}
+        self._sizes = np.array([len(own) for own in terms])
+        self._hashes = np.array([int(h, 16) for page in pages for h in page["image_hashes"] or () if h], np.uint64)
+
+    def bear_on(self, post: Row) -> bool:
+        photos = (np.uint64(int(looks, 16)) for looks in post["image_hashes"] or () if looks)
+        has_photo = any((np.bitwise_count(self._hashes ^ photo) <= MAX_HASH_BITS).any() for photo in photos)
+        return has_photo or any(self._share(key_terms(sentence)) for sentence in sentences_of(post["said"]))
+
+    def _share(self, terms: frozenset[str]) -> bool:
+        if len(holders := [self._holders[term] for term in terms if term in self._holders]) < 2:
+            return False
+        shared = np.bincount(np.concatenate(holders), minlength=len(self._sizes))
+        return bool((shared >= np.maximum(2, MIN_SHARED_TERMS * np.minimum(len(terms), self._sizes))).any())
