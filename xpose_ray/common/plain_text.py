@@ -29,6 +29,4 @@ def counted(number: int, one: str, several: str | None = None) -> str:
 
 
 def outdated_note(posts: int) -> str:
-    return (
-        f"Changes to the library have left {counted(posts, 'post')} out of date, until `xpose check` or `xpose build`."
-    )
+    return f"Changes to the library have left {counted(posts, 'post')} out of date. The next `xpose check` catches up."

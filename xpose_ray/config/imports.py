@@ -78,7 +78,7 @@ class ImportSettings(Section):
     replace: bool = False
     """Whether a post may replace a different one that has its id."""
     withdraw_missing: bool = False
-    """Whether to remove stored posts or replies that came from this file and are missing from it."""
+    """Whether to hide stored posts or replies that came from this file and are missing from it."""
     dry_run: bool = False
     """Whether to report the paid calls that `community-notes` still needs, and import nothing."""
     notes: NotesSettings = NotesSettings()

@@ -21,6 +21,7 @@ MIN_SHARED_TERMS = 0.4
 # More new items than this take long to read, and bear on nearly every post.
 MOST_ITEMS_READ = 5000
 POSTS_AT_ONCE = 2048
+EVIDENCE, VERDICT = "evidence", "verdict"
 
 _NEW_PAGES = """
     SELECT page_id, url, image_hashes FROM stored_pages WHERE imported_from IS NOT NULL AND run_id >= (FROM since)"""
@@ -36,31 +37,37 @@ _LINKED = f"""
         WHERE (regions IS NOT NULL OR page_id IS NULL) AND {address_of("url")} IN (FROM changed)
     UNION SELECT post_id FROM fact_check_matches WHERE {address_of("fact_check_url")} IN (FROM changed)
     UNION SELECT post_id FROM recorded_hits WHERE run_id >= (FROM since)"""
-_BUILT = """
+_NOT_DONE = ("FROM unfinished_posts", "SELECT post_id FROM latest_verdicts WHERE model NOT IN ('finding', 'none')")
+_BUILT = f"""
     SELECT post_id, concat_ws(chr(10), text, in_images) AS said, image_hashes FROM posts SEMI JOIN plans USING (post_id)
     LEFT JOIN (SELECT post_id, string_agg(text, chr(10)) AS in_images FROM image_texts GROUP BY ALL) USING (post_id)
-    ANTI JOIN outdated_posts USING (post_id) WHERE evidence_imported IS NOT true"""
+    ANTI JOIN (FROM outdated_posts WHERE needs = '{EVIDENCE}') USING (post_id) WHERE evidence_imported IS NOT true"""
 
 
-def outdated_posts(workspace: Workspace) -> list[str]:
-    marked = workspace.query(
-        "SELECT post_id FROM stored_outdated_posts GROUP BY ALL HAVING arg_max(is_outdated, commit_id)"
+def outdated_posts(workspace: Workspace, lacking: Collection[str] = (EVIDENCE, VERDICT)) -> list[str]:
+    # Only the log is read unless there are some, since every check asks.
+    query = (
+        "SELECT post_id FROM stored_outdated_posts GROUP BY ALL HAVING last(needs ORDER BY commit_id) IN (FROM lacking)"
     )
-    about = {"post_id": marked["post_id"].to_pylist()}
-    found = workspace.query("SELECT post_id FROM outdated_posts ORDER BY ALL", about=about) if len(marked) else marked
-    return list(found["post_id"].to_pylist())
+    if not (marked := workspace.query(query, lacking=string_table(needs=lacking))["post_id"].to_pylist()):
+        return []
+    return sorted(workspace.current("posts", ["post_id"], about={"post_id": marked})["post_id"].to_pylist())
 
 
-def set_outdated(workspace: Workspace, run_id: str, post_ids: Iterable[str], is_outdated: bool = True) -> None:
-    rows = [{"post_id": post_id, "is_outdated": is_outdated} for post_id in post_ids]
-    workspace.append(run_id, "outdated_posts", rows)
+def mark(workspace: Workspace, run_id: str, post_ids: Iterable[str], needs: str | None) -> None:
+    workspace.append(run_id, "outdated_posts", [{"post_id": post_id, "needs": needs} for post_id in sorted(post_ids)])
 
 
 def mark_built(workspace: Workspace, run_id: str, only: Collection[str] | None = None) -> None:
-    """Takes the mark from the posts that a build has just finished."""
-    if marked := [post_id for post_id in outdated_posts(workspace) if only is None or post_id in only]:
-        unfinished = workspace.around(marked).query("FROM unfinished_posts")["post_id"].to_pylist()
-        set_outdated(workspace, run_id, sorted(set(marked) - set(unfinished)), False)
+    """For the posts that a build has just finished. A verdict that follows the finding is then up to date too."""
+    if marked := {post_id for post_id in outdated_posts(workspace, [EVIDENCE]) if only is None or post_id in only}:
+        unfinished, judged = (set(workspace.around(marked).query(sql)["post_id"].to_pylist()) for sql in _NOT_DONE)
+        mark(workspace, run_id, (marked - unfinished) & judged, VERDICT)
+        mark(workspace, run_id, marked - unfinished - judged, None)
+
+
+def mark_judged(workspace: Workspace, run_id: str, post_ids: Collection[str]) -> None:
+    mark(workspace, run_id, set(outdated_posts(workspace, [VERDICT])).intersection(post_ids), None)
 
 
 @contextmanager
@@ -70,7 +77,7 @@ def following_the_library(workspace: Workspace, run_id: str) -> Iterator[None]:
     workspace.update_manifest(library_changed_since=since)
     yield
     if workspace.manifest.plan_digests:
-        set_outdated(workspace, run_id, _posts_concerned(workspace, since))
+        mark(workspace, run_id, _posts_concerned(workspace, since), EVIDENCE)
     workspace.update_manifest(library_changed_since=None)
 
 
@@ -84,7 +91,7 @@ def _posts_concerned(workspace: Workspace, since: str) -> list[str]:
     linked = set(workspace.query(_LINKED, urls=urls, since=run)["post_id"].to_pylist())
     changes = _Changes(workspace, pages, ratings) if len(pages) + len(ratings) <= MOST_ITEMS_READ else None
     posts = (post for batch in workspace.stream(_BUILT, POSTS_AT_ONCE) for post in batch.to_pylist())
-    return sorted(p["post_id"] for p in posts if not changes or p["post_id"] in linked or changes.bear_on(p))
+    return [p["post_id"] for p in posts if not changes or p["post_id"] in linked or changes.bear_on(p)]
 
 
 class _Changes:

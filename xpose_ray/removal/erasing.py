@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from textwrap import shorten
 
 from xpose_ray.errors import InputError, SetupError
-from xpose_ray.library.outdated import set_outdated
+from xpose_ray.library.outdated import EVIDENCE, mark
 from xpose_ray.removal.doomed import Doomed
 from xpose_ray.removal.library import doomed_fact_checks, doomed_pages
 from xpose_ray.removal.posts import doomed_posts
@@ -69,7 +69,7 @@ def remove(workspace: Workspace, kind: str, names: Sequence[str], dry_run: bool)
         changes = workspace.manifest.library_removals + (kind != "posts")
         workspace.update_manifest(last_removal=request, library_removals=changes)
         if kind != "posts":
-            set_outdated(workspace, run_id, _remaining(doomed))
+            mark(workspace, run_id, _remaining(doomed), EVIDENCE)
             plans = workspace.query(_PLANS_WITHOUT, gone=string_table(key=doomed.keys))
             workspace.append(run_id, "plans", plans.to_pylist())
 

@@ -102,6 +102,7 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
         task = asyncio.create_task(_follow(state))
         yield
         task.cancel()
+        checking.stop()
         await asyncio.to_thread(state.writer.shutdown, cancel_futures=True)
 
     limits = {"max_line_size": MAX_ADDRESS_BYTES, "max_field_size": MAX_ADDRESS_BYTES}

@@ -49,7 +49,7 @@ def import_posts(importer: Importer, sources: Sequence[File], config: Config) ->
     if gone and not withdrawn:
         importer.report.notes.append(
             f"{counted(len(gone), 'earlier post is', 'earlier posts are')} no longer in the file (without an id "
-            "column, an edited post is a new one), but kept. --set imports.withdraw_missing=true removes such posts."
+            "column, an edited post is a new one), but kept. --set imports.withdraw_missing=true hides such posts."
         )
 
 

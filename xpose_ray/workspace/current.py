@@ -75,7 +75,7 @@ _VIEWS = {
     "failures": f"{committed('failures', 'outcomes')} UNION ALL {committed('failures', 'latest_verdicts')}",
     **{name: f"FROM stored_{name}" for name in ("reviews", "spending", "timings")},
     "outdated_posts": f"""FROM ({_latest("FROM stored_outdated_posts", "post_id")})
-        SEMI JOIN posts USING (post_id) WHERE is_outdated""",
+        SEMI JOIN posts USING (post_id) WHERE needs IS NOT NULL""",
     # Each review states the post's whole standing, so a null verdict takes an earlier one back.
     "latest_reviews": _latest("FROM reviews SEMI JOIN posts USING (post_id, content_id)", "post_id"),
 }

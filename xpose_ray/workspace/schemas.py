@@ -106,7 +106,8 @@ CORE_TABLES = {
     ),
     "outdated_posts": Table(
         "A post that a [change to the library](library.md#findings-follow-the-library) bears on",
-        {"post_id": TEXT, "is_outdated": FLAG},
+        texts("post_id", "needs"),
+        {"needs": "`evidence`, or only a model's `verdict`"},
     ),
     "failures": Table(
         "Something that went wrong",

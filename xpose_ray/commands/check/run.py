@@ -76,7 +76,8 @@ def catch_up(
         return []
     posts = counted(len(post_ids), "earlier post")
     if len(post_ids) > settings.judging.run.in_process_posts:
-        return [f"Changes to the library bear on {posts}. That is too many for `check`: run `xpose build`."]
+        remedy = "Run `xpose build`" + (f", and then `xpose evaluate --model {model.name}`" if model else "")
+        return [f"Changes to the library bear on {posts}, which is too many for `check`. {remedy}."]
     before = workspace.current("findings", ["post_id", "finding"], about={"post_id": post_ids}).to_pylist()
     found = {row["post_id"]: row["finding"] for row in before}
     stored = replace(asked, posts=[StoredPost(post_id, None) for post_id in post_ids])

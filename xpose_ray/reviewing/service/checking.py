@@ -32,6 +32,10 @@ class Checking:
     def _checker(self) -> Checker:
         return self._jobs.checks.checker
 
+    def stop(self) -> None:
+        if self._running:
+            self._running.cancel_all()
+
     async def check_posts(self, request: web.Request) -> web.Response:
         def read(body: bytes) -> list[Post]:
             posts = parsed(CheckRequest, body).posts

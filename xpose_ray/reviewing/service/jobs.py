@@ -56,6 +56,10 @@ class Jobs:
             self._forget_old_jobs()
         return job
 
+    def cancel_all(self) -> None:
+        for task in self._running:
+            task.cancel()
+
     def find(self, job_id: str) -> Job | None:
         return self._kept.get(job_id)
 
