@@ -11,6 +11,8 @@ import pytest
 
 import xpose_ray
 from tests.cluster.objects import names_under, store_at, upload
+from tests.commands.check.shared import QUICK
+from tests.commands.test_removal import PAGE, everything_in, fill
 from tests.helpers import (
     DEMO,
     SMALL_FINDINGS,
@@ -187,3 +189,16 @@ def test_a_small_part_is_fetched_once_however_often_it_is_scanned(s3, workspace)
     s3.requests()
     assert xpose_ray.status(workspace)["tables"]["posts"] == 1
     assert sum(request.startswith("GET") and request.endswith(".parquet") for request in s3.requests()) == 2
+
+
+def test_a_post_and_a_page_are_erased_from_a_bucket(workspace, tmp_path):
+    fill(workspace, tmp_path, QUICK)
+    xpose_ray.remove("posts", "secret", workspace)
+    xpose_ray.remove("pages", PAGE, workspace)
+    xpose_ray.clean(workspace)
+    for name in names_under(workspace):
+        (file := tmp_path / "copy" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(store_at(workspace).read(name))
+    left = everything_in(tmp_path / "copy")
+    assert not any(trace in left for trace in (b"Quorvane", b"Zephrandine", b"zephr", picture(1), picture(2)))
+    assert rows("reviews", workspace, "post_id") == ["whale", "ferry"]

@@ -240,10 +240,10 @@ def test_a_model_that_learnt_from_a_post_is_named_and_keeps_its_vectors(workspac
 def test_clean_frees_what_old_settings_left_and_changes_nothing_current(filled):
     open_workspace(filled).put_blob(b"left by an import that was killed")
     build_inline(filled, QUICK | {"excerpts.max_sentences": 1})
-    current = {name: rows(name, filled) for name in SCHEMAS}
+    current = {name: sorted(map(str, rows(name, filled))) for name in SCHEMAS}
     report = xpose_ray.clean(filled)
     assert report.rows["excerpts"] and report.files == 1
-    assert {name: rows(name, filled) for name in SCHEMAS} == current
+    assert {name: sorted(map(str, rows(name, filled))) for name in SCHEMAS} == current
     assert len(open_workspace(filled).query("FROM stored_excerpts")) == len(current["excerpts"])
     assert xpose_ray.clean(filled).is_empty
     assert {status for ends in build_inline(filled).stages.values() for status, _ in ends} == {"reused"}

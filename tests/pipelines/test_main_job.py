@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -111,3 +112,24 @@ def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace
     expected = {row["key"]: row["vector"] for row in rows("embeddings", unbroken)}
     assert min(np.dot(row["vector"], expected[row["key"]]) for row in rows("embeddings", workspace)) > 0.999
     assert not any((tmp_path / "home").glob("*ray*"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("number", "send"), [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill), (signal.SIGTERM, os.killpg)]
+)
+def test_a_build_that_is_stopped_says_in_one_line_how_to_resume(workspace, chat, number, send):
+    import_demo(workspace)
+
+    async def never(seen):
+        await asyncio.Event().wait()
+
+    chat.reply, settings = never, on_endpoint(chat, "claims") | NO_FINDINGS | {"embeddings.enabled": False}
+    command = [sys.executable, "-m", "xpose_ray", "build", "-w", workspace, *as_options(settings)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as job:
+        wait_until(lambda: chat.requests or job.poll() is not None, 300)
+        send(job.pid, number)
+        printed = job.communicate(timeout=120)[1]
+    assert (job.returncode, printed.splitlines()[-1][:8]) == (130, "Stopped."), printed
+    assert not any(sign in printed for sign in ("Traceback", "***", "PC: @")), printed
+    assert xpose_ray.status(workspace)["writer"] is None

@@ -60,6 +60,7 @@ def test_a_corrected_rating_replaces_the_old_one(workspace, tmp_path):
 
 def test_an_imported_pages_markup_fills_the_same_table(workspace, tmp_path):
     markup = f'<script type="application/ld+json">{json.dumps(REVIEW)}</script>'
+    markup += '<link rel="canonical" href="https://checks.example/dam">'
     (tmp_path / "dam.html").write_bytes(article("Dam", "The dam stands, engineers say. " * 9, head=markup))
     xpose_ray.import_data("pages", tmp_path / "dam.html", workspace)
-    assert stored(workspace) == [EXPECTED]
+    assert stored(workspace) == [(*EXPECTED[:3], "checks.example", EXPECTED[4])]

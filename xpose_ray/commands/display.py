@@ -120,7 +120,8 @@ def removal_summary(report: "RemovalReport", is_done: bool) -> str:
     amounts = [*report.rows.items(), ("images and copies of pages", report.files), ("search indexes", report.indexes)]
     lines = [printable(f"{name}  {words}") for name, words in report.items.items()]
     lines.append(table(["erased" if is_done else "to be erased", "count"], [row for row in amounts if row[1]]))
-    lines += [outdated_note(report.outdated_posts)] * bool(report.outdated_posts)
+    if report.outdated_posts:
+        lines.append(f"This leaves {counted(report.outdated_posts, 'post')} out of date until the next `xpose check`.")
     if report.derived:
         lines.append(f"These were made with it, and stay until you delete them: {printable(', '.join(report.derived))}")
     lines += ["Reports and exports that you saved elsewhere are not changed."] * bool(report.items)

@@ -1,7 +1,6 @@
 """What a stage is made from."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from importlib import import_module
 
 from xpose_ray.common.model_pins import ModelPins
@@ -10,7 +9,7 @@ from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.excluded import ExcludedSources
 from xpose_ray.evidence.stages import ORDER, STAGES
-from xpose_ray.library.collections import Collection, replaced_pages
+from xpose_ray.library.collections import Collection
 from xpose_ray.library.index import LibraryIndex
 from xpose_ray.library.settings import LibrarySettings
 from xpose_ray.web.settings import CredibilitySettings
@@ -27,10 +26,6 @@ class Context:
     """Only the stages that find or read pages use it."""
     in_a_hurry: bool = False
     """Whether someone waits for a few posts, and so should not wait for a large library's vectors."""
-
-    @cached_property
-    def replaced_pages(self) -> dict[str, str]:
-        return replaced_pages(self.workspace)
 
     def index_of(self, collection: Collection) -> LibraryIndex:
         return LibraryIndex(self.workspace, collection, self.settings[LibrarySettings], self.pins, self.in_a_hurry)

@@ -1,18 +1,15 @@
 """The pages that do not ride in a block: the library's, and the text of those that an earlier run got."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
 from xpose_ray.engine.stage import Archive
 from xpose_ray.workspace.units import Row, imported
 
 
-def library_pages(archive: Archive, urls: Collection[str], replaced: Mapping[str, str] = {}) -> dict[str, Row]:
-    """By URL, without their text. A page whose id is `replaced` gives way to the one that it leads to."""
+def library_pages(archive: Archive, urls: Collection[str]) -> dict[str, Row]:
+    """By URL, without their text."""
     pages = [page for page in imported(archive.versions("pages", "url", urls)) if page["imported_from"]]
-    best = _best(pages)
-    best |= stored_pages(archive, {replaced[page_id] for page_id in best if page_id in replaced} - best.keys())
-    by_id = sorted(pages, key=lambda page: page["page_id"], reverse=True)
-    return {page["url"]: best[replaced.get(page["page_id"], page["page_id"])] for page in by_id}
+    return {page["url"]: page for page in sorted(_best(pages).values(), key=lambda page: page["page_id"], reverse=True)}
 
 
 def stored_pages(archive: Archive, page_ids: Collection[str], with_text: bool = False) -> dict[str, Row]:

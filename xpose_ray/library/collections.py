@@ -10,6 +10,7 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.newest import RATING_SITE
+from xpose_ray.workspace.parts import list_parts
 from xpose_ray.workspace.units import IMPORT_STAGE, Row, imported
 
 SNIPPET_CHARS = 200
@@ -29,6 +30,8 @@ RATINGS = f"""(
         FROM fact_checks)
     WHERE claim != '' AND fact_check_url IS NOT NULL)"""
 _NEWEST_PAGES = "(FROM library_pages ANTI JOIN replaced_pages USING (page_id))"
+
+_answers: dict[str, tuple[object, pa.Table]] = {}
 
 
 class Document(NamedTuple):
@@ -52,8 +55,18 @@ class Collection:
     """If not, builds add to it too."""
 
     def ids(self, workspace: Workspace, sql: str | None = None) -> pa.Array:
-        found = workspace.query(f"FROM ({sql or self.ids_sql}) ORDER BY id", about=IMPORTED)
+        found = _of_library(workspace, f"FROM ({sql or self.ids_sql}) ORDER BY id")
         return found["id"].cast(pa.string()).combine_chunks()
+
+
+def _of_library(workspace: Workspace, sql: str) -> pa.Table:
+    """The answer is kept while no part is added. Without the lease, a part could be seen before its outcome."""
+    if not workspace.is_writing:
+        return workspace.query(sql, about=IMPORTED)
+    listed = workspace.store.root, [list_parts(workspace.store, name) for name in ("pages", "fetches", "fact_checks")]
+    if (kept := _answers.get(sql)) is None or kept[0] != listed:
+        kept = _answers[sql] = listed, workspace.query(sql, about=IMPORTED)
+    return kept[1]
 
 
 def read_pages(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
@@ -104,5 +117,5 @@ COLLECTIONS = (PAGES, ILLUSTRATED_PAGES, FACT_CHECKS, PHOTOS)
 
 def replaced_pages(workspace: Workspace) -> dict[str, str]:
     """The id of the newest version, by that of each older one."""
-    rows = workspace.query("SELECT page_id, replaced_by FROM replaced_pages ORDER BY ALL", about=IMPORTED)
+    rows = _of_library(workspace, "SELECT page_id, replaced_by FROM replaced_pages ORDER BY ALL")
     return dict(zip(*rows.to_pydict().values(), strict=True))

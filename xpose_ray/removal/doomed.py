@@ -64,7 +64,7 @@ class Doomed:
                     self.erasure.folders.add(folder)
                     continue
                 stored = {item for rows in files if rows for item in rows["id"].to_pylist()}
-                self.erasure.add_rows(folder, "id", stored - set(collection.ids(left).to_pylist()))
+                self.erasure.add_rows(folder, "id", stored - values_of(left, collection.ids_sql))
 
 
 def values_of(workspace: Workspace, sql: str, **given: Collection[str]) -> set[str]:

@@ -65,7 +65,7 @@ def serve(
 
 
 def make_app(state: ReviewState, access: Access, checker: Checker | None = None) -> web.Application:
-    checks, room = checker and Checks(checker, state.writer, state.mark_outdated), Room()
+    checks, room = Checks(checker, state.writer, state.mark_outdated) if checker else None, Room()
 
     def threaded(view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
@@ -84,7 +84,7 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
 
     async def health(_: web.Request) -> web.Response:
         is_written = bool(await asyncio.to_thread(writer, state.workspace.store))
-        problem = checks and await asyncio.to_thread(checks.problem)
+        problem = await asyncio.to_thread(checks.problem) if checks else None
         return web.json_response(
             {
                 "checks_posts": bool(checks and not problem),

@@ -119,6 +119,10 @@ class Workspace:
             yield f"{self.manifest.runs:06d}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
             self.compact()
 
+    @property
+    def is_writing(self) -> bool:
+        return self.store.before_change is not None
+
     def adopt_new_defaults(self) -> None:
         """Says which remembered settings an upgrade has changed, and stores them so that it is said only once."""
         if not self.manifest.new_defaults:

@@ -19,7 +19,7 @@ from xpose_ray.evidence.search.hits import Hit, interleave
 from xpose_ray.evidence.search.local import pages_by_photo, pages_by_text
 from xpose_ray.evidence.search.replaced import withdrawn_sentence
 from xpose_ray.evidence.search.settings import SearchSettings
-from xpose_ray.library.collections import PAGES, PHOTOS
+from xpose_ray.library.collections import PAGES, PHOTOS, replaced_pages
 from xpose_ray.library.text_search import TextSearch
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit, imported
@@ -70,7 +70,7 @@ class SearchStage(Stage):
         self._settings = settings = context.settings[SearchSettings]
         super().__init__(context.workspace, settings)
         self._providers = {route: settings.chosen(route) for route in ROUTES}
-        self._live, self._replaced = settings.offered("text"), context.replaced_pages
+        self._live, self._replaced = settings.offered("text"), replaced_pages(context.workspace)
         self._indexes = {
             route: context.index_of(PAGES if route == "text" else PHOTOS)
             for route in ROUTES

@@ -1,12 +1,14 @@
 """Snippets: one unit for each hit that has no page. The stage also says which page each hit came to."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
 from xpose_ray.engine.stage import Plan, Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.excerpts import Tie
 from xpose_ray.evidence.pages import library_pages, stored_pages
+from xpose_ray.library.collections import replaced_pages
 from xpose_ray.settings import StageSettings
 from xpose_ray.web.extract import EXTRACTION_VERSION, page_row
 from xpose_ray.web.walls import wall_reason
@@ -43,7 +45,7 @@ class SnippetsStage(Stage):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context.workspace, StageSettings())
-        self._excluded, self._replaced = context.excluded, context.replaced_pages
+        self._excluded, self._workspace = context.excluded, context.workspace
         self.recipe = digest(self.name, EXTRACTION_VERSION)
         self.summary = "title and snippet, for hits without a page"
 
@@ -53,7 +55,7 @@ class SnippetsStage(Stage):
         stored = stored_pages(self.archive, {hit["page_id"] for hit in hits if hit["page_id"]})
         without_page = {hit["url"] for hit in hits if hit["url"] and not hit["page_id"]}
         without_page -= {url for url, row in fetches.items() if row["page_id"]}
-        library = library_pages(self.archive, without_page, self._replaced)
+        library = {url: self._newest(page) for url, page in library_pages(self.archive, without_page).items()}
         plan: Plan = {post["post_id"]: [] for post in posts}
         for post in posts:
             # Two copies of a page can differ in their images, and which one a post gets must not depend on its group.
@@ -71,6 +73,14 @@ class SnippetsStage(Stage):
                         plan[post["post_id"]].append(self.unit(url or "", inputs, snippet))
                 post["found"].append(_found(hit, url, page))
         return plan
+
+    @cached_property
+    def _replaced(self) -> dict[str, str]:
+        return replaced_pages(self._workspace)
+
+    def _newest(self, page: Row) -> Row:
+        newest = self._replaced.get(page["page_id"])
+        return stored_pages(self.archive, [newest])[newest] if newest else page
 
 
 def _found(hit: Row, url: str | None, page: Row) -> Row:

@@ -53,8 +53,13 @@ class Checks:
         # A running future cannot be cancelled by a client that goes away.
         turn.results.set_running_or_notify_cancel()
         self._queue.append(turn)
-        self._writer.submit(lambda: self._queue and self._check(self._next_batch()))
+        self._writer.submit(self._work)
         return turn.results
+
+    def _work(self) -> None:
+        """It is called once for each turn, and an earlier batch may have taken that."""
+        if batch := self._next_batch():
+            self._check(batch)
 
     def _next_batch(self) -> list[Turn]:
         batch: list[Turn] = []
