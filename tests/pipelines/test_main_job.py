@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import psutil
@@ -121,15 +122,23 @@ def test_killed_and_run_again_on_its_own_ray_it_equals_an_unbroken_run(workspace
 def test_a_build_that_is_stopped_says_in_one_line_how_to_resume(workspace, chat, number, send):
     import_demo(workspace)
 
-    async def never(seen):
-        await asyncio.Event().wait()
+    async def only_the_trial(seen):
+        if len(chat.requests) > 1:
+            await asyncio.Event().wait()
+        return default_reply(seen)
 
-    chat.reply, settings = never, on_endpoint(chat, "claims") | NO_FINDINGS | {"embeddings.enabled": False}
+    chat.reply, settings = only_the_trial, on_endpoint(chat, "claims") | NO_FINDINGS | {"embeddings.enabled": False}
     command = [sys.executable, "-m", "xpose_ray", "build", "-w", workspace, *as_options(settings)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as job:
-        wait_until(lambda: chat.requests or job.poll() is not None, 300)
+    # A shell's background job, as the tests may be, ignores Ctrl-C and passes that on.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    job = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0, preexec_fn=as_in_a_terminal)
+    try:
+        wait_until(lambda: len(chat.requests) > 4 or job.poll() is not None, 300)
+        assert psutil.Process(job.pid).children()
         send(job.pid, number)
-        printed = job.communicate(timeout=120)[1]
+        printed = job.communicate(timeout=60)[1]
+    finally:
+        job.kill()
     assert (job.returncode, printed.splitlines()[-1][:8]) == (130, "Stopped."), printed
     assert not any(sign in printed for sign in ("Traceback", "***", "PC: @")), printed
     assert xpose_ray.status(workspace)["writer"] is None
