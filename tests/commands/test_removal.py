@@ -192,6 +192,22 @@ def test_an_image_that_another_post_has_stays(filled, filled_once):
     assert picture(1) in everything_in(filled)
 
 
+def test_each_page_that_a_name_stands_for_is_listed(workspace, tmp_path):
+    pages = write_csv(
+        tmp_path / "pages.csv", ["url", "text"], ["https://a.example/", "One"], ["https://a.example/", "Two"]
+    )
+    xpose_ray.import_data("pages", pages, workspace)
+    listed = xpose_ray.remove("pages", "https://a.example", workspace, dry_run=True).items
+    assert sorted(listed) == sorted(rows("pages", workspace, "page_id"))
+
+
+def test_a_server_that_has_not_heard_of_a_removal_saves_no_review(filled):
+    reviews, post = Reviews(open_workspace(filled)), rows("posts", filled)[-1]
+    xpose_ray.remove("posts", post["post_id"], filled)
+    with pytest.raises(xpose_ray.SetupError, match="has been removed"):
+        reviews.save(post, {"note": "Late"}, {"model": None, "verdict": None})
+
+
 def test_one_unknown_name_refuses_them_all(filled):
     before = stored(filled)
     with pytest.raises(xpose_ray.InputError, match=r"'nobody'\. Nothing was removed"):

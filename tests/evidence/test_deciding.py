@@ -153,7 +153,7 @@ NONE, SUPPORTED, REFUTED = (
 
 
 def match(rating, **changes):
-    row = {"claim": SAID, "rating": rating, "publisher": "Checks", "reviewed_at": None}
+    row = {"claim": SAID, "rating": rating, "publisher": "Checks", "reviewed_at": None, "fact_check_url": rating}
     return row | {"confident": True, "is_denied": False, "covers_post": True} | changes
 
 

@@ -1,6 +1,8 @@
 """The newest version of a page or a rating counts, and a page speaks only for itself."""
 
 import json
+import os
+from datetime import UTC, datetime
 from itertools import permutations
 
 import pytest
@@ -8,6 +10,9 @@ import pytest
 import xpose_ray
 from tests.commands.check.shared import QUICK
 from tests.helpers import FINDINGS, article, rows, write_csv
+from tests.sources.test_pages import warc_record
+from xpose_ray.evidence.findings.by_fact_checks import with_fact_checks
+from xpose_ray.evidence.findings.deciding import Finding
 from xpose_ray.evidence.stages import open_workspace
 
 URL = "https://courier.example/news/mayor"
@@ -77,13 +82,63 @@ def test_a_withdrawn_story_is_not_quoted_and_is_shown_as_replaced(add_page, chec
 
 
 @pytest.mark.parametrize(
-    "url", [URL, "http://www.courier.example/news/mayor/", f"https://web.archive.org/web/20250315090000/{URL}"]
+    "url",
+    [
+        URL,
+        "http://www.Courier.example/news/m%61yor/#top",
+        f"{URL}?utm_source=a&fbclid=b",
+        f"https://web.archive.org/web/20250315090000/{URL}",
+    ],
 )
 def test_an_undated_correction_replaces_what_was_imported_before_it(add_page, check, url):
     add_page(ARREST, modified="2025-03-14")
     add_page(RETRACTION, url)
     add_page(ARREST, modified="2025-03-14")
     assert ARREST not in quoted(check(ARREST))
+
+
+@pytest.mark.parametrize("url", [f"{URL}?page=2", URL.replace("mayor", "Mayor"), f"{URL}#/other", f"{URL}%E9"])
+def test_another_address_is_another_page(add_page, url):
+    add_page(ARREST)
+    assert add_page(RETRACTION, url) == {"added": 1}
+
+
+def test_a_correction_with_only_a_day_is_newer_than_that_days_story(add_page, add_rows, add_ratings, check, workspace):
+    add_page(ARREST, modified="2025-03-14")
+    add_rows("pages", ["url", "text", "date"], [URL, RETRACTION, "2025-03-14"])
+    assert ARREST not in quoted(check(ARREST))
+    for rating, when in [("True", "2025-03-01T10:00Z"), ("False", "2025-03-01")]:
+        add_ratings([DESK, WHALE, rating, when])
+    assert rows("fact_checks", workspace, "rating") == ["False"]
+
+
+def test_of_two_files_in_one_import_the_one_saved_later_counts(workspace, tmp_path, check):
+    (folder := tmp_path / "saved").mkdir()
+    for name, text, seconds in [("a.html", RETRACTION, 2), ("b.html", ARREST, 1)]:
+        (folder / name).write_bytes(article("News", text, FILLER, head=f'<link rel="canonical" href="{URL}">'))
+        os.utime(folder / name, (seconds, seconds))
+    report = xpose_ray.import_data("pages", folder, workspace)
+    assert report.problems == {"older_than_another_version": [f"b.html: {URL}"]}
+    assert ARREST not in quoted(check(ARREST))
+
+
+def test_the_later_capture_counts_whatever_its_page_says_of_its_dates(workspace, tmp_path, check):
+    modified = '<meta property="article:modified_time" content="2025-03-02T09:00:00Z">'
+    published = '<meta property="article:published_time" content="2025-03-01T09:00:00Z">'
+    records = [
+        warc_record(URL, "text/html", article("News", text, FILLER, head=published + head), day)
+        for text, day, head in [(RETRACTION, "2025-03-09", ""), (ARREST, "2025-03-02", modified)]
+    ]
+    (tmp_path / "crawl.warc.gz").write_bytes(b"".join(records))
+    xpose_ray.import_data("pages", tmp_path / "crawl.warc.gz", workspace)
+    assert RETRACTION in quoted(check(ARREST))
+
+
+def test_a_later_rating_of_the_reworded_claim_decides():
+    match = {"fact_check_url": DESK, "confident": True, "is_denied": False, "covers_post": True, "publisher": None}
+    old = match | {"claim": WHALE, "rating": "True", "reviewed_at": datetime(2025, 3, 1, tzinfo=UTC)}
+    new = match | {"claim": f"{WHALE} today", "rating": "False", "reviewed_at": datetime(2025, 3, 8, tzinfo=UTC)}
+    assert with_fact_checks(Finding("not_enough", ""), [old, new]).finding == "refuted"
 
 
 def test_pages_that_give_only_their_site_do_not_replace_each_other(add_page):
@@ -134,6 +189,35 @@ def test_a_page_cannot_rate_in_a_fact_checkers_name(add_ratings, add_page, check
         ("matched", "facts.example", "False"),
         ("self_declared", "fact-check-blog.example", "True"),
     ]
+
+
+def test_a_file_that_gives_a_fact_checks_address_as_its_own_does_not_replace_the_rating(
+    add_ratings, add_page, workspace
+):
+    add_ratings([DESK, WHALE, "False", "2025-07-25"])
+    add_page("Boil the leeks for ten minutes.", DESK, markup=markup("True"))
+    assert rows("fact_checks", workspace, "rating") == ["False", "True"]
+    add_ratings([DESK, WHALE, "False", "2025-07-27"])
+    assert rows("fact_checks", workspace, "rating") == ["False"]
+
+
+def test_claims_that_differ_in_a_figures_marks_are_not_versions(add_ratings):
+    assert add_ratings(*([DESK, f"It is {figure}", "True", ""] for figure in ("1.5%", "15%", "15", "-15"))) == {
+        "added": 4
+    }
+
+
+def test_a_post_follows_the_trust_in_a_site(add_ratings, add_page, check, workspace):
+    add_page("We looked.", DESK, markup=markup("False"))
+    check(WHALE)
+    add_ratings([tram := "https://facts.example/tram", "Trams are free.", "True", ""])
+    check("Pigs fly.")
+    assert rows("fact_check_matches", workspace, "confident") == [True]
+    xpose_ray.remove("fact-checks", tram, workspace)
+    check("Pigs fly.")
+    assert rows("fact_check_matches", workspace, "confident") == [False]
+    assert xpose_ray.remove("fact-checks", DESK, workspace).rows["pages"] == 1
+    assert not list(workspace.glob("blobs/*/*"))
 
 
 def test_markup_decides_for_a_known_or_imported_site_unless_that_is_listed(add_ratings, add_page, check, tmp_path):

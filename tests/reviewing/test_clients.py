@@ -105,7 +105,7 @@ def test_the_api_and_the_page_remove_a_post_with_its_review(service, library):
     assert post["text"] in service.page("/remove", kind="posts", name="a/b").text_content()
     assert service.request("/remove", {}, headers={}, kind="posts", name="a/b").status == 403
     assert "a/b" in rows("posts", library, "post_id")
-    assert service.request("/remove", {}, kind="posts", name="a/b").status == 303
+    assert service.request("/remove", {}, kind="posts", name="a/b").html.findtext(".//h1") == "Removed"
     assert "a/b" not in rows("posts", library, "post_id")
 
 

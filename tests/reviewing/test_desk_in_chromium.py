@@ -95,3 +95,20 @@ def test_on_a_phone_nothing_covers_the_links_and_a_tick_can_be_hit(page, newsroo
             page.click("text=Back to the queue")
         page.select_option("[name=review]", "false")
         expect(page.locator(".entry")).to_have_count(1)
+
+
+def test_a_post_is_brought_up_to_date_and_its_page_removed(page, workspace, tmp_path):
+    xpose_ray.import_data("pages", DEMO / "pages", workspace)
+    with serving(workspace) as server:
+        server.api("check", {"posts": [{"id": "goat", "text": "Goats elected harbourmaster"}]})
+        story = write_csv(tmp_path / "pages.csv", ["url", "text"], ["https://a.example/b", "No goat was elected."])
+        xpose_ray.import_data("pages", story, workspace)
+        page.goto(server.link)
+        page.goto(f"{server.origin}/post?id=goat")
+        page.click("text=Bring up to date")
+        expect(page.locator(".quote")).to_contain_text("No goat was elected.")
+        expect(page.locator("#outdated")).to_have_count(0)
+        page.click("text=Remove the page")
+        page.click("button:text('Remove')")
+        page.click("text=Back to the queue")
+        expect(page.locator(".entry")).to_contain_text("Out of date")

@@ -16,10 +16,10 @@ from xpose_ray.workspace.keys import content_id
 BODY = "The harbour of Port Quillon reopened on Monday, after the storm had closed it for a week. Ferries run again."
 
 
-def warc_record(url, content_type, body):
+def warc_record(url, content_type, body, day="2024-05-01"):
     http = f"HTTP/1.1 200 OK\r\nContent-Type: {content_type}\r\n\r\n".encode() + body
     header = (
-        f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: {url}\r\nWARC-Date: 2024-05-01T00:00:00Z\r\n"
+        f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: {url}\r\nWARC-Date: {day}T00:00:00Z\r\n"
         f"Content-Type: application/http; msgtype=response\r\nContent-Length: {len(http)}\r\n\r\n"
     )
     return gzip.compress(header.encode() + http + b"\r\n\r\n")

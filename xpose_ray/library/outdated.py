@@ -13,7 +13,7 @@ from xpose_ray.text.key_terms import key_terms, word_stems
 from xpose_ray.text.posts import sentences_of
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
-from xpose_ray.workspace.newest import address_of
+from xpose_ray.workspace.newest import RATING_SITE, address_of
 from xpose_ray.workspace.units import Row
 
 # A text bears on a post's sentence if they share this much of the shorter one's key terms, and at least two.
@@ -36,6 +36,7 @@ _LINKED = f"""
     UNION SELECT post_id FROM hits
         WHERE (regions IS NOT NULL OR page_id IS NULL) AND {address_of("url")} IN (FROM changed)
     UNION SELECT post_id FROM fact_check_matches WHERE {address_of("fact_check_url")} IN (FROM changed)
+        OR (is_self_declared AND {RATING_SITE} IN (SELECT split_part(address, '/', 1) FROM changed))
     UNION SELECT post_id FROM recorded_hits WHERE run_id >= (FROM since)"""
 _NOT_DONE = ("FROM unfinished_posts", "SELECT post_id FROM latest_verdicts WHERE model NOT IN ('finding', 'none')")
 _BUILT = f"""

@@ -10,6 +10,7 @@ from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.erasure import Erasure
 from xpose_ray.workspace.workspace import blob_name
 
+_SHOWN_CHARS = 80
 # These outlast the unit of work that brought them.
 _KEPT_TABLES = ("spending", "timings", "fact_checks")
 _EMBEDDED = """
@@ -65,6 +66,11 @@ class Doomed:
                     continue
                 stored = {item for rows in files if rows for item in rows["id"].to_pylist()}
                 self.erasure.add_rows(folder, "id", stored - values_of(left, collection.ids_sql))
+
+
+def opening(text: str | None) -> str:
+    text = " ".join((text or "").split())
+    return text if len(text) <= _SHOWN_CHARS else f"{text[:_SHOWN_CHARS]}…"
 
 
 def values_of(workspace: Workspace, sql: str, **given: Collection[str]) -> set[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from textwrap import shorten
 
 from xpose_ray.errors import InputError, SetupError
 from xpose_ray.library.outdated import EVIDENCE, mark
@@ -17,7 +16,6 @@ from xpose_ray.workspace.outages import naming_storage_faults
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES
 
 KINDS = {"posts": doomed_posts, "pages": doomed_pages, "fact-checks": doomed_fact_checks}
-_SHOWN_CHARS = 80
 
 _PLANS_WITHOUT = """
     SELECT post_id, content_id, stage, basis, coalesce(list(key ORDER BY place) FILTER (NOT is_gone), []) AS units
@@ -57,9 +55,9 @@ def remove(workspace: Workspace, kind: str, names: Sequence[str], dry_run: bool)
         doomed, found = KINDS[kind](workspace, set(names))
         # After a kill, the same command may find that they have already gone.
         if (unknown := set(names) - found) and request != workspace.manifest.last_removal:
-            raise InputError(
-                f"The workspace's {kind} have no {', '.join(map(repr, sorted(unknown)))}. Nothing was removed."
-            )
+            listed = ", ".join(map(repr, sorted(unknown)))
+            others = " or ".join(name for name in KINDS if name != kind)
+            raise InputError(f"The workspace's {kind} have no {listed}. Nothing was removed. Did you mean {others}?")
         if kind == "posts" and doomed.ids(_CONTENTS.format("label IS NOT NULL"), touched=doomed.touched_posts):
             # A training run that was killed leaves its examples there.
             doomed.erasure.folders.add("runs")
@@ -100,7 +98,7 @@ def _report(doomed: Doomed) -> RemovalReport:
     tables = [name for name in workspace.tables if name in gone.rows and name not in BOOKKEEPING_TABLES]
     rows = {name: workspace.count_stored(name, gone.condition(name, workspace.schema(name))) for name in tables}
     return RemovalReport(
-        {name: shorten(words, _SHOWN_CHARS) or words[:_SHOWN_CHARS] for name, words in doomed.items.items()},
+        doomed.items,
         {name: number for name, number in rows.items() if number},
         len(gone.files),
         sum(name.startswith("index/") for name in {*gone.folders, *gone.rows}),

@@ -1,14 +1,15 @@
 """What goes with a page or a fact-check: its copies, the search results that lead to it, and what was made of it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from xpose_ray.evidence.texts import MAX_ARTICLE_CHARS
 from xpose_ray.library.collections import COLLECTIONS
-from xpose_ray.removal.doomed import Doomed, index_folders
+from xpose_ray.removal.doomed import Doomed, index_folders, opening
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import content_id
-from xpose_ray.workspace.newest import address_of
+from xpose_ray.workspace.newest import RATING_SITE, address_of
+from xpose_ray.workspace.units import Row
 
 # A unit of these has many results, of which the others stay. A paid search is therefore not made again.
 _RESULTS = ("search_results", "recorded_hits", "hits", "visual_hits")
@@ -46,13 +47,20 @@ _RESTING_ON_PAGES = """
         UNION SELECT post_id, unnest([page_id, replaced_page_id]) FROM stored_hits
         WHERE regions IS NOT NULL OR replaced_text IS NOT NULL OR provider = 'recorded')
     WHERE page_id IN (FROM pages_named)"""
+_WITH_MARKUP = """
+    SELECT page_id FROM stored_fetches
+    SEMI JOIN (FROM stored_fact_checks WHERE fact_check_url IN (FROM urls)) USING (key)"""
+_NO_LONGER_VOUCHED_FOR = f"""
+    SELECT fact_check_url FROM stored_fact_checks WHERE key IS NOT NULL AND {RATING_SITE} IN (
+        SELECT {RATING_SITE} FROM stored_fact_checks WHERE key IS NULL
+        GROUP BY ALL HAVING bool_and(fact_check_url IN (FROM urls)))"""
 _MATCHED = "SELECT post_id FROM stored_fact_check_matches WHERE fact_check_url IN (FROM urls) AND {}"
 
 
 def doomed_pages(workspace: Workspace, names: Collection[str]) -> tuple[Doomed, set[str]]:
     """With the names that were found. An id names one version of a page, and an address all of them."""
     found = workspace.query(_NAMED_PAGES, names=string_table(id=names)).to_pylist()
-    doomed = Doomed(workspace, items={row["source"]: row["words"] or "" for row in found})
+    doomed = Doomed(workspace, items=_listed(found))
     urls = {row["source"] for row in found if row["name"] != row["page_id"]}
     articles = _add_pages(doomed, {row["page_id"] for row in found} - {None}, urls)
     of_markup = doomed.keys_of_rows(["fetches"], "key", doomed.keys)
@@ -64,16 +72,24 @@ def doomed_pages(workspace: Workspace, names: Collection[str]) -> tuple[Doomed, 
 
 
 def doomed_fact_checks(workspace: Workspace, names: Collection[str]) -> tuple[Doomed, set[str]]:
-    """With the names that were found. A page that the user imported from the same address stays."""
+    """With the names that were found. A page goes too if it has the rating as markup, or was not imported."""
     found = workspace.query(_NAMED_RATINGS, names=string_table(id=names)).to_pylist()
-    doomed = Doomed(workspace, items={row["source"]: row["words"] or "" for row in found})
+    doomed = Doomed(workspace, items={row["source"]: opening(row["words"]) for row in found})
     urls = set(doomed.items)
     doomed.erasure.add_rows("fact_checks", "fact_check_url", urls)
     doomed.erasure.add_rows("search_results", "url", urls)
-    articles = _add_pages(doomed, set(), urls - doomed.ids("SELECT url FROM library_pages"))
-    _add_matches(doomed, urls)
+    with_markup = doomed.ids(_WITH_MARKUP, urls=urls)
+    articles = _add_pages(doomed, with_markup, urls - doomed.ids("SELECT url FROM library_pages"))
+    _add_matches(doomed, urls | doomed.ids(_NO_LONGER_VOUCHED_FOR, urls=urls))
     _add_index(doomed, articles)
     return doomed, {row["name"] for row in found}
+
+
+def _listed(found: Sequence[Row]) -> dict[str, str]:
+    """Each version, and each address that gave no page."""
+    pages = {row["page_id"]: f"{row['source']}  {opening(row['words'])}".strip() for row in found if row["page_id"]}
+    with_pages = {row["source"] for row in found if row["page_id"]}
+    return pages | {row["source"]: "" for row in found if row["source"] not in with_pages}
 
 
 def _add_pages(doomed: Doomed, named: set[str], urls: set[str]) -> set[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from xpose_ray.removal.doomed import Doomed
+from xpose_ray.removal.doomed import Doomed, opening
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 
@@ -31,7 +31,7 @@ def doomed_posts(workspace: Workspace, names: Collection[str]) -> tuple[Doomed, 
     """With the names that were found."""
     found = workspace.query(_NAMED, names=string_table(id=names)).to_pylist()
     ids = {row["post_id"] for row in found}
-    doomed = Doomed(workspace, items={row["post_id"]: row["words"] for row in found}, touched_posts=ids)
+    doomed = Doomed(workspace, items={row["post_id"]: opening(row["words"]) for row in found}, touched_posts=ids)
     for table in doomed.tables_with("post_id"):
         doomed.erasure.add_rows(table, "post_id", ids)
     doomed.add_units(doomed.keys_of_rows({*doomed.tables_with("post_id")} - {"plans"}, "post_id", ids))

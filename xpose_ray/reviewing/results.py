@@ -10,7 +10,7 @@ _OWN = (
     *("post_id", "text", "posted_at", "finding", "finding_reason", "verdict", "probability"),
     *("review", "note", "reviewed_at"),
 )
-RESULT_COLUMNS = (*_OWN, *(f"source_{number}" for number in range(1, SOURCES + 1)))
+RESULT_COLUMNS = (*_OWN, *(f"source_{number}" for number in range(1, SOURCES + 1)), "is_outdated")
 
 # Sources come in the order of their weight in the finding.
 _RESULTS = f"""
@@ -22,7 +22,7 @@ _RESULTS = f"""
             UNION ALL SELECT post_id, page_id, 2 FROM stances WHERE stance != 'neutral'
             UNION ALL SELECT post_id, page_id, 3 FROM excerpts
         ) JOIN (SELECT page_id, url, imported_from FROM pages) USING (page_id) GROUP BY ALL)
-    SELECT {", ".join(_OWN)}, sources FROM posts
+    SELECT {", ".join(_OWN)}, sources, post_id IN (SELECT post_id FROM outdated_posts) AS is_outdated FROM posts
     LEFT JOIN (SELECT post_id, finding, reason AS finding_reason FROM findings) USING (post_id)
     LEFT JOIN (
         SELECT post_id, verdict, if(reason = 'no_evidence', NULL, probability) AS probability FROM latest_verdicts
@@ -38,7 +38,8 @@ def results_of(workspace: Workspace) -> list[Row]:
     rows = []
     for row in workspace.query(_RESULTS).to_pylist():
         sources = [*dict.fromkeys(row.pop("sources") or ()), *[None] * SOURCES]
-        rows.append(row | {f"source_{n}": Link.of(source) for n, source in enumerate(sources[:SOURCES], 1)})
+        row |= {f"source_{n}": Link.of(source) for n, source in enumerate(sources[:SOURCES], 1)}
+        rows.append({name: row[name] for name in RESULT_COLUMNS})
     return rows
 
 

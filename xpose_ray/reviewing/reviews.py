@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from xpose_ray.errors import SetupError
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lease import hold_reviews_lease
 from xpose_ray.workspace.parts import list_parts, retry_if_compacted, write_part
@@ -50,6 +51,8 @@ class Reviews:
         again under the same `save_id`.
         """
         with self._lock, hold_reviews_lease(self._workspace.store):
+            if not self._workspace.stored("posts", "post_id", [post["post_id"]]):
+                raise SetupError("The post has been removed.")
             self.catch_up()
             before = self.standing(post)
             if save_id and save_id == before["key"]:

@@ -102,9 +102,9 @@ def removal_page(state: ReviewState, request: web.Request, _: Form) -> web.Respo
     """It lists what would go, and its form comes back here to remove that."""
     kind, name = (request.query.get(part, "") for part in ("kind", "name"))
     report = removed(state, kind, [name], dry_run=request.method != "POST")
-    if request.method == "POST":
-        raise web.HTTPSeeOther("/")
-    return _page(state, state.current(), "remove.html", kind=kind, name=name, report=report)
+    return _page(
+        state, state.current(), "remove.html", kind=kind, name=name, report=report, is_done=request.method == "POST"
+    )
 
 
 def removed(state: ReviewState, kind: str, names: Sequence[str], dry_run: bool) -> RemovalReport:

@@ -15,7 +15,7 @@ from xpose_ray.sources.tabular.json_rows import json_values
 from xpose_ray.sources.tabular.tables import Record, read_table
 from xpose_ray.sources.tabular.times import TimeColumn
 from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
-from xpose_ray.workspace.newest import RATED_CLAIM, newest_ratings
+from xpose_ray.workspace.newest import RATED_CLAIM, SAVED_MARKUP, newest_ratings
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
 from xpose_ray.workspace.workspace import to_arrow, well_formed
 
@@ -36,7 +36,8 @@ NO_CLAIM = "no_claim_or_url"
 
 # A rating that so far came only from a page or a search is stored again, since the user now vouches for it.
 _CHANGES = f"""
-    WITH kept AS (SELECT *, [{RATED_CLAIM}] AS rated FROM fact_checks WHERE recipe IS DISTINCT FROM '{IMPORT_STAGE}'),
+    WITH kept AS (SELECT *, [{RATED_CLAIM}] AS rated FROM fact_checks
+        WHERE coalesce(recipe, '') NOT IN ('{IMPORT_STAGE}', '{SAVED_MARKUP}')),
     newest AS (SELECT [{RATED_CLAIM}] AS rated, *
         FROM ({newest_ratings("SELECT * EXCLUDE (rated) FROM kept UNION ALL BY NAME FROM incoming")}))
     SELECT own.position, CASE

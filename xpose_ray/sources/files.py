@@ -5,6 +5,7 @@ import posixpath
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,10 @@ class File:
 
     def holds(self, other: "File") -> bool:
         return other.path.startswith(f"{posixpath.normpath(self.path).rstrip('/')}/")
+
+    @property
+    def written_at(self) -> datetime | None:
+        return self._store.info().mtime
 
     def is_file(self) -> bool:
         return self._type() == fs.FileType.File

@@ -17,6 +17,7 @@ from xpose_ray.web.extract import EXTRACTION_VERSION
 from xpose_ray.web.extractor import Extractor
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id, digest
+from xpose_ray.workspace.newest import SAVED_MARKUP
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row, Unit
 
 PAGES_AT_ONCE, PAGES_PER_COMMIT = 64, 512
@@ -32,7 +33,8 @@ _OUTDATED = """
 _WITH_UNCHECKED_MARKUP = f"""
     SELECT key FROM stored_fact_checks GROUP BY key HAVING arg_max(recipe, commit_id) = '{IMPORT_STAGE}'"""
 # Not only current rows: a page that one version dropped gets its images back if the next one keeps it.
-_IMAGES = "SELECT key, images, image_sources FROM stored_pages SEMI JOIN outdated USING (key) ORDER BY commit_id"
+_IMAGES = """
+    SELECT key, images, image_sources, saved_at FROM stored_pages SEMI JOIN outdated USING (key) ORDER BY commit_id"""
 
 
 def add_saved_pages(importer: Importer, pages: Iterator[SavedPage], timeout_s: float) -> None:
@@ -51,9 +53,15 @@ def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) 
     images = {
         row["key"]: dict(zip(row["images"], row["image_sources"] or row["images"], strict=True)) for row in stored
     }
+    saved = {row["key"]: row["saved_at"] for row in stored}
     pages = (
         SavedPage(
-            row["origin"], workspace.read_html(row["html"]), row["url"], images.get(row["key"], {}), row["fetched_at"]
+            row["origin"],
+            workspace.read_html(row["html"]),
+            row["url"],
+            images.get(row["key"], {}),
+            row["fetched_at"],
+            saved.get(row["key"]),
         )
         for row in outdated.to_pylist()
     )
@@ -78,11 +86,11 @@ def _extracted(
             return Outcome.failed(error)
         fetch = {"url": page.url, "final_url": page.url, "fetched_at": page.fetched_at, "recipe": _RECIPE}
         fetch["html"] = workspace.put_html(page.html)
-        ratings = [row | {"recipe": _RECIPE} for row in article.ratings(page.url or page.origin)]
+        ratings = [row | {"recipe": SAVED_MARKUP} for row in article.ratings(page.url or page.origin)]
         if article.dropped:
             return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=ratings)
         row = article.page_row(page.url) | _image_columns(workspace, page)
-        row |= {"imported_from": page.origin, "captured_at": page.fetched_at}
+        row |= {"imported_from": page.origin, "captured_at": page.fetched_at, "saved_at": page.saved_at}
         return Outcome.ok(pages=[row], fetches=[{**fetch, "page_id": row["page_id"]}], fact_checks=ratings)
 
     with closing(Extractor(timeout_s)) as extractor, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:

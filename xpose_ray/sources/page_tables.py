@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from xpose_ray.common.dates import read_time
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.pages import stored_pages
@@ -66,6 +67,7 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
         )
         row = page_row(url or None, title, text, "snippet" if kind == "snippet" else "full") | dates
         row |= {"date_source": date_source or None, "imported_from": origin or file.name}
+        row |= {name: read_time(str(record.cells.get(name))) for name in ("captured_at", "saved_at")}
         row["is_fact_check"] = exported.read_flag(record, "is_fact_check") or row["is_fact_check"]
         exported_images = exported.read_images(record, may_download=False)
         return ListedPage(record.where, row, (), exported_images, cells.read_id(record, "post_id"))

@@ -5,6 +5,7 @@ from itertools import chain
 
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, SetupError
+from xpose_ray.evidence.pages import stored_pages
 from xpose_ray.library.collections import replaced_pages
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
@@ -35,8 +36,12 @@ def import_pages(importer: Importer, sources: Sequence[File], config: Config) ->
         add_listed_pages(importer, pages, file.parent)
     add_saved_pages(importer, chain.from_iterable(readers), config.fetch.extract_timeout_s)
     importer.flush()
-    if replaced := len(replaced_pages(importer.workspace).keys() - before.keys()):
-        importer.report.counts["pages"]["replaced by a newer version"] = replaced
+    if replaced := replaced_pages(importer.workspace).keys() - before.keys():
+        importer.report.counts["pages"]["replaced by a newer version"] = len(replaced)
+        if older := [p for p in stored_pages(importer.workspace, replaced).values() if p["run_id"] == importer.run_id]:
+            importer.report.problems["older_than_another_version"] += [
+                f"{p['imported_from']}: {p['url']}" for p in older
+            ]
 
 
 def _saved_in(folder: File, importer: Importer) -> list[File]:

@@ -9,7 +9,7 @@ import zlib
 from base64 import b64decode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import IO, Any
 from urllib.parse import unquote, urljoin
@@ -42,6 +42,7 @@ class SavedPage:
     images: dict[str, str] = field(default_factory=dict)
     """For each blob, how the page refers to it."""
     fetched_at: datetime | None = None
+    saved_at: datetime | None = None
     error: ItemError | None = None
 
 
@@ -53,7 +54,8 @@ def read_saved(workspace: Workspace, file: File, root: File) -> Iterator[SavedPa
     """The file's pages. Their images are stored by then, and none is taken from outside `root`."""
     origin = posixpath.relpath(file.path, root.path)
     try:
-        yield from READERS[file.suffix](workspace, file, root, origin)
+        saved_at = file.written_at
+        yield from (replace(page, saved_at=saved_at) for page in READERS[file.suffix](workspace, file, root, origin))
     except TooLarge:
         yield SavedPage(origin, error=page_too_large())
     except InputError as error:

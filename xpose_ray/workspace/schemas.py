@@ -77,10 +77,11 @@ CORE_TABLES = {
         "An article or a snippet",
         texts("page_id", "url", "kind", "title", "text")
         | {**_IMAGES, "published_at": TIME, "modified_at": TIME, "date_source": TEXT}
-        | {"is_fact_check": FLAG, "imported_from": TEXT, "captured_at": TIME},
+        | {"is_fact_check": FLAG, "imported_from": TEXT, "captured_at": TIME, "saved_at": TIME},
         {"page_id": "a digest of final URL, title and text", "kind": "`full` or `snippet`"}
         | {"image_sources": "as the HTML names them", "date_source": "see [dates](crawling.md#dates)"}
-        | {"imported_from": "set for the library's pages", "captured_at": "by the web archive that it came in"},
+        | {"imported_from": "set for the library's pages", "captured_at": "by the web archive that it came in"}
+        | {"saved_at": "when its file was last written"},
         found_by=("page_id", "url", "recipe"),
     ),
     "excerpts": Table(

@@ -167,3 +167,16 @@ def test_reviews_are_labels_only_when_asked(trained):
     with pytest.raises(SetupError, match=r"data\.classes=binary"):
         labels(reviews=True)
     assert labels(reviews=True, classes="binary") == ["misleading", "misleading", "not misleading"]
+
+
+def test_a_models_verdict_stays_out_of_date_after_a_build_until_it_is_renewed(trained, tmp_path, without_ray):
+    xpose_ray.evaluate(trained, model="m", quiet=True)
+    post = rows("posts", trained)[0]
+    pages = write_csv(tmp_path / "pages.csv", ["url", "text"], ["https://a.example/story", post["text"]])
+    for step, needs in [
+        (lambda: xpose_ray.import_data("pages", pages, trained), "evidence"),
+        (lambda: xpose_ray.build(trained, quiet=True), "verdict"),
+        (lambda: xpose_ray.evaluate(trained, model="m", quiet=True), None),
+    ]:
+        step()
+        assert dict(map(dict.values, rows("outdated_posts", trained, "post_id", "needs"))).get(post["post_id"]) == needs

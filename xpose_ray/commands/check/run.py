@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
+import pyarrow.compute as pc
+
 from xpose_ray.commands.build import plan_build
 from xpose_ray.commands.check.importing import import_for_check
 from xpose_ray.commands.check.inputs import Asked, StoredPost
@@ -28,6 +30,9 @@ from xpose_ray.sources.page_extraction import extract_outdated_pages
 from xpose_ray.training.models import Model
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
+
+# Finding those that a fact-check bears on takes a second for this many. In a larger workspace, a build does it.
+MOST_POSTS_TO_FOLLOW = 5000
 
 
 def check(
@@ -118,7 +123,8 @@ def _build(
     if len(build.post_ids) > len(post_ids):
         progress.note("The settings differ from the last build's, so the earlier posts are built too.")
     # Searches and downloads come across fact-checks, which may bear on earlier posts.
-    with following_the_library(workspace, run_id) if live_providers(config) else nullcontext():
+    follows = live_providers(config) and workspace.count_stored("posts", pc.scalar(True)) <= MOST_POSTS_TO_FOLLOW
+    with following_the_library(workspace, run_id) if follows else nullcontext():
         report = build.run(run_id, runner_for(len(build.post_ids), config.run, cleanup), progress)
     mark_built(workspace, run_id, set(build.post_ids.to_pylist()))
     return report

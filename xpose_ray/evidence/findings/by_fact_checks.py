@@ -14,7 +14,9 @@ STALE = timedelta(days=365)
 
 def with_fact_checks(finding: Finding, matches: Sequence[Row], posted_at: datetime | None = None) -> Finding:
     """`finding` is what the quotes alone come to, and `matches` are rows of `fact_check_matches`, best first."""
-    usable = [match for match in matches if match["confident"] and not match["is_denied"]]
+    usable = [
+        match for match in matches if match["confident"] and not (match["is_denied"] or _is_revised(match, matches))
+    ]
     true, false = (next((m for m in usable if is_rated_true(m["rating"]) is side), None) for side in (True, False))
     if true and false:
         return Finding(CONFLICTING, f"Fact-checkers disagree: {_cited(true)}, but {_cited(false)}.")
@@ -34,6 +36,14 @@ def with_fact_checks(finding: Finding, matches: Sequence[Row], posted_at: dateti
             finding=CONFLICTING, confidence=None, reason=f"{_cited(true)}, but a quote disagrees. {finding.reason}"
         )
     return Finding(SUPPORTED, f"Supported by a fact-check: {_cited(true)}.", None, finding.supporting, finding.refuting)
+
+
+def _is_revised(match: Row, matches: Sequence[Row]) -> bool:
+    """A fact-checker that changes a rating often rewords the claim too."""
+    own = (other for other in matches if other["fact_check_url"] == match["fact_check_url"] and other["reviewed_at"])
+    return bool(match["reviewed_at"]) and any(
+        other["reviewed_at"].date() > match["reviewed_at"].date() for other in own
+    )
 
 
 def _cited(match: Row) -> str:
