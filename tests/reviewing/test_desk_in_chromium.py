@@ -100,7 +100,7 @@ def test_on_a_phone_nothing_covers_the_links_and_a_tick_can_be_hit(page, newsroo
 def test_a_post_is_brought_up_to_date_and_its_page_removed(page, workspace, tmp_path):
     xpose_ray.import_data("pages", DEMO / "pages", workspace)
     with serving(workspace) as server:
-        server.api("check", {"posts": [{"id": "goat", "text": "Goats elected harbourmaster"}]})
+        server.api("check", {"posts": [{"id": "goat", "text": "Goats elected"}]})
         story = write_csv(tmp_path / "pages.csv", ["url", "text"], ["https://a.example/b", "No goat was elected."])
         xpose_ray.import_data("pages", story, workspace)
         page.goto(server.link)
