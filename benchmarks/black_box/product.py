@@ -28,7 +28,7 @@ class Product:
     def __init__(self, folder: Path, commit: str | None = None, variables: Mapping[str, str] = {}) -> None:
         """Keeps its files in `folder`. Without a `commit`, the code is that of the working tree."""
         self._folder = Path(tempfile.mkdtemp(dir=folder))
-        self._code = _checked_out(commit, self._new_folder()) if commit else REPOSITORY
+        self._code = checked_out(commit, self._new_folder()) if commit else REPOSITORY
         # The user's own settings, cluster and list of trusted settings have no part in a benchmark.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("XPOSE_", "XDG_"))}
         self.environment = {
@@ -78,7 +78,7 @@ class Product:
         return Path(tempfile.mkdtemp(dir=self._folder))
 
 
-def _checked_out(commit: str, folder: Path) -> Path:
+def checked_out(commit: str, folder: Path) -> Path:
     """Only the package is taken, so that the stand-ins are still those of the working tree."""
     archive = subprocess.check_output(["git", "archive", commit, "xpose_ray"], cwd=REPOSITORY)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)

@@ -109,7 +109,7 @@ def clip_tokenizer(settings: ClipModel) -> Any:
 def create_clip(settings: ClipModel, dtype: torch.dtype) -> tuple[Any, Callable[[Image.Image], torch.Tensor]]:
     """The model on the CPU, and what prepares an image for it."""
     is_random = settings.weights == RANDOM_WEIGHTS
-    with torch.random.fork_rng(devices=[]), nullcontext() if is_random else _WithoutRandomFills():
+    with torch.random.fork_rng(devices=[]), nullcontext() if is_random else _LoadingInPlace():
         torch.manual_seed(0)
         model, _, transform = open_clip.create_model_and_transforms(
             base_architecture(settings.architecture),
@@ -120,13 +120,23 @@ def create_clip(settings: ClipModel, dtype: torch.dtype) -> tuple[Any, Callable[
     return model, transform
 
 
-class _WithoutRandomFills(TorchFunctionMode):
-    """Drawing weights that the checkpoint then replaces takes half of the time to load a model."""
+class _LoadingInPlace(TorchFunctionMode):
+    """Draws no weights for the checkpoint to replace, and uses its tensors where they lie.
+
+    They are mapped from the file, so the words and the tower that are never used take no memory.
+    """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_"):
             return args[0] if args else kwargs["tensor"]
+        if func is torch.Tensor.copy_ and isinstance(args[0], torch.nn.Parameter) and _are_alike(*args[:2]):
+            args[0].data = args[1]
+            return args[0]
         return func(*args, **(kwargs or {}))
+
+
+def _are_alike(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return (first.dtype, first.shape, first.stride()) == (second.dtype, second.shape, second.stride())
 
 
 def _checkpoint(settings: ClipModel) -> str | None:

@@ -82,6 +82,9 @@ def trainable_towers(
         from xpose_ray.encoders.clip import clip_tokenizer, create_clip
 
         model, transform = create_clip(text, torch.float32)
+        for weight in model.parameters():
+            # As loaded, it is a view of the whole weights file, which a checkpoint would then hold.
+            weight.data = weight.data.clone()
         # Taken out of the model, since a weights file cannot hold one tensor under two names.
         visual, model.visual = model.visual, nn.Identity()
         return ClipText(model, clip_tokenizer(text)), ClipImage(visual, transform)

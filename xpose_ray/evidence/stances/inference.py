@@ -29,6 +29,8 @@ class InferenceModel:
         model = pretrained(AutoModelForSequenceClassification, source, dtype="auto")
         if has_onednn(self._device):
             quantize_linears(model)
+        if self._device.type == "cpu" and model.config.model_type == "deberta-v2":
+            model.set_input_embeddings(_StoredEmbedding(model.get_input_embeddings()))
         self._model = model.to(self._device, torch.float32).eval()
         if self._device.type == "cpu":
             _keep_position_projections(self._model)
@@ -53,6 +55,17 @@ class InferenceModel:
     def _classify(self, tokens: list[dict[str, list[int]]]) -> np.ndarray:
         batch = self._tokenizer.pad(tokens, return_tensors="pt").to(self._device)
         return self._model(**batch).logits.softmax(1)[:, self._outputs].cpu().numpy()
+
+
+class _StoredEmbedding(nn.Module):
+    """Converts only the rows that are looked up, so that the others are never read from their file."""
+
+    def __init__(self, table: nn.Embedding) -> None:
+        super().__init__()
+        self._rows = table.weight.detach()
+
+    def forward(self, token_ids: Tensor) -> Tensor:
+        return self._rows[token_ids].float()
 
 
 class _KeepingProjection(nn.Module):
