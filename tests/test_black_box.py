@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pyarrow import fs
 
-from benchmarks.black_box.models import WaitingVlm
+from benchmarks.black_box.models import Roles, WaitingVlm
 from benchmarks.black_box.object_store import ObjectStore
 from benchmarks.black_box.rates import steady_rate
 from benchmarks.black_box.replica_log import Served, served_requests
 from benchmarks.overhead import Spent, figures, role_of
+from xpose_ray.evidence.stances.measuring import measure
+from xpose_ray.evidence.stances.quotes import Quote
 from xpose_ray.vlm.base import Request
 from xpose_ray.vlm.settings import VlmSettings
 
@@ -79,3 +81,10 @@ def test_pyarrow_writes_reads_lists_and_deletes_on_the_object_store(monkeypatch)
     assert s3.get_file_info(names[0]).type == fs.FileType.NotFound
     listed = sorted(info.path for info in s3.get_file_info(fs.FileSelector("bucket/table")))
     assert listed == [*names[1:], "bucket/table/inner"]
+
+
+def test_the_stand_in_for_roles_answers_all_that_stances_ask():
+    text = "The dam holds. It is sound."
+    cases = [("The dam holds.", Quote("page", text, text, title="Dam", photo="other"))]
+    ((reading,),) = measure(cases, Roles(None), lambda pairs: dict.fromkeys(pairs, (0.9, 0.0)))
+    assert (reading["entailment"], reading["hearsay"], reading["cannot_vouch"]) == (0.9, 0, None)

@@ -86,8 +86,11 @@ class Roles:
     def role(self, sentence: str) -> str:
         return "statement"
 
+    def disowns(self, sentence: str) -> bool:
+        return False
+
     def frames(self, sentence: str) -> SimpleNamespace:
-        return SimpleNamespace(hearsay=0, debunk=0, depiction=0, order=0)
+        return SimpleNamespace(hearsay=0, debunk=0, imitation=0, depiction=0, order=0)
 
 
 class InferenceModel:
