@@ -127,7 +127,7 @@ class Desk:
 
 @pytest.mark.parametrize(
     ("seed", "settings"),
-    [(0, QUICK), *(pytest.param(seed, QUICK | SMALL_FINDINGS, marks=pytest.mark.slow) for seed in (1, 2, 3))],
+    [(0, QUICK), *(pytest.param(seed, QUICK | SMALL_FINDINGS, marks=pytest.mark.slow) for seed in (2, 3, 4))],
 )
 def test_any_history_ends_in_what_a_fresh_build_gives(tmp_path, without_ray, seed, settings):
     desk, filled = Desk(tmp_path, settings, seed), set()

@@ -47,15 +47,26 @@ def indexed(monkeypatch):
     return texts
 
 
-def test_a_new_page_is_indexed_alone_and_only_build_redoes_earlier_posts(add, quotes, workspace, indexed):
+def test_a_new_page_is_indexed_alone_and_check_brings_the_post_that_it_bears_on_up_to_date(
+    add, quotes, workspace, indexed
+):
     add(FERRY)
     assert quotes("Vellmark tram") == []
     add(TRAM)
     assert quotes("Trams closed", **{"run.in_process_posts": 1}) == [TRAM]
     assert (indexed.count(FERRY), indexed.count(TRAM)) == (1, 1)
-    assert len(rows("excerpts", workspace)) == 1 and xpose_ray.status(workspace)["unfinished_posts"] == 0
-    build_inline(workspace)
+    assert xpose_ray.status(workspace)["unfinished_posts"] == 0
     assert rows("excerpts", workspace, "text") == [TRAM, TRAM]
+
+
+def test_more_posts_out_of_date_than_check_takes_wait_for_a_build(add, quotes, workspace, without_ray):
+    add(FERRY)
+    assert quotes("Vellmark tram") == quotes("Vellmark tram closed") == []
+    add(TRAM)
+    report = xpose_ray.check(None, workspace, text="Pigs fly", overrides=QUICK | {"run.in_process_posts": 1})
+    assert "Run `xpose build`" in report.notes[-1] and rows("excerpts", workspace) == []
+    xpose_ray.build(workspace)
+    assert (rows("excerpts", workspace, "text"), rows("outdated_posts", workspace)) == ([TRAM, TRAM], [])
 
 
 def test_a_new_page_has_no_photo_compared_again(add, workspace, tmp_path, monkeypatch):
