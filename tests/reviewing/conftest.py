@@ -4,6 +4,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import xpose_ray
+from tests.helpers import DEMO
 from tests.reviewing.newsroom import ReviewServer, build_bulletins, build_newsroom
 
 OFF_THE_NETWORK = [
@@ -71,3 +73,9 @@ def page(browser):
         yield context.new_page()
         assert problems == []
         assert all(url.startswith(("http://127.0.0.1:", "blob:", "file:", "data:")) for url in requests)
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    xpose_ray.import_data("pages", DEMO / "pages", location := tmp_path_factory.mktemp("served") / "workspace")
+    return location

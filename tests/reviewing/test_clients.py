@@ -14,20 +14,14 @@ from aiohttp.test_utils import RawTestServer
 
 import xpose_ray
 from tests.helpers import DEMO, picture, rows, write_csv
-from tests.ray_head import wait_until
 from tests.reviewing.newsroom import serving
+from tests.reviewing.test_service import finished
 from xpose_ray.reviewing.service import room
 from xpose_ray.reviewing.service.checks import UNEXPECTED, Checks, Turn
 from xpose_ray.sources.post_rows import Post
 
 PHOTO = f"data:image/jpeg;base64,{base64.b64encode(picture()).decode()}"
 FERRY = "Look at the ferry today!"
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    xpose_ray.import_data("pages", DEMO / "pages", location := tmp_path_factory.mktemp("served") / "workspace")
-    return location
 
 
 @pytest.fixture(scope="module")
@@ -38,11 +32,6 @@ def service(library):
 
 def checked(service, **post):
     return service.api("check", {"posts": [post]})[1]["posts"][0]
-
-
-def ended(service, job):
-    wait_until(lambda: service.api(f"jobs/{job['id']}")[1]["status"] in ("done", "failed"), 120)
-    return service.api(f"jobs/{job['id']}")[1]
 
 
 @pytest.mark.slow
@@ -64,7 +53,7 @@ def test_a_silent_image_host_delays_only_its_client(service):
         with silent.accept()[0]:
             assert checked(service, text="The tram is quick.")["problems"] == []
             assert service.api(f"jobs/{job['id']}")[1]["status"] == "waiting"
-    assert ended(service, job)["posts"][0]["problems"][0].startswith("image_not_downloaded")
+    assert finished(service, job)["posts"][0]["problems"][0].startswith("image_not_downloaded")
 
 
 @pytest.mark.slow
@@ -82,7 +71,7 @@ def test_a_new_page_marks_its_post_and_the_button_brings_that_up_to_date(service
     xpose_ray.import_data("pages", write_csv(tmp_path / "pages.csv", ["url", "text"], page), library)
     assert service.api("posts/goat")[1]["is_outdated"]
     assert "1 post out of date" in service.page("/").get_element_by_id("outdated").text_content()
-    (post,) = ended(service, service.api("outdated", method="POST")[1])["posts"]
+    (post,) = finished(service, service.api("outdated", method="POST")[1])["posts"]
     assert page[1] in [quote["text"] for quote in post["excerpts"]]
     assert not service.api("posts/goat")[1]["is_outdated"]
 
@@ -90,7 +79,7 @@ def test_a_new_page_marks_its_post_and_the_button_brings_that_up_to_date(service
 @pytest.mark.slow
 def test_the_api_and_the_page_remove_a_post_with_its_review(service, library):
     post = {"id": "a/b", "text": "Quorvane rode the comet."}
-    job = ended(service, service.api("check", {"posts": [post]}, Prefer="respond-async")[1])
+    job = finished(service, service.api("check", {"posts": [post]}, Prefer="respond-async")[1])
     service.api("posts/a%2Fb/review", {"note": "private"}, "PUT")
     asked = {"kind": "posts", "names": ["a/b"]}
     assert service.api("remove", asked | {"dry_run": True})[1]["rows"]["reviews"] == 1

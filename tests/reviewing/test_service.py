@@ -23,12 +23,6 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    xpose_ray.import_data("pages", DEMO / "pages", location := tmp_path_factory.mktemp("served") / "workspace")
-    return location
-
-
-@pytest.fixture(scope="module")
 def service(library):
     with serving(library) as server:
         yield server
