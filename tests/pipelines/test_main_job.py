@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from functools import partial
 
@@ -134,11 +135,17 @@ def test_a_build_that_is_stopped_says_in_one_line_how_to_resume(workspace, chat,
     job = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0, preexec_fn=as_in_a_terminal)
     try:
         wait_until(lambda: len(chat.requests) > 4 or job.poll() is not None, 300)
-        assert psutil.Process(job.pid).children()
+        children = psutil.Process(job.pid).children()
+        assert children
+        # On a busy machine, any other process that gets the signal may act on it first.
+        job.send_signal(signal.SIGSTOP)
         send(job.pid, number)
+        time.sleep(3)
+        job.send_signal(signal.SIGCONT)
         printed = job.communicate(timeout=60)[1]
     finally:
         job.kill()
     assert (job.returncode, printed.splitlines()[-1][:8]) == (130, "Stopped."), printed
     assert not any(sign in printed for sign in ("Traceback", "***", "PC: @")), printed
     assert xpose_ray.status(workspace)["writer"] is None
+    assert not psutil.wait_procs(children, timeout=10)[1]

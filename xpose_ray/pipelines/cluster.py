@@ -10,11 +10,12 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, services, utils
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace.temporary import TemporaryFolder
@@ -83,7 +84,7 @@ def _join(address: str) -> None:
 def _start_own(home: Path) -> None:
     user_home = _home_variables(Path.home())
     # Ray would keep this cluster's token in the borrowed home, where its workers do not look.
-    with _environment({**loopback_environment(home), "RAY_AUTH_TOKEN": _TOKEN}):
+    with _environment({**loopback_environment(home), "RAY_AUTH_TOKEN": _TOKEN}), _in_groups_of_their_own():
         # Ray read this variable when it was imported.
         ray_constants.ENABLE_RAY_CLUSTER = False
         # "local" ignores the address that a killed head leaves behind, on which a bare `ray.init()` hangs.
@@ -94,6 +95,21 @@ def _start_own(home: Path) -> None:
             runtime_env={"env_vars": user_home, "worker_process_setup_hook": f"{__name__}.settle_worker"},
         )
     _own_addresses.add(ray.get_runtime_context().gcs_address)
+
+
+@contextmanager
+def _in_groups_of_their_own() -> Iterator[None]:
+    """Keeps a signal for the command's process group from Ray, which ends a driver at once if its raylet dies first.
+
+    Only Linux ends such processes with their parent. Elsewhere Ray needs the group to find them.
+    """
+    popen = services.ConsolePopen
+    if sys.platform == "linux" and utils.detect_fate_sharing_support():
+        services.ConsolePopen = partial(popen, process_group=0)  # type: ignore[assignment, misc]
+    try:
+        yield
+    finally:
+        services.ConsolePopen = popen  # type: ignore[misc]
 
 
 def settle_worker() -> None:
