@@ -123,7 +123,7 @@ def test_the_next_images_are_decoded_while_the_model_works():
 
     loaded = SimpleNamespace(preprocess=list, embed_pixels=embed_pixels)
     vectors = TowerSpec(None, "image", "", "", False).embed_images(loaded, list(map(str, range(count))), read)
-    assert vectors[:, 0].tolist() == list(range(count))
+    assert np.concatenate(vectors).tolist() == list(range(count))
 
 
 def test_openai_weights_get_quickgelu_under_the_plain_name():

@@ -22,6 +22,11 @@ from xpose_ray.evidence.stages import open_workspace
 OUTPUTS = ("out", "file", "report")
 
 
+def is_ray_data_example(block):
+    """These need Ray, so tests/data runs them."""
+    return block.language == "python" and "xd." in block.text
+
+
 def follow(page, settings):
     """`settings` come before a command's own `--set`, and so give way to it."""
     defaults = [
@@ -33,7 +38,7 @@ def follow(page, settings):
         run_without_ray(patches)
         patches.setattr("ray.init", lambda *_, **__: pytest.fail("a page would start Ray"))
         for block in page.blocks:
-            if block.language == "python" and not block.file:
+            if block.language == "python" and not (block.file or is_ray_data_example(block)):
                 exec(block.text, {})
             for command in block.commands:
                 if kind_of(command) == "run":

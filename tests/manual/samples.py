@@ -47,7 +47,7 @@ def write_samples(folder, settings):
     whale = ("https://checks.example/whale", "A purple whale lies on Gullhaven beach.", "False")
     write_csv(folder / "fact-checks.csv", ("url", "claim", "rating"), whale)
     write_csv(folder / "replies.csv", ("post_id", "reply_id", "text"), ("flood", "1", "That photo is from 2019."))
-    _write_warc(folder / "crawl.warc.gz", "https://archive.example/dam", (DEMO / "pages" / "dam.html").read_bytes())
+    write_warc(folder / "crawl.warc.gz", "https://archive.example/dam", (DEMO / "pages" / "dam.html").read_bytes())
 
     xpose_ray.import_data("posts", folder / "posts.csv", folder / BUILT)
     xpose_ray.import_data("pages", folder / "saved-pages", folder / BUILT)
@@ -62,7 +62,7 @@ def _write_xlsx(file, table):
     book.save(file)
 
 
-def _write_warc(file, url, html):
+def write_warc(file, url, html):
     reply = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n" + html
     header = (
         f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Target-URI: {url}\r\n"

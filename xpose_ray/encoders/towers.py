@@ -25,7 +25,7 @@ from xpose_ray.encoders.settings import (
     TextModel,
     precision_recipe,
 )
-from xpose_ray.errors import SetupError
+from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.manifest import Tower
 from xpose_ray.workspace.units import Row
@@ -76,18 +76,29 @@ class TowerSpec:
             vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
         return np.asarray(vectors, np.float32)
 
-    def embed_images(self, loaded: Any, blobs: Sequence[str], read: Callable[[str], Image.Image]) -> np.ndarray:
+    def embed_images(
+        self, loaded: Any, blobs: Sequence[str], read: Callable[[str], Image.Image]
+    ) -> list[np.ndarray | ItemError]:
         """Threads read and decode the next few images meanwhile, so that a GPU waits for neither."""
+
+        def prepared(blob: str) -> Any:
+            try:
+                return loaded.preprocess(read(blob))
+            except ItemError as error:
+                return error
+
         chunks = [blobs[start : start + IMAGES_AT_ONCE] for start in range(0, len(blobs), IMAGES_AT_ONCE)]
-        vectors = []
+        results: list[np.ndarray | ItemError] = []
         with ThreadPoolExecutor(DECODING_THREADS) as threads:
-            started = (threads.map(lambda blob: loaded.preprocess(read(blob)), chunk) for chunk in chunks)
-            pixels = next(started, None)
-            while pixels is not None:
-                following = next(started, None)
-                vectors.append(self.embed(loaded, list(pixels)))
-                pixels = following
-        return np.concatenate(vectors)
+            started = (threads.map(prepared, chunk) for chunk in chunks)
+            chunk = next(started, None)
+            while chunk is not None:
+                following, pixels = next(started, None), list(chunk)
+                good = [each for each in pixels if not isinstance(each, ItemError)]
+                vectors = iter(self.embed(loaded, good) if good else ())
+                results += [each if isinstance(each, ItemError) else next(vectors) for each in pixels]
+                chunk = following
+        return results
 
 
 @dataclass(frozen=True)

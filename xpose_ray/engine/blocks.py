@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
-from xpose_ray.engine.stage import Plan, Stage
+from xpose_ray.engine.stage import Plan, Stage, require_working
 from xpose_ray.workspace.schemas import CORE_TABLES, FLAG, TEXT, Table, texts
 from xpose_ray.workspace.units import Outcome, Row, Unit
 from xpose_ray.workspace.workspace import to_arrow
@@ -64,14 +64,12 @@ def is_known(unit: Unit) -> bool:
     return isinstance(unit.task, Outcome)
 
 
-def map_block(stage: Stage, block: pa.Table, tables: Mapping[str, Table]) -> pa.Table:
-    """A loaded stage with no keys, resuming or storing around it. The block keeps the columns that it has."""
-    posts = with_columns(block.to_pylist(), [stage])
-    units = distinct_units(plan := stage.units_of(posts)).values()
+def outcomes_of(stage: Stage, posts: Sequence[Row]) -> list[list[Outcome | None]]:
+    """Each post's, from a loaded stage with no resuming or storing around it. None is for a unit that was held back."""
+    units = distinct_units(plan := stage.units_of(with_columns(posts, [stage]))).values()
     outcomes = {unit.key: unit.task for unit in units if is_known(unit)}
     work: Sequence[Unit] = [unit for unit in units if not is_known(unit)]
     for batch in stage.batches(work) if work else ():
         stage.stream(batch, lambda unit, outcome: outcomes.update({unit.key: outcome}))
-    add_results(stage, posts, plan, as_results(outcomes, {name: tables[name].schema for name in stage.writes}))
-    added = block_schema([*stage.writes, *stage.derives, SETBACKS], [stage], tables)
-    return pa.Table.from_pylist(posts, pa.schema({f.name: f.type for f in (*block.schema, *added)}))
+        require_working(stage, batch, outcomes)
+    return [[outcomes.get(unit.key) for unit in plan[post["post_id"]]] for post in posts]

@@ -106,7 +106,7 @@ class Build:
         own = None if self._covers_every_post else self.post_ids.to_pylist()
         counts = left.tally or (ran.tally if counted_all else tally(workspace.around(own), run_id))
         stages = {name: counts.get(name, Counter()) for name in names}
-        if self._covers_every_post and not (ran.held_back or left.tally):
+        if self._covers_every_post and not (ran.held_back or left.tally or any(s.defers for s in self.stages)):
             finished = with_this_build(workspace, self._settings_digest(), run_id, stages, has_retries)
             self._stored.update_manifest(finished_builds=finished)
         seconds = time.monotonic() - started

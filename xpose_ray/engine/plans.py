@@ -6,10 +6,14 @@ from xpose_ray.engine.blocks import POST_COLUMNS, columns_read, with_columns
 from xpose_ray.engine.stage import Stage, grouped
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Row, imported
+from xpose_ray.workspace.units import Row, Unit, imported
 
 # The column that has a `plan_mark` for each of the post's current plans.
 STORED_PLANS = "stored_plans"
+
+
+def keys_of(units: Sequence[Unit]) -> list[str]:
+    return list(dict.fromkeys(unit.key for unit in units))
 
 
 def plan_mark(stage: str, keys: Sequence[str]) -> str:

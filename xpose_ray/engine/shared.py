@@ -12,7 +12,7 @@ T = TypeVar("T")
 class Shared:
     budget: Budget | None = None
 
-    def __init__(self, workspace: Workspace, run_id: str) -> None:
+    def __init__(self, workspace: Workspace | None, run_id: str) -> None:
         self._workspace, self._run_id = workspace, run_id
         self._made: dict[object, Any] = {}
 

@@ -36,16 +36,25 @@ class Budget:
     A *holder* is the key of a unit that is under way.
     What it holds for its later requests is only in memory, so a kill frees it.
     With `in_blocks`, more is written down than is needed at once, so that few calls wait for a write. Call `close`.
+    With no workspace nothing is written, and the cap is on what this object allows.
     """
 
-    def __init__(self, workspace: Workspace, run_id: str, settings: SpendingSettings, in_blocks: bool = False) -> None:
+    def __init__(
+        self, workspace: Workspace | None, run_id: str, settings: SpendingSettings, in_blocks: bool = False
+    ) -> None:
         self._workspace, self._run_id, self._in_blocks = workspace, run_id, in_blocks
-        self._left = self._left_at_start = in_micro_usd(settings.cap_usd) - in_micro_usd(spent_usd(workspace))
+        self._cap = in_micro_usd(settings.cap_usd)
+        self._left = self._left_at_start = self._cap - (in_micro_usd(spent_usd(workspace)) if workspace else 0)
         self._block, self._is_stopped = 0, False
         self._holds: dict[str, int] = {}
         self._unwritten_calls: Counter[str] = Counter()
         self._unwritten_micro_usd: Counter[str] = Counter()
         self._lock = threading.RLock()
+
+    def set_cap(self, usd: float) -> None:
+        with self._lock:
+            change, self._cap = in_micro_usd(usd) - self._cap, in_micro_usd(usd)
+            self._left, self._left_at_start = self._left + change, self._left_at_start + change
 
     def hold(self, holder: str, usd: float) -> bool | None:
         """Whether this much is now kept for the holder. None means not yet: others hold money that may come back."""
@@ -112,6 +121,6 @@ class Budget:
             for name, amount in amounts.items()
             if amount or calls[name]
         ]
-        if rows:
+        if rows and self._workspace:
             self._workspace.append(self._run_id, "spending", rows)
         self._block, self._unwritten_calls, self._unwritten_micro_usd = block, Counter(), Counter({provider: -block})

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Protocol
 import pyarrow as pa
 
 from xpose_ray.engine.shared import Shared
-from xpose_ray.errors import ItemError, XposeError
+from xpose_ray.errors import ItemError, SetupError, XposeError
 from xpose_ray.settings import StageSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -72,6 +72,8 @@ class Stage(ABC):
     """Whether it also plans the posts that came with their excerpts. If not, they are skipped."""
     also_runs_alone: ClassVar[bool] = False
     """Whether commands also run it outside a build. No stage may then read its rows."""
+    defers: bool = False
+    """Whether it skips work that a later build with the same settings will do."""
     is_io_bound: bool = False
     """Whether `process` mostly waits for a server or an engine. Several threads then call it at once."""
     recipe: str
@@ -145,6 +147,13 @@ class Stage(ABC):
 
 
 UNEXPECTED = "unexpected_error"
+MIN_UNITS_TO_BLAME_THE_STAGE = 3
+
+
+def require_working(stage: Stage, batch: Sequence[Unit], outcomes: Mapping[str, Outcome]) -> None:
+    ends = [outcome for unit in batch if (outcome := outcomes.get(unit.key))]
+    if len(ends) >= MIN_UNITS_TO_BLAME_THE_STAGE and all(end.reason == UNEXPECTED for end in ends):
+        raise SetupError(f"{stage.name} fails on every unit of a batch, with {ends[-1].errors[0].detail}.")
 
 
 def isolating_faults(process: Callable[[Sequence[Unit]], list[Outcome]], units: Sequence[Unit]) -> list[Outcome]:

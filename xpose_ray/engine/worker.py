@@ -14,8 +14,8 @@ from xpose_ray.common.event_loop import interrupt_all
 from xpose_ray.engine.blocks import add_results, as_results, columns_read, distinct_units, is_known
 from xpose_ray.engine.committer import Committer
 from xpose_ray.engine.coordinator import Coordinator, Job
-from xpose_ray.engine.plans import STORED_PLANS, is_standing, plan_mark
-from xpose_ray.engine.stage import UNEXPECTED, Plan, Stage
+from xpose_ray.engine.plans import STORED_PLANS, is_standing, keys_of, plan_mark
+from xpose_ray.engine.stage import Plan, Stage, require_working
 from xpose_ray.engine.tally import COUNTED, HELD_BACK, Ending
 from xpose_ray.engine.turns import Kind, Turns
 from xpose_ray.errors import ItemError, SetupError
@@ -27,7 +27,6 @@ IO_BATCHES_AT_ONCE = 8
 POLL_S = 0.1
 # One death may be a lost node. After two, a unit is done alone, and if its worker dies then it is set aside.
 DEATHS_TO_SUSPECT = 2
-MIN_UNITS_TO_BLAME_THE_STAGE = 3
 
 # It is given a number of units, and drives the iterator that does them and yields each batch's size.
 Follow = Callable[[int, Iterator[int]], object]
@@ -133,7 +132,7 @@ class StageWorker:
         digests, last = job.workspace.manifest.plan_digests, job.stages[-1].name
         unchanged = {key for key, result in work.stored.items() if result["run_id"] != job.run_id}
         for post in posts:
-            keys = list(dict.fromkeys(unit.key for unit in plan[post["post_id"]]))
+            keys = keys_of(plan[post["post_id"]])
             marks, owner = post[STORED_PLANS], {"post_id": post["post_id"], "content_id": post["content_id"]}
             if is_new := not marks or plan_mark(name, keys) not in marks:
                 rows.append({**owner, "stage": name, "basis": digests[name], "units": keys})
@@ -196,9 +195,7 @@ class StageWorker:
                 self.stage.stream(units, partial(self._deliver, work))
             if is_watched:
                 self._process.committer.flush()
-        ends = [outcome for unit in units if (outcome := work.fresh.get(unit.key))]
-        if len(ends) >= MIN_UNITS_TO_BLAME_THE_STAGE and all(end.reason == UNEXPECTED for end in ends):
-            raise SetupError(f"{self.stage.name} fails on every unit of a batch, with {ends[-1].errors[0].detail}.")
+        require_working(self.stage, units, work.fresh)
         return len(units)
 
     def _deliver(self, work: _Work, unit: Unit, outcome: Outcome) -> None:

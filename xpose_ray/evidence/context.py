@@ -26,6 +26,8 @@ class Context:
     """Only the stages that find or read pages use it."""
     in_a_hurry: bool = False
     """Whether someone waits for a few posts, and so should not wait for a large library's vectors."""
+    defers_vectors: bool = False
+    """Whether no detector will read the posts' vectors, so that they can wait for a command that needs them."""
 
     def index_of(self, collection: Collection) -> LibraryIndex:
         return LibraryIndex(self.workspace, collection, self.settings[LibrarySettings], self.pins, self.in_a_hurry)

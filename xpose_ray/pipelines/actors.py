@@ -50,7 +50,7 @@ class _Actor(ABC):
             worker.stage.pool = worker.stage.pool.model_copy(update={"cpus": operator.pool.cpus})
         starting_s = time.time() - max(launched_at, psutil.Process().create_time())
         with self._stopping_the_job(operator.name):
-            life = Life(self._process.name, ray.get_runtime_context().get_actor_id() or "", os.getpid(), operator.name)
+            life = Life.of_this_actor(self._process.name, operator.name)
             coordinator.enrol(life, Timing((operator.working or operator.stages)[0].name, starting_s=starting_s))
             require_visible(job.workspace.store)
         # Ray Data gives an actor no block until it is made, so none waits here while another actor could take it.

@@ -1,5 +1,6 @@
 """Joins a cluster, or starts a Ray that stays on loopback."""
 
+import atexit
 import logging
 import os
 import secrets
@@ -9,7 +10,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -50,6 +51,14 @@ def ray_session(address: str | None = None) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def keep_session(address: str | None = None) -> None:
+    """For a dataset, which runs after the function that made it has returned."""
+    if not ray.is_initialized():
+        session = ExitStack()
+        session.enter_context(ray_session(address))
+        atexit.register(session.close)
 
 
 def address_to_join(setting: str | None) -> str | None:

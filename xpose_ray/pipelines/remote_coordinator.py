@@ -1,5 +1,6 @@
 """The coordinator as an actor beside the driver, where it outlives any worker."""
 
+import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -45,6 +46,15 @@ class Life(NamedTuple):
     actor: str
     pid: int
     operator: str
+
+    @classmethod
+    def of_this_actor(cls, worker: str, operator: str) -> "Life":
+        return cls(worker, ray.get_runtime_context().get_actor_id() or "", os.getpid(), operator)
+
+    def has_ended(self) -> bool:
+        """An actor whose node is gone may never come back to say that it died, so Ray is asked."""
+        actor = actors(self.actor)
+        return (actor.get("State"), actor.get("Pid")) != ("ALIVE", self.pid)
 
 
 class ClusterCoordinator(Coordinator):
@@ -108,11 +118,10 @@ class ClusterCoordinator(Coordinator):
         )
 
     def _check_on(self, workers: Collection[str | None]) -> None:
-        """An actor whose node is gone may never come back to say that it died, so Ray is asked."""
         for life in (self._lives[worker] for worker in workers if worker):
             if time.monotonic() > self._checked_at.get(life.worker, 0) + CHECK_ON_WORKERS_EVERY_S:
-                self._checked_at[life.worker], actor = time.monotonic(), actors(life.actor)
-                if (actor.get("State"), actor.get("Pid")) != ("ALIVE", life.pid):
+                self._checked_at[life.worker] = time.monotonic()
+                if life.has_ended():
                     self.bury(life.worker)
 
 
@@ -152,13 +161,17 @@ class RemoteCoordinator(Remote):
         return Messenger(partial(self._call, "call_shared", stage.name), stage.message_gap_s)
 
 
-@contextmanager
-def coordinating_on_ray(job: Job) -> Iterator[Any]:
-    """On the driver's node, which the job cannot outlive anyway."""
+def beside_the_driver(kind: type, *arguments: object) -> Any:
+    """An actor on the driver's node, which the job cannot outlive anyway."""
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     # Ray would otherwise report each of its many small calls to the head, as it does a task.
     options = {"num_cpus": 0, "scheduling_strategy": here, "enable_task_events": False}
-    actor: Any = ray.remote(ClusterCoordinator).options(**options).remote(job)
+    return ray.remote(kind).options(**options).remote(*arguments)
+
+
+@contextmanager
+def coordinating_on_ray(job: Job) -> Iterator[Any]:
+    actor = beside_the_driver(ClusterCoordinator, job)
     try:
         yield RemoteCoordinator(actor)
     except BaseException:

@@ -21,18 +21,19 @@ from xpose_ray.errors import SetupError
 from xpose_ray.pipelines.layout import Operator, rebalanced
 from xpose_ray.pipelines.placement import capacity
 from xpose_ray.pipelines.remote_coordinator import State, stop_job
+from xpose_ray.settings import Pool
 
 POLL_S = 0.5
 REBALANCE_EVERY_S = 5
 # With this many groups for each actor, one more waits at the actor, which hides the scheduler's delay.
 GROUPS_TO_QUEUE_ONE = 8
 
-ACTOR_ENVIRONMENT = {
+
+def actor_environment(pool: Pool) -> dict[str, Any]:
     # Libraries' own progress bars would bury the job's in a cluster's log.
-    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-    "TRANSFORMERS_VERBOSITY": "error",
-    "GOMP_SPINCOUNT": os.environ["GOMP_SPINCOUNT"],
-}
+    quiet = {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
+    threads = {"GOMP_SPINCOUNT": os.environ["GOMP_SPINCOUNT"], "OMP_NUM_THREADS": str(math.ceil(pool.cpus))}
+    return {"env_vars": quiet | threads}
 
 
 def stream(
@@ -195,5 +196,5 @@ def _through(
         # The layout leaves its CPUs free. If it asked Ray for them, other operators could fill its node first.
         num_cpus=0 if pool.gpus and len(operators) > 1 else pool.cpus,
         num_gpus=pool.gpus,
-        runtime_env={"env_vars": ACTOR_ENVIRONMENT | {"OMP_NUM_THREADS": str(math.ceil(pool.cpus))}},
+        runtime_env=actor_environment(pool),
     )

@@ -80,21 +80,23 @@ def _is_low(record: Record) -> bool:
     return "low" in re.split(r"[\W_]+", as_label(filled(record, "rating")))
 
 
-def excluded_sources(workspace: Workspace, settings: CredibilitySettings, as_built: bool = False) -> ExcludedSources:
+def excluded_sources(
+    workspace: Workspace | None, settings: CredibilitySettings, as_built: bool = False
+) -> ExcludedSources:
     """Reads the lists, and writes nothing. `as_built` takes the workspace's copies, and opens no file."""
     locations = settings.lists if settings.enabled else ()
     return ExcludedSources(settings, {location: _sites_at(workspace, location, as_built) for location in locations})
 
 
-def _sites_at(workspace: Workspace, location: str, as_built: bool) -> list[str]:
+def _sites_at(workspace: Workspace | None, location: str, as_built: bool) -> list[str]:
+    copy = workspace.manifest.credibility_lists.get(location) if workspace else None
     if not as_built:
         try:
             file = File.existing(location)
         except InputError as error:
             # A workspace is whole without its sources.
-            if location not in workspace.manifest.credibility_lists:
+            if not copy:
                 raise InputError(f"credibility.lists: {error}") from None
         else:
             return list(read_low_credibility(file))
-    copy = workspace.manifest.credibility_lists.get(location)
-    return list(json.loads(workspace.read_blob(copy))) if copy else []
+    return list(json.loads(workspace.read_blob(copy))) if workspace and copy else []

@@ -44,6 +44,8 @@ class SavedPage:
     fetched_at: datetime | None = None
     saved_at: datetime | None = None
     error: ItemError | None = None
+    dates: dict[str, Any] = field(default_factory=dict)
+    """The columns of those that the user gave, which stand in place of the page's own."""
 
 
 def page_too_large() -> ItemError:
@@ -118,7 +120,7 @@ def _read_wacz(workspace: Workspace, file: File, root: File, origin: str) -> Ite
 
 
 def _archived_pages(workspace: Workspace, warcs: Sequence[IO[bytes]], name: str) -> Iterator[SavedPage]:
-    from xpose_ray.sources.warc import Response, responses
+    from xpose_ray.sources.warc import PAGE_TYPES, Response, responses
 
     def of_types(types: tuple[str, ...], max_mib: int) -> Iterator[Response]:
         for stream in warcs:
@@ -128,7 +130,7 @@ def _archived_pages(workspace: Workspace, warcs: Sequence[IO[bytes]], name: str)
     # Twice through, since a page's images come after it.
     found = of_types(("image/",), MAX_IMAGE_MIB)
     images = _by_address({url: workspace.put_blob(body) for url, body, _ in found if isinstance(body, bytes) and body})
-    for url, body, fetched_at in of_types(("html", "pdf"), MAX_PAGE_MIB):
+    for url, body, fetched_at in of_types(PAGE_TYPES, MAX_PAGE_MIB):
         if isinstance(body, ItemError):
             yield SavedPage(f"{name}: {url}", error=body)
         else:

@@ -10,6 +10,7 @@ from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 from xpose_ray.errors import ItemError, StorageError
 
 SCAN_BYTES = 2**20
+PAGE_TYPES = ("html", "pdf")
 _GZIP = b"\x1f\x8b\x08"
 # A record that was cut short runs on into the next.
 _RECORD_START = re.compile(rb"WARC/1\.[01]\r\nWARC-")

@@ -9,6 +9,7 @@ import numpy as np
 from xpose_ray.common.images import load_image
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.encoders.towers import TowerModel, TowerSpec, load_model, resolve_encoder
+from xpose_ray.engine.plans import STORED_PLANS, keys_of, plan_mark
 from xpose_ray.engine.settings import AllSettings
 from xpose_ray.engine.stage import Archive, Plan, Stage
 from xpose_ray.errors import ItemError
@@ -20,6 +21,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Twice a usual tower's input, so that decoding a JPEG at reduced size leaves the vector as it is.
 DECODE_AT_LEAST_PX = 768
+DEFERRED = "no_detector"
 
 
 class TowersStage(Stage):
@@ -52,16 +54,21 @@ class TowersStage(Stage):
         outcomes = {}
         for recipe, tower_units in by_tower.items():
             tower = self.towers[recipe]
+            described = tower.describe().model_dump(exclude={"space"})
             for unit, vector in zip(tower_units, self._embed(tower, [u.task for u in tower_units]), strict=True):
-                row = {"content_id": unit.item_id, **tower.describe().model_dump(exclude={"space"}), "vector": vector}
-                finite = np.isfinite(vector).all()
-                outcomes[unit.key] = Outcome.ok(embeddings=[row]) if finite else Outcome.failed(ItemError("not_finite"))
+                if isinstance(vector, ItemError):
+                    outcomes[unit.key] = Outcome.failed(vector)
+                elif not np.isfinite(vector).all():
+                    outcomes[unit.key] = Outcome.failed(ItemError("not_finite"))
+                else:
+                    row = {"content_id": unit.item_id, **described, "vector": vector}
+                    outcomes[unit.key] = Outcome.ok(embeddings=[row])
         return [outcomes[unit.key] for unit in units]
 
     def load(self) -> None:
         self._models = {model: load_model(model) for model in {tower.model for tower in self.towers.values()} if model}
 
-    def _embed(self, tower: TowerSpec, contents: Sequence[str]) -> np.ndarray:
+    def _embed(self, tower: TowerSpec, contents: Sequence[str]) -> Iterable[np.ndarray | ItemError]:
         model = self._models[tower.model]
         if tower.modality == "text":
             return tower.embed(model, contents)
@@ -79,7 +86,9 @@ class EmbeddingsStage(TowersStage):
         self.encoder = resolve_encoder(settings[EncoderSettings], context.pins, imported) if enabled else None
         super().__init__(context.workspace, settings, self.encoder.roles.values() if self.encoder else ())
         self.reads = ["excerpts", "visual_evidence", *["pages"] * (self._form == "articles")]
-        self.plan_inputs = self._form
+        self.plan_inputs, self.defers = self._form, context.defers_vectors and enabled
+        if self.defers:
+            self.summary = "left until a detector needs them"
 
     def plan(self, posts: Sequence[Row]) -> Plan:
         encoder, plan = self.encoder, {}
@@ -96,6 +105,9 @@ class EmbeddingsStage(TowersStage):
                 *(embedding_unit(encoder.evidence, text) for text in evidence),
                 *(embedding_unit(encoder.image, blob) for blob in found_images if encoder.image.model),
             ]
+            # A post that has its vectors keeps them.
+            if self.defers and plan_mark(self.name, keys_of(plan[post["post_id"]])) not in post[STORED_PLANS]:
+                plan[post["post_id"]] = [self.skip(post["post_id"], DEFERRED)]
         return plan
 
 

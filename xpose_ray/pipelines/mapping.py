@@ -1,0 +1,129 @@
+"""Adds a step to a user's own dataset, with the actors that suit the cluster. Ray Data runs it as it does any other."""
+
+import math
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import ray.data
+from ray.data import ActorPoolStrategy, Dataset
+
+from xpose_ray.common.messenger import Messenger
+from xpose_ray.engine.stage import Stage
+from xpose_ray.errors import InputError
+from xpose_ray.pipelines import cluster, placement
+from xpose_ray.pipelines.job_commons import commons_for
+from xpose_ray.pipelines.layout import Operator
+from xpose_ray.pipelines.remote_coordinator import Life
+from xpose_ray.pipelines.steps import Step
+from xpose_ray.pipelines.streaming import actor_environment
+from xpose_ray.settings import Pool
+
+__all__ = ["Dataset", "read_each", "through"]
+
+# On one machine a pool's models get this share of the memory, since another step may follow.
+MEMORY_SHARE = 0.5
+
+
+def read_each(items: Sequence[Any], read: Callable[..., Iterable[pa.Table]], *arguments: Any) -> Dataset:
+    """One task for each item."""
+
+    def task(block: pa.Table) -> Iterable[pa.Table]:
+        for item in block["item"].to_pylist():
+            yield from read(pickle.loads(item), *arguments)
+
+    task.__name__ = task.__qualname__ = read.__name__
+    cluster.keep_session()
+    blocks = ray.data.from_blocks([pa.table({"item": [pickle.dumps(item)]}) for item in items])
+    return blocks.map_batches(task, batch_size=None, batch_format="pyarrow")
+
+
+def through(dataset: Dataset, step: Step) -> Dataset:
+    if not isinstance(dataset, Dataset):
+        raise InputError(
+            f"{step.name} takes a Ray dataset, and not a {type(dataset).__name__}. See ray.data.from_items."
+        )
+    if isinstance(known := getattr(dataset.schema(fetch_if_missing=False), "base_schema", None), pa.Schema):
+        step.check(known)
+    options: dict[str, Any] = {"batch_format": "pyarrow", "udf_modifying_row_count": False}
+    if not (stage := step.stage):
+
+        def task(block: pa.Table) -> pa.Table:
+            return step(block)
+
+        task.__name__ = task.__qualname__ = step.name
+        return dataset.map_batches(task, batch_size=None, **options)
+
+    stage.check_setup()
+    cluster.keep_session()
+    placement.check_fit(stage.name, stage.pool, nodes := placement.capacity())
+    if stage.pool.gpus and _cards_held(dataset) + _cards(stage.pool) > sum(group.count * group.gpus for group in nodes):
+        # The earlier steps would wait for ever for this one, and this one for their cards.
+        dataset = dataset.materialize()
+    # On one machine the system shares the cores out. Actors that reserved them would leave none for reads and writes.
+    is_alone = [(group.count, group.autoscaled) for group in nodes] == [(1, False)]
+    pool = stage.pool = _on_one_machine(stage.pool, dataset, nodes[0]) if is_alone else stage.pool
+    if stage.is_io_bound:
+        # A block of addresses or posts is small, and would otherwise be a day's work for one call.
+        dataset = dataset.repartition(target_num_rows_per_block=pool.batch_size)
+    return dataset.map_batches(
+        # The class's name is the operator's on Ray's dashboard.
+        type(step.name, (_StepActor,), {}),
+        fn_constructor_args=(step, commons_for(stage)),
+        # Given a size, Ray Data would join a short dataset's blocks and leave the other actors idle.
+        batch_size=pool.batch_size if pool.gpus else None,
+        compute=ActorPoolStrategy(
+            min_size=pool.replicas or 1,
+            max_size=pool.replicas or placement.room_for(pool, nodes),
+            max_concurrent_calls_per_actor=_calls_at_once(stage),
+            enable_true_multi_threading=True,
+        ),
+        num_cpus=0 if is_alone else pool.cpus,
+        num_gpus=pool.gpus,
+        runtime_env=actor_environment(pool),
+        **options,
+    )
+
+
+class _StepActor:
+    def __init__(self, step: Step, send: Callable[..., Any] | None) -> None:
+        placement.hide_others_gpus()
+        self._step, life = step, Life.of_this_actor(uuid.uuid4().hex, step.name)
+        if send and step.stage:
+            step.stage.shared = Messenger(lambda calls: send(life, calls), step.stage.message_gap_s)
+        step.load()
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        return self._step(block)
+
+
+def _on_one_machine(pool: Pool, dataset: Dataset, node: placement.NodeGroup) -> Pool:
+    """A pool on GPUs is left for Ray Data to grow, since a later step may need some of them."""
+    rows = dataset._meta_count()
+    batches = max(1, math.ceil(rows / pool.batch_size)) if rows is not None else math.ceil(node.cpus / pool.cpus)
+    return (
+        pool
+        if pool.gpus
+        else placement.sized(pool, batches, [replace(node, memory_gib=MEMORY_SHARE * node.memory_gib)])
+    )
+
+
+def _calls_at_once(stage: Stage) -> int:
+    return Operator([stage], [stage], stage.pool).groups_at_once if stage.is_io_bound else 1
+
+
+def _cards(pool: Pool) -> int:
+    return math.ceil(pool.gpus * (pool.replicas or 1))
+
+
+def _cards_held(dataset: Dataset) -> int:
+    """By the smallest pools that the dataset's operators can have, ours or the user's."""
+    operators: Iterable[Any] = dataset._logical_plan.dag.post_order_iter()
+    return sum(
+        math.ceil(gpus * getattr(operator.compute, "min_size", 1))
+        for operator in operators
+        if (gpus := getattr(operator, "ray_remote_args", {}).get("num_gpus"))
+    )

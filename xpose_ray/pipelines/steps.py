@@ -1,0 +1,94 @@
+"""A *step* adds columns to a block of a user's own dataset. It gives one row for each that it gets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import pyarrow as pa
+
+from xpose_ray.errors import InputError, ItemError
+
+if TYPE_CHECKING:
+    from xpose_ray.engine.stage import Stage
+
+Row = dict[str, Any]
+Kind = Literal["text", "HTML", "an image", "images"]
+
+ERROR = "error"
+# The reason of a row that lacks what the step needs.
+NO_INPUT = "no_input"
+
+_HINTS: dict[Kind, str] = dict.fromkeys(
+    ("an image", "images"), ", as the bytes of image files, which ray.data.read_binary_files gives"
+)
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Kind
+    is_required: bool = True
+
+
+class Step(ABC):
+    name: str
+    reads: Mapping[str, Column]
+    """By the name that `results` knows each by."""
+    adds: Mapping[str, pa.DataType]
+    stage: "Stage | None" = None
+    """The one whose pool of actors it needs. A step without one runs as plain tasks."""
+
+    def load(self) -> None:
+        """Called once in each actor."""
+
+    @abstractmethod
+    def results(self, rows: Sequence[Row]) -> list[Row]:
+        """For each row the added cells that it has, and under `error` any ItemError."""
+
+    def check(self, schema: pa.Schema) -> None:
+        if taken := [name for name in self.adds if name in schema.names]:
+            raise InputError(
+                f"{self.name} adds the column {taken[0]!r}, which the dataset already has. Rename or drop yours first."
+            )
+        for column in (*self.reads.values(), Column(ERROR, "text", is_required=False)):
+            if column.name not in schema.names and column.is_required:
+                raise InputError(f"{self.name} needs the column {column.name!r}. There are: {', '.join(schema.names)}.")
+            if column.name in schema.names and not _holds(kind := schema.field(column.name).type, column.kind):
+                wanted = column.kind + _HINTS.get(column.kind, "")
+                raise InputError(f"{self.name} needs {wanted} in the column {column.name!r}, which has {kind}.")
+
+    def __call__(self, block: pa.Table) -> pa.Table:
+        self.check(block.schema)
+        cells = [_cells(block, column.name) for column in self.reads.values()]
+        results = self.results([dict(zip(self.reads, row, strict=True)) for row in zip(*cells, strict=True)])
+        errors = list(map(self._error, _cells(block, ERROR), (result.get(ERROR) for result in results)))
+        block = block.drop_columns([ERROR] if ERROR in block.column_names else [])
+        for name, kind in self.adds.items():
+            block = block.append_column(name, pa.array([result.get(name) for result in results], kind))
+        return block.append_column(ERROR, pa.array(errors, pa.string()))
+
+    def _error(self, earlier: str | None, own: ItemError | None) -> str | None:
+        """An earlier step's error is why an input is missing, so that needs no saying."""
+        if not own or (earlier and own.reason == NO_INPUT):
+            return earlier
+        # A parser's message can quote half of a character.
+        said = f"{self.name}: {own}".encode(errors="replace").decode()
+        return f"{earlier}; {said}" if earlier else said
+
+
+def _cells(block: pa.Table, name: str) -> list[Any]:
+    return block[name].to_pylist() if name in block.column_names else [None] * len(block)
+
+
+def _holds(column: pa.DataType, kind: Kind) -> bool:
+    def is_any(*tests: Callable[[pa.DataType], bool]) -> bool:
+        return any(test(column) for test in tests)
+
+    types = pa.types
+    if types.is_dictionary(column) or (kind == "images" and is_any(types.is_list, types.is_large_list)):
+        return _holds(column.value_type, "an image" if kind == "images" else kind)
+    if types.is_struct(column):
+        # This is how Hugging Face data sets keep an image.
+        return kind in _HINTS and "bytes" in column.names
+    if is_any(types.is_string, types.is_large_string, types.is_string_view):
+        return kind not in _HINTS
+    return types.is_null(column) or (kind != "text" and is_any(types.is_binary, types.is_large_binary))
