@@ -34,12 +34,24 @@ _WITH_UNCHECKED_MARKUP = f"""
     SELECT key FROM stored_fact_checks GROUP BY key HAVING arg_max(recipe, commit_id) = '{IMPORT_STAGE}'"""
 # Not only current rows: a page that one version dropped gets its images back if the next one keeps it.
 _IMAGES = """
-    SELECT key, images, image_sources, saved_at FROM stored_pages SEMI JOIN outdated USING (key) ORDER BY commit_id"""
+    SELECT key, images, image_sources, saved_at, published_at, modified_at, date_source
+    FROM stored_pages SEMI JOIN outdated USING (key) ORDER BY commit_id"""
+DATES = ("published_at", "modified_at", "date_source")
 
 
 def add_saved_pages(importer: Importer, pages: Iterator[SavedPage], timeout_s: float) -> None:
     for unit, outcome in _extracted(importer.workspace, pages, timeout_s, importer.is_unchanged):
         importer.publish(unit, outcome)
+
+
+def page_key(url: str | None, html: bytes) -> str:
+    return _unit_of(SavedPage("", html, url), 0).key
+
+
+def _unit_of(page: SavedPage, timeout_s: float) -> Unit:
+    identity = page.origin if page.error else [page.url, content_id(page.html)]
+    content = [EXTRACTION_VERSION, timeout_s, page.images, *map(str, page.dates.values())]
+    return Importer.unit("pages", identity, page.origin, content)
 
 
 def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) -> None:
@@ -54,6 +66,7 @@ def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) 
         row["key"]: dict(zip(row["images"], row["image_sources"] or row["images"], strict=True)) for row in stored
     }
     saved = {row["key"]: row["saved_at"] for row in stored}
+    given = {row["key"]: {name: row[name] for name in DATES} for row in stored if row["date_source"] == "import"}
     pages = (
         SavedPage(
             row["origin"],
@@ -62,6 +75,7 @@ def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) 
             images.get(row["key"], {}),
             row["fetched_at"],
             saved.get(row["key"]),
+            dates=given.get(row["key"], {}),
         )
         for row in outdated.to_pylist()
     )
@@ -73,10 +87,6 @@ def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) 
 def _extracted(
     workspace: Workspace, pages: Iterator[SavedPage], timeout_s: float, is_unchanged: Callable[[Unit], bool]
 ) -> Iterator[tuple[Unit, Outcome]]:
-    def unit_of(page: SavedPage) -> Unit:
-        identity = page.origin if page.error else [page.url, content_id(page.html)]
-        return Importer.unit("pages", identity, page.origin, [EXTRACTION_VERSION, timeout_s, page.images])
-
     def extract(page: SavedPage) -> Outcome:
         if page.error:
             return Outcome.failed(page.error)
@@ -89,13 +99,13 @@ def _extracted(
         ratings = [row | {"recipe": SAVED_MARKUP} for row in article.ratings(page.url or page.origin)]
         if article.dropped:
             return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=ratings)
-        row = article.page_row(page.url) | _image_columns(workspace, page)
+        row = article.page_row(page.url) | _image_columns(workspace, page) | page.dates
         row |= {"imported_from": page.origin, "captured_at": page.fetched_at, "saved_at": page.saved_at}
         return Outcome.ok(pages=[row], fetches=[{**fetch, "page_id": row["page_id"]}], fact_checks=ratings)
 
     with closing(Extractor(timeout_s)) as extractor, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         while batch := list(islice(pages, PAGES_AT_ONCE)):
-            units = zip(map(unit_of, batch), batch, strict=True)
+            units = ((_unit_of(page, timeout_s), page) for page in batch)
             new = [(unit, page) for unit, page in units if page.error or not is_unchanged(unit)]
             yield from zip([unit for unit, _ in new], threads.map(extract, [page for _, page in new]), strict=True)
 

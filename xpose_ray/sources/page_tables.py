@@ -1,5 +1,6 @@
 """Reads the rows of a user's table as pages, and stores them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,8 +14,10 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import ExportedImage, ImageStore, blobs_of, errors_of
 from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.sources.limits import MAX_PAGE_MIB
+from xpose_ray.sources.page_extraction import DATES, add_saved_pages, page_key
+from xpose_ray.sources.saved_pages import SavedPage
 from xpose_ray.sources.tabular import cells
-from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.columns import Columns, plain_name
 from xpose_ray.sources.tabular.tables import Record, read_table
 from xpose_ray.sources.tabular.times import TimeColumn
 from xpose_ray.web.extract import page_row
@@ -23,7 +26,7 @@ from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row
 COLUMNS = Columns(
     {
         "url": ("url", "link", "page_url"),
-        "text": ("text", "body", "content", "article", "article_text"),
+        "text": ("text", "body", "content", "article", "article_text", "html", "raw_html", "page_html"),
         "title": ("title", "headline"),
         "published_at": ("published_at", "date", "published"),
         "modified_at": ("modified_at",),
@@ -32,6 +35,7 @@ COLUMNS = Columns(
     },
     required=("url", "text"),
 )
+_WHOLE_PAGE = re.compile(r"\W*(<\?xml[^>]*>\s*)?<(!doctype\s+html|html[\s>])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,18 @@ class ListedPage:
     exported_images: Mapping[str, ExportedImage] = field(default_factory=dict)
     post_id: str | None = None
     """The post that the user brought it for."""
+    html: bytes | None = None
+    """If the row has markup in place of text."""
+
+
+Ranked = tuple[int, ListedPage]
 
 
 def read_page_table(file: File, settings: ImportSettings, report: ImportReport) -> list[ListedPage]:
     table = exported.restored(read_table(file, COLUMNS, settings))
     times = {name: TimeColumn(table.records, name, settings.day_first) for name in ("published_at", "modified_at")}
     is_export = exported.is_export(table, "pages")
+    has_markup = plain_name(table.found["text"]).endswith("html")
 
     def read(record: Record) -> ListedPage:
         cells.require_single_values(record, "image")
@@ -60,7 +70,11 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
             row = page_row(url or None, title, text, "full") | dates | {"imported_from": file.name}
             row["date_source"] = "import" if row["published_at"] else None
             images = cells.listed_images(cells.filled(record, "image"))
-            return ListedPage(record.where, row, images, post_id=cells.read_id(record, "post_id"))
+            html = None
+            if text and (has_markup or _WHOLE_PAGE.match(text)):
+                # Bytes keep the page's own encoding.
+                html = cell if isinstance(cell := record.fields["text"], bytes) else text.encode()
+            return ListedPage(record.where, row, images, post_id=cells.read_id(record, "post_id"), html=html)
         title, text = (exported.exact_text(table, record, name) or "" for name in ("title", "text"))
         kind, date_source, origin = (
             cells.as_text(record.cells.get(n)) for n in ("kind", "date_source", "imported_from")
@@ -77,11 +91,38 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
     return pages
 
 
-def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: File) -> None:
+def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: File, timeout_s: float) -> None:
     store = ImageStore(importer.workspace, folder, importer.allow_private_addresses)
+    ranked = list(enumerate(pages, 1))
+    _add_markup(importer, [(rank, page) for rank, page in ranked if page.html], store, timeout_s)
+    _add_texts(importer, [(rank, page) for rank, page in ranked if not page.html], store)
+
+
+def _add_markup(importer: Importer, pages: Sequence[Ranked], store: ImageStore, timeout_s: float) -> None:
+    """Each is extracted as a saved page is, and keeps its row's date, images and post."""
+
+    def saved(page: ListedPage) -> SavedPage:
+        images = store.store(page.image_sources)
+        for error in errors_of(images):
+            importer.report.problems[error.reason].append(f"{page.where}: {error.detail}")
+        dates = {name: page.row[name] for name in DATES} if page.row["published_at"] else {}
+        sources = {blob: source for source, blob in blobs_of(images).items()}
+        return SavedPage(page.where, page.html or b"", page.row["url"], sources, dates=dates)
+
+    add_saved_pages(importer, (saved(page) for _, page in pages), timeout_s)
+    importer.flush()
+    keys = {rank: page_key(page.row["url"], page.html or b"") for rank, page in pages if page.post_id}
+    stored = importer.workspace.results(keys.values(), ["pages"])
+    for rank, page in pages:
+        if page.post_id and (result := stored.get(keys[rank])):
+            for row in result["rows"].get("pages", ()):
+                _record_for_post(importer, page.post_id, row, rank)
+
+
+def _add_texts(importer: Importer, pages: Sequence[Ranked], store: ImageStore) -> None:
     stored = importer.workspace.query("SELECT * EXCLUDE (text) FROM library_pages").to_pylist()
     library = {row["page_id"]: row for row in stored}
-    for rank, page in enumerate(pages, 1):
+    for rank, page in pages:
         if page.post_id and page.row["text"]:
             _record_for_post(importer, page.post_id, page.row, rank)
         images = store.store(page.image_sources)
@@ -99,7 +140,7 @@ def add_listed_pages(importer: Importer, pages: Sequence[ListedPage], folder: Fi
         outcome = Outcome("ok", rows={"pages": [row]}, errors=errors_of(images))
         importer.publish(unit, outcome if row["text"] else Outcome.empty("no_text"))
     importer.flush()
-    _renew_overtaken(importer, {page.row["page_id"]: page.row for page in pages})
+    _renew_overtaken(importer, {page.row["page_id"]: page.row for _, page in pages})
 
 
 def _renew_overtaken(importer: Importer, listed: Mapping[str, Row]) -> None:

@@ -33,7 +33,7 @@ def import_pages(importer: Importer, sources: Sequence[File], config: Config) ->
             raise InputError(f"{source.name} is not HTML, MHTML, PDF, WARC, WACZ or a table. Save the page as HTML.")
     before = replaced_pages(importer.workspace)
     for file, pages in tables:
-        add_listed_pages(importer, pages, file.parent)
+        add_listed_pages(importer, pages, file.parent, config.fetch.extract_timeout_s)
     add_saved_pages(importer, chain.from_iterable(readers), config.fetch.extract_timeout_s)
     importer.flush()
     if replaced := replaced_pages(importer.workspace).keys() - before.keys():
