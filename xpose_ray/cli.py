@@ -292,12 +292,15 @@ def export(
     ],
     file: Annotated[str, typer.Argument(help="A file or URI that ends in .parquet, .jsonl, .csv or .xlsx.")],
     workspace: WorkspaceOption = None,
+    encoder: Annotated[
+        str | None, typer.Option(help="For `embeddings`: the encoder's name, or a part of it. Default: the posts'.")
+    ] = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
     """Write a table's current rows to a file."""
     _check_settings(config, overrides)
-    print(f"{counted(api.export(table, file, workspace), 'row')} in {file}")
+    print(f"{counted(api.export(table, file, workspace, encoder=encoder), 'row')} in {file}")
 
 
 @app.command()

@@ -52,9 +52,16 @@ def estimate_build(workspace: Workspace, config: Config) -> Estimate:
     return estimate(workspace, stages, config, post_ids_of(workspace))
 
 
-def plan_build(workspace: Workspace, config: Config, variant: bool = False, only: Sequence[str] | None = None) -> Build:
+def plan_build(
+    workspace: Workspace,
+    config: Config,
+    variant: bool = False,
+    only: Sequence[str] | None = None,
+    defers_vectors: bool = False,
+) -> Build:
     require_posts(workspace)
-    return Build(workspace, partial(stages_for, config, in_a_hurry=only is not None), config, variant, only)
+    stages = partial(stages_for, config, in_a_hurry=only is not None, defers_vectors=defers_vectors)
+    return Build(workspace, stages, config, variant, only)
 
 
 def plan_embedding(workspace: Workspace, config: Config) -> Build:
@@ -62,9 +69,11 @@ def plan_embedding(workspace: Workspace, config: Config) -> Build:
     return OneStageBuild(workspace, lambda view, pins: [Context(view, config, pins).stage("embeddings")], config, True)
 
 
-def stages_for(config: Config, workspace: Workspace, pins: ModelPins, in_a_hurry: bool = False) -> list[Stage]:
-    excluded = excluded_sources(workspace, config.credibility)
-    return Context(workspace, without_idle_stages(workspace, config), pins, excluded, in_a_hurry).stages_of_build()
+def stages_for(
+    config: Config, workspace: Workspace, pins: ModelPins, in_a_hurry: bool = False, defers_vectors: bool = False
+) -> list[Stage]:
+    excluded, config = excluded_sources(workspace, config.credibility), without_idle_stages(workspace, config)
+    return Context(workspace, config, pins, excluded, in_a_hurry, defers_vectors).stages_of_build()
 
 
 def without_idle_stages(workspace: Workspace, config: Config) -> Config:

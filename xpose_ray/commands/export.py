@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from xpose_ray.datasets.described_vectors import described_vectors
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.texts import EVIDENCE, EVIDENCE_SCHEMA
 from xpose_ray.reviewing.results import RESULT_COLUMNS, claim_reviews_of, results_of
@@ -20,20 +21,20 @@ BATCH_ROWS = 8192
 
 @waits_for_store
 @retry_if_compacted
-def export(workspace: Workspace, table: str, file: str | Path) -> int:
+def export(workspace: Workspace, table: str, file: str | Path, encoder: str | None = None) -> int:
     """Writes the file or object whole or leaves it as it was, and returns the number of rows."""
+    if encoder and table != "embeddings":
+        raise SetupError("--encoder is only for `export embeddings`.")
     if table == "results":
         write_rows(file, results := results_of(workspace), {}, names=RESULT_COLUMNS)
         return len(results)
     if table == "claim-reviews":
         return _export_claim_reviews(workspace, file)
-    schema, suffix = EVIDENCE_SCHEMA if table == "evidence" else workspace.schema(table), table_suffix(file)
-    order = "commit_id, position" if "position" in schema.names else "commit_id"
-    query = EVIDENCE if table == "evidence" else f"FROM {table} ORDER BY {order}"
-    sizes = []
+    suffix, sizes = table_suffix(file), []
+    query, schema, tables = _selection(workspace, table, encoder)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for batch in workspace.stream(query, BATCH_ROWS):
+        for batch in workspace.stream(query, BATCH_ROWS, **tables):
             sizes.append(len(batch))
             yield batch.cast(schema)
 
@@ -45,6 +46,16 @@ def export(workspace: Workspace, table: str, file: str | Path) -> int:
         else:
             ROW_WRITERS[suffix](draft, schema.names, (row for batch in batches() for row in batch.to_pylist()))
     return sum(sizes)
+
+
+def _selection(workspace: Workspace, table: str, encoder: str | None) -> tuple[str, pa.Schema, dict[str, pa.Table]]:
+    """A query, the schema of its rows, and the tables that it needs beside the workspace's."""
+    if table == "evidence":
+        return EVIDENCE, EVIDENCE_SCHEMA, {}
+    if table == "embeddings":
+        return described_vectors(workspace, encoder)
+    schema = workspace.schema(table)
+    return f"FROM {table} ORDER BY {'commit_id, position' if 'position' in schema.names else 'commit_id'}", schema, {}
 
 
 def _export_claim_reviews(workspace: Workspace, file: str | Path) -> int:

@@ -46,6 +46,7 @@ class PostSet(LabelledSet):
         self.only, self.embedder = only, embedder or Embedder()
         self.views: dict[Reads, PostSet] = {}
         """These posts as detectors see them that read something else; `inputs_for` fills it."""
+        self._has_vectors = False
         self._cues: dict[int, np.ndarray] = {}
         self._scored: dict[tuple[int, ...], Examples] = {}
 
@@ -146,6 +147,9 @@ class PostSet(LabelledSet):
 
     def chunks(self, rows: Sequence[int], size: int) -> Iterator[Examples]:
         """The rows' examples, in order and `size` at a time, from one pass over the embeddings."""
+        if not self._has_vectors:
+            self.embedder.embed_deferred(self.workspace, self.config)
+            self._has_vectors = True
         chunk: list[Vectors] = []
         wanted = [self.wanted(row) for row in rows]
         for done, vectors in enumerate(read_vectors(self.workspace, wanted, self.towers.values()), 1):

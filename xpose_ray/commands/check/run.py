@@ -52,7 +52,7 @@ def check(
             importer = Importer(workspace, run_id)
             post_ids, problems = import_for_check(importer, asked, config, needs_evidence)
             if (ready := _among(workspace.around(post_ids), post_ids, "posts")) and needs_evidence:
-                built = _build(workspace, ready, settings.building, run_id, progress, cleanup)
+                built = _build(workspace, ready, settings.building, bool(model), run_id, progress, cleanup)
         workspace = workspace.around(post_ids)
         if built:
             # The spending cap can leave some unfinished.
@@ -116,10 +116,16 @@ def _refuse_costly_rebuild(workspace: Workspace, config: Config) -> None:
 
 
 def _build(
-    workspace: Workspace, post_ids: Sequence[str], config: Config, run_id: str, progress: Progress, cleanup: ExitStack
+    workspace: Workspace,
+    post_ids: Sequence[str],
+    config: Config,
+    has_detector: bool,
+    run_id: str,
+    progress: Progress,
+    cleanup: ExitStack,
 ) -> BuildReport:
     extract_outdated_pages(workspace, run_id, config.fetch.extract_timeout_s)
-    build = plan_build(workspace, config, only=post_ids)
+    build = plan_build(workspace, config, only=post_ids, defers_vectors=not has_detector)
     if len(build.post_ids) > len(post_ids):
         progress.note("The settings differ from the last build's, so the earlier posts are built too.")
     # Searches and downloads come across fact-checks, which may bear on earlier posts.

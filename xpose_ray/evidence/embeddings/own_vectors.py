@@ -1,17 +1,24 @@
-"""Embeds posts with a detector's own encoders, beside the workspace's vectors. It needs no build."""
+"""Embeds outside a build: with a detector's own encoders, and the posts that `check` left without vectors."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
 from xpose_ray.encoders.towers import TowerSpec
 from xpose_ray.engine.build import run_alone
+from xpose_ray.engine.plans import read_group
 from xpose_ray.engine.runner import Runner
+from xpose_ray.engine.scope import in_groups
 from xpose_ray.engine.settings import AllSettings, RunSettings
 from xpose_ray.engine.stage import Plan
-from xpose_ray.evidence.embeddings.stage import TowersStage, embedding_unit
+from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.embeddings.stage import DEFERRED, TowersStage, embedding_unit
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row
+
+POSTS_AT_ONCE = 20_000
+DEFERRED_POSTS = f"SELECT item_id FROM outcomes WHERE stage = 'embeddings' AND reason = '{DEFERRED}'"
 
 
 class OwnVectorsStage(TowersStage):
@@ -36,3 +43,11 @@ class Embedder:
     ) -> None:
         stage = OwnVectorsStage(workspace, settings, towers)
         run_alone(stage, workspace, posts, settings[RunSettings], self.runner, self.progress)
+
+    def embed_deferred(self, workspace: Workspace, settings: AllSettings) -> None:
+        post_ids = workspace.query(DEFERRED_POSTS)["item_id"].to_pylist()
+        for some in in_groups(post_ids, POSTS_AT_ONCE):
+            stage = Context(workspace, settings, ModelPins(workspace.manifest.revisions)).stage("embeddings")
+            if stage.enabled:
+                posts = read_group(workspace, some, [stage])
+                run_alone(stage, workspace, posts, settings[RunSettings], self.runner, self.progress)
