@@ -46,6 +46,8 @@ def test_the_stand_in_gives_table_2_figure_3_and_all_sixteen_ablations(built, ch
         "evidence_amount.png",
         "coverage.png",
         "reliability.png",
+        "training_loss.png",
+        "validation_score.png",
     }
 
     chat.reply = lambda seen: (

@@ -21,18 +21,22 @@ from xpose_ray.judging.assessment import Assessment
 from xpose_ray.judging.verdicts import judge
 from xpose_ray.judging.zero_shot import assess_zero_shot
 from xpose_ray.pipelines.cluster import ray_session
+from xpose_ray.training.history import TENSORBOARD_FOLDER
 from xpose_ray.training.models import Model, check_name, save_model
-from xpose_ray.training.sweep import Sweep, TrialRunner, by_inputs, candidate, run_sweep
+from xpose_ray.training.sweep import Sweep, TrialRunner, by_inputs, candidate, expand_space, run_sweep
 from xpose_ray.training.trials import Trial
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.store import Store, display, resolve
 
 
-def train(workspace: Workspace, config: Config, name: str | None, progress: Progress) -> Model:
+def train(
+    workspace: Workspace, config: Config, name: str | None, progress: Progress, callbacks: Sequence[Any] = ()
+) -> Model:
     check_name(name)
     with ExitStack() as cleanup:
         posts = PostSet(workspace, config, embedder=embedder_for(workspace, config, progress, cleanup))
         chosen = candidate(posts, config)
+        _watch(posts, [chosen.trial], callbacks, progress, cleanup)
         if not (chosen.trial.has_model() and chosen.trial.result()):
             from xpose_ray.pipelines.train import train_on_ray
 
@@ -41,12 +45,28 @@ def train(workspace: Workspace, config: Config, name: str | None, progress: Prog
     return save_model(posts, chosen, name)
 
 
-def tune(workspace: Workspace, config: Config, name: str | None, progress: Progress) -> tuple[Model, Sweep]:
+def tune(
+    workspace: Workspace, config: Config, name: str | None, progress: Progress, callbacks: Sequence[Any] = ()
+) -> tuple[Model, Sweep]:
     check_name(name)
     with ExitStack() as cleanup:
         posts = PostSet(workspace, config, embedder=embedder_for(workspace, config, progress, cleanup))
+        trials = [candidate(posts, config, changes).trial for changes in expand_space(config)]
+        _watch(posts, trials, callbacks, progress, cleanup)
         sweep = run_sweep(posts, config, trial_runner(config, progress, cleanup))
     return save_model(posts, sweep.winner, name), sweep
+
+
+def _watch(
+    posts: PostSet, trials: Sequence[Trial], callbacks: Sequence[Any], progress: Progress, cleanup: ExitStack
+) -> None:
+    progress.note(f"To see the epochs: tensorboard --logdir {posts.workspace.location}/{TENSORBOARD_FOLDER}")
+    if callbacks:
+        from xpose_ray.pipelines.tracking import tracking
+
+        # W&B's callback logs from an actor, even if nothing is left to train.
+        cleanup.enter_context(ray_session(posts.config.run.ray_address))
+        cleanup.enter_context(tracking(trials, callbacks))
 
 
 def evaluate(

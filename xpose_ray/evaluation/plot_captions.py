@@ -6,4 +6,6 @@ PLOT_CAPTIONS = {
     "early_detection.png": "Score with only the first replies",
     "coverage.png": "Accuracy when only the surest posts are judged",
     "reliability.png": "Whether the probabilities can be taken at their word",
+    "training_loss.png": "Training loss in each epoch",
+    "validation_score.png": "Score on the validation posts after each epoch",
 }

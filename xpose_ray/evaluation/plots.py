@@ -1,11 +1,12 @@
 """An evaluation's plots, as PNG."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 Measured = Mapping[str, Any]
 
@@ -37,6 +38,15 @@ def reliability_plot(runs: Mapping[str, Measured]) -> bytes:
         xs, ys, posts = ([each[key] for each in run["bins"]] for key in ("predicted", "seen", "posts"))
         (line,) = axes.plot(xs, ys, label=f"{_label(name)} (error {run['calibration_error']:.3f})")
         axes.scatter(xs, ys, [600 * count / sum(posts) for count in posts], color=line.get_color(), alpha=0.6)
+    return _png(axes)
+
+
+def epoch_plot(histories: Mapping[str, Sequence[Measured]], metric: str, y_label: str) -> bytes:
+    axes = _axes(xlabel="Epoch", ylabel=y_label)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for name, history in histories.items():
+        xs, ys = ([epoch[key] for epoch in history] for key in ("epoch", metric))
+        axes.plot(xs, ys, marker=".", label=_label(name))
     return _png(axes)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from xpose_ray.evaluation.audit.leaks import leak_remedy, leak_sentence
 from xpose_ray.evaluation.plot_captions import PLOT_CAPTIONS
-from xpose_ray.evaluation.plots import coverage_plot, reliability_plot, score_plot
+from xpose_ray.evaluation.plots import coverage_plot, epoch_plot, reliability_plot, score_plot
 from xpose_ray.workspace.store import Store
 
 HIGH_AGREEMENT = ("80", "90")
@@ -53,6 +53,9 @@ def _plots(report: Mapping[str, Any]) -> dict[str, bytes]:
         plots |= {"coverage.png": coverage_plot(rows), "reliability.png": reliability_plot(rows)}
     if curves := _early_curves(report):
         plots["early_detection.png"] = score_plot(curves, "Minutes of replies", evenly=True)
+    if histories := {row["name"]: row["history"] for row in report.get("rows", ()) if row["history"]}:
+        plots["training_loss.png"] = epoch_plot(histories, "loss", "Training loss")
+        plots["validation_score.png"] = epoch_plot(histories, "validation_macro_f1", "Macro-F1 on validation (%)")
     return plots
 
 

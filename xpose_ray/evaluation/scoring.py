@@ -51,6 +51,7 @@ def score_models(posts: PostSet, models: Sequence[Model]) -> Result:
         **score_predictions(posts, rows, probabilities.argmax(2)),
         "reliability": {"calibrated": bool(models[0].card.get("calibration")), **measured},
         "by_reply_minutes": early_scores(posts, rows, models),
+        "history": models[0].card.get("history", []),
     }
 
 

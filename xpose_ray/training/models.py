@@ -117,6 +117,7 @@ def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
         "reads_evidence": detector.reads(trial.detector) is None,
         "settings": chosen.config.model_dump(mode="json", include=RECORDED_SECTIONS),
         **posts.describe(),
+        "history": trial.history(),
         "trained_on": " ".join(short_id(posts.posts[row]["content_id"]) for row in posts.rows["train"]),
     }
     model = Model(name or f"{trial.detector.name}-{trial.recipe[:8]}", "", detector, card)

@@ -1,7 +1,6 @@
 """One training run, keyed by content like all other work: what is finished is never trained again."""
 
 import json
-import math
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -13,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from xpose_ray.config.training import TrainSettings
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.registry import detector_class
-from xpose_ray.detectors.settings import DetectorSettings
+from xpose_ray.detectors.settings import DetectorSettings, reads_evidence
+from xpose_ray.training.history import History, finite, write_events
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES
 from xpose_ray.workspace.store import Store
@@ -59,6 +59,17 @@ class Trial:
             detector["version"] = version
         return digest(self.data_recipe, detector, self.train.model_dump(include=PROTOCOL, exclude_defaults=True))
 
+    @property
+    def run_name(self) -> str:
+        """For TensorBoard and other trackers. The recipe tells apart trials that differ in anything else."""
+        m = f"_m={self.detector.m}" if reads_evidence(self.detector) else ""
+        return f"{self.detector.name}{m}_lr={self.train.learning_rate:.3g}_{self.recipe[:8]}"
+
+    def history(self) -> History:
+        """The epochs so far, without any that a release trained which kept no metrics."""
+        name = self._name("history.json")
+        return json.loads(self.store.read(name)) if self.store.exists(name) else []
+
     def result(self) -> TrialResult | None:
         name = self._name("result.json")
         return TrialResult(**json.loads(self.store.read(name))) if self.store.exists(name) else None
@@ -86,8 +97,10 @@ class Trial:
         self.record(TrialResult(fitted.best_score, fitted.best_epoch, fitted.epochs, seconds=seconds))
 
     def record(self, result: TrialResult) -> None:
-        score = result.score if result.score is not None and math.isfinite(result.score) else None
-        self.store.write(self._name("result.json"), json.dumps({**vars(result), "score": score}).encode())
+        write_events(self.store, self.run_name, self.history())
+        self.store.write(
+            self._name("result.json"), json.dumps({**vars(result), "score": finite(result.score)}).encode()
+        )
         self.store.delete_folder(self._name("checkpoint"))
 
     def run(
@@ -102,12 +115,21 @@ class Trial:
 
         require_visible(self.store)
         started = saved_at = time.monotonic()
+        history = self.history()
 
         def on_epoch(epoch: "Epoch") -> None:
             nonlocal saved_at
+            if is_chief:
+                # A killed run may have recorded epochs after its last checkpoint, and those are now trained again.
+                history[:] = [earlier for earlier in history if earlier["epoch"] < epoch.number]
+                history.append(
+                    {"epoch": epoch.number, "loss": finite(epoch.loss), "validation_macro_f1": finite(epoch.score)}
+                )
+                self.store.write(self._name("history.json"), json.dumps(history).encode())
             # An epoch can take less time than writing its checkpoint would.
             if is_chief and not epoch.is_last and time.monotonic() - saved_at >= self.checkpoint_every_s:
                 self._save_checkpoint(epoch)
+                write_events(self.store, self.run_name, history)
                 saved_at = time.monotonic()
             after_epoch(epoch)
 
