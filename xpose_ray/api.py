@@ -103,12 +103,16 @@ def train(
     config: Location | None = None,
     overrides: "Overrides" = (),
     quiet: bool = False,
+    callbacks: Sequence[Any] = (),
 ) -> "Model":
-    """Fits a detector on Ray Train and saves it under the workspace's `models/`. Its `card` has the scores."""
+    """Fits a detector on Ray Train and saves it under the workspace's `models/`. Its `card` has the scores.
+
+    `callbacks` are Ray Tune's logger callbacks, such as `MLflowLoggerCallback`. They get the settings and each epoch.
+    """
     opened, settings = _open_with_settings(workspace, config, overrides, _LEARNING)
     from xpose_ray.commands import experiments
 
-    return experiments.train(opened, settings, name, Progress(quiet))
+    return experiments.train(opened, settings, name, Progress(quiet), callbacks)
 
 
 def tune(
@@ -118,12 +122,13 @@ def tune(
     config: Location | None = None,
     overrides: "Overrides" = (),
     quiet: bool = False,
+    callbacks: Sequence[Any] = (),
 ) -> tuple["Model", "Sweep"]:
-    """Sweeps `tune.space` on Ray Tune, and saves the model that is best on validation."""
+    """Sweeps `tune.space` on Ray Tune, and saves the model that is best on validation. See `train` for `callbacks`."""
     opened, settings = _open_with_settings(workspace, config, overrides, _LEARNING)
     from xpose_ray.commands import experiments
 
-    return experiments.tune(opened, settings, name, Progress(quiet))
+    return experiments.tune(opened, settings, name, Progress(quiet), callbacks)
 
 
 def evaluate(
