@@ -2,9 +2,11 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from ray.tune.logger import JsonLoggerCallback
 from safetensors.numpy import load_file
 
 import xpose_ray
@@ -17,6 +19,22 @@ from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.training.models import open_model
 
 pytestmark = pytest.mark.usefixtures("head")
+
+
+class Tracker(JsonLoggerCallback):
+    """Ray's own logger, and what its files hold for each run that has ended."""
+
+    def setup(self, **_):
+        self.runs = {}
+
+    def log_trial_end(self, trial, failed=False):
+        super().log_trial_end(trial, failed)
+        assert not failed and str(trial) not in self.runs
+        parameters, results = (Path(trial.local_path, name).read_text() for name in ("params.json", "result.json"))
+        epochs = [json.loads(line) for line in results.splitlines()]
+        names = {"epoch": "training_iteration", "loss": "loss", "validation_macro_f1": "validation_macro_f1"}
+        history = [{ours: epoch[theirs] for ours, theirs in names.items()} for epoch in epochs]
+        self.runs[str(trial)] = json.loads(parameters), history
 
 
 def arguments(settings):
@@ -63,13 +81,19 @@ def test_a_killed_run_on_two_workers_resumes_and_reaches_the_weights_of_one(buil
     assert "Audit: these scores may rest on leaks" in log
     assert_same_weights(alone / "models" / "m", built / "models" / "m", 1e-4)
     assert card(built, "m")["best_epoch"] > 3
+    assert [epoch["epoch"] for epoch in card(built, "m")["history"]] == list(range(1, 31))
+    assert f"tensorboard --logdir {built}/trials/tensorboard" in log
     assert card(built, "m")["encoder"]["image"]["encoder"] == "ViT-S-32-alt/random"
 
 
 def test_data_that_outgrows_memory_streams_and_the_model_learns(built, capfd):
-    model = xpose_ray.train(built, overrides={"train.in_memory_limit_gib": 1e-6, "train.workers": 2})
+    settings, tracker = {"train.in_memory_limit_gib": 1e-6, "train.workers": 2}, Tracker()
+    model = xpose_ray.train(built, overrides=settings, callbacks=[tracker])
     assert "(streamed)" in capfd.readouterr().err
     assert model.card["scores"]["test"]["macro_f1"] >= 90
+    ((parameters, epochs),) = tracker.runs.values()
+    assert (parameters["detector.trent.width"], parameters["train.learning_rate"]) == (16, 0.003)
+    assert epochs == model.card["history"] and len(epochs) == 6
 
 
 def test_a_killed_sweep_resumes_and_keeps_the_best_finite_trial(built, head):
@@ -98,9 +122,27 @@ def test_a_killed_sweep_resumes_and_keeps_the_best_finite_trial(built, head):
 def test_poor_trials_are_stopped_early(built):
     space = {"detector": {"m": None}, "train": {"learning_rate": [0.003, 1e-9, 2e-9, 3e-9]}}
     settings = {"tune.space": space, "tune.stop_poor_trials": True, "tune.grace_epochs": 4, "tune.gpus_per_trial": 0}
-    _, sweep = xpose_ray.tune(built, overrides=settings | {"tune.cpus_per_trial": 2}, quiet=True)
+    tracker = Tracker()
+    _, sweep = xpose_ray.tune(built, overrides=settings | {"tune.cpus_per_trial": 2}, quiet=True, callbacks=[tracker])
     assert sweep.winner.changes == {"train.learning_rate": 0.003}
     assert [(result.stopped_early, result.epochs) for _, result in sweep.results] == [(False, 6)] + [(True, 4)] * 3
+    epochs = {parameters["train.learning_rate"]: len(own) for parameters, own in tracker.runs.values()}
+    assert epochs == {0.003: 6, 1e-9: 4, 2e-9: 4, 3e-9: 4}
+    assert {file.parent.name for file in built.glob("trials/tensorboard/*/events.*")} == tracker.runs.keys()
+
+
+def test_a_failing_callback_loses_no_training_and_the_same_call_reports_it_again(built):
+    class Unreachable(Tracker):
+        def log_trial_start(self, trial):
+            raise ConnectionError("no tracker")
+
+    trained, tracker = train_inline(built, "m"), Tracker()
+    with pytest.raises(SetupError, match=r"is not an instance of .*LoggerCallback"):
+        xpose_ray.train(built, callbacks=[Tracker])
+    with pytest.raises(SetupError, match=r"A callback failed .*no tracker"):
+        xpose_ray.train(built, callbacks=[Unreachable()])
+    xpose_ray.train(built, callbacks=[tracker])
+    assert [epochs for _, epochs in tracker.runs.values()] == [trained.card["history"]]
 
 
 def test_a_sweep_that_cannot_fit_is_refused(built):
