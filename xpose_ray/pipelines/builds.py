@@ -19,6 +19,7 @@ from xpose_ray.engine.stage import Stage
 from xpose_ray.engine.tally import Summary
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.actors import HELD_BACK, PostsActor, UnitsActor
+from xpose_ray.pipelines.build_metrics import BuildMetrics
 from xpose_ray.pipelines.layout import Operator, lay_out
 from xpose_ray.pipelines.remote_coordinator import coordinating_on_ray
 from xpose_ray.pipelines.streaming import stream
@@ -35,8 +36,8 @@ def build_on_ray(
 ) -> Summary:
     # A killed run leaves many small parts, which the index would have to open one by one.
     job.workspace.compact()
-    with coordinating_on_ray(job) as coordinator:
-        _Turns(job, coordinator, runner, progress).run(post_ids, waited_for)
+    with coordinating_on_ray(job) as coordinator, BuildMetrics() as metrics:
+        _Turns(job, coordinator, runner, progress, metrics).run(post_ids, waited_for)
         return coordinator.close()
 
 
@@ -45,16 +46,21 @@ def units_on_ray(job: Job, units: Sequence[Unit], progress: Progress, title: str
     ordered = [unit for batch in stage.batches(units) for unit in batch]
     rows = pa.table({"key": [unit.key for unit in ordered], "unit": list(map(pickle.dumps, ordered))})
     operators = _with_room(job, job.stages, len(rows))
-    with coordinating_on_ray(job) as coordinator, progress.watching(title, len(rows)) as show:
+    with (
+        coordinating_on_ray(job) as coordinator,
+        progress.watching(title, len(rows)) as show,
+        BuildMetrics() as metrics,
+    ):
         for _, state in stream(rows, UnitsActor, operators, job, coordinator):
             show(state.counts.get(stage.name, (0, 0))[0], {})
+            metrics.record(state.counts)
         coordinator.close()
 
 
 class _Turns:
-    def __init__(self, job: Job, coordinator: Any, runner: Runner, progress: Progress) -> None:
+    def __init__(self, job: Job, coordinator: Any, runner: Runner, progress: Progress, metrics: BuildMetrics) -> None:
         self._job, self._coordinator, self._runner, self._progress = job, coordinator, runner, progress
-        self._merge_at = time.monotonic() + MERGE_EVERY_S
+        self._metrics, self._merge_at = metrics, time.monotonic() + MERGE_EVERY_S
 
     def run(self, post_ids: pa.ChunkedArray, waited_for: set[str]) -> None:
         """With nothing `waited_for`, the first turn only plans, and so finds out where the work begins."""
@@ -93,6 +99,7 @@ class _Turns:
                 if block is not None and block["left_at"].null_count < len(block):
                     left.append(block.filter(pc.not_equal(block["left_at"], HELD_BACK)))
                 show(through, state.counts)
+                self._metrics.record(state.counts, 0 if block is None else block["left_at"].null_count)
                 self._merge_if_due()
         return pa.concat_tables(left)
 
