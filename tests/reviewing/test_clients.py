@@ -119,7 +119,7 @@ def test_a_panic_fails_one_client_and_shows_in_health_until_the_next_check():
             return [{} for _ in posts]
 
     with ThreadPoolExecutor(1) as writer:
-        checks = Checks(Panicking(), writer, lambda: None)
+        checks = Checks(Panicking(), writer, lambda _: None)
         assert str(checks.submit(Turn([Post("1", "panic")], {}, print)).exception(10)) == checks.problem() == UNEXPECTED
         assert checks.submit(Turn([Post("2", "calm")], {}, print)).result(10) == [{}]
         assert checks.problem() is None

@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
+from prometheus_client.parser import text_string_to_metric_families
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
@@ -82,6 +83,29 @@ def test_the_token_is_needed_and_another_site_is_refused(service):
     assert service.api("health")[1]["checks_posts"]
 
 
+def test_metrics_need_the_token_and_count_posts_and_requests_without_naming_them(service):
+    def scrape(token):
+        return service.request("/metrics", headers={"Cookie": "", "Authorization": f"Bearer {token}"})
+
+    def total(reply, name, **labels):
+        samples = (each for family in text_string_to_metric_families(reply.body.decode()) for each in family.samples)
+        return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+    before = scrape(token := service.link.partition("token=")[2])
+    assert scrape("wrong").status == 401
+    service.api("check", {"posts": [{"text": "A moose is mayor."}, {"text": "A goose is mayor."}]})
+    service.api("posts/private-id")
+    after = scrape(token)
+    for name, labels, growth in [
+        ("xpose_checked_posts_total", {}, 2),
+        ("xpose_request_seconds_count", {"route": "/api/check", "status": "200"}, 1),
+        ("xpose_request_seconds_count", {"route": "/api/posts/{post_id}", "status": "404"}, 1),
+        ("xpose_request_seconds_count", {"route": "/metrics", "status": "401"}, 1),
+    ]:
+        assert total(after, name, **labels) - total(before, name, **labels) == growth, labels
+    assert b"private-id" not in after.body and b"\nxpose_waiting_posts " in after.body
+
+
 def test_an_uploaded_table_becomes_a_job_and_cannot_name_the_servers_files(service, tmp_path):
     (tmp_path / "private.jpg").write_bytes(picture())
     table = f"text,image\nThe comet is here,{tmp_path / 'private.jpg'}\n" + "".join(f"Comet {n},\n" for n in range(17))
@@ -136,10 +160,10 @@ def test_schemathesis_finds_no_server_error_and_no_reply_that_is_not_described(s
     headers = {"Authorization": f"Bearer {service.link.partition('token=')[2]}"}
     schema = schemathesis.openapi.from_dict(service.api("openapi.json")[1])
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 9
+    assert len(operations) == 10
     for operation in operations:
         for mode in schemathesis.GenerationMode:
-            if mode.name == "NEGATIVE" and operation.path in ("/api/health", "/api/files", "/api/outdated"):
+            if mode.name == "NEGATIVE" and operation.path in ("/api/health", "/api/files", "/api/outdated", "/metrics"):
                 continue
 
             @settings(max_examples=20, suppress_health_check=list(HealthCheck))

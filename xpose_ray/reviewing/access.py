@@ -50,7 +50,7 @@ class Access:
         )
         # No other site can make a browser send this header, so a request that has it needs no Origin.
         has_token = scheme.lower() == "bearer" and hmac.compare_digest(_digest(bearer.strip()), _digest(self.token))
-        if request.path.startswith("/api/") and not (has_token or self._has_cookie(request, host)):
+        if is_for_programs(request) and not (has_token or self._has_cookie(request, host)):
             text = "Send the server's token as `Authorization: Bearer TOKEN`."
             raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})
         needs_origin = not has_token and request.method not in ("GET", "HEAD")
@@ -75,6 +75,10 @@ class Access:
 
     def _has_cookie(self, request: web.Request, host: str) -> bool:
         return hmac.compare_digest(_digest(request.cookies.get(_cookie_name(host), "")), _digest(_digest(self.token)))
+
+
+def is_for_programs(request: web.Request) -> bool:
+    return request.path.startswith("/api/") or request.path == "/metrics"
 
 
 def _cookie_name(host: str) -> str:

@@ -3,6 +3,7 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from xpose_ray.reviewing.access import is_for_programs
 from xpose_ray.reviewing.rendering import render
 
 _PASSED_ON = ("Allow", "Retry-After", "WWW-Authenticate")
@@ -14,7 +15,7 @@ async def explain_errors(request: web.Request, handler: Handler) -> web.StreamRe
         return await handler(request)
     except web.HTTPError as error:
         headers = {name: error.headers[name] for name in _PASSED_ON if name in error.headers}
-        if request.path.startswith("/api/"):
+        if is_for_programs(request):
             return web.json_response({"error": error.text}, status=error.status, headers=headers)
         if "text/html" not in request.headers.get("Accept", ""):
             raise

@@ -23,6 +23,7 @@ from xpose_ray.reviewing.service import posts
 from xpose_ray.reviewing.service.checking import Checking
 from xpose_ray.reviewing.service.checks import Checker, Checks
 from xpose_ray.reviewing.service.description import description
+from xpose_ray.reviewing.service.metrics import Metrics
 from xpose_ray.reviewing.service.room import Room
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lease import writer
@@ -65,7 +66,14 @@ def serve(
 
 
 def make_app(state: ReviewState, access: Access, checker: Checker | None = None) -> web.Application:
-    checks, room = Checks(checker, state.writer, state.mark_outdated) if checker else None, Room()
+    room = Room()
+    metrics = Metrics(room)
+
+    def on_checked(posts: int) -> None:
+        metrics.checked_posts.inc(posts)
+        state.mark_outdated()
+
+    checks = Checks(checker, state.writer, on_checked) if checker else None
 
     def threaded(view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
@@ -106,7 +114,7 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
         await asyncio.to_thread(state.writer.shutdown, cancel_futures=True)
 
     limits = {"max_line_size": MAX_ADDRESS_BYTES, "max_field_size": MAX_ADDRESS_BYTES}
-    app = web.Application(middlewares=[explain_errors, access.guard], handler_args=limits)
+    app = web.Application(middlewares=[metrics.measure, explain_errors, access.guard], handler_args=limits)
     checking = Checking(checks, room)
     app.add_routes(
         [
@@ -131,6 +139,7 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
             web.put("/api/posts/{post_id:[^/]+}/review", threaded_api(posts.save_review)),
             web.get("/api/health", health),
             web.get("/api/openapi.json", openapi),
+            web.get("/metrics", metrics.show),
             web.static("/static", STATIC),
         ]
     )

@@ -39,8 +39,8 @@ class Turn:
 
 
 class Checks:
-    def __init__(self, checker: Checker, writer: ThreadPoolExecutor, on_checked: Callable[[], None]) -> None:
-        """`writer` has the one thread."""
+    def __init__(self, checker: Checker, writer: ThreadPoolExecutor, on_checked: Callable[[int], None]) -> None:
+        """`writer` has the one thread. `on_checked` is told after each batch how many posts got a result."""
         self.checker, self._writer, self._on_checked = checker, writer, on_checked
         self._queue: deque[Turn] = deque()
         self._last_failure: str | None = None
@@ -80,14 +80,15 @@ class Checks:
 
         posts = [post for turn in batch for post in turn.posts]
         downloads = ChainMap(*(dict(turn.downloads) for turn in batch))
+        checked: list[Row] = []
         try:
-            results = iter(self.checker.check(posts, downloads, on_progress))
+            checked = self.checker.check(posts, downloads, on_progress)
         except BaseException as error:  # noqa: BLE001 - a library's panic is no Exception, and its clients must be told
             self._fail(batch, error)
             return
         finally:
-            self._on_checked()
-        self._last_failure = None
+            self._on_checked(len(checked))
+        self._last_failure, results = None, iter(checked)
         for turn in batch:
             turn.results.set_result([next(results) for _ in turn.posts])
 

@@ -55,6 +55,9 @@ def description() -> dict[str, Any]:
     file = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
     post_id = [_text("post_id", "path")]
     check = f"Check posts. More than {messages.MAX_POSTS_AT_ONCE}, or `Prefer: respond-async`, gives a job to poll."
+    metrics = _operation("The server's counts and times, for Prometheus.", {})
+    text = {"text/plain": {"schema": {"type": "string"}}}
+    metrics["responses"]["200"] = {"description": "Prometheus's text format", "content": text}
     paths = {
         "/api/check": {
             "post": _operation(
@@ -94,6 +97,7 @@ def description() -> dict[str, Any]:
             )
         },
         "/api/health": {"get": _operation("Whether checks can run, and how many wait.", {"200": messages.Health})},
+        "/metrics": {"get": metrics},
     }
     return {
         "openapi": "3.1.0",
