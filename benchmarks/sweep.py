@@ -6,14 +6,14 @@ The posts are those of `benchmarks.trent`. Their vectors are random, so every tr
 import argparse
 import json
 import tempfile
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from benchmarks.trent import xpose_sized_examples
+from benchmarks.trent import clock, xpose_sized_examples
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config, load_config
 from xpose_ray.config.loading import with_overrides
@@ -60,6 +60,28 @@ def on_ray(examples: Examples, config: Config) -> list[TrialResult]:
         return results_of(examples, config, trial_runner(config, Progress(), cleanup))
 
 
+def compare_sweeps(examples: Examples, epochs: int, gpus_per_trial: float = 0) -> dict[str, Any]:
+    no_early_stopping = {"epochs": epochs, "patience": epochs}
+    config = load_config(
+        "cpu", {"detector.name": "trent", "train": no_early_stopping, "tune.gpus_per_trial": gpus_per_trial}
+    )
+    start = clock()
+    ours = on_ray(examples, config)
+    middle = clock()
+    readable = results_of(examples, with_overrides(config, {"detector.trent.fast": False}), run_here)
+    ours_s, readable_s = middle - start, clock() - middle
+    return {
+        "speedup": round(readable_s / ours_s, 2),
+        "seconds": {"in_turn": round(readable_s, 1), "on_ray": round(ours_s, 1)},
+        "trial_seconds": {"in_turn": _seconds(readable), "on_ray": _seconds(ours)},
+        "max_score_difference": round(max(abs(_score(a) - _score(b)) for a, b in zip(ours, readable, strict=True)), 2),
+        "trials": len(ours),
+        "epochs": epochs,
+        "posts": len(examples),
+        "threads": torch.get_num_threads(),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("xpose", nargs="?", type=Path, default=Path("../shared/data/xpose"), help="the public files")
@@ -70,24 +92,7 @@ def main() -> None:
         parser.error(f"{arguments.xpose} is not a folder; give the one with X-POSE's public files")
 
     examples = xpose_sized_examples(arguments.xpose).take(slice(arguments.posts))
-    no_early_stopping = {"epochs": arguments.epochs, "patience": arguments.epochs}
-    config = load_config("cpu", {"detector.name": "trent", "train": no_early_stopping})
-    start = time.perf_counter()
-    ours = on_ray(examples, config)
-    middle = time.perf_counter()
-    readable = results_of(examples, with_overrides(config, {"detector.trent.fast": False}), run_here)
-    ours_s, readable_s = middle - start, time.perf_counter() - middle
-    result = {
-        "speedup": round(readable_s / ours_s, 2),
-        "seconds": {"in_turn": round(readable_s, 1), "on_ray": round(ours_s, 1)},
-        "trial_seconds": {"in_turn": _seconds(readable), "on_ray": _seconds(ours)},
-        "max_score_difference": round(max(abs(_score(a) - _score(b)) for a, b in zip(ours, readable, strict=True)), 2),
-        "trials": len(ours),
-        "epochs": arguments.epochs,
-        "posts": len(examples),
-        "threads": torch.get_num_threads(),
-    }
-    print(json.dumps(result))
+    print(json.dumps(compare_sweeps(examples, arguments.epochs)))
 
 
 def _seconds(results: Sequence[TrialResult]) -> list[float]:

@@ -9,7 +9,8 @@ import csv
 import json
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import count
 from pathlib import Path
 from statistics import median
 
@@ -34,15 +35,19 @@ def xpose_sized_examples(folder: Path) -> Examples:
     with (folder / "minicpm_excerpts_training.csv").open(newline="") as file:
         excerpts = Counter((row["id"], row["evidence_type"]) for row in csv.DictReader(file))
     counts = np.array([[excerpts[post["uniqueID"], kind] for kind in EVIDENCE_TYPES] for post in posts])
+    return random_examples(counts, np.array([int(post["falsified"]) for post in posts]))
+
+
+def random_examples(counts: np.ndarray, labels: np.ndarray) -> Examples:
+    """`counts` [posts, routes] holds the numbers of excerpts."""
     present = np.arange(M) < counts[..., None]
     slots = np.full(present.shape, -1, np.int32)
     slots[present] = np.arange(present.sum())
     random = np.random.default_rng(0)
     text, image, evidence = (
-        random.standard_normal((rows, WIDTH), np.float32) for rows in (len(posts), len(posts), present.sum())
+        random.standard_normal((rows, WIDTH), np.float32) for rows in (len(labels), len(labels), present.sum())
     )
-    labels = np.array([int(post["falsified"]) for post in posts])
-    has_image, cosines, cues = np.ones(len(posts), bool), np.zeros(len(posts), np.float32), evidence[:, :0]
+    has_image, cosines, cues = np.ones(len(labels), bool), np.zeros(len(labels), np.float32), evidence[:, :0]
     return Examples(text, image, has_image, text, image, cosines, evidence, cues, slots, labels)
 
 
@@ -61,17 +66,26 @@ def fast_epochs(examples: Examples, settings: TrainSettings) -> Callable[[int], 
     return lambda number: run.train_epoch(number, batches(number))
 
 
-def median_seconds(forms: dict[str, Callable[[int], float]], rounds: int) -> dict[str, float]:
-    """The forms take turns, so that a change in the machine's load falls on all. Round 0 warms up."""
+def clock() -> float:
+    """The time once the card, if there is one, has finished its work."""
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def median_seconds(forms: Mapping[str, Callable[[int], object]], rounds: int, least_s: float = 0) -> dict[str, float]:
+    """The forms take turns, so that a change in the machine's load falls on all. Round 0 warms up.
+
+    More rounds follow until the first form, which is the baseline, has been timed for `least_s`.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in forms}
-    for number in range(rounds + 1):
-        for name, epoch in forms.items():
-            start = time.perf_counter()
-            loss = epoch(number + 1)
-            if torch.cuda.is_available():
-                torch.cuda.synchronize()
-            seconds[name].append(time.perf_counter() - start)
-            print(f"round {number}  {name:<9}  {seconds[name][-1]:6.2f} s  loss {loss:.4f}", flush=True)
+    for number in count():
+        for name, work in forms.items():
+            start = clock()
+            work(number + 1)
+            seconds[name].append(clock() - start)
+        if number >= rounds and sum(next(iter(seconds.values()))[1:]) >= least_s:
+            break
     return {name: median(times[1:]) for name, times in seconds.items()}
 
 
