@@ -114,6 +114,32 @@ def test_a_short_first_block_stays_first():
     assert extracted(f"<article>{HEADLINE}{blocks}</article>").text.splitlines()[-5:] == [LATE, "Losses", *LINES]
 
 
+LONG_LINES = [f"On day {day}: {line}" for day in range(1, 5) for line in LINES]
+LONG_STORY = "".join(f"<p>{line}</p>" for line in LONG_LINES)
+MENU = "<ul>" + "".join(f'<li><a href="/{n}">Valley number {n}</a></li>' for n in range(40)) + "</ul>"
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "<nav>{menu}</nav><div>{menu}</div><article>{story}</article><aside>{menu}</aside><footer>{menu}</footer>",
+        "<nav>{menu}<div>{story}</div>",
+        "<footer>{menu}<div>{story}</div>",
+        # The main extractor takes the first frame, and only a fallback finds the story.
+        '<div class="entry-content"><p>{late}</p><p>{other}</p><p>{late} {other}</p></div><div>{story}</div>',
+    ],
+)
+def test_a_long_story_is_found_whole_among_menus(layout):
+    text = extracted(layout.format(menu=MENU, story=LONG_STORY, late=LATE, other=OTHER)).text
+    assert [line for line in text.splitlines() if line.startswith("On day")] == LONG_LINES
+    assert "Valley number" not in text
+
+
+def test_a_list_beside_the_paragraphs_is_not_taken_for_a_menu():
+    points = f'<div><ul><li>{LATE}</li><li><a href="/more">More</a> {OTHER}</li></ul></div>'
+    assert LATE in extracted(f'<div id="content">{points}<div class="news-copy">{LONG_STORY}</div></div>').text
+
+
 def test_a_notice_alone_is_no_page():
     notice = "<p>We place small files on your device to count visits. Keep browsing and we will assume you agree.</p>"
     assert extracted(notice).dropped == "consent_wall"

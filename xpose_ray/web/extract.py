@@ -9,6 +9,8 @@ from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
 from xpose_ray.web.fact_checks import declares_fact_check, is_fact_check_url
 
 if TYPE_CHECKING:
+    from lxml.html import HtmlElement
+
     from xpose_ray.web.page_dates import PageDates
     from xpose_ray.workspace.units import Row
 
@@ -17,6 +19,12 @@ EXTRACTION_VERSION = 2
 
 # libxml2 stops reading a page at this depth.
 MAX_HTML_DEPTH = 256
+# A story in this many characters of paragraphs, with this share of the page's text, is first read without fallbacks.
+MIN_PLAIN_STORY_CHARS = 600
+MIN_PLAIN_STORY_SHARE = 0.4
+# That text stands if it has nearly all of the story, and leaves too little for a fallback to find twice as much.
+MIN_FOUND_OF_STORY = 0.9
+MIN_FOUND_OF_PAGE = 0.55
 
 _CLOSING_TAG = re.compile(r"</(p|section|article|em|div)>")
 
@@ -60,7 +68,6 @@ def extract_article(html: bytes, url: str | None) -> Article:
 
     from xpose_ray.web.json_ld import json_ld_objects
     from xpose_ray.web.page_dates import PageDates, page_dates
-    from xpose_ray.web.preparation.prepare import prepare_tree
     from xpose_ray.web.walls import wall_reason
 
     if is_pdf(html):
@@ -74,18 +81,33 @@ def extract_article(html: bytes, url: str | None) -> Article:
     if tree is None:
         return Article("", "", PageDates(), "no_text")
     window_title = " ".join((tree.findtext(".//title") or "").split())
-    shared_titles = tree.xpath('//meta[@property="og:title"]/@content')
+    shared_titles = tree.xpath('/descendant::meta[@property="og:title"]/@content')
     title = " ".join(next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "").split())
     dates, is_fact_check = page_dates(tree, url), declares_fact_check(tree)
     reviews = [fact_check_row(review, url) for review in claim_reviews(list(json_ld_objects(tree)))]
-    prepare_tree(tree)
-    text = trafilatura.extract(tree, url=url, include_comments=False) or ""
+    text = _text(tree, url)
     if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
         # Some sites ship the article as escaped markup, for a script to put in place.
-        inner = document_fromstring(f"<html><body>{text}</body></html>")
-        prepare_tree(inner)
-        text = trafilatura.extract(inner, include_comments=False) or text
+        text = _text(document_fromstring(f"<html><body>{text}</body></html>"), None) or text
     dropped = wall_reason(title, text)
     if not (dropped or text.strip()):
         dropped = "nested_too_deeply" if tree.xpath(f"boolean({'/*' * (MAX_HTML_DEPTH - 1)})") else "no_text"
     return Article(title, text, dates, dropped, is_fact_check, list(filter(None, reviews)))
+
+
+def _text(tree: "HtmlElement", url: str | None) -> str:
+    import trafilatura
+
+    from xpose_ray.web.preparation.prepare import prepare_tree
+    from xpose_ray.web.preparation.pruning import page_chars, printed_chars, unlinked_chars
+
+    holder = prepare_tree(tree)
+    # The fallback extractors often read a page that is laid out as a table better.
+    if holder is not None and not holder.xpath("boolean(ancestor-or-self::table)"):
+        story, page = sum(map(unlinked_chars, holder.iter("p"))), page_chars(tree)
+        if story >= max(MIN_PLAIN_STORY_CHARS, MIN_PLAIN_STORY_SHARE * page):
+            # Beside its menus a story would seem a small share of the page, and trafilatura would search again.
+            text = trafilatura.extract(tree, url=url, include_comments=False, fast=True, prune_xpath="//nav") or ""
+            if printed_chars(text) >= max(MIN_FOUND_OF_STORY * story, MIN_FOUND_OF_PAGE * page):
+                return text
+    return trafilatura.extract(tree, url=url, include_comments=False) or ""

@@ -54,12 +54,12 @@ def is_known_fact_checker(site: str) -> bool:
 
 def declares_fact_check(tree: HtmlElement) -> bool:
     """By its markup, or by the address that it gives as its own, which is all that an archive's short link tells."""
-    own = tree.xpath('//link[@rel="canonical"]/@href | //meta[@property="og:url"]/@content')
+    own = tree.xpath('/descendant::link[@rel="canonical"]/@href | /descendant::meta[@property="og:url"]/@content')
     return any(map(is_fact_check_url, own)) or has_claim_review(tree)
 
 
 def has_claim_review(tree: HtmlElement) -> bool:
     # By pattern, since quotation marks in the claim often leave the JSON invalid.
     return any(map(_CLAIM_REVIEW_TYPE.search, json_ld_scripts(tree))) or any(
-        "ClaimReview" in kind for kind in tree.xpath("//@itemtype | //@typeof")
+        "ClaimReview" in kind for kind in tree.xpath("/descendant::*/@itemtype | /descendant::*/@typeof")
     )

@@ -76,7 +76,7 @@ class _Page:
                 self._objects.append(item)
         # An embedded video has a date of its own, so the article goes first.
         self._objects.sort(key=lambda item: not _ARTICLE.search(str(item.get("@type"))))
-        languages = tree.xpath('/html/@lang | //meta[@property="og:locale"]/@content')
+        languages = tree.xpath('/html/@lang | /descendant::meta[@property="og:locale"]/@content')
         self._language = re.split("[-_]", languages[0].lower())[0] if languages else None
 
     def publication_dates(self) -> Iterator[Dated]:
@@ -118,8 +118,8 @@ class _Page:
 
     def _microdata(self) -> list[str]:
         marked = self._tree.xpath(
-            '//*[contains(@itemprop, "datePublished")] | //time[@pubdate]'
-            ' | //*[self::time or self::abbr][contains(concat(" ", @class, " "), " published ")]'
+            '/descendant::*/@itemprop[contains(., "datePublished")]/.. | /descendant::time[@pubdate]'
+            ' | (/descendant::time | /descendant::abbr)[contains(concat(" ", @class, " "), " published ")]'
         )
         return [
             node.get("content") or node.get("datetime") or node.get("title") or node.text_content()
@@ -128,7 +128,7 @@ class _Page:
         ]
 
     def _url_day(self) -> Iterator[Dated]:
-        for url in [self._url, *self._tree.xpath('//link[@rel="canonical"]/@href')[:1]]:
+        for url in [self._url, *self._tree.xpath('/descendant::link[@rel="canonical"]/@href')[:1]]:
             match = _URL_DAY.search(original_url(url).partition("?")[0])
             if match and (day := find_day(f"{match[1]}-{match[3]}-{match[4]}")):
                 yield day, "url"

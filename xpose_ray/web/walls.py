@@ -63,7 +63,16 @@ def wall_reason(title: str, text: str) -> str | None:
     if not text or len(text) > MAX_WALL_CHARS:
         return None
     sentences = [text[start:end] for start, end in sentence_spans(text)]
-    for reason, pattern in _WALLS.items():
-        if sum(len(sentence) for sentence in sentences if pattern.search(sentence)) >= MIN_WALL_SHARE * len(text):
-            return reason
-    return None
+    needed = MIN_WALL_SHARE * len(text)
+    return next((reason for reason, pattern in _WALLS.items() if _matches_enough(pattern, sentences, needed)), None)
+
+
+def _matches_enough(pattern: re.Pattern[str], sentences: list[str], needed_chars: float) -> bool:
+    """Stops once the sentences that are left cannot make up the characters needed."""
+    possible = sum(map(len, sentences))
+    for sentence in sentences:
+        if possible < needed_chars:
+            break
+        if not pattern.search(sentence):
+            possible -= len(sentence)
+    return possible >= needed_chars

@@ -3,14 +3,15 @@
 from lxml.html import HtmlElement
 from lxml.html.builder import SPAN
 
-from xpose_ray.web.preparation.elements import make_plain, shown_text, text_bytes, unlinked_bytes
+from xpose_ray.web.preparation.elements import holds, make_plain, shown_text, text_bytes, unlinked_bytes
 
 _LISTS = ("ul", "ol", "dl", "menu")
 _ITEMS = ("li", "dt", "dd")
 
 
 def flatten_cells(tree: HtmlElement) -> None:
-    for cell in tree.xpath("//*[self::td or self::th][.//li or .//dd or .//blockquote][not(.//table)]"):
+    cells = (cell for cell in tree.iter("td", "th") if holds(cell, "li", "dd", "blockquote"))
+    for cell in [cell for cell in cells if not holds(cell, "table")]:
         has_headers = cell.xpath("boolean(ancestor::table[1]//th)")
         for block in list(cell.iter(*_LISTS, "blockquote")):
             # In a table that only lays out the page, a list of links is a menu.

@@ -18,6 +18,10 @@ def names(element: HtmlElement) -> str:
     return f"{element.get('class', '')} {element.get('id', '')}".lower().strip()
 
 
+def holds(element: HtmlElement, *tags: str) -> bool:
+    return next(element.iterdescendants(*tags), None) is not None
+
+
 def shown_text(element: HtmlElement) -> str:
     return " ".join(element.text_content().split())
 

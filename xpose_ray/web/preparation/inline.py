@@ -28,7 +28,7 @@ _LETTER = re.compile(r"\w")
 
 def write_raised_and_lowered(tree: HtmlElement) -> None:
     """Writes 10<sup>4</sup> as 10⁴ and removes footnote marks, so that neither runs into a number."""
-    for link in tree.xpath('//a[contains(@href, "#") or @role]'):
+    for link in [link for link in tree.iter("a") if "#" in link.get("href", "") or link.get("role") is not None]:
         if _is_note_link(link):
             replace_with_text(link, "")
     for element in reversed(list(tree.iter("sup", "sub", "span", "small"))):

@@ -8,6 +8,7 @@ from lxml.html import HtmlElement
 
 from xpose_ray.web.preparation.elements import (
     MIN_PROSE_BYTES,
+    holds,
     is_named_as_furniture,
     make_plain,
     names,
@@ -44,9 +45,9 @@ def free_quoted_posts(tree: HtmlElement) -> None:
 
 def _is_post_without_blockquote(box: HtmlElement) -> bool:
     return bool(
-        _EMBED_NAME.search(names(box))
-        and box.find(".//p") is not None
-        and next(box.iterdescendants(*_NOT_TEXT), None) is None
+        holds(box, "p")
+        and _EMBED_NAME.search(names(box))
+        and not holds(box, *_NOT_TEXT)
         and not any(map(is_named_as_furniture, box.iter("div", "section")))
         and not _PLACEHOLDER.search(box.text_content())
     )

@@ -42,16 +42,18 @@ _TEXT_BLOCKS = ("p", "h2", "h3", "h4", "blockquote", "ul", "ol", "table")
 _HEADINGS = ("h1", "h2", "h3", "h4")
 
 
-def gather_story(tree: HtmlElement) -> None:
+def gather_story(tree: HtmlElement) -> HtmlElement | None:
+    """Returns the element whose own paragraphs say most, if any has paragraphs."""
     _promote_misplaced_story(tree)
     if (holder := _main_holder(tree)) is None:
-        return
+        return None
     enclosing = [block for block in (holder, *holder.iterancestors()) if block.tag not in ("body", "html")]
-    frames = [block for block in enclosing if _is_frame(block)]
+    frames = [block for block in enclosing if is_frame(block)]
     free_quoted_posts(tree)
     for frame in frames:
         _join_blocks(frame)
     _keep_corrections(frames[0] if frames else holder)
+    return holder
 
 
 def _paragraphs(tree: HtmlElement) -> Iterator[tuple[HtmlElement, int]]:
@@ -104,7 +106,7 @@ def _is_notice(paragraph: HtmlElement) -> bool:
     return _is_beside_story(parent) or "notice" in names(parent) or is_consent_notice(shown_text(paragraph))
 
 
-def _is_frame(element: HtmlElement) -> bool:
+def is_frame(element: HtmlElement) -> bool:
     """Whether trafilatura may take it for the whole story."""
     return _is_article(element) or _is_named_as_body(element) or element.get("class") in _GENERAL_NAMES
 
@@ -140,7 +142,7 @@ def _join_blocks(frame: HtmlElement) -> None:
 def _as_part(part: HtmlElement) -> HtmlElement:
     """trafilatura looks for the first frame, which must be the one that holds the others."""
     for element in part.iter("div", "section", "article"):
-        if element is part or _is_frame(element):
+        if element is part or is_frame(element):
             make_plain(element, "div")
     return part
 
@@ -215,11 +217,12 @@ def _keep_corrections(frame: HtmlElement) -> None:
         return
     kept: list[HtmlElement] = []
     for box in list(scope.iterdescendants("aside", "footer", "div", "section", "p")):
+        text = shown_text(box)
+        if not (_CORRECTION_NAME.search(names(box)) or _CORRECTION_LABEL.match(text)):
+            continue
         if box is frame or is_named_as_furniture(box) or any(above in kept for above in box.iterancestors()):
             continue
-        text = shown_text(box)
-        is_marked = _CORRECTION_NAME.search(names(box)) or _CORRECTION_LABEL.match(text)
-        if not is_marked or len(text) > MAX_NOTE_CHARS or box in frame.iterancestors() or not _reads_as_sentence(box):
+        if len(text) > MAX_NOTE_CHARS or box in frame.iterancestors() or not _reads_as_sentence(box):
             continue
         wrappers = list(takewhile(lambda above: above not in (frame, scope), box.iterancestors()))
         if any(map(is_named_as_furniture, wrappers)):

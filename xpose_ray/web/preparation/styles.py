@@ -17,7 +17,9 @@ _SHOWS = re.compile(r"display\s*:\s*(?!none)\w|visibility\s*:\s*visible")
 
 def declarations(element: HtmlElement) -> dict[str, str]:
     """Of the `style` attribute. The last value of a property stands."""
-    pairs = (part.partition(":") for part in element.get("style", "").lower().split(";"))
+    if not (style := element.get("style")):
+        return {}
+    pairs = (part.partition(":") for part in style.lower().split(";"))
     return {name.strip(): value.partition("!")[0].strip() for name, _, value in pairs if value}
 
 
@@ -33,8 +35,12 @@ def apply_style_sheets(tree: HtmlElement) -> None:
                 rules[match[2]].append((match[1], body))
     if not rules:
         return
+    styled = {name[1:] for name in rules}
     for element in tree.iter("*"):
-        names = [f".{name}" for name in element.get("class", "").split()] + [f"#{element.get('id')}"]
+        classes, own_id = element.get("class", "").split(), element.get("id")
+        if styled.isdisjoint(classes) and own_id not in styled:
+            continue
+        names = [f".{name}" for name in classes] + [f"#{own_id}"]
         bodies = [body for name in names for tag, body in rules.get(name, ()) if tag in (None, element.tag)]
         if bodies and shown_at_times.isdisjoint(names):
             element.set("style", ";".join([*map(printable, bodies), printable(element.get("style", ""))]))

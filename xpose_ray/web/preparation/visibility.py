@@ -1,6 +1,7 @@
 """Removes the words that a person does not read: hidden, for screen readers only, struck out, or reading aids."""
 
 import re
+from functools import cache
 
 from lxml.html import HtmlElement
 
@@ -12,11 +13,12 @@ MIN_STORY_BYTES = 300
 # A hidden block with this many times the text of an almost empty page is its story.
 STORY_RATIO = 4
 
+_TELLING_TAGS = {"del", "s", "strike", "dialog"}
+_TELLING_ATTRIBUTES = {"style", "hidden", "role"}
 _FOR_SCREEN_READERS = re.compile(
     r"(?<![a-z:])(?<!not-)(?:sr[-_]?(?:only|text)|visual(?:ly)?[-_]?hid(?:den|e)|hidden[-_]?visually|show-for-sr|a11y"
     r"[-_]?(?:hidden|only|text)|screen[-_]?reader|off[-_]?screen(?![\w-])|assistive|element-invisible|reader-only"
-    r"|accessib\w+[-_](?:hidden|text)|hidden-accessible|vh(?![\w-])(?<!-vh))",
-    re.IGNORECASE,
+    r"|accessib\w+[-_](?:hidden|text)|hidden-accessible|vh(?![\w-])(?<!-vh))"
 )
 _HIDING_CLASSES = {
     *("hidden", "hide", "d-none", "is-hidden", "u-hidden", "invisible", "display-none", "ng-hide"),
@@ -31,8 +33,7 @@ _HIDES_NOTHING_HERE = re.compile(
 )
 _STRUCK_CLASS = re.compile(
     r"(?<!\S)(?:(?:has-|is-|text-|text-decoration-)?(?:strike-?(?:through|out)|line-?through|crossed-out)"
-    r"|struck(?:-?(?:out|through))?)(?!\S)",
-    re.IGNORECASE,
+    r"|struck(?:-?(?:out|through))?)(?!\S)"
 )
 _STRUCK_INLINE_CLASSES = {"strike", "del", "deleted"}
 _READING_CLASSES = {"rt", "rp", "ruby-text", "ruby-rt"}
@@ -43,10 +44,14 @@ _CLIPPED_AWAY = re.compile(r"rect\((?:[01](?:px)?[ ,]*){4}\)|inset\((?:50|100)%\
 
 def remove_unread(tree: HtmlElement) -> None:
     body, hidden = next(tree.iter("body"), tree), []
+    # A page repeats a few classes on many elements.
+    is_telling = cache(_is_telling)
     for element in list(body.iterdescendants("*")):
-        if not element.attrib and element.tag not in ("del", "s", "strike", "dialog"):
+        classes = element.get("class", "")
+        is_bare = _TELLING_ATTRIBUTES.isdisjoint(element.keys()) and element.tag not in _TELLING_TAGS
+        if is_bare and not is_telling(classes):
             continue
-        style, classes = declarations(element) if "style" in element.attrib else {}, element.get("class", "")
+        style = declarations(element)
         if _is_hidden(element, style, classes):
             hidden.append(element)
         elif _is_struck(element, style, classes):
@@ -55,6 +60,17 @@ def remove_unread(tree: HtmlElement) -> None:
             _unmark(element)
     _remove_hidden(body, hidden)
     _remove_readings(tree)
+
+
+def _is_telling(classes: str) -> bool:
+    """Whether these classes alone can make an element hidden or struck out, or make trafilatura take it for hidden."""
+    return bool(
+        "hid" in classes
+        or classes in _STRUCK_INLINE_CLASSES
+        or not _HIDING_CLASSES.isdisjoint(classes.split())
+        or _FOR_SCREEN_READERS.search(classes.lower())
+        or _STRUCK_CLASS.search(classes.lower())
+    )
 
 
 def _is_hidden(element: HtmlElement, style: dict[str, str], classes: str) -> bool:
@@ -67,7 +83,7 @@ def _is_hidden(element: HtmlElement, style: dict[str, str], classes: str) -> boo
     if element.tag == "dialog":
         return "open" not in element.attrib
     # A label is short. On a long block, a class that only resembles these means something else.
-    is_label = _FOR_SCREEN_READERS.search(classes) and prose_bytes(element) < MIN_STORY_BYTES
+    is_label = _FOR_SCREEN_READERS.search(classes.lower()) and prose_bytes(element) < MIN_STORY_BYTES
     is_marked = bool(is_label) or not _HIDING_CLASSES.isdisjoint(classes.split())
     return is_marked and not _SHOWN_ON_WIDE_SCREENS.search(classes)
 
@@ -95,7 +111,7 @@ def _is_struck(element: HtmlElement, style: dict[str, str], classes: str) -> boo
         # `s` is also used to style the sign of a hashtag or mention.
         return element.text_content() not in ("#", "@")
     # On a block, "strike" is more likely the story's subject.
-    return (element.tag == "span" and classes in _STRUCK_INLINE_CLASSES) or bool(_STRUCK_CLASS.search(classes))
+    return (element.tag == "span" and classes in _STRUCK_INLINE_CLASSES) or bool(_STRUCK_CLASS.search(classes.lower()))
 
 
 def _unmark(element: HtmlElement) -> None:
@@ -137,7 +153,7 @@ def _hidden_story(body: HtmlElement, hidden: list[HtmlElement]) -> HtmlElement |
 
 
 def _remove_readings(tree: HtmlElement) -> None:
-    styled = [span for span in tree.xpath("//span[@class]") if span.get("class") in _READING_CLASSES]
+    styled = [span for span in tree.iter("span") if span.get("class") in _READING_CLASSES]
     for reading in reversed([*tree.iter("rt", "rp", "rtc"), *styled]):
         # Where end tags are left out, the parser puts the next base inside the reading.
         bases = [child.text_content() for child in reading if child.tag == "rb"]
