@@ -319,14 +319,15 @@ def read(table: str, workspace: Location | None = None, *, columns: Sequence[str
     return _open(workspace).current(table, columns)
 
 
-def export(table: str, file: Location, workspace: Location | None = None) -> int:
+def export(table: str, file: Location, workspace: Location | None = None, *, encoder: str | None = None) -> int:
     """Writes a table's current rows as `.parquet`, `.jsonl`, `.csv` or `.xlsx`, and returns how many there were.
 
-    `results` gives one row for each post, and `claim-reviews` the reviewed posts as ClaimReview JSON-LD.
+    `results` gives one row for each post, and `claim-reviews` the reviewed posts as ClaimReview JSON-LD. `embeddings`
+    gives the vectors of one `encoder`, with what each is of.
     """
     from xpose_ray.commands.export import export
 
-    return export(_open(workspace), table, file)
+    return export(_open(workspace), table, file, encoder)
 
 
 def read_evidence(workspace: Location | None = None) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ import typer
 
 from xpose_ray import __version__, api
 from xpose_ray.commands import display
+from xpose_ray.common.collector import collect_rarely
 from xpose_ray.common.plain_text import counted
 from xpose_ray.errors import XposeError
 
@@ -350,6 +351,7 @@ def main(command: str | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # A scheduler's request to stop gets the same orderly end as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    collect_rarely()
     try:
         app([command, *sys.argv[1:]] if command else None, prog_name="xpose")
     except SystemExit as ending:

@@ -13,6 +13,7 @@ import typer
 from pydantic import BaseModel
 
 import xpose_ray
+import xpose_ray.data
 from tests.helpers import SCHEMAS
 from xpose_ray.cli import app
 from xpose_ray.commands.check.columns import column_types
@@ -35,8 +36,9 @@ RESULTS = (BuildReport, CheckReport, Estimate, Finding, ImportReport, Model, Swe
 
 
 def functions():
-    for name in xpose_ray.__all__:
-        public = getattr(xpose_ray, name)
+    named = {name: getattr(xpose_ray, name) for name in xpose_ray.__all__}
+    named |= {f"data.{name}": getattr(xpose_ray.data, name) for name in xpose_ray.data.__all__}
+    for name, public in named.items():
         if inspect.isclass(public):
             yield f"error {name}({public.__base__.__name__})"
             continue

@@ -4,6 +4,13 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def collect_rarely() -> None:
+    """For a process of our own. Imports and parsers make many objects and few cycles."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import psutil
 
+from xpose_ray.common.collector import collector_paused
+
 Source = TypeVar("Source")
 Model = TypeVar("Model")
 
@@ -23,7 +25,8 @@ def kept(load: Callable[[Source], Model]) -> Callable[[Source], Model]:
         if psutil.virtual_memory().available < MIN_FREE_BYTES:
             for other in _loaders:
                 other.cache_clear()
-        return load(source)
+        with collector_paused():
+            return load(source)
 
     _loaders.append(loader)
     return loader

@@ -4,7 +4,6 @@ They are plain subprocesses: `multiprocessing` would import the caller's script 
 processes inside a Ray actor. A child ends with its input, and so with its parent.
 """
 
-import gc
 import os
 import pickle
 import subprocess
@@ -14,12 +13,11 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from xpose_ray.common.collector import collect_rarely
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.web.extract import Article, extract_article
 
 START_TIMEOUT_S = 300
-# Parsing makes many objects and few cycles, and the default of 700 has the collector look for them all the time.
-OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Extractor:
@@ -80,7 +78,7 @@ def _end(child: subprocess.Popen[bytes]) -> None:
 
 def _serve() -> None:
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    collect_rarely()
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         while True:
             html, url = pickle.load(sys.stdin.buffer)
