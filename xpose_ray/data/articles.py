@@ -1,4 +1,4 @@
-"""The step that extracts articles. It loads no model, so Ray Data joins it to the reads and writes around it."""
+"""The step that extracts articles. It loads no model, and so needs no actors."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -28,7 +28,11 @@ class Extract(Step):
 
     def __init__(self, settings: FetchSettings, html: str, url: str) -> None:
         self.reads = {"html": Column(html, "HTML"), "url": Column(url, "text", is_required=url != "url")}
-        self._timeout_s, self._max_mib = settings.extract_timeout_s, settings.max_page_mib
+        self._settings = settings
+
+    @property
+    def batch_size(self) -> int:
+        return self._settings.pool.batch_size
 
     def results(self, rows: Sequence[Row]) -> list[Row]:
         return [self._article(row["html"], row["url"]) for row in rows]
@@ -36,10 +40,10 @@ class Extract(Step):
     def _article(self, html: bytes | str | None, url: str | None) -> Row:
         if not (page := html.encode() if isinstance(html, str) else html):
             return {ERROR: ItemError(NO_INPUT)}
-        if len(page) > self._max_mib * 2**20:
-            return {ERROR: ItemError("too_large", f"over {self._max_mib:g} MiB")}
+        if len(page) > self._settings.max_page_mib * 2**20:
+            return {ERROR: ItemError("too_large", f"over {self._settings.max_page_mib:g} MiB")}
         try:
-            article = _extractor(self._timeout_s).extract(page, url)
+            article = _extractor(self._settings.extract_timeout_s).extract(page, url)
         except ItemError as error:
             return {ERROR: error}
         return {ERROR: ItemError(article.dropped)} if article.dropped else article.page_row(url)

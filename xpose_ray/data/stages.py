@@ -61,6 +61,10 @@ class NoWorkspace:
 class StageStep(Step):
     stage: Stage
 
+    @property
+    def batch_size(self) -> int:
+        return self.stage.pool.batch_size
+
     def load(self) -> None:
         self.stage.load()
 

@@ -55,7 +55,7 @@ def through(dataset: Dataset, step: Step) -> Dataset:
             return step(block)
 
         task.__name__ = task.__qualname__ = step.name
-        return dataset.map_batches(task, batch_size=None, **options)
+        return _in_batches(dataset, step).map_batches(task, batch_size=None, **options)
 
     stage.check_setup()
     cluster.keep_session()
@@ -66,10 +66,7 @@ def through(dataset: Dataset, step: Step) -> Dataset:
     # On one machine the system shares the cores out. Actors that reserved them would leave none for reads and writes.
     is_alone = [(group.count, group.autoscaled) for group in nodes] == [(1, False)]
     pool = stage.pool = _on_one_machine(stage.pool, dataset, nodes[0]) if is_alone else stage.pool
-    if stage.is_io_bound:
-        # A block of addresses or posts is small, and would otherwise be a day's work for one call.
-        dataset = dataset.repartition(target_num_rows_per_block=pool.batch_size)
-    return dataset.map_batches(
+    return _in_batches(dataset, step).map_batches(
         # The class's name is the operator's on Ray's dashboard.
         type(step.name, (_StepActor,), {}),
         fn_constructor_args=(step, commons_for(stage)),
@@ -98,6 +95,11 @@ class _StepActor:
 
     def __call__(self, block: pa.Table) -> pa.Table:
         return self._step(block)
+
+
+def _in_batches(dataset: Dataset, step: Step) -> Dataset:
+    """Ray Data sizes blocks by their bytes, so one can be hours of work for one worker while the others idle."""
+    return dataset.repartition(target_num_rows_per_block=step.batch_size)
 
 
 def _on_one_machine(pool: Pool, dataset: Dataset, node: placement.NodeGroup) -> Pool:

@@ -37,6 +37,11 @@ class Step(ABC):
     stage: "Stage | None" = None
     """The one whose pool of actors it needs. A step without one runs as plain tasks."""
 
+    @property
+    @abstractmethod
+    def batch_size(self) -> int:
+        """The most rows in one of its blocks."""
+
     def load(self) -> None:
         """Called once in each actor."""
 
