@@ -50,11 +50,11 @@ def read_on_ray(source: str) -> Any:
 
 
 def ray_data(column: str, source: str, out: str) -> None:
-    """An actor for each core. With a whole CPU each, they would leave none for the read and the write."""
+    """One actor whose threads use every core. Ray Data would give a short dataset to one of several anyway."""
     import ray.data
 
-    pool = ray.data.ActorPoolStrategy(size=os.cpu_count())
-    options = {"fn_constructor_args": [column], "batch_size": BATCH_SIZE, "compute": pool, "num_cpus": 0.5}
+    pool, threads = ray.data.ActorPoolStrategy(size=1), {"env_vars": {"OMP_NUM_THREADS": str(os.cpu_count())}}
+    options = {"fn_constructor_args": [column], "batch_size": BATCH_SIZE, "compute": pool, "runtime_env": threads}
     read_on_ray(source).map_batches(PlainClip, **options).write_parquet(out)
 
 

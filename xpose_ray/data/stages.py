@@ -169,6 +169,7 @@ class Excerpts(StageStep):
 
 class Embed(StageStep):
     name = "embed"
+    useful_threads = 8
 
     def __init__(self, settings: Config, text: str | None, image: str | None, into: str) -> None:
         if (text is None) == (image is None):

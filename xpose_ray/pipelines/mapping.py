@@ -65,7 +65,7 @@ def through(dataset: Dataset, step: Step) -> Dataset:
         dataset = dataset.materialize()
     # On one machine the system shares the cores out. Actors that reserved them would leave none for reads and writes.
     is_alone = [(group.count, group.autoscaled) for group in nodes] == [(1, False)]
-    pool = stage.pool = _on_one_machine(stage.pool, dataset, nodes[0]) if is_alone else stage.pool
+    pool = stage.pool = _on_one_machine(stage.pool, step.useful_threads, nodes[0]) if is_alone else stage.pool
     return _in_batches(dataset, step).map_batches(
         # The class's name is the operator's on Ray's dashboard.
         type(step.name, (_StepActor,), {}),
@@ -75,7 +75,9 @@ def through(dataset: Dataset, step: Step) -> Dataset:
         compute=ActorPoolStrategy(
             min_size=pool.replicas or 1,
             max_size=pool.replicas or placement.room_for(pool, nodes),
-            max_concurrent_calls_per_actor=_calls_at_once(stage),
+            max_concurrent_calls_per_actor=(at_once := _calls_at_once(stage)),
+            # On one machine the first actor must leave blocks for the others. Elsewhere, a queue grows the pool.
+            max_tasks_in_flight_per_actor=at_once if is_alone and not pool.gpus else None,
             enable_true_multi_threading=True,
         ),
         num_cpus=0 if is_alone else pool.cpus,
@@ -102,15 +104,13 @@ def _in_batches(dataset: Dataset, step: Step) -> Dataset:
     return dataset.repartition(target_num_rows_per_block=step.batch_size)
 
 
-def _on_one_machine(pool: Pool, dataset: Dataset, node: placement.NodeGroup) -> Pool:
+def _on_one_machine(pool: Pool, threads: int, node: placement.NodeGroup) -> Pool:
     """A pool on GPUs is left for Ray Data to grow, since a later step may need some of them."""
-    rows = dataset._meta_count()
-    batches = max(1, math.ceil(rows / pool.batch_size)) if rows is not None else math.ceil(node.cpus / pool.cpus)
-    return (
-        pool
-        if pool.gpus
-        else placement.sized(pool, batches, [replace(node, memory_gib=MEMORY_SHARE * node.memory_gib)])
-    )
+    if pool.gpus or pool.replicas:
+        return pool
+    room = replace(node, memory_gib=MEMORY_SHARE * node.memory_gib).room_for(pool)
+    actors = min(room, math.ceil(node.cpus / threads))
+    return pool.model_copy(update={"replicas": actors, "cpus": max(node.cpus // actors, pool.cpus)})
 
 
 def _calls_at_once(stage: Stage) -> int:

@@ -36,6 +36,8 @@ class Step(ABC):
     adds: Mapping[str, pa.DataType]
     stage: "Stage | None" = None
     """The one whose pool of actors it needs. A step without one runs as plain tasks."""
+    useful_threads = 1
+    """How many cores one actor keeps busy. Fewer actors need less memory, and leave no core idle on a short dataset."""
 
     @property
     @abstractmethod
