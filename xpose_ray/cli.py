@@ -289,7 +289,10 @@ def status(
 @app.command()
 def export(
     table: Annotated[
-        str, typer.Argument(help="A table's name; `results`, one row for each post; `evidence`; or `claim-reviews`.")
+        str,
+        typer.Argument(
+            help="A table's name, such as `embeddings`; `results`, one row for each post; `evidence`; or `claim-reviews`."
+        ),
     ],
     file: Annotated[str, typer.Argument(help="A file or URI that ends in .parquet, .jsonl, .csv or .xlsx.")],
     workspace: WorkspaceOption = None,

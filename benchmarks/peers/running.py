@@ -27,8 +27,8 @@ def run_job(name: str, arguments: list[object], out: Path, folder: Path) -> Time
     """Runs `python -m ARGUMENTS`, which must write Parquet under `out`. A `name` in `PACKAGES` gets those first."""
     home, calls, packages = (Path(tempfile.mkdtemp(dir=folder)) for _ in range(3))
     if name in PACKAGES:
-        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--compile-bytecode", "--target", packages]
-        subprocess.run([*install, *PACKAGES[name]], check=True)
+        install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--compile-bytecode", "--target"]
+        subprocess.run([*install, str(packages), *PACKAGES[name]], check=True)
     inherited = {key: value for key, value in os.environ.items() if not key.startswith(("XPOSE_", "OMP_NUM"))}
     environment = inherited | loopback_environment(home) | NO_REPORTS
     environment |= {

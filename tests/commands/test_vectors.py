@@ -18,12 +18,10 @@ def checked(workspace):
     return xpose_ray.check(DEMO / "posts.csv", workspace, quiet=True)
 
 
-def test_check_leaves_the_vectors_to_a_build_and_then_keeps_them(workspace, tmp_path):
+def test_check_leaves_the_vectors_to_a_build_and_then_keeps_them(workspace):
     checked(workspace)
     assert rows("excerpts", workspace) and not rows("embeddings", workspace)
     assert not xpose_ray.status(workspace)["unfinished_posts"]
-    with pytest.raises(SetupError, match="xpose embed"):
-        xpose_ray.export("embeddings", tmp_path / "vectors.parquet", workspace)
 
     build_inline(workspace)
     planned = sorted(rows("outcomes", workspace, "key"))
@@ -32,6 +30,16 @@ def test_check_leaves_the_vectors_to_a_build_and_then_keeps_them(workspace, tmp_
     }
     checked(workspace)
     assert sorted(rows("outcomes", workspace, "key")) == planned
+
+
+def test_an_export_after_check_has_every_vector_and_clean_leaves_them(workspace, tmp_path):
+    checked(workspace)
+    xpose_ray.export("embeddings", tmp_path / "vectors.parquet", workspace)
+    texts = {*rows("posts", workspace, "text"), *rows("excerpts", workspace, "text")}
+    assert set(pq.read_table(tmp_path / "vectors.parquet")["text"].to_pylist()) == texts
+    stored = rows("embeddings", workspace, "key")
+    xpose_ray.clean(workspace)
+    assert rows("embeddings", workspace, "key") == stored
 
 
 def test_training_after_check_gets_the_vectors_of_a_build(workspace, tmp_path):

@@ -23,6 +23,8 @@ from tests.manual.samples import write_warc
 from tests.ray_head import node_environment
 from tests.web_server import WebServer
 from xpose_ray import InputError, SetupError
+from xpose_ray.config import load_config
+from xpose_ray.data.stages import Fetch
 from xpose_ray.engine.spending import SpendingSettings
 from xpose_ray.pipelines.job_commons import Commons
 from xpose_ray.pipelines.remote_coordinator import Life
@@ -151,3 +153,10 @@ print([len(row["embedding"]) for row in vectors])
 @pytest.mark.slow
 def test_stages_take_turns_on_one_card(tmp_path):
     assert "[384, 384, 384, 384]" in run_script(START_RAY.format(gpus=1) + ON_ONE_CARD, tmp_path)
+
+
+def test_steps_with_other_settings_share_each_hosts_pace():
+    commons, life = Commons(), Life("a", "a", 1, "fetch")
+    slow, other = (commons.add(Fetch(load_config(None, {"fetch.host_gap_s": gap}), "url").stage) for gap in (600, 0))
+    (first,), (second,) = (commons.call(n, life, [("take_turn", ("news.example",))]) for n in (slow, other))
+    assert first.lease is not None and second.wait_s > 500

@@ -81,7 +81,7 @@ def test_a_bad_image_costs_only_its_own_vector_and_the_width_is_always_known():
     alone = step(pa.table({"photo": [{"bytes": picture(2), "path": "2.jpg"}]}))
     assert np.dot(out["embedding"][3].as_py(), alone["embedding"][0].as_py()) > 0.9999
     assert step(pa.table({"photo": [None]}))["embedding"].type == out["embedding"].type == pa.list_(pa.float32(), 384)
-    with pytest.raises(InputError, match="as the bytes of image files"):
+    with pytest.raises(InputError, match="An image is its file's bytes"):
         step(pa.table({"photo": ["photo.jpg"]}))
 
 
@@ -128,7 +128,9 @@ def test_slices_add_up_to_each_tables_current_rows_also_after_a_merge(built, tmp
 
     location = shutil.copytree(built, tmp_path / "changed")
     build_inline(location, {"excerpts.max_sentences": 1})
+    xpose_ray.check(DEMO / "posts.csv", location, quiet=True)
     workspace = open_workspace(location)
+    assert slices.slices_of(workspace, "verdicts") == [None], "its view rewrites the stored rows"
     monkeypatch.setattr(slices, "ROW_GROUPS_IN_A_SLICE", 1)
     monkeypatch.setattr(parts, "DEFAULT_ROW_GROUP_ROWS", 23)
     cut = {table: slices.slices_of(workspace, table) for table in workspace.tables}
@@ -150,6 +152,6 @@ def test_a_damaged_warc_gives_its_pages_and_a_row_for_the_damage(tmp_path):
     (file,) = warc_files([tmp_path])
     page, damage = pa.concat_tables(archived_pages(file)).to_pylist()
     assert (page["url"], page["html"], page["error"]) == ("https://archive.example/dam", html, None)
-    assert damage["html"] is None and "file_unreadable" in damage["error"]
+    assert damage["url"] is damage["html"] is None and "file_unreadable" in damage["error"]
     with pytest.raises(InputError, match="holds none"):
         warc_files([DEMO])

@@ -40,3 +40,17 @@ def test_a_row_keeps_its_encoding_date_image_and_post_also_when_extracted_again(
     assert again["run_id"] != first["run_id"]
     for page in (first, again):
         assert "café" in page["text"] and page["published_at"].day == 20 and page["image_sources"] == ["dam.jpg"]
+
+
+def test_an_articles_body_alone_keeps_its_text_and_its_rows_title(workspace, tmp_path):
+    cells = [(URL, "Café <holds>", f"<p>{STORY}</p>"), (f"{URL}2", "Plain", STORY)]
+    xpose_ray.import_data("pages", write_csv(tmp_path / "feed.csv", ("url", "title", "html"), *cells), workspace)
+    pages = {page["title"]: page["text"] for page in rows("pages", workspace)}
+    assert pages == dict.fromkeys(["Café <holds>", "Plain"], STORY.strip())
+
+
+def test_a_row_with_no_text_is_read_from_its_html(workspace, tmp_path):
+    cells = [(URL, "", PAGE.decode()), (f"{URL}2", "My own text.", PAGE.decode())]
+    xpose_ray.import_data("pages", write_csv(tmp_path / "mixed.csv", ("url", "text", "html"), *cells), workspace)
+    texts = {page["url"]: page["text"] for page in rows("pages", workspace)}
+    assert STORY.strip() in texts[URL] and texts[f"{URL}2"] == "My own text."

@@ -1,10 +1,11 @@
-"""`clean`: erases the work that neither today's settings nor a saved model needs."""
+"""`clean`: erases the work that neither the workspace's settings nor a saved model needs."""
 
 import re
 
 from xpose_ray.commands.build import stages_for
 from xpose_ray.common.model_pins import StoredPins
 from xpose_ray.config.loading import config_from
+from xpose_ray.evidence.embeddings.stage import TowersStage
 from xpose_ray.library.index import LibraryIndex
 from xpose_ray.removal.doomed import Doomed, blobs_in_use, index_folders
 from xpose_ray.removal.erasing import RemovalReport, erase
@@ -29,15 +30,17 @@ def clean(workspace: Workspace, dry_run: bool) -> RemovalReport:
 
 def _leftovers(workspace: Workspace) -> Doomed:
     doomed, cards = Doomed(workspace), model_cards(workspace).values()
-    towers = doomed.ids(_TOWERS_IN_USE) | {own["recipe"] for card in cards for own in card.get("encoder", {}).values()}
+    settings, pins = workspace.manifest.settings, StoredPins(workspace.manifest.revisions)
+    stages = stages_for(config_from(settings), workspace, pins) if settings else []
+    # No plan names the vectors of a post that `check` has left to a later command.
+    towers = {recipe for stage in stages if isinstance(stage, TowersStage) for recipe in stage.towers}
+    towers |= doomed.ids(_TOWERS_IN_USE) | {own["recipe"] for card in cards for own in card.get("encoder", {}).values()}
     doomed.add_units(doomed.ids(_UNNEEDED, towers=towers))
     doomed.add_unused()
     # An import that was killed, or an archive with images that no page shows, leaves blobs that no row ever named.
     stored = {info.base_name for info in workspace.store.entries("blobs", recursive=True)}
     unnamed = stored - blobs_in_use(workspace)
     doomed.erasure.files |= {blob_name(name) for name in unnamed if re.fullmatch(r"[0-9a-f]{64}(\.gz)?", name)}
-    if settings := workspace.manifest.settings:
-        stages = stages_for(config_from(settings), workspace, StoredPins(workspace.manifest.revisions))
-        for index in (index for stage in stages for index in stage.searches if isinstance(index, LibraryIndex)):
-            doomed.erasure.folders |= {*index_folders(workspace, f"{index.name}-vectors-")} - {index.vectors_folder}
+    for index in (index for stage in stages for index in stage.searches if isinstance(index, LibraryIndex)):
+        doomed.erasure.folders |= {*index_folders(workspace, f"{index.name}-vectors-")} - {index.vectors_folder}
     return doomed

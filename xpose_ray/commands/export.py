@@ -2,13 +2,18 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from xpose_ray.commands.runners import runner_for
+from xpose_ray.common.progress import Progress
+from xpose_ray.config import load_config
 from xpose_ray.datasets.described_vectors import described_vectors
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.embeddings.own_vectors import Embedder, deferred_posts
 from xpose_ray.evidence.texts import EVIDENCE, EVIDENCE_SCHEMA
 from xpose_ray.reviewing.results import RESULT_COLUMNS, claim_reviews_of, results_of
 from xpose_ray.workspace.outages import waits_for_store
@@ -53,9 +58,17 @@ def _selection(workspace: Workspace, table: str, encoder: str | None) -> tuple[s
     if table == "evidence":
         return EVIDENCE, EVIDENCE_SCHEMA, {}
     if table == "embeddings":
+        _embed_deferred(workspace)
         return described_vectors(workspace, encoder)
     schema = workspace.schema(table)
     return f"FROM {table} ORDER BY {'commit_id, position' if 'position' in schema.names else 'commit_id'}", schema, {}
+
+
+def _embed_deferred(workspace: Workspace) -> None:
+    if posts := len(deferred_posts(workspace)):
+        config = load_config(None, (), workspace.manifest.settings, ["encoder"])
+        with ExitStack() as cleanup:
+            Embedder(runner_for(posts, config.run, cleanup), Progress()).embed_deferred(workspace, config)
 
 
 def _export_claim_reviews(workspace: Workspace, file: str | Path) -> int:

@@ -25,7 +25,7 @@ def read(table: str, workspace: Location | None = None, *, columns: Sequence[str
     from xpose_ray.pipelines.mapping import read_each
     from xpose_ray.workspace.slices import read_slice, slices_of
 
-    opened = _open(workspace)
+    opened, columns = _open(workspace), [columns] if isinstance(columns, str) else columns
     return read_each(slices_of(opened, table), read_slice, opened, table, opened.schema(table, columns))
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from xpose_ray.data.articles import TIME
 from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import InputError
-from xpose_ray.sources.files import File
+from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.limits import MAX_PAGE_MIB
 from xpose_ray.sources.warc import PAGE_TYPES, responses
 
@@ -34,7 +34,7 @@ def warc_files(sources: Sequence[str | Path]) -> list[File]:
 def archived_pages(file: File) -> Iterator[pa.Table]:
     with file.filesystem.open_input_file(file.path) as stream:
         rows = (
-            {"url": url, "fetched_at": fetched_at, "file": file.path}
+            {"url": url if is_url(url) else None, "fetched_at": fetched_at, "file": file.path}
             | ({"html": body} if isinstance(body, bytes) else {"error": f"read_warc: {body}"})
             for url, body, fetched_at in responses(stream, PAGE_TYPES, MAX_PAGE_MIB)
         )

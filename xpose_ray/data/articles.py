@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from xpose_ray.errors import ItemError
 from xpose_ray.pipelines.steps import ERROR, NO_INPUT, Column, Row, Step
+from xpose_ray.web.extract import as_document
 from xpose_ray.web.extractor import Extractor
 from xpose_ray.web.settings import FetchSettings
 
@@ -43,7 +44,7 @@ class Extract(Step):
         if len(page) > self._settings.max_page_mib * 2**20:
             return {ERROR: ItemError("too_large", f"over {self._settings.max_page_mib:g} MiB")}
         try:
-            article = _extractor(self._settings.extract_timeout_s).extract(page, url)
+            article = _extractor(self._settings.extract_timeout_s).extract(as_document(page), url)
         except ItemError as error:
             return {ERROR: error}
         return {ERROR: ItemError(article.dropped)} if article.dropped else article.page_row(url)

@@ -174,6 +174,8 @@ class Embed(StageStep):
     def __init__(self, settings: Config, text: str | None, image: str | None, into: str) -> None:
         if (text is None) == (image is None):
             raise InputError("embed takes one column, as text= or as image=. For both, call it twice with into=.")
+        if into == ERROR:
+            raise InputError(f"embed says in {ERROR!r} why a row has no vector. Give into= another name.")
         encoder, self._into = resolve_encoder(settings.encoder, ModelPins({})), into
         self.stage = OwnVectorsStage(NoWorkspace(), settings, [encoder.image if text is None else encoder.evidence])
         self.reads = {"image": Column(image or "", "an image")} if text is None else {"text": Column(text, "text")}

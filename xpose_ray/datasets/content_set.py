@@ -59,6 +59,9 @@ def inputs_for(posts: PostSet, detector: DetectorSettings) -> PostSet:
 
 
 class ContentSet(PostSet):
+    # It reads none of the build's.
+    _has_vectors = True
+
     def __init__(self, whole: PostSet, reads: Reads) -> None:
         super().__init__(whole.workspace, whole.config, whole.only, whole.embedder)
         self.whole, self.reads = whole, reads

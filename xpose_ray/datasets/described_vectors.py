@@ -8,7 +8,6 @@ from xpose_ray.common.model_pins import StoredPins
 from xpose_ray.config.loading import config_from
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.errors import SetupError
-from xpose_ray.evidence.embeddings.own_vectors import DEFERRED_POSTS
 from xpose_ray.evidence.texts import EVIDENCE_TEXTS
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.schemas import texts
@@ -31,7 +30,6 @@ _DESCRIBED = f"""
     ) AS things JOIN all_embeddings USING (modality, content_id) JOIN recipes USING (recipe) JOIN posts USING (post_id)
     QUALIFY row_number() OVER (PARTITION BY post_id, role, content_id, page_id ORDER BY preference) = 1
     ORDER BY post_id, role, page_id, content_id"""
-_EMBEDDED_POSTS = "SELECT post_id FROM posts WHERE sha256(text) IN (SELECT content_id FROM all_embeddings)"
 _WIDTHS = "SELECT recipe, any_value(len(vector)) AS width FROM all_embeddings GROUP BY recipe"
 
 
@@ -51,8 +49,6 @@ def described_vectors(workspace: Workspace, encoder: str | None) -> tuple[str, p
         logging.getLogger(__name__).warning("Exporting %s. --encoder also takes: %s.", names[0], ", ".join(names[1:]))
     first = next(tower for tower in towers.values() if tower.encoder == matching[0])
     recipes = [r for r, tower in towers.items() if (tower.space, tower.unit_length) == (first.space, first.unit_length)]
-    if len(workspace.query(f"{DEFERRED_POSTS} EXCEPT {_EMBEDDED_POSTS} LIMIT 1")):
-        raise SetupError("`check` has left some posts without vectors, since no detector read them. Run `xpose embed`.")
     stored = workspace.schema("embeddings")
     vector = pa.field("vector", pa.list_(pa.float32(), widths[recipes[0]]))
     schema = pa.schema([*DESCRIPTION.items(), *stored.set(stored.get_field_index("vector"), vector)])

@@ -34,6 +34,9 @@ NO_IMAGES_WIDTH = 1
 class PostSet(LabelledSet):
     """Evidence is read when it is first asked for, so a detector that reads none needs no build."""
 
+    _has_vectors = False
+    """Whether the posts that `check` left without vectors have been embedded."""
+
     def __init__(
         self, workspace: Workspace, config: Config, only: Sequence[str] | None = None, embedder: Embedder | None = None
     ) -> None:
@@ -46,7 +49,6 @@ class PostSet(LabelledSet):
         self.only, self.embedder = only, embedder or Embedder()
         self.views: dict[Reads, PostSet] = {}
         """These posts as detectors see them that read something else; `inputs_for` fills it."""
-        self._has_vectors = False
         self._cues: dict[int, np.ndarray] = {}
         self._scored: dict[tuple[int, ...], Examples] = {}
 

@@ -51,9 +51,9 @@ class Budget:
         self._unwritten_micro_usd: Counter[str] = Counter()
         self._lock = threading.RLock()
 
-    def set_cap(self, usd: float) -> None:
+    def use(self, settings: SpendingSettings) -> None:
         with self._lock:
-            change, self._cap = in_micro_usd(usd) - self._cap, in_micro_usd(usd)
+            change, self._cap = in_micro_usd(settings.cap_usd) - self._cap, in_micro_usd(settings.cap_usd)
             self._left, self._left_at_start = self._left + change, self._left_at_start + change
 
     def hold(self, holder: str, usd: float) -> bool | None:

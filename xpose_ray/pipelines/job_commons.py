@@ -8,39 +8,36 @@ import ray
 
 from xpose_ray.common.messenger import Call, call_each
 from xpose_ray.engine.shared import Shared
-from xpose_ray.engine.spending import Budget, SpendingSettings
+from xpose_ray.engine.spending import Budget
 from xpose_ray.engine.stage import Stage
 from xpose_ray.pipelines.remote_coordinator import Life, Remote, beside_the_driver
+from xpose_ray.settings import Section
 
 T = TypeVar("T")
 
 
 class Commons(Shared):
-    """Steps may differ in their settings. Each step's cap is on what all of them have spent."""
+    """Steps share one budget and one list of hosts. Each step's calls are answered under its own settings."""
 
     def __init__(self) -> None:
         super().__init__(None, "")
-        self._budget = Budget(None, "", SpendingSettings())
-        self._shared: list[tuple[Any, float]] = []
+        self._shared: list[tuple[Any, object]] = []
         self._holders: dict[str, Life] = {}
-        self._cap_usd = 0.0
+        self._last_settings: object = None
 
     def one(self, kind: Callable[..., T], *arguments: object) -> T:
-        return self._made.setdefault((kind, arguments), kind(*arguments))
-
-    def money(self, settings: SpendingSettings) -> Budget:
-        self._cap_usd = settings.cap_usd
-        return self._budget
+        self._last_settings = next(each for each in arguments if isinstance(each, Section))
+        return super().one(kind, *arguments)
 
     def add(self, stage: Stage) -> int:
-        self._shared.append((stage.make_shared(self), self._cap_usd))
+        self._shared.append((stage.make_shared(self), self._last_settings))
         return len(self._shared) - 1
 
     def call(self, number: int, life: Life, calls: Sequence[Call]) -> list[Any]:
-        target, cap_usd = self._shared[number]
-        if target is not self._budget:
+        target, settings = self._shared[number]
+        target.use(settings)
+        if not isinstance(target, Budget):
             return call_each(target, calls)
-        target.set_cap(cap_usd)
         answers = call_each(target, calls)
         asked = {
             arguments[0]: answer for (method, arguments), answer in zip(calls, answers, strict=True) if method == "hold"

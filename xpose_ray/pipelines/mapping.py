@@ -60,12 +60,14 @@ def through(dataset: Dataset, step: Step) -> Dataset:
     stage.check_setup()
     cluster.keep_session()
     placement.check_fit(stage.name, stage.pool, nodes := placement.capacity())
-    if stage.pool.gpus and _cards_held(dataset) + _cards(stage.pool) > sum(group.count * group.gpus for group in nodes):
+    pool, cpus, gpus = stage.pool, *(sum(g.count * getattr(g, kind) for g in nodes) for kind in ("cpus", "gpus"))
+    if pool.gpus and _held(dataset, "num_gpus") + pool.gpus * (pool.replicas or 1) > gpus:
         # The earlier steps would wait for ever for this one, and this one for their cards.
         dataset = dataset.materialize()
-    # On one machine the system shares the cores out. Actors that reserved them would leave none for reads and writes.
-    is_alone = [(group.count, group.autoscaled) for group in nodes] == [(1, False)]
-    pool = stage.pool = _on_one_machine(stage.pool, step.useful_threads, nodes[0]) if is_alone else stage.pool
+    if is_alone := [(group.count, group.autoscaled) for group in nodes] == [(1, False)]:
+        pool = stage.pool = _on_one_machine(pool, step.useful_threads, nodes[0])
+    # Reads and writes need a free CPU. One machine's system shares the cores out better than reservations would.
+    reserves = not (is_alone or pool.gpus) and _held(dataset, "num_cpus") + pool.cpus * (pool.replicas or 1) < cpus
     return _in_batches(dataset, step).map_batches(
         # The class's name is the operator's on Ray's dashboard.
         type(step.name, (_StepActor,), {}),
@@ -74,13 +76,13 @@ def through(dataset: Dataset, step: Step) -> Dataset:
         batch_size=pool.batch_size if pool.gpus else None,
         compute=ActorPoolStrategy(
             min_size=pool.replicas or 1,
-            max_size=pool.replicas or placement.room_for(pool, nodes),
+            max_size=pool.replicas or placement.room_for(pool, placement.worth_using(pool, nodes)),
             max_concurrent_calls_per_actor=(at_once := _calls_at_once(stage)),
             # On one machine the first actor must leave blocks for the others. Elsewhere, a queue grows the pool.
             max_tasks_in_flight_per_actor=at_once if is_alone and not pool.gpus else None,
             enable_true_multi_threading=True,
         ),
-        num_cpus=0 if is_alone else pool.cpus,
+        num_cpus=pool.cpus if reserves else 0,
         num_gpus=pool.gpus,
         runtime_env=actor_environment(pool),
         **options,
@@ -117,15 +119,11 @@ def _calls_at_once(stage: Stage) -> int:
     return Operator([stage], [stage], stage.pool).groups_at_once if stage.is_io_bound else 1
 
 
-def _cards(pool: Pool) -> int:
-    return math.ceil(pool.gpus * (pool.replicas or 1))
-
-
-def _cards_held(dataset: Dataset) -> int:
-    """By the smallest pools that the dataset's operators can have, ours or the user's."""
+def _held(dataset: Dataset, resource: str) -> float:
+    """By the smallest pools of actors that the dataset's operators can have, ours or the user's."""
     operators: Iterable[Any] = dataset._logical_plan.dag.post_order_iter()
     return sum(
-        math.ceil(gpus * getattr(operator.compute, "min_size", 1))
+        (operator.ray_remote_args.get(resource) or 0) * operator.compute.min_size
         for operator in operators
-        if (gpus := getattr(operator, "ray_remote_args", {}).get("num_gpus"))
+        if isinstance(getattr(operator, "compute", None), ActorPoolStrategy)
     )

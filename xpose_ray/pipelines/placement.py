@@ -88,11 +88,15 @@ def check_fit(name: str, pool: Pool, nodes: Sequence[NodeGroup], settings: str |
         )
 
 
+def worth_using(pool: Pool, nodes: Sequence[NodeGroup]) -> Sequence[NodeGroup]:
+    """No GPU node is started for the sake of its CPUs."""
+    cheap = [group for group in nodes if not (group.gpus and group.autoscaled)]
+    return cheap if room_for(pool, cheap) else nodes
+
+
 def sized(pool: Pool, batches: int, nodes: Sequence[NodeGroup]) -> Pool:
     """The pool as it will run. When there is too little work to fill the CPUs, each actor gets more of them."""
-    cheap = [group for group in nodes if not (group.gpus and group.autoscaled)]
-    # No GPU node is started for the sake of its CPUs.
-    nodes = cheap if room_for(pool, cheap) else nodes
+    nodes = worth_using(pool, nodes)
     replicas = min(pool.replicas or room_for(pool, nodes), batches)
     options = [pool.model_copy(update={"cpus": cpus}) for cpus in THREAD_COUNTS if cpus > pool.cpus]
     roomy = [

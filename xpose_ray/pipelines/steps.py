@@ -19,7 +19,7 @@ ERROR = "error"
 NO_INPUT = "no_input"
 
 _HINTS: dict[Kind, str] = dict.fromkeys(
-    ("an image", "images"), ", as the bytes of image files, which ray.data.read_binary_files gives"
+    ("an image", "images"), " An image is its file's bytes, as ray.data.read_binary_files gives them."
 )
 
 
@@ -60,8 +60,8 @@ class Step(ABC):
             if column.name not in schema.names and column.is_required:
                 raise InputError(f"{self.name} needs the column {column.name!r}. There are: {', '.join(schema.names)}.")
             if column.name in schema.names and not _holds(kind := schema.field(column.name).type, column.kind):
-                wanted = column.kind + _HINTS.get(column.kind, "")
-                raise InputError(f"{self.name} needs {wanted} in the column {column.name!r}, which has {kind}.")
+                problem = f"{self.name} needs {column.kind} in the column {column.name!r}, which has {kind}."
+                raise InputError(problem + _HINTS.get(column.kind, ""))
 
     def __call__(self, block: pa.Table) -> pa.Table:
         self.check(block.schema)

@@ -20,13 +20,15 @@ from xpose_ray.sources.tabular import cells
 from xpose_ray.sources.tabular.columns import Columns, plain_name
 from xpose_ray.sources.tabular.tables import Record, read_table
 from xpose_ray.sources.tabular.times import TimeColumn
-from xpose_ray.web.extract import page_row
+from xpose_ray.web.extract import as_document, page_row
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row
 
+_HTML_NAMES = ("html", "raw_html", "page_html")
 COLUMNS = Columns(
     {
         "url": ("url", "link", "page_url"),
-        "text": ("text", "body", "content", "article", "article_text", "html", "raw_html", "page_html"),
+        "text": ("text", "body", "content", "article", "article_text", *_HTML_NAMES),
+        "html": _HTML_NAMES,
         "title": ("title", "headline"),
         "published_at": ("published_at", "date", "published"),
         "modified_at": ("modified_at",),
@@ -57,12 +59,13 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
     table = exported.restored(read_table(file, COLUMNS, settings))
     times = {name: TimeColumn(table.records, name, settings.day_first) for name in ("published_at", "modified_at")}
     is_export = exported.is_export(table, "pages")
-    has_markup = plain_name(table.found["text"]).endswith("html")
+    has_markup = plain_name(table.found["text"]) in map(plain_name, _HTML_NAMES)
 
     def read(record: Record) -> ListedPage:
         cells.require_single_values(record, "image")
         url, title = (cells.as_text(cells.filled(record, name)) for name in ("url", "title"))
-        text = cells.read_text(record) if cells.filled(record, "text") is not None else ""
+        column = "html" if cells.filled(record, "text") is None else "text"
+        text = cells.read_text(record, column) if cells.filled(record, column) is not None else ""
         if len(text.encode()) > MAX_PAGE_MIB * 2**20:
             raise ItemError("too_large", f"{record.where} is over {MAX_PAGE_MIB} MiB")
         dates = {name: column.read(record) for name, column in times.items()}
@@ -71,9 +74,9 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
             row["date_source"] = "import" if row["published_at"] else None
             images = cells.listed_images(cells.filled(record, "image"))
             html = None
-            if text and (has_markup or _WHOLE_PAGE.match(text)):
+            if text and (has_markup or column == "html" or _WHOLE_PAGE.match(text)):
                 # Bytes keep the page's own encoding.
-                html = cell if isinstance(cell := record.fields["text"], bytes) else text.encode()
+                html = as_document(cell if isinstance(cell := record.fields[column], bytes) else text.encode(), title)
             return ListedPage(record.where, row, images, post_id=cells.read_id(record, "post_id"), html=html)
         title, text = (exported.exact_text(table, record, name) or "" for name in ("title", "text"))
         kind, date_source, origin = (
@@ -105,7 +108,7 @@ def _add_markup(importer: Importer, pages: Sequence[Ranked], store: ImageStore, 
         images = store.store(page.image_sources)
         for error in errors_of(images):
             importer.report.problems[error.reason].append(f"{page.where}: {error.detail}")
-        dates = {name: page.row[name] for name in DATES} if page.row["published_at"] else {}
+        dates = {name: page.row[name] for name in DATES if page.row[name]}
         sources = {blob: source for source, blob in blobs_of(images).items()}
         return SavedPage(page.where, page.html or b"", page.row["url"], sources, dates=dates)
 

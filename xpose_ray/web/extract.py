@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from html import escape
 from typing import TYPE_CHECKING
 
 from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
@@ -59,6 +60,15 @@ def page_row(url: str | None, title: str, text: str, kind: str) -> "Row":
 
 def is_pdf(data: bytes) -> bool:
     return data.startswith(b"%PDF-")
+
+
+def as_document(html: bytes, title: str = "") -> bytes:
+    """A table's cell may hold only an article's markup, which trafilatura would take for no page at all."""
+    # UTF-16 and gzip have zero bytes.
+    if is_pdf(html) or b"\0" in html[:1024] or re.search(rb"(?i)<(html|head|body)[\s>]", html):
+        return html
+    heading = escape(title).encode("ascii", "xmlcharrefreplace")
+    return b"<html><head><title>%b</title></head><body>%b</body></html>" % (heading, html)
 
 
 def extract_article(html: bytes, url: str | None) -> Article:

@@ -27,8 +27,9 @@ Slice = list[dict[str, object]] | None
 
 
 def slices_of(workspace: Workspace, table: str) -> list[Slice]:
-    """None stands for the whole table, whose rows have no positions."""
-    if "position" not in workspace.schema(table).names:
+    """None stands for the whole table, if its rows have no positions or a view rewrites them."""
+    views = [own.views[table] for own in workspace.tables.values() if table in own.views]
+    if "position" not in workspace.schema(table).names or any("REPLACE" in view for view in views):
         return [None]
     query = _SLICES.format(table=table, rows=ROW_GROUPS_IN_A_SLICE * parts.row_group_rows(table))
     return workspace.query(query)["runs"].to_pylist() or [[]]

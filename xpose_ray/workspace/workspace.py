@@ -226,6 +226,8 @@ class Workspace:
         if table not in self.tables:
             raise SetupError(f"There is no table {table!r}. The tables are: {', '.join(self.tables)}.")
         whole = self.tables[table].schema
+        if unknown := [name for name in columns or () if name not in whole.names]:
+            raise SetupError(f"{table} has no column {unknown[0]!r}. Its columns are: {', '.join(whole.names)}.")
         return whole if columns is None else pa.schema([whole.field(name) for name in columns])
 
     def current(

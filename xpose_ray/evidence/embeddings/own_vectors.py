@@ -18,7 +18,11 @@ from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row
 
 POSTS_AT_ONCE = 20_000
-DEFERRED_POSTS = f"SELECT item_id FROM outcomes WHERE stage = 'embeddings' AND reason = '{DEFERRED}'"
+
+
+def deferred_posts(workspace: Workspace) -> list[str]:
+    query = f"SELECT item_id FROM outcomes WHERE stage = 'embeddings' AND reason = '{DEFERRED}'"
+    return list(workspace.query(query)["item_id"].to_pylist())
 
 
 class OwnVectorsStage(TowersStage):
@@ -45,8 +49,7 @@ class Embedder:
         run_alone(stage, workspace, posts, settings[RunSettings], self.runner, self.progress)
 
     def embed_deferred(self, workspace: Workspace, settings: AllSettings) -> None:
-        post_ids = workspace.query(DEFERRED_POSTS)["item_id"].to_pylist()
-        for some in in_groups(post_ids, POSTS_AT_ONCE):
+        for some in in_groups(deferred_posts(workspace), POSTS_AT_ONCE):
             stage = Context(workspace, settings, ModelPins(workspace.manifest.revisions)).stage("embeddings")
             if stage.enabled:
                 posts = read_group(workspace, some, [stage])

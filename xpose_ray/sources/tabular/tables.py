@@ -70,7 +70,8 @@ class Table:
 
     @property
     def summary(self) -> str:
-        read = ", ".join(ours if ours == name else f"{name} as {ours}" for ours, name in self.found.items())
+        taken_as = {name: ours for ours, name in self.found.items()}
+        read = ", ".join(ours if ours == name else f"{name} as {ours}" for name, ours in taken_as.items())
         summary, encoding = f"{self.file.name}: read {read}.", self.layout.encoding
         # A legacy encoding can only be guessed.
         if encoding and not encoding.lower().startswith(("utf", "ascii")):

@@ -39,14 +39,16 @@ class Hosts:
     """Only durations go in and out, so the nodes' clocks need not agree."""
 
     def __init__(self, settings: FetchSettings, clock: Callable[[], float] = time.monotonic) -> None:
-        self._settings = settings
+        self.use(settings)
         self._clock = clock
-        self._lease_s = settings.timeout_s + LEASE_MARGIN_S
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
         # With the time of expiry. None stands for a file that some actor is fetching.
         self._robots: dict[str, tuple[RobotsFile | None, float]] = {}
+
+    def use(self, settings: FetchSettings) -> None:
+        self._settings, self._lease_s = settings, settings.timeout_s + LEASE_MARGIN_S
 
     def take_turn(self, name: str) -> Turn:
         with self._lock:
