@@ -33,8 +33,8 @@ from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.stages import open_workspace
 
 LATENCY_S = 0.2
-# Fewer than the crawl has: the baseline has no first requests to wait for, so its rate is steady at once.
-BASELINE_COPIES = 2
+# Enough for the baseline to run for over 20 s.
+BASELINE_COPIES = 12
 FIRST_ADDRESS = IPv4Address("127.0.1.1")
 ROBOTS = "User-agent: *\nDisallow: /private/\n"
 

@@ -55,6 +55,7 @@ def main() -> None:
     times = {url: row["published_at"] and row["published_at"].timestamp() for url, row in ours.items()}
     figures = {
         "speedup": round(baseline_s / seconds["ours"], 2),
+        "speedup_over_ray_data": round(seconds["ray_data"] / seconds["ours"], 2),
         "pages_per_s": {tool: round(len(pages) * arguments.copies / own, 1) for tool, own in seconds.items()},
         "pages_with_text": {tool: sum(bool(row["text"]) for row in rows) for tool, rows in outputs.items()},
         "articles_of_release": len(released),

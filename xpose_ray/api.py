@@ -105,7 +105,7 @@ def train(
     quiet: bool = False,
     callbacks: Sequence[Any] = (),
 ) -> "Model":
-    """Fits a detector on Ray Train and saves it under the workspace's `models/`. Its `card` has the scores.
+    """Fits a detector and saves it under the workspace's `models/`. Its `card` has the scores.
 
     `callbacks` are Ray Tune's logger callbacks, such as `MLflowLoggerCallback`. They get the settings and each epoch.
     """

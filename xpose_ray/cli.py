@@ -290,9 +290,7 @@ def status(
 def export(
     table: Annotated[
         str,
-        typer.Argument(
-            help="A table's name, such as `embeddings`; `results`, one row for each post; `evidence`; or `claim-reviews`."
-        ),
+        typer.Argument(help="A table; `results`, one row for each post; `evidence`; `embeddings`; or `claim-reviews`."),
     ],
     file: Annotated[str, typer.Argument(help="A file or URI that ends in .parquet, .jsonl, .csv or .xlsx.")],
     workspace: WorkspaceOption = None,

@@ -8,6 +8,8 @@ from typing import Any
 
 from xpose_ray.commands.build import build_variant, embed_again
 from xpose_ray.commands.runners import runner_for
+from xpose_ray.common.hardware import pick_device
+from xpose_ray.common.plain_text import counted
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config
 from xpose_ray.datasets.content_set import inputs_for
@@ -20,7 +22,7 @@ from xpose_ray.evidence.judge import JudgeSettings
 from xpose_ray.judging.assessment import Assessment
 from xpose_ray.judging.verdicts import judge
 from xpose_ray.judging.zero_shot import assess_zero_shot
-from xpose_ray.pipelines.cluster import ray_session
+from xpose_ray.pipelines.cluster import has_cluster, ray_session
 from xpose_ray.training.history import TENSORBOARD_FOLDER
 from xpose_ray.training.models import Model, check_name, save_model
 from xpose_ray.training.sweep import Sweep, TrialRunner, by_inputs, candidate, expand_space, run_sweep
@@ -38,11 +40,23 @@ def train(
         chosen = candidate(posts, config)
         _watch(posts, [chosen.trial], callbacks, progress, cleanup)
         if not (chosen.trial.has_model() and chosen.trial.result()):
-            from xpose_ray.pipelines.train import train_on_ray
-
-            cleanup.enter_context(ray_session(config.run.ray_address))
-            train_on_ray(inputs_for(posts, chosen.trial.detector), chosen.trial, config, progress)
+            _fit(inputs_for(posts, chosen.trial.detector), chosen.trial, config, progress, cleanup)
     return save_model(posts, chosen, name)
+
+
+def _fit(posts: PostSet, trial: Trial, config: Config, progress: Progress, cleanup: ExitStack) -> None:
+    """Starting a Ray for one worker on this machine's CPUs would take longer than most trainings."""
+    settings, rows = trial.train, posts.rows["train"]
+    is_plain = settings.workers == 1 and not (settings.gpus_per_worker or settings.cpus_per_worker)
+    is_alone = pick_device().type == "cpu" and not has_cluster(config.run.ray_address)
+    if is_plain and is_alone and posts.size_gib(rows) <= settings.in_memory_limit_gib:
+        progress.note(f"Training {trial.detector.name} on {counted(len(rows), 'post')} in this process")
+        trial.run(posts.examples(rows), posts.examples(posts.rows["validation"]), lambda e: progress.note(e.summary))
+        return
+    from xpose_ray.pipelines.train import train_on_ray
+
+    cleanup.enter_context(ray_session(config.run.ray_address))
+    train_on_ray(posts, trial, config, progress)
 
 
 def tune(

@@ -92,7 +92,7 @@ class Build:
         if len(left.post_ids):
             preflight(workspace, self.stages, self._settings, left.post_ids)
         # New settings change which rows are current, so they are kept only once they are known to be workable.
-        runner.check_setup(self.changed_stages)
+        runner.check_setup(self._stages_to_try())
         self._adopt_settings()
         job = Job(workspace, self.stages, run_id, run)
         ran = runner.run(job, left.post_ids, progress)
@@ -111,6 +111,9 @@ class Build:
             self._stored.update_manifest(finished_builds=finished)
         seconds = time.monotonic() - started
         return BuildReport(run_id, len(self.post_ids), seconds, stages, ran.held_back, spent_usd(workspace))
+
+    def _stages_to_try(self) -> list[Stage]:
+        return self.changed_stages
 
     def _settings_digest(self) -> str:
         searched = [index.state for stage in self.stages for index in stage.searches]
@@ -136,6 +139,10 @@ class Build:
 
 class OneStageBuild(Build):
     """One stage again, on the other stages' rows as they stand. Make it with `variant=True`."""
+
+    def _stages_to_try(self) -> list[Stage]:
+        """Its settings are not kept, so Ray need not start until there is work."""
+        return []
 
     def _plan_digests(self) -> dict[str, str]:
         built, (stage,) = self.workspace.manifest.plan_digests, self.stages

@@ -72,6 +72,11 @@ def address_to_join(setting: str | None) -> str | None:
     return None
 
 
+def has_cluster(address: str | None) -> bool:
+    """Whether a session would use a Ray that is already running."""
+    return ray.is_initialized() or address_to_join(address) is not None
+
+
 def is_own() -> bool:
     """Whether this process is connected to a Ray that it started for itself."""
     return ray.is_initialized() and ray.get_runtime_context().gcs_address in _own_addresses

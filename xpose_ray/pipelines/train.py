@@ -112,7 +112,7 @@ def _train(job: dict[str, Any]) -> None:
     def after_epoch(epoch: Epoch) -> None:
         if is_chief and not job["quiet"]:
             # Ray Train turns `print` into logging, which a job's log then shows twice.
-            sys.stdout.write(f"epoch {epoch.number}: loss {epoch.loss:.4f}, validation macro-F1 {epoch.score:.1f}\n")
+            sys.stdout.write(f"{epoch.summary}\n")
 
     trial.run(ray.get(job["train"]) if "train" in job else streamed, validation, after_epoch, is_chief)
 

@@ -34,6 +34,10 @@ class Epoch:
     save: Callable[[Path], None]
     """Writes a checkpoint into a folder, for `fit` to resume from. Call it before `on_epoch` returns."""
 
+    @property
+    def summary(self) -> str:
+        return f"epoch {self.number}: loss {self.loss:.4f}, validation macro-F1 {self.score:.1f}"
+
 
 @dataclass(frozen=True)
 class Fitted:
