@@ -1,7 +1,7 @@
 """Linear layers for inference, in the quickest form that the hardware has.
 
-On x86 they call oneDNN with weights laid out for it once. `nn.Linear` gives float32 to MKL, which is much slower on AMD
-processors, and lays bfloat16 weights out again at every call.
+With AVX-512 they call oneDNN with weights laid out for it once. `nn.Linear` gives float32 to MKL, which does not use
+those instructions on AMD processors, and lays bfloat16 weights out again at every call. Without them MKL is quicker.
 """
 
 import torch
@@ -33,7 +33,8 @@ class FrozenLinear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         super().__init__()
-        self._dtype, self._is_packed = weight.dtype, has_onednn(weight.device)
+        self._dtype = weight.dtype
+        self._is_packed = has_onednn(weight.device) and torch.backends.cpu.get_cpu_capability() == "AVX512"
         weight = weight.detach()
         self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS) if self._is_packed else weight
         self._bias = None if bias is None else bias.detach()

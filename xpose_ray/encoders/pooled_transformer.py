@@ -6,7 +6,7 @@ B inputs, L tokens, W the width, H heads of width D.
 from collections.abc import Callable
 
 import torch
-from open_clip.transformer import ResidualAttentionBlock
+from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -14,6 +14,7 @@ MakeLinear = Callable[[Tensor, Tensor | None], nn.Module]
 
 # More at once outgrow a CPU's cache.
 CPU_TOKENS_AT_ONCE = 1100
+QUICK_GELU_SLOPE = 1.702
 
 
 def is_plain(transformer: nn.Module) -> bool:
@@ -44,6 +45,13 @@ class PooledTransformer(nn.Module):
         return last(states, read_at)
 
 
+class _QuickGeluInPlace(nn.Module):
+    """Each new tensor of this size costs its page faults."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return F.silu(inputs.mul_(QUICK_GELU_SLOPE), inplace=True).div_(QUICK_GELU_SLOPE)
+
+
 class _Block(nn.Module):
     def __init__(self, block: ResidualAttentionBlock, make_linear: MakeLinear, causal: bool) -> None:
         super().__init__()
@@ -52,7 +60,8 @@ class _Block(nn.Module):
         self._to_qkv = nn.Sequential(block.ln_1, make_linear(attention.in_proj_weight, attention.in_proj_bias))
         self._from_heads = nn.Sequential(make_linear(attention.out_proj.weight, attention.out_proj.bias), block.ls_1)
         widen, narrow = (make_linear(layer.weight, layer.bias) for layer in (mlp.c_fc, mlp.c_proj))
-        self._mlp = nn.Sequential(block.ln_2, widen, mlp.gelu, narrow, block.ls_2)
+        activation = _QuickGeluInPlace() if isinstance(mlp.gelu, QuickGELU) else mlp.gelu
+        self._mlp = nn.Sequential(block.ln_2, widen, activation, narrow, block.ls_2)
 
     def forward(self, states: Tensor, read_at: Tensor | None = None) -> Tensor:
         """Changes `states` in place."""
