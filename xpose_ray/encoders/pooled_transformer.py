@@ -60,7 +60,9 @@ class _Block(nn.Module):
         self._to_qkv = nn.Sequential(block.ln_1, make_linear(attention.in_proj_weight, attention.in_proj_bias))
         self._from_heads = nn.Sequential(make_linear(attention.out_proj.weight, attention.out_proj.bias), block.ls_1)
         widen, narrow = (make_linear(layer.weight, layer.bias) for layer in (mlp.c_fc, mlp.c_proj))
-        activation = _QuickGeluInPlace() if isinstance(mlp.gelu, QuickGELU) else mlp.gelu
+        # Its further roundings would show in bfloat16.
+        is_in_place = isinstance(mlp.gelu, QuickGELU) and mlp.c_fc.weight.dtype == torch.float32
+        activation = _QuickGeluInPlace() if is_in_place else mlp.gelu
         self._mlp = nn.Sequential(block.ln_2, widen, activation, narrow, block.ls_2)
 
     def forward(self, states: Tensor, read_at: Tensor | None = None) -> Tensor:
