@@ -107,7 +107,9 @@ def test_a_removed_post_leaves_no_trace_and_changes_no_other_row(filled):
 
 @pytest.mark.slow
 def test_with_every_model_a_post_takes_its_vectors_and_a_page_its_findings(workspace, tmp_path):
-    before = stored(fill(workspace, tmp_path, FINDINGS))
+    # No plan names these vectors, since `check` left them for later.
+    xpose_ray.export("embeddings", tmp_path / "vectors.parquet", fill(workspace, tmp_path, FINDINGS))
+    before = stored(workspace)
     assert xpose_ray.remove("posts", "secret", workspace).rows.keys() >= {"embeddings", "stances", "findings"}
     assert_post_erased(workspace, before)
 
