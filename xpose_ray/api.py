@@ -46,7 +46,10 @@ def import_data(
     config: Location | None = None,
     overrides: "Overrides" = (),
 ) -> "ImportReport":
-    """Adds files to a workspace, which is made if it does not exist. Importing twice adds nothing."""
+    """Adds files to a workspace, which is made if it does not exist. Importing twice adds nothing.
+
+    `pages` and `claim-reviews` also take web addresses.
+    """
     from xpose_ray.config import load_config
     from xpose_ray.config.loading import with_overrides
     from xpose_ray.sources.formats import run_import
@@ -62,24 +65,35 @@ def import_data(
 def build(
     workspace: Location | None = None,
     *,
+    web: bool | None = None,
     config: Location | None = None,
     overrides: "Overrides" = (),
     quiet: bool = False,
 ) -> "BuildReport":
-    """Takes every post to claims, hits, pages, excerpts and embeddings, doing only what is missing."""
-    from xpose_ray.commands.build import build_evidence
+    """Takes every post to claims, hits, pages, excerpts and embeddings, doing only what is missing.
 
+    `web` turns on the live providers that need no key, or if False turns all off. The workspace remembers it.
+    """
+    from xpose_ray.commands.build import build_evidence
+    from xpose_ray.commands.check.evidence_sources import with_web
+
+    overrides = with_web(web, _location(workspace), config, overrides)
     return build_evidence(*_open_with_settings(workspace, config, overrides), Progress(quiet))
 
 
 def estimate(
-    workspace: Location | None = None, *, config: Location | None = None, overrides: "Overrides" = ()
+    workspace: Location | None = None,
+    *,
+    web: bool | None = None,
+    config: Location | None = None,
+    overrides: "Overrides" = (),
 ) -> "Estimate":
     """`build --dry-run`: the calls that a build still needs, and their cost. It calls and writes nothing."""
     from xpose_ray.commands.build import estimate_build
+    from xpose_ray.commands.check.evidence_sources import with_web
     from xpose_ray.config import load_config
 
-    opened = _open(workspace)
+    opened, overrides = _open(workspace), with_web(web, _location(workspace), config, overrides)
     return estimate_build(opened, load_config(config, overrides, opened.manifest.settings))
 
 
@@ -189,6 +203,7 @@ def check(
     posted_at: str | None = None,
     model: Location | None = None,
     out: Location | None = None,
+    web: bool | None = None,
     config: Location | None = None,
     overrides: "Overrides" = (),
     quiet: bool = False,
@@ -196,21 +211,24 @@ def check(
 ) -> "CheckReport":
     """Imports, builds and judges `posts`, or the one post that `text`, `images` and `posted_at` give.
 
-    `posts` is a file, a list of dictionaries or a data frame. `on_progress` is called with a step's name, how many of
-    its units are done, and how many there are. Models stay loaded for the next call.
+    `posts` is a file, a link, a list of dictionaries or a data frame. `on_progress` is called with a step's name, how
+    many of its units are done, and how many there are. Models stay loaded for the next call. See `build` for `web`.
 
     `model` is a saved model or `zero-shot`; the default is the workspace's own, if it has one. `out` gets the file's
     rows with the verdicts added. The workspace is made if it does not exist, by default as `xpose-check`.
     """
+    from xpose_ray.commands.check.evidence_sources import with_web
     from xpose_ray.commands.check.request import prepare, reader_of
-    from xpose_ray.commands.check.results import write_results
+    from xpose_ray.commands.check.results import add_duplicates, write_results
     from xpose_ray.commands.check.run import catch_up, check
 
     location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
     images = [images] if isinstance(images, str | Path) else images
     read = reader_of(posts, (text, images, posted_at), out)
-    opened, asked, chosen, settings = prepare(location, read, model, config, overrides)
+    opened, asked, chosen, settings = prepare(location, read, model, config, with_web(web, location, config, overrides))
     report = check(opened, asked, chosen, settings, Progress(quiet, on_progress))
+    add_duplicates(opened, report.posts)
+    report.notes.extend(["This workspace goes on searching the web until you give --no-web."] * bool(web))
     if out:
         write_results(out, asked, report.posts)
     report.notes.extend(catch_up(opened, asked, chosen, settings, Progress(quiet)))
@@ -238,15 +256,17 @@ def serve(
     port: int = 8800,
     model: Location | None = None,
     open_browser: bool = False,
+    web: bool | None = None,
     config: Location | None = None,
     overrides: "Overrides" = (),
 ) -> None:
     """Like `review`, but it also checks new posts, from the page or over HTTP, as `check` would with these settings."""
     from xpose_ray.commands.check.checker import WarmChecker
+    from xpose_ray.commands.check.evidence_sources import with_web
     from xpose_ray.reviewing.server import serve
 
     location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
-    checker = WarmChecker(location, model, config, overrides)
+    checker = WarmChecker(location, model, config, with_web(web, location, config, overrides))
     serve(checker.workspace, host=host, port=port, open_browser=open_browser, checker=checker)
 
 

@@ -51,6 +51,10 @@ OpenOption = Annotated[bool, typer.Option("--open", help="Open the page in a bro
 JudgeOption = Annotated[
     str | None, typer.Option(help="A saved model, or `zero-shot`. Default: the workspace's own, if it has one.")
 ]
+WebOption = Annotated[
+    bool | None,
+    typer.Option("--web/--no-web", help="Search the live services that need no key, or none. The workspace remembers."),
+]
 YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 NameOption = Annotated[str | None, typer.Option(help="What to call the model; it replaces one of that name.")]
 
@@ -104,7 +108,10 @@ def import_data(
             "newsclippings, mediaeval, rumoureval or ced."
         ),
     ],
-    sources: Annotated[list[str] | None, typer.Argument(help="Files or folders. Only fact-checks needs none.")] = None,
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(help="Files or folders, and for pages and claim-reviews also URLs. fact-checks needs none."),
+    ] = None,
     dry_run: DryRunOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
@@ -120,6 +127,7 @@ def import_data(
 @app.command()
 def build(
     dry_run: DryRunOption = False,
+    web: WebOption = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
@@ -127,11 +135,11 @@ def build(
 ) -> None:
     """Gather the evidence for every post in the workspace. Only what is missing is done."""
     if dry_run:
-        estimate = api.estimate(workspace, config=config, overrides=overrides or ())
+        estimate = api.estimate(workspace, web=web, config=config, overrides=overrides or ())
         totals = {"calls": estimate.calls, "usd": estimate.usd}
         print(json.dumps(asdict(estimate) | totals) if as_json else estimate.summary())
     else:
-        report = api.build(workspace, config=config, overrides=overrides or ())
+        report = api.build(workspace, web=web, config=config, overrides=overrides or ())
         print(json.dumps(report.as_json()) if as_json else display.build_summary(report))
 
 
@@ -212,12 +220,13 @@ def audit(
 
 @app.command()
 def check(
-    posts: Annotated[str | None, typer.Argument(help="A table of posts, as for `import posts`.")] = None,
+    posts: Annotated[str | None, typer.Argument(help="A table of posts, or the URL of an article or a post.")] = None,
     text: Annotated[str | None, typer.Option(help="One post's text, in place of a file.")] = None,
-    image: Annotated[list[str] | None, typer.Option(help="Its image, as a file or URL; can be repeated.")] = None,
+    image: Annotated[list[str] | None, typer.Option(help="A photo or clip, as a file or URL; repeatable.")] = None,
     posted_at: Annotated[str | None, typer.Option(help="When it was posted.")] = None,
     model: JudgeOption = None,
     out: Annotated[str | None, typer.Option(help="Your rows with verdicts: .csv, .xlsx, .jsonl or .parquet.")] = None,
+    web: WebOption = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
@@ -225,7 +234,8 @@ def check(
 ) -> None:
     """Find evidence for posts and judge them, in ./xpose-check unless a workspace is named."""
     one_post: dict[str, Any] = {"text": text, "images": image or (), "posted_at": posted_at}
-    report = api.check(posts, workspace, **one_post, model=model, out=out, config=config, overrides=overrides or ())
+    settings: dict[str, Any] = {"web": web, "config": config, "overrides": overrides or ()}
+    report = api.check(posts, workspace, **one_post, model=model, out=out, **settings)
     print(json.dumps(report.as_json()) if as_json else display.check_summary(report, out))
 
 
@@ -263,13 +273,14 @@ def serve(
     port: PortOption = 8800,
     model: JudgeOption = None,
     open_browser: OpenOption = False,
+    web: WebOption = None,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
     """Serve the review page with the models kept loaded, to check new posts from the page or over HTTP."""
     address: dict[str, Any] = {"host": host, "port": port, "open_browser": open_browser}
-    api.serve(workspace, **address, model=model, config=config, overrides=overrides or ())
+    api.serve(workspace, **address, model=model, web=web, config=config, overrides=overrides or ())
 
 
 @app.command()

@@ -99,12 +99,14 @@ def test_the_api_and_the_page_remove_a_post_with_its_review(service, library):
 
 
 @pytest.mark.slow
-def test_health_says_why_checks_cannot_run_until_that_is_mended(workspace):
-    with serving(workspace) as server:
+def test_health_says_why_checks_cannot_run_until_that_is_mended(workspace, tmp_path):
+    (config := tmp_path / "settings.yaml").write_text("extends: cpu")
+    with serving(workspace, "--config", str(config)) as server:
+        config.write_text("extends: cpu\nserch: {}")
         assert server.api("check", {"posts": [{"text": FERRY}]})[0] == 409
         health = server.api("health")[1]
-        assert not health["checks_posts"] and "nowhere to look" in health["problem"]
-        xpose_ray.import_data("pages", DEMO / "pages", workspace)
+        assert not health["checks_posts"] and "no setting serch" in health["problem"]
+        config.write_text("extends: cpu")
         assert server.api("health")[1]["checks_posts"]
 
 

@@ -1,15 +1,17 @@
 """Checking from the page, and finding one's way round the queue."""
 
 import base64
+import re
 
 import pytest
 from playwright.sync_api import expect
 
 import xpose_ray
 from tests.commands.check.shared import DAM
-from tests.helpers import DEMO, write_csv
+from tests.helpers import DEMO, as_options, write_csv
 from tests.reviewing.newsroom import FLOOD, ReviewServer, serving
 from tests.reviewing.test_in_chromium import PHONE
+from tests.sites import LEAD, ON_LOOPBACK, Site
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +24,28 @@ GIVE_PHOTO = """(target, [kind, photo]) => {
 }"""
 
 
+def test_a_link_and_an_image_address_from_the_page(page, workspace, tmp_path):
+    xpose_ray.import_data("pages", DEMO / "pages", workspace)
+    with Site() as site, serving(workspace, *as_options(ON_LOOPBACK)) as server:
+        page.goto(server.link)
+        page.keyboard.press("c")
+        page.fill("[name=text]", f"{site.url}/closed/1")
+        page.click("#check .primary")
+        expect(page.locator("#progress")).to_contain_text("robots.txt does not allow it")
+        page.fill("[name=text]", f" {site.url}/short\n")
+        page.click("#check .primary")
+        expect(page.locator(".post-details")).to_contain_text(LEAD)
+        expect(page.locator(f".post-details a[href='{site.url}/dam']")).to_have_count(1)
+        expect(page.locator(".photo-history")).to_contain_text("5 years before the post")
+
+        page.keyboard.press("c")
+        table = write_csv(tmp_path / "posts.csv", ["text", "image"], ["A whale", f"{site.url}/whale.jpg"])
+        page.set_input_files("[name=table]", table)
+        page.click("#upload button")
+        expect(page.locator(".entry img")).to_have_count(2)
+        assert server.api("check", {"posts": [{"link": f"{site.url}/dam", "text": DAM}]})[0] == 400
+
+
 def test_from_an_empty_workspace_to_a_checked_post_and_a_spreadsheet(page, workspace, tmp_path):
     with serving(workspace) as server:
         page.goto(server.link)
@@ -29,9 +53,11 @@ def test_from_an_empty_workspace_to_a_checked_post_and_a_spreadsheet(page, works
         page.click("text=Check the first one.")
         page.fill("[name=text]", DAM)
         page.click("#check .primary")
-        expect(page.locator("#progress")).to_contain_text("nowhere to look")
+        expect(page.locator(".by-hand a").first).to_have_attribute("href", re.compile("q=The%20Tarn%20dam"))
 
         xpose_ray.import_data("pages", DEMO / "pages", workspace)
+        page.keyboard.press("c")
+        page.fill("[name=text]", DAM)
         for kind in ("drop", "paste"):
             photo = base64.b64encode((DEMO / "images/whale.jpg").read_bytes()).decode()
             page.locator("[name=text]").evaluate(GIVE_PHOTO, [kind, photo])

@@ -45,7 +45,12 @@ def stage_table(stages: Mapping[str, Mapping[tuple[str, str | None], int]], stat
 
 def build_summary(report: "BuildReport") -> str:
     totals = f"{counted(report.posts, 'post')} in {report.seconds:,.0f} s."
-    return "\n".join([stage_table(report.stages), totals, *_build_warnings(report)])
+    lines = [stage_table(report.stages), totals, *_build_warnings(report)]
+    if report.stages.get("search", {}).keys() & {("skipped", "nothing_to_search")} and not (
+        report.stages["excerpts"] or report.stages["fact_checks"]
+    ):
+        lines.append("No post has evidence. To give the search something to find, run `xpose import pages FOLDER`.")
+    return "\n".join(lines)
 
 
 def _build_warnings(report: "BuildReport") -> list[str]:
@@ -59,10 +64,6 @@ def _build_warnings(report: "BuildReport") -> list[str]:
         )
     if any(status == "failed" for counts in report.stages.values() for status, _ in counts):
         lines.append("For each failure's detail, run `xpose export failures failures.csv`.")
-    if report.stages.get("search", {}).keys() & {("skipped", "nothing_to_search")} and not (
-        report.stages["excerpts"] or report.stages["fact_checks"]
-    ):
-        lines.append("No post has evidence. To give the search something to find, run `xpose import pages FOLDER`.")
     return lines
 
 
@@ -70,6 +71,7 @@ def import_summary(report: "ImportReport") -> str:
     lines = [
         f"{kind}: {', '.join(f'{number:,} {change}' for change, number in counts.items())}"
         for kind, counts in report.counts.items()
+        if counts
     ]
     return "\n".join([*lines, *_problem_lines(report.problems), *map(printable, report.notes)])
 
@@ -222,6 +224,8 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
         lines = [printable(f"[{post['post_id']}] {post['text']}" if post["post_id"] else post["text"])]
         if post.get("image_text"):
             lines.append(f"  In the image: {printable(post['image_text'])}")
+        if post.get("image_origin"):
+            lines.append(f"  Its origin: {printable(post['image_origin'])}")
         if post.get("finding"):
             lines.append(f"  Finding: {post['finding']}. {printable(post['finding_reason'])}")
         if "verdict" in post:
@@ -240,5 +244,9 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
             stance = f": {excerpt['stance']}" if excerpt.get("stance") else ""
             routes = " and ".join(excerpt.get("routes") or [excerpt["route"]])
             lines.append(f"      {printable(excerpt['source'] or 'no address')}, {date}, by {routes}{stance}")
+        if post.get("duplicates"):
+            lines.append(f"  Near duplicates: {printable(', '.join(post['duplicates']))}")
+        if post.get("search_links") and not post["excerpts"]:
+            lines += ["  Search by hand:", *(f"    {name}: {link}" for name, link in post["search_links"].items())]
         sections.append("\n".join(lines))
     return "\n\n".join(sections)

@@ -9,7 +9,7 @@ from xpose_ray.workspace.schemas import CORE_TABLES, FLAG, TEXT, Table, texts
 from xpose_ray.workspace.units import Outcome, Row, Unit
 from xpose_ray.workspace.workspace import to_arrow
 
-POST_COLUMNS = ("post_id", "text", "posted_at", "images", "image_sources", "content_id", "evidence_imported")
+POST_COLUMNS = ("post_id", "text", "posted_at", "images", "image_sources", "content_id", "evidence_imported", "link")
 # The column of a post's units that did not end `ok`.
 SETBACKS = "setbacks"
 

@@ -10,8 +10,10 @@ from xpose_ray.config import Config
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.library.outdated import following_the_library, outdated_posts
-from xpose_ray.sources.files import File
+from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.importer import Importer, ImportReport
+from xpose_ray.workspace.store import display
+from xpose_ray.workspace.temporary import TemporaryFolder
 
 CORPORA = ("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced")
 LIBRARY = ("pages", "claim-reviews", "fact-checks")
@@ -28,18 +30,36 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
         raise SetupError(f"Only community-notes has a dry run. Importing {format} costs nothing: leave out --dry-run.")
     if not sources and format != "fact-checks":
         raise SetupError(f"Name the files or folders to import: xpose import {format} SOURCE...")
-    files = [File.existing(source) for source in sources]
+    downloads = TemporaryFolder("import")
+    files = [_source(format, source, downloads.path, config) for source in sources]
     name = format.replace("-", "_")
     package = "xpose_ray.sources.corpora" if format in CORPORA else "xpose_ray.sources"
     read = getattr(import_module(f"{package}.{name}"), f"import_{name}")
     workspace = open_workspace(location, create=True)
     with (
+        downloads,
         workspace.writing() as run_id,
         following_the_library(workspace, run_id) if format in LIBRARY else nullcontext(),
     ):
         importer = Importer(workspace, run_id, config.fetch.allow_private_addresses)
         read(importer, files, config)
         importer.flush()
+    report = importer.report
+    if not (any(report.counts.values()) or any(report.problems.values()) or config.imports.dry_run):
+        where = ", ".join(map(display, map(str, sources))) or "the service"
+        report.notes.append(f"Nothing was added, since nothing that `import {format}` reads was found in {where}.")
     if format in LIBRARY and (outdated := len(outdated_posts(workspace))):
-        importer.report.notes.append(outdated_note(outdated))
-    return importer.report
+        report.notes.append(outdated_note(outdated))
+    return report
+
+
+def _source(format: str, source: str | Path, downloads: Path, config: Config) -> File | str:
+    if not is_url(address := str(source)):
+        return File.existing(source)
+    if format == "pages":
+        return address
+    if format != "claim-reviews":
+        raise SetupError(f"Only pages and claim-reviews are imported from a web address. Download {address} first.")
+    from xpose_ray.sources.links.files import downloaded_table
+
+    return downloaded_table(address, downloads, config.fetch)

@@ -40,7 +40,7 @@ DATES = ("published_at", "modified_at", "date_source")
 
 
 def add_saved_pages(importer: Importer, pages: Iterator[SavedPage], timeout_s: float) -> None:
-    for unit, outcome in _extracted(importer.workspace, pages, timeout_s, importer.is_unchanged):
+    for unit, outcome in extracted(importer.workspace, pages, timeout_s, importer.is_unchanged):
         importer.publish(unit, outcome)
 
 
@@ -79,12 +79,12 @@ def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) 
         )
         for row in outdated.to_pylist()
     )
-    for results in in_groups(_extracted(workspace, pages, timeout_s, lambda unit: False), PAGES_PER_COMMIT):
+    for results in in_groups(extracted(workspace, pages, timeout_s, lambda unit: False), PAGES_PER_COMMIT):
         # A page that takes too long today keeps the text that it has.
         workspace.publish(run_id, IMPORT_STAGE, [result for result in results if result[1].status != "failed"])
 
 
-def _extracted(
+def extracted(
     workspace: Workspace, pages: Iterator[SavedPage], timeout_s: float, is_unchanged: Callable[[Unit], bool]
 ) -> Iterator[tuple[Unit, Outcome]]:
     def extract(page: SavedPage) -> Outcome:

@@ -31,6 +31,15 @@ def host_and_path(url: str) -> tuple[str, str]:
     return host, unquote(parts.path).lower().rstrip("/")
 
 
+def is_same_page(one: str, other: str) -> bool:
+    """Also if one is an archive's copy, or has more parameters, as a link that was shared does."""
+    one, other = original_url(one), original_url(other)
+    fewer, more = sorted(
+        (set(url.partition("#")[0].partition("?")[2].split("&")) - {""} for url in (one, other)), key=len
+    )
+    return host_and_path(one) == host_and_path(other) and fewer <= more
+
+
 class SiteList:
     """Domains, each with its subdomains, and each whole or only below a path. Archived copies of them count too."""
 

@@ -10,14 +10,18 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from xpose_ray.common.collector import collect_rarely
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.web.extract import Article, extract_article
 
 START_TIMEOUT_S = 300
+
+T = TypeVar("T")
+Reader = Callable[[bytes, str | None], T]
 
 
 class Extractor:
@@ -36,12 +40,15 @@ class Extractor:
         child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         self._children[threading.get_ident()] = child
         # The child's imports are not the first page's fault.
-        if not isinstance(answer := self._ask(b"", None, START_TIMEOUT_S), Article):
+        if not isinstance(answer := self._ask(extract_article, b"", None, START_TIMEOUT_S), Article):
             raise SetupError(f"The process that extracts pages does not start: {answer}")
 
     def extract(self, html: bytes, url: str | None) -> Article:
+        return self.read(extract_article, html, url)
+
+    def read(self, reader: Reader[T], html: bytes, url: str | None) -> T:
         self.start()
-        answer = self._ask(html, url, self._timeout_s)
+        answer = self._ask(reader, html, url, self._timeout_s)
         if isinstance(answer, ItemError):
             raise answer
         return answer
@@ -50,13 +57,13 @@ class Extractor:
         while self._children:
             _end(self._children.popitem()[1])
 
-    def _ask(self, html: bytes, url: str | None, timeout_s: float) -> Article | ItemError:
+    def _ask(self, reader: Reader[T], html: bytes, url: str | None, timeout_s: float) -> T | ItemError:
         child: Any = self._children[threading.get_ident()]
         deadline, killer = time.monotonic() + timeout_s, threading.Timer(timeout_s, child.kill)
         killer.start()
-        answer: Article | ItemError | None = None
+        answer: T | ItemError | None = None
         with suppress(OSError, EOFError, pickle.UnpicklingError):
-            pickle.dump((html, url), child.stdin)
+            pickle.dump((reader, html, url), child.stdin)
             child.stdin.flush()
             answer = pickle.load(child.stdout)
         killer.cancel()
@@ -81,9 +88,11 @@ def _serve() -> None:
     collect_rarely()
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt):
         while True:
-            html, url = pickle.load(sys.stdin.buffer)
+            reader, html, url = pickle.load(sys.stdin.buffer)
             try:
-                answer: Article | ItemError = extract_article(html, url)
+                answer = reader(html, url)
+            except ItemError as error:
+                answer = error
             except Exception as error:  # noqa: BLE001 - whatever a parser raises is this page's counted failure
                 answer = ItemError("extraction_failed", repr(error))
             pickle.dump(answer, answers)

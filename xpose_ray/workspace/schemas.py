@@ -62,8 +62,14 @@ CORE_TABLES = {
         "A sample",
         texts("post_id", "source_id", "text")
         | {**_IMAGES, "posted_at": TIME, **texts("language", "label", "split"), "helpfulness": NUMBER}
-        | {"group_id": TEXT, "evidence_imported": FLAG, **texts("extra", "imported_from", "content_id")},
-        {"source_id": "the platform's id", "text": _ONLY_ID, "images": "blobs", "image_hashes": "perceptual"}
+        | {"group_id": TEXT, "evidence_imported": FLAG, **texts("extra", "imported_from", "content_id", "link")},
+        {
+            "link": "the page that it was read from",
+            "source_id": "the platform's id",
+            "text": _ONLY_ID,
+            "images": "blobs",
+            "image_hashes": "perceptual",
+        }
         | {"helpfulness": "0 to 100", "extra": "your other columns, as JSON"},
         found_by=("content_id", "image_sources"),
     ),

@@ -139,16 +139,6 @@ def test_an_image_on_a_later_page_is_no_fact(check):
     assert "earlier_image" not in [fact["kind"] for fact in post["facts"]]
 
 
-def test_with_no_source_of_evidence_it_lists_the_choices_and_makes_nothing(workspace, library_once, tmp_path):
-    with pytest.raises(SetupError, match=r"(?s)import pages.*wikipedia.*serper.*vision"):
-        xpose_ray.check(workspace=workspace, text=DAM)
-    assert not workspace.exists()
-    xpose_ray.import_data("posts", DEMO / "posts.csv", workspace)
-    with pytest.raises(SetupError, match="nowhere to look"):
-        xpose_ray.check(workspace=workspace, text=DAM)
-    assert len(rows("posts", workspace)) == 8
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from xpose_ray.commands.check.evidence_sources import require_evidence_source
-from xpose_ray.commands.check.inputs import NO_POST, Asked, StoredPost
+from xpose_ray.commands.check.inputs import NO_POST, Asked, StoredPost, as_link, opened
 from xpose_ray.commands.check.request import prepare
 from xpose_ray.commands.check.run import check
+from xpose_ray.common.event_loop import gather
 from xpose_ray.common.progress import OnProgress, Progress
 from xpose_ray.config import load_config
 from xpose_ray.config.loading import Overrides
@@ -17,6 +17,7 @@ from xpose_ray.library.outdated import outdated_posts
 from xpose_ray.reviewing.review_state import WAIT_FOR_WRITER_S
 from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.image_store import Downloads, ImageStore, download_images
+from xpose_ray.sources.links.posts import Links
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.training.models import ZERO_SHOT, open_model
 from xpose_ray.workspace import Workspace
@@ -33,12 +34,15 @@ class WarmChecker:
         config = load_config(source, overrides, remembered)
         self._location, self._imports = location, config.imports
         self._allow_private_addresses = config.fetch.allow_private_addresses
-        self.workspace = open_workspace(location, create=True)
+        self.workspace, self._links = open_workspace(location, create=True), Links(config.fetch)
         if model and model != ZERO_SHOT:
             open_model(self.workspace, model, config)
 
     def read_rows(self, rows: Sequence[Row]) -> list[Post]:
-        return Asked.in_rows(rows, self._imports.model_copy(update={"columns": {}})).posts
+        """A row with a `link` stands for the post there."""
+        written = [{n: row[n] for n in row if n != "link"} | {"text": row["link"] or row["text"]} for row in rows]
+        posts = Asked.in_rows(written, self._imports.model_copy(update={"columns": {}})).posts
+        return [as_link(p) if row["link"] and p.post_id else p for row, p in zip(rows, posts, strict=True)]
 
     def read_file(self, file: Path) -> list[Post]:
         """A reader may have looked for an image on this machine, so where it ended up is not passed on."""
@@ -59,15 +63,16 @@ class WarmChecker:
         return set(post_ids) - {NO_POST, *(post["post_id"] for post in stored)}
 
     def require_setup(self) -> None:
-        workspace, _, model, settings = prepare(self._location, lambda _: self._asked(()), *self._request)
-        if not (model and model.reads):
-            require_evidence_source(workspace.location, settings.judging, workspace=workspace)
+        prepare(self._location, lambda _: self._asked(()), *self._request)
 
-    async def download_images(self, posts: Sequence[Post], folder: Path) -> Downloads:
-        if not (urls := [source for post in posts for source in post.image_sources if is_url(source)]):
-            return {}
-        new = await asyncio.to_thread(ImageStore(self.workspace, File.existing(folder)).unknown, urls)
-        return await download_images(new, folder, self._allow_private_addresses)
+    async def download(self, posts: Sequence[Post], folder: Path) -> tuple[list[Post], Downloads]:
+        """The posts with their links opened, and their images."""
+        read = await gather(opened(self._links, post, folder) for post in posts)
+        downloads = {url: file for _, own in read for url, file in own.items()}
+        if urls := [source for post in posts for source in post.image_sources if is_url(source)]:
+            new = await asyncio.to_thread(ImageStore(self.workspace, File.existing(folder)).unknown, urls)
+            downloads |= await download_images(new, folder, self._allow_private_addresses)
+        return [post for post, _ in read], downloads
 
     def check(self, posts: Sequence[Post], downloads: Downloads, on_progress: OnProgress) -> list[Row]:
         asked = replace(self._asked(posts), downloads=downloads)

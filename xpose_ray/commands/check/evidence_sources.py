@@ -1,38 +1,53 @@
-"""Refuses a check that has nowhere to look for evidence."""
+"""Where a check can look for evidence, and how to give it somewhere."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from xpose_ray.common.routes import ROUTES
-from xpose_ray.config import Config
-from xpose_ray.errors import SetupError
+from xpose_ray.config import Config, load_config
+from xpose_ray.config.loading import Overrides
 from xpose_ray.evidence.calls import live_providers
+from xpose_ray.evidence.search.settings import OFFLINE_PROVIDERS
+from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.library.collections import IMPORTED
 from xpose_ray.workspace import Workspace
 
-NO_SOURCE = """\
-The workspace {workspace} has nowhere to look for evidence, so nothing was checked. Choose at least one source:
-  pages of your own     xpose import pages FOLDER -w {workspace}
-  published fact-checks xpose import claim-reviews FILE -w {workspace}
-  Wikipedia, no key     --set search.text_providers=wikipedia
-  your SearXNG          --set search.text_providers=searxng --set search.searxng.base_url=URL
-  others, by text       --set search.text_providers=NAME, of {text}
-  by image              --set search.image_providers=NAME, of {image}
-Those others need a key, and the paid ones also --set spending.cap_usd=DOLLARS; see docs/providers.md."""
+
+def with_web(web: bool | None, location: str | Path, source: str | Path | None, overrides: Overrides) -> Overrides:
+    """True adds the providers that need no key, and False takes every live one away."""
+    if web is None:
+        return overrides
+    remembered = open_workspace(location).manifest.settings if Workspace.exists(location) else None
+    search = load_config(source, overrides, remembered, uses=()).search
+    if web:
+        # A SearXNG is the user's own to run, and there is none until they say where.
+        has_searxng = search.searxng.base_url != type(search.searxng)().base_url
+        changes = {"text": [*search.text_providers, *["searxng"] * has_searxng, "wikipedia"]}
+    else:
+        chosen = {kind: getattr(search, f"{kind}_providers") for kind in (*ROUTES, "visual")}
+        changes = {kind: [name for name in names if name in OFFLINE_PROVIDERS] for kind, names in chosen.items()}
+    lists = {f"search.{kind}_providers": list(dict.fromkeys(names)) for kind, names in changes.items()}
+    if isinstance(overrides, Mapping):
+        return {**overrides, **lists}
+    return [*overrides, *(f"{key}=[{','.join(names)}]" for key, names in lists.items())]
 
 
-def require_evidence_source(
-    location: str, config: Config, post_ids: Sequence[str] = (), workspace: Workspace | None = None
-) -> None:
+def notes_on_sources(workspace: Workspace, config: Config, post_ids: Sequence[str]) -> list[str]:
+    """Nothing, unless there is no source at all."""
     search = config.search
     chosen = {name for route in ROUTES for name in search.chosen(route)} if search.enabled else set()
     own = {"post_id": post_ids}
     sources = [
-        ("FROM stored_fact_checks", None),
         *[("FROM library_pages", IMPORTED)] * ("local" in chosen),
+        ("FROM stored_fact_checks", None),
         *[("FROM recorded_hits", own)] * ("recorded" in chosen),
         ("FROM posts WHERE evidence_imported", own),
     ]
-    found = (workspace and len(workspace.query(f"SELECT 1 {sql} LIMIT 1", about=about)) for sql, about in sources)
-    if not (live_providers(config) or any(found)):
-        keyed = {r: [name for name, p in search.offered(r).items() if p.service.api_key_env] for r in ROUTES}
-        raise SetupError(NO_SOURCE.format(workspace=location, **{r: ", ".join(keyed[r]) for r in ROUTES}))
+    found = (len(workspace.query(f"SELECT 1 {sql} LIMIT 1", about=about)) for sql, about in sources)
+    if live_providers(config) or any(found):
+        return []
+    return [
+        "There was nowhere to look for evidence. To search Wikipedia, run this again with --web. To add pages that you "
+        f"trust: xpose import pages URL-OR-FOLDER -w {shlex.quote(workspace.location)}"
+    ]

@@ -1,14 +1,13 @@
 """Brings the posts to be checked into the workspace. Unlike `import posts`, it never replaces a post that is there."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from xpose_ray.commands.check.evidence_sources import require_evidence_source
 from xpose_ray.commands.check.inputs import Asked, StoredPost, UnreadRow
 from xpose_ray.config import Config
 from xpose_ray.engine.stage import grouped
-from xpose_ray.errors import ItemError, SetupError
+from xpose_ray.errors import ItemError
 from xpose_ray.library.collections import IMPORTED
 from xpose_ray.sources.image_store import PRIVATE_ADDRESS, Images, ImageStore, blobs_of
 from xpose_ray.sources.importer import Importer
@@ -26,21 +25,19 @@ _MENDABLE = """
 
 
 def import_for_check(
-    importer: Importer, asked: Asked, config: Config, for_evidence: bool
+    importer: Importer, asked: Asked, config: Config, approve: Callable[[Collection[str], int], None]
 ) -> tuple[list[str], list[list[str]]]:
-    """Returns the id of each post, and why it or any of its images could not be had."""
+    """Returns the id of each post, and why it or any of its images could not be had.
+
+    Before any is stored, `approve` is given their ids and how many are new, and may refuse.
+    """
     workspace, posts, folder, origin = importer.workspace, asked.posts, asked.folder, asked.origin
     store = ImageStore(workspace, folder, config.fetch.allow_private_addresses, asked.reads_files, asked.downloads)
     distinct = {post.post_id: post for post in posts if not isinstance(post, UnreadRow | StoredPost)}
     images = dict(zip(distinct, store.of_posts(list(distinct.values())), strict=True))
     post_ids, new = _placed(workspace, list(distinct.values()), images, asked)
-    if for_evidence and distinct:
-        require_evidence_source(workspace.location, config, list(post_ids.values()), workspace)
-    if for_evidence and new and config.encoder.kind == "imported":
-        raise SetupError(
-            f"{len(new):,} of these posts are new, and encoder.kind=imported has only the vectors that a data set "
-            "brought. Build and train with another encoder to check them."
-        )
+    checked = [post_ids.get(post.post_id, post.post_id) for post in posts]
+    approve(checked, len(new))
     problems = []
     for post in posts:
         if isinstance(post, UnreadRow):
@@ -51,7 +48,7 @@ def import_for_check(
             problems.append([_problem(name, error) for name, error in found if isinstance(error, ItemError)])
     add_posts(importer, new, folder, origin, store)
     importer.flush()
-    return [post_ids.get(post.post_id, post.post_id) for post in posts], problems
+    return checked, problems
 
 
 def _problem(name: str, error: ItemError) -> str:

@@ -1,17 +1,21 @@
-"""What `check` is asked about: a file of posts, or one post."""
+"""What `check` is asked about: a file of posts, one post, or a link to one."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from xpose_ray.commands.check.columns import added_by_check
+from xpose_ray.common.event_loop import run_to_end
+from xpose_ray.config import Config
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.image_store import Downloads
+from xpose_ray.sources.links import LinkedPost
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.post_tables import COLUMNS, PostTable
 from xpose_ray.sources.tabular.table_size import TableSize
@@ -26,6 +30,10 @@ from xpose_ray.sources.tabular.tables import (
     table_of,
 )
 from xpose_ray.workspace.store import is_uri, resolve
+from xpose_ray.workspace.temporary import TemporaryFolder
+
+if TYPE_CHECKING:
+    from xpose_ray.sources.links.posts import Links
 
 # Checking a file must not add to the training data, so to `check` these are the user's own columns.
 UNLABELLED = COLUMNS.without("label", "split", "helpfulness")
@@ -61,6 +69,8 @@ class Asked:
     reads_files: bool = True
     """False for posts that came over the network, whose images must not be files of this machine."""
     downloads: Downloads = field(default_factory=dict)
+    download_folder: TemporaryFolder | None = None
+    """It lasts as long as this does."""
 
     @classmethod
     def in_file(cls, location: str | Path, settings: ImportSettings) -> "Asked":
@@ -101,6 +111,32 @@ class Asked:
         folder = File.existing(Path.cwd())
         table = Table(folder, [record], list(row), {name: name for name in row}, Layout())
         return cls(table, _posts(table, PostTable(table, settings)), folder, "check", [])
+
+    @classmethod
+    def at_link(cls, link: str, posted_at: str | None, config: Config) -> "Asked":
+        from xpose_ray.sources.links.posts import Links
+
+        (dated,), folder = cls.alone(link, (), posted_at, config.imports).posts, TemporaryFolder("link")
+        with closing(Links(config.fetch)) as links:
+            post, downloads = run_to_end(opened(links, as_link(dated), folder.path))
+        if isinstance(post, UnreadRow):
+            raise InputError(post.problem)
+        shown = cls.alone(post.text, post.image_sources, str(post.posted_at or "") or None, config.imports)
+        return replace(shown, posts=[post], downloads=downloads, download_folder=folder)
+
+
+def as_link(post: Post) -> LinkedPost:
+    """For a post whose text is the link that is to be opened."""
+    return replace(LinkedPost(**vars(post)), text=None, link=(post.text or "").strip())
+
+
+async def opened(links: "Links", post: Post, folder: Path) -> tuple[Post, Downloads]:
+    if not isinstance(post, LinkedPost) or post.text is not None:
+        return post, {}
+    try:
+        return await links.open(post, folder)
+    except ItemError as error:
+        return UnreadRow(NO_POST, post.link, reason=error.reason, problem=fault_text(error)), {}
 
 
 def _posts(table: Table, reader: PostTable) -> list[Post]:

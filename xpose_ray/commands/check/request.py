@@ -2,18 +2,16 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xpose_ray.commands.check.evidence_sources import require_evidence_source
 from xpose_ray.commands.check.inputs import Asked
 from xpose_ray.commands.check.settings import CheckSettings, check_settings
-from xpose_ray.config import load_config
-from xpose_ray.config.imports import ImportSettings
+from xpose_ray.config import Config, load_config
 from xpose_ray.config.loading import Overrides
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.sources.files import is_url
 from xpose_ray.training.models import ZERO_SHOT, Model, open_model
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.manifest import Manifest
@@ -27,15 +25,16 @@ WAIT_FOR_WRITER_S = 120
 OnePost = tuple[str | None, Sequence[str | Path], str | None]
 
 
-def reader_of(posts: Any, one_post: OnePost, out: str | Path | None) -> Callable[[ImportSettings], Asked]:
+def reader_of(posts: Any, one_post: OnePost, out: str | Path | None) -> Callable[[Config], Asked]:
     """Also refuses an `out` that could not be written."""
-    is_file = isinstance(posts, str | Path)
+    is_link = isinstance(posts, str) and is_url(posts)
+    is_file = isinstance(posts, str | Path) and not is_link
     has_posts = bool(posts) if is_file else posts is not None
     if not has_posts and not any(one_post):
-        raise SetupError("Name a file of posts, or give one post with --text and --image.")
-    if has_posts and any(one_post):
+        raise SetupError("Name a file of posts or a link, or give one post with --text and --image.")
+    if has_posts and any(one_post[:2] if is_link else one_post):
         raise SetupError(
-            "--text, --image and --posted-at describe one post. Give those or a file of posts, but not both."
+            "--text, --image and --posted-at describe one post. Give those or a file or link, but not both."
         )
     if out and table_suffix(out) and is_file and resolve(out)[1] == resolve(posts)[1]:
         raise SetupError(f"--out would overwrite {posts}. Name another file.")
@@ -43,14 +42,16 @@ def reader_of(posts: Any, one_post: OnePost, out: str | Path | None) -> Callable
         _require_bucket(str(out))
     elif out:
         _require_writable(Path(out).expanduser().absolute())
+    if is_link:
+        return lambda config: Asked.at_link(posts, one_post[2], config)
     if has_posts:
-        return partial(Asked.in_file if is_file else Asked.in_rows, posts)
-    return partial(Asked.alone, *one_post)
+        return lambda config: (Asked.in_file if is_file else Asked.in_rows)(posts, config.imports)
+    return lambda config: Asked.alone(*one_post, config.imports)
 
 
 def prepare(
     location: str | Path,
-    read: Callable[[ImportSettings], Asked],
+    read: Callable[[Config], Asked],
     model_name: str | Path | None,
     source: str | Path | None,
     overrides: Overrides,
@@ -64,9 +65,7 @@ def prepare(
         raise SetupError(f"{model_name} names neither its classes nor its encoder, so only `evaluate` can take it.")
     settings = check_settings(model, config, manifest, source, overrides)
     config = settings.judging
-    if not (workspace or (model and model.reads)):
-        require_evidence_source(str(location), config)
-    asked = read(config.imports)
+    asked = read(config)
     if model and model.reads:
         notes.append(f"{model.name} reads no evidence, so none was sought. It goes by what such posts look like.")
     elif config.data.past_only and (undated := sum(post.posted_at is None for post in asked.posts if post.post_id)):

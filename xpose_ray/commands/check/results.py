@@ -12,8 +12,11 @@ from xpose_ray.commands.check.quotes import quotes_of
 from xpose_ray.config import Config
 from xpose_ray.engine.build import BuildReport
 from xpose_ray.engine.stage import grouped
+from xpose_ray.evidence.findings import CONFLICTING, NOT_ENOUGH
+from xpose_ray.judging.by_hand import search_links
 from xpose_ray.judging.facts import FACT_ORDER, FACTS
 from xpose_ray.judging.problems import problem_line, problems_of
+from xpose_ray.library.post_groups import post_groups
 from xpose_ray.sources.tabular.tables import WORKBOOK_SUFFIXES
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
@@ -25,15 +28,17 @@ from xpose_ray.workspace.workspace import well_formed
 _REVIEWS = """
     SELECT post_id, nullif(concat_ws(': ', verdict, note), '') AS review
     FROM latest_reviews SEMI JOIN checked USING (post_id)"""
+_IMAGE_SOURCES = "SELECT post_id, image_sources FROM posts SEMI JOIN checked USING (post_id)"
+MAX_DUPLICATES = 10
 
 
 @dataclass(frozen=True)
 class CheckReport:
     posts: list[Row]
-    """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, `facts`, `problems`
-    and `review`, and any column that a stage adds. Each of its `excerpts` also has its `stance`, `source`,
-    `published_at` and `cited`, the text with ` … ` where the page does not read on. A row that could not be read has
-    an empty `post_id`. All are JSON values, with times in ISO 8601."""
+    """For each row of the file, in its order: `post_id`, `text`, the columns of `verdicts`, `facts`, `problems`,
+    `review`, `duplicates`, `search_links` and any column that a stage adds. Each of its `excerpts` also has its
+    `stance`, `source`, `published_at` and `cited`, the text with ` … ` where the page does not read on. A row that
+    could not be read has an empty `post_id`. All are JSON values, with times in ISO 8601."""
     model: str
     """The model or judge."""
     calibrated: bool
@@ -68,20 +73,37 @@ def results(
         name: dict(zip(*rows.to_pydict().values(), strict=True))
         for name, rows in stage_columns(workspace, post_ids).items()
     }
+    sources = workspace.query(_IMAGE_SOURCES, checked=checked).to_pydict()
+    images = dict(zip(*sources.values(), strict=True))
     unjudged: Row = {"verdict": UNSURE, "reason": "not_built", "probability": None, "calibrated": False, "excerpts": []}
     judged[NO_POST] = unjudged | {"reason": "unreadable"}
     rows = []
     for post_id, text, own_problems in zip(post_ids, texts, problems, strict=True):
         verdict = judged.get(post_id, unjudged)
-        added = {
+        added: Row = {
             "excerpts": quotes.get(post_id, []),
             "facts": facts[post_id],
             "problems": [*own_problems, *map(problem_line, failures[post_id])],
             "review": reviews.get(post_id),
             **{name: values.get(post_id) for name, values in of_stages.items()},
         }
+        is_open = post_id and added.get("finding") in (None, NOT_ENOUGH, CONFLICTING)
+        words = " ".join([text, added.get("image_text") or ""])
+        added["search_links"] = search_links(words, images.get(post_id, ())) if is_open else {}
         rows.append({**verdict, "post_id": post_id, "text": text, **added})
     return list(TypeAdapter(list).dump_python(well_formed(rows), mode="json"))
+
+
+def add_duplicates(workspace: Workspace, posts: Sequence[Row]) -> None:
+    """Gives each the ids of the other rows that have nearly its text, or its photo."""
+    post_ids = [post["post_id"] for post in posts]
+    stored = workspace.current("posts", ["post_id", "text", "images", "image_hashes"], about={"post_id": post_ids})
+    group_of = dict(zip(stored["post_id"].to_pylist(), post_groups(workspace, stored).tolist(), strict=True))
+    rows = [{"row": row, "group": group_of[own]} for row, own in enumerate(post_ids) if own in group_of]
+    members = grouped(rows, "group")
+    for row, post in enumerate(posts):
+        group = members[group_of[post["post_id"]]][: MAX_DUPLICATES + 1] if post["post_id"] in group_of else ()
+        post["duplicates"] = [post_ids[other["row"]] for other in group if other["row"] != row][:MAX_DUPLICATES]
 
 
 def write_results(out: str | Path, asked: Asked, posts: Sequence[Row]) -> None:

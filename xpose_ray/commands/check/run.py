@@ -1,12 +1,14 @@
 """`check`: import, build and judge. A few posts are done in this process, by the same stages and keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from functools import partial
 
 import pyarrow.compute as pc
 
 from xpose_ray.commands.build import plan_build
+from xpose_ray.commands.check.evidence_sources import notes_on_sources
 from xpose_ray.commands.check.importing import import_for_check
 from xpose_ray.commands.check.inputs import Asked, StoredPost
 from xpose_ray.commands.check.results import CheckReport, results
@@ -47,14 +49,14 @@ def check(
             if model and needs_evidence:
                 # The hub may have moved on since the model was trained.
                 workspace.update_manifest(revisions=model.card["revisions"] | workspace.manifest.revisions)
-            if needs_evidence:
-                _refuse_costly_rebuild(workspace, settings.building)
             importer = Importer(workspace, run_id)
-            post_ids, problems = import_for_check(importer, asked, config, needs_evidence)
+            approve = partial(_approve, workspace, settings) if needs_evidence else lambda known, new: None
+            post_ids, problems = import_for_check(importer, asked, config, approve)
             if (ready := _among(workspace.around(post_ids), post_ids, "posts")) and needs_evidence:
                 built = _build(workspace, ready, settings.building, bool(model), run_id, progress, cleanup)
         workspace = workspace.around(post_ids)
         if built:
+            notes = [*notes, *notes_on_sources(workspace, config, ready)]
             # The spending cap can leave some unfinished.
             ready = _among(workspace, ready, "(FROM posts ANTI JOIN unfinished_posts USING (post_id))")
         if ready:
@@ -99,19 +101,25 @@ def _on_missing_replies(shown: PostSet) -> Iterator[str]:
         yield f"Posts judged with no replies: {alone:,}. Add theirs with `xpose import replies`."
 
 
-def _refuse_costly_rebuild(workspace: Workspace, config: Config) -> None:
+def _approve(workspace: Workspace, settings: CheckSettings, post_ids: Collection[str], new: int) -> None:
     """A workspace has one set of evidence settings, so a change to them redoes its earlier posts."""
+    config = settings.building
+    if new and config.encoder.kind == "imported":
+        raise SetupError(
+            f"{new:,} of these posts are new, and encoder.kind=imported has only the vectors that a data set "
+            "brought. Build and train with another encoder to check them."
+        )
     if not workspace.manifest.plan_digests:
         return
     build = plan_build(workspace, config, only=[])
-    earlier = len(build.post_ids)
+    earlier = len(set(build.post_ids.to_pylist()) - set(post_ids))
     if earlier > config.run.in_process_posts or (
         earlier and any(stage.name == "calls" for stage in build.changed_stages)
     ):
         raise SetupError(
-            f"The evidence settings are not those of the last build, so {earlier:,} earlier posts in "
+            f"The evidence settings are not those of the last build, so {counted(earlier, 'earlier post')} in "
             f"{workspace.location} would be done again. Nothing was checked. Either check in a new workspace, giving "
-            "--model the model's folder, or first run `xpose build` with the same settings."
+            "--model the model's folder, or first run `xpose build` with the same options."
         )
 
 

@@ -21,6 +21,7 @@ from xpose_ray.evidence.search.replaced import withdrawn_sentence
 from xpose_ray.evidence.search.settings import SearchSettings
 from xpose_ray.library.collections import PAGES, PHOTOS, replaced_pages
 from xpose_ray.library.text_search import TextSearch
+from xpose_ray.web.credibility import is_same_page
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit, imported
 
@@ -44,6 +45,8 @@ class SearchTask:
     """The results of each live provider's calls that have an answer."""
     incomplete: bool
     """Whether a call failed, so that finding nothing does not mean that there is nothing."""
+    link: str | None
+    """The page that the post was read from, which is no evidence for it."""
 
 
 def recorded_hits(rows: Iterable[Row]) -> list[Hit]:
@@ -113,8 +116,8 @@ class SearchStage(Stage):
             return self.skip(item_id, "nothing_to_search" if queries else f"post_has_no_{route}")
         results = grouped(post["search_results"], "key")
         answers = {name: [results[key] for key in keys] for name, keys in answered.items()}
-        task = SearchTask(route, providers, queries, recorded, answers, incomplete)
-        identity = [post_id, route, [(name, inputs[name]) for name in providers]]
+        task = SearchTask(route, providers, queries, recorded, answers, incomplete, post.get("link"))
+        identity = [post_id, route, [(name, inputs[name]) for name in providers], *filter(None, [task.link])]
         return self.unit(item_id, [*identity, "incomplete"] if incomplete else identity, (post_id, task))
 
     def _up_to_date(self, recorded: Sequence[Hit]) -> list[Hit]:
@@ -163,6 +166,7 @@ class SearchStage(Stage):
     def _search(self, post_id: str, task: SearchTask) -> Outcome:
         learnt: dict[str, list[Row]] = {"photo_views": [], "photo_comparisons": []}
         others = interleave(interleave(self._rankings(name, task, learnt)) for name in task.providers)
+        others = [hit for hit in others if not (task.link and hit.url and is_same_page(task.link, hit.url))]
         # Every page that the user brought is read, even if several have one URL.
         if brought := [hit for hit in task.recorded if hit.page_id and "recorded" in task.providers]:
             # A post that has its own evidence does not get what was brought for others.

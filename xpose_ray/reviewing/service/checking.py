@@ -39,8 +39,10 @@ class Checking:
     async def check_posts(self, request: web.Request) -> web.Response:
         def read(body: bytes) -> list[Post]:
             posts = parsed(CheckRequest, body).posts
-            if empty := [n for n, post in enumerate(posts) if not ((post.text or "").strip() or post.image)]:
-                raise InputError(f"posts.{empty[0]} has neither a text nor an image.")
+            for number, post in enumerate(posts):
+                if bool((post.text or "").strip() or post.image) == bool(post.link):
+                    fault = "a link as well as a text or an image" if post.link else "neither a text nor an image"
+                    raise InputError(f"posts.{number} has {fault}.")
             images = [[post.image] if isinstance(post.image, str) else post.image for post in posts]
             rows = [post.model_dump() | {"image": own} for post, own in zip(posts, images, strict=True)]
             return self._checker.read_rows(rows)

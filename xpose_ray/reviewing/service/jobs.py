@@ -81,7 +81,7 @@ class Jobs:
 
         tries = stop_after_attempt(MAX_TRIES if job.results else 1)
         with TemporaryFolder("images") as folder:
-            downloads = await self.checks.checker.download_images(posts, folder)
+            posts, downloads = await self.checks.checker.download(posts, folder)
             return await AsyncRetrying(retry=retry_if_exception_type(BusyError), stop=tries, reraise=True)(check)
 
     def _forget_old_jobs(self) -> None:

@@ -20,10 +20,12 @@ class _Request(BaseModel):
 
 
 class NewPost(_Request):
-    """It needs a text or an image."""
+    """It needs a text or an image, or else a link."""
 
     text: str | None = Field(default=None, max_length=MAX_TEXT_CHARS)
     image: Image | Annotated[list[Image], Field(max_length=MAX_IMAGES_PER_POST)] | None = None
+    link: str | None = Field(default=None, pattern=r"^https?://", max_length=8000)
+    """An article or a public post, whose own page gives the text, the images and the date."""
     posted_at: str | None = Field(default=None, max_length=100, examples=["2025-03-14T09:20:00Z"])
     id: Annotated[str, Field(max_length=1000)] | int | None = None
 
@@ -74,6 +76,9 @@ class CheckedPost(BaseModel):
     confidence: float | None = None
     photo: str | None = None
     second_reading: str | None = None
+    image_text: str | None = None
+    image_origin: str | None = None
+    search_links: dict[str, str]
     excerpts: list[dict[str, Any]]
     facts: list[dict[str, Any]]
     problems: list[str]

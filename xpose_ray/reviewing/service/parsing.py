@@ -24,4 +24,5 @@ def parsed(model: type[Message], body: bytes) -> Message:
             raise too_large() from error
         place = ".".join(map(str, problem["loc"][:3])) or "The body"
         why = "give a data: URL or a web address, never a path" if place.endswith(".image") else problem["msg"]
+        why = "give a web address" if place.endswith(".link") else why
         raise web.HTTPBadRequest(text=f"{place}: {why}.") from error

@@ -47,7 +47,8 @@ function gatherPhotos(form) {
   const add = (files) => {
     for (const file of files) {
       const item = form.querySelector("template").content.firstElementChild.cloneNode(true);
-      Object.assign(item.querySelector("img"), { src: URL.createObjectURL(file), alt: file.name });
+      item.querySelector(file.type.startsWith("video/") ? "img" : "video").remove();
+      Object.assign(item.firstElementChild, { src: URL.createObjectURL(file), alt: file.name });
       item.querySelector("button").onclick = () => photos.delete(item) && item.remove();
       photos.set(item, file);
       form.querySelector(".previews").append(item);
@@ -99,10 +100,12 @@ export function setUpChecking(form, follow) {
     });
 
   onSubmit(form, async () => {
-    if (!form.text.value.trim() && !photos.size) throw new Error("Give the post's text, or a photo.");
+    if (!form.text.value.trim() && !photos.size) throw new Error("Give the post's text, a link or a photo.");
     const image = await Promise.all([...photos.values()].map(asDataUrl));
-    const post = { text: form.text.value, image, posted_at: form.posted_at.value || null };
+    const link = !image.length && form.text.value.trim().match(/^https?:\/\/\S+$/)?.[0];
+    const post = { ...(link ? { link } : { text: form.text.value, image }), posted_at: form.posted_at.value || null };
     const [result] = await checked("/api/check", JSON.stringify({ posts: [post] }), show);
+    if (!result.post_id) throw new Error(result.problems.join("\n"));
     return `/post?${new URLSearchParams({ id: result.post_id })}`;
   });
   onSubmit(upload, async () => {

@@ -45,7 +45,7 @@ class Crawler:
         settings: FetchSettings,
         hosts: Hosts | Messenger,
         excluded: Callable[[str], str | None],
-        content_types: Collection[str] = PAGE_TYPES,
+        content_types: Collection[str] | None = PAGE_TYPES,
         slots: asyncio.Semaphore | None = None,
     ) -> None:
         """Crawlers that are given the same `slots` share one limit on their requests."""

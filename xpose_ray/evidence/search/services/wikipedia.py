@@ -16,6 +16,8 @@ SEARCH: dict[str, str | int] = {
     "action": "query",
     "list": "search",
     "srlimit": 10,
+    # By default an article must have every word, and none has all of a post's. This asks for half of them.
+    "srqdprofile": "perfield_builder_relaxed",
     "format": "json",
     "formatversion": 2,
     "maxlag": 5,

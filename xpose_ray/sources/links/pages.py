@@ -1,0 +1,121 @@
+"""Downloads pages into the library, with their photos: those that are named, listed or in a feed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import chain, zip_longest
+
+from xpose_ray.common.event_loop import run_to_end
+from xpose_ray.common.progress import Progress
+from xpose_ray.engine.scope import in_groups
+from xpose_ray.errors import InputError, ItemError
+from xpose_ray.library.collections import IMPORTED
+from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.links.listings import Listed, feed_entries, is_feed
+from xpose_ray.sources.links.markup import story_photos
+from xpose_ray.sources.page_extraction import PAGES_AT_ONCE, extracted
+from xpose_ray.sources.saved_pages import SavedPage
+from xpose_ray.web.crawl.crawler import PAGE_TYPES
+from xpose_ray.web.crawl.visitor import Visitor, why_not_opened
+from xpose_ray.web.credibility import host_and_path
+from xpose_ray.web.download import Download
+from xpose_ray.web.extract import is_pdf
+from xpose_ray.web.settings import FetchSettings
+
+# Each costs a turn at its host.
+MAX_PHOTOS = 4
+MAX_CAUSES_SHOWN = 5
+
+_DOWNLOADED = """
+    SELECT item_id, max(fetched_at) FROM stored_fetches JOIN import_outcomes USING (key, commit_id)
+    WHERE item_id ILIKE 'http%' GROUP BY ALL"""
+_STANDING = "SELECT page_id FROM library_pages ANTI JOIN replaced_pages USING (page_id)"
+
+
+class PageDownloads:
+    def __init__(self, importer: Importer, settings: FetchSettings) -> None:
+        self._importer, self._visitor, self._timeout_s = importer, Visitor(settings), settings.extract_timeout_s
+        workspace = importer.workspace
+        self._downloaded_at = dict(zip(*workspace.query(_DOWNLOADED).to_pydict().values(), strict=True))
+        self._standing = set(workspace.query(_STANDING, about=IMPORTED)["page_id"].to_pylist())
+        self._seen: set[str] = set()
+        self._unopened: list[str] = []
+
+    def add(self, named: Sequence[str], listed: Sequence[Listed]) -> None:
+        """A page that is `named` is always asked for, which is how a correction comes in. Any may be a feed."""
+        entries = self._add_each([*map(Listed, named), *self._new(listed)])
+        self._add_each(self._new(entries))
+        if self._unopened and self._importer.report.counts["pages"].keys() == {"failed"}:
+            raise InputError(
+                "\n".join(["No page was added.", *(f"{why}." for why in self._unopened[:MAX_CAUSES_SHOWN])])
+            )
+
+    def _new(self, listed: Sequence[Listed]) -> list[Listed]:
+        distinct = {each.url: each for each in listed}.values()
+        new = [
+            each
+            for each in distinct
+            if not (known := self._downloaded_at.get(each.url)) or (each.updated_at and each.updated_at > known)
+        ]
+        if len(new) < len(distinct):
+            self._importer.report.counts["pages"]["unchanged"] += len(distinct) - len(new)
+        return new
+
+    def _add_each(self, listed: Sequence[Listed]) -> list[Listed]:
+        """Returns the entries of those that are feeds."""
+        by_host, entries = defaultdict(list), list[Listed]()
+        for each in listed:
+            if each.url not in self._seen:
+                self._seen.add(each.url)
+                by_host[host_and_path(each.url)[0]].append(each)
+        # Hosts take turns, since each allows one request a second.
+        dealt = list(filter(None, chain.from_iterable(zip_longest(*by_host.values()))))
+
+        def batches() -> Iterator[int]:
+            for batch in in_groups(dealt, PAGES_AT_ONCE):
+                entries.extend(self._add_batch(batch))
+                yield len(batch)
+
+        Progress(quiet=len(dealt) < 2).follow("downloads", len(dealt), batches())
+        return entries
+
+    def _add_batch(self, batch: Sequence[Listed]) -> list[Listed]:
+        report, pages, entries = self._importer.report, {}, []
+        downloads = run_to_end(self._visitor.visit([each.url for each in batch], lambda got: got))
+        for each, got in zip(batch, downloads, strict=True):
+            if is_feed(got.body):
+                entries += (found := feed_entries(got.body, got.final_url))
+                report.notes += [f"{each.url} is a feed that links to no page."] * (not found)
+            elif not got.error and (got.content_type in PAGE_TYPES or is_pdf(got.body)):
+                pages[each] = SavedPage(each.url, got.body, got.final_url, fetched_at=datetime.now(UTC))
+            else:
+                error = got.error or ItemError("not_a_page", f"it is {got.content_type}")
+                report.counts["pages"]["failed"] += 1
+                self._unopened.append(why_not_opened(each.url, error))
+                report.problems[error.reason].append(self._unopened[-1])
+        self._store(self._with_photos(list(pages.values())), {each.url: each.published_at for each in pages})
+        return entries
+
+    def _with_photos(self, pages: Sequence[SavedPage]) -> Iterator[SavedPage]:
+        def stored(got: Download) -> str | None:
+            return self._importer.workspace.put_blob(got.body) if got.content_type.startswith("image/") else None
+
+        photos = [story_photos(page.html, page.url)[:MAX_PHOTOS] for page in pages]
+        urls = list(dict.fromkeys(chain.from_iterable(photos)))
+        blobs = dict(zip(urls, run_to_end(self._visitor.visit(urls, stored)), strict=True))
+        for page, own in zip(pages, photos, strict=True):
+            yield replace(page, images={blob: url for url in own if (blob := blobs[url])})
+
+    def _store(self, pages: Iterator[SavedPage], listed_dates: dict[str, datetime | None]) -> None:
+        importer = self._importer
+        for unit, outcome in extracted(importer.workspace, pages, self._timeout_s, importer.is_unchanged):
+            row = next(iter(outcome.rows.get("pages", ())), None)
+            # A page's markup differs from one request to the next, and its story does not.
+            if row and row["page_id"] in self._standing and unit.item_id in self._downloaded_at:
+                importer.report.counts["pages"]["unchanged"] += 1
+                continue
+            if row and not row["published_at"] and listed_dates[unit.item_id]:
+                row |= {"published_at": listed_dates[unit.item_id], "date_source": "import"}
+            importer.publish(unit, outcome)
+        importer.flush()
