@@ -4,6 +4,7 @@ import pytest
 
 import xpose_ray
 from tests.helpers import article, rows, write_csv
+from xpose_ray.web.extract import extract_article
 
 REVIEW = {
     "@type": "ClaimReview",
@@ -14,6 +15,18 @@ REVIEW = {
     "author": {"@type": "Organization", "name": "Checks"},
     "reviewRating": {"ratingValue": "5", "alternateName": "False"},
 }
+RATED = {"url": REVIEW["url"], "textualRating": "False", "reviewDate": "2025-03-15", "publisher": {"name": "Checks"}}
+CLAIM = {"text": "The Tarn dam & weir burst.", "claimReview": [RATED]}
+MICRODATA = """<div itemscope itemtype="https://schema.org/ClaimReview">
+    <p itemprop="itemReviewed" itemscope><time itemprop="datePublished" datetime="2020-01-01">Long ago</time></p>
+    <time itemprop="datePublished" datetime="2025-03-15">Today</time>
+    <p itemprop="author" itemscope><a itemprop="name" href="/about">Checks</a></p>
+    <q itemprop="claimReviewed">The Tarn <b>dam</b> &amp; weir burst.</q>
+    <p itemprop="reviewRating" itemscope><meta itemprop="alternateName" content="False"></p></div>"""
+RDFA = (
+    MICRODATA.replace("itemscope itemtype", "typeof").replace("itemscope", 'typeof=""').replace("itemprop", "property")
+)
+REPORTER = {"author": {"@type": "Person", "name": "Mira Holt"}}
 EXPECTED = ("https://checks.example/dam", "The Tarn dam & weir burst.", "False", "Checks", "2025-03-15")
 
 
@@ -31,6 +44,12 @@ def stored(workspace):
         ("one.jsonld", REVIEW),
         ("lines.jsonl", REVIEW),
         ("graph.json", {"@graph": [{"@type": "WebPage"}, REVIEW | {"author": [REVIEW["author"]]}]}),
+        ("bare.json", REVIEW | {"url": "checks.example/dam"}),
+        ("reporter.json", REVIEW | REPORTER | {"publisher": REVIEW["author"]}),
+        ("reply.json", {"claims": [CLAIM], "nextPageToken": "a"}),
+        ("by-image.json", {"results": [{"claim": CLAIM}]}),
+        ("replies.json", [{"claims": [CLAIM]}, {}]),
+        ("claims.json", [CLAIM]),
         ("table.json", [dict(zip(["url", "claim", "rating", "publisher", "date"], EXPECTED, strict=True))]),
     ],
 )
@@ -58,9 +77,55 @@ def test_a_corrected_rating_replaces_the_old_one(workspace, tmp_path):
     assert rows("fact_checks", workspace, "rating") == ["False"]
 
 
+def script(data):
+    return f'<script type="application/ld+json">{json.dumps(data)}</script>'
+
+
+def fact_check_page(markup):
+    head = '<meta property="og:url" content="checks.example/dam"><meta name="pubdate" content="2025-03-15">'
+    return article("Dam", "The dam stands, engineers say. " * 9, head=head).replace(
+        b"</body>", f"{markup}</body>".encode()
+    )
+
+
 def test_an_imported_pages_markup_fills_the_same_table(workspace, tmp_path):
-    markup = f'<script type="application/ld+json">{json.dumps(REVIEW)}</script>'
-    markup += '<link rel="canonical" href="https://checks.example/dam">'
-    (tmp_path / "dam.html").write_bytes(article("Dam", "The dam stands, engineers say. " * 9, head=markup))
+    (tmp_path / "dam.html").write_bytes(fact_check_page(script(REVIEW | {"url": None})))
     xpose_ray.import_data("pages", tmp_path / "dam.html", workspace)
-    assert stored(workspace) == [(*EXPECTED[:3], "checks.example", EXPECTED[4])]
+    assert stored(workspace) == [EXPECTED]
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        MICRODATA,
+        RDFA,
+        MICRODATA + script(REVIEW),
+        script(REVIEW | {"datePublished": None}),
+        script({"@graph": [REVIEW | REPORTER | {"publisher": {"@id": "#us"}}, {"@id": "#us", "name": "Checks"}]}),
+    ],
+    ids=["microdata", "rdfa", "twice", "undated", "graph"],
+)
+def test_each_kind_of_markup_gives_the_same_row(markup):
+    page = extract_article(fact_check_page(markup), None)
+    (row,) = page.ratings(EXPECTED[0])
+    assert (row["claim"], row["rating"], row["publisher"], f"{row['reviewed_at']:%F}") == EXPECTED[1:]
+    assert not page.has_unread_review
+
+
+@pytest.mark.parametrize("markup", [script(REVIEW | {"claimReviewed": ""}), script(REVIEW).replace("Tarn", '"Tarn"')])
+def test_markup_that_cannot_be_read_is_noticed(markup):
+    assert extract_article(fact_check_page(markup), None).has_unread_review
+
+
+@pytest.mark.parametrize(
+    ("site", "name", "shown"),
+    [
+        ("checks.example", "Orlen Checks", "Orlen Checks"),
+        ("soup.example", "Orlen Checks", "soup.example"),
+        ("snopes.soup.example", "Snopes", "snopes.soup.example"),
+        ("www.snopes.com", "Snopes", "Snopes"),
+    ],
+)
+def test_a_page_cannot_rate_in_anothers_name(site, name, shown):
+    page = extract_article(fact_check_page(script(REVIEW | {"author": name})), None)
+    assert [row["publisher"] for row in page.ratings(f"https://{site}/dam")] == [shown]

@@ -1,5 +1,6 @@
 import base64
 import gzip
+import io
 import zipfile
 
 import pytest
@@ -19,6 +20,25 @@ def record(path, body, *headers):
         f"Content-Type: application/http; msgtype=response\r\nContent-Length: {len(reply)}\r\n\r\n"
     )
     return head.encode() + reply + b"\r\n\r\n"
+
+
+def other_record(kind, url, body=b"", **headers):
+    lines = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items())
+    head = f"WARC/1.1\r\nWARC-Type: {kind}\r\nWARC-Target-URI: {url}\r\n{lines}Content-Length: {len(body)}\r\n\r\n"
+    return head.encode() + body + b"\r\n\r\n"
+
+
+def revisit(path, content_type=None, **headers):
+    reply = f"HTTP/1.1 200 OK\r\nContent-Type: {content_type}\r\n\r\n".encode() if content_type else b""
+    http = {"Content_Type": "application/http; msgtype=response"} if content_type else {}
+    return other_record("revisit", f"https://a.example/{path}", reply, **http, **headers)
+
+
+def wacz(*warcs):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        for number, records in enumerate(warcs):
+            archive.writestr(f"archive/{number}.warc.gz", b"".join(map(gzip.compress, records)))
+    return data.getvalue()
 
 
 def chunked(body):
@@ -42,12 +62,10 @@ def test_singlefile_gives_its_address_and_its_embedded_photo(imported):
     assert (page["url"], len(page["images"])) == ("https://a.example/pier", 1)
 
 
-def test_an_image_is_found_by_its_srcset_and_its_encoded_name_inside_a_wacz(imported, tmp_path):
+def test_an_image_is_found_by_its_srcset_and_its_encoded_name_inside_a_wacz(imported):
     page = article("Pier", STORY, '<img src="small.jpg" srcset="/桟橋.jpg 960w">', head='<meta charset="utf-8">')
     records = record("a", page, HTML), record("%E6%A1%9F%E6%A9%8B.jpg", picture(), "Content-Type: image/jpeg")
-    with zipfile.ZipFile(tmp_path / "made.zip", "w") as archive:
-        archive.writestr("archive/data.warc.gz", b"".join(map(gzip.compress, records)))
-    (page,), _ = imported("capture.wacz", (tmp_path / "made.zip").read_bytes())
+    (page,), _ = imported("capture.wacz", wacz(records))
     assert (page["url"], len(page["images"])) == ("https://a.example/a", 1)
 
 
@@ -88,3 +106,33 @@ def test_a_teaser_for_another_story_is_not_the_pages_photo(imported, tmp_path):
     images = '<img src="0.jpg"><aside><img src="1.jpg"></aside><a href="/today"><img src="2.jpg"></a>'
     (page,), _ = imported("page.html", article("Pier", STORY, images))
     assert page["image_sources"] == ["0.jpg"]
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        revisit("b.jpg", "image/jpeg", WARC_Payload_Digest="sha1:A"),
+        revisit("b.jpg", WARC_Refers_To="<urn:uuid:1>"),
+        revisit("b.jpg", WARC_Refers_To_Target_URI="https://a.example/a.jpg"),
+    ],
+    ids=["digest", "id", "address"],
+)
+def test_a_revisit_has_the_body_of_its_original_in_a_later_file(imported, again):
+    names = {"WARC_Payload_Digest": "sha1:A", "WARC_Record_ID": "<urn:uuid:1>"}
+    original = other_record("resource", "https://a.example/a.jpg", picture(), Content_Type="image/jpeg", **names)
+    page = record("a", article("Pier", STORY, '<img src="b.jpg">'), HTML)
+    (page,), problems = imported("capture.wacz", wacz([page, again], [original]))
+    assert page["image_sources"] == ["b.jpg"] and not problems
+
+
+def test_pages_in_resource_and_revisit_records(imported):
+    page, headers = article("Pier", STORY), {"Content_Type": "text/html", "WARC_Payload_Digest": "sha1:A"}
+    records = [
+        other_record("resource", "https://a.example/a", page, **headers),
+        other_record("resource", "urn:report:1", article("The crawler's report", STORY), Content_Type="text/html"),
+        revisit("b", "text/html", WARC_Payload_Digest="sha1:A"),
+        revisit("c", "text/html", WARC_Payload_Digest="sha1:ELSEWHERE"),
+    ]
+    pages, problems = imported("a.warc", b"".join(records))
+    assert [page["url"] for page in pages] == ["https://a.example/a", "https://a.example/b"]
+    assert list(problems) == ["original_not_in_archive"]

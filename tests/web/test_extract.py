@@ -81,3 +81,8 @@ def test_a_slow_extraction_is_stopped_and_the_next_page_is_unharmed():
 )
 def test_sources_are_filtered_by_domain_subdomain_and_path(url, reason):
     assert SourceFilter(True, ["bad.example", "mixed.example/blogs/", "bücher.example"]).reason(url) == reason
+
+
+def test_a_title_that_was_escaped_twice():
+    page = b"<html><head><title>Orlen&amp;#039;s R&amp;D&amp;notes</title></head><body><p>Text</p></body></html>"
+    assert extract_article(page, None).title == "Orlen's R&D&notes"

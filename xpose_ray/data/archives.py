@@ -36,6 +36,6 @@ def archived_pages(file: File) -> Iterator[pa.Table]:
         rows = (
             {"url": url if is_url(url) else None, "fetched_at": fetched_at, "file": file.path}
             | ({"html": body} if isinstance(body, bytes) else {"error": f"read_warc: {body}"})
-            for url, body, fetched_at in responses(stream, PAGE_TYPES, MAX_PAGE_MIB)
+            for url, body, fetched_at in responses([stream], PAGE_TYPES, MAX_PAGE_MIB)
         )
         yield from (pa.Table.from_pylist(some, SCHEMA) for some in in_groups(rows, PAGES_AT_ONCE))

@@ -1,10 +1,12 @@
-"""`import claim-reviews`: published fact-checks, from the Data Commons feed, ClaimReview JSON-LD or a table."""
+"""`import claim-reviews`: published fact-checks, from ClaimReview JSON-LD, the Fact Check API's replies or a table."""
 
 from collections.abc import Iterator, Sequence
 
 from xpose_ray.config import Config
 from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import InputError, ItemError, SetupError
+from xpose_ray.evidence.search.service import CallError
+from xpose_ray.evidence.search.services.factcheck import as_claim_review, reviews_in
 from xpose_ray.library.collections import IMPORTED
 from xpose_ray.library.ratings import is_rated_true
 from xpose_ray.sources.files import File
@@ -12,6 +14,7 @@ from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.tabular import cells
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.json_rows import json_values
+from xpose_ray.sources.tabular.nested import dig
 from xpose_ray.sources.tabular.tables import Record, read_table
 from xpose_ray.sources.tabular.times import TimeColumn
 from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
@@ -86,9 +89,25 @@ def _json_ld(file: File) -> list[Row] | None:
     documents = list(json_values(file.read_text(), file))
     if fault := next((value for value in documents if isinstance(value, Exception)), None):
         raise InputError(f"{file.name} is not valid JSON: {fault}")
+    if reviews := _from_the_api(documents, file):
+        return reviews
     reviews = list(claim_reviews(documents))
     is_table = file.suffix != ".jsonld" and not any("reviewRating" in r or "@type" in r for r in reviews)
     return None if is_table else reviews
+
+
+def _from_the_api(documents: list[object], file: File) -> list[Row]:
+    """People save a reply, the replies of several pages, or only their claims."""
+    items = [item for each in documents for item in (each if isinstance(each, list) else [each])]
+    replies = [{"claims": [item]} if "claimReview" in item else item for item in items if isinstance(item, dict)]
+    lists = (each for reply in replies for name in ("claims", "results") if isinstance(each := reply.get(name), list))
+    if not any(dig(claim, "claimReview") or dig(claim, "claim.claimReview") for claims in lists for claim in claims):
+        return []
+    try:
+        filled = [reply for reply in replies if not reply.keys() <= {"nextPageToken"}]
+        return [as_claim_review(review) for reply in filled for review in reviews_in(reply)]
+    except CallError as error:
+        raise InputError(f"{file.name} is not all replies of the Fact Check API: {error}") from error
 
 
 def _table(importer: Importer, file: File, config: Config) -> list[Row]:

@@ -20,6 +20,7 @@ from xpose_ray.errors import InputError, ItemError
 from xpose_ray.evidence.captions.pictures import MIN_EMBEDDED_CHARS, embedded_name, page_pictures
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
 from xpose_ray.sources.limits import MAX_IMAGE_MIB, MAX_PAGE_MIB
+from xpose_ray.web.claim_reviews import with_scheme
 from xpose_ray.web.extract import is_pdf
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.outages import naming_storage_faults
@@ -120,17 +121,12 @@ def _read_wacz(workspace: Workspace, file: File, root: File, origin: str) -> Ite
 
 
 def _archived_pages(workspace: Workspace, warcs: Sequence[IO[bytes]], name: str) -> Iterator[SavedPage]:
-    from xpose_ray.sources.warc import PAGE_TYPES, Response, responses
-
-    def of_types(types: tuple[str, ...], max_mib: int) -> Iterator[Response]:
-        for stream in warcs:
-            stream.seek(0)
-            yield from responses(stream, types, max_mib)
+    from xpose_ray.sources.warc import PAGE_TYPES, responses
 
     # Twice through, since a page's images come after it.
-    found = of_types(("image/",), MAX_IMAGE_MIB)
+    found = responses(warcs, ("image/",), MAX_IMAGE_MIB)
     images = _by_address({url: workspace.put_blob(body) for url, body, _ in found if isinstance(body, bytes) and body})
-    for url, body, fetched_at in of_types(PAGE_TYPES, MAX_PAGE_MIB):
+    for url, body, fetched_at in responses(warcs, PAGE_TYPES, MAX_PAGE_MIB):
         if isinstance(body, ItemError):
             yield SavedPage(f"{name}: {url}", error=body)
         else:
@@ -146,7 +142,7 @@ def _links(html: bytes) -> tuple[str | None, list[str]]:
     saved_from = _SAVED_FROM.search(html[:4096])
     own = tree.xpath('//link[@rel="canonical"]/@href') + tree.xpath('//meta[@property="og:url"]/@content')
     addresses = [saved_from[1].decode(errors="replace")] if saved_from else []
-    addresses += [str(link).strip() for link in own]
+    addresses += [with_scheme(str(link)) for link in own]
     for teaser in tree.xpath(_TEASERS):
         teaser.drop_tree()
     # A saved copy's own files are named as they stand, whatever the page gives as its base.

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from html import escape
+from html import escape, unescape
 from typing import TYPE_CHECKING
 
 from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
-from xpose_ray.web.fact_checks import declares_fact_check, is_fact_check_url
+from xpose_ray.web.fact_checks import declares_fact_check, has_claim_review, is_fact_check_url, publisher_at
 
 if TYPE_CHECKING:
     from lxml.html import HtmlElement
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from xpose_ray.workspace.units import Row
 
 # Part of the recipe: raise it when a change here, or in a module that this one calls, should redo stored pages.
-EXTRACTION_VERSION = 2
+EXTRACTION_VERSION = 3
 
 # libxml2 stops reading a page at this depth.
 MAX_HTML_DEPTH = 256
@@ -27,6 +27,8 @@ MIN_PLAIN_STORY_SHARE = 0.4
 MIN_FOUND_OF_STORY = 0.9
 MIN_FOUND_OF_PAGE = 0.55
 
+# Many sites escape a title twice.
+_ENTITY = re.compile(r"&#?\w+;")
 _CLOSING_TAG = re.compile(r"</(p|section|article|em|div)>")
 
 
@@ -36,14 +38,19 @@ class Article:
     text: str
     dates: "PageDates"
     dropped: str | None
-    """Why this is no evidence: `no_text`, `nested_too_deeply`, `consent_wall` or `error_page`."""
+    """Why this is no evidence, such as `no_text`, `consent_wall`, `error_page` or `pdf_damaged_or_locked`."""
     declares_fact_check: bool = False
     fact_checks: "Sequence[Row]" = ()
     """What its ClaimReview markup says."""
+    has_unread_review: bool = False
+    """Whether some of that markup is damaged, or names no claim."""
 
     def ratings(self, address: str) -> "list[Row]":
         """Any site can mark a page up as a fact-check in another's name, so it speaks only for its own address."""
-        return [row | {"fact_check_url": address, "publisher": site_of(address)} for row in self.fact_checks]
+        return [
+            row | {"fact_check_url": address, "publisher": publisher_at(site_of(address), row["publisher"])}
+            for row in self.fact_checks
+        ]
 
     def page_row(self, url: str | None) -> "Row":
         row = page_row(url, self.title, self.text, "full")
@@ -76,15 +83,19 @@ def extract_article(html: bytes, url: str | None) -> Article:
     from lxml.html import document_fromstring
     from trafilatura.metadata import extract_title
 
-    from xpose_ray.web.json_ld import json_ld_objects
     from xpose_ray.web.page_dates import PageDates, page_dates
     from xpose_ray.web.walls import wall_reason
 
     if is_pdf(html):
+        from pypdfium2 import PdfiumError
+
         from xpose_ray.web.pdf import title_and_text
 
+        try:
+            title, text = title_and_text(html)
+        except PdfiumError:
+            return Article("", "", PageDates(), "pdf_damaged_or_locked")
         # A file's own dates say when it was made or printed, and not when it was published.
-        title, text = title_and_text(html)
         return Article(title, text, PageDates(), None if text else "no_text")
     # This also decodes the bytes. It needs faust-cchardet beside it to get legacy encodings right.
     tree = trafilatura.load_html(html)
@@ -92,9 +103,10 @@ def extract_article(html: bytes, url: str | None) -> Article:
         return Article("", "", PageDates(), "no_text")
     window_title = " ".join((tree.findtext(".//title") or "").split())
     shared_titles = tree.xpath('/descendant::meta[@property="og:title"]/@content')
-    title = " ".join(next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "").split())
+    title = next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "")
+    title = " ".join(_ENTITY.sub(lambda entity: unescape(entity[0]), title).split())
     dates, is_fact_check = page_dates(tree, url), declares_fact_check(tree)
-    reviews = [fact_check_row(review, url) for review in claim_reviews(list(json_ld_objects(tree)))]
+    reviews, has_unread_review = _reviews(tree, is_fact_check and has_claim_review(tree), dates)
     text = _text(tree, url)
     if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
         # Some sites ship the article as escaped markup, for a script to put in place.
@@ -102,7 +114,24 @@ def extract_article(html: bytes, url: str | None) -> Article:
     dropped = wall_reason(title, text)
     if not (dropped or text.strip()):
         dropped = "nested_too_deeply" if tree.xpath(f"boolean({'/*' * (MAX_HTML_DEPTH - 1)})") else "no_text"
-    return Article(title, text, dates, dropped, is_fact_check, list(filter(None, reviews)))
+    return Article(title, text, dates, dropped, is_fact_check, reviews, has_unread_review)
+
+
+def _reviews(tree: "HtmlElement", is_marked: bool, dates: "PageDates") -> "tuple[list[Row], bool]":
+    """The ratings in the page's markup, and whether any could not be read."""
+    from xpose_ray.web.json_ld import json_ld_objects
+    from xpose_ray.web.microdata import marked_items
+
+    objects = list(json_ld_objects(tree))
+    by_id = {str(each["@id"]): each for each in objects if "@id" in each and "name" in each}
+    marked = marked_items(tree, "ClaimReview") if is_marked else []
+    # `ratings` gives each its address, which a saved page may not have yet.
+    read = [fact_check_row(review, "about:blank", by_id) for review in claim_reviews([*objects, *marked])]
+    # A page may say the same in two kinds of markup.
+    rows: dict[object, Row] = {}
+    for row in filter(None, read):
+        rows.setdefault((row["claim"], row["rating"]), row | {"reviewed_at": row["reviewed_at"] or dates.published_at})
+    return list(rows.values()), None in read or (is_marked and not rows)
 
 
 def _text(tree: "HtmlElement", url: str | None) -> str:

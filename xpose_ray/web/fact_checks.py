@@ -35,8 +35,10 @@ _THEIR_SITES = SiteList(entry.partition("/")[0] for entry in _KNOWN)
 
 _WORDS = r"(?:fact[-_]?check(?:s|er|ing)?|fakten-?check|cek-?fakta)"
 _NAMED = re.compile(_WORDS)
-# A whole section, or the first words of a headline. Further on, the words are more often news about fact-checkers.
-_SECTION_OR_LABEL = re.compile(rf"/(?:[a-z]+-)?{_WORDS}(?:/|$)|/(?:fact-?check|fakten-?check|cek-?fakta)[-_]")
+# A whole section, or a label anywhere in a headline. There, "fact-checking" and "fact-checkers" are more often news.
+_SECTION_OR_LABEL = re.compile(
+    rf"/(?:[a-z]+-)?{_WORDS}(?:/|$)|[/_-](?:fact[-_]?check|fakten-?check|cek-?fakta)(?![a-z])"
+)
 _CLAIM_REVIEW_TYPE = re.compile(r'"@type"\s*:\s*(?:\[[^\]]{0,200})?"(?:[^"]{0,40}[/:])?ClaimReview"')
 
 
@@ -50,6 +52,16 @@ def is_fact_check_url(url: str | None) -> bool:
 def is_known_fact_checker(site: str) -> bool:
     """Only by the list, since anyone can put the words in a name."""
     return host_and_path(site)[0] in _THEIR_SITES
+
+
+def publisher_at(site: str | None, name: str | None) -> str | None:
+    """Any page can claim another's name, so a name stands only if it has the site's in it, and no known checker's."""
+    if not (site and name) or is_known_fact_checker(site):
+        return site and (name or site)
+    letters = re.sub(r"[\W_]", "", name.casefold())
+    is_own = any(len(label) > 2 and label.replace("-", "") in letters for label in site.split(".")[:-1])
+    is_borrowed = any(len(label := entry.partition(".")[0]) > 4 and label in letters for entry in _KNOWN)
+    return name if is_own and not is_borrowed else site
 
 
 def declares_fact_check(tree: HtmlElement) -> bool:

@@ -29,15 +29,36 @@ class FactCheck(GoogleApi):
         reply = await send(Request(f"/v1alpha1/claims:{'search' if by_text else 'imageSearch'}", params))
         if reply.keys() <= {"nextPageToken"}:
             return []
-        claims = entries(reply, "claims") if by_text else [result["claim"] for result in entries(reply, "results")]
-        reviews = [{**review, "claim": c.get("text")} for c in claims for review in c.get("claimReview") or [{}]]
-        return read_hits(reviews, _review)
+        return read_hits(reviews_in(reply), _review)
+
+
+def reviews_in(reply: Entry) -> list[Entry]:
+    """Each review in a reply of either search, with the fields of its claim. Raises CallError for another shape."""
+    claims = [each.get("claim", each) for each in entries(reply, "claims", "results")]
+    return [
+        claim | review
+        for claim in entries({"claims": claims}, "claims")
+        for review in entries({"reviews": claim.get("claimReview") or [{}]}, "reviews")
+    ]
+
+
+def as_claim_review(review: Entry) -> Entry:
+    """Under schema.org's names, from which the API takes it."""
+    return {
+        "url": review.get("url"),
+        "claimReviewed": review.get("text"),
+        "name": review.get("title"),
+        "publisher": review.get("publisher"),
+        "datePublished": review.get("reviewDate"),
+        "reviewRating": {"alternateName": review.get("textualRating")},
+        "itemReviewed": {"author": {"name": review.get("claimant")}, "datePublished": review.get("claimDate")},
+    }
 
 
 def _review(review: Entry) -> Hit:
     rating = str(review.get("textualRating") or "unrated")
     # In one sentence, so that no excerpt can quote a false claim without its rating.
-    snippet = _RATED.format(rating) + str(review["claim"]) if review["claim"] else None
+    snippet = _RATED.format(rating) + str(review["text"]) if review.get("text") else None
     return hit(review.get("url"), review.get("title"), snippet, date=review.get("reviewDate"), rating=rating)
 
 
