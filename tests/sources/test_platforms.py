@@ -10,6 +10,9 @@ import pytest
 
 import xpose_ray
 from tests.helpers import picture, rows, write_csv
+from xpose_ray.config.imports import ImportSettings
+from xpose_ray.sources.files import File
+from xpose_ray.sources.post_tables import PostTable
 
 WHEN, SECONDS, X_TIME = datetime(2025, 3, 14, 8, tzinfo=UTC), 1741939200, "Fri Mar 14 08:00:00 +0000 2025"
 ISO, ID = "2025-03-14T08:00:00.000Z", "1900000000000000007"
@@ -31,6 +34,12 @@ CHAT = {"type": "public_channel", "id": 55, "messages": [{"id": 1, "type": "serv
 CAPTURE = {"item_id": ID, "source_platform": "twitter.com", "data": {"legacy": V1}}
 MEDIA = {"uri": "media/a.jpg", "creation_timestamp": SECONDS}
 SENT = {"timestamp_ms": SECONDS * 1000, "content": BYTE_BY_BYTE, "photos": [MEDIA]}
+GALLERY = SKEET | {"embed": {"media": {"items": [{"fullsize": "media/a.jpg"}]}}}
+INSTAGRAM = {"item_id": ID, "source_platform": "instagram.com"}
+GRAPH = {"edge_media_to_caption": {"edges": [{"node": {"text": TEXT}}]}, "taken_at_timestamp": SECONDS}
+GRAPH |= {"edge_sidecar_to_children": {"edges": [{"node": {"display_url": "media/a.jpg"}}]}}
+GRID = {"caption": {"text": TEXT}, "taken_at": SECONDS, "display_uri": "media/a.jpg"}
+VIDEO = {"type": "video", "video_info": {"variants": [{"url": "http://127.0.0.1/a.m3u8"}, {"url": "/v/a.mp4?tag=1"}]}}
 
 
 def lines(*values):
@@ -69,6 +78,11 @@ def imported(workspace, tmp_path):
             ID,
         ),
         ("feed.json", {"feed": [{"post": SKEET}]}, ID),
+        ("gallery.json", {"posts": [GALLERY]}, ID),
+        ("thread.json", {"thread": {"post": SKEET, "replies": []}}, ID),
+        ("thread-v2.json", {"thread": [{"uri": ID, "value": {"post": SKEET}}]}, ID),
+        ("graph.ndjson", INSTAGRAM | {"data": GRAPH}, ID),
+        ("grid.ndjson", INSTAGRAM | {"data": GRID}, ID),
         ("inbox/ana/message_1.json", {"participants": [], "messages": [SENT]}, None),
         ("content/posts_1.json", [{"media": [MEDIA | {"title": BYTE_BY_BYTE}]}], None),
         (
@@ -202,3 +216,129 @@ def test_half_an_emoji_does_not_cut_a_toot_short(imported):
 def test_a_row_of_ones_own_is_not_taken_for_a_platforms(imported, own):
     (post,), _ = imported("own.json", [{"id": "1", "text": "A", "date": ISO} | own])
     assert (post["text"], post["posted_at"]) == ("A", WHEN)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Gives the posts and the summary, and opens no image."""
+
+    def read(name, content, **settings):
+        (tmp_path / name).write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
+        table = PostTable.open(File.existing(tmp_path / name), ImportSettings(**settings))
+        return table.posts({}), table.summary
+
+    return read
+
+
+def test_a_thread_has_its_parents_and_replies_and_counts_those_that_are_gone(read):
+    first, second, third = ({"post": SKEET | {"uri": name}} for name in "abc")
+    posts, summary = read("thread.json", {"thread": second | {"parent": first, "replies": [{"notFound": True}, third]}})
+    assert sorted(post.post_id for post in posts) == ["a", "b", "c"]
+    assert "deleted or blocked posts and other records: 1." in summary
+
+
+def test_a_telegram_album_is_one_post(read):
+    sent = [("Ana", 0, ""), ("Ana", 1, "Dam"), ("Ana", 1, "Pier"), ("Ben", 1, ""), ("Ben", 9, "")]
+    messages = [
+        {"id": n, "from": sender, "date": f"2025-03-14T11:00:0{second}", "text": text, "photo": f"{n}.jpg"}
+        for n, (sender, second, text) in enumerate(sent, 1)
+    ]
+    posts, _ = read("result.json", CHAT | {"messages": messages})
+    assert [(post.post_id, post.text, post.image_sources) for post in posts] == [
+        ("1", "Dam", ["1.jpg", "2.jpg"]),
+        ("3", "Pier", ["3.jpg"]),
+        ("4", "", ["4.jpg"]),
+        ("5", "", ["5.jpg"]),
+    ]
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        CHAT | {"messages": [{"id": 1, "text": "A", "file": "tweets_media/7-a.mp4", "mime_type": "video/mp4"}]},
+        {"participants": [], "messages": [{"content": "A", "videos": [{"uri": "tweets_media/7-a.mp4"}]}]},
+        {
+            "orderedItems": [
+                {
+                    "type": "Create",
+                    "object": {"attachment": [{"mediaType": "video/mp4", "url": "/tweets_media/7-a.mp4"}]},
+                }
+            ]
+        },
+        [{"tweet": V1 | {"id_str": "7", "extended_entities": {"media": [VIDEO]}}}],
+    ],
+    ids=["telegram", "meta", "mastodon", "x"],
+)
+def test_a_video_in_an_export_is_among_its_posts_images(read, tmp_path, export):
+    (tmp_path / "tweets_media").mkdir()
+    (tmp_path / "tweets_media/7-a.mp4").touch()
+    (post,), summary = read("export.json", export)
+    assert post.image_sources == ["tweets_media/7-a.mp4"] and "Left out" not in summary
+
+
+def test_a_video_that_is_only_linked_to_is_counted(read):
+    assert "only links to: 1." in read("v1.json", V1 | {"extended_entities": {"media": [VIDEO]}})[1]
+
+
+ANDROID = """\
+14/03/2025, 07:00 - Messages and calls are end-to-end encrypted.
+14/03/2025, 07:30 - Ana changed the group name from "News: Orlen" to "News"
+14/03/2025, 08:00 - Ana: IMG-20250314-WA0001.jpg (Datei angehängt)
+Look: the dam
+
+[14/03/2025, 06:00:00] Cy: it burst
+14/03/2025, 08:01 - Ben: <Media omitted>
+14/03/2025, 08:02 - Ben: PTT-20250314-WA0002.opus (file attached)
+14/03/2025, 08:03 - Ben: dam.example (really) <This message was edited>
+14/03/2025, 08:04 - Ben: VID-20250314-WA0003.mp4 (file attached)
+"""
+IOS = """\
+[3/14/25, 7:00:00\u202fAM] News: \u200eMessages and calls are end-to-end encrypted.\r
+[3/14/25, 7:30:00\u202fAM] Ben: \u200eThis message was deleted.\r
+\u200e[3/14/25, 8:00:00\u202fAM] ~\u202fAna: Look: the dam
+
+14/03/2025, 06:00 - Cy: it burst \u200e<attached: IMG-20250314-WA0001.jpg>\r
+\u200e[3/14/25, 8:01:00\u202fAM] Ben: \u200eimage omitted\r
+\u200e[3/14/25, 8:02:00\u202fAM] Ben: \u200e<attached: 00000002-STICKER-2025-03-14-08-02-00.webp>\r
+[3/14/25, 8:03:00\u202fAM] Ben: dam.example (really) \u200e<This message was edited>\r
+\u200e[3/14/25, 8:04:00\u202fAM] Ben: \u200e<Anhang: VID-20250314-WA0003.mp4>\r
+"""
+
+
+@pytest.mark.parametrize(("chat", "quoted"), [(ANDROID, "[14/03/2025, 06:00:00]"), (IOS, "14/03/2025, 06:00 -")])
+def test_a_whatsapp_chat(read, chat, quoted):
+    posts, summary = read("_chat.txt", chat)
+    assert [(post.text, post.image_sources, post.extra["author"]) for post in posts] == [
+        (f"Look: the dam\n\n{quoted} Cy: it burst", ["IMG-20250314-WA0001.jpg"], "Ana"),
+        ("dam.example (really)", [], "Ben"),
+        ("", ["VID-20250314-WA0003.mp4"], "Ben"),
+    ]
+    assert posts[0].posted_at == WHEN
+    assert (
+        "system messages: 2; attachments that were not exported: 1; attachments that are no photo or video: 1"
+        in summary
+    )
+
+
+@pytest.mark.parametrize(
+    ("start", "hour"),
+    [
+        ("3/14/25, 12:05\u202fAM -", 0),
+        ("14/3/2025, 12:05 p.\xa0m. -", 12),
+        ("14.03.25, 8:05 abends -", 20),
+        ("[14.3.2025 klo 8.05.00]", 8),
+        ("[2025-03-14 20:05:00]", 20),
+        ("2025/3/14 下午8:05 -", 20),
+        ("2025. 3. 14. 오후 8:05 -", 20),
+        ("١٤\u200f/٣\u200f/٢٠٢٥، ٨:٠٥ م -", 20),
+    ],
+)
+def test_whatsapps_clocks(read, start, hour):
+    (post,), _ = read("chat.txt", f"{start} Ana: The dam burst")
+    assert (post.text, post.posted_at) == ("The dam burst", WHEN.replace(hour=hour, minute=5))
+
+
+def test_a_chats_day_and_month_are_not_guessed(read):
+    with pytest.raises(xpose_ray.InputError, match="day_first"):
+        read("chat.txt", chat := "02/03/25, 08:00 - Ana: The dam burst")
+    assert read("chat.txt", chat, day_first=True)[0][0].posted_at == WHEN.replace(day=2)

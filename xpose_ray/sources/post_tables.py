@@ -11,7 +11,7 @@ from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources import exported
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import stored_name
-from xpose_ray.sources.platforms import platform_posts, x
+from xpose_ray.sources.platforms import platform_posts, whatsapp, x
 from xpose_ray.sources.post_rows import Post, require_within_limits
 from xpose_ray.sources.tabular import cells
 from xpose_ray.sources.tabular.columns import Columns
@@ -38,6 +38,7 @@ COLUMNS = Columns(
     },
     required=("text",),
     unpack=platform_posts,
+    unpack_lines=whatsapp.messages,
 )
 ROWS_SAMPLED = 50
 # By our column: what its values are called, and what they look like.

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from lxml.html import fragment_fromstring
 
 from xpose_ray.sources.files import File, is_url
+from xpose_ray.sources.tabular.columns import LeftOut
 from xpose_ray.sources.tabular.nested import objects_at, text_at
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import well_formed
@@ -13,16 +14,16 @@ from xpose_ray.workspace.workspace import well_formed
 _OWN_FIELDS = {"media_attachments", "spoiler_text", "reblog"}
 
 
-def posts(value: Row, file: File) -> Iterable[Row] | None:
+def posts(value: Row, file: File) -> Iterable[Row | LeftOut] | None:
     if "orderedItems" in value:
         # A boost has only the address of another's post.
-        items = [item.get("object") for item in objects_at(value, "orderedItems") if item.get("type") == "Create"]
-        return [_archived(note) for note in items if isinstance(note, dict)]
+        items = [item.get("type") == "Create" and item.get("object") for item in objects_at(value, "orderedItems")]
+        return [_archived(note) if isinstance(note, dict) else LeftOut("boosts") for note in items]
     if "content" not in value or not value.keys() & _OWN_FIELDS:
         return None
     shown = value["reblog"] if isinstance(value.get("reblog"), dict) else value
     media = objects_at(shown, "media_attachments")
-    images = [text_at(each, "url", "remote_url") for each in media if each.get("type") == "image"]
+    images = [text_at(each, "url", "remote_url") for each in media if each.get("type") in ("image", "video", "gifv")]
     own = {"text": _plain(shown, "spoiler_text"), "image": images, "author": text_at(value, "account.acct") or None}
     return [{name: cell for name, cell in value.items() if not isinstance(cell, dict | list)} | own]
 
@@ -31,7 +32,7 @@ def _archived(note: Row) -> Row:
     urls = [
         text_at(each, "url")
         for each in objects_at(note, "attachment")
-        if text_at(each, "mediaType").startswith("image/")
+        if text_at(each, "mediaType").startswith(("image/", "video/"))
     ]
     return {
         "id": text_at(note, "id").rpartition("/")[2],

@@ -7,7 +7,6 @@ from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.tabular.nested import objects_at, text_at
 from xpose_ray.workspace.units import Row
 
-_VIDEOS = (".mp4", ".mov")
 _MAX_DEPTH = 5
 _NOT_FACEBOOKS = {"id", "text", "message", "content", "caption", "body", "claim"}
 
@@ -15,7 +14,7 @@ _NOT_FACEBOOKS = {"id", "text", "message", "content", "caption", "body", "claim"
 def posts(value: Row, file: File) -> Iterable[Row] | None:
     if {"participants", "messages"} <= value.keys():
         return (
-            _post(text_at(each, "content"), each.get("timestamp_ms"), objects_at(each, "photos"), file)
+            _post(text_at(each, "content"), each.get("timestamp_ms"), _sent_media(each), file)
             | {"author": _mended(text_at(each, "sender_name"))}
             for each in objects_at(value, "messages")
         )
@@ -35,9 +34,13 @@ def posts(value: Row, file: File) -> Iterable[Row] | None:
     return None
 
 
+def _sent_media(message: Row) -> list[Row]:
+    return [each for kind in ("photos", "videos", "gifs") for each in objects_at(message, kind)]
+
+
 def _post(text: str, time: object, media: Sequence[Row], file: File) -> Row:
     paths = [_mended(text_at(each, "uri")) for each in media]
-    images = [_from_the_top(path, file) for path in paths if path and not path.lower().endswith(_VIDEOS)]
+    images = [_from_the_top(path, file) for path in paths if path]
     return {"text": _mended(text), "image": images, "posted_at": time}
 
 

@@ -9,6 +9,7 @@ from xml.sax.saxutils import unescape
 
 from xpose_ray.errors import InputError
 from xpose_ray.sources.files import File
+from xpose_ray.sources.tabular.columns import REMOTE_VIDEO, LeftOut
 from xpose_ray.sources.tabular.json_rows import without_assignment
 from xpose_ray.sources.tabular.nested import dig, objects_at, text_at
 from xpose_ray.workspace.units import Row
@@ -25,21 +26,22 @@ _WHOLE_TEXT = (
     "text",
 )
 _MEDIA = ("extended_tweet.extended_entities.media", "extended_entities.media", "entities.media", "attachments.media")
+_VIDEO_TYPES = ("video", "animated_gif")
 _CUT_END = re.compile(r"…(?: https?://\S+)*\Z")
 
 
-def posts(value: Row, file: File) -> Iterable[Row] | None:
+def posts(value: Row, file: File) -> Iterable[Row | LeftOut] | None:
     if isinstance(tweet := value.get("tweet"), dict) and _is_tweet(tweet):
-        return [_archived(tweet, file)]
+        return _archived(tweet, file)
     if _is_tweet(value):
         # Whoever saved it may have added a label.
-        return [value | post_of(value)]
+        return with_lost_videos(value | post_of(value), value)
     data = [value["data"]] if isinstance(value.get("data"), dict) else objects_at(value, "data", "statuses")
     is_page = (data and value.keys() & {"includes", "__twarc"}) or dig(value, "meta.result_count") is not None
     if is_page or any(map(_is_tweet, data[:1])):
         included = {str(each.get("id")): each for each in objects_at(value, "includes.tweets")}
         included |= {str(each.get("media_key")): each for each in objects_at(value, "includes.media")}
-        return [tweet | post_of(tweet, included) for tweet in data]
+        return [each for tweet in data for each in with_lost_videos(tweet | post_of(tweet, included), tweet, included)]
     return None
 
 
@@ -51,18 +53,28 @@ def _is_tweet(value: Row) -> bool:
 
 def post_of(tweet: Row, included: Mapping[str, Row] = {}) -> Row:
     tweet = _flat(tweet)
-    shown, text = tweet, text_at(tweet, *_WHOLE_TEXT)
-    # A repost's own text is cut short, and it has no media.
+    text = text_at(tweet, *_WHOLE_TEXT)
+    # A repost's own text is cut short.
     if (original := _reposted(tweet, included)) and (whole := text_at(original, *_WHOLE_TEXT)):
-        shown, text = original, "".join(re.findall(r"\ART @\w+: ", text)) + whole
-    keys = dig(shown, "attachments.media_keys")
-    media = objects_at(shown, *_MEDIA) or [
-        included.get(str(key), {}) for key in (keys if isinstance(keys, list) else ())
-    ]
+        text = "".join(re.findall(r"\ART @\w+: ", text)) + whole
     post = {"id": tweet.get("id_str") or tweet.get("id"), "text": unescape(text)}
     author = tweet.get("author_id") or text_at(tweet, "user.id_str", "user_id_str")
-    others = {"created_at": tweet.get("created_at"), "image": photos_in(media), "user_id": author}
+    others = {"created_at": tweet.get("created_at"), "image": photos_in(_media(tweet, included)), "user_id": author}
     return post | {name: found for name, found in others.items() if found}
+
+
+def with_lost_videos(post: Row, tweet: Row, included: Mapping[str, Row] = {}) -> list[Row | LeftOut]:
+    return [post, *(REMOTE_VIDEO for each in _media(_flat(tweet), included) if each.get("type") in _VIDEO_TYPES)]
+
+
+def _media(tweet: Row, included: Mapping[str, Row]) -> list[Row]:
+    """A repost has none of its own."""
+    original = _reposted(tweet, included)
+    shown = original if original and text_at(original, *_WHOLE_TEXT) else tweet
+    keys = dig(shown, "attachments.media_keys")
+    return objects_at(shown, *_MEDIA) or [
+        included.get(str(key), {}) for key in (keys if isinstance(keys, list) else ())
+    ]
 
 
 def photos_in(media: Iterable[Row]) -> list[str]:
@@ -83,18 +95,26 @@ def _reposted(tweet: Row, included: Mapping[str, Row]) -> Row | None:
     return _flat(original) if isinstance(original, dict) else None
 
 
-def _archived(tweet: Row, file: File) -> Row:
-    """The archive keeps photos in a folder beside it, and the ends of long posts in a file of their own."""
+def _archived(tweet: Row, file: File) -> list[Row | LeftOut]:
+    """The archive keeps photos and videos in a folder beside it, and the ends of long posts in a file of their own."""
     post: Row = post_of(tweet) | {"lang": tweet.get("lang")}
-    images = []
-    for url in post.get("image", ()):
-        names = [f"{folder}_media/{post['id']}-{posixpath.basename(url)}" for folder in ("tweets", "tweet")]
-        images.append(next((name for name in names if (file.parent / name).is_file()), url))
+
+    def saved(*urls: str) -> str:
+        names = (f"{post['id']}-{posixpath.basename(url.partition('?')[0])}" for url in urls)
+        paths = (f"{folder}_media/{name}" for name in names for folder in ("tweets", "tweet"))
+        return next((path for path in paths if (file.parent / path).is_file()), "")
+
+    images = [saved(url) or url for url in post.get("image", ())]
+    videos = [
+        saved(*(text_at(variant, "url") for variant in objects_at(each, "video_info.variants")))
+        for each in _media(tweet, {})
+        if each.get("type") in _VIDEO_TYPES
+    ]
     if _CUT_END.search(post["text"]):
         start = re.sub(r"\A(?:@\w+ )+", "", _CUT_END.sub("", post["text"])).partition("http")[0]
         whole = [text for text in _long_texts(file.parent) if start and text.startswith(start)]
         post["text"] = whole[0] if len(whole) == 1 else post["text"]
-    return post | {"image": images}
+    return [post | {"image": images + videos}, *[REMOTE_VIDEO] * videos.count("")]
 
 
 def _long_texts(folder: File) -> list[str]:

@@ -29,6 +29,17 @@ class Line(NamedTuple):
 NO_HEADER = Line(0, ())
 
 
+class LeftOut(NamedTuple):
+    """Stands among an export's rows for something that is not read, so that the report can count it."""
+
+    what: str
+    """In the plural."""
+
+
+REMOTE_VIDEO = LeftOut("videos that the export only links to")
+Unpack = Callable[[Any, Any], Iterable[dict[str, Any] | LeftOut] | None]
+
+
 def is_blank(value: Any) -> bool:
     return value is None or value != value or (isinstance(value, str) and not value.strip())
 
@@ -57,8 +68,10 @@ class Columns:
     """False for a format in which a quotation mark is only ever part of the text."""
     mappable: bool = True
     """False for a table that is read beside another, which is the one that `imports.columns` describes."""
-    unpack: Callable[[Any, Any], Iterable[dict[str, Any]] | None] = _no_rows
+    unpack: Unpack = _no_rows
     """Gives the rows in a JSON value whose shape it knows."""
+    unpack_lines: Unpack = _no_rows
+    """Gives the rows in the lines of a `.txt` file whose layout it knows."""
 
     def renamed(self, chosen: Mapping[str, str]) -> "Columns":
         if unknown := chosen.keys() - self.names.keys():

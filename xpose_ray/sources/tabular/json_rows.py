@@ -9,7 +9,7 @@ from typing import Any
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.files import File
 from xpose_ray.sources.limits import MAX_JSON_DEPTH
-from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.columns import Columns, LeftOut
 from xpose_ray.sources.tabular.table_size import TableSize, most_json_values
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import well_formed
@@ -17,12 +17,16 @@ from xpose_ray.workspace.workspace import well_formed
 _VALUE_START = re.compile(r"\S")
 
 
-def read_json_rows(text: str, columns: Columns, file: File) -> Iterator[Row | InputError | ItemError]:
+def read_json_rows(text: str, columns: Columns, file: File) -> Iterator[Row | LeftOut | InputError | ItemError]:
     """Each row, or why it cannot be read."""
     TableSize(file.name).require(cells=most_json_values(text))
-    for number, row in enumerate(_rows(without_assignment(text), columns, file), 1):
+    number = 0
+    for row in _rows(without_assignment(text), columns, file):
+        number += not isinstance(row, LeftOut)
         where = f"{file.name}, row {number}"
-        if isinstance(row, ValueError):
+        if isinstance(row, LeftOut):
+            yield row
+        elif isinstance(row, ValueError):
             yield InputError(f"{where} is not valid JSON: {row}")
         elif isinstance(row, RecursionError) or _is_too_deep(row):
             yield ItemError("nested_too_deeply", f"{where} has over {MAX_JSON_DEPTH} levels of JSON")
@@ -42,9 +46,12 @@ def without_assignment(text: str) -> str:
 def _rows(text: str, columns: Columns, file: File) -> Iterator[Any]:
     values, seen = json_values(text, file), set()
 
-    def once_each(posts: Iterable[Row]) -> Iterator[Row]:
+    def once_each(posts: Iterable[Row | LeftOut]) -> Iterator[Row | LeftOut]:
         """Captures overlap, and a post has more likes the second time."""
         for post in posts:
+            if isinstance(post, LeftOut):
+                yield post
+                continue
             identity = repr([post.get(name) for name in ("id", "text", "label")])
             if not (post.get("id") and identity in seen):
                 seen.add(identity)

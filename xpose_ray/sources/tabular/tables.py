@@ -1,5 +1,6 @@
 """Reads a table of any supported format into records, finding its columns by name."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
@@ -11,7 +12,7 @@ from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.files import File, TooLarge
 from xpose_ray.sources.limits import MAX_JSON_TABLE_MIB, MAX_TABLE_MIB
-from xpose_ray.sources.tabular.columns import MAX_TITLE_ROWS, Columns, Line, first_lines, is_blank, plain_name
+from xpose_ray.sources.tabular.columns import MAX_TITLE_ROWS, Columns, LeftOut, Line, first_lines, is_blank, plain_name
 from xpose_ray.sources.tabular.delimited import HEAD_CHARS, find_layout, read_lines
 from xpose_ray.sources.tabular.encoded_text import EncodedText
 from xpose_ray.sources.tabular.json_rows import read_json_rows
@@ -56,6 +57,13 @@ class Layout:
     sheet: str | None = None
     header: Line | None = None
     types: pa.Schema | None = None
+    left_out: Counter[str] = field(default_factory=Counter)
+    """What an export holds that is not read. It is counted as the rows are read."""
+
+    @property
+    def note(self) -> str:
+        counts = "; ".join(f"{what}: {count:,}" for what, count in self.left_out.items())
+        return f" Left out: {counts}." if counts else ""
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ class Table:
         # A legacy encoding can only be guessed.
         if encoding and not encoding.lower().startswith(("utf", "ascii")):
             summary += f" Its encoding is taken as {encoding} (--set imports.encoding=NAME)."
-        return summary
+        return summary + self.layout.note
 
     def whole(self) -> list[Record]:
         """For a table that is of no use without every row."""
@@ -128,7 +136,7 @@ def _table(file: File, columns: Columns, layout: Layout, numbered: Iterable[_Num
     rows, names = _filled_rows(_with_nested(numbered, columns) if not layout.header else numbered, size)
     if not names:
         fault = rows[0][2] if rows else None
-        raise InputError(fault_text(fault) if fault else f"{file.name} has no rows.")
+        raise InputError(fault_text(fault) if fault else f"{file.name} has no rows.{layout.note}")
     if layout.header:
         # No row need reach the header's last columns.
         headings = zip(column_names(layout.header), layout.header.cells, strict=True)
@@ -200,8 +208,11 @@ def _read_rows(file: File, columns: Columns, settings: ImportSettings) -> tuple[
         header = Line(header.number, [*header.cells, *unnamed])
         return Layout(sheet=sheet, header=header), _under(header, lines, columns, file)
     text = EncodedText.of(data, settings.encoding, file.name)
+    layout = Layout(text.encoding)
     if file.suffix in JSON_SUFFIXES:
-        return Layout(text.encoding), _numbered(read_json_rows(text.whole(), columns, file))
+        return layout, _numbered(_counting(read_json_rows(text.whole(), columns, file), layout))
+    if file.suffix == ".txt" and (messages := columns.unpack_lines(text.open(), file)) is not None:
+        return layout, _numbered(_counting(messages, layout))
     delimiter, header = find_layout(text.open().read(HEAD_CHARS), columns, "," if file.suffix == ".csv" else "\t")
     rest = read_lines(text, delimiter, header, columns, file.name)
     head = _first_within_limits(rest, file)
@@ -225,6 +236,14 @@ def _first_within_limits(lines: Iterator[Line], file: File) -> list[Line]:
         size.add_row(line.cells)
         head.append(line)
     return head
+
+
+def _counting(rows: Iterable[Row | Fault | LeftOut], layout: Layout) -> Iterator[Row | Fault]:
+    for row in rows:
+        if isinstance(row, LeftOut):
+            layout.left_out[row.what] += 1
+        else:
+            yield row
 
 
 def _numbered(rows: Iterable[Row | Fault]) -> Iterator[_NumberedRow]:
