@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ, frame_of
 from xpose_ray.evidence.stages import STAGES
 from xpose_ray.evidence.stances import REFUTES, SUPPORTS
 from xpose_ray.judging.facts import FACT_ORDER
@@ -13,7 +14,7 @@ from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.snapshot import PAGE_PARTS, Snapshot
 from xpose_ray.reviewing.timeline import Stop, timeline
 from xpose_ray.reviewing.wording import reason_in_words
-from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.units import Row, imported
 
 # A heading is cut to this.
 MAX_TITLE_CHARS = 200
@@ -25,6 +26,9 @@ class PostDetails:
     post: Row
     columns: dict[str, Any]
     """The user's own."""
+    frame_times: dict[str, str]
+    """By blob, when each of its images that is a frame shows in its clip."""
+    clip_note: str | None
     verdict: Row
     """Empty if there is none, as are `finding` and `claim`."""
     finding: Row
@@ -68,8 +72,11 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
         quote["stance"] = stances.get((quote["page_id"], quote["text"]), {})
     quotes.sort(key=lambda quote: _STANCE_ORDER.get(quote["stance"].get("stance"), len(_STANCE_ORDER)))
     searched = [hit["query"] for hit in hits if hit["route"] == "text" and hit["query"]]
+    frame_times = _frame_times(state, post)
     return PostDetails(
         post=post,
+        frame_times=frame_times,
+        clip_note=SPEECH_IS_NOT_READ if frame_times else None,
         columns={name: value for name, value in json.loads(post["extra"] or "{}").items() if value is not None},
         verdict=verdict,
         finding=finding,
@@ -90,6 +97,15 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
         problems=rows("problems", "stage, reason"),
         parts={template: {name: rows(name, "rowid") for name in tables} for template, tables in PAGE_PARTS.items()},
     )
+
+
+def _frame_times(state: ReviewState, post: Row) -> dict[str, str]:
+    stored = imported(state.workspace.versions("posts", "post_id", [post["post_id"]] if post["images"] else []))
+    named = (pair for row in stored for pair in zip(row["images"], row["image_sources"] or (), strict=False))
+    frames = {blob: frame for blob, source in named if (frame := frame_of(source))}
+    clips = list(dict.fromkeys(frame.clip for frame in frames.values()))
+    names = {clip: f"clip {number}" if len(clips) > 1 else "the clip" for number, clip in enumerate(clips, 1)}
+    return {blob: f"{frame.clock} in {names[frame.clip]}" for blob, frame in frames.items()}
 
 
 def _quotes(state: ReviewState, excerpts: Sequence[Row], hits: Sequence[Row], verdict: Row) -> list[Row]:

@@ -1,4 +1,4 @@
-"""Copies the images that a table names into the workspace."""
+"""Copies the images that a table names into the workspace. Of a clip, only the keyframes are kept."""
 
 import binascii
 import re
@@ -11,11 +11,13 @@ from functools import cache
 from pathlib import Path
 from typing import Protocol
 
+from xpose_ray.common.clip_frames import ClipFrame, frame_of
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.images import perceptual_hash
 from xpose_ray.errors import InputError, ItemError, SetupError
+from xpose_ray.sources.clip_files import container_format, digest_of_clip, frame_files
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
-from xpose_ray.sources.limits import MAX_IMAGE_MIB
+from xpose_ray.sources.limits import MAX_IMAGE_MIB, MAX_IMAGES_PER_POST
 from xpose_ray.web.settings import FetchSettings
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id
@@ -35,6 +37,8 @@ _NAMES_NO_HOST = re.compile(
 
 # For each image, under the name that is stored: its blob, or why it has none.
 Images = dict[str, str | ItemError]
+# What one source gives: an image's blob, a clip's frames, or why it gives neither.
+Stored = str | Images | ItemError
 # By URL, the file that an image was downloaded to, or why it was not.
 Downloads = Mapping[str, Path | ItemError]
 
@@ -67,6 +71,17 @@ def errors_of(images: Images) -> list[ItemError]:
 
 def stored_name(source: str) -> str:
     return f"embedded-{content_id(source)[:12]}" if source.startswith("data:") else source
+
+
+def _clip_name(source: str) -> str:
+    """A link to a moment of a clip still gives all of it. In a path, `#` is a letter like any other."""
+    return source.partition("#")[0] if is_url(source) else stored_name(source)
+
+
+def origins(workspace: Workspace, images: Images) -> set[str | None]:
+    """The digests of the files that these stored images came from: for a frame, its clip's."""
+    blobs = blobs_of(images).items()
+    return {digest_of_clip(workspace, blob) if frame_of(name) else blob for name, blob in blobs}
 
 
 async def download_images(urls: Sequence[str], folder: Path, allow_private_addresses: bool) -> Downloads:
@@ -103,72 +118,106 @@ class ImageStore:
         self._speller = Speller()
         # Each new client looks up its keys and opens connections of its own.
         self._bucket = cache(lambda uri: File(*resolve(uri)))
-        self._earlier: dict[tuple[str, str], str] = {}
-        self._results: Images = {}
+        self._results: dict[str, Stored] = {}
+        # By post and by clip or image, what that post has from an earlier import.
+        self._earlier: dict[tuple[str, str], Images] = {}
+        self._earlier_clips: dict[str, Images] = {}
         self.hashes: dict[str, str | None] = {}
 
-    def _recall(self, sources: Sequence[str]) -> None:
-        """What the workspace's posts have from these sources. An address is not asked twice."""
-        for post in imported(self._workspace.versions("posts", "image_sources", sources)):
+    def _recall(self, column: str, ids: Sequence[str]) -> None:
+        """What these posts, or those with these sources, have. An address is not asked twice."""
+        for post in imported(self._workspace.versions("posts", column, ids)):
             for source, blob, looks in zip(post["image_sources"], post["images"], post["image_hashes"], strict=False):
-                self._earlier[post["post_id"], source], self.hashes[blob] = blob, looks
-                if is_url(source or ""):
+                name = frame.clip if (frame := frame_of(source)) else source
+                own = self._earlier.setdefault((post["post_id"], name), {})
+                own[source], self.hashes[blob] = blob, looks
+                if frame:
+                    self._earlier_clips[name] = own
+                elif is_url(source or ""):
                     self._results.setdefault(source, blob)
 
     def of_posts(self, posts: Sequence[HasImages]) -> Iterator[Images]:
-        """A post keeps the image that it has when the file has since been moved away."""
+        """A clip gives its keyframes. A post keeps the image that it has when the file has since been moved away."""
         for start in range(0, len(posts), POSTS_AT_ONCE):
             batch = posts[start : start + POSTS_AT_ONCE]
-            self.store([s for post in batch for s in post.image_sources if s not in post.exported_images])
-            for post in batch:
-                images: Images = {}
-                for source in post.image_sources:
-                    exported = post.exported_images.get(source)
-                    result = self.find(source, exported) if exported else self._results[source]
-                    if isinstance(result, ItemError) and result.reason == "image_missing":
-                        result = self._earlier.get((post.post_id, source), result)
-                    images[stored_name(source)] = result
-                yield images
+            # A clip's frames are stored under other names than its own, so they are found through their post.
+            self._recall("post_id", [post.post_id for post in batch if post.image_sources])
+            self._load([s for post in batch for s in post.image_sources if s not in post.exported_images], True)
+            yield from map(self._of_post, batch)
+
+    def _of_post(self, post: HasImages) -> Images:
+        images: Images = {}
+        room = MAX_IMAGES_PER_POST - len(post.image_sources)
+        for source in post.image_sources:
+            name, exported = stored_name(source), post.exported_images.get(source)
+            result = self.find(source, exported) if exported else self._results[source]
+            if isinstance(result, ItemError) and result.reason == "image_missing":
+                result = self._earlier.get((post.post_id, name), result)
+            found = result if isinstance(result, dict) else {name: result}
+            if len(found) - 1 > max(room, 0):
+                detail = f"{name} (its {len(found)} frames would give the post over {MAX_IMAGES_PER_POST} images)"
+                found = {name: ItemError("too_many_images", detail)}
+            images, room = images | found, room - len(found) + 1
+        return images
 
     def unknown(self, sources: Sequence[str]) -> list[str]:
         """Those that must be read or downloaded."""
-        self._recall([stored_name(source) for source in sources if source not in self._results])
+        self._recall("image_sources", [stored_name(source) for source in sources if source not in self._results])
+        for url in filter(is_url, sources):
+            if frames := self._earlier_clips.get(_clip_name(url)):
+                self._results.setdefault(url, frames)
         return [source for source in dict.fromkeys(sources) if source not in self._results]
 
     def store(self, sources: Sequence[str]) -> Images:
+        """A page's images, among which a clip is not read."""
+        self._load(sources, reads_clips=False)
+        results = {stored_name(source): self._results[source] for source in sources}
+        return {name: result for name, result in results.items() if not isinstance(result, dict)}
+
+    def _load(self, sources: Sequence[str], reads_clips: bool) -> None:
         if new := self.unknown(sources):
             with TemporaryFolder("images") as folder, ThreadPoolExecutor(4) as threads:
                 downloads = dict(self._downloads or {})
                 if urls := [source for source in new if is_url(source) and source not in downloads]:
                     downloads |= run_to_end(download_images(urls, folder, self._allow_private_addresses))
-                self._results.update(zip(new, threads.map(self._store, new, map(downloads.get, new)), strict=True))
-        return {stored_name(source): self._results[source] for source in sources}
+                stored = threads.map(lambda source: self._store(source, downloads.get(source), reads_clips), new)
+                self._results.update(zip(new, stored, strict=True))
 
     def find(self, name: str, image: ExportedImage) -> str | ItemError:
         """In this workspace, in a copy of the old one's `blobs`, or where it first came from."""
-        self._recall([name])
+        self._recall("image_sources", [name])
         in_blobs = f"blobs/{image.blob[:2]}/{image.blob}"
         own = File(self._workspace.store.filesystem, self._workspace.store.path(in_blobs))
         if image.blob not in self.hashes and own.is_file():
-            self._store(name, own.read())
+            self._store(name, own.read(), reads_clips=False)
         for path in (in_blobs, *image.paths):
             if image.blob not in self.hashes:
-                self.store([path])
+                frame = frame_of(path)
+                self._load([frame.clip if frame else path], reads_clips=bool(frame))
         if image.blob in self.hashes:
             return image.blob
         return ItemError("image_missing", f"{name} (copy its workspace's blobs folder to {self._folder.path})")
 
-    def _store(self, source: str, given: bytes | Path | ItemError | None) -> str | ItemError:
+    def _store(self, source: str, given: bytes | Path | ItemError | None, reads_clips: bool) -> Stored:
         try:
             if isinstance(given, ItemError) and given.reason == "private_address":
                 raise ItemError(PRIVATE_ADDRESS, f"it leads to a private address; {_TO_ALLOW}")
             if isinstance(given, ItemError):
                 raise ItemError("image_not_downloaded", str(given), given.retryable)
             data = self._read(source) if given is None else given.read_bytes() if isinstance(given, Path) else given
-            looks = perceptual_hash(data)
+            return self._frames(_clip_name(source), data) if reads_clips and container_format(data) else self._put(data)
         except ItemError as error:
             return ItemError(error.reason, f"{stored_name(source)} ({error.detail})", error.retryable)
-        blob = self._workspace.put_blob(data)
+
+    def _frames(self, name: str, clip: bytes) -> Images:
+        """The file is decoded again only if it has changed."""
+        if (earlier := self._earlier_clips.get(name)) and content_id(clip) in origins(self._workspace, earlier):
+            return earlier
+        return {ClipFrame(name, time_s).source: self._put(jpeg) for time_s, jpeg in frame_files(clip).items()}
+
+    def _put(self, image: bytes) -> str:
+        looks = perceptual_hash(image)
+        blob = self._workspace.put_blob(image)
         self.hashes[blob] = looks
         return blob
 

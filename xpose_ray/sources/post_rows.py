@@ -23,7 +23,7 @@ class Post:
     text: str | None
     """None for a post that is known only by its id."""
     image_sources: Sequence[str] = ()
-    """URLs, or paths relative to the folder given to `add_posts`."""
+    """Of images or clips: URLs, or paths relative to the folder given to `add_posts`."""
     source_id: str | None = None
     posted_at: datetime | None = None
     language: str | None = None

@@ -8,6 +8,7 @@ from xpose_ray.common.plain_text import counted
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError
 from xpose_ray.sources.files import File
+from xpose_ray.sources.image_store import origins
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.limits import MAX_IMAGE_MIB
 from xpose_ray.sources.platforms.telegram import CHAT
@@ -78,8 +79,8 @@ def _without_id_clashes(importer: Importer, files: Files, exports: set[str], may
     stored = importer.workspace.current("posts", ["post_id", "imported_from", "text", "images", "image_sources"])
     owners = {row["post_id"]: row for row in stored.to_pylist()}
 
-    def local_images(folder: File, sources: Sequence[str]) -> dict[str, str]:
-        return {name: content_id(data) for name in sources if (data := (folder / name).read_if_fit(MAX_IMAGE_MIB))}
+    def local_images(folder: File, sources: Sequence[str]) -> set[str | None]:
+        return {content_id(data) for name in sources if (data := (folder / name).read_if_fit(MAX_IMAGE_MIB))}
 
     def clashes(post: Post, file: File) -> bool:
         owner = owners.get(post.post_id)
@@ -90,9 +91,9 @@ def _without_id_clashes(importer: Importer, files: Files, exports: set[str], may
         if "folder" in owner:
             theirs = local_images(owner["folder"], owner["image_sources"])
         else:
-            theirs = dict(zip(owner["image_sources"], owner["images"], strict=True))
+            theirs = origins(importer.workspace, dict(zip(owner["image_sources"], owner["images"], strict=True)))
         ours = local_images(file.parent, post.image_sources)
-        return bool(owner["text"] != post.text or (ours and theirs and not {*ours.values()} & {*theirs.values()}))
+        return bool(owner["text"] != post.text or (ours and theirs and not ours & theirs))
 
     def placed(post: Post, file: File) -> Post:
         # A made-up id can be made up again.

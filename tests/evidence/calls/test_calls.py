@@ -10,11 +10,13 @@ import pytest
 from aiohttp import web
 
 import xpose_ray
+from benchmarks.clip_edits import encoded
 from tests.evidence.calls.services import KEY, KEY_VARIABLES, NO_CREDIT, failure, refusal
 from tests.helpers import NO_MODELS, build_inline, count, on_endpoint, picture, rows, write_csv
 from tests.web_server import WebServer
 from xpose_ray import SetupError
 from xpose_ray.commands.build import estimate_build
+from xpose_ray.common.images import load_image
 from xpose_ray.config import load_config
 from xpose_ray.engine.spending import spent_usd
 from xpose_ray.evidence.stages import open_workspace
@@ -190,6 +192,17 @@ def test_a_provider_that_needs_a_url_gets_the_posts_own_and_local_files_are_coun
     assert [seen.query for seen in services.searches] == [f"{images.url}/a.jpg"]
     assert set(rows("hits", posts, "post_id")) == {"p0", "p3", "web"}
     assert report.stages["calls"]["skipped", "no_public_url"] == dry_run(posts).skipped["no_public_url"] == 2
+
+
+def test_three_frames_of_a_clip_are_searched_and_its_address_is_never_sent(workspace, services, tmp_path):
+    clip = encoded((second, load_image(picture(second))) for second in range(7))
+    with WebServer(lambda request: web.Response(body=clip)) as site:
+        file = write_csv(tmp_path / "posts.csv", ["id", "text", "image"], ["p", "Look", f"{site.url}/a.mp4"])
+        xpose_ray.import_data("posts", file, workspace, overrides={"fetch.allow_private_addresses": True})
+    assert len(rows("posts", workspace, "images")[0]) > 3
+    assert dry_run(workspace, live(services, "", "scrapingdog")).skipped["no_public_url"] == 3
+    build_inline(workspace, live(services, "", "serpapi"))
+    assert len(services.searches) == 3 and not any("a.mp4" in str(seen.query) for seen in services.searches)
 
 
 def test_no_credit_leaves_the_calls_for_the_next_run_at_no_cost(posts, services):

@@ -1,11 +1,13 @@
 """Calls: one unit for each distinct search at a live service, whichever posts need it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+from xpose_ray.common.clip_frames import frame_of
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.plain_text import counted
 from xpose_ray.engine.dry_run import Estimate
@@ -35,6 +37,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 
 RESULT_COLUMNS = ("provider", "query", "url", "title", "snippet", "image_url", "published_at", "fact_check_rating")
 MAX_RESULTS_PER_CALL = 100
+MAX_SEARCHED_FRAMES = 3
 NO_PUBLIC_URL = "no_public_url"
 
 
@@ -138,7 +141,7 @@ class CallsStage(PaidStage):
             finds_pages, finds_images = provider in self.for_pages, provider in self._for_images
             for post in posts:
                 if provider.kind == "reverse":
-                    asked = post["images"]
+                    asked = _searched_images(post)
                 else:
                     asked = [provider.query_for(text) for text in queries[post["post_id"]] if finds_pages]
                     # Visual evidence is found by the post's own text alone.
@@ -211,12 +214,27 @@ def _identity(provider: Provider) -> object:
     return [provider.service_name, provider.kind, provider.service.options()]
 
 
+def _searched_images(post: Row) -> list[str]:
+    """Its photos, and a few frames from the start to the end of each clip, since each search costs as a photo's."""
+    clips = defaultdict(list)
+    for blob, source in zip(post["images"], post["image_sources"] or (), strict=False):
+        if frame := frame_of(source):
+            clips[frame.clip].append(blob)
+    left_out = set()
+    for blobs in clips.values():
+        places = (round(n * (len(blobs) - 1) / (MAX_SEARCHED_FRAMES - 1)) for n in range(MAX_SEARCHED_FRAMES))
+        left_out |= set(blobs) - {blobs[place] for place in places}
+    return [blob for blob in post["images"] if blob not in left_out]
+
+
 def _image_urls(posts: Sequence[Row], provider: Provider) -> dict[str, str]:
-    """Where the provider can fetch each blob."""
+    """Where the provider can fetch each blob. A frame has only its clip's address, which is not an image's."""
     if provider.kind != "reverse" or not provider.service.takes_image_url:
         return {}
     pairs = (pair for post in posts for pair in zip(post["images"], post["image_sources"] or (), strict=False))
-    return {blob: source for blob, source in pairs if can_fetch(provider.service.address, source)}
+    return {
+        blob: source for blob, source in pairs if not frame_of(source) and can_fetch(provider.service.address, source)
+    }
 
 
 def _outcome(answer: Answer) -> Outcome:
