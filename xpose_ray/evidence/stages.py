@@ -9,9 +9,9 @@ from xpose_ray.workspace import Workspace
 FOLDER = Path(__file__).parent
 # Each is a folder of this package. Adding or removing one has every later stage planned again, though not redone.
 ORDER = (
-    *("image_text", "claims", "calls", "search", "fetch", "snippets", "excerpts", "captions", "fact_checks"),
-    *("second_reader", "stances", "findings", "visual_search", "visual_evidence", "summaries", "embeddings"),
-    *("topics", "judge"),
+    *("image_text", "claims", "calls", "search", "fetch", "snippets", "excerpts", "captions", "image_origin"),
+    *("fact_checks", "second_reader", "stances", "findings", "visual_search", "visual_evidence", "summaries"),
+    *("embeddings", "topics", "judge"),
 )
 STAGES: dict[str, Declaration] = {name: import_module(f"{__package__}.{name}").STAGE for name in ORDER}
 STAGE_TABLES = {name: table for stage in STAGES.values() for name, table in stage.tables.items()}

@@ -2,6 +2,8 @@
 extends: gpu
 image_text:
   enabled: false
+image_origin:
+  enabled: false
 stances:
   enabled: false
 judge:

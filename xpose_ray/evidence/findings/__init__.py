@@ -29,7 +29,7 @@ STAGE = Declaration(
                 "finding": "`supported`, `refuted`, `conflicting` or `not_enough`",
                 "page_id": "of the deciding quote",
                 "supporting": "independent sources, as is `refuting`",
-                "confidence": "null if no quote was weighed, or if a fact-check or the photo's age decided",
+                "confidence": "null if no quote was weighed, or if a fact-check or the photo's age or origin decided",
                 "photo": "what is known of [the post's photo](findings.md#the-photo)",
             },
             views={"verdicts": _FOLLOWING},

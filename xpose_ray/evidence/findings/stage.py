@@ -1,5 +1,6 @@
 """Findings: one unit for each post. They need no model, so each is known as it is planned."""
 
+import re
 from collections.abc import Sequence
 
 from xpose_ray.engine.blocks import SETBACKS
@@ -7,21 +8,28 @@ from xpose_ray.engine.stage import Plan, Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.findings import NOT_ENOUGH, SUPPORTED
 from xpose_ray.evidence.findings.by_fact_checks import with_fact_checks
+from xpose_ray.evidence.findings.by_origin import with_origin
 from xpose_ray.evidence.findings.by_photo import with_photo
 from xpose_ray.evidence.findings.deciding import Finding, decide
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.snippets.stage import source_of
 from xpose_ray.settings import StageSettings
+from xpose_ray.text.posts import plain_query
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row
 
 # Part of the recipe: raise it when a change to the rule should redo stored findings.
-FINDINGS_VERSION = 3
+FINDINGS_VERSION = 4
+LINK_NOT_OPENED = "The post's link was not opened: `xpose check URL` or `xpose import pages URL` reads it."
+_WEB_ADDRESS = re.compile(r"(?:https?://|(?<![a-z])www\.)\w", re.IGNORECASE)
 
 
 class FindingsStage(Stage):
     name = "findings"
-    reads = ("image_texts", "found", "fact_check_matches", "second_readings", "quotes", "stances", SETBACKS)
+    reads = (
+        *("image_texts", "image_origins", "found", "fact_check_matches", "second_readings", "quotes", "stances"),
+        *("presentations", SETBACKS),
+    )
     writes = ("findings",)
 
     def __init__(self, context: Context) -> None:
@@ -63,5 +71,9 @@ def _finding(post: Row) -> Finding:
     rated = with_fact_checks(finding, post["fact_check_matches"], post["posted_at"])
     # A true rating yields to a quote that disagrees, which may be among what is not known.
     finding = finding if failed and rated.finding == SUPPORTED else rated
+    if finding.finding == NOT_ENOUGH and _WEB_ADDRESS.search(post["text"] or ""):
+        has_more_to_say = failed or plain_query(said)
+        finding = finding._replace(reason=f"{finding.reason} {LINK_NOT_OPENED}" if has_more_to_say else LINK_NOT_OPENED)
     appearances = [page | {"source": source_of(page)} for page in post["found"] if page["verified_image"]]
-    return with_photo(finding, post, said, appearances, quotes)
+    finding = with_photo(finding, post, said, appearances, quotes)
+    return with_origin(finding, post["image_origins"], post["presentations"])

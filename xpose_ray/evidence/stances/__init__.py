@@ -58,7 +58,15 @@ STAGE = Declaration(
                 "set_aside": "[why](findings.md#why-a-quote-is-set-aside) it is neutral",
                 "readings": "its [measurements](findings.md#what-is-measured) against each of the post's statements",
             },
-        )
+        ),
+        "presentations": Table(
+            "How a post presents an image that is signed as generated",
+            texts("post_id", "statement") | dict.fromkeys(("as_real", "disclosure"), NUMBER),
+            {
+                "as_real": "from 0 to 1, how surely `statement` says what the image shows, or tells of a scene",
+                "disclosure": "from 0 to 1, how surely the post says that it is made up; null if `as_real` is 0",
+            },
+        ),
     },
     is_in_build=gives_stances,
     needs=_needs,

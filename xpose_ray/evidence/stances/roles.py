@@ -20,6 +20,8 @@ MIN_DENIAL_COSINE = 0.8
 MIN_DISOWNING_COSINE = 0.55
 # A phrase frames its sentence not at all at the first of these cosines, and surely at the second.
 FRAME_COSINES = (0.55, 0.8)
+# A sentence tells of a scene not at all, and surely, if it is this much nearer to one than to any other subject.
+SCENE_LEADS = (0.0, 0.15)
 PHRASE_WORDS, MAX_PHRASES = 4, 32
 
 _WORD = regex.compile(r"[\p{Han}\p{Hira}\p{Kana}]{1,2}|\p{Thai}{1,4}|[^\s\p{Han}\p{Hira}\p{Kana}\p{Thai}]+")
@@ -56,6 +58,11 @@ class Roles:
         """Whether it makes a rumour of the sentence before it, as "Or so they say" does."""
         near = self._nearest_examples(sentence)
         return near[DISOWNING] >= max(MIN_DISOWNING_COSINE, near[STATEMENT])
+
+    def scene(self, sentence: str) -> float:
+        """How surely, from 0 to 1, it tells of something that a picture beside it would be taken to show."""
+        near = self._nearness("subjects", [sentence])
+        return float(np.interp(near["scene"][0] - near["other"][0], SCENE_LEADS, (0, 1)))
 
     def _nearest_examples(self, sentence: str) -> dict[str, float]:
         return {role: float(cosines[0]) for role, cosines in self._nearness("sentences", [sentence]).items()}

@@ -74,6 +74,37 @@ sentences:
     "That, in any case, is what her enemies want you to think.",
     Así lo afirma una cadena en las redes., So heißt es in einem Beitrag im Netz., C'est ce qu'affirme une vidéo virale.,
   ]
+subjects:
+  # A camera could have caught it, so a picture beside it is offered as proof.
+  scene: [
+    A building is on fire., Smoke rises over the city after a blast., The streets are flooded., A bridge has collapsed.,
+    A plane crashed into a field., A train has derailed., A ship is sinking off the coast., A tornado hit the town.,
+    Houses lie in ruins after the earthquake., The volcano is erupting., Snow covers the desert.,
+    Tanks are rolling through the capital., A missile struck a hospital., Soldiers stand in the rubble.,
+    A huge crowd fills the square., Protesters clash with riot police., Officers drag a man away in handcuffs.,
+    Firefighters pull a child from the wreckage., A family sleeps in a tent in the mud., A boy is crying in the street.,
+    The president was seen kissing a woman at a party., The singer was spotted wearing a strange costume.,
+    The two leaders shake hands and pose together., The actor lies in a hospital bed., A bear walks through a shop.,
+    A giant creature washed up on the beach., A giant skeleton was dug up., Strange lights hover in the sky.,
+    Rubbish is piled up in front of the monument., Migrants climb over the border fence.,
+  ]
+  # A picture beside it is taken for decoration.
+  other: [
+    Prices and wages rose last year., The bank raised interest rates., Parliament voted for a new law.,
+    The government announced a tax cut., The court rejected the appeal., The minister resigned.,
+    The president said that talks will go on., The party leads in the polls., The company will cut jobs.,
+    Shares fell sharply., Scientists found that coffee lowers the risk of cancer., Vaccines are safe.,
+    Floods will be more common as the climate warms., Crime has fallen by a tenth., Rain is forecast for the weekend.,
+    How to keep your home safe from fire., Ten ways to save money., Here is what to do in an earthquake.,
+    Our new book is on sale., Tickets for the concert are available., Join us at the meeting next week.,
+    Best wishes for the holidays., Happy anniversary to my parents., I had a lovely day., My dog is my best friend.,
+    Hackers stole millions of passwords., The app has a new feature., Schools will open later next year.,
+    The war has cost billions., The team signed a new player., Long ago an empire ruled this land.,
+    Once upon a time a dragon lived in a castle., Police warn of a telephone scam., The city plans to build a bridge.,
+    How the coast would look if the sea rose., "What if a volcano erupted under a city?",
+    The world in a hundred years., More forest burned this decade than the one before.,
+    "Airport strike: what passengers need to know.",
+  ]
 phrases:
   # These look like the others, and frame nothing.
   plain: [

@@ -48,6 +48,10 @@ class InferenceModels:
             scores[quote, claim][1] = (scores[quote, claim][1] + reverse) / 2
         return scores
 
+    def entailments(self, pairs: Sequence[Pair]) -> list[float]:
+        """For English hypotheses about premises in any language, all by one model so that one threshold serves."""
+        return [entailment for entailment, _ in _scores(self.multilingual, pairs).values()]
+
 
 def _scores(source: ModelRef, pairs: Sequence[Pair]) -> dict[Pair, list[float]]:
     if not pairs:
