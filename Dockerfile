@@ -2,6 +2,11 @@
 # The CUDA version matches torch's, since vLLM compiles some kernels as it starts.
 FROM rayproject/ray:2.61.0-py311-cu130
 
+# Tesseract reads the scripts that RapidOCR cannot.
+RUN sudo apt-get update && sudo apt-get install --yes --no-install-recommends tesseract-ocr tesseract-ocr-kor \
+    tesseract-ocr-script-arab tesseract-ocr-script-cyrl tesseract-ocr-script-deva tesseract-ocr-script-viet \
+    && sudo rm -rf /var/lib/apt/lists/*
+
 WORKDIR /home/ray/xpose-ray
 COPY --chown=ray:users pyproject.toml constraints.txt README.md LICENSE ./
 COPY --chown=ray:users xpose_ray xpose_ray

@@ -7,6 +7,7 @@ nothing of the product is imported at the top.
 import hashlib
 import json
 import re
+import string
 import threading
 import time
 import zlib
@@ -38,12 +39,24 @@ def check_setup(*_: object, **__: object) -> None:
 
 
 class OcrEngine:
-    def __init__(self, **_: object) -> None:
-        """There is nothing to load."""
+    """Finds one line, and reads enough words to count as a statement, and other words in each image."""
 
-    def __call__(self, pixels: np.ndarray) -> SimpleNamespace:
-        """Reads enough words to count as a statement, and other words in each image."""
-        return SimpleNamespace(txts=[f"The harbour ferry carried {zlib.crc32(pixels.tobytes())} passengers north."])
+    CHARACTERS = ("blank", *string.ascii_letters, *string.digits, ".", " ")
+
+    def __init__(self, **_: object) -> None:
+        self.text_rec = SimpleNamespace(session=self._steps, postprocess_op=SimpleNamespace(character=self.CHARACTERS))
+
+    def __call__(self, pixels: np.ndarray, **_: object) -> SimpleNamespace:
+        height, width = pixels.shape[:2]
+        box = np.array([(0, 0), (width, 0), (width, height), (0, height)])
+        return SimpleNamespace(boxes=[box], txts=[self._text(pixels)])
+
+    def _text(self, pixels: np.ndarray) -> str:
+        return f"The harbour ferry carried {zlib.crc32(pixels.tobytes())} passengers north."
+
+    def _steps(self, pixels: np.ndarray) -> np.ndarray:
+        classes = [index for character in self._text(pixels) for index in (self.CHARACTERS.index(character), 0)]
+        return np.eye(len(self.CHARACTERS))[np.newaxis, classes]
 
 
 class Encoder:

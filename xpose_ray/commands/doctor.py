@@ -27,6 +27,8 @@ from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.calls.image_access import Presigner
 from xpose_ray.evidence.declaration import Needs
+from xpose_ray.evidence.image_text import ImageTextSettings
+from xpose_ray.evidence.image_text.tesseract import SCRIPTS, how_to_install, installed_packs
 from xpose_ray.evidence.stages import STAGES, open_workspace
 from xpose_ray.pipelines.inspection import inspect_site
 from xpose_ray.pipelines.placement import check_fit
@@ -127,6 +129,12 @@ class _Examination:
         for setting, model in encoders.items():
             with self._trying("models", f"{setting}: {model.model if isinstance(model, ModelRef) else model.weights}"):
                 pin_model(model, pins, setting)
+        if config[ImageTextSettings].enabled:
+            # Tesseract is optional, so its absence is told and is no problem.
+            packs = installed_packs()
+            missing = [script for script in SCRIPTS if script not in packs]
+            read = f"image_text: reads {', '.join(['Latin', 'Chinese', 'Japanese', *packs])}"
+            self.findings.append(Finding("models", f"{read}. {how_to_install(missing)}" if missing else read, None))
 
     def keys(self, config: Config) -> None:
         providers = live_providers(config)

@@ -30,10 +30,11 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
 
-def load_image(data: bytes, at_least_px: int | None = None) -> Image.Image:
+def load_image(data: bytes, at_least_px: int | None = None, on_contrast: bool = False) -> Image.Image:
     """Upright sRGB on white; of an animation or a stereo pair, the first picture.
 
-    A JPEG may be decoded at reduced size, down to `at_least_px` on its shorter side.
+    A JPEG may be decoded at reduced size, down to `at_least_px` on its shorter side. With `on_contrast`, what is
+    transparent is white, black or grey, whichever hides the least of what is drawn.
     """
     try:
         image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
@@ -49,7 +50,7 @@ def load_image(data: bytes, at_least_px: int | None = None) -> Image.Image:
         # Viewers also show an image whose metadata is broken.
         with suppress(*_DAMAGE):
             ImageOps.exif_transpose(image, in_place=True)
-        shown = _in_srgb_on_white(image)
+        shown = _in_opaque_srgb(image, on_contrast)
     except Image.DecompressionBombError as error:
         raise ItemError("image_too_large", str(error)) from error
     except Image.UnidentifiedImageError as error:
@@ -79,7 +80,7 @@ def _decoded(image: Image.Image) -> Image.Image:
     return smaller
 
 
-def _in_srgb_on_white(image: Image.Image) -> Image.Image:
+def _in_opaque_srgb(image: Image.Image, on_contrast: bool) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode == "F":
         image = image.point(lambda level: level * 255).convert("L")
@@ -96,4 +97,10 @@ def _in_srgb_on_white(image: Image.Image) -> Image.Image:
             srgb = ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     image = image.convert("RGB")
-    return Image.composite(image, Image.new("RGB", image.size, "white"), alpha) if alpha else image
+    if not alpha:
+        return image
+    level = 255
+    if on_contrast:
+        drawn = image.convert("L").histogram(alpha)
+        level = min((255, 0, 128), key=lambda ground: sum(drawn[max(ground - 60, 0) : ground + 60]))
+    return Image.composite(image, Image.new("RGB", image.size, (level,) * 3), alpha)

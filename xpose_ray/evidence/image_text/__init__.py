@@ -14,7 +14,12 @@ class ImageTextSettings(StageSettings):
 STAGE = Declaration(
     title="Reading the images' words",
     settings={"image_text": ImageTextSettings},
-    tables={"image_texts": Table("The words in one of a post's images", texts("post_id", "image", "text"))},
+    tables={
+        "image_texts": Table(
+            "What one of a post's images states, and all that was read in it",
+            texts("post_id", "image", "text", "all_text"),
+        )
+    },
     is_in_build=lambda settings: settings[ImageTextSettings].enabled,
     columns={
         "image_text": """SELECT post_id, string_agg(text, chr(10) ORDER BY commit_id, position) FROM image_texts

@@ -1,36 +1,141 @@
-"""RapidOCR, whose two models come in its wheel."""
+"""Reads an image: finds its lines, turns them upright, reads them in their script, and keeps what it states."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 import regex
-from PIL import Image
-from rapidocr import RapidOCR
 
+from xpose_ray.common.images import load_image
 from xpose_ray.common.kept_models import kept
+from xpose_ray.evidence.image_text import scripts
+from xpose_ray.evidence.image_text.layout import Block, paragraphs
+from xpose_ray.evidence.image_text.lines import Line
+from xpose_ray.evidence.image_text.rapid import MAX_SIDE_PX, Rapid
+from xpose_ray.evidence.image_text.screenshots import without_interface
 
-MAX_SIDE_PX = 1280
-_OPTIONS = {
-    "Global.log_level": "error",
-    # Posts are upright, and the classifier that turns lines over turns some the wrong way.
-    "Global.use_cls": False,
-    # Enlarging a small image to the default of 736 pixels takes twice as long, and finds no more words.
-    "Det.limit_side_len": 320,
-    "EngineConfig.onnxruntime.inter_op_num_threads": 1,
-}
+# Below this confidence, another way to read a line is tried.
+SURE = 0.9
+# The way up and the script are judged by this many of the largest lines.
+SAMPLE_LINES = 2
+# Less is a sign, a texture or small print. A length is in a line's heights, and this one is about three words.
+MIN_PASSAGE_LENGTH = 6
+MIN_PASSAGE_SHARE = 0.25
+MIN_PASSAGE_HEIGHT_PX = 16
 # A texture in a photograph is often read as a lone character.
-_HAS_A_WORD = regex.compile(r"[\p{L}\p{N}]{2}")
+_HAS_A_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]")
+
+
+class Reading(NamedTuple):
+    statement: str = ""
+    all_text: str = ""
+    """Every paragraph on a line of its own, with those that are no part of the statement."""
+    has_unread_text: bool = False
 
 
 class Ocr:
     def __init__(self, threads: int) -> None:
-        self._engine = RapidOCR(params=_OPTIONS | {"EngineConfig.onnxruntime.intra_op_num_threads": threads})
+        self._rapid = Rapid(threads)
 
-    def read(self, image: Image.Image) -> str:
-        """Its lines from top to bottom, joined by spaces, since a meme's sentence runs over several."""
-        image.thumbnail((MAX_SIDE_PX, MAX_SIDE_PX))
-        blue_first = np.ascontiguousarray(np.asarray(image)[:, :, ::-1])
-        lines = getattr(self._engine(blue_first), "txts", None) or ()
-        text = " ".join(line.strip() for line in lines)
-        return text if _HAS_A_WORD.search(text) else ""
+    def read(self, data: bytes, packs: Mapping[str, str]) -> Reading:
+        """`packs` are Tesseract's, by script."""
+        lines = self._rapid.find(np.asarray(load_image(data, MAX_SIDE_PX, on_contrast=True)))
+        if not lines:
+            return Reading()
+        lines = self._read_upright(_aligned(lines))
+        if is_vietnamese := _is_vietnamese(lines):
+            lines = [Line(line.pixels, line.corners) for line in lines]
+        packs = {script: pack for script, pack in packs.items() if (script == "Vietnamese") == is_vietnamese}
+        if doubtful := _passage(lines, [line for line in lines if line.words.confidence < SURE]):
+            lines = self._read_in_other_script(lines, _largest(doubtful), packs)
+        blocks = paragraphs(lines, _direction(lines))
+        unread = _passage(lines, [line for line in lines if not line.words.is_legible])
+        # Beside a passage in another script, a line that seems to be read may only resemble Latin letters.
+        legible = [block for block in blocks if _is_legible(block) and not set(block.lines) & set(unread)]
+        lost = [line for block in blocks if block not in legible for line in block.lines]
+        # Paragraphs are joined by spaces, since a meme's sentence runs from its top to its bottom.
+        statement = " ".join(without_interface(legible))
+        texts = statement, "\n".join(block.text for block in legible)
+        return Reading(*(texts if _HAS_A_WORD.search(statement) else ("", "")), bool(_passage(lines, lost)))
+
+    def _read(self, lines: list[Line]) -> list[Line]:
+        for line in lines:
+            line.words = self._rapid.read(line)
+        return lines
+
+    def _read_upright(self, lines: list[Line]) -> list[Line]:
+        sample = self._read(_largest(lines))
+        if _confidence(sample) < SURE:
+            turned = self._read([line.turned(2) for line in sample])
+            if _confidence(turned) > max(_confidence(sample) + 0.05, 0.8):
+                return self._read([line.turned(2) for line in lines])
+        self._read([line for line in lines if line not in sample])
+        return lines
+
+    def _read_in_other_script(self, lines: list[Line], sample: list[Line], packs: Mapping[str, str]) -> list[Line]:
+        if not (found := scripts.identify(sample, packs)):
+            return lines
+        script, is_upside_down = found
+        if is_upside_down:
+            lines = [line.turned(2) for line in lines]
+            lines = lines if script == "Vietnamese" else self._read(lines)
+        for line, words in zip(lines, scripts.read_in(script, packs[script], lines), strict=True):
+            # Cyrillic capitals can pass for Latin ones, so RapidOCR's reading stays only if it is far better.
+            if words.is_legible and (not line.words.is_legible or words.confidence > line.words.confidence - 0.15):
+                line.words = words
+        return lines
+
+
+def _aligned(lines: Sequence[Line]) -> list[Line]:
+    """Each is turned to run the same way as most of the text, or along its own length if it clearly lies across."""
+    lengthwise = [line if line.length >= 1 else line.turned(-1) for line in lines]
+    direction = _direction(lengthwise)
+    return [
+        max(map(line.turned, (0, 2) if line.length > 2 else range(4)), key=lambda each: each.direction @ direction)
+        for line in lengthwise
+    ]
+
+
+def _direction(lines: Sequence[Line]) -> np.ndarray:
+    """That of the line with which most of the text agrees."""
+    directions, widths = np.array([line.direction for line in lines]), [line.width * line.length for line in lines]
+    direction = directions[((directions @ directions.T).clip(0) ** 50 @ widths).argmax()]
+    # A box is often a degree or two off, which would tilt a whole page that is straight.
+    return direction.round() if np.abs(direction).min() < 0.05 else direction
+
+
+def _area(lines: Iterable[Line]) -> float:
+    return sum(line.width * line.height for line in lines)
+
+
+def _largest(lines: Sequence[Line]) -> list[Line]:
+    return sorted(lines, key=lambda line: -line.width)[:SAMPLE_LINES]
+
+
+def _confidence(lines: Sequence[Line]) -> float:
+    return fmean([line.words.confidence for line in lines], [line.width for line in lines])
+
+
+def _passage(lines: Sequence[Line], some: Sequence[Line]) -> list[Line]:
+    """Those of `some` that a person could read, if they are enough of the image's text to state something."""
+    clear = [line for line in some if line.height >= MIN_PASSAGE_HEIGHT_PX and line.length > 2.5]
+    is_enough = sum(line.length for line in clear) >= MIN_PASSAGE_LENGTH
+    # Ornaments and textures are taken for lines too, and those are seldom on plain ground.
+    area = (_area(clear) + _area(line for line in clear if line.look.is_on_plain_ground)) / 2
+    return clear if is_enough and area >= MIN_PASSAGE_SHARE * _area(lines) else []
+
+
+def _is_vietnamese(lines: Sequence[Line]) -> bool:
+    accented = [line for line in lines if not line.words.text.isascii() and line.words.confidence > 0.7]
+    text = " ".join(line.words.text for line in accented)
+    return _area(accented) >= MIN_PASSAGE_SHARE * _area(lines) and scripts.is_vietnamese(text)
+
+
+def _is_legible(block: Block) -> bool:
+    """A sentence with a line missing may say the opposite, but over a photograph the line may be an ornament."""
+    share = 0.8 if block.main_line.look.is_on_plain_ground else 0.4
+    return _area(line for line in block.lines if line.words.is_legible) > share * _area(block.lines)
 
 
 @kept

@@ -1,0 +1,169 @@
+import io
+import os
+import shutil
+
+import pytest
+from PIL import Image, ImageDraw, ImageFont
+
+import xpose_ray
+from benchmarks.cards import card, font
+from benchmarks.screenshots import screenshot
+from tests.helpers import NO_MODELS, build_inline, make_stage, picture, rows, write_csv
+from xpose_ray.common.images import load_image
+from xpose_ray.config import load_config
+from xpose_ray.errors import SetupError
+from xpose_ray.evidence.image_text.ocr import Reading, kept_ocr
+from xpose_ray.evidence.image_text.scripts import is_vietnamese
+from xpose_ray.evidence.image_text.tesseract import SCRIPTS, installed_packs
+from xpose_ray.evidence.stages import open_workspace
+
+pytestmark = pytest.mark.slow
+
+TRAM = "The tram will stop running on Sundays from next March."
+RUSSIAN = "Городской совет закроет все школы с понедельника."
+ONLY_OCR = NO_MODELS | {f"{stage}.enabled": False for stage in ("search", "fetch", "captions")}
+ONLY_OCR |= {"image_text.enabled": True}
+
+
+@pytest.fixture(scope="module")
+def packs():
+    """The Noto fonts are needed wherever these are."""
+    if (found := installed_packs()).keys() != SCRIPTS.keys():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "needs the Tesseract packs and fonts that .ci/run installs"
+        )
+    return found
+
+
+def read(image, packs=None):
+    image.save(data := io.BytesIO(), "PNG")
+    return kept_ocr(1).read(data.getvalue(), packs or {})
+
+
+def page(size, *pieces, ground="white", ink="black"):
+    image = Image.new("RGBA", size, ground)
+    for place, text in pieces:
+        ImageDraw.Draw(image).text(place, text, ink, ImageFont.load_default(28), spacing=10)
+    return image
+
+
+def tram(**colours):
+    return page((480, 160), ((20, 30), TRAM.replace(" on ", " on\n")), **colours)
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270, 150])
+def test_a_turned_image_is_read_upright(degrees):
+    assert read(tram().rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor="white")).statement == TRAM
+
+
+@pytest.mark.parametrize("ink", ["white", "black", "gray"])
+def test_letters_of_any_shade_are_read_on_transparency(ink):
+    assert read(tram(ground=(0, 0, 0, 0), ink=ink)).statement == TRAM
+
+
+def test_other_readers_still_see_transparency_as_white():
+    tram(ground=(0, 0, 0, 0), ink="white").save(data := io.BytesIO(), "PNG")
+    assert load_image(data.getvalue()).getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_panels_are_read_one_after_another():
+    panels = [
+        "The mayor has\ndoubled the rent.",
+        "The clinic has\nhired nurses.",
+        "The ferry is\nfree.",
+        "The pier is\nshut.",
+    ]
+    places = [(20, 20), (300, 20), (20, 240), (300, 240)]
+    assert read(page((560, 340), *zip(places, panels, strict=True))).statement == " ".join(" ".join(panels).split())
+
+
+def test_a_figure_in_a_table_stays_with_its_label():
+    table = page((480, 320), ((20, 20), "Orlen\nTarn\nVellmark"), ((360, 20), "12%\n47%\n30%"))
+    assert read(table).statement == "Orlen 12% Tarn 47% Vellmark 30%"
+
+
+@pytest.mark.parametrize(("size", "far"), [((400, 9000), (20, 8800)), ((9000, 200), (8600, 40))])
+def test_a_very_long_image_keeps_its_small_print(size, far):
+    image = page(size, ((20, 40), "The footbridge is closed."), (far, "A ferry will cross instead."))
+    assert read(image).statement == "The footbridge is closed. A ferry will cross instead."
+
+
+@pytest.mark.parametrize(
+    ("app", "theme", "language", "text"),
+    [
+        ("x", "light", "en", TRAM),
+        ("x", "dark", "de", "Mayor resigns"),
+        ("facebook", "dark", "es", "312 dead, 45 missing, 1,204 injured"),
+        ("instagram", "light", "de", TRAM),
+        ("telegram", "dark", "en", TRAM),
+        ("whatsapp", "light", "es", "Polls close at 8:00 PM"),
+    ],
+)
+def test_a_screenshot_states_only_what_was_posted(packs, app, theme, language, text):
+    reading = read(screenshot(text, app, theme, language, "Noto Sans"))
+    assert reading.statement == text
+    assert len(reading.all_text.splitlines()) >= 5
+
+
+def test_a_watermark_does_not_make_a_quotation_lose_its_speaker():
+    image = page((480, 320), ((20, 20), "Rivers never lie."), ((300, 120), "Ada Quill"), ((20, 260), "@quotes"))
+    assert read(image).statement.startswith("Rivers never lie. Ada Quill")
+
+
+@pytest.mark.parametrize(
+    ("family", "text", "degrees"),
+    [
+        ("Noto Sans", RUSSIAN, 180),
+        ("Noto Naskh Arabic", "ستغلق المدينة جميع المدارس ابتداء من يوم الاثنين المقبل", 0),
+        ("Noto Sans CJK KR", "경찰은 어젯밤 다리가 무너졌다는 소문을 부인했다.", 0),
+        ("Noto Sans Devanagari", "शहर के सभी स्कूल अगले सोमवार से बंद रहेंगे।", 90),
+        ("Noto Sans", "Bệnh viện tỉnh vừa tuyển thêm nhiều y tá mới.", 0),
+    ],
+)
+def test_other_scripts_are_read_by_tesseract_and_are_a_problem_without_it(packs, family, text, degrees):
+    image = card(text, font(family, 44)).crop((50, 130, 850, 370)).rotate(degrees, expand=True)
+    assert read(image, packs).statement == text
+    assert read(image) == Reading(has_unread_text=True)
+
+
+@pytest.mark.parametrize(
+    ("family", "text"),
+    [
+        ("Noto Sans Hebrew", "העירייה תסגור את כל בתי הספר מיום שני הבא"),
+        ("Noto Sans", "Ο δήμος θα κλείσει όλα τα σχολεία"),
+    ],
+)
+def test_a_script_that_nothing_reads_gives_no_nonsense(packs, family, text):
+    assert read(card(text, font(family, 44)), packs) == Reading(has_unread_text=True)
+
+
+@pytest.mark.parametrize(
+    "text", ["Il y a un an à Pau, le maire a démissionné", "A câmara vai fechar já", "Grad će između"]
+)
+def test_other_accented_languages_are_not_taken_for_vietnamese(text):
+    assert not is_vietnamese(text)
+
+
+def test_a_picture_with_no_words_gives_no_text_and_no_problem():
+    assert read(load_image(picture(size=(640, 480)))) == Reading()
+
+
+def test_unread_words_name_the_remedy_and_are_read_once_it_is_installed(packs, workspace, tmp_path, monkeypatch):
+    card(RUSSIAN, font("Noto Sans", 44)).save(tmp_path / "card.png")
+    xpose_ray.import_data("posts", write_csv(tmp_path / "posts.csv", ["text", "image"], [TRAM, "card.png"]), workspace)
+    begun_with_tesseract = make_stage("image_text", open_workspace(workspace), load_config(None, ONLY_OCR))
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path))
+        assert not shutil.which("tesseract")
+        build_inline(workspace, ONLY_OCR)
+        with pytest.raises(SetupError, match="apt-get install tesseract-ocr"):
+            begun_with_tesseract.load()
+    (problem,) = rows("failures", workspace)
+    assert problem["reason"] == "words_need_tesseract_packs"
+    assert "tesseract-ocr-script-cyrl" in problem["detail"]
+    # A failure would withhold the finding from the post's own text.
+    assert [row["status"] for row in rows("outcomes", workspace) if row["stage"] == "image_text"] == ["empty"]
+
+    build_inline(workspace, ONLY_OCR)
+    assert rows("image_texts", workspace, "text") == [RUSSIAN]
+    assert not rows("failures", workspace)

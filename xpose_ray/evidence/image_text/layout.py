@@ -1,0 +1,109 @@
+"""Groups lines into paragraphs, and puts those in the order in which a person reads them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import regex
+
+from xpose_ray.evidence.image_text.lines import Line
+
+# Gaps are measured in the height of a line.
+MAX_WORD_GAP = 0.6
+MAX_LINE_GAP = 0.7
+MAX_HEIGHT_RATIO = 1.6
+_RIGHT_TO_LEFT = regex.compile(r"\p{Arabic}")
+_FIGURE = regex.compile(r"\W*\d[\d\W]*")
+
+
+@dataclass(eq=False)
+class Block:
+    """Lines in reading order, and their bounds on the upright page, where x runs in the direction of reading."""
+
+    lines: list[Line]
+    start: np.ndarray
+    end: np.ndarray
+
+    @classmethod
+    def of(cls, blocks: Sequence["Block"]) -> "Block":
+        start, end = np.min([each.start for each in blocks], axis=0), np.max([each.end for each in blocks], axis=0)
+        return cls([line for each in blocks for line in each.lines], start, end)
+
+    @property
+    def text(self) -> str:
+        return " ".join(line.words.text for line in self.lines if line.words.is_legible)
+
+    @property
+    def main_line(self) -> Line:
+        return max(self.lines, key=lambda line: line.width)
+
+    def gaps(self, other: "Block") -> np.ndarray:
+        """Across and down, in the smaller line's heights. An overlap is negative."""
+        gaps = np.maximum(self.start, other.start) - np.minimum(self.end, other.end)
+        return gaps / min(self.main_line.height, other.main_line.height)
+
+    def is_beside(self, other: "Block") -> bool:
+        return bool(self.gaps(other)[1] < -0.5)
+
+
+def paragraphs(lines: Sequence[Line], direction: np.ndarray) -> list[Block]:
+    """`direction` is that of the page's lines, from left to right."""
+    text = "".join(line.words.text for line in lines)
+    forwards = -direction if 2 * len(_RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text)) else direction
+    axes = np.array([forwards, (-direction[1], direction[0])]).T
+    placed = [(line, line.corners @ axes) for line in lines]
+    pieces = [Block([line], corners.min(axis=0), corners.max(axis=0)) for line, corners in placed]
+    rows = _joined(sorted(pieces, key=lambda piece: piece.start[0]), _is_one_row)
+    return _in_reading_order(_joined(sorted(rows, key=lambda row: row.start[1] + row.end[1]), _is_one_paragraph))
+
+
+def _joined(blocks: Sequence[Block], belong_together: Callable[[Block, Block], bool]) -> list[Block]:
+    """Each block goes after the latest one that it continues."""
+    groups: list[list[Block]] = []
+    for block in blocks:
+        if group := next((group for group in reversed(groups) if belong_together(group[-1], block)), None):
+            group.append(block)
+        else:
+            groups.append([block])
+    return [Block.of(group) for group in groups]
+
+
+def _look_alike(first: Line, second: Line) -> bool:
+    """Over a photograph, the colour of ink cannot be told."""
+    if max(first.height, second.height) > MAX_HEIGHT_RATIO * min(first.height, second.height):
+        return False
+    if not (first.look.is_on_plain_ground and second.look.is_on_plain_ground):
+        return True
+    return first.has_ink_of(second) and 0.75 < first.look.stroke_px / second.look.stroke_px < 1.33
+
+
+def _is_one_row(first: Block, second: Block) -> bool:
+    """A figure in a table belongs to the label before it, however far off."""
+    if not first.is_beside(second):
+        return False
+    is_near = first.gaps(second)[0] < MAX_WORD_GAP or bool(_FIGURE.fullmatch(second.text))
+    return is_near and _look_alike(first.main_line, second.main_line)
+
+
+def _is_one_paragraph(upper: Block, lower: Block) -> bool:
+    across, down = upper.gaps(lower)
+    return across < 0 and down < MAX_LINE_GAP and _look_alike(upper.main_line, lower.main_line)
+
+
+def _in_reading_order(blocks: list[Block]) -> list[Block]:
+    """A recursive XY cut: the page is split at its widest gap, and each part is read before the next."""
+    cuts = []
+    for axis in (0, 1):
+        ordered = sorted(blocks, key=lambda block: block.start[axis])
+        reached = np.maximum.accumulate([block.end[axis] for block in ordered])
+        for index in range(1, len(ordered)):
+            if (gap := ordered[index].start[axis] - reached[index - 1]) > 0:
+                before, after = ordered[:index], ordered[index:]
+                # Columns stand side by side, which the messages of a chat do not.
+                if axis == 1 or any(first.is_beside(second) for first, second in product(before, after)):
+                    cuts.append((gap, before, after))
+    if not cuts:
+        return sorted(blocks, key=lambda block: block.start[1])
+    _, before, after = max(cuts, key=lambda cut: cut[0])
+    return _in_reading_order(before) + _in_reading_order(after)
