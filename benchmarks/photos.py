@@ -3,6 +3,7 @@
 import argparse
 import json
 import random
+import sys
 import tempfile
 import time
 from bisect import bisect
@@ -86,7 +87,9 @@ def traced_clips(
         data, ends_s = clip(photos, layout, chance)
         frames = frame_files(data)
         found = {each for jpeg in frames.values() for each in found_in(search, jpeg)}
-        figures["wrong"].append(bool(found - {shown}))
+        figures["wrong"].append(bool(others := sorted(found - {shown})))
+        if others:
+            print(f"Clip {number} also matched the library's {others}.", file=sys.stderr)
         figures["shots_with_a_frame"].append(len({bisect(ends_s, time_s) for time_s in frames}) / SHOTS)
         figures["frames_per_shot"].append(len(frames) / SHOTS)
         for name in ("recall", f"recall_{layout}") if shown is not None else ():

@@ -1,9 +1,9 @@
 import random
 
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from benchmarks.photo_edits import EDITS, as_shared, banner, screenshot, template
+from benchmarks.photo_edits import EDITS, as_shared, banner, screenshot, template, words
 from tests.helpers import DEMO
 from xpose_ray.common.images import perceptual_hash
 from xpose_ray.evidence.stages import open_workspace
@@ -54,6 +54,23 @@ def test_a_shared_frame_is_not_the_same_image(make, chance):
     one = make(1, chance)
     assert not match(one, make(2, chance), chance)
     assert match(ImageOps.scale(one, 0.7), one, chance)
+
+
+def test_a_photo_that_caption_bars_half_hide_is_matched_between_them(chance):
+    def with_bars(photo):
+        draw = ImageDraw.Draw(photo)
+        for top in (0, 330):
+            draw.rectangle((0, top, 640, top + 150), "black")
+            draw.text((20, top + 50), words(chance, 4).upper(), "white", ImageFont.load_default(40))
+        return photo
+
+    assert match(with_bars(scene(1)), scene(1), chance)
+    assert not match(with_bars(scene(2)), scene(1), chance)
+
+
+def test_a_night_photo_is_not_matched_by_its_banner(chance):
+    night, day = (banner(photo, random.Random(0), scene(9)) for photo in (scene(1).point(lambda v: v // 12), scene(2)))
+    assert not match(night, day, chance)
 
 
 def test_a_logo_is_not_the_photo(chance):

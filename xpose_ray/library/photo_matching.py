@@ -32,6 +32,7 @@ _STROKE_STEP, _MIN_STROKE_SHARE, _MIN_GROUND_SHARE = 70, 0.1, 0.3
 # With other words in more cells than this, two images share only a frame or a template.
 _MAX_REWRITTEN_IN_TEXT, _MAX_REWRITTEN_IN_PHOTO = 2, 12
 _MOSTLY_TEXT = 0.4
+_BLACK, _MIN_BLACK_IN_BAR, _MAX_BAR_SHARE = 12, 0.4, 0.36
 _IN_CELL = (2, 3)
 
 
@@ -42,6 +43,10 @@ class Region(NamedTuple):
     top: float
     right: float
     bottom: float
+
+    @property
+    def share(self) -> float:
+        return (self.right - self.left) * (self.bottom - self.top)
 
 
 _WHOLE = Region(0, 0, 1, 1)
@@ -73,6 +78,13 @@ class Photo:
             return np.zeros((0, 2), np.float32), np.zeros((0, 128), np.float32)
         places = np.array([point.pt for point in points], np.float32)
         return places, np.sqrt(descriptors / descriptors.sum(1, keepdims=True).clip(min=1))
+
+    @cached_property
+    def between_bars(self) -> tuple[float, float] | None:
+        """The picture's top and bottom, if it has a black bar above and below, with or without words on them."""
+        rows = np.flatnonzero((self.pixels <= _BLACK).mean(1) >= _MIN_BLACK_IN_BAR) / len(self.pixels)
+        top, bottom = float(rows[rows < 0.5].max(initial=-1)), float(rows[rows >= 0.5].min(initial=2))
+        return (top, bottom) if 0 < top < _MAX_BAR_SHARE and 0 < 1 - bottom < _MAX_BAR_SHARE else None
 
     @cached_property
     def mirrored(self) -> "Photo":
@@ -119,9 +131,15 @@ def _verified(one: Photo, other: Photo, transform: np.ndarray | None) -> Match |
         return None
     in_one = _overlap(one.size, other.size, transform)
     in_other = _overlap(other.size, one.size, cv2.invertAffineTransform(transform))
-    if min((right - left) * (bottom - top) for left, top, right, bottom in (in_one, in_other)) < _MIN_SHARE:
-        return None
-    return Match(in_one, in_other) if _agree(*_aligned(one, other, transform, in_one)) else None
+    compared = [in_one]
+    # A clip's caption bars can hide much of the photo. Where both images have bars, the words on them still count.
+    if one.between_bars and not other.between_bars:
+        top, bottom = one.between_bars
+        compared.append(in_one._replace(top=max(in_one.top, top), bottom=min(in_one.bottom, bottom)))
+    for region in compared:
+        if min(region.share, in_other.share) >= _MIN_SHARE and _agree(*_aligned(one, other, transform, region)):
+            return Match(in_one, in_other)
+    return None
 
 
 def _overlap(size: np.ndarray, other_size: np.ndarray, transform: np.ndarray) -> Region:

@@ -17,7 +17,7 @@ from xpose_ray.library.photo_matching import SIDE_PX, Match, Photo, match_photos
 from xpose_ray.workspace.units import Row
 
 # Raise it when a change to the views or to the matching should have photos compared again.
-MATCHING_VERSION = 1
+MATCHING_VERSION = 2
 MIN_COSINE = 0.4
 MAX_CANDIDATES = 40
 # Candidates come likeliest first, so after this many that do not match, the rest are not tried.

@@ -138,15 +138,19 @@ def _most_novel_first(views: Sequence[Sequence[_Frame]], end_s: float) -> Iterat
 
 
 def _is_seen(photo: Photo, other: Photo) -> bool:
-    if not (match := match_photos(photo, other)):
-        return False
-    left, top, right, bottom = match.in_one
-    return (right - left) * (bottom - top) >= _MIN_SHARE_SEEN
+    match = match_photos(photo, other)
+    return match is not None and match.in_one.share >= _MIN_SHARE_SEEN
 
 
 def _without_bars(image: Image.Image) -> Image.Image:
-    """Bars come in pairs, which a night sky does not. One with words on it stays, so that they can be read."""
     is_lit = cv2.blur(np.asarray(image.convert("L")), (3, 3)) > _BLACK
-    lines = (np.ravel(is_lit.any(axis)) for axis in (0, 1))
-    x, y = (min(int(lit.argmax()), int(lit[::-1].argmax()), int(_MAX_BAR_SHARE * len(lit))) for lit in lines)
+    x, y = (_bar_px(is_lit.mean(axis)) for axis in (0, 1))
     return image.crop((x, y, image.width - x, image.height - y))
+
+
+def _bar_px(lit_shares: np.ndarray) -> int:
+    """Bars come in pairs, which a night sky does not. Words on one stay, with a margin, so that they can be read."""
+    lit, side = lit_shares > 0, len(lit_shares)
+    bar = min(int(lit.argmax()), int(lit[::-1].argmax()), int(_MAX_BAR_SHARE * side))
+    meets_picture = min(lit_shares[bar + 2], lit_shares[-bar - 3]) > 0.8
+    return bar if meets_picture else max(bar - side // 30, 0)
