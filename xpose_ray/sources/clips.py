@@ -124,5 +124,5 @@ def _as_shown(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
     width, height = (size * min(MAX_SIDE_PX / size.max(), 1)).round().astype(int).tolist()
     if min(width, height) < max(MIN_SIDE_PX, max(width, height) / MAX_ASPECT_RATIO):
         raise ItemError("image_too_small", f"the clip has {width}x{height} pixels")
-    image = Image.fromarray(frame.to_ndarray(width=width, height=height, format="rgb24", interpolation="AREA"))
+    image = Image.fromarray(frame.reformat(width, height, "rgb24", interpolation="AREA", threads=1).to_ndarray())
     return image.rotate(turns, expand=True) if (turns := 90 * round(frame.rotation / 90)) else image
