@@ -116,7 +116,8 @@ def _read_wacz(workspace: Workspace, file: File, root: File, origin: str) -> Ite
             if not warcs:
                 raise InputError(f"{file.name} holds no WARC file.")
             yield from _archived_pages(workspace, warcs, file.name)
-        except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+        # A damaged directory may point outside the file, or mark a member as encrypted.
+        except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OverflowError) as error:
             raise InputError(f"{file.name} is not a whole WACZ file: {error}") from error
 
 

@@ -78,4 +78,4 @@ def _first(value: object, kind: type) -> Any:
 
 def _text(value: object) -> str | None:
     text = _first(value, str) or _first((_first(value, dict) or {}).get("@value"), str)
-    return " ".join(html.unescape(text or "").split()) or None
+    return " ".join(html.unescape(text or "").replace("\0", "").split()) or None
