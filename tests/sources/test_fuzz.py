@@ -26,6 +26,7 @@ import pytest
 from pyarrow import parquet
 
 from tests.helpers import SCHEMAS, article, picture
+from tests.sites import atom, rss, shell, story
 from tests.sources import test_claim_reviews as reviews
 from tests.sources import test_platforms as exports
 from tests.sources.test_saved_pages import HTML, STORY, other_record, record, revisit, wacz
@@ -37,9 +38,11 @@ from xpose_ray.sources.claim_reviews import import_claim_reviews
 from xpose_ray.sources.credibility_lists import read_low_credibility
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.links.listings import listed_in
+from xpose_ray.sources.links.markup import post_on_page
 from xpose_ray.sources.post_rows import post_row
 from xpose_ray.sources.post_tables import PostTable
-from xpose_ray.sources.saved_pages import read_saved
+from xpose_ray.sources.saved_pages import read_saved, story_photos
 from xpose_ray.web.extract import extract_article
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.workspace import to_arrow
@@ -74,6 +77,14 @@ def pages(file, workspace):
 
 def fact_checks(file, workspace):
     import_claim_reviews(Importer(workspace, "fuzz"), [file], CONFIG)
+
+
+def addresses(file, workspace):
+    return listed_in(file)
+
+
+def linked_post(file, workspace):
+    return post_on_page(file.read(), "https://chirp.example/mira/1"), story_photos(file.read(), "https://a.example/")
 
 
 def sites(file, workspace):
@@ -141,6 +152,13 @@ FACEBOOK = {
     "attachments": [{"data": [{"media": exports.MEDIA}]}],
 }
 
+POSTING = {
+    "@type": "SocialMediaPosting",
+    "text": "<p>Dam<br>burst</p>",
+    "headline": "Dam",
+    "datePublished": exports.ISO,
+}
+
 CASES = [
     Case("posts.csv", posts, b'id,text,date,image,split\n1,"Dam, burst",14/03/2025 08:00,a.jpg,test\n2,Pier,,,\n'),
     Case("posts.csv.gz", posts, gzip.compress(b"text\nDam\n", mtime=0)),
@@ -167,6 +185,11 @@ CASES = [
     Case("feed.json", fact_checks, {"dataFeedElement": [{"item": [reviews.REVIEW]}]}, share=0.2),
     Case("reply.json", fact_checks, {"claims": [reviews.CLAIM]}, share=0.2),
     Case("checks.csv", fact_checks, b"url,claim,rating,date\nhttps://a.example/1,Dam,False,2025-03-14\n", share=0.2),
+    Case("feed.rss", addresses, rss("https://a.example/1", "/2").encode()),
+    Case("feed.atom", addresses, atom("https://a.example/1", exports.ISO).encode()),
+    Case("links.txt", addresses, b"url\n# News\nhttps://a.example/1\n"),
+    Case("article.html", linked_post, story().encode()),
+    Case("post.html", linked_post, POSTING, lambda data: shell("", "@").encode().replace(b'"@"', data)),
     Case("sites.txt", sites, b"# Domains\n0.0.0.0 a.example\nhttps://b.example/news\n"),
     Case("sites.csv", sites, b"domain,credibility_score\na.example,0.2\nb.example,0.9\n"),
     Case("sites.json", sites, [{"domain": "a.example", "rating": "low"}]),

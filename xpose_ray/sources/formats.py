@@ -45,8 +45,8 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
         read(importer, files, config)
         importer.flush()
     report = importer.report
-    if not (any(report.counts.values()) or any(report.problems.values()) or config.imports.dry_run):
-        where = ", ".join(map(display, map(str, sources))) or "the service"
+    if sources and not (any(report.counts.values()) or any(report.problems.values()) or config.imports.dry_run):
+        where = ", ".join(map(display, map(str, sources)))
         report.notes.append(f"Nothing was added, since nothing that `import {format}` reads was found in {where}.")
     if format in LIBRARY and (outdated := len(outdated_posts(workspace))):
         report.notes.append(outdated_note(outdated))

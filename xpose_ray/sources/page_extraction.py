@@ -101,7 +101,9 @@ def extracted(
             return Outcome.empty(article.dropped, fetches=[fetch], fact_checks=ratings)
         row = article.page_row(page.url) | _image_columns(workspace, page) | page.dates
         row |= {"imported_from": page.origin, "captured_at": page.fetched_at, "saved_at": page.saved_at}
-        return Outcome.ok(pages=[row], fetches=[{**fetch, "page_id": row["page_id"]}], fact_checks=ratings)
+        rows = {"pages": [row], "fetches": [{**fetch, "page_id": row["page_id"]}], "fact_checks": ratings}
+        unread = ItemError("claim_review_unreadable", "its ClaimReview markup is damaged, or names no claim")
+        return Outcome("ok", rows=rows, errors=[unread] * article.has_unread_review)
 
     with closing(Extractor(timeout_s)) as extractor, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
         while batch := list(islice(pages, PAGES_AT_ONCE)):

@@ -144,12 +144,24 @@ def _links(html: bytes) -> tuple[str | None, list[str]]:
     own = tree.xpath('//link[@rel="canonical"]/@href') + tree.xpath('//meta[@property="og:url"]/@content')
     addresses = [saved_from[1].decode(errors="replace")] if saved_from else []
     addresses += [with_scheme(str(link)) for link in own]
-    for teaser in tree.xpath(_TEASERS):
-        teaser.drop_tree()
+    _drop_teasers(tree)
     # A saved copy's own files are named as they stand, whatever the page gives as its base.
     plain = [str(link).strip() for link in tree.xpath("//img/@src")]
     references = dict.fromkeys([*plain, *(url for picture in page_pictures(tree, None) for url in picture.urls)])
     return next(filter(is_url, addresses), None), [link for link in references if not link.startswith("data:")]
+
+
+def story_photos(html: bytes, url: str | None) -> list[str]:
+    """One address for each photo, from which to download it."""
+    if (tree := None if is_pdf(html) else load_html(html)) is None:
+        return []
+    _drop_teasers(tree)
+    return list(dict.fromkeys(filter(is_url, (picture.photo_url or "" for picture in page_pictures(tree, url)))))
+
+
+def _drop_teasers(tree: Any) -> None:
+    for teaser in tree.xpath(_TEASERS):
+        teaser.drop_tree()
 
 
 def _embedded(workspace: Workspace, html: bytes, references: Sequence[str]) -> dict[str, str]:

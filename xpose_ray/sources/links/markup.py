@@ -10,11 +10,10 @@ from lxml.html import HtmlElement, fragment_fromstring
 from trafilatura import load_html
 
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.captions.pictures import absolute, meta_name, page_pictures
+from xpose_ray.evidence.captions.pictures import absolute, meta_name
 from xpose_ray.sources.files import is_url
-from xpose_ray.sources.saved_pages import _TEASERS
 from xpose_ray.text.sentences import sentence_spans
-from xpose_ray.web.extract import extract_article, is_pdf
+from xpose_ray.web.extract import extract_article
 from xpose_ray.web.json_ld import json_ld_objects
 
 MAX_MEDIA = 4
@@ -60,14 +59,6 @@ def post_on_page(html: bytes, url: str | None) -> PagePost:
     if not (text or media):
         raise ItemError(NO_POST)
     return PagePost("\n".join(filter(None, ["" if headline in text else headline, text])), media, posted_at)
-
-
-def story_photos(html: bytes, url: str | None) -> list[str]:
-    if (tree := None if is_pdf(html) else load_html(html)) is None:
-        return []
-    for teaser in tree.xpath(_TEASERS):
-        teaser.drop_tree()
-    return list(dict.fromkeys(filter(is_url, (picture.photo_url or "" for picture in page_pictures(tree, url)))))
 
 
 def _meta(tree: HtmlElement, name: str) -> list[str]:

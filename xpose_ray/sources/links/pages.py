@@ -13,9 +13,8 @@ from xpose_ray.errors import InputError, ItemError
 from xpose_ray.library.collections import IMPORTED
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.links.listings import Listed, feed_entries, is_feed
-from xpose_ray.sources.links.markup import story_photos
 from xpose_ray.sources.page_extraction import PAGES_AT_ONCE, extracted
-from xpose_ray.sources.saved_pages import SavedPage
+from xpose_ray.sources.saved_pages import SavedPage, story_photos
 from xpose_ray.web.crawl.crawler import PAGE_TYPES
 from xpose_ray.web.crawl.visitor import Visitor, why_not_opened
 from xpose_ray.web.credibility import host_and_path
