@@ -1,5 +1,6 @@
 # MR2's evidence (section 3.3 of its paper): the image finds captions, and the text finds images.
 image_text: {enabled: false}
+image_origin: {enabled: false}
 claims: {enabled: false}
 stances: {enabled: false}
 search:

@@ -1,5 +1,6 @@
 # VERITE with its recorded search results and published CLIP vectors, as `true` against the rest.
 image_text: {enabled: false}
+image_origin: {enabled: false}
 claims: {enabled: false}
 stances: {enabled: false}
 search: {text_providers: [recorded], image_providers: [recorded]}

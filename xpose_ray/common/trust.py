@@ -22,14 +22,14 @@ _REACHES_OUT = re.compile(
     r"\w+\.vlm\.(base_url|api_key_env|trust_remote_code|engine_args\..*)"
     r"|search\.(\w+_providers|\w+\.(base_url|api_key_env|bucket_url|endpoint_url))"
     r"|fetch\.(download_unsaved|allow_private_addresses)"
-    r"|spending\.cap_usd"
+    r"|spending\.cap_usd|image_origin\.position"
     # These can hold any of the others.
     r"|evaluate\.(judges|ablation_settings)\..*",
     re.DOTALL,
 )
 # Harmless alone. Beside one of those, they decide whose code runs and what a call counts against the cap.
 _QUALIFIES = re.compile(r"\w+\.vlm\.(model|revision|\w+_usd)|search\.\w+\.\w+_usd")
-_MAY_BE_A_PATH = re.compile(r"credibility\.lists|.*\.(model|weights|architecture)", re.DOTALL)
+_MAY_BE_A_PATH = re.compile(r"credibility\.lists|image_origin\.trust_list|.*\.(model|weights|architecture)", re.DOTALL)
 
 logger = logging.getLogger(__name__)
 

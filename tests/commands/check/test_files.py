@@ -187,7 +187,7 @@ def test_a_missing_image_is_named_in_its_row(check, tmp_path):
 )
 def test_one_check_never_sets_off_a_costly_rebuild(check, library, changes):
     check(text=DAM)
-    with pytest.raises(SetupError, match="1 earlier posts"):
+    with pytest.raises(SetupError, match="1 earlier post in"):
         check(text=WHALE, overrides=changes)
     assert rows("posts", library, "text") == [DAM]
 

@@ -19,7 +19,8 @@ PREFIX = "xpose_"
 _OF_A_QUOTE = [f"{kind}_{n}" for n in range(1, QUOTES + 1) for kind in ("quote", "stance", "link", "published")]
 _LEADING = {"verdict": TEXT}
 _TYPES = {"probability": NUMBER, "calibrated": FLAG}
-_TYPES |= texts("by_class", "reason", "review", "facts", *_OF_A_QUOTE, "problems", "model")
+_TYPES |= texts("by_class", "reason", "review", "facts", *_OF_A_QUOTE, "duplicates", "search_by_hand")
+_TYPES |= texts("problems", "model")
 STAGE_COLUMNS = {name: (stage, sql) for stage, declared in STAGES.items() for name, sql in declared.columns.items()}
 CHECK_COLUMNS = [*_LEADING, *STAGE_COLUMNS, *_TYPES, CHECKED_POST_ID]
 
@@ -45,6 +46,8 @@ def cells_of(post: Row) -> Row:
         "reason": why_unsure(post["reason"], bool(post["excerpts"])),
         "by_class": by_class(post) or None,
         "facts": "\n".join(f"{fact_sentence(f)} ({f['source'] or f['title']})" for f in post["facts"]) or None,
+        "duplicates": ", ".join(post["duplicates"]) or None,
+        "search_by_hand": Link.of(next(iter(post["search_links"].values()), None)),
         "problems": "\n".join(post["problems"]) or None,
         CHECKED_POST_ID: post["post_id"] or None,
     }
