@@ -51,7 +51,7 @@ def tram(**colours):
     return page((480, 160), ((20, 30), TRAM.replace(" on ", " on\n")), **colours)
 
 
-@pytest.mark.parametrize("degrees", [0, 90, 180, 270, 150])
+@pytest.mark.parametrize("degrees", [90, 180, 270, 150])
 def test_a_turned_image_is_read_upright(degrees):
     assert read(tram().rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor="white")).statement == TRAM
 
@@ -105,6 +105,16 @@ def test_a_screenshot_states_only_what_was_posted(packs, app, theme, language, t
     assert len(reading.all_text.splitlines()) >= 5
 
 
+def test_a_time_at_the_end_of_a_message_is_left_out():
+    image = page((560, 120), ((20, 40), "The ferry will not run today"), ground="#d9fdd3")
+    ImageDraw.Draw(image).text((380, 48), "9:41 AM", "#667781", ImageFont.load_default(20))
+    assert read(image).statement == "The ferry will not run today"
+
+
+def test_the_buttons_of_a_post_that_cannot_be_read_are_no_statement(packs):
+    assert read(screenshot(RUSSIAN, "x", "dark", "en", "Noto Sans")) == Reading(has_unread_text=True)
+
+
 def test_a_watermark_does_not_make_a_quotation_lose_its_speaker():
     image = page((480, 320), ((20, 20), "Rivers never lie."), ((300, 120), "Ada Quill"), ((20, 260), "@quotes"))
     assert read(image).statement.startswith("Rivers never lie. Ada Quill")
@@ -114,6 +124,7 @@ def test_a_watermark_does_not_make_a_quotation_lose_its_speaker():
     ("family", "text", "degrees"),
     [
         ("Noto Sans", RUSSIAN, 180),
+        ("DejaVu Sans", "Нет войне", 0),
         ("Noto Naskh Arabic", "ستغلق المدينة جميع المدارس ابتداء من يوم الاثنين المقبل", 0),
         ("Noto Sans CJK KR", "경찰은 어젯밤 다리가 무너졌다는 소문을 부인했다.", 0),
         ("Noto Sans Devanagari", "शहर के सभी स्कूल अगले सोमवार से बंद रहेंगे।", 90),

@@ -11,7 +11,7 @@ from xpose_ray.common.images import load_image
 from xpose_ray.common.kept_models import kept
 from xpose_ray.evidence.image_text import scripts
 from xpose_ray.evidence.image_text.layout import Block, paragraphs
-from xpose_ray.evidence.image_text.lines import Line
+from xpose_ray.evidence.image_text.lines import Line, Words
 from xpose_ray.evidence.image_text.rapid import MAX_SIDE_PX, Rapid
 from xpose_ray.evidence.image_text.screenshots import without_interface
 
@@ -21,7 +21,7 @@ SURE = 0.9
 SAMPLE_LINES = 2
 # Less is a sign, a texture or small print. A length is in a line's heights, and this one is about three words.
 MIN_PASSAGE_LENGTH = 6
-MIN_PASSAGE_SHARE = 0.25
+MIN_PASSAGE_SHARE = 0.5
 MIN_PASSAGE_HEIGHT_PX = 16
 # A texture in a photograph is often read as a lone character.
 _HAS_A_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]")
@@ -49,15 +49,7 @@ class Ocr:
         packs = {script: pack for script, pack in packs.items() if (script == "Vietnamese") == is_vietnamese}
         if doubtful := _passage(lines, [line for line in lines if line.words.confidence < SURE]):
             lines = self._read_in_other_script(lines, _largest(doubtful), packs)
-        blocks = paragraphs(lines, _direction(lines))
-        unread = _passage(lines, [line for line in lines if not line.words.is_legible])
-        # Beside a passage in another script, a line that seems to be read may only resemble Latin letters.
-        legible = [block for block in blocks if _is_legible(block) and not set(block.lines) & set(unread)]
-        lost = [line for block in blocks if block not in legible for line in block.lines]
-        # Paragraphs are joined by spaces, since a meme's sentence runs from its top to its bottom.
-        statement = " ".join(without_interface(legible))
-        texts = statement, "\n".join(block.text for block in legible)
-        return Reading(*(texts if _HAS_A_WORD.search(statement) else ("", "")), bool(_passage(lines, lost)))
+        return _reading(lines)
 
     def _read(self, lines: list[Line]) -> list[Line]:
         for line in lines:
@@ -85,6 +77,22 @@ class Ocr:
             if words.is_legible and (not line.words.is_legible or words.confidence > line.words.confidence - 0.15):
                 line.words = words
         return lines
+
+
+def _reading(lines: Sequence[Line]) -> Reading:
+    blocks = paragraphs(lines, _direction(lines))
+    illegible = set(_passage(lines, [line for line in lines if not line.words.is_legible]))
+    # Beside a passage in another script, a line that seems to be read may only resemble Latin letters.
+    lost = [line for block in blocks if illegible & set(block.lines) or not _is_legible(block) for line in block.lines]
+    unread = set(_passage(lines, lost))
+    for line in lost:
+        line.words = Words()
+    # An unread passage keeps its place, or a screenshot's buttons would be taken for what was posted.
+    posted = without_interface([block for block in blocks if block.text or unread & set(block.lines)])
+    # Paragraphs are joined by spaces, since a meme's sentence runs from its top to its bottom.
+    if not _HAS_A_WORD.search(statement := " ".join(filter(None, posted))):
+        return Reading(has_unread_text=bool(unread))
+    return Reading(statement, "\n".join(block.text for block in blocks if block.text), bool(unread))
 
 
 def _aligned(lines: Sequence[Line]) -> list[Line]:
@@ -120,16 +128,16 @@ def _confidence(lines: Sequence[Line]) -> float:
 def _passage(lines: Sequence[Line], some: Sequence[Line]) -> list[Line]:
     """Those of `some` that a person could read, if they are enough of the image's text to state something."""
     clear = [line for line in some if line.height >= MIN_PASSAGE_HEIGHT_PX and line.length > 2.5]
-    is_enough = sum(line.length for line in clear) >= MIN_PASSAGE_LENGTH
-    # Ornaments and textures are taken for lines too, and those are seldom on plain ground.
-    area = (_area(clear) + _area(line for line in clear if line.look.is_on_plain_ground)) / 2
-    return clear if is_enough and area >= MIN_PASSAGE_SHARE * _area(lines) else []
+    # Ornaments and textures are taken for lines too, so a line on plain ground counts twice.
+    counted = clear + [line for line in clear if line.look.is_on_plain_ground]
+    is_long = sum(line.length for line in counted) >= MIN_PASSAGE_LENGTH
+    return clear if is_long and _area(counted) >= MIN_PASSAGE_SHARE * _area(lines) else []
 
 
 def _is_vietnamese(lines: Sequence[Line]) -> bool:
     accented = [line for line in lines if not line.words.text.isascii() and line.words.confidence > 0.7]
     text = " ".join(line.words.text for line in accented)
-    return _area(accented) >= MIN_PASSAGE_SHARE * _area(lines) and scripts.is_vietnamese(text)
+    return _area(accented) >= _area(lines) / 4 and scripts.is_vietnamese(text)
 
 
 def _is_legible(block: Block) -> bool:

@@ -20,8 +20,8 @@ MIN_SPACE_PROBABILITY = 0.1
 # The model has six steps for each height of a line, so a character is never farther than this from where it is read.
 CHARACTER_REACH_STEPS = 4
 LEGIBLE = 0.85
-# The model has Greek letters for formulas only, and drops those with accents.
-_GREEK_WORD = regex.compile(r"\p{Greek}{3}")
+# The model has Greek letters for formulas and units only. In a word, they are Greek or Cyrillic that it has misread.
+_GREEK_WORD = regex.compile(r"(?!μ)\p{Greek}[\p{Greek}\p{Latin}]{2}|[\p{Greek}\p{Latin}]{2}\p{Greek}")
 _OPTIONS = {
     "Global.log_level": "error",
     # The classifier that turns lines over turns some the wrong way.

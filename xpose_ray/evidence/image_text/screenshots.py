@@ -10,6 +10,7 @@ import numpy as np
 import regex
 
 from xpose_ray.evidence.image_text.layout import Block
+from xpose_ray.evidence.image_text.lines import Line
 from xpose_ray.text.terms import terms
 
 # Lengths are in a line's heights, so that they mean the same in every script. This is about 45 letters.
@@ -25,7 +26,8 @@ _HANDLE = regex.compile(r"@[\w.]+")
 _TIME = regex.compile(rf"^{_CLOCK}\W*$|{_CLOCK} ?[·•-] ?\S.*\d|[·•] ?{_CLOCK}|@\w.*[·•]")
 _COUNTS = regex.compile(r"(?:\d[\d.,]*+ ?[\p{L}\p{M} ]{0,22}[·• ]*){2,}")
 _SENTENCE = regex.compile(r"(?:\S \S|\p{Lo}{3}).*\p{Sentence_Terminal}[\p{Pf}\p{Pe}\p{So}\"' ]*$")
-_TIME_SENT = regex.compile(rf"(?<=\D\p{{Sentence_Terminal}}) ?{_CLOCK}[\WvV]*$")
+# The ticks after it may be read as letters.
+_LAST_CLOCK = regex.compile(rf" ?{_CLOCK}[\WvV]*$")
 
 
 def without_interface(blocks: Sequence[Block]) -> list[str]:
@@ -42,7 +44,7 @@ def without_interface(blocks: Sequence[Block]) -> list[str]:
     # One stamp alone may be a watermark or a source.
     signs = sum(len(block.lines) for block in stamps + names)
     if not others or (signs < 2 and not any(_TIME.search(stamp.text) for stamp in stamps)):
-        return [_TIME_SENT.sub("", block.text) for block in blocks]
+        return list(map(_without_time_sent, blocks))
 
     # Buttons stand in a row.
     alone = [block for block in others if not any(block.is_beside(each) for each in others if each is not block)]
@@ -59,17 +61,18 @@ def without_interface(blocks: Sequence[Block]) -> list[str]:
     posted = [body, *prose, *(block for block in alone if _goes_with(block, body, stamps))]
     interface = [block for block in plain if block not in posted]
     authors = {block.text for block in interface}
-    return [_trimmed(block.text, authors) for block in blocks if block not in interface]
+    return [_without_author(_without_time_sent(block), authors) for block in blocks if block not in interface]
 
 
 def _is_prose(block: Block, is_faint: bool) -> bool:
     """Faint type must be long to count, since a prompt to reply is a faint sentence."""
     is_long = sum(line.length for line in block.lines) > MIN_PROSE_LENGTH or len(terms(block.text)) >= MIN_PROSE_TERMS
-    if _SENTENCE.search(_TIME_SENT.sub("", block.text)):
+    if _SENTENCE.search(_without_time_sent(block)):
         return is_long or not is_faint
     is_wrapped = len(block.lines) > 2 or (len(block.lines) == 2 and block.lines[0].length > MIN_PROSE_LENGTH / 2)
     if is_faint or _TIME.search(block.text):
-        return is_long and len(block.lines) > 2
+        is_wordy = len(terms(block.text)) >= MIN_PROSE_TERMS and len(regex.findall(r"\d+", block.text)) < 2
+        return is_wordy or (is_long and len(block.lines) > 2)
     return is_wrapped or (is_long and not _COUNTS.fullmatch(block.text))
 
 
@@ -102,7 +105,18 @@ def _goes_with(block: Block, body: Block, stamps: Sequence[Block]) -> bool:
     return (size > 1.4 and weight > 1.4) or (has_style and not (is_header or is_footer))
 
 
-def _trimmed(text: str, authors: set[str]) -> str:
-    """Instagram starts a caption with its author's handle, and a chat ends a message with its time."""
+def _without_author(text: str, authors: set[str]) -> str:
+    """Instagram starts a caption with its author's handle."""
     first, _, rest = text.partition(" ")
-    return _TIME_SENT.sub("", rest if first in authors and first.islower() else text)
+    return rest if first in authors and first.islower() else text
+
+
+def _without_time_sent(block: Block) -> str:
+    """A chat ends a message's last line with its time, in fainter ink."""
+    text, line = _LAST_CLOCK.sub("", block.text), block.lines[-1]
+    if text in ("", block.text):
+        return block.text
+    _, top, bottom, _ = line.corners
+    back = line.direction * line.height
+    end = Line(line.pixels, np.array([top - back, top, bottom, bottom - back], np.float32))
+    return text if end.look.contrast < FAINT * line.look.contrast else block.text

@@ -42,7 +42,11 @@ def installed_packs() -> dict[str, str]:
     # Except on Debian, the scripts' packs are in a folder.
     names = {regex.sub(r"^script[/\\]", "", name): name for name in listed.stdout.splitlines()}
     found = {script: [names[pack] for pack in own.packs if pack in names] for script, own in SCRIPTS.items()}
-    return {script: packs[0] for script, packs in found.items() if packs}
+    chosen = {script: packs[0] for script, packs in found.items() if packs}
+    # Alone, a Cyrillic pack spells a Latin name in the letters that look most like it.
+    if "Cyrillic" in chosen and "eng" in names:
+        chosen["Cyrillic"] += "+eng"
+    return chosen
 
 
 def how_to_install(scripts: Sequence[str]) -> str:
