@@ -16,6 +16,7 @@ from xpose_ray.evidence.image_text.ocr import Reading, kept_ocr
 from xpose_ray.evidence.image_text.scripts import is_vietnamese
 from xpose_ray.evidence.image_text.tesseract import SCRIPTS, installed_packs
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.judging.problems import problem_line, problems_of
 
 pytestmark = pytest.mark.slow
 
@@ -169,9 +170,9 @@ def test_unread_words_name_the_remedy_and_are_read_once_it_is_installed(packs, w
         build_inline(workspace, ONLY_OCR)
         with pytest.raises(SetupError, match="apt-get install tesseract-ocr"):
             begun_with_tesseract.load()
-    (problem,) = rows("failures", workspace)
+    (problem,) = problems_of(open_workspace(workspace), rows("posts", workspace, "post_id"))
     assert problem["reason"] == "words_need_tesseract_packs"
-    assert "tesseract-ocr-script-cyrl" in problem["detail"]
+    assert "tesseract-ocr-script-cyrl" in problem_line(problem)
     # A failure would withhold the finding from the post's own text.
     assert [row["status"] for row in rows("outcomes", workspace) if row["stage"] == "image_text"] == ["empty"]
 

@@ -71,7 +71,7 @@ _TABLES = {
     "facts": FACTS,
     "failures": "SELECT key, stage, item_id, reason, detail, retryable FROM failures",
     "problems": f"""FROM ({PROBLEMS}) UNION ALL
-        SELECT item_id, stage, reason, count(*), item_id, bool_or(retryable) FROM snapshot.failures
+        SELECT item_id, stage, reason, count(*), item_id, bool_or(retryable), NULL FROM snapshot.failures
         WHERE stage = '{IMPORT_STAGE}' GROUP BY item_id, stage, reason""",
     "drops": f"""
         SELECT post_id, stage, item_id, status, reason, detail FROM planned

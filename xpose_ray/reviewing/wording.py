@@ -64,6 +64,7 @@ _REASONS = {
     **dict.fromkeys(("vlm_not_json", "vlm_wrong_shape", "vlm_cut_off"), "The model's reply could not be read"),
     "turned_off": "Turned off in the settings",
     "evidence_imported": "The evidence came with the data set",
+    **dict.fromkeys(("words_need_tesseract_packs", "words_not_legible"), "Some words in an image were not read"),
     "image_missing": "An image was not found",
     "image_unreadable": "An image could not be read",
 }

@@ -34,6 +34,20 @@ def meme(file, *lines):
 
 
 @pytest.mark.slow
+def test_one_page_can_support_a_post_of_six_statements_and_refute_one_of_them(workspace, tmp_path):
+    notice = (
+        "The Lorn library will be closed for all of June. The council says that its roof must be mended. "
+        "A van will bring books to the market every Friday. Readers will pay no fines during the work. "
+        "The repairs are expected to cost two million crowns. Students are asked to use the school hall until July."
+    )
+    pages = write_csv(tmp_path / "pages.csv", ["url", "text"], ["https://news.example/library", notice])
+    xpose_ray.import_data("pages", pages, workspace)
+    posts = [{"text": notice}, {"text": notice.replace("two million", "ninety million")}]
+    report = xpose_ray.check(posts, workspace, overrides=FINDINGS, quiet=True)
+    assert [post["finding"] for post in report.posts] == ["supported", "refuted"]
+
+
+@pytest.mark.slow
 def test_posts_get_findings_and_verdicts_with_no_labels(library, tmp_path):
     meme(tmp_path / "meme.png", "THE TARN DAM HAS BURST", "ABOVE PORT QUILLON")
     file = write_csv(tmp_path / "posts.csv", ["text", "image"], *([text, ""] for text in REWORDED), ["", "meme.png"])

@@ -39,7 +39,7 @@ class ExcerptsSettings(StageSettings):
     page_tokens: PositiveInt = 2400
     """The most tokens of a page that the VLM is shown."""
     max_sentences: PositiveInt | None = None
-    """The most sentences in one excerpt; null means 4 for the ranker, and 5 for the other selectors."""
+    """The most sentences in one excerpt; null means 5, or for the ranker 4 and up to 6 for a long post."""
 
     @property
     def sentence_limit(self) -> int:

@@ -63,7 +63,7 @@ class ExcerptsStage(VlmStage):
         elif self.enabled and settings.selector == "ranker":
             encoder = context.pins.pin(settings.ranker.encoder, "excerpts.ranker.encoder.model")
             settings = settings.model_copy(update={"ranker": settings.ranker.model_copy(update={"encoder": encoder})})
-            limits = settings.ranker.model_dump(include=RANKER_RECIPE) | {"max_sentences": settings.sentence_limit}
+            limits = settings.ranker.model_dump(include=RANKER_RECIPE) | {"max_sentences": settings.max_sentences}
             selector = [RANKER_VERSION, identity(encoder), encoder.recipe(), limits]
         self._settings = settings
         self.recipe = digest(self.name, SELECTION_VERSION, selector)
@@ -122,7 +122,7 @@ class ExcerptsStage(VlmStage):
         if self._settings.selector == "ranker":
             from xpose_ray.evidence.excerpts.ranker.selector import Ranker
 
-            self._ranker = Ranker(self._settings.ranker, self._settings.sentence_limit)
+            self._ranker = Ranker(self._settings.ranker, self._settings.max_sentences)
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         tasks = [unit.task for unit in units]

@@ -69,4 +69,4 @@ class ImageTextStage(Stage):
     def _why_unread(self) -> ItemError:
         if missing := [script for script in SCRIPTS if script not in self._packs]:
             return ItemError("words_need_tesseract_packs", how_to_install(missing))
-        return ItemError("words_not_legible", "They are unclear or in an unknown script. Type them as the post's text.")
+        return ItemError("words_not_legible", "If they are unclear or in another script, type them as the post's text.")

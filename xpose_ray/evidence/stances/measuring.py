@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from statistics import fmean
 
+from xpose_ray.evidence.excerpts import RANKER_SENTENCES
 from xpose_ray.evidence.stances import DOUBTS, FRAMING, REFUTES, SUPPORTS
 from xpose_ray.evidence.stances.quotes import WHEN, Quote
 from xpose_ray.evidence.stances.roles import DENIAL, Roles
 from xpose_ray.evidence.stances.scoring import Pair
-from xpose_ray.evidence.stances.statements import FRAMED, Statement, statements_of
+from xpose_ray.evidence.stances.statements import FRAMED, MAX_STATEMENTS_PER_QUOTE, Statement, statements_of
 from xpose_ray.text.differences import details, difference
 from xpose_ray.text.figures import respelt
 from xpose_ray.text.key_terms import is_headline, key_terms, names, share
@@ -19,7 +20,6 @@ from xpose_ray.workspace.units import Row
 # The inference model is slow, and takes an unrelated sentence for a contradiction. A page that a search found needs
 # one of these.
 MIN_SHARED_TERMS, MIN_COSINE = 0.4, 0.5
-MAX_STATEMENTS_PER_QUOTE = 6
 # What a VLM's stance stands for, as an inference model's probability.
 SELECTOR_SURE = 0.98
 
@@ -73,7 +73,10 @@ class _Comparison:
 
     @cached_property
     def _respelt(self) -> str:
-        return respelt(self._quote.text, self._statement.text)
+        """The inference model loses a sentence in a long quote, so of that only the closest and the next are taken."""
+        place, is_long = self._sentences.index(self._closest), len(self._sentences) > RANKER_SENTENCES
+        text = " ".join(self._sentences[place : place + 2]) if is_long else self._quote.text
+        return respelt(text, self._statement.text)
 
     @cached_property
     def _hypothesis(self) -> str:

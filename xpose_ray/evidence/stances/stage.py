@@ -19,7 +19,7 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change to what is measured should redo stored stances.
-STANCES_VERSION = 5
+STANCES_VERSION = 6
 
 
 class StanceTask(NamedTuple):

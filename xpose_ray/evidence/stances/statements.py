@@ -10,6 +10,7 @@ from xpose_ray.text.posts import is_question, sentences_of
 
 # A frame counts from this strength where only yes or no will do.
 FRAMED = 0.5
+MAX_STATEMENTS_PER_QUOTE = 6
 
 _LEAD_IN = regex.compile(r"\A[\[【(]?(?P<words>[^:：!！|\]】)–—]{1,30}?)\s*(?:[:：!！|\]】)–—]+|\s-\s)\s*(?=\w)")
 

@@ -11,7 +11,7 @@ from xpose_ray.evidence.excerpts.ranker.rebuttals import with_rebuttals
 from xpose_ray.evidence.excerpts.ranker.relevance import Relevance
 from xpose_ray.evidence.excerpts.ranker.weights import WEIGHTS
 from xpose_ray.evidence.stances.roles import roles_by
-from xpose_ray.evidence.stances.statements import statements_of
+from xpose_ray.evidence.stances.statements import MAX_STATEMENTS_PER_QUOTE, statements_of
 from xpose_ray.text.posts import plain_query, sentences_of
 
 # How much less relevance a page needs when more than its words tie it to the post.
@@ -29,7 +29,8 @@ _LEAD_SENTENCES = 3
 
 
 class Ranker:
-    def __init__(self, settings: RankerSettings, max_sentences: int = RANKER_SENTENCES) -> None:
+    def __init__(self, settings: RankerSettings, max_sentences: int | None = None) -> None:
+        """With no `max_sentences`, a post that states more than the usual number may have one for each statement."""
         self._settings, self._max_sentences = settings, max_sentences
         self._roles = roles_by(settings.encoder)
         self._embed = self._roles.embed
@@ -57,6 +58,7 @@ class Ranker:
         if not indices:
             return []
         claims = self._claims(post)
+        limit = self._max_sentences or min(max(RANKER_SENTENCES, len(claims)), MAX_STATEMENTS_PER_QUOTE)
         relevance, needed = Relevance(claims, query, page), self._settings.min_relevance - _LENIENCE[tie]
         first = indices[:_FIRST_SENTENCES]
         has_the_words = not relevance.names_another and relevance.word_share(first) >= _MIN_FIRST_WORD_SHARE
@@ -64,15 +66,15 @@ class Ranker:
             return []
         if max(relevance.score(some, self._embed) for some in [first, *([i] for i in first)]) < needed - _FIRST_MARGIN:
             return []
-        if tie == "user" and len(page) <= self._max_sentences and sum(map(len, page)) <= _WHOLE_PAGE_CHARS:
+        if tie == "user" and len(page) <= limit and sum(map(len, page)) <= _WHOLE_PAGE_CHARS:
             return list(range(len(page)))
         candidates = Candidates(query, page, overlap, indices, self._embed)
-        chosen = best_set(candidates, WEIGHTS, self._max_sentences)
+        chosen = best_set(candidates, WEIGHTS, limit)
         if relevance.score(chosen, self._embed) < needed:
             return []
-        if len(chosen) == 1 < self._max_sentences:
+        if len(chosen) == 1 < limit:
             chosen = _lead_for_echo(candidates, chosen[0]) + chosen
-        return with_rebuttals(claims, page, chosen, self._max_sentences, self._roles)
+        return with_rebuttals(claims, page, chosen, limit, self._roles)
 
 
 def best_set(candidates: Candidates, weights: Mapping[str, float], max_sentences: int) -> list[int]:
