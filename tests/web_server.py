@@ -15,9 +15,9 @@ class WebServer:
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
-        self._loop.run_until_complete(self._start())
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
         return self
 
     def __exit__(self, *_):

@@ -9,7 +9,9 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 REPOSITORY = Path(__file__).parents[2]
-MARK = re.compile(r"needs\s+(a\s+GPU|a\s+key|a\s+cloud\s+account|outside\s+data)|long\s+benchmark", re.IGNORECASE)
+MARK = re.compile(
+    r"needs\s+(a\s+GPU|a\s+key|a\s+cloud\s+account|the\s+network|outside\s+data)|long\s+benchmark", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)

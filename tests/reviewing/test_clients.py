@@ -13,7 +13,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 import xpose_ray
-from tests.helpers import DEMO, picture, rows, write_csv
+from tests.helpers import picture, rows, write_csv
 from tests.reviewing.newsroom import serving
 from tests.reviewing.test_service import finished
 from xpose_ray.reviewing.service import room

@@ -12,6 +12,7 @@ from tests.helpers import DEMO, as_options, write_csv
 from tests.reviewing.newsroom import FLOOD, ReviewServer, serving
 from tests.reviewing.test_in_chromium import PHONE
 from tests.sites import LEAD, ON_LOOPBACK, Site
+from tests.sources.test_clips import film, shots
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +25,7 @@ GIVE_PHOTO = """(target, [kind, photo]) => {
 }"""
 
 
-def test_a_link_and_an_image_address_from_the_page(page, workspace, tmp_path):
+def test_a_link_an_image_address_and_a_clip_from_the_page(page, workspace, tmp_path):
     xpose_ray.import_data("pages", DEMO / "pages", workspace)
     with Site() as site, serving(workspace, *as_options(ON_LOOPBACK)) as server:
         page.goto(server.link)
@@ -44,6 +45,12 @@ def test_a_link_and_an_image_address_from_the_page(page, workspace, tmp_path):
         page.click("#upload button")
         expect(page.locator(".entry img")).to_have_count(2)
         assert server.api("check", {"posts": [{"link": f"{site.url}/dam", "text": DAM}]})[0] == 400
+
+        page.keyboard.press("c")
+        page.set_input_files("[name=photos]", {"name": "a.mp4", "mimeType": "video/mp4", "buffer": film(shots(1, 2))})
+        expect(page.locator(".previews video")).to_have_count(1)
+        page.click("#check .primary")
+        expect(page.locator(".images figcaption")).to_have_count(2)
 
 
 def test_from_an_empty_workspace_to_a_checked_post_and_a_spreadsheet(page, workspace, tmp_path):
@@ -73,7 +80,7 @@ def test_from_an_empty_workspace_to_a_checked_post_and_a_spreadsheet(page, works
         page.keyboard.press("c")
         page.set_input_files("[name=table]", write_csv(tmp_path / "posts.csv", ["text"], ["A whale"], ["A comet"]))
         page.click("#upload button")
-        expect(page.locator(".entry")).to_have_count(3)
+        expect(page.locator(".entry")).to_have_count(4)
         with page.expect_download() as download:
             page.click("text=CSV")
         assert "A comet" in download.value.path().read_text("utf-8-sig")

@@ -14,11 +14,12 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import xpose_ray
 from benchmarks.clip_edits import FPS, encoded
-from tests.helpers import picture, rows, write_csv
+from tests.helpers import NO_MODELS, picture, rows, write_csv
 from tests.web_server import WebServer
 from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ, ClipFrame, frame_of
 from xpose_ray.common.images import load_image
 from xpose_ray.errors import ItemError
+from xpose_ray.evidence.image_text.stage import words_in_images
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.reviewing.report import write_report
 from xpose_ray.sources import clips, image_store
@@ -285,3 +286,25 @@ def test_the_report_shows_each_frame_with_its_time_and_says_that_speech_is_not_r
 def test_a_time_is_written_as_a_player_shows_it():
     assert frame_of("a#1.mp4#t=119.96") == ClipFrame("a#1.mp4", 119.96)
     assert [ClipFrame("a", time_s).clock for time_s in (0, 62.5, 119.96)] == ["0:00.0", "1:02.5", "2:00.0"]
+
+
+def test_check_states_a_clips_caption_once_and_says_that_speech_is_not_read(tmp_path, workspace):
+    caption, frames = "The ferry will not run on Monday", [scene(seed, (720, 408)) for seed in range(3)]
+    for frame in frames:
+        ImageDraw.Draw(frame).rectangle((0, 340, 720, 408), "white")
+        ImageDraw.Draw(frame).text((20, 352), caption, "black", ImageFont.load_default(40))
+    (tmp_path / "a.mp4").write_bytes(film([frame for frame in frames for _ in range(FPS)]))
+    (tmp_path / "b.mp4").write_bytes(film(shots(4)))
+    file = write_csv(tmp_path / "posts.csv", ["text", "image"], ["", "a.mp4, b.mp4"])
+    settings = NO_MODELS | {"image_text.enabled": True}
+    (post,) = xpose_ray.check(file, workspace, overrides=settings, quiet=True).posts
+    assert len(rows("posts", workspace, "images")[0]) == 4 and post["image_text"] == caption
+    assert post["problems"] == [f"speech_not_read: {SPEECH_IS_NOT_READ}"]
+
+
+@pytest.mark.parametrize(("source", "times"), [("a.mp4#t=1", 1), ("a.jpg", 2)])
+def test_a_caption_that_is_misread_on_one_frame_is_still_stated_once(source, times):
+    caption = "The ferry from the north pier will not run on Monday or Tuesday next week"
+    read = [{"text": text} for text in (caption.replace("pier", "pler"), caption, caption)]
+    words = words_in_images({"text": "", "image_sources": [source], "image_texts": read})
+    assert words.count("ferry") == times and caption in words

@@ -23,18 +23,25 @@ import openpyxl
 import psutil
 import pyarrow as pa
 import pytest
+from PIL import Image
+from PIL.ExifTags import IFD, Base
 from pyarrow import parquet
 
 from tests.helpers import SCHEMAS, article, picture
 from tests.sites import atom, rss, shell, story
 from tests.sources import test_claim_reviews as reviews
 from tests.sources import test_platforms as exports
+from tests.sources.test_clips import film, shots
 from tests.sources.test_saved_pages import HTML, STORY, other_record, record, revisit, wacz
 from tests.web.test_pdf import line, paragraph, pdf
 from xpose_ray.config import Config
 from xpose_ray.errors import ItemError, XposeError
+from xpose_ray.evidence.image_origin.credentials import read_credentials
+from xpose_ray.evidence.image_origin.metadata import read_metadata
+from xpose_ray.evidence.image_origin.summary import summary_of
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.sources.claim_reviews import import_claim_reviews
+from xpose_ray.sources.clip_files import frame_files
 from xpose_ray.sources.credibility_lists import read_low_credibility
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
@@ -87,6 +94,14 @@ def linked_post(file, workspace):
     return post_on_page(file.read(), "https://chirp.example/mira/1"), story_photos(file.read(), "https://a.example/")
 
 
+def frames(file, workspace):
+    return frame_files(file.read())
+
+
+def origin(file, workspace):
+    return summary_of(read_credentials(data := file.read()), read_metadata(data, with_position=True))
+
+
 def sites(file, workspace):
     return read_low_credibility(file)
 
@@ -123,6 +138,14 @@ def mhtml():
     message.add_related(picture(size=(8, 8)), "image", "jpeg", headers=["Content-Location: https://a.example/a.jpg"])
     message.set_boundary("part")
     return message.as_bytes()
+
+
+def dated_photo():
+    exif = Image.Exif()
+    exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] = "2025:03:14 09:00:00"
+    exif.get_ifd(IFD.GPSInfo).update({1: "N", 2: (1.0, 2.0, 3.0), 3: "W", 4: (4.0, 5.0, 6.0)})
+    Image.new("RGB", (8, 8)).save(data := io.BytesIO(), "JPEG", exif=exif, xmp=b"<a dcterms:provenance='c2pa'/>")
+    return data.getvalue()
 
 
 def in_a_page(markup):
@@ -190,6 +213,8 @@ CASES = [
     Case("links.txt", addresses, b"url\n# News\nhttps://a.example/1\n"),
     Case("article.html", linked_post, story().encode()),
     Case("post.html", linked_post, POSTING, lambda data: shell("", "@").encode().replace(b'"@"', data)),
+    Case("clip.mp4", frames, film(shots(1, 2)), share=0.3),
+    Case("photo.jpg", origin, dated_photo()),
     Case("sites.txt", sites, b"# Domains\n0.0.0.0 a.example\nhttps://b.example/news\n"),
     Case("sites.csv", sites, b"domain,credibility_score\na.example,0.2\nb.example,0.9\n"),
     Case("sites.json", sites, [{"domain": "a.example", "rating": "low"}]),

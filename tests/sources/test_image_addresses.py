@@ -65,7 +65,7 @@ def test_check_names_the_setting_in_the_posts_row(server, tmp_path, workspace, a
     with opened.writing() as run_id:
         config, folder = config_from({}, {SETTING: allowed}), File.existing(tmp_path)
         asked = replace(Asked.alone("A flood", (), None, config.imports), posts=posts, folder=folder)
-        _, (problems,) = import_for_check(Importer(opened, run_id), asked, config, False)
+        _, (problems,) = import_for_check(Importer(opened, run_id), asked, config, lambda *_: None)
     assert (len(server.paths), [SETTING in problem for problem in problems]) == ((1, []) if allowed else (0, [True]))
 
 

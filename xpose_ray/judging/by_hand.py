@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from xpose_ray.evidence.calls.image_access import can_fetch
+from xpose_ray.evidence.findings import REFUTED, SUPPORTED
 from xpose_ray.evidence.search.queries import service_query
 from xpose_ray.text.posts import plain_query
 
@@ -19,11 +20,13 @@ _BY_IMAGE = {
 }
 
 
-def search_links(words: str, image_sources: Sequence[str]) -> dict[str, str]:
-    """By what each searches."""
+def search_links(finding: str | None, words: str, image_sources: Sequence[str]) -> dict[str, str]:
+    """By what each searches. A post that is settled has none."""
+    if finding in (SUPPORTED, REFUTED):
+        return {}
     query = quote(service_query(plain_query(words), MAX_WORDS, MAX_CHARS), safe="")
     links = {name: address.format(query) for name, address in _BY_TEXT.items() if query}
     for name, (by_address, by_upload) in _BY_IMAGE.items() if image_sources else ():
-        is_public = can_fetch(by_upload, image_sources[0])
+        is_public = can_fetch(by_upload, image_sources[0] or "")
         links[name] = by_address.format(quote(image_sources[0], safe="")) if is_public else by_upload
     return links

@@ -1,4 +1,4 @@
-"""Groups posts that have the same image."""
+"""Groups posts that have the same image, or nearly the same text."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,14 +6,21 @@ from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
+import pyarrow as pa
 
 from xpose_ray.errors import ItemError
-from xpose_ray.text.duplicates import groups_sharing, image_groups
+from xpose_ray.text.duplicates import groups_sharing, image_groups, joined, text_groups
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row
 
 # Each image is compared with at most this many unlike ones, which keeps a crowd of lookalike screenshots linear.
 MAX_COMPARED = 16
+
+
+def post_groups(workspace: Workspace, posts: pa.Table) -> np.ndarray:
+    """A number for each post, which it shares with those that have nearly its `text`, or one of its photos."""
+    texts = [text or "" for text in posts["text"].to_pylist()]
+    return joined(text_groups(texts), photo_groups(workspace, posts.drop_columns("text").to_pylist()))
 
 
 def photo_groups(workspace: Workspace, posts: Sequence[Row]) -> np.ndarray:

@@ -8,13 +8,14 @@ from typing import Any
 from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ, frame_of
 from xpose_ray.evidence.stages import STAGES
 from xpose_ray.evidence.stances import REFUTES, SUPPORTS
+from xpose_ray.judging.by_hand import search_links
 from xpose_ray.judging.facts import FACT_ORDER
 from xpose_ray.reviewing.passages import Piece, in_context
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.snapshot import PAGE_PARTS, Snapshot
 from xpose_ray.reviewing.timeline import Stop, timeline
 from xpose_ray.reviewing.wording import reason_in_words
-from xpose_ray.workspace.units import Row, imported
+from xpose_ray.workspace.units import Row
 
 # A heading is cut to this.
 MAX_TITLE_CHARS = 200
@@ -48,6 +49,7 @@ class PostDetails:
     dropped: list[Row]
     problems: list[Row]
     """The steps that failed."""
+    search_links: dict[str, str]
     parts: dict[str, dict[str, list[Row]]]
     """For each stage's template, the post's rows in that stage's tables."""
 
@@ -72,7 +74,8 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
         quote["stance"] = stances.get((quote["page_id"], quote["text"]), {})
     quotes.sort(key=lambda quote: _STANCE_ORDER.get(quote["stance"].get("stance"), len(_STANCE_ORDER)))
     searched = [hit["query"] for hit in hits if hit["route"] == "text" and hit["query"]]
-    frame_times = _frame_times(state, post)
+    words = " ".join([post["text"] or "", *(row["text"] for row in rows("image_texts", "rowid")[:1])])
+    frame_times = _frame_times(post)
     return PostDetails(
         post=post,
         frame_times=frame_times,
@@ -95,13 +98,13 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
         timeline=timeline(post["posted_at"], [quote["published_at"] for quote in quotes]),
         dropped=_dropped(post["post_id"], rows("drops", "reason, item_id, stage DESC"), hits, quotes),
         problems=rows("problems", "stage, reason"),
+        search_links=search_links(finding.get("finding"), words, post["image_sources"] or ()),
         parts={template: {name: rows(name, "rowid") for name in tables} for template, tables in PAGE_PARTS.items()},
     )
 
 
-def _frame_times(state: ReviewState, post: Row) -> dict[str, str]:
-    stored = imported(state.workspace.versions("posts", "post_id", [post["post_id"]] if post["images"] else []))
-    named = (pair for row in stored for pair in zip(row["images"], row["image_sources"] or (), strict=False))
+def _frame_times(post: Row) -> dict[str, str]:
+    named = zip(post["images"] or (), post["image_sources"] or (), strict=False)
     frames = {blob: frame for blob, source in named if (frame := frame_of(source))}
     clips = list(dict.fromkeys(frame.clip for frame in frames.values()))
     names = {clip: f"clip {number}" if len(clips) > 1 else "the clip" for number, clip in enumerate(clips, 1)}

@@ -12,10 +12,9 @@ from xpose_ray.evidence.stages import FOLDER, STAGES
 from xpose_ray.evidence.texts import FOUND_IMAGES
 from xpose_ray.judging.facts import FACTS
 from xpose_ray.judging.problems import PROBLEMS
-from xpose_ray.library.photo_groups import photo_groups
+from xpose_ray.library.photo_groups import post_groups
 from xpose_ray.reviewing.choices import Choices
 from xpose_ray.reviewing.sources import Credibility
-from xpose_ray.text.duplicates import joined, text_groups
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
 from xpose_ray.workspace.labels import RISK_OF_VERDICT
@@ -45,7 +44,7 @@ _SHARED_VIEWS = {
 
 _TABLES = {
     "posts": """SELECT post_id, content_id, text, images, image_hashes, posted_at, language, label, extra,
-        post_id IN (FROM unfinished_posts) AS unfinished,
+        image_sources, link, post_id IN (FROM unfinished_posts) AS unfinished,
         post_id IN (SELECT post_id FROM outdated_posts) AS is_outdated FROM posts""",
     **{
         name: f"SELECT * EXCLUDE ({', '.join(PROVENANCE)}) FROM {name}" for part in PAGE_PARTS.values() for name in part
@@ -181,8 +180,7 @@ class Snapshot:
     def _group_duplicates(self, workspace: Workspace) -> pa.Table:
         """Each post's `story`: the least id among its near duplicates, so that a link to it outlasts a snapshot."""
         posts = self._connection.sql("SELECT post_id, text, images, image_hashes FROM posts").to_arrow_table()
-        texts = [text or "" for text in posts["text"].to_pylist()]
-        groups = joined(text_groups(texts), photo_groups(workspace, posts.drop_columns("text").to_pylist()))
+        groups = post_groups(workspace, posts)
         self._connection.register("grouped", pa.table({"post_id": posts["post_id"], "number": groups}))
         query = "SELECT post_id, min(post_id) OVER (PARTITION BY number) AS story FROM grouped"
         return self._connection.sql(query).to_arrow_table()

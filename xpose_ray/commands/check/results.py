@@ -9,14 +9,14 @@ from pydantic import TypeAdapter
 from xpose_ray.commands.check.columns import cells_of, column_types, names_beside, stage_columns
 from xpose_ray.commands.check.inputs import NO_POST, Asked
 from xpose_ray.commands.check.quotes import quotes_of
+from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ, has_clip
 from xpose_ray.config import Config
 from xpose_ray.engine.build import BuildReport
 from xpose_ray.engine.stage import grouped
-from xpose_ray.evidence.findings import CONFLICTING, NOT_ENOUGH
 from xpose_ray.judging.by_hand import search_links
 from xpose_ray.judging.facts import FACT_ORDER, FACTS
 from xpose_ray.judging.problems import problem_line, problems_of
-from xpose_ray.library.post_groups import post_groups
+from xpose_ray.library.photo_groups import post_groups
 from xpose_ray.sources.tabular.tables import WORKBOOK_SUFFIXES
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
@@ -80,16 +80,16 @@ def results(
     rows = []
     for post_id, text, own_problems in zip(post_ids, texts, problems, strict=True):
         verdict = judged.get(post_id, unjudged)
+        unheard = [f"speech_not_read: {SPEECH_IS_NOT_READ}"] * has_clip(images.get(post_id))
         added: Row = {
             "excerpts": quotes.get(post_id, []),
             "facts": facts[post_id],
-            "problems": [*own_problems, *map(problem_line, failures[post_id])],
+            "problems": [*own_problems, *unheard, *map(problem_line, failures[post_id])],
             "review": reviews.get(post_id),
             **{name: values.get(post_id) for name, values in of_stages.items()},
         }
-        is_open = post_id and added.get("finding") in (None, NOT_ENOUGH, CONFLICTING)
         words = " ".join([text, added.get("image_text") or ""])
-        added["search_links"] = search_links(words, images.get(post_id, ())) if is_open else {}
+        added["search_links"] = search_links(added.get("finding"), words, images.get(post_id) or ()) if post_id else {}
         rows.append({**verdict, "post_id": post_id, "text": text, **added})
     return list(TypeAdapter(list).dump_python(well_formed(rows), mode="json"))
 

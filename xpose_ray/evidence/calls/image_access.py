@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from PIL import Image
 
+from xpose_ray.common.clip_frames import frame_of
 from xpose_ray.common.extras import missing_extra
 from xpose_ray.common.images import load_image
 from xpose_ray.errors import SetupError
@@ -26,7 +27,8 @@ def can_fetch(service_url: str, source: str) -> bool:
         parts = urlsplit(source)
     except ValueError:
         return False
-    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
+    # A frame has only its clip's address, which is not an image's.
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or frame_of(source):
         return False
     return _is_public(parts.hostname) or not _is_public(urlsplit(service_url).hostname or "")
 

@@ -228,13 +228,11 @@ def _searched_images(post: Row) -> list[str]:
 
 
 def _image_urls(posts: Sequence[Row], provider: Provider) -> dict[str, str]:
-    """Where the provider can fetch each blob. A frame has only its clip's address, which is not an image's."""
+    """Where the provider can fetch each blob."""
     if provider.kind != "reverse" or not provider.service.takes_image_url:
         return {}
     pairs = (pair for post in posts for pair in zip(post["images"], post["image_sources"] or (), strict=False))
-    return {
-        blob: source for blob, source in pairs if not frame_of(source) and can_fetch(provider.service.address, source)
-    }
+    return {blob: source for blob, source in pairs if can_fetch(provider.service.address, source)}
 
 
 def _outcome(answer: Answer) -> Outcome:

@@ -22,7 +22,7 @@ STAGE = Declaration(
     },
     is_in_build=lambda settings: settings[ImageTextSettings].enabled,
     columns={
-        "image_text": """SELECT post_id, string_agg(text, chr(10) ORDER BY commit_id, position) FROM image_texts
-            GROUP BY post_id"""
+        "image_text": """SELECT post_id, string_agg(text, chr(10) ORDER BY place) FROM (
+            SELECT post_id, text, min((commit_id, position)) AS place FROM image_texts GROUP BY ALL) GROUP BY ALL"""
     },
 )

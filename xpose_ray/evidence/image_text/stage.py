@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from statistics import mode
 
-from xpose_ray.engine.stage import Plan, Stage
+from xpose_ray.common.clip_frames import has_clip
+from xpose_ray.engine.stage import Plan, Stage, grouped
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.image_text import ImageTextSettings
 from xpose_ray.evidence.image_text.tesseract import SCRIPTS, how_to_install, installed_packs
+from xpose_ray.text.duplicates import text_groups
 from xpose_ray.text.terms import terms
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -20,7 +23,11 @@ MIN_STATEMENT_TERMS = 5
 
 def words_in_images(post: Row) -> str:
     """What its images state. A post with no text of its own has even a few words."""
-    read = (row["text"] for row in post["image_texts"])
+    read = [row["text"] for row in post["image_texts"]]
+    # A clip's caption is on every frame, and may be read a little differently on some.
+    groups = text_groups(read).tolist() if has_clip(post.get("image_sources")) else read
+    alike = grouped([{"group": group, "text": text} for group, text in zip(groups, read, strict=True)], "group")
+    read = [mode(row["text"] for row in rows) for rows in alike.values()]
     return "\n\n".join(text for text in read if len(terms(text)) >= MIN_STATEMENT_TERMS or not post["text"])
 
 

@@ -1,6 +1,8 @@
 // The page that checks new posts. Each check is a job on the server, whose progress is shown until it ends.
 
 const POLL_EVERY_MS = 300;
+// Files grow by a third as they are encoded, and must then fit the limit on a request.
+const MAX_UPLOAD_BYTES = 24e6;
 
 const asDataUrl = (file) =>
   new Promise((resolve, reject) => {
@@ -101,6 +103,8 @@ export function setUpChecking(form, follow) {
 
   onSubmit(form, async () => {
     if (!form.text.value.trim() && !photos.size) throw new Error("Give the post's text, a link or a photo.");
+    if ([...photos.values()].reduce((sum, file) => sum + file.size, 0) > MAX_UPLOAD_BYTES)
+      throw new Error("These files have over 24 MB. Give a shorter clip, or a link to it.");
     const image = await Promise.all([...photos.values()].map(asDataUrl));
     const link = !image.length && form.text.value.trim().match(/^https?:\/\/\S+$/)?.[0];
     const post = { ...(link ? { link } : { text: form.text.value, image }), posted_at: form.posted_at.value || null };

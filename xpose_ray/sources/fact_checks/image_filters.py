@@ -23,7 +23,7 @@ def with_fit_images(
     """The post less its unfit images, and the others' hashes. Raises ItemError if none is left."""
     hashes, faults = {}, []
     for source in post.image_sources:
-        blob = images[stored_name(source)]
+        blob = images.get(stored_name(source)) or ItemError("image_is_a_clip", stored_name(source))
         if isinstance(blob, ItemError):
             faults.append(blob)
         elif fault := _size_fault(stored_name(source), importer.workspace.read_blob(blob), settings):

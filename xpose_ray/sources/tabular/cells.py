@@ -19,7 +19,8 @@ _SCIENTIFIC = re.compile(r"\d([.,]\d+)?e\+\d+|\d[.,]\d+e\d+", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"""(\d+)[.,](?!000$)0+|'(\d+)|="(\d+)\"""")
 _STATUS_URL = re.compile(r"https?://\S+/(?:status(?:es)?|posts|video|@[\w.@-]+)/(\d+)")
 _IMAGE_SEPARATOR = re.compile(
-    r"(?<=\.jpg|\.png|\.gif|\.bmp|\.tif|jpeg|jfif|webp|heic|heif|avif|tiff)\s*[,;]\s*|\s*[|\n]\s*|[,;\s]+(?=https?://)",
+    r"(?<=\.jpg|\.png|\.gif|\.bmp|\.tif|jpeg|jfif|webp|heic|heif|avif|tiff|\.mp4|\.mov|\.mkv|\.m4v|\.3gp|webm)"
+    r"\s*[,;]\s*|\s*[|\n]\s*|[,;\s]+(?=https?://)",
     re.IGNORECASE,
 )
 _NO_VALUE = {"n/a", "na", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none", "-"}
