@@ -34,6 +34,10 @@ CHECK_WORKSPACE = "xpose-check"
 
 # The sections that a command acts on when it gathers no evidence. A stranger's endpoints are then no obstacle.
 _LEARNING = ("credibility", "encoder", "detector", "tune")
+_ON_THE_WEB = {
+    True: "This workspace goes on searching the web. For posts that must not leave this machine, use another one.",
+    False: "The workspace's earlier posts are also without the web's evidence, until you run `xpose build --web`.",
+}
 _IMPORTING = {"community-notes": ("spending",), "fact-checks": ("search", "spending")}
 
 
@@ -228,7 +232,8 @@ def check(
     opened, asked, chosen, settings = prepare(location, read, model, config, with_web(web, location, config, overrides))
     report = check(opened, asked, chosen, settings, Progress(quiet, on_progress))
     add_duplicates(opened, report.posts)
-    report.notes.extend(["This workspace goes on searching the web until you give --no-web."] * bool(web))
+    if web is not None:
+        report.notes.append(_ON_THE_WEB[web])
     if out:
         write_results(out, asked, report.posts)
     report.notes.extend(catch_up(opened, asked, chosen, settings, Progress(quiet)))

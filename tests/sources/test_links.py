@@ -69,13 +69,14 @@ def test_the_post_on_a_page(html, text, media):
         shell(""),
         shell(ACCOUNT + meta(og_description="Sign in to see this post.")),
         story("Page not found", day=None),
+        story("Sign in or sign up", day=None).replace("</h1>", '</h1><input type="password">'),
         "",
     ],
-    ids=["script", "sign-in", "error", "empty"],
+    ids=["script", "sign-in", "error", "form", "empty"],
 )
 def test_a_page_that_shows_no_post_is_refused(html):
     with pytest.raises(ItemError, match="no_post_on_page"):
-        post_on_page(html.encode(), "https://chirp.example/mira/post/3k")
+        post_on_page(html.encode(), "https://chirp.example/mira/status/123")
 
 
 @pytest.mark.parametrize(
@@ -104,6 +105,38 @@ def test_a_named_page_is_asked_for_again_and_added_only_if_its_story_changed(sit
     assert add(f"{site.url}/dam").counts == {"pages": {"unchanged": 1}}
     site.files["/dam"] = story(lead="Correction: the town is dry.")
     assert add(f"{site.url}/dam").counts == {"pages": {"added": 1, "replaced by a newer version": 1}}
+
+
+def test_a_corrected_rating_and_a_late_photo_are_changes_and_all_goes_with_the_page(site, add, workspace):
+    def rated(rating):
+        markup = json.dumps(REVIEW | {"reviewRating": {"alternateName": rating}})
+        site.files["/dam"] = story().replace("</head>", f'<script type="application/ld+json">{markup}</script></head>')
+        return add(f"{site.url}/short")
+
+    photo = site.files.pop("/flood.jpg")
+    assert "no such page" in rated("False").problems["image_not_downloaded"][0]
+    rated("True")
+    assert rows("fact_checks", workspace, "rating") == ["True"]
+    site.files["/flood.jpg"] = photo
+    rated("True")
+    assert rows("pages", workspace, "image_sources") == [[f"{site.url}/flood.jpg"]]
+    assert rated("True").counts == {"pages": {"unchanged": 1}}
+    xpose_ray.remove("pages", f"{site.url}/short", workspace)
+    assert not rows("pages", workspace) and not list(workspace.glob("blobs/*/*"))
+
+
+def test_a_password_or_token_in_an_address_is_neither_stored_nor_shown(site, add, workspace):
+    urls = [f"{site.url.replace('//', '//mira:hunter2@')}/{path}?id=1&access_token=hunter2" for path in ("dam", "gone")]
+    report = add(*urls)
+    assert report.counts == {"pages": {"added": 1, "failed": 1}}
+    assert "hunter2" not in str([report, *(rows(table, workspace) for table in ("pages", "fetches", "outcomes"))])
+
+
+def test_an_entry_that_met_a_wall_is_asked_for_again(site, add):
+    site.files |= {"/feed": rss("/late"), "/late": story("Page not found")}
+    assert add(f"{site.url}/feed").counts == {"pages": {"dropped": 1}}
+    site.files["/late"] = story()
+    assert add(f"{site.url}/feed").counts == {"pages": {"added": 1}}
 
 
 def test_a_rerun_of_a_feed_asks_only_for_what_is_new_or_failed(site, add, workspace):

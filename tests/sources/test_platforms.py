@@ -342,3 +342,18 @@ def test_a_chats_day_and_month_are_not_guessed(read):
     with pytest.raises(xpose_ray.InputError, match="day_first"):
         read("chat.txt", chat := "02/03/25, 08:00 - Ana: The dam burst")
     assert read("chat.txt", chat, day_first=True)[0][0].posted_at == WHEN.replace(day=2)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "14/03/2025, 08:02 - Ben: https://a.example/a.jpg (file attached)",
+        "14/03/2025, 08:02 - Ben: /home/mira/a.jpg (file attached)",
+        "[14/03/2025, 08:02:00] Ben: Not true, read <https://a.example/a.jpg>",
+        "[14/03/2025, 08:02:00] Ben: <attached: ../a.jpg>.",
+    ],
+)
+def test_what_someone_typed_in_a_chat_is_never_opened(tmp_path, workspace, line):
+    (tmp_path / "chat.txt").write_text(line)
+    assert not xpose_ray.import_data("posts", tmp_path / "chat.txt", workspace).problems
+    assert rows("posts", workspace, "text", "images") == [{"text": line.partition("Ben: ")[2], "images": []}]

@@ -1,17 +1,14 @@
 """`clean`: erases the work that neither the workspace's settings nor a saved model needs."""
 
-import re
-
 from xpose_ray.commands.build import stages_for
 from xpose_ray.common.model_pins import StoredPins
 from xpose_ray.config.loading import config_from
 from xpose_ray.evidence.embeddings.stage import TowersStage
 from xpose_ray.library.index import LibraryIndex
-from xpose_ray.removal.doomed import Doomed, blobs_in_use, index_folders
+from xpose_ray.removal.doomed import Doomed, index_folders
 from xpose_ray.removal.erasing import RemovalReport, erase
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.model_files import model_cards
-from xpose_ray.workspace.workspace import blob_name
 
 # Searches and judgements were paid for, and photo comparisons serve every later search. An unfinished post may yet
 # take up any work that was once planned for it.
@@ -37,10 +34,6 @@ def _leftovers(workspace: Workspace) -> Doomed:
     towers |= doomed.ids(_TOWERS_IN_USE) | {own["recipe"] for card in cards for own in card.get("encoder", {}).values()}
     doomed.add_units(doomed.ids(_UNNEEDED, towers=towers))
     doomed.add_unused()
-    # An import that was killed, or an archive with images that no page shows, leaves blobs that no row ever named.
-    stored = {info.base_name for info in workspace.store.entries("blobs", recursive=True)}
-    unnamed = stored - blobs_in_use(workspace)
-    doomed.erasure.files |= {blob_name(name) for name in unnamed if re.fullmatch(r"[0-9a-f]{64}(\.gz)?", name)}
     for index in (index for stage in stages for index in stage.searches if isinstance(index, LibraryIndex)):
         doomed.erasure.folders |= {*index_folders(workspace, f"{index.name}-vectors-")} - {index.vectors_folder}
     return doomed

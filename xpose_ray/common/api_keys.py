@@ -11,6 +11,10 @@ REDACTED = "REDACTED"
 MIN_KEY_CHARS = 8
 # What makes a presigned URL work, also where it is quoted inside another URL.
 _SIGNATURE = r"X-Amz-(?:Signature|Credential|Security-Token)(?:=|%(?:25)*3D)[\w%/+=.-]+"
+_IN_AN_ADDRESS = re.compile(
+    r"(?<=://)[^/?#]*@|(?<=[?&])((?:[\w-]*(?:token|secret|password|signature|credential|api[-_]?key)|key|sig|auth)=)[^&#]*",
+    re.IGNORECASE,
+)
 
 
 def read_key(variable: str | None, setting: str, min_chars: int = MIN_KEY_CHARS) -> str:
@@ -30,6 +34,11 @@ def read_key(variable: str | None, setting: str, min_chars: int = MIN_KEY_CHARS)
 def redact(text: str, key: str) -> str:
     """Services echo the key in errors and links, as it is or escaped for a URL or for JSON."""
     return _secrets(key).sub(REDACTED, text)
+
+
+def without_secrets(url: str) -> str:
+    """For an address that a user gave, before it is stored or shown."""
+    return _IN_AN_ADDRESS.sub(lambda found: found[1] + REDACTED if found[1] else "", url)
 
 
 @cache

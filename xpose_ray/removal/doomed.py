@@ -1,5 +1,6 @@
 """What is to be erased, and all that only it uses."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -55,7 +56,10 @@ class Doomed:
         self.add_units(self.keys_of_rows(["embeddings"], "content_id", unused) | (set(embedding_keys) - shared))
 
         left = self.workspace.without(self.erasure)
-        blobs = blobs_in_use(self.workspace) - blobs_in_use(left)
+        # An import that was killed or refused, or that left an image out, leaves blobs that no row ever named.
+        stored = {info.base_name for info in self.workspace.store.entries("blobs", recursive=True)}
+        blobs = {name for name in stored if re.fullmatch(r"[0-9a-f]{64}(\.gz)?", name)}
+        blobs = (blobs | blobs_in_use(self.workspace)) - blobs_in_use(left)
         self.erasure.files |= set(map(blob_name, blobs))
         self.erasure.add_rows("photo_comparisons", "other_image", blobs)
         for collection in COLLECTIONS:

@@ -17,10 +17,11 @@ _ANSWERS = ("findings", "verdicts", "judgements", "second_readings")
 
 _NAMED_PAGES = f"""
     SELECT id AS name, source, page_id, words FROM (
-        SELECT unnest([{address_of("source")}, page_id]) AS wanted, * FROM (
-            SELECT coalesce(url, imported_from, page_id) AS source, page_id, title AS words FROM stored_pages
-            UNION SELECT unnest([url, final_url]), NULL, NULL FROM stored_fetches
-            UNION SELECT url, NULL, NULL FROM stored_saved_pages))
+        SELECT unnest([{address_of("source")}, page_id, {address_of("asked")}]) AS wanted, * FROM (
+            SELECT coalesce(url, imported_from, page_id) AS source, page_id, title AS words,
+                if(imported_from ILIKE 'http%://%', imported_from, NULL) AS asked FROM stored_pages
+            UNION SELECT unnest([url, final_url]), NULL, NULL, NULL FROM stored_fetches
+            UNION SELECT url, NULL, NULL, NULL FROM stored_saved_pages))
     JOIN names ON wanted = {address_of("id")} ORDER BY words NULLS FIRST"""
 _NAMED_RATINGS = f"""
     SELECT id AS name, fact_check_url AS source, claim AS words FROM stored_fact_checks

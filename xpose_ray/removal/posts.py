@@ -6,13 +6,13 @@ from xpose_ray.removal.doomed import Doomed, opening
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 
-# An address in one of the user's own columns names a post, if no other post has it.
+# Its link, or an address in one of the user's own columns, names a post, if no other post has it.
 _NAMED = """
     SELECT id AS name, post_id, arg_max(coalesce(text, ''), commit_id) AS words FROM (
         SELECT id, stored_posts.* FROM names JOIN stored_posts ON id = post_id
         UNION ALL SELECT id, stored_posts.*
         FROM (FROM names WHERE id LIKE '%://%' AND id NOT IN (SELECT post_id FROM stored_posts))
-        JOIN stored_posts ON contains(extra, '"' || id || '"'))
+        JOIN stored_posts ON link = id OR contains(extra, '"' || id || '"'))
     GROUP BY id, post_id QUALIFY count(*) OVER (PARTITION BY id) = 1"""
 _ONLY_THEIRS = """
     SELECT key FROM (

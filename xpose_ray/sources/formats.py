@@ -59,7 +59,7 @@ def _source(format: str, source: str | Path, downloads: Path, config: Config) ->
     if format == "pages":
         return address
     if format != "claim-reviews":
-        raise SetupError(f"Only pages and claim-reviews are imported from a web address. Download {address} first.")
+        raise SetupError("Only pages and claim-reviews are imported from a web address. Download the file first.")
     from xpose_ray.sources.links.files import downloaded_table
 
     return downloaded_table(address, downloads, config.fetch)

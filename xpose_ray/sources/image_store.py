@@ -2,10 +2,10 @@
 
 import binascii
 import re
-import uuid
 from base64 import b64decode
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -39,8 +39,9 @@ _NAMES_NO_HOST = re.compile(
 Images = dict[str, str | ItemError]
 # What one source gives: an image's blob, a clip's frames, or why it gives neither.
 Stored = str | Images | ItemError
-# By URL, the file that an image was downloaded to, or why it was not.
-Downloads = Mapping[str, Path | ItemError]
+# The file that an image was downloaded to, a clip's frames as `frame_files` gives them, or why there is neither.
+Downloaded = Path | dict[float, bytes] | ItemError
+Downloads = Mapping[str, Downloaded]
 
 
 @dataclass(frozen=True)
@@ -85,16 +86,30 @@ def origins(workspace: Workspace, images: Images) -> set[str | None]:
 
 
 async def download_images(urls: Sequence[str], folder: Path, allow_private_addresses: bool) -> Downloads:
-    from xpose_ray.web.download import Download, download_each
-
-    def saved(got: Download) -> Path | ItemError:
-        if got.error:
-            return got.error
-        (file := folder / uuid.uuid4().hex).write_bytes(got.body)
-        return file
+    from xpose_ray.web.download import download_each
 
     fetch = FetchSettings(allow_private_addresses=allow_private_addresses, concurrency=8, max_page_mib=MAX_IMAGE_MIB)
-    return dict(zip(urls, await download_each(urls, fetch, saved), strict=True))
+    return dict(zip(urls, await download_each(urls, fetch, lambda got: got.saved_in(folder)), strict=True))
+
+
+def clips_among(sources: Iterable[str], downloads: Downloads) -> list[tuple[str, Path | bytes]]:
+    """Of those that were downloaded or are `data:` URLs."""
+    clips: list[tuple[str, Path | bytes]] = []
+    for source in dict.fromkeys(sources):
+        if isinstance(file := downloads.get(source), Path):
+            with file.open("rb") as stream:
+                clips += [(source, file)] * bool(container_format(stream.read(256)))
+        elif source.startswith("data:"):
+            with suppress(ValueError):
+                clips += [(source, data)] if container_format(data := b64decode(source.partition(",")[2])) else []
+    return clips
+
+
+def decoded(clip: Path | bytes) -> Downloaded:
+    try:
+        return frame_files(clip.read_bytes() if isinstance(clip, Path) else clip)
+    except ItemError as error:
+        return error
 
 
 class ImageStore:
@@ -198,12 +213,15 @@ class ImageStore:
             return image.blob
         return ItemError("image_missing", f"{name} (copy its workspace's blobs folder to {self._folder.path})")
 
-    def _store(self, source: str, given: bytes | Path | ItemError | None, reads_clips: bool) -> Stored:
+    def _store(self, source: str, given: bytes | Downloaded | None, reads_clips: bool) -> Stored:
         try:
             if isinstance(given, ItemError) and given.reason == "private_address":
                 raise ItemError(PRIVATE_ADDRESS, f"it leads to a private address; {_TO_ALLOW}")
             if isinstance(given, ItemError):
-                raise ItemError("image_not_downloaded", str(given), given.retryable)
+                is_of_clip = given.reason.startswith("image_")
+                raise given if is_of_clip else ItemError("image_not_downloaded", str(given), given.retryable)
+            if isinstance(given, dict):
+                return self._put_frames(_clip_name(source), given)
             data = self._read(source) if given is None else given.read_bytes() if isinstance(given, Path) else given
             return self._frames(_clip_name(source), data) if reads_clips and container_format(data) else self._put(data)
         except ItemError as error:
@@ -213,7 +231,10 @@ class ImageStore:
         """The file is decoded again only if it has changed."""
         if (earlier := self._earlier_clips.get(name)) and content_id(clip) in origins(self._workspace, earlier):
             return earlier
-        return {ClipFrame(name, time_s).source: self._put(jpeg) for time_s, jpeg in frame_files(clip).items()}
+        return self._put_frames(name, frame_files(clip))
+
+    def _put_frames(self, name: str, frames: Mapping[float, bytes]) -> Images:
+        return {ClipFrame(name, time_s).source: self._put(jpeg) for time_s, jpeg in frames.items()}
 
     def _put(self, image: bytes) -> str:
         looks = perceptual_hash(image)

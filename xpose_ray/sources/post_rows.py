@@ -34,6 +34,8 @@ class Post:
     evidence_imported: bool = False
     """Whether the data set brings the excerpts, so that no search is made for this post."""
     extra: Mapping[str, Any] = field(default_factory=dict)
+    link: str | None = None
+    """The page that it is read from. Its `text` is None until that has been opened."""
     exported_images: Mapping[str, ExportedImage] = field(default_factory=dict)
     """By source, for a post that is read from an export."""
 
@@ -77,8 +79,10 @@ def add_posts(
 def post_row(post: Post, images: Images) -> Row:
     """The columns that follow from the post and its images' blobs alone."""
     blobs = blobs_of(images)
+    # A post with no link is to have the fingerprint that earlier releases gave it.
+    names = set(CORE_TABLES["posts"].schema.names) - (set() if post.link else {"link"})
     return {
-        **{name: value for name, value in vars(post).items() if name in CORE_TABLES["posts"].schema.names},
+        **{name: value for name, value in vars(post).items() if name in names},
         "images": list(blobs.values()),
         "image_sources": list(blobs),
         "extra": extra_json(post.extra),

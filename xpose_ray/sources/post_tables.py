@@ -11,7 +11,6 @@ from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources import exported
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import stored_name
-from xpose_ray.sources.links import LinkedPost
 from xpose_ray.sources.platforms import platform_posts, whatsapp, x
 from xpose_ray.sources.post_rows import Post, require_within_limits
 from xpose_ray.sources.tabular import cells
@@ -128,9 +127,9 @@ class PostTable:
         images, text = exported.read_images(record, may_download=True), exported.exact_text(self.table, record)
         if self.table.layout.header and not text:
             text = "" if images else None
-        post, link = self._as_written(record), cells.as_text(record.cells.get("link"))
         return replace(
-            LinkedPost(**vars(post), link=link) if link else post,
+            self._as_written(record),
+            link=cells.as_text(record.cells.get("link")) or None,
             text=text,
             source_id=cells.read_id(record, "source_id"),
             image_sources=list(images),

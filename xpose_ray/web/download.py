@@ -1,10 +1,12 @@
 """One request, within limits on size, time and address. The crawler adds the manners."""
 
 import asyncio
+import uuid
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import aiohttp
@@ -41,6 +43,12 @@ class Download:
     """Why `final_url` was not asked for: a redirect led to a source that is left out."""
     refresh: str | None = None
     """The `Refresh` header."""
+
+    def saved_in(self, folder: Path) -> Path | ItemError:
+        if self.error:
+            return self.error
+        (file := folder / uuid.uuid4().hex).write_bytes(self.body)
+        return file
 
 
 @dataclass(frozen=True)

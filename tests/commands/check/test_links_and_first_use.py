@@ -9,7 +9,9 @@ from tests.commands.check.shared import DAM, QUICK, WHALE
 from tests.evidence.calls.services import FakeServices
 from tests.helpers import DEMO, NO_FINDINGS, as_options, rows, xpose
 from tests.sites import HEADLINE, LEAD, ON_LOOPBACK, Site, meta, shell
+from xpose_ray.commands.check.evidence_sources import with_web
 from xpose_ray.errors import InputError, SetupError
+from xpose_ray.evidence.stages import open_workspace
 
 SETTINGS = QUICK | NO_FINDINGS | ON_LOOPBACK
 
@@ -22,6 +24,8 @@ def site():
 
 def test_the_command_checks_an_article_which_is_no_evidence_for_itself(site, library, tmp_path):
     xpose_ray.import_data("pages", f"{site.url}/dam", library, overrides=ON_LOOPBACK)
+    typed = {"text": f"{HEADLINE}\n{LEAD}", "images": DEMO / "images/flood.jpg", "posted_at": "2025-03-14T09:00:00Z"}
+    xpose_ray.check(workspace=library, **typed, overrides=SETTINGS, quiet=True)
     done = xpose("check", f"{site.url}/short", "-w", library, "--json", *as_options(SETTINGS))
     (post,) = json.loads(done.stdout)["posts"]
     assert post["text"] == f"{HEADLINE}\n{LEAD}"
@@ -31,7 +35,8 @@ def test_the_command_checks_an_article_which_is_no_evidence_for_itself(site, lib
 
     xpose_ray.export("posts", tmp_path / "posts.parquet", library)
     xpose_ray.import_data("posts", tmp_path / "posts.parquet", tmp_path / "copy", overrides=ON_LOOPBACK)
-    assert rows("posts", tmp_path / "copy", "link") == [f"{site.url}/dam"]
+    assert rows("posts", tmp_path / "copy", "link") == [None, f"{site.url}/dam"]
+    assert list(xpose_ray.remove("posts", f"{site.url}/dam", library).items) == [post["post_id"]]
 
 
 def test_an_image_by_its_address_is_the_same_post_either_way(site, library):
@@ -82,13 +87,21 @@ def test_with_no_library_it_gives_duplicates_and_links_and_names_what_would_help
     assert [post["duplicates"] for post in report.posts] == [["b", "c"], ["a", "c"], ["a", "b"], []]
     assert report.posts[2]["search_links"]["The web"].endswith("?q=Wow%20look")
     assert [len(post["search_links"]) for post in report.posts] == [4, 2, 4, 2]
-    assert "--web" in report.notes[-1] and "import pages" in report.notes[-1]
+    assert "again with --web" in report.notes[-1] and "import pages" in report.notes[-2]
+    assert "xpose build --web" in xpose_ray.check(posts[:1], workspace, overrides=QUICK, quiet=True).notes[-1]
     written = json.loads((tmp_path / "out.jsonl").read_text().splitlines()[0])
     assert written["duplicates"] == "b, c" and written["search_by_hand"] == report.posts[0]["search_links"]["The web"]
 
     xpose_ray.import_data("pages", DEMO / "pages", workspace)
     report = xpose_ray.check(posts, workspace, overrides=QUICK, quiet=True)
     assert report.posts[0]["excerpts"] and not any("--web" in note for note in report.notes)
+
+
+def test_web_does_not_vouch_for_a_strangers_providers(library, tmp_path, monkeypatch):
+    open_workspace(library).update_manifest(settings={"search": {"text_providers": ["local", "factcheck"]}})
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another machine"))
+    with pytest.raises(SetupError, match="text_providers"):
+        with_web(True, library, None, ())
 
 
 def test_web_searches_for_these_posts_and_never_for_earlier_ones_unasked(site, workspace):

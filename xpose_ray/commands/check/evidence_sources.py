@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import pyarrow.compute as pc
+
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.config import Config, load_config
 from xpose_ray.config.loading import Overrides
@@ -19,7 +21,8 @@ def with_web(web: bool | None, location: str | Path, source: str | Path | None, 
     if web is None:
         return overrides
     remembered = open_workspace(location).manifest.settings if Workspace.exists(location) else None
-    search = load_config(source, overrides, remembered, uses=()).search
+    # The remembered providers are given back as the user's own choice, so they must be trusted first.
+    search = load_config(source, overrides, remembered, uses=("search",) if web else ()).search
     if web:
         # A SearXNG is the user's own to run, and there is none until they say where.
         has_searxng = search.searxng.base_url != type(search.searxng)().base_url
@@ -47,7 +50,12 @@ def notes_on_sources(workspace: Workspace, config: Config, post_ids: Sequence[st
     found = (len(workspace.query(f"SELECT 1 {sql} LIMIT 1", about=about)) for sql, about in sources)
     if live_providers(config) or any(found):
         return []
+    where = f"-w {shlex.quote(workspace.location)}"
+    # A workspace has one set of providers, and `check` sends no post to the web that it was not given.
+    has_others = workspace.reopened().count_stored("posts", ~pc.field("post_id").isin(post_ids))
+    web = f" for every post: xpose build --web {where}" if has_others else ": run this again with --web"
     return [
-        "There was nowhere to look for evidence. To search Wikipedia, run this again with --web. To add pages that you "
-        f"trust: xpose import pages URL-OR-FOLDER -w {shlex.quote(workspace.location)}"
+        "There was nowhere to look for evidence.",
+        f"  To add pages that you trust: xpose import pages URL-OR-FOLDER {where}",
+        f"  To search Wikipedia{web}",
     ]

@@ -65,13 +65,15 @@ def _placed(
     it came over the network with an id. Such a client knows nothing of the others, and will ask for it by that id.
     """
     contents, own = [content_id_of(post, images[post.post_id]) for post in posts], {"post_id": list(images)}
-    stored = workspace.current("posts", ["post_id", "content_id", "posted_at"], about={"content_id": contents})
+    stored = workspace.current("posts", ["post_id", "content_id", "posted_at", "link"], about={"content_id": contents})
     by_content = grouped(stored.to_pylist(), "content_id")
     taken = set(workspace.current("posts", ["post_id"], about=own)["post_id"].to_pylist())
     with_own_pages = set(workspace.query(_WITH_OWN_PAGES, about=own)["post_id"].to_pylist()) - taken
     post_ids, unknown = {}, []
     for post, content in zip(posts, contents, strict=True):
-        same = [row["post_id"] for row in by_content[content] if _may_be(post, row)]
+        same = [
+            row["post_id"] for row in by_content[content] if _may_be(post, row) and post.link in (None, row["link"])
+        ]
         keeps_its_id = post.post_id in with_own_pages or (post.source_id and not asked.reads_files)
         if post.post_id in same or (same and not keeps_its_id):
             post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]

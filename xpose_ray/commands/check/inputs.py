@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from xpose_ray.commands.check.columns import added_by_check
+from xpose_ray.common.api_keys import without_secrets
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.config import Config
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.image_store import Downloads
-from xpose_ray.sources.links import LinkedPost
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.post_tables import COLUMNS, PostTable
 from xpose_ray.sources.tabular.table_size import TableSize
@@ -118,25 +118,20 @@ class Asked:
 
         (dated,), folder = cls.alone(link, (), posted_at, config.imports).posts, TemporaryFolder("link")
         with closing(Links(config.fetch)) as links:
-            post, downloads = run_to_end(opened(links, as_link(dated), folder.path))
+            post, downloads = run_to_end(opened(links, replace(dated, text=None, link=link), folder.path))
         if isinstance(post, UnreadRow):
             raise InputError(post.problem)
         shown = cls.alone(post.text, post.image_sources, str(post.posted_at or "") or None, config.imports)
         return replace(shown, posts=[post], downloads=downloads, download_folder=folder)
 
 
-def as_link(post: Post) -> LinkedPost:
-    """For a post whose text is the link that is to be opened."""
-    return replace(LinkedPost(**vars(post)), text=None, link=(post.text or "").strip())
-
-
 async def opened(links: "Links", post: Post, folder: Path) -> tuple[Post, Downloads]:
-    if not isinstance(post, LinkedPost) or post.text is not None:
+    if not post.link or post.text is not None:
         return post, {}
     try:
         return await links.open(post, folder)
     except ItemError as error:
-        return UnreadRow(NO_POST, post.link, reason=error.reason, problem=fault_text(error)), {}
+        return UnreadRow(NO_POST, without_secrets(post.link), reason=error.reason, problem=fault_text(error)), {}
 
 
 def _posts(table: Table, reader: PostTable) -> list[Post]:

@@ -43,7 +43,8 @@ class ExcerptsSettings(StageSettings):
 
     @property
     def sentence_limit(self) -> int:
-        return self.max_sentences or (RANKER_SENTENCES if self.selector == "ranker" and self.enabled else 5)
+        """For the selectors other than the ranker."""
+        return self.max_sentences or 5
 
     @property
     def vlm_needs(self) -> Needs:

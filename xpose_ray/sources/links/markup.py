@@ -47,11 +47,14 @@ def post_on_page(html: bytes, url: str | None) -> PagePost:
     posting = next((each for each in objects if _POSTING.search(str(each.get("@type")))), None)
     headline = _headline(tree, article.title, objects)
     has_story = len(article.text) >= MIN_ARTICLE_CHARS and not (article.dropped or _meta(tree, "profile:username"))
-    if not posting and (has_story or (headline and posted_at)):
+    # Any page has a title and a description, and so has one that only asks for a sign-in.
+    is_declared = posted_at or _meta(tree, "og:type")[:1] == ["article"]
+    is_open = is_declared or (headline and not tree.xpath('//input[@type="password"]'))
+    if not posting and ((has_story and is_open) or (headline and posted_at)):
         lines = dict.fromkeys([headline or article.title, *_shown_sentences(summary, tree)])
         return PagePost("\n".join(filter(None, lines)), _media(tree, url)[:1], posted_at)
-    # Any page has a description, but only a post's has a date or a number as well.
-    if not (posting or posted_at or re.search(r"/\d+/?(\?|$)", url or "")):
+    # Telegram leaves the date to its widget.
+    if not (posting or posted_at or tree.xpath("//*[@data-telegram-post]")):
         raise ItemError(NO_POST)
     # The small card of a post shows its author's portrait.
     media = [] if _meta(tree, "twitter:card")[:1] == ["summary"] else _media(tree, url)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, zip_longest
 
+from xpose_ray.common.api_keys import without_secrets
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.progress import Progress
 from xpose_ray.engine.scope import in_groups
@@ -21,6 +22,7 @@ from xpose_ray.web.credibility import host_and_path
 from xpose_ray.web.download import Download
 from xpose_ray.web.extract import is_pdf
 from xpose_ray.web.settings import FetchSettings
+from xpose_ray.workspace.units import Row
 
 # Each costs a turn at its host.
 MAX_PHOTOS = 4
@@ -28,8 +30,11 @@ MAX_CAUSES_SHOWN = 5
 
 _DOWNLOADED = """
     SELECT item_id, max(fetched_at) FROM stored_fetches JOIN import_outcomes USING (key, commit_id)
-    WHERE item_id ILIKE 'http%' GROUP BY ALL"""
-_STANDING = "SELECT page_id FROM library_pages ANTI JOIN replaced_pages USING (page_id)"
+    WHERE item_id ILIKE 'http%' AND page_id IS NOT NULL GROUP BY ALL"""
+_STANDING = """
+    SELECT page_id, published_at, image_sources, ratings FROM library_pages ANTI JOIN replaced_pages USING (page_id)
+    LEFT JOIN (SELECT fact_check_url AS url, list([claim, rating]) AS ratings FROM fact_checks GROUP BY ALL) USING (url)
+    WHERE imported_from ILIKE 'http%'"""
 
 
 class PageDownloads:
@@ -37,7 +42,7 @@ class PageDownloads:
         self._importer, self._visitor, self._timeout_s = importer, Visitor(settings), settings.extract_timeout_s
         workspace = importer.workspace
         self._downloaded_at = dict(zip(*workspace.query(_DOWNLOADED).to_pydict().values(), strict=True))
-        self._standing = set(workspace.query(_STANDING, about=IMPORTED)["page_id"].to_pylist())
+        self._standing = {row["page_id"]: row for row in workspace.query(_STANDING, about=IMPORTED).to_pylist()}
         self._seen: set[str] = set()
         self._unopened: list[str] = []
 
@@ -55,7 +60,8 @@ class PageDownloads:
         new = [
             each
             for each in distinct
-            if not (known := self._downloaded_at.get(each.url)) or (each.updated_at and each.updated_at > known)
+            if not (known := self._downloaded_at.get(without_secrets(each.url)))
+            or (each.updated_at and each.updated_at > known)
         ]
         if len(new) < len(distinct):
             self._importer.report.counts["pages"]["unchanged"] += len(distinct) - len(new)
@@ -80,24 +86,29 @@ class PageDownloads:
         return entries
 
     def _add_batch(self, batch: Sequence[Listed]) -> list[Listed]:
-        report, pages, entries = self._importer.report, {}, []
+        report, pages, dates, entries = self._importer.report, [], {}, []
         downloads = run_to_end(self._visitor.visit([each.url for each in batch], lambda got: got))
         for each, got in zip(batch, downloads, strict=True):
+            name = without_secrets(each.url)
             if is_feed(got.body):
                 entries += (found := feed_entries(got.body, got.final_url))
-                report.notes += [f"{each.url} is a feed that links to no page."] * (not found)
+                report.notes += [f"{name} is a feed that links to no page."] * (not found)
             elif not got.error and (got.content_type in PAGE_TYPES or is_pdf(got.body)):
-                pages[each] = SavedPage(each.url, got.body, got.final_url, fetched_at=datetime.now(UTC))
+                pages.append(SavedPage(name, got.body, without_secrets(got.final_url), fetched_at=datetime.now(UTC)))
+                dates[name] = each.published_at
             else:
                 error = got.error or ItemError("not_a_page", f"it is {got.content_type}")
                 report.counts["pages"]["failed"] += 1
                 self._unopened.append(why_not_opened(each.url, error))
                 report.problems[error.reason].append(self._unopened[-1])
-        self._store(self._with_photos(list(pages.values())), {each.url: each.published_at for each in pages})
+        self._store(self._with_photos(pages), dates)
         return entries
 
     def _with_photos(self, pages: Sequence[SavedPage]) -> Iterator[SavedPage]:
         def stored(got: Download) -> str | None:
+            if got.error:
+                self._importer.report.problems["image_not_downloaded"].append(why_not_opened(got.final_url, got.error))
+                return None
             return self._importer.workspace.put_blob(got.body) if got.content_type.startswith("image/") else None
 
         photos = [story_photos(page.html, page.url)[:MAX_PHOTOS] for page in pages]
@@ -110,11 +121,20 @@ class PageDownloads:
         importer = self._importer
         for unit, outcome in extracted(importer.workspace, pages, self._timeout_s, importer.is_unchanged):
             row = next(iter(outcome.rows.get("pages", ())), None)
-            # A page's markup differs from one request to the next, and its story does not.
-            if row and row["page_id"] in self._standing and unit.item_id in self._downloaded_at:
-                importer.report.counts["pages"]["unchanged"] += 1
-                continue
             if row and not row["published_at"] and listed_dates[unit.item_id]:
                 row |= {"published_at": listed_dates[unit.item_id], "date_source": "import"}
-            importer.publish(unit, outcome)
+            if row and not self._adds_anything(row, outcome.rows["fact_checks"]):
+                importer.report.counts["pages"]["unchanged"] += 1
+            else:
+                importer.publish(unit, outcome)
         importer.flush()
+
+    def _adds_anything(self, page: Row, ratings: Sequence[Row]) -> bool:
+        """A page's markup differs from one request to the next, so what was read from it is compared."""
+        known = self._standing.get(page["page_id"])
+        return (
+            not known
+            or page["published_at"] not in (None, known["published_at"])
+            or not set(page["image_sources"]) <= set(known["image_sources"])
+            or any([row["claim"], row["rating"]] not in (known["ratings"] or ()) for row in ratings)
+        )

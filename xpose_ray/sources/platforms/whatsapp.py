@@ -21,8 +21,10 @@ _START = re.compile(
 _SENDER = re.compile(r'([^"“„«\n]{1,100}?):(?:\s|\Z)')
 _BEFORE_NOON = {"am", "vorm", "morgens", "öö", "sa", "ص", "上午", "凌晨", "清晨", "早上", "午前", "오전"}
 _AFTER_NOON = {"pm", "nachm", "mittags", "abends", "ös", "ch", "م", "中午", "下午", "傍晚", "晚上", "午後", "오후"}
-_IOS_FILE = re.compile(r"\u200e?<[^<>:\n]{1,30}[:：] ?([^<>\n]{1,255}\.\w{2,5})>")
-_ANDROID_FILE = re.compile(r"\A\u200e?([^\n]{1,255}\.\w{2,5}) \(([^()\n]{1,40})\)$", re.MULTILINE)
+# Anyone in the chat can type these words, so a name must be that of a file beside it, and never a path or an address.
+_FILE_NAME = r"([^<>/\\:\n]{1,255}\.\w{2,5})"
+_IOS_FILE = re.compile(rf"\u200e?<[^<>:\n]{{1,30}}[:：] ?{_FILE_NAME}>")
+_ANDROID_FILE = re.compile(rf"\A\u200e?{_FILE_NAME} \(([^()\n]{{1,40}})\)$", re.MULTILINE)
 _ANDROID_NAME = re.compile(r"[A-Z]{3}-\d{8}-WA\d+")
 _ANDROID_OMITTED = re.compile(r"\A\u200e?<[^<>\n]{1,60}>$", re.MULTILINE)
 _IOS_OMITTED = re.compile(r"\u200e[^\u200e\n]{1,40}\Z")

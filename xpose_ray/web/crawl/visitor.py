@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from xpose_ray.common.api_keys import without_secrets
 from xpose_ray.common.event_loop import gather
 from xpose_ray.errors import ItemError
 from xpose_ray.web.crawl.crawler import Crawler
@@ -30,11 +31,10 @@ _CAUSES = {
 
 
 class Visitor:
-    """Its visits share each host's pace and robots.txt. They must all be made in one event loop."""
+    """Its visits share each host's pace and robots.txt."""
 
     def __init__(self, settings: FetchSettings) -> None:
         self._settings, self._hosts = settings, Hosts(settings)
-        self._slots = asyncio.Semaphore(min(settings.concurrency, MAX_DOWNLOADS))
 
     async def visit(self, urls: Sequence[str], keep: Callable[[Download], T], max_mib: int | None = None) -> list[T]:
         """`keep` gets each as it ends. `max_mib` is for files that may be larger than a page."""
@@ -47,9 +47,10 @@ class Visitor:
             return await asyncio.to_thread(keep, await crawler.fetch(url))
 
         async with open_session(settings) as session:
-            crawler = Crawler(session, settings, self._hosts, lambda url: None, None, self._slots)
+            slots = asyncio.Semaphore(min(settings.concurrency, MAX_DOWNLOADS))
+            crawler = Crawler(session, settings, self._hosts, lambda url: None, None, slots)
             return await gather(map(kept, urls))
 
 
 def why_not_opened(url: str, error: ItemError) -> str:
-    return f"{url} was not opened: {_CAUSES.get(error.reason, error)}"
+    return f"{without_secrets(url)} was not opened: {_CAUSES.get(error.reason, error)}"
