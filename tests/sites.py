@@ -32,7 +32,7 @@ def story(headline=HEADLINE, lead=LEAD, day="2025-03-14", summary=None):
 def shell(head, posting=None):
     """A page that a script would fill in."""
     script = f'<script type="application/ld+json">{json.dumps(posting)}</script>' if posting else ""
-    body = "<noscript><h1>JavaScript required</h1></noscript><div id=app></div>"
+    body = "<noscript><h1>JavaScript required</h1><p>Please enable JavaScript to use this site.</p></noscript>"
     return f"<html><head><title>Chirp</title>{head}{script}</head><body>{body}</body></html>"
 
 

@@ -211,13 +211,13 @@ def test_what_was_chosen_stays(stored, chosen, kept):
 
 
 @pytest.mark.parametrize(
-    ("selector", "of_ranker", "of_others", "limit"), [("ranker", 2, 5, 2), ("ranker", 4, 1, 4), ("lead", 2, 3, 3)]
+    ("selector", "of_ranker", "of_others", "limit"), [("ranker", 2, 5, 2), ("ranker", 4, 1, None), ("lead", 2, 3, 3)]
 )
 def test_the_two_limits_on_sentences_become_the_one_that_applied(stored, selector, of_ranker, of_others, limit):
     settings = json.loads((stored / "manifest.json").read_text())["settings"]
     changes = {"selector": selector, "max_sentences": of_others, "ranker": {"max_sentences": of_ranker}}
     edit_json(stored / "manifest.json", settings=merged(settings, {"excerpts": changes}))
-    assert load_config(None, (), open_workspace(stored).manifest.settings).excerpts.sentence_limit == limit
+    assert load_config(None, (), open_workspace(stored).manifest.settings).excerpts.max_sentences == limit
 
 
 @pytest.mark.parametrize(("kind", "now"), [("entailment", "finding"), ("none", "finding"), ("vlm", "vlm")])

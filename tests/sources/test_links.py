@@ -49,6 +49,8 @@ def add(workspace):
         ),
         (shell(ACCOUNT + DAY + PORTRAIT + meta(og_description="Toll: 3 dead")), "Toll: 3 dead", []),
         (shell(ACCOUNT + DAY + CLIP + meta(og_description="Angehängt: 1 Video")), "", ["clip.mp4"]),
+        (shell(DAY + CLIP + meta(og_description="Toll: 40 dead")), "Toll: 40 dead", ["clip.mp4"]),
+        (shell(DAY + meta(og_type="video.other", og_title=HEADLINE, og_description="Subscribe!")), HEADLINE, []),
         (shell(ACCOUNT + PORTRAIT, {"@type": "DiscussionForumPosting", "text": "It&#39;s 1 &lt; 2"}), "It's 1 < 2", []),
         (
             shell(ACCOUNT, {"@type": "SocialMediaPosting", "text": "<p>It <b>burst</b>.</p><p>Run</p>"}),
@@ -56,7 +58,7 @@ def add(workspace):
             [],
         ),
     ],
-    ids=["article", "slogan", "cut summary", "photos", "portrait", "clip", "escaped", "paragraphs"],
+    ids=["article", "slogan", "cut summary", "photos", "portrait", "clip", "figure", "video", "escaped", "paragraphs"],
 )
 def test_the_post_on_a_page(html, text, media):
     post = post_on_page(html.encode(), "https://chirp.example/mira/post/3k")

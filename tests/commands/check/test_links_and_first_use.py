@@ -48,10 +48,10 @@ def test_an_image_by_its_address_is_the_same_post_either_way(site, library):
 
 
 def test_a_photo_that_robots_txt_forbids_is_a_problem_of_the_post(site, check):
-    site.files["/mira/7"] = shell(meta(og_description=WHALE, og_image="/closed/whale.jpg"))
+    site.files["/mira/7"] = shell(meta(og_description=WHALE, og_image="/closed/1.jpg", og_published_time="2025-07-21"))
     (post,) = check(f"{site.url}/mira/7", ON_LOOPBACK).posts
     assert post["text"] == WHALE and "image_not_downloaded" in post["problems"][0]
-    assert "/closed/whale.jpg" not in site.paths
+    assert "/closed/1.jpg" not in site.paths
 
 
 @pytest.mark.parametrize(

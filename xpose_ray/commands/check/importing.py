@@ -71,9 +71,8 @@ def _placed(
     with_own_pages = set(workspace.query(_WITH_OWN_PAGES, about=own)["post_id"].to_pylist()) - taken
     post_ids, unknown = {}, []
     for post, content in zip(posts, contents, strict=True):
-        same = [
-            row["post_id"] for row in by_content[content] if _may_be(post, row) and post.link in (None, row["link"])
-        ]
+        alike = (row for row in by_content[content] if post.link in (None, row["link"]))
+        same = [row["post_id"] for row in alike if _may_be(post, row)]
         keeps_its_id = post.post_id in with_own_pages or (post.source_id and not asked.reads_files)
         if post.post_id in same or (same and not keeps_its_id):
             post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]

@@ -31,7 +31,6 @@ class ClaimsSettings(Section):
 
 STAGE = Declaration(
     title="Reading the post",
-    finds_evidence=True,
     settings={"claims": ClaimsSettings},
     tables={
         "claims": Table(

@@ -10,7 +10,7 @@ from xpose_ray.text.sentences import sentence_spans
 from xpose_ray.workspace.units import Row
 
 # Part of a unit's key, so that raising it redoes no stance.
-PRESENTATION_VERSION = 1
+PRESENTATION_VERSION = 2
 DISCLOSURES = (
     "The picture was made with AI.",
     "The picture is an illustration.",
@@ -19,6 +19,8 @@ DISCLOSURES = (
     "This is not real.",
     "This is a joke or a fantasy.",
 )
+# Only a sentence that speaks of its picture is asked these, since the model finds them in many a plain caption.
+DENIALS = ("What is shown is not real.", "The picture does not show it.")
 # The inference model does not know these names, which are the same in every language.
 _GENERATORS = r"mid ?journey|dall.?e|(?:chat ?)?gpt|stable ?diffusion|sdxl|firefly|gemini|grok|sora|nano ?banana"
 _GENERATOR = regex.compile(rf"(?<![a-z])(?:{_GENERATORS})(?![a-z])", regex.IGNORECASE)
@@ -41,5 +43,6 @@ def _disclosure(words: str, roles: Roles, models: InferenceModels) -> float:
     lines = [plain for line in words.splitlines() if (plain := plain_query(line))]
     sentences = [line[start:end] for line in lines for start, end in sentence_spans(line)]
     pairs = [(sentence, disclosure) for sentence in sentences for disclosure in DISCLOSURES]
+    pairs += [(sentence, denial) for sentence in sentences if roles.frames(sentence).depiction for denial in DENIALS]
     framed = (max(frames.imitation, frames.debunk) for frames in map(roles.frames, sentences))
     return max([*models.entailments(pairs), *framed], default=0)

@@ -23,9 +23,7 @@ def downloaded_table(url: str, folder: Path, settings: FetchSettings) -> File:
         raise InputError(f"{why_not_opened(url, got.error)}. Download it yourself, and name the file.")
     is_json = got.body[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
     if not is_json and (got.content_type in HTML_TYPES or is_feed(got.body)):
-        raise InputError(
-            "That address is a web page or a news feed. `xpose import pages` reads those, with their ratings."
-        )
+        raise InputError("That address is a web page or a news feed. `xpose import pages` reads those.")
     file = folder / (PurePosixPath(URL(got.final_url).raw_path).name.strip(".")[-100:] or "download")
     if File(*resolve(file)).suffix not in (*TABLE_SUFFIXES, ".jsonld"):
         file = file.with_name(f"{file.name}{'.json' if is_json else '.csv'}")

@@ -15,6 +15,7 @@ from xpose_ray.sources.files import is_url
 from xpose_ray.text.sentences import sentence_spans
 from xpose_ray.web.extract import extract_article
 from xpose_ray.web.json_ld import json_ld_objects
+from xpose_ray.web.walls import wall_reason
 
 MAX_MEDIA = 4
 # A heading with less of the title than this is the site's name or a section's.
@@ -40,12 +41,15 @@ class PagePost:
 def post_on_page(html: bytes, url: str | None) -> PagePost:
     """Raises ItemError if the page shows neither, as one does that wants a sign-in or is made by a script."""
     article, tree = extract_article(html, url), load_html(html)
-    if tree is None or article.dropped == "error_page":
+    # A post's page may have no text but a notice that it needs scripts, so only the title can tell of an error.
+    if tree is None or wall_reason(article.title, ""):
         raise ItemError(NO_POST)
     objects, posted_at = list(json_ld_objects(tree)), article.dates.published_at
     summary = next(iter(_meta(tree, "og:description") + _meta(tree, "description")), "")
     posting = next((each for each in objects if _POSTING.search(str(each.get("@type")))), None)
-    headline = _headline(tree, article.title, objects)
+    # A video's page is made by a script, and its title is the video's.
+    is_video = "".join(_meta(tree, "og:type")).startswith("video") and not _meta(tree, "profile:username")
+    headline = _headline(tree, article.title, objects) or article.title * is_video
     has_story = len(article.text) >= MIN_ARTICLE_CHARS and not (article.dropped or _meta(tree, "profile:username"))
     # Any page has a title and a description, and so has one that only asks for a sign-in.
     is_declared = posted_at or _meta(tree, "og:type")[:1] == ["article"]
@@ -58,7 +62,8 @@ def post_on_page(html: bytes, url: str | None) -> PagePost:
         raise ItemError(NO_POST)
     # The small card of a post shows its author's portrait.
     media = [] if _meta(tree, "twitter:card")[:1] == ["summary"] else _media(tree, url)
-    text = _written_in(posting or {}) or (_ATTACHMENTS.sub("", summary) if media else summary)
+    is_from_mastodon = media and _meta(tree, "profile:username")
+    text = _written_in(posting or {}) or (_ATTACHMENTS.sub("", summary) if is_from_mastodon else summary)
     if not (text or media):
         raise ItemError(NO_POST)
     return PagePost("\n".join(filter(None, ["" if headline in text else headline, text])), media, posted_at)

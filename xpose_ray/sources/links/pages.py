@@ -56,13 +56,12 @@ class PageDownloads:
             )
 
     def _new(self, listed: Sequence[Listed]) -> list[Listed]:
+        def is_new(each: Listed) -> bool:
+            known = self._downloaded_at.get(without_secrets(each.url))
+            return not known or bool(each.updated_at and each.updated_at > known)
+
         distinct = {each.url: each for each in listed}.values()
-        new = [
-            each
-            for each in distinct
-            if not (known := self._downloaded_at.get(without_secrets(each.url)))
-            or (each.updated_at and each.updated_at > known)
-        ]
+        new = list(filter(is_new, distinct))
         if len(new) < len(distinct):
             self._importer.report.counts["pages"]["unchanged"] += len(distinct) - len(new)
         return new
@@ -97,7 +96,7 @@ class PageDownloads:
                 pages.append(SavedPage(name, got.body, without_secrets(got.final_url), fetched_at=datetime.now(UTC)))
                 dates[name] = each.published_at
             else:
-                error = got.error or ItemError("not_a_page", f"it is {got.content_type}")
+                error = got.error or ItemError("not_a_page")
                 report.counts["pages"]["failed"] += 1
                 self._unopened.append(why_not_opened(each.url, error))
                 report.problems[error.reason].append(self._unopened[-1])

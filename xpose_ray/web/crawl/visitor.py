@@ -23,6 +23,7 @@ _CAUSES = {
     "robots_disallowed": "its site's robots.txt does not allow it",
     "robots_unreachable": "its site does not answer",
     "connection_failed": "its site does not answer",
+    "not_a_page": "it is no web page, PDF or feed. If it is a list of addresses, save it and name the file",
     "timeout": "its site is too slow",
     "private_address": "it leads to a private address, which only fetch.allow_private_addresses=true allows",
     **dict.fromkeys(("http_401", "http_403"), "its site refuses, and may want a sign-in"),
@@ -53,4 +54,4 @@ class Visitor:
 
 
 def why_not_opened(url: str, error: ItemError) -> str:
-    return f"{without_secrets(url)} was not opened: {_CAUSES.get(error.reason, error)}"
+    return f"{without_secrets(url)} was not read: {_CAUSES.get(error.reason, error)}"
