@@ -23,10 +23,11 @@ from xpose_ray.evidence.image_text.stage import words_in_images
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.reviewing.report import write_report
 from xpose_ray.sources import clips, image_store
+from xpose_ray.sources import keyframes as choosing
 from xpose_ray.sources.clip_files import container_format, frame_files
-from xpose_ray.sources.keyframes import keyframes
 
-SIZE = (160, 96)
+SIZE, WIDE = (160, 96), (640, 360)
+FERRY = "The morning ferry from the north pier to the islands on Monday and Tuesday next week"
 BLACK = Image.new("RGB", SIZE)
 PRIVATE = {"fetch.allow_private_addresses": True}
 
@@ -43,6 +44,16 @@ def film(frames, *codec, **options):
 def shots(*seeds):
     """A second of each."""
     return [frame for seed in seeds for frame in [scene(seed)] * FPS]
+
+
+def captioned(image, text):
+    draw, font = ImageDraw.Draw(image := image.copy()), ImageFont.load_default(26)
+    draw.text((320, 310), text, "white", font, "mm", stroke_width=1, stroke_fill="black")
+    return image
+
+
+def keyframes(data):
+    return choosing.keyframes(data)[0]
 
 
 def difference(one, other):
@@ -129,9 +140,33 @@ def test_cards_that_differ_only_in_their_words_are_distinct():
     assert list(map(int, keyframes(film(card(first) + card(second))))) == [0, 1]
 
 
-def test_of_many_shots_eight_are_kept_from_all_over_the_clip():
-    times = list(keyframes(film(shots(*range(24)))))
-    assert len(times) == 8 and {int(time_s / 6) for time_s in times} == {0, 1, 2, 3}
+@pytest.mark.parametrize(
+    ("captions", "px_a_frame", "seconds"),
+    [
+        (["It is not true that", "the mayor was arrested"], 0, [0, 1]),
+        (["It is not true that", "the mayor was arrested"], 2, [0, 1]),
+        (["40 people have died", "90 people have died"], 0, [0, 1]),
+        ([f"2026-01-02 17:28:{second:02}" for second in range(6, 12)], 0, None),
+        (["The mayor was arrested"] * 3, 2, None),
+    ],
+    ids=["subtitles", "subtitles over a pan", "another figure", "a clock", "a pan"],
+)
+def test_a_shot_gives_a_frame_for_each_caption(captions, px_a_frame, seconds):
+    wide = scene(0, (192, 96)).resize((800, 360))
+    pictures = (wide.crop((n * px_a_frame, 0, n * px_a_frame + 640, 360)) for n in range(FPS * len(captions)))
+    times = list(map(int, keyframes(film(captioned(each, captions[n // FPS]) for n, each in enumerate(pictures)))))
+    assert times == seconds if seconds else len(times) == 1
+
+
+def test_a_caption_that_is_on_one_sample_of_a_long_clip_is_kept(monkeypatch):
+    monkeypatch.setattr(clips, "MAX_SAMPLES", 3)
+    lines, ground = ["It is not true that", "the mayor was arrested", "and the dam has burst."], Image.new("RGB", WIDE)
+    assert list(map(int, keyframes(film(captioned(ground, line) for line in lines for _ in range(FPS))))) == [0, 1, 2]
+
+
+def test_of_many_shots_sixteen_are_kept_from_all_over_the_clip():
+    times, has_more = choosing.keyframes(film(shots(*range(24))))
+    assert has_more and len(times) == 16 and {int(time_s / 6) for time_s in times} == {0, 1, 2, 3}
 
 
 def test_a_frame_is_upright_with_square_pixels_and_without_bars():
@@ -302,9 +337,48 @@ def test_check_states_a_clips_caption_once_and_says_that_speech_is_not_read(tmp_
     assert post["problems"] == [f"speech_not_read: {SPEECH_IS_NOT_READ}"]
 
 
-@pytest.mark.parametrize(("source", "times"), [("a.mp4#t=1", 1), ("a.jpg", 2)])
-def test_a_caption_that_is_misread_on_one_frame_is_still_stated_once(source, times):
-    caption = "The ferry from the north pier will not run on Monday or Tuesday next week"
-    read = [{"text": text} for text in (caption.replace("pier", "pler"), caption, caption)]
-    words = words_in_images({"text": "", "image_sources": [source], "image_texts": read})
-    assert words.count("ferry") == times and caption in words
+@pytest.mark.parametrize(
+    ("read", "stated"),
+    [
+        (["It is not true that", "the mayor was arrested"], "It is not true that the mayor was arrested"),
+        (["It is not true that", "Mayor Lund was arrested"], "It is not true that Mayor Lund was arrested"),
+        (["IT IS NOT TRUE", "HE WAS ARRESTED"], "IT IS NOT TRUE HE WAS ARRESTED"),
+        (["The mayor was arrested.", "Not true."], "The mayor was arrested.\n\nNot true."),
+        (["It is false that\nTarn News", "he fled\nTarn News"], "Tarn News\n\nIt is false that he fled"),
+        (["The north pler is closed", *["The north pier is closed"] * 2], "The north pier is closed"),
+        ([f"{FERRY} will run", f"{FERRY} will not run"], f"{FERRY} will run\n\n{FERRY} will not run"),
+        ([f"{FERRY} costs 40", f"{FERRY} costs 90"], f"{FERRY} costs 40\n\n{FERRY} costs 90"),
+        (["EXIT", "EXIT"], ""),
+    ],
+)
+def test_a_clips_words_are_one_statement(read, stated):
+    images = [f"a.mp4#t={second}" for second in range(len(read))]
+    texts = [
+        {"image": image, "text": text.replace("\n", " "), "all_text": text}
+        for image, text in zip(images, read, strict=True)
+    ]
+    assert words_in_images({"text": "Look", "images": images, "image_sources": images, "image_texts": texts}) == stated
+
+
+def test_words_are_in_time_order_and_unread_frames_stay_a_stated_problem(tmp_path, workspace, monkeypatch):
+    monkeypatch.setattr(choosing, "MAX_KEYFRAMES", 3)
+    lines = ["The dam at Tarn has burst.", "Forty people are missing.", "Our mayor fled the city.", "It is a lie."]
+    cards = [captioned(Image.new("RGB", WIDE), line) for line in lines]
+    (tmp_path / "a.mp4").write_bytes(film(card for card in cards for _ in range(FPS)))
+    cards[0].save(tmp_path / "b.webp", save_all=True, append_images=cards[1:])
+    file = write_csv(tmp_path / "posts.csv", ["id", "text", "image"], ["a", "", "a.mp4"], ["b", "", "b.webp"])
+    for _ in range(2):
+        posts = xpose_ray.check(file, workspace, overrides=NO_MODELS | {"image_text.enabled": True}, quiet=True).posts
+        assert [post["problems"][-1].partition(":")[0] for post in posts] == ["frames_not_read"] * 2
+    read = posts[0]["image_text"].splitlines()
+    assert len(read) == 3 and read == sorted(read, key=lines.index)
+    write_report(open_workspace(workspace), report := tmp_path / "report.html", ["a"])
+    html = report.read_text()
+    assert "Only part of a clip" in html and read == sorted(read, key=lambda line: html.index(f">{line}</dd>"))
+
+
+def test_an_animated_gif_is_a_clip(tmp_path, workspace):
+    scene(0).save(file := tmp_path / "a.gif", save_all=True, append_images=[scene(1)], duration=2000)
+    import_post(tmp_path, workspace, "a.gif")
+    assert frames_in(workspace) == [("a.gif", 0), ("a.gif", 2)]
+    assert image_store.clips_among(["url"], {"url": file}) == [("url", file)]

@@ -19,12 +19,12 @@ MAX_SIDE_PX = 1280
 MIN_STEP_S, MAX_SAMPLES = 0.25, 120
 _MAX_PIXELS = MAX_CLIP_SIZE_PX[0] * MAX_CLIP_SIZE_PX[1]
 _FULL_HD_PIXELS = 1920 * 1080
-_CODECS = "h264,hevc,vp8,vp9,libdav1d,mpeg4,h263,mpeg2video,mjpeg,prores"
+_CODECS = "h264,hevc,vp8,vp9,libdav1d,mpeg4,h263,mpeg2video,mjpeg,prores,gif"
 # The header is not trusted: FFmpeg may open no other file or address, and may decode no frame that is too large.
 # A decoder pads its frames, so that limit leaves it room.
 _GUARDS = {"protocol_whitelist": "none", "codec_whitelist": _CODECS, "max_pixels": str(2 * _MAX_PIXELS)}
 
-_Plan = dict[int | None, tuple[float, float]]
+_Plan = dict[int | None, tuple[float, float, bool]]
 
 
 class Sample(NamedTuple):
@@ -33,6 +33,8 @@ class Sample(NamedTuple):
     shown_s: float
     """How much of the clip it stands for."""
     image: Image.Image
+    before: Image.Image | None
+    """What was on screen a moment earlier."""
 
 
 def sample_frames(data: bytes) -> Iterator[Sample]:
@@ -40,11 +42,15 @@ def sample_frames(data: bytes) -> Iterator[Sample]:
     deadline = time.monotonic() + MAX_DECODING_S
     # Reading the packets is quick, and tells the true length, which the header may lack or overstate.
     with _video(data) as stream:
-        wanted = _sampling_plan(stream, deadline)
+        wanted, before = _sampling_plan(stream, deadline), None
     with _video(data) as stream:
         for frame in _decoded(stream, wanted, deadline):
             if frame.pts in wanted and not frame.is_corrupt:
-                yield Sample(*wanted.pop(frame.pts), _as_shown(frame, float(stream.sample_aspect_ratio or 1)))
+                time_s, shown_s, is_held = wanted.pop(frame.pts)
+                image = _as_shown(frame, float(stream.sample_aspect_ratio or 1))
+                if shown_s:
+                    yield Sample(time_s, shown_s, image, image if is_held else before)
+                before = image
 
 
 @contextmanager
@@ -78,7 +84,10 @@ def _packets(stream: av.VideoStream, deadline: float) -> Iterator[av.Packet]:
 
 
 def _sampling_plan(stream: av.VideoStream, deadline: float) -> _Plan:
-    """By timestamp, the frames that are on screen at even steps: each one's time, and how long it stands for."""
+    """By timestamp, the frames that are on screen at even steps: each one's time, and how long it stands for.
+
+    Unless a frame is itself held for a moment, the one a moment before it is wanted too, and stands for no time.
+    """
     _require_fit(width := stream.codec_context.width, height := stream.codec_context.height)
     most, stamps, last = MAX_CLIP_FRAMES * _FULL_HD_PIXELS // max(width * height, _FULL_HD_PIXELS), set(), (0, 0)
     for count, packet in enumerate(_packets(stream, deadline), 1):
@@ -96,9 +105,11 @@ def _sampling_plan(stream: av.VideoStream, deadline: float) -> _Plan:
     if length_s > 60 * MAX_CLIP_MINUTES + 1:
         raise ItemError("image_clip_too_long", f"it lasts {length_s:,.0f} s; the limit is {MAX_CLIP_MINUTES} minutes")
     step_s = max(MIN_STEP_S, length_s / MAX_SAMPLES)
-    on_screen = times_s.searchsorted(np.arange(min(step_s, length_s) / 2, length_s, step_s), "right") - 1
-    numbers, steps = np.unique(on_screen, return_counts=True)
-    return {ordered[n]: (float(times_s[n]), float(own * step_s)) for n, own in zip(numbers, steps, strict=True)}
+    moments_s = np.arange(min(step_s, length_s) / 2, length_s, step_s)
+    now, before = (times_s.searchsorted(moments_s - back_s, "right") - 1 for back_s in (0, MIN_STEP_S))
+    steps, is_held = np.bincount(now), np.diff(times_s, append=length_s) >= MIN_STEP_S
+    numbers = np.union1d(now, before[before >= 0])
+    return {ordered[n]: (float(times_s[n]), float(steps[n] * step_s), bool(is_held[n])) for n in numbers}
 
 
 def _decoded(stream: av.VideoStream, wanted: _Plan, deadline: float) -> Iterator[av.VideoFrame]:

@@ -15,7 +15,7 @@ from xpose_ray.common.clip_frames import ClipFrame, frame_of
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.images import perceptual_hash
 from xpose_ray.errors import InputError, ItemError, SetupError
-from xpose_ray.sources.clip_files import container_format, digest_of_clip, frame_files
+from xpose_ray.sources.clip_files import GIF, container_format, digest_of_clip, frame_files
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
 from xpose_ray.sources.limits import MAX_IMAGE_MIB, MAX_IMAGES_PER_POST
 from xpose_ray.web.settings import FetchSettings
@@ -98,7 +98,9 @@ def clips_among(sources: Iterable[str], downloads: Downloads) -> list[tuple[str,
     for source in dict.fromkeys(sources):
         if isinstance(file := downloads.get(source), Path):
             with file.open("rb") as stream:
-                clips += [(source, file)] * bool(container_format(stream.read(256)))
+                # A GIF's header does not tell whether it has a second frame.
+                head = stream.read(256)
+                clips += [(source, file)] * bool(container_format(head + stream.read() if head[:4] == GIF else head))
         elif source.startswith("data:"):
             with suppress(ValueError):
                 clips += [(source, data)] if container_format(data := b64decode(source.partition(",")[2])) else []

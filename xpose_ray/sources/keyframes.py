@@ -1,13 +1,13 @@
-"""A clip's keyframes, as a fact-checker means them: one good frame of each distinct shot."""
+"""A clip's keyframes, as a fact-checker means them: one good frame of each distinct shot, and of each caption."""
 
 import io
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from xpose_ray.common.images import load_image
 from xpose_ray.errors import ItemError
@@ -26,7 +26,14 @@ _LIKE_LAST, _LIKE_FIRST = 0.7, 0.3
 _MIN_VIEW_S = 0.5
 # A frame is a near-copy if another shows this share of it.
 _MIN_SHARE_SEEN = 0.5
-_MAX_COMPARED = 3 * MAX_KEYFRAMES
+_MAX_COMPARED = 2 * MAX_KEYFRAMES
+# The edge of a letter's stroke is a sharp step in level. A faint step shows that it is still there.
+_STROKES_PX, _SHARP_STEP, _FAINT_STEP = 640, 80, 30
+# Writing is measured by the edges that a row crosses in a strip of this width and height.
+_STRIP_PX, _EDGES_OF_A_WORD, _EDGES_OF_A_DIGIT = (128, 7), 6, 1.5
+_MIN_STILL_SHARE = 0.75
+# A caption comes and goes within this many samples, in which a slow pan or a clock changes little.
+_CHANGE_SAMPLES = 3
 
 
 class _Frame(NamedTuple):
@@ -37,31 +44,87 @@ class _Frame(NamedTuple):
     jpeg: bytes
     thumbnail: np.ndarray
     sharpness: float
+    edges: np.ndarray
+    """[y, x], with 1 where the level rises to the right and -1 where it falls."""
+    strokes: np.ndarray
+    """The ridges of those edges that are sharp and have stood still for a moment."""
 
 
-def keyframes(data: bytes) -> dict[float, Image.Image]:
-    """By time in seconds, in order."""
-    if not (frames := list(map(_measured, sample_frames(data)))):
+def keyframes(data: bytes) -> tuple[dict[float, Image.Image], bool]:
+    """By time in seconds, in order, and whether a limit left any out."""
+    if (first := next(samples := sample_frames(data), None)) is None:
         raise ItemError("image_unreadable", "no frame of the clip can be decoded")
+    # A recording may change its size on the way, and its frames are compared at one.
+    size = ImageOps.contain(first.image, (min(_STROKES_PX, max(first.image.size)),) * 2).size
+    frames = [_measured(sample, size) for sample in chain([first], samples)]
     pictures, region = _moving_parts(np.stack([frame.thumbnail for frame in frames]))
     if not (views := _views(frames, pictures)):
         raise ItemError("image_missing_from_clip", "its picture is blank, and speech is not read")
-    chosen, photos = {}, list[Photo]()
+    chosen, photos = list[_Frame](), list[Photo]()
     for frame in islice(_most_novel_first(views, frames[-1].time_s), _MAX_COMPARED):
         image = load_image(frame.jpeg)
         photo = Photo(image.crop(tuple((region * (image.size * 2)).tolist())))
-        if len(photos) < MAX_KEYFRAMES and not any(_is_seen(photo, other) for other in photos):
-            chosen[frame.time_s] = _without_bars(image)
+        if len(photos) <= MAX_KEYFRAMES and not any(_is_seen(photo, other) for other in photos):
+            chosen.append(frame)
             photos.append(photo)
-    return {time_s: chosen[time_s] for time_s in sorted(chosen)}
+    _add_other_words(chosen, frames)
+    kept = sorted(chosen[:MAX_KEYFRAMES], key=lambda frame: frame.time_s)
+    images = {frame.time_s: _without_bars(load_image(frame.jpeg)) for frame in kept}
+    return images, len(chosen) > MAX_KEYFRAMES or len(views) > _MAX_COMPARED
 
 
-def _measured(sample: Sample) -> _Frame:
+def _add_other_words(chosen: list[_Frame], frames: Sequence[_Frame]) -> None:
+    """Adds the frames with writing that has just come or is about to go, and that no chosen frame has."""
+
+    def changing(n: int) -> np.ndarray:
+        before, after = frames[max(n - _CHANGE_SAMPLES, 0)], frames[min(n + _CHANGE_SAMPLES, len(frames) - 1)]
+        return _lacking(frames[n].strokes, before) | _lacking(frames[n].strokes, after)
+
+    amounts = np.array([_in_strips(changing(n)).max() for n in range(len(frames))])
+    # In a still picture, a digit that changes once or twice is another figure. One that keeps changing is a clock.
+    pairs = zip(frames, frames[_CHANGE_SAMPLES:], strict=False)
+    moves = sum(_in_strips(one.edges * other.edges < 0).max() >= _EDGES_OF_A_DIGIT for one, other in pairs)
+    is_calm = max(2 * moves, (amounts >= _EDGES_OF_A_DIGIT).sum()) <= 4 * _CHANGE_SAMPLES
+    least = _EDGES_OF_A_DIGIT if is_calm else _EDGES_OF_A_WORD
+    # The fullest come first, since a caption may appear word by word.
+    for n in sorted(np.flatnonzero(amounts >= least).tolist(), key=lambda n: -np.count_nonzero(frames[n].strokes)):
+        strokes = frames[n].strokes * changing(n)
+        lacking = (_in_strips(_lacking(strokes, other)).max() for other in chosen)
+        if len(chosen) <= MAX_KEYFRAMES and all(amount >= least for amount in lacking):
+            chosen.append(frames[n])
+
+
+def _lacking(strokes: np.ndarray, frame: _Frame) -> np.ndarray:
+    """Upright strokes seem to stand still in a slow tilt, so one that is a little higher or lower is not lacking."""
+    rises, falls = (extreme(frame.edges.astype(np.int16), np.ones((3, 1))) for extreme in (cv2.dilate, cv2.erode))
+    return np.asarray((strokes != 0) & (strokes != rises) & (strokes != falls))
+
+
+def _in_strips(strokes: np.ndarray) -> np.ndarray:
+    return cv2.blur(np.abs(strokes).astype(np.float32), _STRIP_PX) * _STRIP_PX[0]
+
+
+def _steps(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
+    return cv2.Sobel(np.asarray(image.convert("L").resize(size, Image.Resampling.BILINEAR)), cv2.CV_32F, 1, 0) / 4
+
+
+def _signs(steps: np.ndarray, least: int) -> np.ndarray:
+    return (steps >= least).astype(np.int8) - (steps <= -least)
+
+
+def _measured(sample: Sample, size: tuple[int, int]) -> _Frame:
     sample.image.save(jpeg := io.BytesIO(), "JPEG", quality=95)
     small = sample.image.reduce(max(min(sample.image.size) // 180, 1))
     thumbnail = np.asarray(small.resize((_THUMBNAIL_PX, _THUMBNAIL_PX), Image.Resampling.BOX))
     sharpness = float(np.abs(cv2.Laplacian(np.asarray(small.convert("L")), cv2.CV_16S)).mean())
-    return _Frame(sample.time_s, sample.shown_s, jpeg.getvalue(), thumbnail, sharpness)
+    steps = _steps(sample.image, size)
+    is_ridge = np.abs(steps) == cv2.dilate(np.abs(steps), np.ones((1, 3)))
+    strokes = _signs(steps, _SHARP_STEP) * is_ridge
+    is_still = np.abs(steps - _steps(sample.before or Image.new("L", size), size)) < _FAINT_STEP
+    # In a pan some edges fall where others were, but most of those around them do not.
+    strokes *= is_still & (_in_strips(strokes * is_still) > _MIN_STILL_SHARE * _in_strips(strokes))
+    edges = _signs(steps, _FAINT_STEP)
+    return _Frame(sample.time_s, sample.shown_s, jpeg.getvalue(), thumbnail, sharpness, edges, strokes)
 
 
 def _moving_parts(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

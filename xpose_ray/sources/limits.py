@@ -11,7 +11,7 @@ MAX_CLIP_SIZE_PX = (4096, 2304)
 # At 1920x1080 or less. A clip of larger frames may have as many pixels in all.
 MAX_CLIP_FRAMES = 36_100
 MAX_DECODING_S = 300
-MAX_KEYFRAMES = 8
+MAX_KEYFRAMES = 16
 # A page that a browser saved as one file holds its images too.
 MAX_PAGE_MIB = 64
 MAX_FILE_MIB = 2048

@@ -23,6 +23,7 @@ STAGE = Declaration(
     is_in_build=lambda settings: settings[ImageTextSettings].enabled,
     columns={
         "image_text": """SELECT post_id, string_agg(text, chr(10) ORDER BY place) FROM (
-            SELECT post_id, text, min((commit_id, position)) AS place FROM image_texts GROUP BY ALL) GROUP BY ALL"""
+            SELECT post_id, read.text, min(list_position(images, image)) AS place
+            FROM image_texts AS read JOIN posts USING (post_id) GROUP BY ALL) GROUP BY ALL"""
     },
 )
