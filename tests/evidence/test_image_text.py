@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 import xpose_ray
 from benchmarks.cards import card, font
-from benchmarks.screenshots import screenshot
+from benchmarks.screenshots import Piece, screenshot
 from tests.helpers import NO_MODELS, build_inline, make_stage, picture, rows, write_csv
 from xpose_ray.common.images import load_image
 from xpose_ray.config import load_config
@@ -17,6 +17,7 @@ from xpose_ray.evidence.image_text.scripts import is_vietnamese
 from xpose_ray.evidence.image_text.tesseract import SCRIPTS, installed_packs
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.judging.problems import problem_line, problems_of
+from xpose_ray.text.posts import sentences_of
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +47,19 @@ def page(size, *pieces, ground="white", ink="black"):
     for place, text in pieces:
         ImageDraw.Draw(image).text(place, text, ink, ImageFont.load_default(28), spacing=10)
     return image
+
+
+def typeset(*pieces, ground="white"):
+    image = Image.new("RGB", (640, max(piece.y for piece in pieces) + 70), ground)
+    for x, y, size_px, colour, text, is_bold in pieces:
+        ImageDraw.Draw(image).text((x, y), text, colour, font("Noto Sans:bold" if is_bold else "Noto Sans", size_px))
+    return image
+
+
+def tweet(*pieces, ground="white", ink="black"):
+    header = Piece(90, 10, 24, ink, "Mira Holt", True), Piece(90, 42, 24, "gray", "@miraholt")
+    dateline = Piece(20, pieces[-1].y + 60, 22, "gray", "3:12 PM · Mar 4, 2025 · 1.2M Views")
+    return typeset(*header, *pieces, dateline, ground=ground)
 
 
 def tram(**colours):
@@ -112,6 +126,55 @@ def test_a_time_at_the_end_of_a_message_is_left_out():
     assert read(image).statement == "The ferry will not run today"
 
 
+@pytest.mark.parametrize(("colour", "middle"), [("red", "NOT"), ("gray", "not"), ("red", "after 5:00 PM")])
+def test_a_card_keeps_a_line_in_another_colour(packs, colour, middle):
+    lines = Piece(60, 10, 32, "black", "The tap water is"), Piece(90, 70, 36, colour, middle)
+    stamps = Piece(60, 230, 20, "gray", "@quillonwater"), Piece(60, 280, 20, "gray", "14 March 2025")
+    image = typeset(*lines, Piece(60, 135, 32, "black", "safe to drink."), *stamps)
+    assert read(image).statement == f"The tap water is {middle} safe to drink."
+
+
+def test_a_card_with_a_bold_title_over_a_grey_figure_has_no_header(packs):
+    lines = [
+        Piece(20, 10, 36, "black", "Schools will close", True),
+        Piece(20, 58, 28, "gray", "in 2031, not this year"),
+    ]
+    lines.append(Piece(20, 150, 28, "black", "Tell everyone"))
+    assert read(typeset(*lines)).statement == " ".join(line.text for line in lines)
+
+
+def test_a_time_on_a_card_does_not_make_it_a_screenshot():
+    image = page((480, 300), ((20, 20), "Polls close at"), ((20, 220), "Do not be late."))
+    ImageDraw.Draw(image).text((20, 100), "5:00 PM", "red", ImageFont.load_default(48))
+    assert read(image).statement == "Polls close at 5:00 PM Do not be late."
+
+
+def test_a_post_keeps_its_bold_and_its_coloured_lines(packs):
+    lines = [
+        Piece(20, 100, 26, "white", "Police have NOT confirmed", True),
+        Piece(20, 135, 26, "white", "that the mayor was arrested in"),
+        Piece(20, 170, 26, "#1d9bf0", "#Vellmark"),
+    ]
+    assert read(tweet(*lines, ground="black", ink="white")).statement == " ".join(line.text for line in lines)
+
+
+@pytest.mark.parametrize("comment", ["This is false.", ""])
+def test_a_quoted_post_is_stated_only_if_nothing_is_said_of_it(packs, comment):
+    quoted = "The harbour bridge has collapsed."
+    header = Piece(44, 170, 24, "black", "Daily Alarm", True), Piece(196, 170, 24, "gray", "@alarm · 2h")
+    reading = read(tweet(Piece(20, 100, 26, "black", comment), *header, Piece(44, 204, 24, "black", quoted)))
+    assert reading.statement == (comment or quoted)
+    assert quoted in reading.all_text
+
+
+def test_the_messages_of_a_chat_are_sentences_without_their_times(packs):
+    messages = ["The number in hospital is 12", "not true", "schools close at 11:30."]
+    rows = [Piece(20, 20 + 80 * number, 28, "black", text) for number, text in enumerate(messages)]
+    times = [Piece(x, y, 19, "gray", "10:45") for x, y in ((350, 60), (145, 112), (340, 192))]
+    statement = read(typeset(*rows, *times)).statement
+    assert sentences_of(statement) == ("The number in hospital is 12.", "Not true.", "Schools close at 11:30.")
+
+
 def test_the_buttons_of_a_post_that_cannot_be_read_are_no_statement(packs):
     assert read(screenshot(RUSSIAN, "x", "dark", "en", "Noto Sans")) == Reading(has_unread_text=True)
 
@@ -136,6 +199,22 @@ def test_other_scripts_are_read_by_tesseract_and_are_a_problem_without_it(packs,
     image = card(text, font(family, 44)).crop((50, 130, 850, 370)).rotate(degrees, expand=True)
     assert read(image, packs).statement == text
     assert read(image) == Reading(has_unread_text=True)
+
+
+@pytest.mark.parametrize(
+    ("script", "family", "text", "is_read"),
+    [
+        ("Arabic", "Noto Sans Arabic", "ارتفع العدد إلى ١٢٥ شخصا اليوم", False),
+        ("Arabic", "DejaVu Sans", "ارتفع العدد إلى 125 شخصا اليوم", True),
+        ("Devanagari", "Noto Sans Devanagari", "सरकार ने १२५ लोगों को बुलाया", True),
+        ("Korean", "Noto Sans CJK KR", "정부는 5G 요금을 30% 인상했다", True),
+        ("Korean", "Noto Sans CJK KR", "정부는 KTX 요금을 인상했다", True),
+    ],
+)
+def test_a_figure_or_a_latin_name_is_read_rightly_or_is_a_problem(packs, script, family, text, is_read):
+    reading = read(card(text, font(family, 34)).crop((0, 180, 900, 320)), {script: packs[script]})
+    assert reading.statement.replace(" ", "") == (text.replace(" ", "") if is_read else "")
+    assert reading.has_unread_text != is_read
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 import regex
 
-from xpose_ray.evidence.image_text.lines import Line
+from xpose_ray.evidence.image_text.lines import Line, Look
 
 # Gaps are measured in the height of a line.
 MAX_WORD_GAP = 0.6
@@ -24,24 +25,39 @@ class Block:
     lines: list[Line]
     start: np.ndarray
     end: np.ndarray
+    parts: Sequence["Block"] = ()
+    """A paragraph's rows."""
 
     @classmethod
     def of(cls, blocks: Sequence["Block"]) -> "Block":
         start, end = np.min([each.start for each in blocks], axis=0), np.max([each.end for each in blocks], axis=0)
-        return cls([line for each in blocks for line in each.lines], start, end)
+        return cls([line for each in blocks for line in each.lines], start, end, blocks)
 
     @property
     def text(self) -> str:
         return " ".join(line.words.text for line in self.lines if line.words.is_legible)
 
-    @property
+    @cached_property
     def main_line(self) -> Line:
         return max(self.lines, key=lambda line: line.width)
+
+    @property
+    def look(self) -> Look:
+        return self.main_line.look
+
+    @property
+    def height(self) -> float:
+        """That of a line."""
+        return self.main_line.height
+
+    @cached_property
+    def middle(self) -> np.ndarray:
+        return (self.start + self.end) / 2
 
     def gaps(self, other: "Block") -> np.ndarray:
         """Across and down, in the smaller line's heights. An overlap is negative."""
         gaps = np.maximum(self.start, other.start) - np.minimum(self.end, other.end)
-        return gaps / min(self.main_line.height, other.main_line.height)
+        return gaps / min(self.height, other.height)
 
     def is_beside(self, other: "Block") -> bool:
         return bool(self.gaps(other)[1] < -0.5)
@@ -69,7 +85,7 @@ def _joined(blocks: Sequence[Block], belong_together: Callable[[Block, Block], b
     return [Block.of(group) for group in groups]
 
 
-def _look_alike(first: Line, second: Line) -> bool:
+def look_alike(first: Line, second: Line) -> bool:
     """Over a photograph, the colour of ink cannot be told."""
     if max(first.height, second.height) > MAX_HEIGHT_RATIO * min(first.height, second.height):
         return False
@@ -83,12 +99,12 @@ def _is_one_row(first: Block, second: Block) -> bool:
     if not first.is_beside(second):
         return False
     is_near = first.gaps(second)[0] < MAX_WORD_GAP or bool(_FIGURE.fullmatch(second.text))
-    return is_near and _look_alike(first.main_line, second.main_line)
+    return is_near and look_alike(first.main_line, second.main_line)
 
 
 def _is_one_paragraph(upper: Block, lower: Block) -> bool:
     across, down = upper.gaps(lower)
-    return across < 0 and down < MAX_LINE_GAP and _look_alike(upper.main_line, lower.main_line)
+    return across < 0 and down < MAX_LINE_GAP and look_alike(upper.main_line, lower.main_line)
 
 
 def _in_reading_order(blocks: list[Block]) -> list[Block]:

@@ -18,11 +18,14 @@ class Words(NamedTuple):
     """From 0 to 1."""
     is_legible: bool = False
     """Whether the recogniser that read it is right at that confidence."""
+    has_doubtful_figure: bool = False
+    """Whether a number or a Latin name in it may be misread, however clear the rest is."""
 
 
 class Look(NamedTuple):
     ink: np.ndarray
     """Its colour, as RGB."""
+    ground: np.ndarray
     contrast: float
     """The largest difference between ink and ground in any channel."""
     stroke_px: float
@@ -79,7 +82,7 @@ class Line:
         outline = np.hypot(*np.gradient(cover)).sum()
         stroke_px = 2 * cover.sum() / max(outline, 1) * self.height / LINE_HEIGHT_PX
         is_plain = np.quantile(np.abs(rim - ground).max(axis=1), 0.75) < 12
-        return Look(self.crop[darkest].mean(axis=0), contrast, float(stroke_px), bool(is_plain))
+        return Look(self.crop[darkest].mean(axis=0), ground, contrast, float(stroke_px), bool(is_plain))
 
     def has_ink_of(self, other: "Line") -> bool:
         return bool(np.abs(self.look.ink - other.look.ink).max() < 55)

@@ -13,7 +13,7 @@ from xpose_ray.evidence.image_text import scripts
 from xpose_ray.evidence.image_text.layout import Block, paragraphs
 from xpose_ray.evidence.image_text.lines import Line, Words
 from xpose_ray.evidence.image_text.rapid import MAX_SIDE_PX, Rapid
-from xpose_ray.evidence.image_text.screenshots import without_interface
+from xpose_ray.evidence.image_text.screenshots import Page
 
 # Below this confidence, another way to read a line is tried.
 SURE = 0.9
@@ -72,7 +72,7 @@ class Ocr:
         if is_upside_down:
             lines = [line.turned(2) for line in lines]
             lines = lines if script == "Vietnamese" else self._read(lines)
-        for line, words in zip(lines, scripts.read_in(script, packs[script], lines), strict=True):
+        for line, words in zip(lines, scripts.read_in(script, packs[script], lines, self._rapid.read), strict=True):
             # Cyrillic capitals can pass for Latin ones, so RapidOCR's reading stays only if it is far better.
             if words.is_legible and (not line.words.is_legible or words.confidence > line.words.confidence - 0.15):
                 line.words = words
@@ -88,11 +88,14 @@ def _reading(lines: Sequence[Line]) -> Reading:
     for line in lost:
         line.words = Words()
     # An unread passage keeps its place, or a screenshot's buttons would be taken for what was posted.
-    posted = without_interface([block for block in blocks if block.text or unread & set(block.lines)])
-    # Paragraphs are joined by spaces, since a meme's sentence runs from its top to its bottom.
-    if not _HAS_A_WORD.search(statement := " ".join(filter(None, posted))):
-        return Reading(has_unread_text=bool(unread))
-    return Reading(statement, "\n".join(block.text for block in blocks if block.text), bool(unread))
+    page = Page([block for block in blocks if block.text or unread & set(block.lines)])
+    # A wrong figure would refute a true post, and so might the rest of its paragraph without it.
+    doubtful = [block for block in blocks if any(line.words.has_doubtful_figure for line in block.lines)]
+    withheld = {row for block in doubtful for row in block.parts} & set(page.posted)
+    statement = page.statement([row for row in page.posted if row.text and row not in withheld])
+    if not _HAS_A_WORD.search(statement):
+        return Reading(has_unread_text=bool(unread or withheld))
+    return Reading(statement, "\n".join(block.text for block in blocks if block.text), bool(unread or withheld))
 
 
 def _aligned(lines: Sequence[Line]) -> list[Line]:
@@ -142,7 +145,7 @@ def _is_vietnamese(lines: Sequence[Line]) -> bool:
 
 def _is_legible(block: Block) -> bool:
     """A sentence with a line missing may say the opposite, but over a photograph the line may be an ornament."""
-    share = 0.8 if block.main_line.look.is_on_plain_ground else 0.4
+    share = 0.8 if block.look.is_on_plain_ground else 0.4
     return _area(line for line in block.lines if line.words.is_legible) > share * _area(block.lines)
 
 

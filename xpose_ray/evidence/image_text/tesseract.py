@@ -6,7 +6,6 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 import regex
@@ -15,6 +14,15 @@ from PIL import Image, ImageOps
 from xpose_ray.errors import ItemError
 
 TIMEOUT_S = 120
+MARGIN_PX = 10
+
+
+class Word(NamedTuple):
+    text: str
+    confidence: float
+    left: float
+    """As a share of the line's width."""
+    right: float
 
 
 class Script(NamedTuple):
@@ -54,9 +62,9 @@ def how_to_install(scripts: Sequence[str]) -> str:
     return f"To read {', '.join(scripts)}, install Tesseract and its packs: apt-get install tesseract-ocr {packages}"
 
 
-def read_lines(images: Sequence[Image.Image], pack: str) -> list[tuple[str, float]]:
-    """The text and confidence of each image, which is one dark line on a light ground."""
-    first, *others = (ImageOps.expand(image, 10, "white") for image in images)
+def read_lines(images: Sequence[Image.Image], pack: str) -> list[tuple[str, list[Word]]]:
+    """The text and the words of each image, which is one dark line on a light ground."""
+    first, *others = (ImageOps.expand(image, MARGIN_PX, "white") for image in images)
     options = ["-l", pack, "--psm", "7", "-c", "tessedit_do_invert=0"]
     options += ["-c", "tessedit_create_txt=1", "-c", "tessedit_create_tsv=1"]
     # Korean otherwise gets a space after most syllables. Arabic would lose some of its spaces.
@@ -69,10 +77,10 @@ def read_lines(images: Sequence[Image.Image], pack: str) -> list[tuple[str, floa
         except subprocess.SubprocessError as error:
             raise ItemError("tesseract_failed", f"with the pack {pack}: {error}", retryable=True) from error
         texts, table = (Path(folder, f"read.{kind}").read_text("utf-8") for kind in ("txt", "tsv"))
-    confidences: list[list[float]] = [[] for _ in images]
-    for _, page, *_, confidence, word in (row.split("\t") for row in table.split("\n")[1:] if row):
-        confidences[int(page) - 1] += [float(confidence) / 100] * len(word.strip())
-    return [
-        (" ".join(regex.sub("[\u200e\u200f]", "", text).split()), fmean(own or [0]))
-        for text, own in zip(texts.split("\f"), confidences, strict=False)
-    ]
+    texts, table = (regex.sub("[\u200e\u200f]", "", each) for each in (texts, table))
+    words: list[list[Word]] = [[] for _ in images]
+    for _, page, *_, left, _, width, _, confidence, word in (row.split("\t") for row in table.split("\n")[1:] if row):
+        if word.strip():
+            start, end = ((int(left) - MARGIN_PX + x) / images[int(page) - 1].width for x in (0, int(width)))
+            words[int(page) - 1].append(Word(word.strip(), float(confidence) / 100, start, end))
+    return [(" ".join(text.split()), own) for text, own in zip(texts.split("\f"), words, strict=False)]
