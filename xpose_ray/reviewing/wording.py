@@ -65,6 +65,7 @@ _REASONS = {
     "turned_off": "Turned off in the settings",
     "evidence_imported": "The evidence came with the data set",
     **dict.fromkeys(("words_need_tesseract_packs", "words_not_legible"), "Some words in an image were not read"),
+    "frames_not_read": "Some frames were not read",
     "image_missing": "An image was not found",
     "image_unreadable": "An image could not be read",
 }

@@ -19,12 +19,12 @@ from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when images should be read again.
-OCR_VERSION = 2
+OCR_VERSION = 3
 # Fewer words in a photograph are a sign or a watermark, and no statement.
 MIN_STATEMENT_TERMS = 5
 _LOOK_ALIKES = str.maketrans("il0", "11o")
 _FULL_STOP = regex.compile(r"(?<!\.)\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']*$")
-_UNREAD_FRAMES = "Only part of a clip or animation was read. Watch it, and type any other words as the post's text."
+_UNREAD_FRAMES = "Watch the clip or animation, and type any other words as the post's text."
 
 
 def words_in_images(post: Row) -> str:
