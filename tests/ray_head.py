@@ -15,12 +15,17 @@ import psutil
 
 REPOSITORY = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
+_given_ports = set()
 
 
 def free_port():
+    """The system may offer a port twice before anything listens on it."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        if (port := probe.getsockname()[1]) in _given_ports:
+            return free_port()
+    _given_ports.add(port)
+    return port
 
 
 def wait_until(condition, timeout_s=120):

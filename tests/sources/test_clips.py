@@ -374,7 +374,7 @@ def test_words_are_in_time_order_and_unread_frames_stay_a_stated_problem(tmp_pat
     assert len(read) == 3 and read == sorted(read, key=lines.index)
     write_report(open_workspace(workspace), report := tmp_path / "report.html", ["a"])
     html = report.read_text()
-    assert "Only part of a clip" in html and read == sorted(read, key=lambda line: html.index(f">{line}</dd>"))
+    assert "Some frames were not read" in html and read == sorted(read, key=lambda line: html.index(f">{line}</dd>"))
 
 
 def test_an_animated_gif_is_a_clip(tmp_path, workspace):
