@@ -9,7 +9,7 @@ from xpose_ray.workspace import Workspace
 FOLDER = Path(__file__).parent
 # Each is a folder of this package. Adding or removing one has every later stage planned again, though not redone.
 ORDER = (
-    *("image_text", "claims", "calls", "search", "fetch", "snippets", "excerpts", "captions", "image_origin"),
+    *("image_text", "claims", "calls", "search", "fetch", "snippets", "image_origin", "excerpts", "captions"),
     *("fact_checks", "second_reader", "stances", "findings", "visual_search", "visual_evidence", "summaries"),
     *("embeddings", "topics", "judge"),
 )

@@ -144,7 +144,8 @@ class ImageStore:
     def _recall(self, column: str, ids: Sequence[str]) -> None:
         """What these posts, or those with these sources, have. An address is not asked twice."""
         for post in imported(self._workspace.versions("posts", column, ids)):
-            for source, blob, looks in zip(post["image_sources"], post["images"], post["image_hashes"], strict=False):
+            lists = (post[name] or () for name in ("image_sources", "images", "image_hashes"))
+            for source, blob, looks in zip(*lists, strict=False):
                 name = frame.clip if (frame := frame_of(source)) else source
                 own = self._earlier.setdefault((post["post_id"], name), {})
                 own[source], self.hashes[blob] = blob, looks

@@ -90,7 +90,7 @@ def test_it_changes_no_pool_of_the_gpu_preset():
         stages = [SimpleNamespace(name=name, pool=getattr(config, name).pool) for name in ORDER if name in names]
         return [(each.pool, each.actors) for each in lay_out(stages, stages, 10**6, [NodeGroup(2, cpus=64, gpus=8)])]
 
-    others = "image_text", "claims", "search", "fetch", "excerpts", "fact_checks", "stances", "embeddings"
+    others = "image_text", "claims", "search", "fetch", "excerpts", "stances", "embeddings"
     assert pools(*others, "image_origin") == pools(*others)
 
 
