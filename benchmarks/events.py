@@ -1,4 +1,4 @@
-"""How well `import fact-checks` finds MediaEval's events from text: `python -m benchmarks.events FOLDER`."""
+"""How well `import fact-check-set` finds MediaEval's events from text: `python -m benchmarks.events FOLDER`."""
 
 import sys
 from collections import Counter
@@ -8,7 +8,7 @@ from sklearn.metrics import pair_confusion_matrix
 from xpose_ray.common.plain_text import table
 from xpose_ray.config import load_config
 from xpose_ray.sources.corpora.mediaeval import read_tweets, tweet_files
-from xpose_ray.sources.fact_checks.events import cluster_events
+from xpose_ray.sources.fact_check_set.events import cluster_events
 from xpose_ray.sources.files import File
 
 SIMILARITIES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5)

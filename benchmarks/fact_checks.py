@@ -53,7 +53,7 @@ class Library:
         Path(self._folder, "checks.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
         for part in Path(self._folder).glob("work/fact_checks/*"):
             part.unlink()
-        xpose_ray.import_data("claim-reviews", f"{self._folder}/checks.jsonl", f"{self._folder}/work")
+        xpose_ray.import_data("fact-checks", f"{self._folder}/checks.jsonl", f"{self._folder}/work")
         workspace = open_workspace(f"{self._folder}/work")
         index = LibraryIndex(workspace, FACT_CHECKS, LibrarySettings(), ModelPins({}), in_a_hurry=False)
         with workspace.writing() as run_id:

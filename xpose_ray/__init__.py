@@ -28,7 +28,7 @@ from xpose_ray.api import (
 )
 from xpose_ray.errors import BusyError, InputError, SetupError, XposeError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Threads that spin while they wait make a model many times slower once anything else wants a core. Torch reads this as
 # it is first imported.

@@ -38,7 +38,7 @@ _ON_THE_WEB = {
     True: "This workspace goes on searching the web. For posts that must not leave this machine, use another one.",
     False: "The workspace's earlier posts are also without the web's evidence, until you run `xpose build --web`.",
 }
-_IMPORTING = {"community-notes": ("spending",), "fact-checks": ("search", "spending")}
+_IMPORTING = {"community-notes": ("spending",), "fact-check-set": ("search", "spending")}
 
 
 def import_data(
@@ -52,7 +52,7 @@ def import_data(
 ) -> "ImportReport":
     """Adds files to a workspace, which is made if it does not exist. Importing twice adds nothing.
 
-    `pages` and `claim-reviews` also take web addresses.
+    `pages` and `fact-checks` also take web addresses.
     """
     from xpose_ray.config import load_config
     from xpose_ray.config.loading import with_overrides

@@ -104,13 +104,13 @@ def import_data(
     format: Annotated[
         str,
         typer.Argument(
-            help="posts, replies, pages, claim-reviews, community-notes, fact-checks, xpose, mr2, verite, "
+            help="posts, replies, pages, fact-checks, community-notes, fact-check-set, xpose, mr2, verite, "
             "newsclippings, mediaeval, rumoureval or ced."
         ),
     ],
     sources: Annotated[
         list[str] | None,
-        typer.Argument(help="Files or folders, and for pages and claim-reviews also URLs. fact-checks needs none."),
+        typer.Argument(help="Files or folders, and for pages and fact-checks also URLs. fact-check-set needs none."),
     ] = None,
     dry_run: DryRunOption = False,
     workspace: WorkspaceOption = None,

@@ -51,7 +51,7 @@ class Product:
         """With a library of fact-checks, without which they would not be matched."""
         folder = self._new_folder()
         self.run("import", "posts", write_posts(folder, posts), "-w", workspace)
-        self.run("import", "claim-reviews", write_fact_checks(folder, FACT_CHECKS), "-w", workspace)
+        self.run("import", "fact-checks", write_fact_checks(folder, FACT_CHECKS), "-w", workspace)
 
     @contextmanager
     def start(self, *arguments: str | Path, variables: Mapping[str, str] = {}) -> Iterator[subprocess.Popen[str]]:

@@ -62,7 +62,7 @@ def fill(workspace, folder, overrides):
     (folder / "ferry.html").write_bytes(article("Ferry", STORY, head=f'<link rel="canonical" href="{PAGE}">'))
     xpose_ray.import_data("pages", [DEMO / "pages", folder / "ferry.html"], workspace)
     ratings = [RATING, OTHERS["ferry"], "Balderdash"], ["https://facts.example/tram", "Trams are free.", "False"]
-    xpose_ray.import_data("claim-reviews", write_csv(folder / "r.csv", ["url", "claim", "rating"], *ratings), workspace)
+    xpose_ray.import_data("fact-checks", write_csv(folder / "r.csv", ["url", "claim", "rating"], *ratings), workspace)
     for text in (SECRET.replace("saw", "heard"), SECRET):
         posts = [["secret", text, "secret.jpg"], *([name, own, ""] for name, own in OTHERS.items())]
         xpose_ray.import_data("posts", write_csv(folder / "posts.csv", ["id", "text", "image"], *posts), workspace)

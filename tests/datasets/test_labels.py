@@ -10,7 +10,7 @@ from xpose_ray.config import load_config
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.evaluation.audit.report import audit_text
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.judging.verdicts import judge
+from xpose_ray.judging.verdicts import predict_verdicts
 from xpose_ray.reviewing.choices import Choices
 
 TEXTS = {"false": "shocking secret hoax", "unsure": "somebody perhaps heard", "true": "calm weather report"}
@@ -30,7 +30,7 @@ def labelled(workspace, tmp_path):
 
 def test_the_classes_have_one_order_and_none_is_an_abstention(labelled):
     model, workspace = train_inline(labelled, "words", WORDS_ALONE), open_workspace(labelled)
-    verdicts = {row["post_id"]: row for row in judge(PostSet(workspace, load_config()), model)}
+    verdicts = {row["post_id"]: row for row in predict_verdicts(PostSet(workspace, load_config()), model)}
     assert (verdicts["unsure-0"]["verdict"], verdicts["unsure-0"]["reason"]) == ("labelled unsure", None)
     assert [each["label"] for each in verdicts["unsure-0"]["probabilities"]] == model.card["classes"] == CLASSES
 

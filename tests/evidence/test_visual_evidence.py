@@ -14,7 +14,7 @@ from xpose_ray.config import load_config
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.datasets.view import visible_images
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.judging.verdicts import judge
+from xpose_ray.judging.verdicts import predict_verdicts
 from xpose_ray.reviewing.report import render_report
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.workspace.keys import content_id
@@ -103,7 +103,7 @@ def test_the_mr2_sample_builds_both_kinds_and_three_classes_are_judged(shared_da
     without_evidence = {}
     for name in ("trent", "retrieval", "ccn"):
         model = train_inline(workspace, name, small | {"detector.name": name})
-        verdicts = judge(PostSet(*opened(workspace)), model)
+        verdicts = predict_verdicts(PostSet(*opened(workspace)), model)
         assert [len(v["probabilities"]) for v in verdicts] == [3 * (v["reason"] != "no_evidence") for v in verdicts]
         without_evidence[name] = sum(verdict["reason"] == "no_evidence" for verdict in verdicts)
     assert without_evidence["trent"] > without_evidence["ccn"] == without_evidence["retrieval"] == 0
@@ -111,7 +111,12 @@ def test_the_mr2_sample_builds_both_kinds_and_three_classes_are_judged(shared_da
         "posts", write_csv(workspace.parent / "new.csv", ["text"], ["Not built, no label"]), workspace
     )
     assert (
-        len(judge(PostSet(*opened(workspace)), train_inline(workspace, "again", small | {"detector.name": name}))) == 5
+        len(
+            predict_verdicts(
+                PostSet(*opened(workspace)), train_inline(workspace, "again", small | {"detector.name": name})
+            )
+        )
+        == 5
     )
     with pytest.raises(SetupError, match="reads visual evidence"):
-        judge(PostSet(*opened(workspace, {"visual_evidence.enabled": False})), model)
+        predict_verdicts(PostSet(*opened(workspace, {"visual_evidence.enabled": False})), model)

@@ -43,7 +43,7 @@ class Desk:
         header = {
             "posts": ["id", "text", "image"],
             "pages": ["url", "text", "date"],
-            "claim-reviews": ["url", "claim", "rating", "date"],
+            "fact-checks": ["url", "claim", "rating", "date"],
         }[format]
         for name in STORIES:
             (self.folder / f"{name}.jpg").write_bytes(picture(name))
@@ -72,7 +72,7 @@ class Desk:
         rating = ["True", "False"][version % 2]
         record = [f"https://facts.example/{story}", STORIES[story].format(2), rating, f"2025-04-0{version}"]
         self.ratings.setdefault(record[0], {})[version] = record
-        self.load("claim-reviews", [record])
+        self.load("fact-checks", [record])
 
     def check(self):
         if self.posts:
@@ -111,7 +111,7 @@ class Desk:
         fresh = Desk(folder, self.settings, 0)
         fresh.posts = self.posts
         fresh.load("pages", [record for versions in self.pages.values() for record in versions.values()])
-        fresh.load("claim-reviews", [versions[max(versions)] for versions in self.ratings.values()])
+        fresh.load("fact-checks", [versions[max(versions)] for versions in self.ratings.values()])
         fresh.load("posts", list(self.posts.values()))
         fresh.build()
         for post in rows("posts", fresh.workspace):

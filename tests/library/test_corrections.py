@@ -46,7 +46,7 @@ def add_rows(workspace, tmp_path):
 
 @pytest.fixture
 def add_ratings(add_rows):
-    return lambda *records: add_rows("claim-reviews", ["url", "claim", "rating", "date"], *records)
+    return lambda *records: add_rows("fact-checks", ["url", "claim", "rating", "date"], *records)
 
 
 @pytest.fixture
@@ -248,7 +248,7 @@ def test_markup_that_an_earlier_release_stored_in_anothers_name_is_put_right(add
     assert sorted(rows("fact_checks", workspace, "fact_check_url")) == ["https://blog.example/soup", DESK]
 
 
-@pytest.mark.parametrize("format", ["pages", "claim-reviews"])
+@pytest.mark.parametrize("format", ["pages", "fact-checks"])
 def test_withdrawing_from_the_library_is_refused_with_the_way_to_do_it(workspace, tmp_path, format):
     file = write_csv(tmp_path / "table.csv", ["url", "text", "claim"], [URL, "A", "A"])
     with pytest.raises(xpose_ray.SetupError, match="xpose remove"):

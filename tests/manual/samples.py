@@ -25,7 +25,7 @@ SMALL = {
     "evaluate.m_values": [0, 1],
     "evaluate.detectors": ["trent-plus", "muse"],
 }
-# Labels that are also fact-checkers' ratings, so that `import fact-checks` takes the same file.
+# Labels that are also fact-checkers' ratings, so that `import fact-check-set` takes the same file.
 LABELS = {"misleading": "false", "accurate": "true"}
 NEW_POSTS = [
     ("text", "image", "posted_at"),

@@ -92,7 +92,7 @@ def make_first(workspace):
 
 
 def make_with_findings(workspace):
-    sources = {"posts": "posts.csv", "pages": "pages", "claim-reviews": "checks.csv"}
+    sources = {"posts": "posts.csv", "pages": "pages", "fact-checks": "checks.csv"}
     import_from_a_bucket(workspace, sources, checks=FACT_CHECKS)
     expected = build_train_and_review(workspace, {"default": {}})
     return expected | {"findings": {row["post_id"]: row["finding"] for row in rows("findings", workspace)}}

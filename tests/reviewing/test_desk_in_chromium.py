@@ -56,7 +56,7 @@ def test_a_link_an_image_address_and_a_clip_from_the_page(page, workspace, tmp_p
 def test_from_an_empty_workspace_to_a_checked_post_and_a_spreadsheet(page, workspace, tmp_path):
     with serving(workspace) as server:
         page.goto(server.link)
-        expect(page.locator(".empty-library")).to_contain_text("xpose import claim-reviews")
+        expect(page.locator(".empty-library")).to_contain_text("xpose import fact-checks")
         page.click("text=Check the first one.")
         page.fill("[name=text]", DAM)
         page.click("#check .primary")

@@ -12,8 +12,8 @@ from tests.evidence.calls.services import BAD_KEY, KEY, refusal
 from tests.helpers import picture, rows, table_files, write_csv, xpose
 from tests.web_server import WebServer
 from xpose_ray.errors import InputError, SetupError
-from xpose_ray.sources.fact_checks.events import cluster_events
-from xpose_ray.sources.fact_checks.splitting import split_events
+from xpose_ray.sources.fact_check_set.events import cluster_events
+from xpose_ray.sources.fact_check_set.splitting import split_events
 from xpose_ray.sources.post_rows import Post
 
 SITE = "https://checks.example"
@@ -63,11 +63,11 @@ def run(api, tmp_path, workspace):
         (tmp_path / f"{seed}.jpg").write_bytes(picture(seed, size=SIZE))
 
     def run(*posts, more=None, **settings):
-        overrides = {f"imports.fact_checks.{key}": v for key, v in {"publishers": f"{SITE}/", **settings}.items()}
+        overrides = {f"imports.fact_check_set.{key}": v for key, v in {"publishers": f"{SITE}/", **settings}.items()}
         overrides |= {"search.factcheck": {"base_url": api.url, "calls_per_minute": None}}
         overrides |= {"search.calls": {"retry_wait_s": 0.01, "max_attempts": 2}, **(more or {})}
         files = [write_csv(tmp_path / "posts.csv", HEADER, *posts)] if posts else []
-        return xpose_ray.import_data("fact-checks", files, workspace, overrides=overrides)
+        return xpose_ray.import_data("fact-check-set", files, workspace, overrides=overrides)
 
     return run
 
@@ -202,7 +202,7 @@ def test_a_set_is_imported_whole_and_keeps_its_ids(run, workspace):
 
 @pytest.mark.slow
 def test_the_command_needs_no_source_only_for_fact_checks(workspace):
-    assert "imports.fact_checks.publishers=SITE" in xpose("import", "fact-checks", "-w", workspace).stderr
+    assert "imports.fact_check_set.publishers=SITE" in xpose("import", "fact-check-set", "-w", workspace).stderr
     with pytest.raises(SetupError, match="Name the files or folders"):
         xpose_ray.import_data("posts", [], workspace)
 
@@ -246,4 +246,4 @@ def test_each_class_is_split_8_1_1_and_stays_put_as_the_set_grows():
 def test_labelled_posts_that_another_import_stored_are_named(tmp_path, workspace):
     file = write_csv(tmp_path / "p.csv", ["id", "text", "label"], ["1", "The dam burst", "false"])
     xpose_ray.import_data("posts", file, workspace)
-    assert xpose_ray.import_data("fact-checks", file, workspace).problems == {"kept_from_another_import": ["1"]}
+    assert xpose_ray.import_data("fact-check-set", file, workspace).problems == {"kept_from_another_import": ["1"]}

@@ -40,9 +40,9 @@ from xpose_ray.evidence.image_origin.credentials import read_credentials
 from xpose_ray.evidence.image_origin.metadata import read_metadata
 from xpose_ray.evidence.image_origin.summary import summary_of
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.sources.claim_reviews import import_claim_reviews
 from xpose_ray.sources.clip_files import frame_files
 from xpose_ray.sources.credibility_lists import read_low_credibility
+from xpose_ray.sources.fact_checks import import_fact_checks
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.links.listings import listed_in
@@ -83,7 +83,7 @@ def pages(file, workspace):
 
 
 def fact_checks(file, workspace):
-    import_claim_reviews(Importer(workspace, "fuzz"), [file], CONFIG)
+    import_fact_checks(Importer(workspace, "fuzz"), [file], CONFIG)
 
 
 def addresses(file, workspace):

@@ -185,7 +185,7 @@ def test_a_table_whose_text_has_another_name_is_not_taken_for_a_list(site, add, 
     assert site.paths == []
 
 
-@pytest.mark.parametrize("format", ["pages", "claim-reviews"])
+@pytest.mark.parametrize("format", ["pages", "fact-checks"])
 def test_a_private_address_is_not_opened_by_default(site, workspace, format):
     with pytest.raises(InputError, match="private address"):
         xpose_ray.import_data(format, f"{site.url}/dam", workspace)
@@ -196,11 +196,11 @@ def test_fact_checks_from_the_address_of_their_feed(site, add, workspace):
     feed = {"@type": "DataFeed", "dataFeedElement": [{"item": [REVIEW]}]}
     site.files["/latest"] = site.files["/closed.json"] = json.dumps(feed).encode(), "application/octet-stream"
     for change in ("added", "unchanged"):
-        assert add(f"{site.url}/latest", format="claim-reviews").counts == {"fact-checks": {change: 1}}
+        assert add(f"{site.url}/latest", format="fact-checks").counts == {"fact-checks": {change: 1}}
     assert rows("fact_checks", workspace, "claim") == [REVIEW["claimReviewed"]]
     for path, message in {"closed.json": r"robots\.txt", "dam": "import pages", "gone": "no such page"}.items():
         with pytest.raises(InputError, match=message):
-            add(f"{site.url}/{path}", format="claim-reviews")
+            add(f"{site.url}/{path}", format="fact-checks")
     with pytest.raises(SetupError, match="Download"):
         add(f"{site.url}/latest", format="posts")
 

@@ -20,7 +20,7 @@ from xpose_ray.evaluation.report import markdown, write_report
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.evidence.judge import JudgeSettings
 from xpose_ray.judging.assessment import Assessment
-from xpose_ray.judging.verdicts import judge
+from xpose_ray.judging.verdicts import predict_verdicts
 from xpose_ray.judging.zero_shot import assess_zero_shot
 from xpose_ray.pipelines.cluster import has_cluster, ray_session
 from xpose_ray.training.history import TENSORBOARD_FOLDER
@@ -98,7 +98,7 @@ def evaluate(
             report = evaluate_model(posts, model)
             # The authors' checkpoints name neither their classes nor their encoder, so they get a score and no more.
             if "recipe" in model.card:
-                judge(posts, model)
+                predict_verdicts(posts, model)
         else:
             evaluation = Evaluation(workspace, config, trial_runner(config, progress, cleanup), progress, embedder)
             if ablations:

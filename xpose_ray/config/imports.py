@@ -43,8 +43,8 @@ class NotesSettings(Section):
         return str(HttpUrl(value)).rstrip("/")
 
 
-class FactCheckSettings(Section):
-    """Which claims `import fact-checks` lists, and how it makes a set of the posts. The API is `search.factcheck`."""
+class FactCheckSetSettings(Section):
+    """Which fact-checks `import fact-check-set` lists from `search.factcheck`, and how it makes a set of the posts."""
 
     publishers: Several[str] = ()
     """The sites, such as `snopes.com`, whose claims are listed from the Fact Check API."""
@@ -82,4 +82,4 @@ class ImportSettings(Section):
     dry_run: bool = False
     """Whether to report the paid calls that `community-notes` still needs, and import nothing."""
     notes: NotesSettings = NotesSettings()
-    fact_checks: FactCheckSettings = FactCheckSettings()
+    fact_check_set: FactCheckSetSettings = FactCheckSetSettings()

@@ -19,7 +19,7 @@ from xpose_ray.workspace.units import Outcome, Row, Unit
 STAGE = "verdicts"
 
 
-def judge(posts: PostSet, model: Model) -> list[Row]:
+def predict_verdicts(posts: PostSet, model: Model) -> list[Row]:
     """A model that reads evidence passes over the unlabelled posts that are not built."""
     passed_over = [post["unfinished"] and not (post["label"] or model.reads) for post in posts.posts]
     if any(passed_over):

@@ -16,9 +16,9 @@ from xpose_ray.workspace.store import display
 from xpose_ray.workspace.temporary import TemporaryFolder
 
 CORPORA = ("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced")
-LIBRARY = ("pages", "claim-reviews", "fact-checks")
+LIBRARY = ("pages", "fact-checks", "fact-check-set")
 FORMATS = (
-    *("posts", "replies", "pages", "claim-reviews", "community-notes", "fact-checks"),
+    *("posts", "replies", "pages", "fact-checks", "community-notes", "fact-check-set"),
     *CORPORA,
 )
 
@@ -28,7 +28,7 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
         raise SetupError(f"There is no import format {format!r}. The formats are: {', '.join(FORMATS)}.")
     if config.imports.dry_run and format != "community-notes":
         raise SetupError(f"Only community-notes has a dry run. Importing {format} costs nothing: leave out --dry-run.")
-    if not sources and format != "fact-checks":
+    if not sources and format != "fact-check-set":
         raise SetupError(f"Name the files or folders to import: xpose import {format} SOURCE...")
     downloads = TemporaryFolder("import")
     files = [_source(format, source, downloads.path, config) for source in sources]
@@ -58,8 +58,8 @@ def _source(format: str, source: str | Path, downloads: Path, config: Config) ->
         return File.existing(source)
     if format == "pages":
         return address
-    if format != "claim-reviews":
-        raise SetupError("Only pages and claim-reviews are imported from a web address. Download the file first.")
+    if format != "fact-checks":
+        raise SetupError("Only pages and fact-checks are imported from a web address. Download the file first.")
     from xpose_ray.sources.links.files import downloaded_table
 
     return downloaded_table(address, downloads, config.fetch)

@@ -108,8 +108,10 @@ CORE_TABLES = {
     ),
     "reviews": Table(
         "A person's decision in [the review page](review.md)",
-        texts("post_id", "content_id", "verdict", "note") | {"reviewed_at": TIME} | texts("model", "model_verdict"),
-        {"model_verdict": "the one that was shown"},
+        texts("post_id", "content_id", "verdict", "note")
+        | {"reviewed_at": TIME}
+        | texts("model", "model_verdict", "reviewer"),
+        {"model_verdict": "the one that was shown", "reviewer": "the name that the reviewer gave"},
     ),
     "outdated_posts": Table(
         "A post that a [change to the library](library.md#findings-follow-the-library) bears on",

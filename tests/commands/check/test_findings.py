@@ -108,7 +108,7 @@ def test_no_finding_is_given_while_a_page_that_may_disagree_is_unread(workspace,
     xpose_ray.import_data("pages", write_csv(tmp_path / "pages.csv", ["url", "text"], *pages), workspace)
     agrees = {"sentences": [1], "stance": "supports"}
     rated = write_csv(tmp_path / "rated.csv", ["claim", "rating", "url"], [pages[0][1], "True", "https://c.example/"])
-    xpose_ray.import_data("claim-reviews", rated, workspace)
+    xpose_ray.import_data("fact-checks", rated, workspace)
     chat.reply = lambda seen: failure(500) if "stands whole" in seen.text else agrees
     (post,) = xpose_ray.check(None, workspace, text=pages[0][1], overrides=by_vlm, quiet=True).posts
     assert (post["finding"], post["reason"]) == ("not_enough", "not_built")

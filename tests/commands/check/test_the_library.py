@@ -25,7 +25,7 @@ CHECKS = [
 
 @pytest.fixture
 def with_fact_checks(workspace, tmp_path):
-    xpose_ray.import_data("claim-reviews", write_csv(tmp_path / "checks.csv", *CHECKS), workspace)
+    xpose_ray.import_data("fact-checks", write_csv(tmp_path / "checks.csv", *CHECKS), workspace)
     return workspace
 
 
@@ -82,7 +82,7 @@ def test_a_fact_check_decides_only_the_claim_that_it_rated(workspace, tmp_path):
         "No, the Ferris lighthouse was not sold to a foreign prince",
     ]
     checks = ([f"https://checks.example/{number}", claim, "False"] for number, claim in enumerate(rated))
-    xpose_ray.import_data("claim-reviews", write_csv(tmp_path / "c.csv", CHECKS[0][:3], *checks), workspace)
+    xpose_ray.import_data("fact-checks", write_csv(tmp_path / "c.csv", CHECKS[0][:3], *checks), workspace)
     expected = {
         "The Tessel vaccine gives children autism.": ("refuted", True),
         "The Tessel vaccine causes fever in children.": ("not_enough", False),
@@ -104,7 +104,7 @@ def test_a_verdict_follows_its_finding_when_a_build_changes_that(with_fact_check
     assert post["verdict"] == "not misleading"
     for day, rating, verdict in (("04", "False", ("misleading", None)), ("05", "Half true", ("unsure", "not_enough"))):
         changed = write_csv(tmp_path / f"{day}.csv", CHECKS[0], [url, claim, rating, "Checks", f"2025-10-{day}"])
-        xpose_ray.import_data("claim-reviews", changed, with_fact_checks)
+        xpose_ray.import_data("fact-checks", changed, with_fact_checks)
         build_inline(with_fact_checks)
         assert [(row["verdict"], row["reason"]) for row in rows("verdicts", with_fact_checks)] == [verdict]
 

@@ -24,7 +24,7 @@ from xpose_ray.errors import SetupError
 from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.judging.influence import assessor_of
-from xpose_ray.judging.verdicts import judge, record_verdicts
+from xpose_ray.judging.verdicts import predict_verdicts, record_verdicts
 from xpose_ray.judging.zero_shot import NOBODY, assess_zero_shot
 from xpose_ray.library.outdated import following_the_library, mark_built, outdated_posts
 from xpose_ray.sources.importer import Importer
@@ -63,7 +63,7 @@ def check(
             runner = runner_for(len(ready), config.run, cleanup)
             posts = PostSet(workspace, config, ready, Embedder(runner, progress))
             if model:
-                verdicts = judge(posts, model)
+                verdicts = predict_verdicts(posts, model)
                 notes = [*notes, *_on_missing_replies(inputs_for(posts, model.detector_settings))]
             else:
                 rows = range(len(posts.posts))

@@ -55,7 +55,7 @@ def stored(workspace):
 )
 def test_each_shape_gives_the_same_row_once(workspace, tmp_path, name, content):
     (tmp_path / name).write_text(json.dumps(content), encoding="utf-8-sig")
-    reports = [xpose_ray.import_data("claim-reviews", tmp_path / name, workspace) for _ in range(2)]
+    reports = [xpose_ray.import_data("fact-checks", tmp_path / name, workspace) for _ in range(2)]
     assert [dict(report.counts["fact-checks"]) for report in reports] == [{"added": 1}, {"unchanged": 1}]
     assert stored(workspace) == [EXPECTED]
 
@@ -63,7 +63,7 @@ def test_each_shape_gives_the_same_row_once(workspace, tmp_path, name, content):
 def test_a_review_without_a_claim_is_counted_and_one_without_a_date_is_kept(workspace, tmp_path):
     bare = {"@type": "ClaimReview", "url": "https://www.b.example/1", "claimReviewed": "Pigs fly."}
     (tmp_path / "feed.json").write_text(json.dumps([REVIEW | {"claimReviewed": ""}, bare]))
-    report = xpose_ray.import_data("claim-reviews", tmp_path / "feed.json", workspace)
+    report = xpose_ray.import_data("fact-checks", tmp_path / "feed.json", workspace)
     assert report.problems == {"no_claim_or_url": ["feed.json, review 1"]}
     assert stored(workspace) == [("https://www.b.example/1", "Pigs fly.", None, "b.example", None)]
 
@@ -73,7 +73,7 @@ def test_a_corrected_rating_replaces_the_old_one(workspace, tmp_path):
         file = write_csv(
             tmp_path / "checks.csv", ["URL", "Claim", "Verdict"], ["https://a.example", "Pigs fly.", rating]
         )
-        xpose_ray.import_data("claim-reviews", file, workspace)
+        xpose_ray.import_data("fact-checks", file, workspace)
     assert rows("fact_checks", workspace, "rating") == ["False"]
 
 

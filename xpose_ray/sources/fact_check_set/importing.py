@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 
 from xpose_ray.common.plain_text import counted
 from xpose_ray.config import Config
-from xpose_ray.config.imports import FactCheckSettings, ImportSettings
+from xpose_ray.config.imports import FactCheckSetSettings, ImportSettings
 from xpose_ray.errors import InputError, ItemError, SetupError
 from xpose_ray.sources.corpora.mr2 import CLASSES
-from xpose_ray.sources.fact_checks.candidates import Candidate, read_candidates
-from xpose_ray.sources.fact_checks.events import cluster_events
-from xpose_ray.sources.fact_checks.image_filters import Hashes, later_copies, with_fit_images
-from xpose_ray.sources.fact_checks.labelling import Labeller
-from xpose_ray.sources.fact_checks.listing import list_claims
-from xpose_ray.sources.fact_checks.ratings import Ratings
-from xpose_ray.sources.fact_checks.splitting import SHARES, split_events
+from xpose_ray.sources.fact_check_set.candidates import Candidate, read_candidates
+from xpose_ray.sources.fact_check_set.events import cluster_events
+from xpose_ray.sources.fact_check_set.image_filters import Hashes, later_copies, with_fit_images
+from xpose_ray.sources.fact_check_set.labelling import Labeller
+from xpose_ray.sources.fact_check_set.listing import list_claims
+from xpose_ray.sources.fact_check_set.ratings import Ratings
+from xpose_ray.sources.fact_check_set.splitting import SHARES, split_events
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import ImageStore
 from xpose_ray.sources.importer import Importer
@@ -33,7 +33,7 @@ _EARLIER_SPLITS = f"""
     WHERE imported_from = '{ORIGIN}' GROUP BY ALL"""
 
 
-def import_fact_checks(importer: Importer, sources: Sequence[File], config: Config) -> None:
+def import_fact_check_set(importer: Importer, sources: Sequence[File], config: Config) -> None:
     """With no source it only lists claims, among which the user then looks for posts."""
     settings, notes = config.imports, importer.report.notes
     ratings = Ratings(settings)
@@ -42,11 +42,11 @@ def import_fact_checks(importer: Importer, sources: Sequence[File], config: Conf
     candidates, gone = _beside_stored_posts(importer, candidates, settings) if sources else ([], [])
     list_claims(importer, config)
     fact_checks = importer.workspace.current("fact_checks", ["fact_check_url", "claim", "rating"]).to_pylist()
-    asked = settings.fact_checks.publishers or settings.fact_checks.queries
+    asked = settings.fact_check_set.publishers or settings.fact_check_set.queries
     if not (fact_checks or asked or has_labels):
         raise SetupError(
-            "The workspace has no fact-checks. List some with --set imports.fact_checks.publishers=SITE,... or "
-            "--set imports.fact_checks.queries=WORDS,..."
+            "The workspace has no fact-checks. List some with --set imports.fact_check_set.publishers=SITE,... or "
+            "--set imports.fact_check_set.queries=WORDS,..."
         )
     notes.append(f"The workspace has {counted(len(fact_checks), 'fact-check')} (`xpose export fact_checks FILE`).")
     if not sources:
@@ -61,8 +61,8 @@ def import_fact_checks(importer: Importer, sources: Sequence[File], config: Conf
         path: ImageStore(importer.workspace, folder, importer.allow_private_addresses)
         for path, folder in folders.items()
     }
-    posts = _kept_posts(importer, candidates, labeller, images, settings.fact_checks)
-    posts = _with_splits(importer, _with_events(posts, settings.fact_checks))
+    posts = _kept_posts(importer, candidates, labeller, images, settings.fact_check_set)
+    posts = _with_splits(importer, _with_events(posts, settings.fact_check_set))
     for path, folder in folders.items():
         own = {candidate.post.post_id for candidate in candidates if candidate.folder.path == path}
         add_posts(importer, [post for post in posts if post.post_id in own], folder, ORIGIN, images[path])
@@ -102,7 +102,7 @@ def _kept_posts(
     candidates: Sequence[Candidate],
     labeller: Labeller,
     images: Mapping[str, ImageStore],
-    settings: FactCheckSettings,
+    settings: FactCheckSetSettings,
 ) -> list[Post]:
     """Earliest first. Each of the others is left out with its reason."""
     labelled: dict[str, list[Post]] = {folder: [] for folder in images}
@@ -125,7 +125,7 @@ def _kept_posts(
     return [post for post, _ in fit if post.post_id not in copies]
 
 
-def _with_events(posts: Sequence[Post], settings: FactCheckSettings) -> list[Post]:
+def _with_events(posts: Sequence[Post], settings: FactCheckSetSettings) -> list[Post]:
     """Clusters are joined where they share a fact-check, a near-duplicate text or a group that the user gave."""
     texts = [post.text or "" for post in posts]
     known = groups_sharing(

@@ -22,7 +22,7 @@ UNKNOWN_SHOWN = 20
 class Ratings:
     def __init__(self, settings: ImportSettings) -> None:
         self._labels = _read(File.existing(RATINGS_FILE))
-        if own := settings.fact_checks.ratings_file:
+        if own := settings.fact_check_set.ratings_file:
             self._labels |= _read(File.existing(own), settings.encoding)
 
     def label(self, rating: str | None) -> str | None:
@@ -40,7 +40,7 @@ class Ratings:
         rest = f" and {len(counts) - UNKNOWN_SHOWN:,} more" if len(counts) > UNKNOWN_SHOWN else ""
         return [
             f"Unknown ratings of {of_what}: {shown}{rest}. List them in a table of `rating` and `label`, and pass "
-            "--set imports.fact_checks.ratings_file=FILE."
+            "--set imports.fact_check_set.ratings_file=FILE."
         ]
 
 

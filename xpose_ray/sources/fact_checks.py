@@ -1,4 +1,4 @@
-"""`import claim-reviews`: published fact-checks, from ClaimReview JSON-LD, the Fact Check API's replies or a table."""
+"""`import fact-checks`: published fact-checks, from ClaimReview JSON-LD, the Fact Check API's replies or a table."""
 
 from collections.abc import Iterator, Sequence
 
@@ -53,7 +53,7 @@ _CHANGES = f"""
     JOIN newest USING (rated) LEFT JOIN kept USING (rated) ORDER BY own.position"""
 
 
-def import_claim_reviews(importer: Importer, sources: Sequence[File], config: Config) -> None:
+def import_fact_checks(importer: Importer, sources: Sequence[File], config: Config) -> None:
     if config.imports.withdraw_missing:
         raise SetupError("imports.withdraw_missing is for posts and replies. Use `xpose remove fact-checks URL`.")
     workspace, counts = importer.workspace, importer.report.counts["fact-checks"]

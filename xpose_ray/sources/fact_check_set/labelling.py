@@ -6,8 +6,8 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from xpose_ray.errors import ItemError
-from xpose_ray.sources.fact_checks.candidates import Candidate
-from xpose_ray.sources.fact_checks.ratings import LEAVE_OUT, Ratings
+from xpose_ray.sources.fact_check_set.candidates import Candidate
+from xpose_ray.sources.fact_check_set.ratings import LEAVE_OUT, Ratings
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.text.terms import terms
 from xpose_ray.workspace.units import Row

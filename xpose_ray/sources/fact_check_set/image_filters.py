@@ -7,7 +7,7 @@ from dataclasses import replace
 from PIL import Image
 
 from xpose_ray.common.images import FORMATS
-from xpose_ray.config.imports import FactCheckSettings
+from xpose_ray.config.imports import FactCheckSetSettings
 from xpose_ray.errors import ItemError
 from xpose_ray.sources.image_store import Images, ImageStore, stored_name
 from xpose_ray.sources.importer import Importer
@@ -18,7 +18,7 @@ Hashes = list[str | None]
 
 
 def with_fit_images(
-    importer: Importer, post: Post, images: Images, store: ImageStore, settings: FactCheckSettings
+    importer: Importer, post: Post, images: Images, store: ImageStore, settings: FactCheckSetSettings
 ) -> tuple[Post, Hashes]:
     """The post less its unfit images, and the others' hashes. Raises ItemError if none is left."""
     hashes, faults = {}, []
@@ -45,7 +45,7 @@ def later_copies(hashes: Mapping[str, Sequence[str | None]]) -> dict[str, str]:
     return {post_id: original for post_id, original in originals.items() if original != post_id}
 
 
-def _size_fault(source: str, data: bytes, settings: FactCheckSettings) -> ItemError | None:
+def _size_fault(source: str, data: bytes, settings: FactCheckSetSettings) -> ItemError | None:
     size = Image.open(io.BytesIO(data), formats=FORMATS).size
     detail = f"{source} ({size[0]}x{size[1]} pixels)"
     if min(size) < settings.min_image_side_px:

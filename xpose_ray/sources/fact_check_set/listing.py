@@ -11,7 +11,7 @@ from xpose_ray.evidence.calls.caller import Answer, Call, Caller
 from xpose_ray.evidence.calls.rate_limiter import RateLimiter
 from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.settings import Provider
-from xpose_ray.sources.fact_checks.claim_pages import ClaimPage, ClaimReview, NextPage
+from xpose_ray.sources.fact_check_set.claim_pages import ClaimPage, ClaimReview, NextPage
 from xpose_ray.sources.importer import Importer
 from xpose_ray.workspace.units import Row
 
@@ -20,7 +20,7 @@ _CONTINUES = "The claims so far are kept, and the same command continues"
 
 
 def list_claims(importer: Importer, config: Config) -> None:
-    settings, workspace = config.imports.fact_checks, importer.workspace
+    settings, workspace = config.imports.fact_check_set, importer.workspace
     if not settings.publishers and not settings.queries:
         return
     limiter = RateLimiter(Budget(workspace, importer.run_id, config.spending), config.search.services())
@@ -41,8 +41,8 @@ def list_claims(importer: Importer, config: Config) -> None:
             workspace.append(importer.run_id, "fact_check_listings", [listing])
         if _has_more(listing):
             importer.report.notes.append(
-                f"{_name(listing)} has more than {listing['pages']:,} pages. Raise imports.fact_checks.max_pages for "
-                "the rest."
+                f"{_name(listing)} has more than {listing['pages']:,} pages. Raise imports.fact_check_set.max_pages "
+                "for the rest."
             )
 
 
@@ -69,7 +69,7 @@ def _fetch_page(caller: Caller, listing: Row, config: Config) -> list[Hit]:
     if isinstance(answer, ItemError):
         raise SetupError(
             f"The Fact Check API failed on page {listing['pages'] + 1} of {_name(listing)} ({answer}). {_CONTINUES}; "
-            "--set imports.fact_checks.list_again=true starts from the first page."
+            "--set imports.fact_check_set.list_again=true starts from the first page."
         )
     return answer
 
