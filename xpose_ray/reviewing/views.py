@@ -39,7 +39,7 @@ def queue_page(state: ReviewState, request: web.Request, _: Form) -> web.Respons
     at = find_post(snapshot, request.query["at"]) if "at" in request.query else {}
     found = queue.queue_page(snapshot, standings, filters, at.get("rank", 0))
     progress = queue.progress(snapshot, standings)
-    return _page(state, snapshot, "queue.html", filters=filters, queue=found, progress=progress)
+    return page(state, snapshot, "queue.html", filters=filters, queue=found, progress=progress)
 
 
 def post_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
@@ -47,7 +47,7 @@ def post_page(state: ReviewState, request: web.Request, _: Form) -> web.Response
     if filters.reviewed == "no" and not filters.began:
         filters.began = datetime.now(UTC)
     details = gather(state, snapshot, post := require_post(snapshot, request.query.get("id", "")))
-    return _page(
+    return page(
         state,
         snapshot,
         "post.html",
@@ -91,18 +91,18 @@ def save_review(state: ReviewState, request: web.Request, form: Form) -> web.Res
 def overview_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
     snapshot = state.current()
     progress, plots = queue.progress(snapshot, state.reviews.table), overview.plots(state.workspace.store)
-    return _page(state, snapshot, "overview.html", progress=progress, plots=plots, **overview.summarise(snapshot))
+    return page(state, snapshot, "overview.html", progress=progress, plots=plots, **overview.summarise(snapshot))
 
 
 def check_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
-    return _page(state, state.current(), "check.html", table_suffixes=TABLE_SUFFIXES)
+    return page(state, state.current(), "check.html", table_suffixes=TABLE_SUFFIXES)
 
 
 def removal_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
     """It lists what would go, and its form comes back here to remove that."""
     kind, name = (request.query.get(part, "") for part in ("kind", "name"))
     report = removed(state, kind, [name], dry_run=request.method != "POST")
-    return _page(
+    return page(
         state, state.current(), "remove.html", kind=kind, name=name, report=report, is_done=request.method == "POST"
     )
 
@@ -186,7 +186,7 @@ def require_post(snapshot: Snapshot, post_id: str) -> Row:
     raise web.HTTPNotFound(text="There is no post with that id.")
 
 
-def _page(state: ReviewState, snapshot: Snapshot, template: str, **values: Any) -> web.Response:
+def page(state: ReviewState, snapshot: Snapshot, template: str, **values: Any) -> web.Response:
     html = render(
         template,
         snapshot=snapshot,
