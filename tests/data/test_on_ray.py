@@ -158,5 +158,5 @@ def test_stages_take_turns_on_one_card(tmp_path):
 def test_steps_with_other_settings_share_each_hosts_pace():
     commons, life = Commons(), Life("a", "a", 1, "fetch")
     slow, other = (commons.add(Fetch(load_config(None, {"fetch.host_gap_s": gap}), "url").stage) for gap in (600, 0))
-    (first,), (second,) = (commons.call(n, life, [("take_turn", ("news.example",))]) for n in (slow, other))
-    assert first.lease is not None and second.wait_s > 500
+    (first,), (second,) = (commons.call(n, life, [("ask_permit", ("news.example",))]) for n in (slow, other))
+    assert first == (0, 0) and second[0] is None and second[1] > 500

@@ -115,16 +115,17 @@ def test_a_crawl_delay_is_kept_and_holds_up_no_other_host():
     assert fast.times[-1] < slow.times[2]
 
 
-def test_a_dead_actors_turn_and_its_claim_on_robots_expire():
+def test_a_dead_actors_permit_and_its_hold_on_robots_expire(monkeypatch):
     now = 0
-    hosts = Hosts(FetchSettings(timeout_s=30), lambda: now)
-    assert hosts.take_turn("a").lease is not None
+    monkeypatch.setattr("xpose_ray.web.crawl.hosts.monotonic", lambda: now)
+    hosts = Hosts(FetchSettings(timeout_s=30))
+    assert hosts.ask_permit("a")[0] is not None
     assert hosts.robots("http://a") == (None, True)
     now = 30
-    assert hosts.take_turn("a").lease is None
+    assert hosts.ask_permit("a")[0] is None
     assert hosts.robots("http://a") == (None, False)
     now = 40
-    assert hosts.take_turn("a").lease is not None
+    assert hosts.ask_permit("a")[0] is not None
     assert hosts.robots("http://a") == (None, True)
     hosts.keep_robots("http://a", RobotsFile(), "a", 0)
     assert hosts.robots("http://a") == (RobotsFile(), False)
@@ -278,11 +279,11 @@ def test_calls_made_together_share_a_message_and_its_fault():
 
     async def run():
         client = Messenger(send)
-        turns = await asyncio.gather(*(client.call("take_turn", name) for name in "aab"))
-        return turns, await asyncio.gather(client.call("robots", "a"), client.call("absent"), return_exceptions=True)
+        answers = await asyncio.gather(*(client.call("ask_permit", name) for name in "aab"))
+        return answers, await asyncio.gather(client.call("robots", "a"), client.call("absent"), return_exceptions=True)
 
-    turns, faults = asyncio.run(run())
-    assert [turn.lease for turn in turns] == [0, None, 1]
+    answers, faults = asyncio.run(run())
+    assert [permit for permit, _ in answers] == [0, None, 1]
     assert [type(fault) for fault in faults] == [AttributeError] * 2
     assert messages == [3, 2]
 

@@ -1,8 +1,8 @@
-"""One request, within limits on size, time and address. The crawler adds the manners."""
+"""Requests within limits on size, time and address. The crawler adds robots.txt and each host's pace."""
 
 import asyncio
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,7 +20,7 @@ from xpose_ray.web.addresses import public_socket
 from xpose_ray.web.settings import FetchSettings
 
 PRODUCT_TOKEN = "xpose-ray"
-USER_AGENT = f"{PRODUCT_TOKEN}/0.1 (evidence for fact-checking)"
+USER_AGENT = f"{PRODUCT_TOKEN} (evidence for fact-checking)"
 REDIRECTS = (301, 302, 303, 307, 308)
 
 T = TypeVar("T")
@@ -77,11 +77,27 @@ def open_session(settings: FetchSettings, resolver: AbstractResolver | None = No
     return _new_session(connector=connector, timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
 
 
-def with_own_cookies(session: aiohttp.ClientSession) -> aiohttp.ClientSession:
-    """A session for one chain of redirects. It shares the connections, and with them the address guard."""
+async def follow(
+    session: aiohttp.ClientSession,
+    start: str,
+    max_redirects: int,
+    get: Callable[[aiohttp.ClientSession, URL], Awaitable[Download]],
+) -> Download:
+    """Calls `get` for each hop, in a session that has its own cookies but shares the connections and their guard."""
+    try:
+        url = web_url(start)
+    except ItemError as error:
+        return Download(start, error=error)
     # Without `unsafe`, a host that is named by its address could set no cookie.
     jar = aiohttp.CookieJar(unsafe=True, quote_cookie=False)
-    return _new_session(connector=session.connector, connector_owner=False, timeout=session.timeout, cookie_jar=jar)
+    chain = _new_session(connector=session.connector, connector_owner=False, timeout=session.timeout, cookie_jar=jar)
+    async with chain:
+        for _ in range(max_redirects + 1):
+            got = await get(chain, url)
+            if got.location is None:
+                return got
+            url = got.location
+    return Download(got.final_url, got.status, error=ItemError("too_many_redirects"))
 
 
 async def request(session: aiohttp.ClientSession, url: URL, wanted: Wanted) -> Download:
@@ -129,32 +145,16 @@ async def _read(response: aiohttp.ClientResponse, wanted: Wanted) -> bytes:
     return bytes(body)
 
 
-async def download_each(
-    urls: Sequence[str],
-    settings: FetchSettings,
-    keep: Callable[[Download], T],
-) -> list[T]:
+async def download_each(urls: Sequence[str], settings: FetchSettings, keep: Callable[[Download], T]) -> list[T]:
     """For the images that a table names: with the address guard, but no robots.txt, gaps or retries.
 
     `keep` gets each as it ends, so that their bodies need not all be in memory.
     """
     wanted, slots = Wanted(int(settings.max_page_mib * 2**20)), asyncio.Semaphore(settings.concurrency)
 
-    async def follow(start: str) -> Download:
-        try:
-            url = web_url(start)
-        except ItemError as error:
-            return Download(start, error=error)
-        async with slots, with_own_cookies(session) as chain:
-            for _ in range(settings.max_redirects + 1):
-                got = await request(chain, url, wanted)
-                if got.location is None:
-                    return got
-                url = got.location
-        return replace(got, error=ItemError("too_many_redirects"))
-
     async def kept(url: str) -> T:
-        return keep(await follow(url))
+        async with slots:
+            return keep(await follow(session, url, settings.max_redirects, partial(request, wanted=wanted)))
 
     async with open_session(settings) as session:
         return await gather(map(kept, urls))

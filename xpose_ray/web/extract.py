@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 from html import escape, unescape
 from typing import TYPE_CHECKING
 
-from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
-from xpose_ray.web.fact_checks import declares_fact_check, has_claim_review, is_fact_check_url, publisher_at
+from lxml.html import document_fromstring
+
+from xpose_ray.web.claim_reviews import fact_checks_on, has_claim_review, site_of
+from xpose_ray.web.fact_checks import calls_itself_a_fact_check, is_fact_check_url, publisher_at
+from xpose_ray.web.page_dates import PageDates, page_dates
 
 if TYPE_CHECKING:
-    from lxml.html import HtmlElement
-
-    from xpose_ray.web.page_dates import PageDates
     from xpose_ray.workspace.units import Row
 
 # Part of the recipe: raise it when a change here, or in a module that this one calls, should redo stored pages.
@@ -20,12 +20,6 @@ EXTRACTION_VERSION = 3
 
 # libxml2 stops reading a page at this depth.
 MAX_HTML_DEPTH = 256
-# A story in this many characters of paragraphs, with this share of the page's text, is first read without fallbacks.
-MIN_PLAIN_STORY_CHARS = 600
-MIN_PLAIN_STORY_SHARE = 0.4
-# That text stands if it has nearly all of the story, and leaves too little for a fallback to find twice as much.
-MIN_FOUND_OF_STORY = 0.9
-MIN_FOUND_OF_PAGE = 0.55
 
 # Many sites escape a title twice.
 _ENTITY = re.compile(r"&#?\w+;")
@@ -36,7 +30,7 @@ _CLOSING_TAG = re.compile(r"</(p|section|article|em|div)>")
 class Article:
     title: str
     text: str
-    dates: "PageDates"
+    dates: PageDates
     dropped: str | None
     """Why this is no evidence, such as `no_text`, `consent_wall`, `error_page` or `pdf_damaged_or_locked`."""
     declares_fact_check: bool = False
@@ -79,11 +73,10 @@ def as_document(html: bytes, title: str = "") -> bytes:
 
 
 def extract_article(html: bytes, url: str | None) -> Article:
-    import trafilatura
-    from lxml.html import document_fromstring
+    from trafilatura import load_html
     from trafilatura.metadata import extract_title
 
-    from xpose_ray.web.page_dates import PageDates, page_dates
+    from xpose_ray.web.preparation.prepare import story_text
     from xpose_ray.web.walls import wall_reason
 
     if is_pdf(html):
@@ -98,55 +91,20 @@ def extract_article(html: bytes, url: str | None) -> Article:
         # A file's own dates say when it was made or printed, and not when it was published.
         return Article(title, text, PageDates(), None if text else "no_text")
     # This also decodes the bytes. It needs faust-cchardet beside it to get legacy encodings right.
-    tree = trafilatura.load_html(html)
-    if tree is None:
+    if (tree := load_html(html)) is None:
         return Article("", "", PageDates(), "no_text")
     window_title = " ".join((tree.findtext(".//title") or "").split())
     shared_titles = tree.xpath('/descendant::meta[@property="og:title"]/@content')
     title = next(filter(str.strip, shared_titles), window_title or extract_title(tree) or "")
     title = " ".join(_ENTITY.sub(lambda entity: unescape(entity[0]), title).split())
-    dates, is_fact_check = page_dates(tree, url), declares_fact_check(tree)
-    reviews, has_unread_review = _reviews(tree, is_fact_check and has_claim_review(tree), dates)
-    text = _text(tree, url)
+    dates, is_marked = page_dates(tree, url), has_claim_review(tree)
+    is_fact_check = is_marked or calls_itself_a_fact_check(tree)
+    fact_checks, has_unread = fact_checks_on(tree, is_marked, dates.published_at)
+    text = story_text(tree, url)
     if len(_CLOSING_TAG.findall(text)) >= 3 and text.count("<p") >= text.count("\n"):
         # Some sites ship the article as escaped markup, for a script to put in place.
-        text = _text(document_fromstring(f"<html><body>{text}</body></html>"), None) or text
+        text = story_text(document_fromstring(f"<html><body>{text}</body></html>"), None) or text
     dropped = wall_reason(title, text)
     if not (dropped or text.strip()):
         dropped = "nested_too_deeply" if tree.xpath(f"boolean({'/*' * (MAX_HTML_DEPTH - 1)})") else "no_text"
-    return Article(title, text, dates, dropped, is_fact_check, reviews, has_unread_review)
-
-
-def _reviews(tree: "HtmlElement", is_marked: bool, dates: "PageDates") -> "tuple[list[Row], bool]":
-    """The ratings in the page's markup, and whether any could not be read."""
-    from xpose_ray.web.json_ld import json_ld_objects
-    from xpose_ray.web.microdata import marked_items
-
-    objects = list(json_ld_objects(tree))
-    by_id = {str(each["@id"]): each for each in objects if "@id" in each and "name" in each}
-    marked = marked_items(tree, "ClaimReview") if is_marked else []
-    # `ratings` gives each its address, which a saved page may not have yet.
-    read = [fact_check_row(review, "about:blank", by_id) for review in claim_reviews([*objects, *marked])]
-    # A page may say the same in two kinds of markup.
-    rows: dict[object, Row] = {}
-    for row in filter(None, read):
-        rows.setdefault((row["claim"], row["rating"]), row | {"reviewed_at": row["reviewed_at"] or dates.published_at})
-    return list(rows.values()), None in read or (is_marked and not rows)
-
-
-def _text(tree: "HtmlElement", url: str | None) -> str:
-    import trafilatura
-
-    from xpose_ray.web.preparation.prepare import prepare_tree
-    from xpose_ray.web.preparation.pruning import page_chars, printed_chars, unlinked_chars
-
-    holder = prepare_tree(tree)
-    # The fallback extractors often read a page that is laid out as a table better.
-    if holder is not None and not holder.xpath("boolean(ancestor-or-self::table)"):
-        story, page = sum(map(unlinked_chars, holder.iter("p"))), page_chars(tree)
-        if story >= max(MIN_PLAIN_STORY_CHARS, MIN_PLAIN_STORY_SHARE * page):
-            # Beside its menus a story would seem a small share of the page, and trafilatura would search again.
-            text = trafilatura.extract(tree, url=url, include_comments=False, fast=True, prune_xpath="//nav") or ""
-            if printed_chars(text) >= max(MIN_FOUND_OF_STORY * story, MIN_FOUND_OF_PAGE * page):
-                return text
-    return trafilatura.extract(tree, url=url, include_comments=False) or ""
+    return Article(title, text, dates, dropped, is_fact_check, fact_checks, has_unread)

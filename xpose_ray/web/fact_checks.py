@@ -6,7 +6,6 @@ from lxml.html import HtmlElement
 
 from xpose_ray.web.archives import original_url
 from xpose_ray.web.credibility import SiteList, host_and_path
-from xpose_ray.web.json_ld import json_ld_scripts
 
 _KNOWN = """
     factcheck.org factcheck.afp.com reuters.com/fact-check usatoday.com/story/news/factcheck aap.com.au/factcheck
@@ -39,7 +38,6 @@ _NAMED = re.compile(_WORDS)
 _SECTION_OR_LABEL = re.compile(
     rf"/(?:[a-z]+-)?{_WORDS}(?:/|$)|[/_-](?:fact[-_]?check|fakten-?check|cek-?fakta)(?![a-z])"
 )
-_CLAIM_REVIEW_TYPE = re.compile(r'"@type"\s*:\s*(?:\[[^\]]{0,200})?"(?:[^"]{0,40}[/:])?ClaimReview"')
 
 
 def is_fact_check_url(url: str | None) -> bool:
@@ -64,14 +62,7 @@ def publisher_at(site: str | None, name: str | None) -> str | None:
     return name if is_own and not is_borrowed else site
 
 
-def declares_fact_check(tree: HtmlElement) -> bool:
-    """By its markup, or by the address that it gives as its own, which is all that an archive's short link tells."""
+def calls_itself_a_fact_check(tree: HtmlElement) -> bool:
+    """By the address that it gives as its own, which is all that an archive's short link tells."""
     own = tree.xpath('/descendant::link[@rel="canonical"]/@href | /descendant::meta[@property="og:url"]/@content')
-    return any(map(is_fact_check_url, own)) or has_claim_review(tree)
-
-
-def has_claim_review(tree: HtmlElement) -> bool:
-    # By pattern, since quotation marks in the claim often leave the JSON invalid.
-    return any(map(_CLAIM_REVIEW_TYPE.search, json_ld_scripts(tree))) or any(
-        "ClaimReview" in kind for kind in tree.xpath("/descendant::*/@itemtype | /descendant::*/@typeof")
-    )
+    return any(map(is_fact_check_url, own))

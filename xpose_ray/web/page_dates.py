@@ -13,9 +13,9 @@ from typing import Any
 from lxml.html import HtmlElement
 
 from xpose_ray.common.dates import find_day, read_time
+from xpose_ray.web import dom
 from xpose_ray.web.archives import original_url
 from xpose_ray.web.json_ld import OTHER_WORKS, cited_ids, json_ld_objects, json_ld_scripts, without_other_works
-from xpose_ray.web.lines import text_after, text_before
 
 MAX_BYLINE_CHARS = 70
 MAX_BYLINE_TEXTS = 30
@@ -182,9 +182,9 @@ class _Page:
     def _date_elements(self) -> Iterator[str]:
         marked = self._tree.xpath('//body//*[self::time or contains(@class, "date") or contains(@class, "Date")]')
         return (
-            node.get("datetime") or " ".join(node.text_content().split())
+            node.get("datetime") or dom.shown_text(node)
             for node in marked
-            if not any(above.tag in ("a", "footer") for above in node.iterancestors())
+            if not dom.is_inside(node, "a", "footer")
             and _may_date_page(node)
             and not _CLAIM_LABEL.search(node.text_content()[:MAX_BYLINE_CHARS])
         )
@@ -217,8 +217,8 @@ def _is_in_other_work(node: HtmlElement) -> bool:
 
 def _is_marked_as_claim(node: HtmlElement) -> bool:
     """By a class, or by a label on its line or just before it."""
-    near = [above for above in (node, *islice(node.iterancestors(), 2)) if above.find(".//h1") is None]
-    labels = [text_before(node), node.xpath("string(preceding::text()[normalize-space()][1][not(ancestor::h1)])")]
+    near = [above for above in dom.upwards(node, 2) if not dom.holds(above, "h1")]
+    labels = [dom.text_before(node), node.xpath("string(preceding::text()[normalize-space()][1][not(ancestor::h1)])")]
     return any(_CLAIM_CLASS.search(above.get("class", "")) for above in near) or any(
         len(label.strip()) <= MAX_BYLINE_CHARS and _CLAIM_LABEL.search(label) for label in labels
     )
@@ -226,7 +226,7 @@ def _is_marked_as_claim(node: HtmlElement) -> bool:
 
 def _is_in_sentence(node: HtmlElement) -> bool:
     """A date in a sentence is that of some event."""
-    before, after = text_before(node).strip(), text_after(node).strip()
+    before, after = dom.text_before(node).strip(), dom.text_after(node).strip()
     if _BYLINE_START.match(before):
         return False
     words = re.findall(r"[^\W\d]+", f"{before} {after}")
@@ -236,7 +236,6 @@ def _is_in_sentence(node: HtmlElement) -> bool:
 
 def _is_aside(node: HtmlElement) -> bool:
     # Only the nearest few: a whole layout is often wrapped in a class such as "with-sidebar".
-    near = [node, *islice(node.iterancestors(), 3)]
-    return any(_ASIDE.search(n.get("class", "")) for n in near if n.tag not in ("body", "html", "article")) or any(
-        n.tag in ("aside", "nav", "figcaption", "blockquote") for n in (node, *node.iterancestors())
-    )
+    near = (above for above in dom.upwards(node, 3) if above.tag not in ("body", "html", "article"))
+    is_named = any(_ASIDE.search(above.get("class", "")) for above in near)
+    return is_named or any(above.tag in ("aside", "nav", "figcaption", "blockquote") for above in dom.upwards(node))

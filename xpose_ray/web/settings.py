@@ -20,7 +20,7 @@ class FetchSettings(RetryPolicy, StageSettings):
     host_gap_s: NonNegativeFloat = 1
     """The pause between requests to one host, from all actors together. A longer `Crawl-delay` replaces it."""
     queue_timeout_s: PositiveFloat = 1200
-    """How long a batch waits for its hosts' turns. URLs that are still waiting then are left to the next run."""
+    """How long a batch waits for its hosts' permits. URLs that are still waiting then are left to the next run."""
     timeout_s: PositiveFloat = 30
     """How long one request may take, with its body."""
     max_redirects: NonNegativeInt = 5

@@ -1,10 +1,13 @@
-"""Fetches a batch of URLs. Each request, be it a redirect, a retry or a robots.txt, waits for its host's turn."""
+"""Fetches a batch of URLs. Each request, be it a redirect, a retry or a robots.txt, needs a permit from its host."""
 
 import asyncio
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import aiohttp
 from yarl import URL
@@ -13,27 +16,37 @@ from xpose_ray.common.messenger import Messenger
 from xpose_ray.errors import ItemError
 from xpose_ray.web.crawl.hosts import Hosts
 from xpose_ray.web.crawl.refresh import refresh_target
-from xpose_ray.web.crawl.result_links import is_result_link, unwrapped
 from xpose_ray.web.crawl.robots import MAX_ROBOTS_REDIRECTS, ROBOTS_BODY, RobotsFile, Rules
-from xpose_ray.web.download import Download, Wanted, request, web_url, with_own_cookies
+from xpose_ray.web.download import Download, Wanted, follow, request, web_url
 from xpose_ray.web.settings import FetchSettings
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 PAGE_TYPES = (*HTML_TYPES, "application/octet-stream")
-IMAGE_TYPES = (
-    *(
-        f"image/{name}"
-        for name in ("jpeg", "jpg", "pjpeg", "png", "webp", "gif", "avif", "bmp", "tiff", "heic", "heif")
-    ),
-    *("application/octet-stream", "binary/octet-stream"),
-)
+_IMAGE_FORMATS = ("jpeg", "jpg", "pjpeg", "png", "webp", "gif", "avif", "bmp", "tiff", "heic", "heif")
+IMAGE_TYPES = (*(f"image/{name}" for name in _IMAGE_FORMATS), "application/octet-stream", "binary/octet-stream")
 NO_BODY = Wanted(0, content_types=())
 ROBOTS_POLL_S = 0.2
+
+_GOOGLE = re.compile(r"(www\.)?google\.(com|(com?\.)?[a-z]{2})")
 
 
 def host_name(url: URL) -> str:
     """What limits apply to: every port and scheme of a name, with or without `www.`."""
     return (url.raw_host or "").rstrip(".").removeprefix("www.")
+
+
+def is_result_link(url: URL) -> bool:
+    """Whether it is one of Google's links that stand for a page on another site."""
+    return url.path in ("/goto", "/url") and bool(_GOOGLE.fullmatch(url.host or ""))
+
+
+def unwrapped(url: URL) -> URL:
+    """The target of a result link that gives it in the clear, and otherwise the URL itself."""
+    if is_result_link(url):
+        for name in ("url", "q"):
+            with suppress(ItemError):
+                return web_url(url.query.get(name, ""))
+    return url
 
 
 class Crawler:
@@ -60,24 +73,20 @@ class Crawler:
         self._rules: dict[URL, asyncio.Task[Rules]] = {}
 
     async def fetch(self, start: str) -> Download:
-        try:
-            url = web_url(start)
-        except ItemError as error:
-            return Download(start, error=error)
-        visited = []
-        async with with_own_cookies(self._session) as chain:
-            for _ in range(self._settings.max_redirects + 1):
-                url = unwrapped(url).with_user(None)
-                if reason := self._excluded(str(url)):
-                    return Download(str(url), excluded=reason)
-                visited.append(url)
-                got = await (self._resolve(chain, url) if is_result_link(url) else self._visit(chain, url))
-                if got.location is None:
-                    return got
-                url = got.location
-        # The hop at which a loop was given up is no address to send a reader to.
-        first = next((hop for hop in visited if not is_result_link(hop)), visited[0])
-        return Download(str(first), got.status, error=ItemError("too_many_redirects"))
+        visited: list[URL] = []
+
+        async def hop(chain: aiohttp.ClientSession, url: URL) -> Download:
+            url = unwrapped(url).with_user(None)
+            if reason := self._excluded(str(url)):
+                return Download(str(url), excluded=reason)
+            visited.append(url)
+            return await (self._resolve(chain, url) if is_result_link(url) else self._visit(chain, url))
+
+        got = await follow(self._session, start, self._settings.max_redirects, hop)
+        if got.error and got.error.reason == "too_many_redirects":
+            # The hop at which a loop was given up is no address to send a reader to.
+            return replace(got, final_url=str(next((url for url in visited if not is_result_link(url)), visited[0])))
+        return got
 
     async def _resolve(self, chain: aiohttp.ClientSession, link: URL) -> Download:
         """Without robots.txt: only the `Location` is read, and the target's own robots.txt is obeyed."""
@@ -103,14 +112,8 @@ class Crawler:
             if ours:
                 break
             await asyncio.sleep(ROBOTS_POLL_S)
-        url = origin / "robots.txt"
-        async with with_own_cookies(self._session) as chain:
-            for _ in range(MAX_ROBOTS_REDIRECTS + 1):
-                got = await self._request(chain, url, ROBOTS_BODY)
-                if got.location is None:
-                    break
-                url = got.location
-        file = RobotsFile.of(got)
+        get = partial(self._request, wanted=ROBOTS_BODY)
+        file = RobotsFile.of(await follow(self._session, str(origin / "robots.txt"), MAX_ROBOTS_REDIRECTS, get))
         rules = await asyncio.to_thread(Rules, file)
         await self._hosts.call("keep_robots", str(origin), file, host_name(origin), rules.crawl_delay_s)
         return rules
@@ -122,7 +125,7 @@ class Crawler:
         wait_s = 0.0
         for attempt in range(self._settings.max_attempts):
             await asyncio.sleep(wait_s)
-            if (lease := await self._take_turn(host)) is None:
+            if (permit := await self._permit(host)) is None:
                 break
             wait_s, back_off_s = self._settings.wait_s(attempt + 1), 0.0
             try:
@@ -132,27 +135,27 @@ class Crawler:
                     back_off_s = max(wait_s, got.retry_after_s)
             finally:
                 self._slots.release()
-                await self._hosts.call("end_turn", host, lease, back_off_s)
+                await self._hosts.call("return_permit", host, permit, back_off_s)
             if not passing:
                 break
         return got
 
-    async def _take_turn(self, host: str) -> int | None:
-        """A lease, with one of this actor's slots; None if the host is left to the next run."""
+    async def _permit(self, host: str) -> int | None:
+        """A permit's number, with one of this actor's slots; None if the host is left to the next run."""
         # One asker for each host, and no slot is held while asleep, so a slow host holds up no other.
         async with self._queues[host]:
             while time.monotonic() < self._deadline:
-                # The slot first: a lease must not run out before its request has begun.
+                # The slot first: a permit must not run out before its request has begun.
                 await self._slots.acquire()
                 try:
-                    turn = await self._hosts.call("take_turn", host)
+                    permit, wait_s = await self._hosts.call("ask_permit", host)
                 except BaseException:
                     self._slots.release()
                     raise
-                if turn.lease is not None:
-                    return turn.lease
+                if permit is not None:
+                    return permit
                 self._slots.release()
-                if turn.wait_s > self._settings.max_pause_s:
+                if wait_s > self._settings.max_pause_s:
                     break
-                await asyncio.sleep(min(turn.wait_s, self._deadline - time.monotonic()))
+                await asyncio.sleep(min(wait_s, self._deadline - time.monotonic()))
         return None

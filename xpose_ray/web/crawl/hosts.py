@@ -1,46 +1,36 @@
-"""What all actors know of each host: whose turn it is, and its robots.txt. No method waits."""
+"""What all actors know of each host: which requests it has given a permit, and its robots.txt. No method waits."""
 
 import itertools
 import math
 import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from time import monotonic
 
 from xpose_ray.web.crawl.robots import RobotsFile
 from xpose_ray.web.settings import FetchSettings
 
 POLL_S = 0.05
-# A request ends within its timeout, so a lease this much older belongs to an actor that has died.
-LEASE_MARGIN_S = 5
+# A request ends within its timeout, so a permit this much older belongs to an actor that has died.
+PERMIT_MARGIN_S = 5
 ROBOTS_KEPT_S = 24 * 3600
 ROBOTS_ERROR_KEPT_S = 600
 MAX_ROBOTS_FILES = 50_000
-
-
-class Turn(NamedTuple):
-    lease: int | None = None
-    """Set if the request may go now."""
-    wait_s: float = 0
-    """Otherwise, how soon it is worth asking again."""
 
 
 @dataclass
 class _Host:
     free_at: float = -math.inf
     crawl_delay_s: float = 0
-    leases: dict[int, float] = field(default_factory=dict)
+    permits: dict[int, float] = field(default_factory=dict)
     """When each expires."""
 
 
 class Hosts:
     """Only durations go in and out, so the nodes' clocks need not agree."""
 
-    def __init__(self, settings: FetchSettings, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, settings: FetchSettings) -> None:
         self.use(settings)
-        self._clock = clock
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._hosts: defaultdict[str, _Host] = defaultdict(_Host)
@@ -48,25 +38,26 @@ class Hosts:
         self._robots: dict[str, tuple[RobotsFile | None, float]] = {}
 
     def use(self, settings: FetchSettings) -> None:
-        self._settings, self._lease_s = settings, settings.timeout_s + LEASE_MARGIN_S
+        self._settings, self._permit_s = settings, settings.timeout_s + PERMIT_MARGIN_S
 
-    def take_turn(self, name: str) -> Turn:
+    def ask_permit(self, name: str) -> tuple[int | None, float]:
+        """A permit's number if a request may go now. Otherwise None, and how soon it is worth asking again."""
         with self._lock:
-            host, now = self._hosts[name], self._clock()
-            host.leases = {lease: expiry for lease, expiry in host.leases.items() if expiry > now}
+            host, now = self._hosts[name], monotonic()
+            host.permits = {permit: expiry for permit, expiry in host.permits.items() if expiry > now}
             if now < host.free_at:
-                return Turn(wait_s=host.free_at - now)
-            if len(host.leases) >= self._settings.host_concurrency:
-                return Turn(wait_s=max(POLL_S, min(1, self._gap_s(host))))
-            lease = next(self._numbers)
-            host.leases[lease] = now + self._lease_s
+                return None, host.free_at - now
+            if len(host.permits) >= self._settings.host_concurrency:
+                return None, max(POLL_S, min(1, self._gap_s(host)))
+            permit = next(self._numbers)
+            host.permits[permit] = now + self._permit_s
             self._pause(host, self._gap_s(host))
-            return Turn(lease)
+            return permit, 0
 
-    def end_turn(self, name: str, lease: int, back_off_s: float = 0) -> None:
+    def return_permit(self, name: str, permit: int, back_off_s: float) -> None:
         with self._lock:
             host = self._hosts[name]
-            host.leases.pop(lease, None)
+            host.permits.pop(permit, None)
             # From the end as well, since only then is the request known to have reached the server.
             self._pause(host, max(self._gap_s(host), back_off_s))
 
@@ -74,14 +65,14 @@ class Hosts:
         """The file if it is known, and whether the caller is the one to fetch it."""
         with self._lock:
             file, expiry = self._robots.get(origin, (None, -math.inf))
-            if self._clock() < expiry:
+            if monotonic() < expiry:
                 return file, False
-            self._robots[origin] = None, self._clock() + self._lease_s
+            self._robots[origin] = None, monotonic() + self._permit_s
             return None, True
 
     def keep_robots(self, origin: str, file: RobotsFile, name: str, crawl_delay_s: float) -> None:
         with self._lock:
-            self._robots[origin] = file, self._clock() + (ROBOTS_ERROR_KEPT_S if file.error else ROBOTS_KEPT_S)
+            self._robots[origin] = file, monotonic() + (ROBOTS_ERROR_KEPT_S if file.error else ROBOTS_KEPT_S)
             if len(self._robots) > MAX_ROBOTS_FILES:
                 del self._robots[next(iter(self._robots))]
             host = self._hosts[name]
@@ -94,4 +85,4 @@ class Hosts:
         return max(self._settings.host_gap_s, host.crawl_delay_s)
 
     def _pause(self, host: _Host, seconds: float) -> None:
-        host.free_at = max(host.free_at, self._clock() + seconds)
+        host.free_at = max(host.free_at, monotonic() + seconds)

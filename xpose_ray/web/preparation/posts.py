@@ -1,20 +1,11 @@
 """Takes the posts that a story quotes out of their wrappers, which trafilatura drops as widgets."""
 
 import re
-from itertools import islice
 
 from lxml.etree import strip_tags
 from lxml.html import HtmlElement
 
-from xpose_ray.web.preparation.elements import (
-    MIN_PROSE_BYTES,
-    holds,
-    is_named_as_furniture,
-    make_plain,
-    names,
-    shown_text,
-    unlinked_bytes,
-)
+from xpose_ray.web import dom
 
 MAX_WRAPPERS = 6
 MIN_POST_BYTES = 15
@@ -27,46 +18,46 @@ _NOT_TEXT = ("iframe", "video", "audio", "form", "button", "figcaption", "h2", "
 def free_quoted_posts(tree: HtmlElement) -> None:
     embeds = [box for box in tree.iter("div", "figure", "aside", "section") if _is_post_without_blockquote(box)]
     for quote in [*tree.iter("blockquote"), *embeds]:
-        if unlinked_bytes(quote) < MIN_POST_BYTES or quote.xpath("boolean(ancestor::blockquote)"):
+        if dom.unlinked_bytes(quote) < MIN_POST_BYTES or dom.is_inside(quote, "blockquote"):
             continue
         if (wrapper := _wrapper_in_story(quote)) is None:
             continue
         if wrapper is not quote:
             # A pull quote repeats a sentence of the story.
-            if wrapper.getparent().text_content().count(shown_text(quote).strip("“”\"'")[:40]) > 1:
+            if wrapper.getparent().text_content().count(dom.shown_text(quote).strip("“”\"'")[:40]) > 1:
                 continue
             wrapper.addprevious(quote)
-        make_plain(quote, "blockquote")
+        dom.make_plain(quote, "blockquote")
         for inner in quote.iterdescendants("div", "p", "span", "section", "footer"):
-            make_plain(inner, "p" if inner.tag == "footer" else inner.tag)
+            dom.make_plain(inner, "p" if inner.tag == "footer" else inner.tag)
         # A post with many mentions would be dropped as a list of links.
         strip_tags(quote, "a")
 
 
 def _is_post_without_blockquote(box: HtmlElement) -> bool:
     return bool(
-        holds(box, "p")
-        and _EMBED_NAME.search(names(box))
-        and not holds(box, *_NOT_TEXT)
-        and not any(map(is_named_as_furniture, box.iter("div", "section")))
+        dom.holds(box, "p")
+        and _EMBED_NAME.search(dom.names(box))
+        and not dom.holds(box, *_NOT_TEXT)
+        and not any(map(dom.is_named_as_furniture, box.iter("div", "section")))
         and not _PLACEHOLDER.search(box.text_content())
     )
 
 
 def _wrapper_in_story(quote: HtmlElement) -> HtmlElement | None:
     """The quote itself, or what holds it, that stands among the story's paragraphs."""
-    for wrapper in [quote, *islice(quote.iterancestors(), MAX_WRAPPERS)]:
-        if wrapper.tag in ("nav", "footer", "body", "html", "li", "td") or "pull" in names(wrapper):
+    for wrapper in dom.upwards(quote, MAX_WRAPPERS):
+        if wrapper.tag in ("nav", "footer", "body", "html", "li", "td") or "pull" in dom.names(wrapper):
             return None
-        if is_named_as_furniture(wrapper) and not _EMBED_NAME.search(names(wrapper)):
+        if dom.is_named_as_furniture(wrapper) and not _EMBED_NAME.search(dom.names(wrapper)):
             return None
         near = "(preceding-sibling::*[position() <= 6] | following-sibling::*[position() <= 6])"
         # A bare `aside` is part of the story only if the paragraphs stand right beside it.
         is_aside = wrapper.tag == "aside"
         paragraphs = wrapper.xpath(f"{near}[self::p]" + ("" if is_aside else f" | {near}[self::div]/p"))
-        is_in_embed = _EMBED_NAME.search(names(parent := wrapper.getparent())) or parent.tag == "figure"
-        if not is_in_embed and any(unlinked_bytes(paragraph) >= MIN_PROSE_BYTES for paragraph in paragraphs):
+        is_in_embed = _EMBED_NAME.search(dom.names(parent := wrapper.getparent())) or parent.tag == "figure"
+        if not is_in_embed and any(dom.unlinked_bytes(paragraph) >= dom.MIN_PROSE_BYTES for paragraph in paragraphs):
             return wrapper
-        if is_aside and not _EMBED_NAME.search(names(wrapper)):
+        if is_aside and not _EMBED_NAME.search(dom.names(wrapper)):
             return None
     return None

@@ -3,7 +3,7 @@
 from lxml.etree import SubElement, strip_attributes, strip_elements
 from lxml.html import HtmlElement
 
-from xpose_ray.web.preparation.elements import holds, printable
+from xpose_ray.web import dom
 from xpose_ray.web.preparation.story import is_frame
 
 # A tag that was never closed can hold the story, so a box with this share of the main text is left alone.
@@ -19,13 +19,13 @@ def prune_furniture(tree: HtmlElement, holder: HtmlElement | None) -> None:
     strip_attributes(tree, *_UNREAD_ATTRIBUTES)
     for head in tree.findall("head"):
         strip_elements(head, "meta", "link", "style", with_tail=False)
-    limit = MAX_FURNITURE_SHARE * (page_chars(tree) if holder is None else unlinked_chars(holder))
+    limit = MAX_FURNITURE_SHARE * unlinked_chars(dom.body_of(tree) if holder is None else holder)
     for box in list(tree.iter("aside", "footer", "svg", "nav", "select")):
         if len(box.text_content()) >= limit and unlinked_chars(box) >= limit:
             continue
         if box.tag not in ("nav", "select"):
             _empty(box)
-        elif not holds(box, "p"):
+        elif not dom.holds(box, "p"):
             _fold(box)
     if holder is not None:
         _fold_menus(holder)
@@ -33,8 +33,8 @@ def prune_furniture(tree: HtmlElement, holder: HtmlElement | None) -> None:
 
 def _fold_menus(holder: HtmlElement) -> None:
     """Makes one `nav` of each block outside the story's outermost frame that has little but links, or no words."""
-    frames = [block for block in (holder, *holder.iterancestors()) if block.tag == "main" or is_frame(block)]
-    for branch in (frames[-1], *frames[-1].iterancestors()) if frames else ():
+    frames = [block for block in dom.upwards(holder) if block.tag == "main" or is_frame(block)]
+    for branch in dom.upwards(frames[-1]) if frames else ():
         waiting = [*branch.itersiblings(*_CONTAINERS), *branch.itersiblings(*_CONTAINERS, preceding=True)]
         while waiting:
             if _is_menu(block := waiting.pop()):
@@ -42,10 +42,6 @@ def _fold_menus(holder: HtmlElement) -> None:
                 block.tag = "nav"
             else:
                 waiting += block.iterchildren(*_CONTAINERS)
-
-
-def page_chars(tree: HtmlElement) -> int:
-    return unlinked_chars(next(tree.iter("body"), tree))
 
 
 def unlinked_chars(element: HtmlElement) -> int:
@@ -59,7 +55,7 @@ def printed_chars(text: str) -> int:
 
 
 def _is_menu(block: HtmlElement) -> bool:
-    if holds(block, "p", "h1", "blockquote", "table") or any(script.text for script in block.iter("script")):
+    if dom.holds(block, "p", "h1", "blockquote", "table") or any(script.text for script in block.iter("script")):
         return False
     return unlinked_chars(block) <= (1 - MIN_MENU_LINK_SHARE) * printed_chars(block.text_content())
 
@@ -68,7 +64,7 @@ def _fold(menu: HtmlElement) -> None:
     """Its words stay, as one link, since trafilatura looks further when its text is a small share of the page's."""
     words = " ".join(" ".join(menu.itertext()).split())
     _empty(menu)
-    SubElement(menu, "a").text = printable(words)
+    SubElement(menu, "a").text = dom.writable(words)
 
 
 def _empty(element: HtmlElement) -> None:

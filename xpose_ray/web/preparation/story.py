@@ -7,16 +7,7 @@ from itertools import islice, takewhile
 
 from lxml.html import HtmlElement
 
-from xpose_ray.web.preparation.elements import (
-    MIN_PROSE_BYTES,
-    is_furniture,
-    is_named_as_furniture,
-    make_plain,
-    names,
-    prose_bytes,
-    shown_text,
-    unlinked_bytes,
-)
+from xpose_ray.web import dom
 from xpose_ray.web.preparation.posts import free_quoted_posts
 from xpose_ray.web.walls import is_consent_notice
 
@@ -47,8 +38,7 @@ def gather_story(tree: HtmlElement) -> HtmlElement | None:
     _promote_misplaced_story(tree)
     if (holder := _main_holder(tree)) is None:
         return None
-    enclosing = [block for block in (holder, *holder.iterancestors()) if block.tag not in ("body", "html")]
-    frames = [block for block in enclosing if is_frame(block)]
+    frames = [block for block in dom.upwards(holder) if block.tag not in ("body", "html") and is_frame(block)]
     free_quoted_posts(tree)
     for frame in frames:
         _join_blocks(frame)
@@ -56,16 +46,9 @@ def gather_story(tree: HtmlElement) -> HtmlElement | None:
     return holder
 
 
-def _paragraphs(tree: HtmlElement) -> Iterator[tuple[HtmlElement, int]]:
-    for paragraph in tree.iter("p"):
-        if (size := unlinked_bytes(paragraph)) >= MIN_PROSE_BYTES:
-            yield paragraph, size
-
-
 def _main_holder(tree: HtmlElement) -> HtmlElement | None:
-    """The element whose own paragraphs say most."""
     sizes: Counter[HtmlElement] = Counter()
-    for paragraph, size in _paragraphs(tree):
+    for paragraph, size in dom.prose(tree):
         sizes[paragraph.getparent()] += size
     holders = (holder for holder, _ in sizes.most_common())
     return next((holder for holder in holders if not _is_beside_story(holder)), None)
@@ -73,37 +56,38 @@ def _main_holder(tree: HtmlElement) -> HtmlElement | None:
 
 def _is_beside_story(element: HtmlElement) -> bool:
     # Only the nearest few: the classes of a whole layout or article often name its author or sidebar.
-    near = takewhile(lambda above: above.find(".//h1") is None, [element, *islice(element.iterancestors(), 3)])
-    return any(map(is_furniture, near))
+    near = takewhile(lambda above: not dom.holds(above, "h1"), dom.upwards(element, 3))
+    return any(map(dom.is_furniture, near))
 
 
 def _promote_misplaced_story(tree: HtmlElement) -> None:
     """For a page that has its story in an element that is meant for something else."""
-    sizes = {box: prose_bytes(box) for box in tree.iter("aside", "footer", "nav", "figure", "fieldset", "dialog")}
+    sizes = {box: dom.prose_bytes(box) for box in tree.iter("aside", "footer", "nav", "figure", "fieldset", "dialog")}
     box = max(sizes, key=sizes.__getitem__, default=None)
-    if box is None or sizes[box] < 2 * MIN_PROSE_BYTES:
+    if box is None or sizes[box] < 2 * dom.MIN_PROSE_BYTES:
         return
-    has_headline = box.find(".//h1") is not None
-    if not has_headline and (box.tag != "aside" or is_named_as_furniture(box)):
+    has_headline = dom.holds(box, "h1")
+    if not has_headline and (box.tag != "aside" or dom.is_named_as_furniture(box)):
         return
     rest = 0
-    for paragraph, size in _paragraphs(tree):
+    for paragraph, size in dom.prose(tree):
         if box not in paragraph.iterancestors() and not _is_notice(paragraph):
             rest += size
             if not has_headline or rest >= sizes[box]:
                 return
     # A story can also be written in other elements than paragraphs.
-    if not has_headline and any(unlinked_bytes(x) > 2 * sizes[box] for x in tree.iter("article", "main", "body")):
+    other_sizes = map(dom.unlinked_bytes, tree.iter("article", "main", "body"))
+    if not has_headline and any(size > 2 * sizes[box] for size in other_sizes):
         return
     for above in box.iterancestors(*{other.tag for other in sizes}):
-        make_plain(above, "div")
-    make_plain(box, "article")
+        dom.make_plain(above, "div")
+    dom.make_plain(box, "article")
     box.set("itemprop", "articleBody")
 
 
 def _is_notice(paragraph: HtmlElement) -> bool:
     parent = paragraph.getparent()
-    return _is_beside_story(parent) or "notice" in names(parent) or is_consent_notice(shown_text(paragraph))
+    return _is_beside_story(parent) or "notice" in dom.names(parent) or is_consent_notice(dom.shown_text(paragraph))
 
 
 def is_frame(element: HtmlElement) -> bool:
@@ -116,7 +100,7 @@ def _is_article(element: HtmlElement) -> bool:
 
 
 def _is_named_as_body(element: HtmlElement) -> bool:
-    is_named = element.get("itemprop") == "articleBody" or _BODY_NAME.search(names(element))
+    is_named = element.get("itemprop") == "articleBody" or _BODY_NAME.search(dom.names(element))
     return element.tag in ("div", "section", "article", "main") and bool(is_named)
 
 
@@ -125,7 +109,7 @@ def _join_blocks(frame: HtmlElement) -> None:
     branch = frame
     for ancestor in islice(frame.iterancestors(), MAX_LEVELS):
         # An element that holds both the headline and the frame is where the story ends.
-        is_whole = branch.find(".//h1") is not None
+        is_whole = dom.holds(branch, "h1")
         if is_whole and branch is not frame:
             return
         earlier = [] if is_whole else _further_parts(frame, branch, preceding=True)
@@ -143,7 +127,7 @@ def _as_part(part: HtmlElement) -> HtmlElement:
     """trafilatura looks for the first frame, which must be the one that holds the others."""
     for element in part.iter("div", "section", "article"):
         if element is part or is_frame(element):
-            make_plain(element, "div")
+            dom.make_plain(element, "div")
     return part
 
 
@@ -151,18 +135,18 @@ def _further_parts(frame: HtmlElement, branch: HtmlElement, preceding: bool) -> 
     """Among the siblings of `branch`, which holds the frame; the nearest first."""
     parts: list[HtmlElement] = []
     between: list[HtmlElement] = []
-    has_own_heading = _is_article(branch) and next(branch.iter("h1"), None) is not None
+    has_own_heading = _is_article(branch) and dom.holds(branch, "h1")
     for sibling in branch.itersiblings("*", preceding=preceding):
-        if next(sibling.iter("h1"), None) is not None:
+        if sibling.tag == "h1" or dom.holds(sibling, "h1"):
             break
-        if sibling.tag in _HEADINGS and (has_own_heading or _OTHER_STORIES.match(shown_text(sibling))):
+        if sibling.tag in _HEADINGS and (has_own_heading or _OTHER_STORIES.match(dom.shown_text(sibling))):
             break
         if found := list(_parts_in(sibling, frame, 1 if _is_article(frame) else MAX_LEVELS)):
             if _is_another_story(sibling, has_own_heading):
                 break
             parts += [*between, *map(_as_part, reversed(found) if preceding else found)]
             between = []
-        elif next(sibling.iter(*_TEXT_BLOCKS), None) is not None and not is_furniture(sibling):
+        elif (sibling.tag in _TEXT_BLOCKS or dom.holds(sibling, *_TEXT_BLOCKS)) and not dom.is_furniture(sibling):
             between.append(sibling)
     if not preceding and branch is frame and _is_article(frame.getparent()):
         parts += [block for block in between if block.tag in ("p", "blockquote") and _reads_as_sentence(block)]
@@ -170,10 +154,10 @@ def _further_parts(frame: HtmlElement, branch: HtmlElement, preceding: bool) -> 
 
 
 def _parts_in(element: HtmlElement, frame: HtmlElement, levels: int) -> Iterator[HtmlElement]:
-    if is_furniture(element):
+    if dom.is_furniture(element):
         return
     if _is_like(element, frame):
-        if prose_bytes(element) or _reads_as_sentence(element):
+        if dom.prose_bytes(element) or _reads_as_sentence(element):
             yield element
     elif levels > 1 and not _is_article(element):
         for child in element.iterchildren("div", "section"):
@@ -181,32 +165,30 @@ def _parts_in(element: HtmlElement, frame: HtmlElement, levels: int) -> Iterator
 
 
 def _reads_as_sentence(element: HtmlElement) -> bool:
-    text = shown_text(element)
-    return text.endswith((*'.!?。”"',)) and 2 * unlinked_bytes(element) > len(text.encode())
+    return dom.shown_text(element).endswith((*'.!?。”"',)) and dom.is_mostly_unlinked(element)
 
 
 def _is_like(element: HtmlElement, frame: HtmlElement) -> bool:
-    if _is_article(frame):
-        return _is_article(element) or bool(_CONTINUES.search(names(element)))
-    if _is_named_as_body(element) and element.getparent() is frame.getparent():
+    if _CONTINUES.search(names := dom.names(element)):
         return True
-    if _CONTINUES.search(names(element)) or {*_BODY_NAME.findall(names(element))} & {*_BODY_NAME.findall(names(frame))}:
+    if _is_article(frame):
+        return _is_article(element)
+    is_sibling = element.getparent() is frame.getparent()
+    shares_name = {*_BODY_NAME.findall(names)} & {*_BODY_NAME.findall(dom.names(frame))}
+    if shares_name or (is_sibling and _is_named_as_body(element)):
         return True
     if not element.attrib and element.tag in ("div", "section"):
-        return (
-            element.getparent() is frame.getparent() and _is_article(frame.getparent()) and bool(element.findall("p"))
-        )
+        return is_sibling and _is_article(frame.getparent()) and bool(element.findall("p"))
     marks = ((element.get(name, ""), frame.get(name)) for name in ("class", "itemprop"))
     return element.tag == frame.tag and any(own and own == others for own, others in marks)
 
 
 def _is_another_story(element: HtmlElement, after_whole_article: bool) -> bool:
-    if _OTHER_STORIES.match(shown_text(element)):
+    if _OTHER_STORIES.match(dom.shown_text(element)):
         return True
-    headings = list(element.iter(*_HEADINGS))
-    if not headings:
+    if (heading := next(element.iter(*_HEADINGS), None)) is None:
         return False
-    links = headings[0].xpath("ancestor::a/@href | .//a/@href")
+    links = heading.xpath("ancestor::a/@href | .//a/@href")
     return after_whole_article or any(not link.startswith("#") for link in links)
 
 
@@ -217,17 +199,17 @@ def _keep_corrections(frame: HtmlElement) -> None:
         return
     kept: list[HtmlElement] = []
     for box in list(scope.iterdescendants("aside", "footer", "div", "section", "p")):
-        text = shown_text(box)
-        if not (_CORRECTION_NAME.search(names(box)) or _CORRECTION_LABEL.match(text)):
+        text = dom.shown_text(box)
+        if not (_CORRECTION_NAME.search(dom.names(box)) or _CORRECTION_LABEL.match(text)):
             continue
-        if box is frame or is_named_as_furniture(box) or any(above in kept for above in box.iterancestors()):
+        if box is frame or dom.is_named_as_furniture(box) or any(above in kept for above in box.iterancestors()):
             continue
         if len(text) > MAX_NOTE_CHARS or box in frame.iterancestors() or not _reads_as_sentence(box):
             continue
         wrappers = list(takewhile(lambda above: above not in (frame, scope), box.iterancestors()))
-        if any(map(is_named_as_furniture, wrappers)):
+        if any(map(dom.is_named_as_furniture, wrappers)):
             continue
         kept.append(box)
-        make_plain(box, "p" if box.find(".//p") is None else "div")
-        if frame not in box.iterancestors() or any(map(is_furniture, wrappers)):
+        dom.make_plain(box, "div" if dom.holds(box, "p") else "p")
+        if frame not in box.iterancestors() or any(map(dom.is_furniture, wrappers)):
             frame.append(box)

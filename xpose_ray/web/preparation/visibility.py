@@ -1,18 +1,23 @@
 """Removes the words that a person does not read: hidden, for screen readers only, struck out, or reading aids."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 
 from lxml.html import HtmlElement
 
-from xpose_ray.web.lines import INLINE_TAGS, text_after, text_before
-from xpose_ray.web.preparation.elements import printable, prose_bytes, replace_with_text, unlinked_bytes
-from xpose_ray.web.preparation.styles import declarations
+from xpose_ray.web import dom
 
 MIN_STORY_BYTES = 300
 # A hidden block with this many times the text of an almost empty page is its story.
 STORY_RATIO = 4
 
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TELLING_RULE = re.compile(r"display|visibility|line-through|vertical-align|clip|-\d{3}")
+_SIMPLE_SELECTOR = re.compile(r"([a-z][a-z\d]*)?([.#][\w-]+)")
+_NAME = re.compile(r"[.#][\w-]+")
+_SHOWS = re.compile(r"display\s*:\s*(?!none)\w|visibility\s*:\s*visible")
 _TELLING_TAGS = {"del", "s", "strike", "dialog"}
 _TELLING_ATTRIBUTES = {"style", "hidden", "role"}
 _FOR_SCREEN_READERS = re.compile(
@@ -42,8 +47,42 @@ _FAR_AWAY = re.compile(r"-(?:\d{4,}px|\d{3,}r?em)")
 _CLIPPED_AWAY = re.compile(r"rect\((?:[01](?:px)?[ ,]*){4}\)|inset\((?:50|100)%\)")
 
 
+def apply_style_sheets(tree: HtmlElement) -> None:
+    """Copies the page's own rules for one class or id into `style` attributes, unless another rule may undo them."""
+    rules: dict[str, list[tuple[str | None, str]]] = defaultdict(list)
+    shown_at_times: set[str] = set()
+    for selectors, body, is_conditional in _rules(tree):
+        if _SHOWS.search(body):
+            shown_at_times.update(_NAME.findall(selectors))
+        elif not is_conditional:
+            for match in filter(None, map(_SIMPLE_SELECTOR.fullmatch, map(str.strip, selectors.split(",")))):
+                rules[match[2]].append((match[1], body))
+    if not rules:
+        return
+    styled = {name[1:] for name in rules}
+    for element in tree.iter("*"):
+        classes, own_id = element.get("class", "").split(), element.get("id")
+        if styled.isdisjoint(classes) and own_id not in styled:
+            continue
+        names = [f".{name}" for name in classes] + [f"#{own_id}"]
+        bodies = [body for name in names for tag, body in rules.get(name, ()) if tag in (None, element.tag)]
+        if bodies and shown_at_times.isdisjoint(names):
+            element.set("style", ";".join([*map(dom.writable, bodies), dom.writable(element.get("style", ""))]))
+
+
+def _rules(tree: HtmlElement) -> Iterator[tuple[str, str, bool]]:
+    """The selectors and body of each rule that matters, and whether it holds only at times, as under `@media`."""
+    for sheet in tree.iter("style"):
+        depth = int(sheet.get("media", "all") not in ("all", "screen", "") or sheet.getparent().tag == "noscript")
+        for rule in _COMMENT.sub("", sheet.text or "").split("}"):
+            *heads, body = rule.split("{")
+            depth += len(heads) - 1
+            if heads and _TELLING_RULE.search(body):
+                yield heads[-1], body, depth != 0
+
+
 def remove_unread(tree: HtmlElement) -> None:
-    body, hidden = next(tree.iter("body"), tree), []
+    body, hidden = dom.body_of(tree), []
     # A page repeats a few classes on many elements.
     is_telling = cache(_is_telling)
     for element in list(body.iterdescendants("*")):
@@ -51,12 +90,12 @@ def remove_unread(tree: HtmlElement) -> None:
         is_bare = _TELLING_ATTRIBUTES.isdisjoint(element.keys()) and element.tag not in _TELLING_TAGS
         if is_bare and not is_telling(classes):
             continue
-        style = declarations(element)
+        style = dom.declarations(element)
         if _is_hidden(element, style, classes):
             hidden.append(element)
         elif _is_struck(element, style, classes):
-            replace_with_text(element, "")
-        elif "hid" in classes and prose_bytes(element):
+            dom.replace_with_text(element, "")
+        elif "hid" in classes and dom.prose_bytes(element):
             _unmark(element)
     _remove_hidden(body, hidden)
     _remove_readings(tree)
@@ -83,7 +122,7 @@ def _is_hidden(element: HtmlElement, style: dict[str, str], classes: str) -> boo
     if element.tag == "dialog":
         return "open" not in element.attrib
     # A label is short. On a long block, a class that only resembles these means something else.
-    is_label = _FOR_SCREEN_READERS.search(classes.lower()) and prose_bytes(element) < MIN_STORY_BYTES
+    is_label = _FOR_SCREEN_READERS.search(classes.lower()) and dom.prose_bytes(element) < MIN_STORY_BYTES
     is_marked = bool(is_label) or not _HIDING_CLASSES.isdisjoint(classes.split())
     return is_marked and not _SHOWN_ON_WIDE_SCREENS.search(classes)
 
@@ -117,38 +156,40 @@ def _is_struck(element: HtmlElement, style: dict[str, str], classes: str) -> boo
 def _unmark(element: HtmlElement) -> None:
     """trafilatura drops an element for a class that merely begins with "hidden" or "hide"."""
     classes = _HIDES_NOTHING_HERE.sub("", element.get("class", "")).split()
-    element.set("class", printable(" ".join(name for name in classes if name not in _HIDING_CLASSES)))
+    element.set("class", dom.writable(" ".join(name for name in classes if name not in _HIDING_CLASSES)))
 
 
 def _remove_hidden(body: HtmlElement, hidden: list[HtmlElement]) -> None:
     story = _hidden_story(body, hidden)
     for element in hidden:
-        if story is not None and element is story:
+        if element is story:
             element.attrib.pop("hidden", None)
             _unmark(element)
-        elif element.tag in INLINE_TAGS:
+        elif element.tag in dom.INLINE_TAGS:
             # The hidden sign in "1+1/2" is all that keeps its numbers apart.
-            joins_numbers = text_before(element)[-1:].isdigit() and text_after(element)[:1].isdigit()
-            replace_with_text(element, " " * joins_numbers)
+            joins_numbers = dom.text_before(element)[-1:].isdigit() and dom.text_after(element)[:1].isdigit()
+            dom.replace_with_text(element, " " * joins_numbers)
         else:
-            replace_with_text(element, "")
+            dom.replace_with_text(element, "")
 
 
 def _hidden_story(body: HtmlElement, hidden: list[HtmlElement]) -> HtmlElement | None:
     """Some pages hide their whole story until a script shows it."""
     is_hidden = set(hidden)
-    sizes = {element: unlinked_bytes(element) for element in hidden if is_hidden.isdisjoint(element.iterancestors())}
+    sizes = {
+        element: dom.unlinked_bytes(element) for element in hidden if is_hidden.isdisjoint(element.iterancestors())
+    }
     largest = max(sizes, key=sizes.__getitem__, default=None)
     if largest is None or sizes[largest] < MIN_STORY_BYTES:
         return None
-    shown = unlinked_bytes(body) - sum(sizes.values())
+    shown = dom.unlinked_bytes(body) - sum(sizes.values())
     if sizes[largest] <= shown:
         return None
-    if largest.find(".//h1") is not None:
+    if dom.holds(largest, "h1"):
         return largest
     # Beside a hidden story in paragraphs, the labels of menus and forms do not count.
-    if prose_bytes(largest) >= MIN_STORY_BYTES:
-        shown = prose_bytes(body) - sum(map(prose_bytes, sizes))
+    if dom.prose_bytes(largest) >= MIN_STORY_BYTES:
+        shown = dom.prose_bytes(body) - sum(map(dom.prose_bytes, sizes))
     return largest if shown < MIN_STORY_BYTES and sizes[largest] > STORY_RATIO * shown else None
 
 
@@ -157,6 +198,6 @@ def _remove_readings(tree: HtmlElement) -> None:
     for reading in reversed([*tree.iter("rt", "rp", "rtc"), *styled]):
         # Where end tags are left out, the parser puts the next base inside the reading.
         bases = [child.text_content() for child in reading if child.tag == "rb"]
-        replace_with_text(reading, "".join(bases))
+        dom.replace_with_text(reading, "".join(bases))
         if bases:
             reading.tag = "rb"
