@@ -1,6 +1,6 @@
 """Times the excerpts stage against the X-POSE paper's way on one vLLM server: python -m benchmarks.vlm URL
 
-Start the server first; docs/performance.md also has a command for a machine with no GPU:
+Start the server first; benchmarks/README.md also has a command for a machine with no GPU:
 
     vllm serve MODEL --host 127.0.0.1 --max-model-len 8192 --limit-mm-per-prompt '{"image": 1}' \\
       --structured-outputs-config '{"backend": "xgrammar", "disable_any_whitespace": true}'

@@ -51,7 +51,7 @@ def require_posts(workspace: Workspace) -> None:
         raise SetupError(X_POSE_IS_PRIVATE)
     raise SetupError(
         f"The posts in {workspace.location} have ids and labels, but no text or images. Import them again with the X "
-        "API or a file of posts; see docs/community-notes.md."
+        "API or a file of posts; see docs/datasets.md."
     )
 
 

@@ -74,7 +74,7 @@ CORE_TABLES = {
         found_by=("content_id", "image_sources"),
     ),
     "replies": Table(
-        "A reply or repost in a post's [tree](workspace.md#reply-trees)",
+        "A reply or repost in a post's [tree](importing.md#replies)",
         texts("post_id", "reply_id", "parent_id", "missing_parent_id")
         | {"depth": INTEGER, **texts("user_id", "text"), "posted_at": TIME, **texts("extra", "imported_from")},
         {"text": _ONLY_ID, "extra": "JSON"},
@@ -85,7 +85,7 @@ CORE_TABLES = {
         | {**_IMAGES, "published_at": TIME, "modified_at": TIME, "date_source": TEXT}
         | {"is_fact_check": FLAG, "imported_from": TEXT, "captured_at": TIME, "saved_at": TIME},
         {"page_id": "a digest of final URL, title and text", "kind": "`full` or `snippet`"}
-        | {"image_sources": "as the HTML names them", "date_source": "see [dates](crawling.md#dates)"}
+        | {"image_sources": "as the HTML names them", "date_source": "see [dates](providers.md#dates)"}
         | {"imported_from": "set for the library's pages", "captured_at": "by the web archive that it came in"}
         | {"saved_at": "when its file was last written"},
         found_by=("page_id", "url", "recipe"),
@@ -95,12 +95,12 @@ CORE_TABLES = {
         texts("post_id", "page_id", "route", "kind", "text") | {"spans": _SPANS, "selector_stance": TEXT},
         {
             "selector_stance": "what the VLM that chose it said; `stances` has the stance that counts",
-            "kind": "`quote`, [`caption`](captions.md), `summary` or `imported`",
+            "kind": "`quote`, [`caption`](building.md#captions), `summary` or `imported`",
             "spans": "half-open, in code points; a quote's `text` is these parts of its page, joined by one space",
         },
     ),
     "verdicts": Table(
-        "A model's or a judge's [answer](checking.md#verdicts) for a post",
+        "A model's or a judge's [answer](checking.md#the-verdict-column) for a post",
         texts("post_id", "content_id")
         | {"probabilities": pa.list_(pa.struct({"label": TEXT, "probability": NUMBER})), "probability": NUMBER}
         | {"calibrated": FLAG, **texts("verdict", "reason", "model"), "excerpts": _READ_EXCERPTS},
@@ -139,7 +139,7 @@ CORE_TABLES = {
         is_about_posts=False,
     ),
     "x_posts": Table(
-        "The [X API's](community-notes.md#text-and-images) answer for a post",
+        "The [X API's](datasets.md#community-notes) answer for a post",
         texts("post_id", "status", "text", "language") | {"posted_at": TIME, "photo_urls": TEXTS, "looked_up_at": TIME},
     ),
     "fact_checks": Table(

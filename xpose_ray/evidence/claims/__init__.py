@@ -34,7 +34,7 @@ STAGE = Declaration(
     settings={"claims": ClaimsSettings},
     tables={
         "claims": Table(
-            "The [VLM's](vlm.md) reading of a post",
+            "The [VLM's](building.md#vision-language-models) reading of a post",
             texts("post_id", "claim")
             | {"entities": TEXTS, **texts("image_description", "ocr_text", "who", "what", "when", "where", "why")}
             | {"queries": TEXTS},

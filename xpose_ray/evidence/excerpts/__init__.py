@@ -24,7 +24,7 @@ class RankerSettings(Section):
     shortlist_sentences: PositiveInt = 16
     """How many sentences of a page are embedded and considered, which sets the ranker's speed."""
     min_relevance: float = Field(default=1.0, ge=-1, le=3)
-    """The [relevance](ranker.md#relevance) that a quote needs. At 0 or below, next to every page is quoted."""
+    """The [relevance](building.md#choosing-quotes) that a quote needs. At 0 or below, next to every page is quoted."""
 
 
 class ExcerptsSettings(StageSettings):

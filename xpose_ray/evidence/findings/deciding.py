@@ -26,7 +26,7 @@ from xpose_ray.text.posts import plain_query
 from xpose_ray.web.credibility import host_and_path
 from xpose_ray.workspace.units import Row
 
-# docs/findings.md says how it was chosen, and docs/limits.md how often such findings are wrong.
+# benchmarks/README.md says how it was chosen, and how often such findings are wrong.
 MIN_CONFIDENCE = 0.8
 _SHOWN_CHARS = 120
 _SET_ASIDE = {

@@ -16,9 +16,7 @@ class TopicsSettings(Section):
 STAGE = Declaration(
     title="Topics",
     settings={"topics": TopicsSettings},
-    tables={
-        "topics": Table("A post's IPTC [topic](community-notes.md#describing-a-set)", texts("post_id", "topic", "code"))
-    },
+    tables={"topics": Table("A post's IPTC [topic](datasets.md#describing-a-set)", texts("post_id", "topic", "code"))},
     is_in_build=lambda settings: settings[TopicsSettings].enabled,
     needs=lambda settings: settings[ClaimsSettings].needs if settings[TopicsSettings].enabled else {},
     columns={"model_topic": "SELECT post_id, topic FROM topics"},

@@ -9,7 +9,7 @@ STAGE = Declaration(
     finds_evidence=True,
     tables={
         "visual_hits": Table(
-            "An image that a post's text [found](visual-evidence.md)",
+            "An image that a post's text [found](building.md#visual-evidence)",
             FOUND_IMAGE_COLUMNS | texts("provider", "query"),
             {"url": "of its page", "image": "a blob, if the provider had it"},
         )

@@ -1,4 +1,4 @@
-"""Chooses a page's excerpt with a small sentence encoder and no VLM. docs/ranker.md gives the method."""
+"""Chooses a page's excerpt with a small sentence encoder and no VLM. docs/building.md gives the method."""
 
 from collections.abc import Mapping, Sequence
 
