@@ -1,6 +1,6 @@
 """What a stage that may cost money adds, so that a build can be priced before it is paid for."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,7 +22,7 @@ class Cost(NamedTuple):
     exact: bool = False
 
 
-class PaidStage(Stage):
+class PaidStage(Stage, ABC):
     @abstractmethod
     def payees(self) -> list[tuple[str, str]]:
         """The `provider` and `purpose` of each kind of Cost that it can have under these settings."""

@@ -5,7 +5,6 @@ that decide a stage's output. A unit's key digests its recipe and its inputs, so
 """
 
 import logging
-from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar, Protocol
@@ -57,7 +56,7 @@ def grouped(rows: Sequence[Row], column: str) -> defaultdict[str, list[Row]]:
     return groups
 
 
-class Stage(ABC):
+class Stage:
     """A worker gets a copy. It calls `plan` on each group, `load` once if there is work, and `process` on batches."""
 
     name: ClassVar[str]
@@ -93,11 +92,17 @@ class Stage(ABC):
     @property
     def has_work_to_do(self) -> bool:
         """False if `plan` knows every outcome, so that the stage needs no room on the cluster."""
-        return (type(self).process, type(self).stream) != (Stage.process, Stage.stream)
+        return any(
+            getattr(type(self), name) is not getattr(Stage, name) for name in ("outcome_of", "process", "stream")
+        )
 
-    @abstractmethod
     def plan(self, posts: Sequence[Row]) -> Plan:
         """The units that each post needs, whether they are done or not."""
+        return {post["post_id"]: self.units_for(post) for post in posts}
+
+    def units_for(self, post: Row) -> list[Unit]:
+        """A stage has either this or a `plan` of its own."""
+        raise NotImplementedError
 
     def begin(self) -> Mapping[str, Mapping[str, Any]]:
         """Called once the settings are accepted. It gives what the manifest should note of them."""
@@ -118,6 +123,10 @@ class Stage(ABC):
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         """An outcome for each unit, in order. It is not given those whose task is their outcome."""
+        return list(map(self.outcome_of, units))
+
+    def outcome_of(self, unit: Unit) -> Outcome:
+        """For a stage that gains nothing from a batch, in place of `process`."""
         raise NotImplementedError
 
     def stream(self, units: Sequence[Unit], deliver: Deliver) -> None:
