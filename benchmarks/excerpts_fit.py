@@ -1,6 +1,6 @@
 """Fits the ranker's weights on WiCE's even lines: python -m benchmarks.excerpts_fit ../shared/data/wice/dev.jsonl
 
-The last line printed is the content of `xpose_ray.evidence.excerpts.ranker.weights.WEIGHTS`.
+The last line printed is the content of `xpose_ray.evidence.excerpts.ranker.features.WEIGHTS`.
 """
 
 import argparse

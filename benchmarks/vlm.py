@@ -32,9 +32,9 @@ from xpose_ray.common.images import load_image
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import Config, load_config
 from xpose_ray.evidence.context import Context
-from xpose_ray.evidence.excerpts.narrowing import narrow
-from xpose_ray.evidence.excerpts.prompts import numbered
+from xpose_ray.evidence.excerpts.ranker.overlap import narrow
 from xpose_ray.evidence.excerpts.stage import ExcerptsStage, ExcerptTask
+from xpose_ray.evidence.excerpts.vlm_selector import numbered
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.vlm.backends import check_setup
 from xpose_ray.vlm.base import Request

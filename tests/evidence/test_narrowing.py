@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from xpose_ray.evidence.excerpts.narrowing import narrow
+from xpose_ray.evidence.excerpts.ranker.overlap import narrow
 
 FILLER = ["Rain fell all week."] * 100
 

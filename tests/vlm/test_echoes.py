@@ -4,9 +4,9 @@ import pytest
 
 from tests.vlm.chat_server import default_reply
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.claims.writing import write_claims
-from xpose_ray.evidence.summaries.writing import summarise
-from xpose_ray.evidence.topics.choosing import choose_topics
+from xpose_ray.evidence.claims.stage import write_claims
+from xpose_ray.evidence.summaries.stage import summarise
+from xpose_ray.evidence.topics.stage import choose_topics
 
 POST = "The Harlow Bridge collapsed this morning."
 
@@ -43,14 +43,14 @@ def test_a_reply_that_repeats_the_instructions_is_a_failure(server, vlm, image, 
 )
 def test_a_few_words_in_common_are_no_echo(server, vlm, image, answer):
     claim = claim_with(server, vlm, image, "context", answer)
-    assert {name: getattr(claim, name) for name in answer} == answer
+    assert {name: claim[name] for name in answer} == answer
 
 
 def test_words_that_the_post_has_too_are_no_echo(server, vlm, image):
-    assert claim_with(server, vlm, image, "context", {"ocr_text": "who is involved"}, "Who is involved?").ocr_text
+    assert claim_with(server, vlm, image, "context", {"ocr_text": "who is involved"}, "Who is involved?")["ocr_text"]
 
 
 def test_a_choice_from_the_prompts_list_is_no_echo_and_a_summary_can_be_one(server, vlm):
     server.reply = lambda seen: json.dumps({"topic": "crime, law and justice", "summary": seen.text[:80]})
-    assert choose_topics(vlm, [(POST, [])]) == ["crime, law and justice"]
+    assert choose_topics(vlm, [(POST, [])])[0]["topic"] == "crime, law and justice"
     assert summarise(vlm, [POST], 100)[0].reason == "vlm_echo"

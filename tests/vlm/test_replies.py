@@ -1,7 +1,7 @@
 import pytest
 from pydantic import BaseModel
 
-from xpose_ray.evidence.excerpts.prompts import selection_request
+from xpose_ray.evidence.excerpts.vlm_selector import selection_request
 from xpose_ray.vlm.base import Reply, Request
 from xpose_ray.vlm.prompts import list_of, object_of, string_of
 from xpose_ray.vlm.replies import read_answer

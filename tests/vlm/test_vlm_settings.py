@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.claims.prompts import claims_recipe
-from xpose_ray.evidence.excerpts.prompts import selection_recipe
+from xpose_ray.evidence.excerpts.vlm_selector import selection_recipe
 from xpose_ray.vlm.backends import check_setup
 from xpose_ray.vlm.settings import VlmSettings
 from xpose_ray.vlm.vllm_engine import VllmVlm, engine_arguments
@@ -79,7 +79,7 @@ def test_vllm_sizes_its_steps_for_the_card_as_its_server_does(monkeypatch):
 def test_stage_logic_and_preflight_import_no_torch():
     code = """
 import sys
-import xpose_ray.evidence.claims.writing, xpose_ray.evidence.excerpts.vlm_selector, xpose_ray.vlm.endpoint
+import xpose_ray.evidence.claims.stage, xpose_ray.evidence.excerpts.vlm_selector, xpose_ray.vlm.endpoint
 from xpose_ray.vlm import backends, settings
 backends.check_setup(settings.VlmSettings())
 assert not {"torch", "transformers", "ray"} & set(sys.modules)

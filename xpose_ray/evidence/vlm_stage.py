@@ -16,13 +16,15 @@ from xpose_ray.engine.paying import Cost, PaidStage
 from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.spending import Budget, SpendingSettings
 from xpose_ray.engine.stage import Deliver
-from xpose_ray.errors import SetupError
+from xpose_ray.errors import ItemError, SetupError
+from xpose_ray.evidence.claims import ClaimsSettings
 from xpose_ray.evidence.context import Context
 from xpose_ray.settings import StageSettings
 from xpose_ray.vlm.backends import check_setup, load_vlm
+from xpose_ray.vlm.fitting import fit_images
 from xpose_ray.vlm.meter import Meter, estimate_tokens
 from xpose_ray.vlm.settings import VlmSettings
-from xpose_ray.workspace.units import Unit
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 if TYPE_CHECKING:
     from xpose_ray.vlm.endpoint import EndpointVlm
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
 INSTRUCTION_TOKENS = 1000
 # A post's pages are asked about one after another, and share its images.
 KEPT_IMAGES = 32
+
+ShownPost = tuple[str, Sequence[Image.Image]]
 
 
 class Demand(NamedTuple):
@@ -106,7 +110,8 @@ class VlmStage(PaidStage):
         self._threads = ThreadPoolExecutor(self.units_at_once() or 1)
 
     def load_images(self, blobs: Sequence[str]) -> list[Image.Image]:
-        return list(map(self._image, blobs))
+        """As the model is to see them."""
+        return fit_images(list(map(self._image, blobs)), self.vlm_settings)
 
     def stream(self, units: Sequence[Unit], deliver: Deliver) -> None:
         if not self.units_at_once():
@@ -136,6 +141,29 @@ class VlmStage(PaidStage):
             finally:
                 run_to_end(meter.release())
         return None
+
+
+class PostVlmStage(VlmStage):
+    """Asks about each post by itself, on the model and pool of `claims`, even when that stage is off."""
+
+    def __init__(self, context: Context, enabled: bool = True) -> None:
+        claims = context.settings[ClaimsSettings]
+        super().__init__(context, StageSettings(enabled=enabled, pool=claims.pool), claims.vlm, "claims")
+
+    def units_for(self, post: Row) -> list[Unit]:
+        task = (post["text"], post["images"][: self.vlm_settings.max_images])
+        return [self.unit(post["post_id"], [post["post_id"], task], task)]
+
+    def texts_and_images(self, units: Sequence[Unit]) -> list[ShownPost]:
+        return [(text, self.load_images(images)) for text, images in (unit.task for unit in units)]
+
+
+def one_row_each(table: str, units: Sequence[Unit], answers: Sequence[Row | ItemError]) -> list[Outcome]:
+    """The outcomes of units that are each a post."""
+    return [
+        Outcome.failed(row) if isinstance(row, ItemError) else Outcome.ok(**{table: [{"post_id": unit.item_id, **row}]})
+        for unit, row in zip(units, answers, strict=True)
+    ]
 
 
 def _pinned(vlm: VlmSettings, pins: ModelPins, section: str) -> tuple[VlmSettings, object]:

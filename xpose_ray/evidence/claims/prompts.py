@@ -120,11 +120,10 @@ def claims_reply_tokens(max_queries: int) -> int:
 
 def claims_recipe() -> dict[str, object]:
     images = [Image.new("RGB", (1, 1))]
-    return {
-        "claim": request_recipe(claim_request(SAMPLE_TEXT, images)),
-        "context": request_recipe(context_request(SAMPLE_TEXT, images, SAMPLE_TEXT)),
-        "context_without_image": request_recipe(context_request(SAMPLE_TEXT, [], SAMPLE_TEXT)),
-        "queries": request_recipe(
-            queries_request(SAMPLE_TEXT, images, SAMPLE_TEXT, {"who": SAMPLE_TEXT}, max_queries=2)
-        ),
+    samples = {
+        "claim": claim_request(SAMPLE_TEXT, images),
+        "context": context_request(SAMPLE_TEXT, images, SAMPLE_TEXT),
+        "context_without_image": context_request(SAMPLE_TEXT, [], SAMPLE_TEXT),
+        "queries": queries_request(SAMPLE_TEXT, images, SAMPLE_TEXT, {"who": SAMPLE_TEXT}, max_queries=2),
     }
+    return {name: request_recipe(request) for name, request in samples.items()}

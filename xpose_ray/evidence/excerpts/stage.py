@@ -1,15 +1,19 @@
 """Excerpts: one unit for each post and page, which gives a row for each route that found the page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xpose_ray.common.model_pins import identity
-from xpose_ray.engine.stage import Plan
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.excerpts import ExcerptsSettings, Tie
-from xpose_ray.evidence.excerpts.prompts import selection_recipe, selection_reply_tokens
-from xpose_ray.evidence.excerpts.vlm_selector import Selection, SelectionTask, select_sentences
+from xpose_ray.evidence.excerpts.vlm_selector import (
+    Selection,
+    SelectionTask,
+    select_sentences,
+    selection_recipe,
+    selection_reply_tokens,
+)
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.pages import page_texts, texts_in
 from xpose_ray.evidence.search.settings import SearchSettings
@@ -28,8 +32,7 @@ MAX_QUOTED_SENTENCE_CHARS = 4000
 RANKER_RECIPE = {"shortlist_sentences", "min_relevance"}
 
 
-@dataclass(frozen=True)
-class ExcerptTask:
+class ExcerptTask(NamedTuple):
     post_id: str
     page_id: str
     routes: Sequence[str]
@@ -67,18 +70,13 @@ class ExcerptsStage(VlmStage):
             selector = [RANKER_VERSION, identity(encoder), encoder.recipe(), limits]
         self._settings = settings
         self.recipe = digest(self.name, SELECTION_VERSION, selector)
-        self.summary = f"{settings.vlm.model} on {settings.vlm.backend}" if self._uses_vlm else settings.selector
+        self.summary = self.summary if self._uses_vlm else settings.selector
         self.plan_inputs = settings.use_claim
 
-    def plan(self, posts: Sequence[Row]) -> Plan:
-        plan = {}
-        for post in posts:
-            # A VLM reads the images for itself.
-            said = post if self._uses_vlm else post | {"text": statement(post)}
-            plan[post["post_id"]] = self._units(
-                said, self._held_back(post) if post["evidence_imported"] else post["found"]
-            )
-        return plan
+    def units_for(self, post: Row) -> list[Unit]:
+        # A VLM reads the images for itself.
+        said = post if self._uses_vlm else post | {"text": statement(post)}
+        return self._units(said, self._held_back(post) if post["evidence_imported"] else post["found"])
 
     def _held_back(self, post: Row) -> list[Row]:
         """The pages that an imported data set has no excerpt of because its makers distrusted the source."""

@@ -26,6 +26,7 @@ PHRASE_WORDS, MAX_PHRASES = 4, 32
 
 _WORD = regex.compile(r"[\p{Han}\p{Hira}\p{Kana}]{1,2}|\p{Thai}{1,4}|[^\s\p{Han}\p{Hira}\p{Kana}\p{Thai}]+")
 
+# Gives vectors of length 1.
 Embed = Callable[[Sequence[str]], np.ndarray]
 
 

@@ -1,31 +1,37 @@
-"""Describes sets of a page's sentences as candidates for its excerpt.
+"""Scores sets of a page's sentences as candidates for its excerpt.
 
 Dimensions: S shortlisted sentences, T distinct query terms, N sets.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import islice, pairwise
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import regex
 
 from xpose_ray.evidence.excerpts.ranker.overlap import Overlap
 from xpose_ray.evidence.excerpts.ranker.query import passages
+from xpose_ray.evidence.stances.roles import Embed
 from xpose_ray.text.key_terms import STEM_CHARS, stems
 
-# Gives vectors of length 1.
-Embed = Callable[[Sequence[str]], np.ndarray]
+# What each feature of a set of sentences is worth, as fitted by `python -m benchmarks.excerpts_fit`.
+WEIGHTS = {
+    "sentences": -1.22,  # how many are in the set
+    "terms_share": 5.8,  # of the query's terms that the shortlist holds, by rarity
+    "terms_amount": 0.97,  # the same as a sum, so that a longer query earns a longer excerpt
+    "numbers": 5.7,  # how many of the query's numbers are covered
+    "names": 18.83,  # the share that the query's capitalised words add
+    "phrases": 21.72,  # the share of the query's adjacent terms that are found adjacent
+    "meaning_each": 1.52,  # each sentence's cosine with the query, less the best one's
+    "meaning_together": 10.34,  # the cosine of the sentences' summed vector with the query
+    "cohesion": 0.72,  # the sentences' cosines with each other
+    "spread": -1.78,  # log distance from the first sentence to the last
+    "length": -0.49,  # log terms of each sentence
+    "depth": -0.19,  # log position of each sentence in the page
+}
 
+_BEAM_WIDTH = 16
 _CAPITALISED = regex.compile(r"(?<=\W)\p{Lu}\w+")
-
-
-def shortlist(overlap: Overlap, size: int) -> list[int]:
-    """The most promising sentences, less those that have no words or repeat a better one."""
-    distinct: dict[tuple[str, ...], int] = {}
-    for index in overlap.best_first():
-        if overlap.sentences[index]:
-            distinct.setdefault(tuple(overlap.sentences[index]), index)
-    return list(islice(distinct.values(), size))
 
 
 class Candidates:
@@ -49,6 +55,19 @@ class Candidates:
         vectors = embed([*parts, *(page[i] for i in indices)])
         self.meaning = (vectors[len(parts) :] @ vectors[: len(parts)].T).max(1)  # [S]
         self._likeness = vectors[len(parts) :] @ vectors[len(parts) :].T  # [S, S]
+
+    def best_set(self, max_sentences: int) -> list[int]:
+        """Beam search for the highest-scoring set of sentences, as ascending indices into the page."""
+        count = len(self.indices)
+        beam: list[list[int]] = [[]]
+        best, best_score = beam[0], -np.inf
+        for _ in range(min(max_sentences, count)):
+            sets = np.unique([sorted([*own, new]) for own in beam for new in range(count) if new not in own], axis=0)
+            scores = np.sum([WEIGHTS[name] * values for name, values in self.features(sets).items()], axis=0)
+            beam = sets[np.argsort(-scores, kind="stable")[:_BEAM_WIDTH]].tolist()
+            if scores.max() > best_score:
+                best, best_score = beam[0], scores.max()
+        return sorted(self.indices[best].tolist())
 
     def features(self, sets: np.ndarray) -> dict[str, np.ndarray]:
         """Takes [N, size] places in the shortlist, and returns [N] values for each name in `WEIGHTS`."""

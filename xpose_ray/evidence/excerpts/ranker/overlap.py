@@ -1,16 +1,20 @@
-"""Which of a query's terms each sentence of a page holds, and so which sentences to look at first."""
+"""Which of a query's terms each sentence of a page holds, and so which sentences to look at or show first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from xpose_ray.text.key_terms import stems
+from xpose_ray.text.posts import plain_query
 
 # Each pick takes a pass over the page; after this many, the order of the rest matters little.
 _CAREFUL_PICKS = 32
 _COVERED_TERM_WORTH = 0.7
 _NEIGHBOUR_BONUS = 0.2
 _LEAD_BONUS = 0.2
+
+# The rest of the budget goes first to their neighbours, which say who "she" is and when "that day" was.
+_BEST_MATCHES_SHARE = 0.6
 
 
 class Overlap:
@@ -48,3 +52,40 @@ class Overlap:
                 worth[stem] *= _COVERED_TERM_WORTH
         rest = np.argsort(-(gains * brevity + bonus), kind="stable")[: len(lengths) - len(picks)]
         return picks + rest.tolist()
+
+    def shortlist(self, size: int) -> list[int]:
+        """The most promising sentences, less those that have no words or repeat a better one."""
+        distinct: dict[tuple[str, ...], int] = {}
+        for index in self.best_first():
+            if self.sentences[index]:
+                distinct.setdefault(tuple(self.sentences[index]), index)
+        return list(distinct.values())[:size]
+
+
+def narrow(query: str, sentences: Sequence[str], costs: Sequence[int], budget: int) -> list[int]:
+    """Returns ascending indices whose costs sum to at most `budget`: all of them, if they fit.
+
+    Otherwise they are the best lexical matches and their neighbours, or the page's lead when nothing matches.
+    """
+    if len(costs) != len(sentences):
+        raise ValueError(f"{len(sentences)} sentences need as many costs, not {len(costs)}")
+    if not sentences or sum(costs) <= budget:
+        return list(range(len(sentences)))
+    order = [i for i in Overlap(plain_query(query), sentences).best_first() if costs[i] <= budget]
+    kept: set[int] = set()
+    spent = 0
+
+    def keep(indices: Iterable[int]) -> None:
+        nonlocal spent
+        for i in indices:
+            if 0 <= i < len(costs) and i not in kept and spent + costs[i] <= budget:
+                kept.add(i)
+                spent += costs[i]
+
+    for index in order:
+        if spent >= _BEST_MATCHES_SHARE * budget:
+            break
+        keep([index])
+    keep([neighbour for i in order if i in kept for neighbour in (i - 1, i + 1)])
+    keep(order)
+    return sorted(kept)

@@ -1,37 +1,38 @@
 """Whether some sentences of a page bear on a post, on a scale that is the same for every page."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
-from xpose_ray.evidence.excerpts.ranker.features import Embed
 from xpose_ray.evidence.excerpts.ranker.query import MAX_PASSAGES, passages
+from xpose_ray.evidence.stances.roles import Embed
 from xpose_ray.text.key_terms import key_terms, names, share
 from xpose_ray.text.languages import detect_language
 
 _QUOTE_WEIGHT = 0.25
 # A page in another language cannot share the post's words, so it is credited with this share of them.
 _FOREIGN_SHARE = 0.4
-# A claim of fewer terms would match too many pages by itself.
-_MIN_CLAIM_TERMS = 4
+# A statement of fewer terms would match too many pages by itself.
+_MIN_STATEMENT_TERMS = 4
 # A page that has most of a post's several names is rarely about something else.
 _NAMES_BONUS, _MIN_NAMES, _MOST_NAMES = 0.15, 2, 0.75
 
 
 class Relevance:
-    """One post against one page. A page may be about only one of the post's claims, so the best of them counts."""
+    """One post against one page. A page may be about only one of its statements, so the best of them counts."""
 
-    def __init__(self, claims: Sequence[str], query: str, page: Sequence[str]) -> None:
-        long = [claim for claim in claims if len(key_terms(claim)) >= _MIN_CLAIM_TERMS]
-        self._parts = list(dict.fromkeys([*passages(query), *(p for c in long[:MAX_PASSAGES] for p in passages(c))]))
+    def __init__(self, statements: Sequence[str], query: str, page: Sequence[str]) -> None:
+        long = [each for each in statements if len(key_terms(each)) >= _MIN_STATEMENT_TERMS]
+        self._parts = list(dict.fromkeys([*passages(query), *chain(*map(passages, long[:MAX_PASSAGES]))]))
         self._page = page
         self._on_page = frozenset().union(*map(key_terms, page))
         languages = {detect_language(query), detect_language(max(page, key=len))}
         self._is_foreign = len(languages - {None}) == 2
-        named = key_terms(" ".join(word for claim in claims for word in names(claim)))
+        named = key_terms(" ".join(word for each in statements for word in names(each)))
         self._bonus = _NAMES_BONUS * (len(named) >= _MIN_NAMES and share(named, self._on_page) >= _MOST_NAMES)
         is_named = named & self._on_page or self._is_foreign
-        self.names_another = bool(named) and not is_named and not _opens_with_a_name_of(claims, page)
+        self.names_another = bool(named) and not is_named and not _opens_with_a_name_of(statements, page)
         """Whether the post has names and the page has none of them, so that it is about someone or somewhere else."""
 
     def word_share(self, indices: Sequence[int]) -> float:
@@ -42,9 +43,8 @@ class Relevance:
         """Their cosine with the post, plus the share of its key terms on the page, plus a little for their own."""
         words = self._shares(self._on_page) + _QUOTE_WEIGHT * self._shares(self._held(indices))
         together = embed([self._page[index] for index in indices]).sum(0)
-        return (
-            float((embed(self._parts) @ together / np.linalg.norm(together).clip(min=1e-9) + words).max()) + self._bonus
-        )
+        cosines = embed(self._parts) @ together / np.linalg.norm(together).clip(min=1e-9)
+        return float((cosines + words).max()) + self._bonus
 
     def _held(self, indices: Sequence[int]) -> frozenset[str]:
         return frozenset().union(*(key_terms(self._page[index]) for index in indices))
@@ -54,7 +54,7 @@ class Relevance:
         return shares.clip(min=_FOREIGN_SHARE * self._is_foreign)
 
 
-def _opens_with_a_name_of(claims: Sequence[str], page: Sequence[str]) -> bool:
+def _opens_with_a_name_of(statements: Sequence[str], page: Sequence[str]) -> bool:
     """Only the page can tell whether a first word has its capital for being a name."""
-    first_words = {claim.partition(" ")[0] for claim in claims}
+    first_words = {each.partition(" ")[0] for each in statements}
     return any(word in sentence and word in names(sentence) for word in first_words for sentence in page)

@@ -1,15 +1,12 @@
 """Chooses a page's excerpt with a small sentence encoder and no VLM. docs/building.md gives the method."""
 
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from xpose_ray.evidence.excerpts import RANKER_SENTENCES, RankerSettings, Tie
-from xpose_ray.evidence.excerpts.ranker.features import Candidates, shortlist
+from xpose_ray.evidence.excerpts.ranker.features import Candidates
 from xpose_ray.evidence.excerpts.ranker.overlap import Overlap
 from xpose_ray.evidence.excerpts.ranker.rebuttals import with_rebuttals
 from xpose_ray.evidence.excerpts.ranker.relevance import Relevance
-from xpose_ray.evidence.excerpts.ranker.weights import WEIGHTS
 from xpose_ray.evidence.stances.roles import roles_by
 from xpose_ray.evidence.stances.statements import MAX_STATEMENTS_PER_QUOTE, statements_of
 from xpose_ray.text.posts import plain_query, sentences_of
@@ -22,7 +19,6 @@ _FIRST_SENTENCES = 3
 _MIN_FIRST_WORD_SHARE = 0.2
 _FIRST_MARGIN = 0.1
 _WHOLE_PAGE_CHARS = 1000
-_BEAM_WIDTH = 16
 _ECHO_COSINE = 0.85
 _LEAD_COSINE = 0.45
 _LEAD_SENTENCES = 3
@@ -44,22 +40,22 @@ class Ranker:
         query, overlap, indices = self._shortlist(post, page)
         return Candidates(query, page, overlap, indices, self._embed) if indices else None
 
-    def _claims(self, post: str) -> Sequence[str]:
+    def _statements(self, post: str) -> Sequence[str]:
         """A post that only asks gets quotes too."""
         return [statement.text for statement in statements_of(post, self._roles)] or sentences_of(post)
 
     def _shortlist(self, post: str, page: Sequence[str]) -> tuple[str, Overlap, list[int]]:
-        query = " ".join(self._claims(post)) or plain_query(post)
+        query = " ".join(self._statements(post)) or plain_query(post)
         overlap = Overlap(query, page)
-        return query, overlap, shortlist(overlap, self._settings.shortlist_sentences) if page and overlap.query else []
+        return query, overlap, overlap.shortlist(self._settings.shortlist_sentences) if page and overlap.query else []
 
     def _select(self, post: str, page: Sequence[str], tie: Tie) -> list[int]:
         query, overlap, indices = self._shortlist(post, page)
         if not indices:
             return []
-        claims = self._claims(post)
-        limit = self._max_sentences or min(max(RANKER_SENTENCES, len(claims)), MAX_STATEMENTS_PER_QUOTE)
-        relevance, needed = Relevance(claims, query, page), self._settings.min_relevance - _LENIENCE[tie]
+        statements = self._statements(post)
+        limit = self._max_sentences or min(max(RANKER_SENTENCES, len(statements)), MAX_STATEMENTS_PER_QUOTE)
+        relevance, needed = Relevance(statements, query, page), self._settings.min_relevance - _LENIENCE[tie]
         first = indices[:_FIRST_SENTENCES]
         has_the_words = not relevance.names_another and relevance.word_share(first) >= _MIN_FIRST_WORD_SHARE
         if tie == "words" and needed > 0 and not has_the_words:
@@ -69,27 +65,12 @@ class Ranker:
         if tie == "user" and len(page) <= limit and sum(map(len, page)) <= _WHOLE_PAGE_CHARS:
             return list(range(len(page)))
         candidates = Candidates(query, page, overlap, indices, self._embed)
-        chosen = best_set(candidates, WEIGHTS, limit)
+        chosen = candidates.best_set(limit)
         if relevance.score(chosen, self._embed) < needed:
             return []
         if len(chosen) == 1 < limit:
             chosen = _lead_for_echo(candidates, chosen[0]) + chosen
-        return with_rebuttals(claims, page, chosen, limit, self._roles)
-
-
-def best_set(candidates: Candidates, weights: Mapping[str, float], max_sentences: int) -> list[int]:
-    """Beam search for the highest-scoring set of sentences, as ascending indices into the page."""
-    count = len(candidates.indices)
-    beam: list[list[int]] = [[]]
-    best: list[int] = []
-    best_score = -np.inf
-    for _ in range(min(max_sentences, count)):
-        sets = np.unique([sorted([*kept, new]) for kept in beam for new in range(count) if new not in kept], axis=0)
-        scores = np.sum([weights[name] * values for name, values in candidates.features(sets).items()], axis=0)
-        beam = sets[np.argsort(-scores, kind="stable")[:_BEAM_WIDTH]].tolist()
-        if scores.max() > best_score:
-            best, best_score = beam[0], scores.max()
-    return sorted(candidates.indices[best].tolist())
+        return with_rebuttals(statements, page, chosen, limit, self._roles)
 
 
 def _lead_for_echo(candidates: Candidates, index: int) -> list[int]:
