@@ -87,6 +87,6 @@ def test_a_build_grows_a_cluster_with_no_worker_to_its_full_size(bare_head, work
     import_posts_with_a_page_each(workspace, tmp_path)
     options = as_options(two_replicas_behind_a_pool(chat) | {"run.resource_timeout_s": 120})
     done = xpose("build", "-w", workspace, *options, env=bare_head, timeout=300)
-    assert done.returncode == 0 and "take turns" not in done.stderr + done.stdout, done.stderr
+    assert done.returncode == 0 and "in phases" not in done.stderr + done.stdout, done.stderr
     assert len(rows("claims", workspace)) == len(rows("stances", workspace)) == len(rows("findings", workspace)) == 8
     assert xpose_ray.status(workspace)["last_run"]["stages"]["excerpts"]["workers"] == 2

@@ -24,10 +24,10 @@ from tests.ray_head import node_environment
 from tests.web_server import WebServer
 from xpose_ray import InputError, SetupError
 from xpose_ray.config import load_config
-from xpose_ray.data.stages import Fetch
 from xpose_ray.engine.spending import SpendingSettings
 from xpose_ray.pipelines.job_commons import Commons
 from xpose_ray.pipelines.remote_coordinator import Life
+from xpose_ray.pipelines.steps.stages import Fetch
 from xpose_ray.web.extract import extract_article
 
 START_RAY = "import ray; ray.init(address='local', num_cpus=2, num_gpus={gpus}, include_dashboard=False)\n"

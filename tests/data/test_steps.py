@@ -11,10 +11,10 @@ from tests.helpers import DEMO, article, build_inline, import_demo, picture, row
 from tests.manual.samples import write_warc
 from xpose_ray import InputError
 from xpose_ray.config import load_config
-from xpose_ray.data.archives import archived_pages, warc_files
-from xpose_ray.data.articles import Extract
-from xpose_ray.data.stages import Embed, Excerpts
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.pipelines.steps.archives import archived_pages, warc_files
+from xpose_ray.pipelines.steps.articles import Extract
+from xpose_ray.pipelines.steps.stages import Embed, Excerpts
 from xpose_ray.workspace import parts, slices
 from xpose_ray.workspace.keys import content_id
 

@@ -27,41 +27,41 @@ def job(workspace):
     return Job(opened, [WordStage(opened, "a")], "1", RunSettings())
 
 
-def claim(coordinator, worker, keys):
-    share = coordinator.claim(worker, "a", list(keys), dict.fromkeys(keys, True), ["excerpts"])
-    return share.own, sorted(share.busy), share.stored
+def acquire(coordinator, worker, keys):
+    answer = coordinator.acquire(worker, "a", list(keys), dict.fromkeys(keys, True), ["excerpts"])
+    return answer.own, sorted(answer.busy), answer.stored
 
 
 def test_a_unit_goes_to_one_worker_and_to_another_only_after_its_death(job):
     coordinator = Coordinator(job)
-    assert claim(coordinator, "first", "xyz") == ({"x": 0, "y": 0, "z": 0}, [], [])
+    assert acquire(coordinator, "first", "xyz") == ({"x": 0, "y": 0, "z": 0}, [], [])
     commit = job.workspace.commit("1", [("a", Unit("x", "a", "x"), Outcome.ok())])
     coordinator.finish("first", {("a", Ending("ok")): ["x"]}, commit)
-    assert claim(coordinator, "second", "wxy") == ({"w": 0}, ["y"], ["x"])
+    assert acquire(coordinator, "second", "wxy") == ({"w": 0}, ["y"], ["x"])
     coordinator.bury("first")
-    assert claim(coordinator, "second", "xyz") == ({"y": 1, "z": 1}, [], ["x"])
+    assert acquire(coordinator, "second", "xyz") == ({"y": 1, "z": 1}, [], ["x"])
     coordinator.begin(["y"])
     coordinator.bury("second")
-    assert claim(coordinator, "third", "yz") == ({"y": 2, "z": 1}, [], []), "only what it had begun is blamed again"
+    assert acquire(coordinator, "third", "yz") == ({"y": 2, "z": 1}, [], []), "only what it had begun is blamed again"
     assert coordinator.close().tally == {"a": {("ok", None): 1}}
 
 
 def test_no_outcome_is_seen_before_its_rows(job):
     """The commit is on disk, and the index has not been told or has listed only one of its tables."""
     coordinator, unit = Coordinator(job), Unit("x", "a", "x")
-    claim(coordinator, "first", "x")
+    acquire(coordinator, "first", "x")
     commit = job.workspace.commit("1", [("a", unit, Outcome.ok(excerpts=[{"text": "A quote."}]))])
     coordinator.index.refresh()
-    assert claim(coordinator, "second", "x") == ({}, ["x"], [])
+    assert acquire(coordinator, "second", "x") == ({}, ["x"], [])
     coordinator.finish("first", {("a", Ending("ok")): ["x"]}, commit)
-    places = coordinator.claim("second", "a", ["x"], {"x": True}, ["excerpts"]).places
+    places = coordinator.acquire("second", "a", ["x"], {"x": True}, ["excerpts"]).places
     assert job.workspace.results(["x"], ["excerpts"], places)["x"]["rows"]["excerpts"][0]["text"] == "A quote."
 
 
 def test_a_waiting_worker_takes_over_only_what_the_dead_one_had_not_committed(job):
     (stage,), coordinator = job.stages, Coordinator(job)
     units = [stage.unit(word, word, word) for word in "xy"]
-    claim(coordinator, "dead", [unit.key for unit in units])
+    acquire(coordinator, "dead", [unit.key for unit in units])
     job.workspace.publish("1", "a", [(units[0], Outcome.ok())])
     threading.Timer(0.3, coordinator.bury, ["dead"]).start()
     StageWorker(stage, Process(job, coordinator)).do(units)
@@ -69,12 +69,12 @@ def test_a_waiting_worker_takes_over_only_what_the_dead_one_had_not_committed(jo
     assert coordinator.close().tally == {"a": {("ok", None): 2}}
 
 
-def test_a_group_that_waits_for_its_turn_keeps_no_unit_from_an_idle_worker(job):
+def test_a_group_that_waits_for_a_slot_keeps_no_unit_from_an_idle_worker(job):
     (stage,), coordinator = job.stages, Coordinator(job)
     job.workspace.update_manifest(plan_digests={"a": "basis"})
     busy, idle = Process(job, coordinator, "busy"), Process(job, coordinator, "idle")
     posts = [with_columns([{"post_id": n, "content_id": n, "text": "shared", **UNBUILT}], [stage]) for n in "ab"]
-    with ThreadPoolExecutor(2) as threads, busy.turns.take("computes", 0):
+    with ThreadPoolExecutor(2) as threads, busy.slots.take("computes", 0):
         queued = threads.submit(StageWorker(stage, busy), posts[0], rank=1)
         time.sleep(0.3)
         assert threads.submit(StageWorker(stage, idle), posts[1]).result(timeout=10)
@@ -87,7 +87,7 @@ def test_a_worker_that_dies_between_its_commit_and_its_release_keeps_no_money(jo
     monkeypatch.setattr(WordStage, "make_shared", lambda _, shared: shared.money(SpendingSettings(cap_usd=1)))
     coordinator = Coordinator(job)
     meters = {key: Meter(coordinator.messenger(job.stages[0]), "model", key) for key in "xy"}
-    claim(coordinator, "dead", "x")
+    acquire(coordinator, "dead", "x")
     assert asyncio.run(meters["x"].hold(800_000))
     coordinator.finish("dead", {("a", Ending("ok")): ["x"]}, {})
     coordinator.bury("dead")

@@ -35,7 +35,7 @@ def replicas(stages, nodes, first=0, posts=10**6, measures=()):
     return {operator.name: operator.actors for operator in operators}
 
 
-def test_on_one_gpu_models_take_turns_while_search_and_fetch_run_ahead():
+def test_on_one_gpu_models_run_in_phases_while_search_and_fetch_run_ahead():
     stages, nodes = like_the_gpu_preset(), [NodeGroup(1, cpus=8, gpus=1)]
     assert replicas(stages, nodes) == {"claims": 1, "search+fetch": 6}
     assert replicas(stages, nodes, first=3) == {"excerpts": 1}
@@ -78,7 +78,7 @@ def test_how_many_models_run_side_by_side(count, together):
     assert len(replicas(stages, [NodeGroup(1, cpus=32, gpus=count)])) - 1 == together
 
 
-def test_models_that_would_leave_cards_idle_take_turns_though_they_fit():
+def test_models_that_would_leave_cards_idle_run_in_phases_though_they_fit():
     assert replicas(like_the_gpu_preset(), [NodeGroup(1, cpus=8, gpus=2)]) == {"claims": 2, "search+fetch": 4}
 
 

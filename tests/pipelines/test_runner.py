@@ -86,7 +86,7 @@ def test_actors_move_to_the_pool_that_is_measured_to_be_slow(opened):
     assert len(processes_of(opened, "c")) >= 3, "five actors fit, and an equal share is two"
 
 
-def test_pools_take_turns_when_the_nodes_for_streaming_do_not_come(opened, monkeypatch):
+def test_pools_run_in_phases_when_the_nodes_for_streaming_do_not_come(opened, monkeypatch):
     monkeypatch.setenv("XPOSE_NODES", '[{"count": 4, "cpus": 2, "gpus": 0}]')
     stages = [WordStage(opened, name, replicas=1, cpus=2) for name in "ab"]
     report = build(opened, stages, ["one two", "two three", "four"], resource_timeout_s=9)

@@ -12,5 +12,5 @@ if ON_CPU:
     ENVIRONMENT |= {"VLLM_TARGET_DEVICE": "cpu", "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
     ENGINE_ARGS |= {"dtype": "bfloat16", "max_num_batched_tokens": 1024}
 
-# An engine takes the whole head, so the stages take turns and only one model is in memory at a time.
+# An engine takes the whole head, so the stages run in phases and only one model is in memory at a time.
 ENGINE_POOL = {"replicas": 1, "cpus": 2, "gpus": 0 if ON_CPU else 1}

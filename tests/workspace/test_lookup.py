@@ -1,7 +1,7 @@
 import pyarrow.parquet as pq
 import pytest
 
-from xpose_ray.engine.key_set import KeySet
+from xpose_ray.engine.tally import KeySet
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.workspace import parts, row_index
 from xpose_ray.workspace.row_index import RowIndex

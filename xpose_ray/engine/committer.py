@@ -5,7 +5,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 
 from xpose_ray.engine.coordinator import Endings, Job
 from xpose_ray.engine.tally import Ending
@@ -19,23 +19,21 @@ COMMIT_EVERY_S = 1
 class Committer:
     """After a commit has failed, every later call raises its error, so that nothing more is paid for."""
 
-    def __init__(self, job: Job, report: Callable[[Endings, Entries], object]) -> None:
-        self._job, self._report = job, report
+    def __init__(self, job: Job, report: Callable[[Endings, Entries], object], stopwatch: Stopwatch) -> None:
+        self._job, self._report, self._stopwatch = job, report, stopwatch
         self._lock, self._committing = threading.Lock(), threading.Lock()
         self._results: list[tuple[str, Unit, Outcome]] = []
         self._plans: dict[tuple[str, str], Row] = {}
         self._endings: defaultdict[tuple[str, Ending], list[str]] = defaultdict(list)
-        self._stopwatch: Stopwatch | None = None
         self._timer: threading.Timer | None = None
         self._error: BaseException | None = None
         self._overdue_at = math.inf
 
-    def add(self, stage: str, unit: Unit, outcome: Outcome, stopwatch: Stopwatch) -> None:
+    def add(self, stage: str, unit: Unit, outcome: Outcome) -> None:
         """It waits while a commit is overdue, so that replies which cannot be stored are not bought."""
         with self._lock:
             self._results.append((stage, unit, outcome))
             self._endings[stage, Ending(outcome.status, outcome.reason, outcome.retryable)].append(unit.key)
-            self._stopwatch = stopwatch
             self._schedule()
         if time.monotonic() > self._overdue_at:
             self.flush()
@@ -61,13 +59,11 @@ class Committer:
                     self._timer.cancel()
                 results, plans, endings = self._results, list(self._plans.values()), dict(self._endings)
                 self._results, self._plans, self._endings, self._timer = [], {}, defaultdict(list), None
-            saving: AbstractContextManager[None] = (
-                self._stopwatch.timing("saving_s") if self._stopwatch else nullcontext()
-            )
             self._overdue_at = time.monotonic() + COMMIT_EVERY_S
             try:
                 if endings or plans:
-                    with saving:
+                    # The time counts for the stage that delivered last, if any did.
+                    with self._stopwatch.timing(results[-1][0] if results else "", "saving_s"):
                         self._report(endings, self._job.workspace.commit(self._job.run_id, results, {"plans": plans}))
             except BaseException as error:
                 self._error = error

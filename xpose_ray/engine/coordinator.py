@@ -2,21 +2,20 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
 
 from xpose_ray.common.messenger import Messenger
-from xpose_ray.engine.key_set import KeySet
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.stage import Stage
-from xpose_ray.engine.tally import COUNTED, HELD_BACK, Ending, Summary
+from xpose_ray.engine.tally import COUNTED, HELD_BACK, Ending, KeySet, Summary
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.row_index import Entries, Places, RowIndex, hashes_of
-from xpose_ray.workspace.timings import Timing, over_workers
+from xpose_ray.workspace.timings import Timings, timing_rows
 
 # Keys, by their stage and how they ended.
 Endings = Mapping[tuple[str, Ending], Sequence[str]]
@@ -32,7 +31,7 @@ class Job:
     """Whether the posts have just been built, so that little work is left."""
 
 
-class Share(NamedTuple):
+class Answer(NamedTuple):
     """What became of the keys that a worker asked for."""
 
     own: dict[str, int]
@@ -44,7 +43,7 @@ class Share(NamedTuple):
     """Where the outcomes and rows of the `stored` ones lie."""
 
 
-class _Claim(NamedTuple):
+class _Hold(NamedTuple):
     worker: str | None
     is_work: bool
     deaths: int = 0
@@ -53,16 +52,16 @@ class _Claim(NamedTuple):
 
 
 class Coordinator:
-    """It holds a key only while a worker has it in hand."""
+    """It remembers a key only while a worker holds it."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._lock = job, threading.RLock()
         self.index = RowIndex(job.workspace.store, job.workspace.tables)
         self._common = Shared(job.workspace, job.run_id)
         self._shared: dict[str, Any] = {}
-        self._claims: dict[str, _Claim] = {}
+        self._holds: dict[str, _Hold] = {}
         self.summary, self._counted = Summary(), KeySet()
-        self._timings: dict[tuple[str, str], Timing] = {}
+        self._timings: defaultdict[str, Timings] = defaultdict(dict)
         self._found: Counter[str] = Counter()
         self._done: Counter[str] = Counter()
         self._set_aside: Counter[str] = Counter()
@@ -71,34 +70,34 @@ class Coordinator:
     def messenger(self, stage: Stage) -> Messenger:
         return Messenger.to(self._shared_by(stage.name))
 
-    def claim(
+    def acquire(
         self, worker: str, stage: str, keys: Sequence[str], wanted: Mapping[str, bool], tables: Sequence[str]
-    ) -> Share:
-        """Looks `keys` up, and takes the `wanted` ones that are not stored, each with whether it needs work.
+    ) -> Answer:
+        """Looks `keys` up, and acquires the `wanted` ones that are not stored, each with whether it needs work.
 
-        A wanted key that is not among `keys` is taken even if it is stored, as a failure that is tried again is.
+        A wanted key that is not among `keys` is acquired even if it is stored, as a failure that is tried again is.
         """
         with self._lock:
-            asked, claims = dict.fromkeys([*keys, *wanted]), self._claims
-            held = claims.keys() & asked.keys()
-            self._check_on({claims[key].worker for key in held} - {worker})
-            busy = {key for key in held if claims[key].worker}
+            asked, holds = dict.fromkeys([*keys, *wanted]), self._holds
+            held = holds.keys() & asked.keys()
+            self._check_on({holds[key].worker for key in held} - {worker})
+            busy = {key for key in held if holds[key].worker}
             hashes = hashes_of(free := [key for key in asked if key not in busy])
             is_stored = self.index.holds("outcomes", hashes)
             stored = list(compress(free, is_stored.tolist()))
-            settled, fresh = set(stored).intersection(keys) | held, [_Claim(worker, False), _Claim(worker, True)]
+            settled, fresh = set(stored).intersection(keys) | held, [_Hold(worker, False), _Hold(worker, True)]
             new = {key: fresh[is_work] for key, is_work in wanted.items() if key not in settled}
-            orphans = {key: claims[key]._replace(worker=worker) for key in held - busy if key in wanted}
-            claims |= new | orphans
+            orphans = {key: holds[key]._replace(worker=worker) for key in held - busy if key in wanted}
+            holds |= new | orphans
             self._found[stage] += list(new.values()).count(fresh[True])
-            own = dict.fromkeys(new, 0) | {key: claim.deaths for key, claim in orphans.items()}
+            own = dict.fromkeys(new, 0) | {key: hold.deaths for key, hold in orphans.items()}
             self._moved_at = time.monotonic() if free else self._moved_at
             places = self.index.locate(dict.fromkeys(["outcomes", *tables], hashes[is_stored])) if stored else {}
-            return Share(own, list(busy), stored, places)
+            return Answer(own, list(busy), stored, places)
 
     def begin(self, keys: Sequence[str]) -> None:
         with self._lock:
-            self._claims |= {key: self._claims[key]._replace(is_suspect=True) for key in keys if key in self._claims}
+            self._holds |= {key: self._holds[key]._replace(is_suspect=True) for key in keys if key in self._holds}
 
     def finish(self, worker: str, endings: Endings, commit: Entries) -> None:
         """A worker calls it only after its commit, so nobody can see an outcome before its rows."""
@@ -106,8 +105,8 @@ class Coordinator:
             self._moved_at = time.monotonic()
             self.index.add(commit)
             for (stage, ending), keys in endings.items():
-                own = {key for key in keys if (claim := self._claims.get(key)) and claim.worker in (worker, None)}
-                self._done[stage] += sum(self._claims.pop(key).is_work for key in own)
+                own = {key for key in keys if (hold := self._holds.get(key)) and hold.worker in (worker, None)}
+                self._done[stage] += sum(self._holds.pop(key).is_work for key in own)
                 self._release_money(own)
                 if ending.is_earlier or ending == HELD_BACK:
                     self.summary.found[stage, ending] += len(self._counted.add(keys))
@@ -118,9 +117,9 @@ class Coordinator:
         """Frees a dead worker's units. It may have committed some, and died before it could say so."""
         with self._lock:
             self.index.refresh()
-            lost = {key: claim for key, claim in self._claims.items() if claim.worker == worker}
-            for key, claim in lost.items():
-                self._claims[key] = _Claim(None, claim.is_work, claim.deaths + claim.is_suspect, is_suspect=False)
+            lost = {key: hold for key, hold in self._holds.items() if hold.worker == worker}
+            for key, hold in lost.items():
+                self._holds[key] = _Hold(None, hold.is_work, hold.deaths + hold.is_suspect, is_suspect=False)
             self._release_money(lost)
 
     def may_set_aside(self, stage: str) -> bool:
@@ -129,19 +128,18 @@ class Coordinator:
             self._set_aside[stage] += 1
             return self._set_aside[stage] == 1 or self._done[stage] >= self._set_aside[stage]
 
-    def record(self, worker: str, timings: Sequence[Timing]) -> None:
+    def record(self, worker: str, timings: Timings) -> None:
         with self._lock:
-            for timing in timings:
-                self._timings[timing.stage, worker] = timing + self._timings.get((timing.stage, worker), Timing())
+            own = self._timings[worker]
+            own |= {key: own.get(key, 0) + amount for key, amount in timings.items()}
 
     def close(self) -> Summary:
         """Gives back the money that was not spent, and stores the timings if there was any work."""
         with self._lock:
             if self._common.budget:
                 self._common.budget.close()
-            by_stage = [[t for t in self._timings.values() if t.stage == stage.name] for stage in self._job.stages]
-            if any(timing.units for timing in self._timings.values()):
-                rows = [asdict(over_workers(timings)) for timings in by_stage if timings]
+            rows = list(timing_rows((stage.name for stage in self._job.stages), self._timings.values()))
+            if any(row["units"] for row in rows):
                 self._job.workspace.append(self._job.run_id, "timings", rows)
             return self.summary
 

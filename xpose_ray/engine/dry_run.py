@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from xpose_ray.common.plain_text import counted, table
 from xpose_ray.engine.blocks import add_results, as_results, columns_read, distinct_units, is_known
-from xpose_ray.engine.key_set import KeySet
 from xpose_ray.engine.paying import PaidStage
 from xpose_ray.engine.plans import is_standing, read_group
 from xpose_ray.engine.scope import groups_to_plan
 from xpose_ray.engine.settings import AllSettings, RunSettings
 from xpose_ray.engine.spending import MICRO, SpendingSettings, spent_usd
 from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.tally import KeySet
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.units import Row, Unit
 
@@ -56,20 +56,16 @@ class Estimate:
     def summary(self) -> str:
         if not self.providers:
             return "No live provider or endpoint with a key is chosen, so the build costs nothing."
-        rows = [(p.provider, p.route, p.calls, dollars(p.usd)) for p in self.providers]
-        count = f"{counted(self.calls, 'call is', 'calls are')} still needed, for {dollars(self.usd)}"
+        rows = [(p.provider, p.route, p.calls, f"${_decimal(p.usd)}") for p in self.providers]
+        count = f"{counted(self.calls, 'call is', 'calls are')} still needed, for ${_decimal(self.usd)}"
         lines = [
             table(["provider", "for", "calls", "cost"], rows),
             f"{count}." if self.exact else f"At most {count}. This bound falls as the build goes on.",
-            f"Spent so far: {dollars(self.spent_usd)}, of a cap of {dollars(self.cap_usd)}.",
+            f"Spent so far: ${_decimal(self.spent_usd)}, of a cap of ${_decimal(self.cap_usd)}.",
         ]
         if self.usd and self.cap_needed_usd > self.cap_usd:
             lines.append(f"To allow them all, add --set spending.cap_usd={_decimal(self.cap_needed_usd)}")
         return "\n".join([*lines, *self.notes])
-
-
-def dollars(usd: float) -> str:
-    return f"${_decimal(usd)}"
 
 
 def _decimal(usd: float) -> str:
@@ -119,9 +115,8 @@ def _missing_units(
         behind = {post["post_id"] for post in waiting}
         ready = [post for post in posts if post["post_id"] not in behind]
         planned = distinct_units(plan := stage.units_of(ready))
-        units = (
-            {unit.key: unit for unit in stage.foreseen(waiting)} | planned if isinstance(stage, PaidStage) else planned
-        )
+        foreseen = stage.foreseen(waiting) if isinstance(stage, PaidStage) else ()
+        units = {unit.key: unit for unit in foreseen} | planned
         schemas = {name: workspace.schema(name) for name in stage.writes if name in columns_read(stages)}
         stored = {k: r for k, r in workspace.results(units, schemas).items() if is_standing(r, "", run.retry_failed)}
         known = {key: unit.task for key, unit in units.items() if is_known(unit)}

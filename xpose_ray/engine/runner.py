@@ -41,9 +41,7 @@ class Runner:
     def do(self, job: Job, units: Sequence[Unit], progress: Progress, title: str) -> None:
         """Does units of the job's one stage that are no part of a build."""
         with in_this_process(job) as process:
-            worker = StageWorker(job.stages[0], process)
-            worker.do(units, partial(progress.follow, title))
-            process.coordinator.record(process.name, [worker.stopwatch.lap()])
+            StageWorker(job.stages[0], process).do(units, partial(progress.follow, title))
 
     def take_through(self, process: Process, post_ids: pa.ChunkedArray, progress: Progress) -> None:
         job = process.job
@@ -55,9 +53,7 @@ class Runner:
         for ids in groups_to_plan(post_ids, job.settings):
             posts = read_group(job.workspace, ids.to_pylist(), job.stages)
             for stage in job.stages:
-                worker = StageWorker(stage, process)
-                posts = worker(posts, partial(follow, stage))
-                process.coordinator.record(process.name, [worker.stopwatch.lap()])
+                posts = StageWorker(stage, process)(posts, partial(follow, stage))
             process.committer.flush()
 
     def before_work(self, stage: Stage, job: Job, progress: Progress) -> None:
@@ -79,6 +75,7 @@ def in_this_process(job: Job) -> Iterator[Process]:
     finally:
         try:
             process.committer.flush()
+            coordinator.record(process.name, process.stopwatch.lap())
         finally:
             job.workspace.index = outer
             coordinator.close()

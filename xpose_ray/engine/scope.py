@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -21,7 +21,7 @@ def post_ids_of(workspace: Workspace, condition: str = "true", **tables: pa.Tabl
     return workspace.query(query, **tables)["post_id"].cast(pa.string())
 
 
-def slices(values: pa.ChunkedArray, size: int) -> list[pa.ChunkedArray]:
+def slices(values: pa.ChunkedArray | pa.Table, size: int) -> list[Any]:
     return [values.slice(start, size) for start in range(0, len(values), size)]
 
 

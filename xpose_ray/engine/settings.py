@@ -27,7 +27,7 @@ class RunSettings(Section):
     ray_address: str | None = None
     """The cluster to join; null means `RAY_ADDRESS`, and without that a Ray of the command's own."""
     posts_per_wave: PositiveInt = 200_000
-    """Where models must take turns, as on one GPU, how many posts each gets before the next is loaded."""
+    """Where models must run in phases, as on one GPU, how many posts each gets before the next is loaded."""
     in_process_posts: NonNegativeInt = 200
     """`check` does up to this many posts in its own process, with no Ray, until a stage needs a GPU."""
     retry_failed: bool = False

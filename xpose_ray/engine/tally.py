@@ -1,6 +1,10 @@
 """How the units of a build ended."""
 
+import json
+import sqlite3
+import weakref
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,6 +33,22 @@ class Ending(NamedTuple):
 
 # For a unit that the spending cap left without an outcome, and for one that another worker has reported.
 HELD_BACK, COUNTED = Ending("held_back"), Ending("counted")
+
+
+class KeySet:
+    """Lets each unit be counted once. It is on this machine's disk, so that memory does not grow with the data."""
+
+    def __init__(self) -> None:
+        # An empty name is SQLite's own temporary file, which even a kill leaves no trace of.
+        self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self._database.execute("PRAGMA journal_mode = OFF")
+        self._database.execute("CREATE TABLE keys (key TEXT PRIMARY KEY) WITHOUT ROWID")
+        weakref.finalize(self, self._database.close)
+
+    def add(self, keys: Iterable[str]) -> set[str]:
+        """Returns those that are new."""
+        insert = "INSERT OR IGNORE INTO keys SELECT value FROM json_each(?) RETURNING key"
+        return {key for (key,) in self._database.execute(insert, [json.dumps(sorted(keys))])}
 
 
 @dataclass

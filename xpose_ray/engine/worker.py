@@ -15,9 +15,9 @@ from xpose_ray.engine.blocks import add_results, as_results, columns_read, disti
 from xpose_ray.engine.committer import Committer
 from xpose_ray.engine.coordinator import Coordinator, Job
 from xpose_ray.engine.plans import STORED_PLANS, is_standing, keys_of, plan_mark
+from xpose_ray.engine.slots import Kind, Slots
 from xpose_ray.engine.stage import Plan, Stage, require_working
 from xpose_ray.engine.tally import COUNTED, HELD_BACK, Ending
-from xpose_ray.engine.turns import Kind, Turns
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.workspace.timings import Stopwatch
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -40,8 +40,9 @@ class Process:
     """What the stages in one process have in common."""
 
     def __init__(self, job: Job, coordinator: Coordinator, name: str = "driver") -> None:
-        self.job, self.coordinator, self.name, self.turns = job, coordinator, name, Turns()
-        self.committer = Committer(job, partial(coordinator.finish, name))
+        self.job, self.coordinator, self.name = job, coordinator, name
+        self.slots, self.stopwatch = Slots(), Stopwatch()
+        self.committer = Committer(job, partial(coordinator.finish, name), self.stopwatch)
 
 
 @dataclass
@@ -60,7 +61,7 @@ class StageWorker:
 
     def __init__(self, stage: Stage, process: Process) -> None:
         # A copy, so that a model that is not kept goes with this worker.
-        self.stage, self.stopwatch = copy.copy(stage), Stopwatch(stage.name)
+        self.stage, self._timing = copy.copy(stage), partial(process.stopwatch.timing, stage.name)
         self._process, self._job, self._coordinator = process, process.job, process.coordinator
         later = self._job.stages[self._job.stages.index(stage) + 1 :]
         self._carried = [table for table in stage.writes if table in columns_read(later)]
@@ -72,15 +73,15 @@ class StageWorker:
 
         The others must not go on, since what they have would pass for all there is to find.
         """
-        with self.stopwatch.timing("planning_s"), collector_paused():
+        with self._timing("planning_s"), collector_paused():
             work = _Work(distinct_units(plan := self.stage.units_of(posts)), rank, follow)
-        with self._turn_for(work):
-            with self.stopwatch.timing("planning_s"), collector_paused():
-                own, busy = self._claim(work, list(work.units))
+        with self._slot_for(work):
+            with self._timing("planning_s"), collector_paused():
+                own, busy = self._acquire(work, list(work.units))
                 self._store_plans(posts, plan, work)
             self._do_own(work, own)
         self._complete(work, busy)
-        with self.stopwatch.timing("planning_s"), collector_paused():
+        with self._timing("planning_s"), collector_paused():
             results = work.stored | as_results(work.fresh, {t: self._job.workspace.schema(t) for t in self._carried})
             answered = [post for post in posts if all(unit.key in results for unit in plan[post["post_id"]])]
             add_results(self.stage, answered, plan, results)
@@ -93,38 +94,36 @@ class StageWorker:
 
     def load(self, rank: int = 0) -> None:
         # Libraries are not safe to import from two threads at once.
-        with nullcontext() if self._is_loaded else self._process.turns.take("computes", rank):
+        with nullcontext() if self._is_loaded else self._process.slots.take("computes", rank):
             if not self._is_loaded:
                 self.stage.shared = self._coordinator.messenger(self.stage)
-                with self.stopwatch.timing("starting_s"), collector_paused():
+                with self._timing("starting_s"), collector_paused():
                     self.stage.load()
                 self._is_loaded = True
 
-    def _turn_for(self, work: _Work) -> AbstractContextManager[None]:
-        """A group claims units only when it can begin them, since other workers wait for whatever it holds."""
+    def _slot_for(self, work: _Work) -> AbstractContextManager[None]:
+        """A group acquires units only when it can begin them, since other workers wait for whatever it holds."""
         computes = work.follow and not self.stage.is_io_bound and not all(map(is_known, work.units.values()))
-        return self._process.turns.take("computes", work.rank) if computes else nullcontext()
+        return self._process.slots.take("computes", work.rank) if computes else nullcontext()
 
-    def _claim(self, work: _Work, keys: Sequence[str], is_retry: bool = False) -> tuple[dict[Unit, int], list[str]]:
+    def _acquire(self, work: _Work, keys: Sequence[str], is_retry: bool = False) -> tuple[dict[Unit, int], list[str]]:
         """Reads the stored results. Returns the units that fall to this worker with their deaths, and others' keys."""
         job, name = self._job, self.stage.name
         wanted = {key: not is_known(work.units[key]) for key in keys if work.follow or is_known(work.units[key])}
         if not (wanted if is_retry else keys):
             return {}, []
-        share = self._coordinator.claim(self._process.name, name, () if is_retry else keys, wanted, self._carried)
-        results = job.workspace.results(share.stored, self._carried, share.places)
+        answer = self._coordinator.acquire(self._process.name, name, () if is_retry else keys, wanted, self._carried)
+        results = job.workspace.results(answer.stored, self._carried, answer.places)
         for key, result in results.items():
             if is_standing(result, job.run_id, job.settings.retry_failed):
-                work.stored[key], ending, deaths = result, Ending.of(result, job.run_id), share.own.pop(key, None)
+                work.stored[key], ending, deaths = result, Ending.of(result, job.run_id), answer.own.pop(key, None)
                 if ending.is_earlier or deaths is not None:
                     self._process.committer.note(name, ending if ending.is_earlier or deaths else COUNTED, key)
-        own = {
-            replace(work.units[k], failed_before=True) if k in results else work.units[k]: n
-            for k, n in share.own.items()
-        }
-        failed = [key for key in share.stored if key not in work.stored and key not in share.own]
-        more, busy = self._claim(work, failed, is_retry=True) if failed and not is_retry else ({}, [])
-        return own | more, share.busy + busy
+        retried = {key: replace(work.units[key], failed_before=True) for key in results.keys() & answer.own.keys()}
+        own = {retried.get(key, work.units[key]): deaths for key, deaths in answer.own.items()}
+        failed = [key for key in answer.stored if key not in work.stored and key not in answer.own]
+        more, busy = self._acquire(work, failed, is_retry=True) if failed and not is_retry else ({}, [])
+        return own | more, answer.busy + busy
 
     def _store_plans(self, posts: Sequence[Row], plan: Plan, work: _Work) -> None:
         """A post whose rows change is no longer done, so its plan for the last stage is withdrawn."""
@@ -144,12 +143,12 @@ class StageWorker:
 
     def _complete(self, work: _Work, keys: Sequence[str]) -> None:
         while keys:
-            with self._turn_for(work):
-                with self.stopwatch.timing("planning_s"):
-                    own, keys = self._claim(work, keys)
+            with self._slot_for(work):
+                with self._timing("planning_s"):
+                    own, keys = self._acquire(work, keys)
                 self._do_own(work, own)
             if keys and not own:
-                with self.stopwatch.timing("waiting_s"):
+                with self._timing("waiting_s"):
                     # The group that holds those keys may be waiting for some of ours.
                     self._process.committer.flush()
                     time.sleep(POLL_S)
@@ -188,10 +187,10 @@ class StageWorker:
 
     def _do_batch(self, work: _Work, units: Sequence[Unit], kind: Kind, is_watched: bool) -> int:
         """After a death, the coordinator hears of each batch's start and end, to learn which unit is to blame."""
-        with self._process.turns.take(kind, work.rank):
+        with self._process.slots.take(kind, work.rank):
             if is_watched:
                 self._coordinator.begin([unit.key for unit in units])
-            with self.stopwatch.timing("busy_s", len(units)):
+            with self._timing("busy_s", len(units)):
                 self.stage.stream(units, partial(self._deliver, work))
             if is_watched:
                 self._process.committer.flush()
@@ -202,7 +201,7 @@ class StageWorker:
         if undeclared := outcome.rows.keys() - self.stage.writes:
             raise TypeError(f"Add {min(undeclared)!r} to the `writes` of {self.stage.name}.")
         work.fresh[unit.key] = outcome
-        self._process.committer.add(self.stage.name, unit, outcome, self.stopwatch)
+        self._process.committer.add(self.stage.name, unit, outcome)
 
     def _set_aside(self, work: _Work, unit: Unit) -> int:
         name = self.stage.name

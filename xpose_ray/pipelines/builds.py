@@ -1,6 +1,6 @@
-"""A build on Ray. Posts stream through every stage at once, or in as few turns as the cluster has room for.
+"""A build on Ray. Posts stream through every stage at once, or in as few *phases* as the cluster has room for.
 
-Only where stages take turns are posts cut into *waves*, each of which goes through all of the turns.
+Only where there are several phases are posts cut into *waves*, each of which goes through all of them.
 """
 
 import pickle
@@ -18,14 +18,14 @@ from xpose_ray.engine.scope import slices
 from xpose_ray.engine.stage import Stage
 from xpose_ray.engine.tally import Summary
 from xpose_ray.pipelines import placement
-from xpose_ray.pipelines.actors import HELD_BACK, PostsActor, UnitsActor
+from xpose_ray.pipelines.actors import HELD_BACK
 from xpose_ray.pipelines.build_metrics import BuildMetrics
 from xpose_ray.pipelines.layout import Operator, lay_out
 from xpose_ray.pipelines.remote_coordinator import coordinating_on_ray
 from xpose_ray.pipelines.streaming import stream
 from xpose_ray.workspace.units import Unit
 
-# The share of `run.resource_timeout_s` for which a build waits for other jobs, before it settles for taking turns.
+# The share of `run.resource_timeout_s` for which a build waits for other jobs, before it settles for phases.
 WAIT_TO_STREAM = 1 / 3
 # Small parts are merged this often, unless that would take more than a twentieth of the time.
 MERGE_EVERY_S, MERGE_SHARE = 120, 1 / 20
@@ -37,7 +37,7 @@ def build_on_ray(
     # A killed run leaves many small parts, which the index would have to open one by one.
     job.workspace.compact()
     with coordinating_on_ray(job) as coordinator, BuildMetrics() as metrics:
-        _Turns(job, coordinator, runner, progress, metrics).run(post_ids, waited_for)
+        _Phases(job, coordinator, runner, progress, metrics).run(post_ids, waited_for)
         return coordinator.close()
 
 
@@ -51,19 +51,19 @@ def units_on_ray(job: Job, units: Sequence[Unit], progress: Progress, title: str
         progress.watching(title, len(rows)) as show,
         BuildMetrics() as metrics,
     ):
-        for _, state in stream(rows, UnitsActor, operators, job, coordinator):
+        for _, state in stream(rows, operators, job, coordinator):
             show(state.counts.get(stage.name, (0, 0))[0], {})
             metrics.record(state.counts)
         coordinator.close()
 
 
-class _Turns:
+class _Phases:
     def __init__(self, job: Job, coordinator: Any, runner: Runner, progress: Progress, metrics: BuildMetrics) -> None:
         self._job, self._coordinator, self._runner, self._progress = job, coordinator, runner, progress
         self._metrics, self._merge_at = metrics, time.monotonic() + MERGE_EVERY_S
 
     def run(self, post_ids: pa.ChunkedArray, waited_for: set[str]) -> None:
-        """With nothing `waited_for`, the first turn only plans, and so finds out where the work begins."""
+        """With nothing `waited_for`, the first phase only plans, and so finds out where the work begins."""
         job = self._job
         while len(post_ids):
             wanted = self._wanted(waited_for)
@@ -76,10 +76,10 @@ class _Turns:
                         self._progress.note(f"Wave {number} of {len(waves)}")
                         self.run(wave, waited_for)
                     return
-                self._progress.note(f"The stages take turns on this cluster. {later[0].name} waits for the next.")
+                self._progress.note(f"The stages run in phases on this cluster. {later[0].name} waits for the next.")
             for stage in working:
                 self._runner.update_indexes(stage, job, self._progress)
-            left = self._turn(post_ids, operators)
+            left = self._phase(post_ids, operators)
             post_ids = post_ids.filter(pc.is_in(post_ids, left["post_id"]))
             waited_for = set(left["left_at"].unique().to_pylist())
 
@@ -89,17 +89,15 @@ class _Turns:
         first = next((number for number, stage in enumerate(stages) if stage.name in waited_for), len(stages))
         return [s for s in stages[first:] if not self._job.is_revisit or s.name in waited_for or not s.pool.gpus]
 
-    def _turn(self, post_ids: pa.ChunkedArray, operators: Sequence[Operator]) -> pa.Table:
+    def _phase(self, post_ids: pa.ChunkedArray, operators: Sequence[Operator]) -> pa.Table:
         """The posts that wait for another, and the stage at which each has left."""
         left, through = [pa.table(dict.fromkeys(("post_id", "left_at"), pa.array([], pa.string())))], 0
-        rows = pa.table({"post_id": post_ids})
         with self._progress.watching("posts", len(post_ids)) as show:
-            for block, state in stream(rows, PostsActor, operators, self._job, self._coordinator):
-                through += 0 if block is None else len(block)
-                if block is not None and block["left_at"].null_count < len(block):
-                    left.append(block.filter(pc.not_equal(block["left_at"], HELD_BACK)))
-                show(through, state.counts)
-                self._metrics.record(state.counts, 0 if block is None else block["left_at"].null_count)
+            for blocks, state in stream(pa.table({"post_id": post_ids}), operators, self._job, self._coordinator):
+                have_left = [block for block in blocks if block["left_at"].null_count < len(block)]
+                left += (block.filter(pc.not_equal(block["left_at"], HELD_BACK)) for block in have_left)
+                show(through := through + sum(map(len, blocks)), state.counts)
+                self._metrics.record(state.counts, sum(block["left_at"].null_count for block in blocks))
                 self._merge_if_due()
         return pa.concat_tables(left)
 
@@ -111,10 +109,10 @@ class _Turns:
 
 
 def _with_room(job: Job, wanted: Sequence[Stage], rows: int) -> list[Operator]:
-    """The operators of the next turn, once the cluster could start an actor for each."""
+    """The operators of the next phase, once the cluster could start an actor for each."""
     nodes, timeout_s = placement.capacity(), job.settings.resource_timeout_s
     operators = lay_out(job.stages, wanted, rows, nodes)
-    # A GPU node can take many minutes to boot and pull its image, and would stop again while another stage had a turn.
+    # A GPU node can take many minutes to boot and pull its image, and would stop again during another stage's phase.
     patience = 1 if any(group.autoscaled for group in nodes) else WAIT_TO_STREAM
     if len(operators) > 1 and placement.room_comes([each.pool for each in operators], patience * timeout_s):
         return operators

@@ -10,7 +10,7 @@ from ray._private.utils import get_num_cpus
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xpose_ray.errors import SetupError
-from xpose_ray.pipelines.cluster import address_to_join, ray_session
+from xpose_ray.pipelines.cluster import has_cluster, ray_session
 from xpose_ray.pipelines.placement import NodeGroup, capacity
 from xpose_ray.workspace.outages import without_waiting
 from xpose_ray.workspace.store import Store
@@ -29,7 +29,7 @@ class Site:
 
 def inspect_site(address: str | None, variables: Sequence[str], store: Store | None) -> Site:
     """Starts no Ray. Raises SetupError if the cluster does not answer."""
-    if not (ray.is_initialized() or address_to_join(address)):
+    if not has_cluster(address):
         return _this_machine()
     with ray_session(address):
         asked = {

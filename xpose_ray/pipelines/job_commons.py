@@ -36,14 +36,11 @@ class Commons(Shared):
     def call(self, number: int, life: Life, calls: Sequence[Call]) -> list[Any]:
         target, settings = self._shared[number]
         target.use(settings)
-        if not isinstance(target, Budget):
-            return call_each(target, calls)
         answers = call_each(target, calls)
-        asked = {
-            arguments[0]: answer for (method, arguments), answer in zip(calls, answers, strict=True) if method == "hold"
-        }
+        if not isinstance(target, Budget):
+            return answers
         self._holders = {key: self._holders.get(key, life) for key in target.holders()}
-        if None in asked.values():
+        if any(method == "hold" and answer is None for (method, _), answer in zip(calls, answers, strict=True)):
             # A dataset that was stopped, as by `take`, leaves money held that nobody will give back.
             ended = {other for other in set(self._holders.values()) - {life} if other.has_ended()}
             for key in (key for key, holder in self._holders.items() if holder in ended):

@@ -1,7 +1,7 @@
 """Which stages share an actor, which run at the same time, and how the cluster is shared out between them."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -29,7 +29,7 @@ class Operator:
 
     stages: Sequence[Stage]
     working: Sequence[Stage]
-    """The others are only planned. A post that needs work in one of them waits for a later turn."""
+    """The others are only planned. A post that needs work in one of them waits for a later phase."""
     pool: Pool
     """Once laid out, its `batch_size` is the number of posts in a group, which is the same for every operator."""
     actors: int = 1
@@ -48,7 +48,7 @@ class Operator:
 
 
 def lay_out(stages: Sequence[Stage], wanted: Sequence[Stage], posts: int, nodes: Sequence[NodeGroup]) -> list[Operator]:
-    """The operators of one turn, in which as many of the first `wanted` stages work as suit the cluster."""
+    """The operators of one phase, in which as many of the first `wanted` stages work as suit the cluster."""
     operators = _fitting(stages, wanted, posts, nodes)
     size, actors = _smallest_batch(operators), max(operator.most_actors for operator in operators)
     if actors > 1:
@@ -164,9 +164,7 @@ class _Room:
     """What each node has left. Nodes without GPUs fill first."""
 
     def __init__(self, nodes: Sequence[NodeGroup]) -> None:
-        self._left = [
-            replace(group, count=1) for group in sorted(nodes, key=lambda g: g.gpus) for _ in range(group.count)
-        ]
+        self._left = [group for group in sorted(nodes, key=lambda group: group.gpus) for _ in range(group.count)]
         self._paid_for_gpus = [bool(node.gpus and node.autoscaled) for node in self._left]
 
     def takes_all(self, operators: Sequence[Operator], sizes: Sequence[int]) -> bool:
@@ -174,15 +172,11 @@ class _Room:
         return all(self.take(operators[n].pool, must=True) for n in in_order for _ in range(sizes[n]))
 
     def take(self, pool: Pool, must: bool = False) -> bool:
-        for number in self._with_room(pool):
-            node = self._left[number]
+        for number, node in enumerate(self._left):
             # No GPU node is started for the sake of its CPUs, and the memory figure is an estimate that refuses nobody.
-            if must or (node.memory_gib >= pool.memory_gib and (pool.gpus or not self._paid_for_gpus[number])):
-                self._left[number] = NodeGroup(
-                    1, node.cpus - pool.cpus, node.gpus - pool.gpus, node.memory_gib - pool.memory_gib
-                )
+            suits = must or (node.memory_gib >= pool.memory_gib and (pool.gpus or not self._paid_for_gpus[number]))
+            if suits and node.cpus >= pool.cpus and node.room_for(pool):
+                cpus, gpus, memory_gib = node.cpus - pool.cpus, node.gpus - pool.gpus, node.memory_gib - pool.memory_gib
+                self._left[number] = replace(node, cpus=cpus, gpus=gpus, memory_gib=memory_gib)
                 return True
         return False
-
-    def _with_room(self, pool: Pool) -> Iterator[int]:
-        return (number for number, node in enumerate(self._left) if node.cpus >= pool.cpus and node.room_for(pool))

@@ -12,14 +12,13 @@ import ray.data
 from ray.data import ActorPoolStrategy, Dataset
 
 from xpose_ray.common.messenger import Messenger
-from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import InputError
 from xpose_ray.pipelines import cluster, placement
 from xpose_ray.pipelines.job_commons import commons_for
 from xpose_ray.pipelines.layout import Operator
 from xpose_ray.pipelines.remote_coordinator import Life
 from xpose_ray.pipelines.steps import Step
-from xpose_ray.pipelines.streaming import actor_environment
+from xpose_ray.pipelines.streaming import on_actors
 from xpose_ray.settings import Pool
 
 __all__ = ["Dataset", "read_each", "through"]
@@ -48,44 +47,40 @@ def through(dataset: Dataset, step: Step) -> Dataset:
         )
     if isinstance(known := getattr(dataset.schema(fetch_if_missing=False), "base_schema", None), pa.Schema):
         step.check(known)
-    options: dict[str, Any] = {"batch_format": "pyarrow", "udf_modifying_row_count": False}
     if not (stage := step.stage):
 
         def task(block: pa.Table) -> pa.Table:
             return step(block)
 
         task.__name__ = task.__qualname__ = step.name
-        return _in_batches(dataset, step).map_batches(task, batch_size=None, **options)
+        return _in_batches(dataset, step).map_batches(
+            task, batch_size=None, batch_format="pyarrow", udf_modifying_row_count=False
+        )
 
     stage.check_setup()
     cluster.keep_session()
     placement.check_fit(stage.name, stage.pool, nodes := placement.capacity())
-    pool, cpus, gpus = stage.pool, *(sum(g.count * getattr(g, kind) for g in nodes) for kind in ("cpus", "gpus"))
+    pool, (cpus, gpus) = stage.pool, placement.totals(nodes)
     if pool.gpus and _held(dataset, "num_gpus") + pool.gpus * (pool.replicas or 1) > gpus:
         # The earlier steps would wait for ever for this one, and this one for their cards.
         dataset = dataset.materialize()
     if is_alone := [(group.count, group.autoscaled) for group in nodes] == [(1, False)]:
         pool = stage.pool = _on_one_machine(pool, step.useful_threads, nodes[0])
+    at_once = Operator([stage], [stage], pool).groups_at_once if stage.is_io_bound else 1
     # Reads and writes need a free CPU. One machine's system shares the cores out better than reservations would.
     reserves = not (is_alone or pool.gpus) and _held(dataset, "num_cpus") + pool.cpus * (pool.replicas or 1) < cpus
-    return _in_batches(dataset, step).map_batches(
-        # The class's name is the operator's on Ray's dashboard.
-        type(step.name, (_StepActor,), {}),
-        fn_constructor_args=(step, commons_for(stage)),
-        # Given a size, Ray Data would join a short dataset's blocks and leave the other actors idle.
-        batch_size=pool.batch_size if pool.gpus else None,
-        compute=ActorPoolStrategy(
-            min_size=pool.replicas or 1,
-            max_size=pool.replicas or placement.room_for(pool, placement.worth_using(pool, nodes)),
-            max_concurrent_calls_per_actor=(at_once := _calls_at_once(stage)),
-            # On one machine the first actor must leave blocks for the others. Elsewhere, a queue grows the pool.
-            max_tasks_in_flight_per_actor=at_once if is_alone and not pool.gpus else None,
-            enable_true_multi_threading=True,
-        ),
-        num_cpus=pool.cpus if reserves else 0,
-        num_gpus=pool.gpus,
-        runtime_env=actor_environment(pool),
-        **options,
+    return on_actors(
+        _in_batches(dataset, step),
+        step.name,
+        _StepActor,
+        (step, commons_for(stage)),
+        pool,
+        reserves,
+        min_size=pool.replicas or 1,
+        max_size=pool.replicas or placement.room_for(pool, placement.worth_using(pool, nodes)),
+        max_concurrent_calls_per_actor=at_once,
+        # On one machine the first actor must leave blocks for the others. Elsewhere, a queue grows the pool.
+        max_tasks_in_flight_per_actor=at_once if is_alone and not pool.gpus else None,
     )
 
 
@@ -113,10 +108,6 @@ def _on_one_machine(pool: Pool, threads: int, node: placement.NodeGroup) -> Pool
     room = replace(node, memory_gib=MEMORY_SHARE * node.memory_gib).room_for(pool)
     actors = min(room, math.ceil(node.cpus / threads))
     return pool.model_copy(update={"replicas": actors, "cpus": max(node.cpus // actors, pool.cpus)})
-
-
-def _calls_at_once(stage: Stage) -> int:
-    return Operator([stage], [stage], stage.pool).groups_at_once if stage.is_io_bound else 1
 
 
 def _held(dataset: Dataset, resource: str) -> float:

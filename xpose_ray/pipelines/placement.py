@@ -75,11 +75,16 @@ def room_for(pool: Pool, nodes: Sequence[NodeGroup]) -> int:
     return sum(group.count * group.room_for(pool) for group in nodes)
 
 
+def totals(nodes: Sequence[NodeGroup]) -> tuple[float, float]:
+    """The CPUs and the GPUs."""
+    return sum(group.count * group.cpus for group in nodes), sum(group.count * group.gpus for group in nodes)
+
+
 def check_fit(name: str, pool: Pool, nodes: Sequence[NodeGroup], settings: str | None = None) -> None:
     settings = settings or f"{name}.pool.replicas, .cpus or .gpus"
     wanted, room = pool.replicas or 1, room_for(pool, nodes)
     if room < wanted:
-        cpus, gpus = (sum(group.count * getattr(group, kind) for group in nodes) for kind in ("cpus", "gpus"))
+        cpus, gpus = totals(nodes)
         raise SetupError(
             f"{name} needs {counted(wanted, 'actor')} of {pool.cpus:g} CPU and {pool.gpus:g} GPU each, and only {room} "
             f"fit: the cluster has at most {cpus:g} CPU and {gpus:g} GPU. Lower {settings}, "
@@ -98,11 +103,9 @@ def sized(pool: Pool, batches: int, nodes: Sequence[NodeGroup]) -> Pool:
     """The pool as it will run. When there is too little work to fill the CPUs, each actor gets more of them."""
     nodes = worth_using(pool, nodes)
     replicas = min(pool.replicas or room_for(pool, nodes), batches)
-    options = [pool.model_copy(update={"cpus": cpus}) for cpus in THREAD_COUNTS if cpus > pool.cpus]
-    roomy = [
-        option for option in options if not pool.replicas and not pool.gpus and room_for(option, nodes) >= replicas
-    ]
-    return next(iter(roomy), pool).model_copy(update={"replicas": replicas})
+    wider = [] if pool.replicas or pool.gpus else [cpus for cpus in THREAD_COUNTS if cpus > pool.cpus]
+    roomy = (cpus for cpus in wider if room_for(pool.model_copy(update={"cpus": cpus}), nodes) >= replicas)
+    return pool.model_copy(update={"replicas": replicas, "cpus": next(roomy, pool.cpus)})
 
 
 def room_comes(pools: Sequence[Pool], timeout_s: float) -> bool:

@@ -17,7 +17,7 @@ from xpose_ray.engine.committer import COMMIT_EVERY_S
 from xpose_ray.engine.coordinator import Coordinator, Job
 from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError, XposeError
-from xpose_ray.workspace.timings import Timing
+from xpose_ray.workspace.timings import Timings
 
 CHECK_ON_WORKERS_EVERY_S = 2
 # The weight that an operator's rate keeps when another of its groups is finished.
@@ -25,13 +25,13 @@ RATE_MEMORY = 0.95
 # After a failure, how long workers get to store the replies that are paid for.
 LANDING_S = 60
 CLOSING_S = 10
+# In an actor's timings, the seconds for which it had any group in hand.
+OCCUPIED = "occupied_s"
 
 
 class State(NamedTuple):
     counts: dict[str, tuple[int, int]]
     """For each stage that has had work, the units that are done, and those found so far."""
-    at_work: list[str]
-    """The stages that have units open."""
     still_s: float
     """How long ago any group last got on."""
     seconds_per_post: dict[str, float]
@@ -72,7 +72,7 @@ class ClusterCoordinator(Coordinator):
     def call_index(self, method: str, *arguments: Any) -> Any:
         return getattr(self.index, method)(*arguments)
 
-    def enrol(self, life: Life, starting: Timing) -> None:
+    def enrol(self, life: Life, starting: Timings) -> None:
         if earlier := [each for each in self._lives.values() if each.actor == life.actor]:
             self.bury(earlier[-1].worker)
             # Ray starts an actor again for ever, as it should while work gets done in between.
@@ -84,15 +84,18 @@ class ClusterCoordinator(Coordinator):
                     "memory? Finished work is kept, and the same command continues it."
                 )
         else:
-            self.record(life.worker, [starting])
+            self.record(life.worker, starting)
         self._lives[life.worker] = life
 
-    def hand_on(self, worker: str, timings: Sequence[Timing], posts: int, busy_s: float) -> None:
+    def hand_on(self, worker: str, timings: Timings, posts: int) -> None:
         self.record(worker, timings)
         seconds, earlier = self._rates[operator := self._lives[worker].operator]
-        self._rates[operator] = RATE_MEMORY * seconds + busy_s, RATE_MEMORY * earlier + posts
+        self._rates[operator] = (
+            RATE_MEMORY * seconds + timings.get((operator, OCCUPIED), 0),
+            RATE_MEMORY * earlier + posts,
+        )
 
-    def begin_turn(self) -> None:
+    def begin_phase(self) -> None:
         self._moved_at = time.monotonic()
 
     def stop(self, failure: str) -> bool | None:
@@ -101,17 +104,16 @@ class ClusterCoordinator(Coordinator):
         if not budget:
             return None
         budget.stop()
-        self._check_on({claim.worker for claim in self._claims.values()})
+        self._check_on({hold.worker for hold in self._holds.values()})
         return bool(budget.holders())
 
     def state(self) -> State:
         if budget := self._common.budget:
-            # Others may be waiting for a dead worker's money, or for its turn at a service.
-            self._check_on({self._claims[key].worker for key in budget.holders() & self._claims.keys()})
+            # Others may be waiting for a dead worker's money, or for its place at a service.
+            self._check_on({self._holds[key].worker for key in budget.holders() & self._holds.keys()})
         names = (stage.name for stage in self._job.stages if self._found[stage.name])
         return State(
             {name: (self._done[name], self._found[name]) for name in names},
-            [name for name, found in self._found.items() if self._done[name] < found],
             time.monotonic() - self._moved_at,
             {name: seconds / posts for name, (seconds, posts) in self._rates.items()},
             self._failure,

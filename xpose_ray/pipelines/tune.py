@@ -67,7 +67,7 @@ def _train(config: dict[str, int], trials: Sequence[Trial], data: Sequence[Examp
     trial = trials[config["number"]]
 
     def after_epoch(epoch: Any) -> None:
-        # A report waits for Tune's next turn, which is only worth it if Tune may stop the trial.
+        # A report waits for Tune's next round, which is only worth it if Tune may stop the trial.
         if may_be_stopped and not epoch.is_last:
             tune.report({"best_score": epoch.best_score, "epoch": epoch.number})
 

@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.extras import missing_extra
 from xpose_ray.errors import SetupError
 from xpose_ray.vlm.base import Vlm
@@ -16,7 +17,7 @@ def check_setup(settings: VlmSettings, probe: bool = True) -> None:
     if settings.backend == "endpoint":
         from xpose_ray.vlm.endpoint import EndpointVlm
 
-        EndpointVlm(settings).check(probe and not settings.is_billed)
+        run_to_end(EndpointVlm(settings).check(probe and not settings.is_billed))
     elif settings.backend == "vllm":
         if find_spec("vllm") is None:
             others = "Without a GPU, use --config cpu, or the VLM backend 'transformers' or 'endpoint'."

@@ -15,7 +15,7 @@ import httpx2
 import openai
 
 from xpose_ray.common.api_keys import read_key, redact
-from xpose_ray.common.event_loop import run_to_end
+from xpose_ray.common.event_loop import gather, run_to_end
 from xpose_ray.common.retries import RetryPolicy
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.vlm.base import Reply, Request
@@ -46,7 +46,7 @@ class EndpointVlm:
         settings.require_price()
         self._probed_at = -math.inf
         self._slots, self._probing = asyncio.Semaphore(settings.concurrency), asyncio.Lock()
-        self._kept_client = self._client()
+        self._client = _client(self._base_url, self._key)
 
     def paid_from(self, meter: Meter) -> "EndpointVlm":
         """A copy that shares this one's slots and connections."""
@@ -58,23 +58,23 @@ class EndpointVlm:
         return [estimate_tokens(text) for text in texts]
 
     def generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
-        return run_to_end(self._generate(requests))
+        return run_to_end(gather(map(self._answer, requests)))
 
-    def check(self, probe: bool = True) -> None:
-        """Raises SetupError unless the server is up and has the model. A probe proves the key, images and schemas."""
-        run_to_end(self._check(probe))
+    async def check(self, probe: bool) -> None:
+        """Raises SetupError unless the server is up and has the model. A probe proves the key, images and schemas.
 
-    async def _check(self, probe: bool) -> None:
-        async with self._client() as client:
+        It then closes its connections, and can no longer be asked.
+        """
+        async with self._client as client:
             try:
                 self._check_listing(await self._send(client.get("/models", cast_to=httpx2.Response)))
             except ChatError as error:
-                # Not every server lists its models, so only silence is a verdict.
+                # Not every server lists its models, so only silence counts against it.
                 if error.status == 0 or (error.status == 401 and not probe):
                     raise self._setup_error(error) from None
             # Some list them to anyone, so only a completion proves the key.
             if probe:
-                await self._probe(client, self.settings.max_images)
+                await self._probe(self.settings.max_images)
 
     def _check_listing(self, listing: dict[str, Any]) -> None:
         entries = listing.get("data")
@@ -92,56 +92,48 @@ class EndpointVlm:
                 "Lower that setting, or raise the server's --max-model-len."
             )
 
-    async def _generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
-        client = self._kept_client
+    async def _answer(self, request: Request) -> Reply | ItemError:
+        # The slot is held through waits and probes, so that a struggling server gets less traffic.
+        async with self._slots:
+            try:
+                return await self._complete(request)
+            except ItemError as error:
+                return error
+            except (OSError, ValueError) as error:
+                return ItemError("vlm_bad_image", str(error))
+            except ChatError as error:
+                fault, failed_at = error, time.monotonic()
+            if fault.status in _REMEDIES:
+                raise self._setup_error(fault)
+            async with self._probing:
+                if self._probed_at < failed_at:
+                    await self._probe(len(request.images))
+        if fault.transient:
+            return ItemError("vlm_unavailable", str(fault), retryable=True)
+        too_long = fault.status == 413 or means_too_long(str(fault))
+        return ItemError("vlm_too_long" if too_long else "vlm_rejected", str(fault))
 
-        async def answer(request: Request) -> Reply | ItemError:
-            # The slot is held through waits and probes, so that a struggling server gets less traffic.
-            async with self._slots:
-                try:
-                    return await self._complete(client, request)
-                except ItemError as error:
-                    return error
-                except (OSError, ValueError) as error:
-                    return ItemError("vlm_bad_image", str(error))
-                except ChatError as error:
-                    fault, failed_at = error, time.monotonic()
-                if fault.status in _REMEDIES:
-                    raise self._setup_error(fault)
-                async with self._probing:
-                    if self._probed_at < failed_at:
-                        await self._probe(client, len(request.images))
-                return _item_error(fault)
-
+    async def _probe(self, image_count: int) -> None:
         try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(answer(request)) for request in requests]
-        except* SetupError as errors:
-            raise errors.exceptions[0] from None
-        return [task.result() for task in tasks]
-
-    async def _probe(self, client: openai.AsyncOpenAI, image_count: int) -> None:
-        try:
-            await self._complete(client, probe_request(image_count))
+            await self._complete(probe_request(image_count))
         except ChatError as error:
             raise self._setup_error(error) from None
         except ItemError:
             return  # The cap leaves nothing for a probe, nor for the requests that it would have stopped.
         self._probed_at = time.monotonic()
 
-    async def _complete(self, client: openai.AsyncOpenAI, request: Request) -> Reply:
+    async def _complete(self, request: Request) -> Reply:
         body = request_body(request, self.settings)
-        read_tokens = estimate_tokens(request.text_for_compact_json + json.dumps(request.schema))
-        most = self.settings.micro_usd(
-            read_tokens + len(request.images) * self.settings.image_tokens, request.max_tokens
-        )
+        text_tokens = estimate_tokens(request.text_for_compact_json + json.dumps(request.schema))
+        read_tokens = text_tokens + len(request.images) * self.settings.image_tokens
+        most = self.settings.micro_usd(read_tokens, request.max_tokens)
 
         async def attempt() -> Reply:
             if self._meter and not await self._meter.take(most):
                 raise ItemError(SPENDING_CAP, "spending.cap_usd leaves too little for this request", retryable=True)
             billed = most
             try:
-                document = await self._send(client.post("/chat/completions", body=body, cast_to=httpx2.Response))
+                document = await self._send(self._client.post("/chat/completions", body=body, cast_to=httpx2.Response))
                 billed = self.settings.micro_usd(*used) if (used := read_usage(document)) else most
             except ChatError as error:
                 billed = most if error.may_be_billed else 0
@@ -152,22 +144,6 @@ class EndpointVlm:
             return read_reply(document)
 
         return await RetryPolicy(max_attempts=self.settings.max_attempts, max_pause_s=_MAX_WAIT_S).retrying()(attempt)
-
-    def _client(self) -> openai.AsyncOpenAI:
-        async def set_headers(request: httpx2.Request) -> None:
-            """The SDK adds what the user's OPENAI_* variables say, which is not meant for every server."""
-            for name in set(request.headers) - _PLAIN_HEADERS:
-                del request.headers[name]
-            request.headers.update({"Authorization": f"Bearer {self._key}"} if self._key else {})
-
-        # A redirect would carry the post to another host. Retries are ours, since each one is paid for.
-        http = openai.DefaultAsyncHttpxClient(
-            verify=_certificates(), follow_redirects=False, trust_env=False, event_hooks={"request": [set_headers]}
-        )
-        timeout = openai.Timeout(None, connect=_CONNECT_TIMEOUT_S)
-        return openai.AsyncOpenAI(
-            base_url=self._base_url, api_key="-", max_retries=0, timeout=timeout, http_client=http
-        )
 
     async def _send(self, sending: Awaitable[httpx2.Response]) -> dict[str, Any]:
         """The response is taken raw: servers stray from the SDK's types, and the key must be taken out of it first."""
@@ -196,11 +172,19 @@ class EndpointVlm:
         return SetupError(f"The VLM endpoint {self._base_url} failed for {self.settings.model} ({error}). {remedy}")
 
 
-def _item_error(fault: ChatError) -> ItemError:
-    if fault.transient:
-        return ItemError("vlm_unavailable", str(fault), retryable=True)
-    too_long = fault.status == 413 or means_too_long(str(fault))
-    return ItemError("vlm_too_long" if too_long else "vlm_rejected", str(fault))
+def _client(base_url: str, key: str | None) -> openai.AsyncOpenAI:
+    async def set_headers(request: httpx2.Request) -> None:
+        """The SDK adds what the user's OPENAI_* variables say, which is not meant for every server."""
+        for name in set(request.headers) - _PLAIN_HEADERS:
+            del request.headers[name]
+        request.headers.update({"Authorization": f"Bearer {key}"} if key else {})
+
+    # A redirect would carry the post to another host. Retries are ours, since each one is paid for.
+    http = openai.DefaultAsyncHttpxClient(
+        verify=_certificates(), follow_redirects=False, trust_env=False, event_hooks={"request": [set_headers]}
+    )
+    timeout = openai.Timeout(None, connect=_CONNECT_TIMEOUT_S)
+    return openai.AsyncOpenAI(base_url=base_url, api_key="-", max_retries=0, timeout=timeout, http_client=http)
 
 
 @cache

@@ -76,13 +76,10 @@ class VllmVlm:
             return [len(self._tokenizer.encode(text, add_special_tokens=False)) for text in texts]
 
     def generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
-        return run_to_end(self._generate(requests))
-
-    async def _generate(self, requests: Sequence[Request]) -> list[Reply | ItemError]:
-        results = await gather(map(self._answer, requests))
+        results = run_to_end(gather(map(self._answer, requests)))
         failed = [request for request, result in zip(requests, results, strict=True) if isinstance(result, ItemError)]
         if failed:
-            await self._probe(max(len(request.images) for request in failed))
+            self._probe(max(len(request.images) for request in failed))
         return results
 
     async def _answer(self, request: Request) -> Reply | ItemError:
@@ -107,12 +104,14 @@ class VllmVlm:
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
         images = [{"type": "image_pil", "image_pil": image} for image in request.images]
-        turn = {"role": "user", "content": [*images, {"type": "text", "text": request.text_for_compact_json}]}
+        message = {"role": "user", "content": [*images, {"type": "text", "text": request.text_for_compact_json}]}
         template = {**self.settings.chat_template_kwargs, "add_generation_prompt": True, "tokenize": False}
         renderer = self._engine.renderer
         # The chat template writes the special tokens itself.
         tokenizing = renderer.default_chat_tok_params.with_kwargs(add_special_tokens=False)
-        _, (prompt,) = await renderer.render_chat_async([[turn]], ChatParams(chat_template_kwargs=template), tokenizing)
+        _, (prompt,) = await renderer.render_chat_async(
+            [[message]], ChatParams(chat_template_kwargs=template), tokenizing
+        )
         sampling = SamplingParams(
             temperature=0,
             max_tokens=request.max_tokens,
@@ -123,8 +122,8 @@ class VllmVlm:
         outputs = [output async for output in self._engine.generate(prompt, sampling, uuid.uuid4().hex)]
         return outputs[-1].outputs[0]
 
-    async def _probe(self, image_count: int) -> None:
-        result = await self._answer(probe_request(min(image_count, self.settings.max_images)))
+    def _probe(self, image_count: int) -> None:
+        result = run_to_end(self._answer(probe_request(min(image_count, self.settings.max_images))))
         if isinstance(result, ItemError):
             raise SetupError(
                 f"The vLLM engine of {self.settings.model} fails even a plain request ({result.detail}). "

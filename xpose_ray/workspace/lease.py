@@ -68,25 +68,19 @@ def hold_reviews_lease(store: Store) -> AbstractContextManager[None]:
     return hold_lease(Store(store.filesystem, store.path("leases/reviews")), WAIT_FOR_A_REVIEW_S)
 
 
+@waits_for_store
 def writer(store: Store) -> dict[str, Any] | None:
     """The `host` and `pid` of the process that holds the lease now."""
-    for info in store.list("leases"):
-        with suppress(FileNotFoundError):
-            if info.extension == "json" and info.path not in _abandoned:
-                holder = json.loads(store.read(f"leases/{info.base_name}"))
-                if _is_alive(holder):
-                    return {name: holder[name] for name in ("host", "pid")}
-    return None
+    alive = (holder for path, holder in _leases(store).items() if _is_alive(path, holder))
+    return next(({name: holder[name] for name in ("host", "pid")} for holder in alive), None)
 
 
 class _Lease:
     """It goes to the file system itself: `Store` would wait out an outage, and then write a stale time."""
 
     def __init__(self, store: Store) -> None:
-        self._filesystem = store.filesystem
-        self._path_of = store.path
-        self._folder = store.path("leases")
-        self._path = f"{self._folder}/{uuid.uuid4().hex}.json"
+        self._store, self._filesystem = store, store.filesystem
+        self._path = store.path(f"leases/{uuid.uuid4().hex}.json")
         process = psutil.Process()
         self._holder = {"host": socket.gethostname(), "pid": process.pid, "process_started": process.create_time()}
         # By the wall clock, which also runs while a laptop sleeps.
@@ -138,29 +132,32 @@ class _Lease:
         return time.time() - self._renewed > IN_DOUBT_AFTER_S
 
     def _refuse_if_held(self) -> None:
-        for info in self._filesystem.get_file_info(fs.FileSelector(self._folder)):
-            if info.extension != "json" or self._path.endswith(info.base_name):
-                continue
-            try:
-                with self._filesystem.open_input_stream(self._path_of(f"leases/{info.base_name}")) as stream:
-                    holder = json.loads(stream.read())
-            except FileNotFoundError:
-                continue
-            if info.path not in _abandoned and _is_alive(holder):
+        for path, holder in _leases(self._store, self._path).items():
+            if _is_alive(path, holder):
                 self._delete(self._path)
                 self._rival = holder
                 raise BusyError(
                     f"Process {holder['pid']} on {holder['host']} is writing to this workspace. Wait, or end it."
                 )
-            self._delete(info.path)
+            self._delete(path)
 
     def _delete(self, path: str) -> None:
         with suppress(FileNotFoundError):
             self._filesystem.delete_file(path)
 
 
-def _is_alive(holder: dict[str, Any]) -> bool:
-    is_fresh = bool(time.time() - holder["renewed"] < EXPIRES_AFTER_S)
+def _leases(store: Store, own: str = "") -> dict[str, dict[str, Any]]:
+    """What each says, by its path, apart from one's `own`. It does not wait for a store that is away."""
+    leases = {}
+    for info in store.filesystem.get_file_info(fs.FileSelector(store.path("leases"), allow_not_found=True)):
+        if info.extension == "json" and (path := store.path(name := f"leases/{info.base_name}")) != own:
+            with suppress(FileNotFoundError), store.open(name) as stream:
+                leases[path] = json.loads(stream.read())
+    return leases
+
+
+def _is_alive(path: str, holder: dict[str, Any]) -> bool:
+    is_fresh = path not in _abandoned and bool(time.time() - holder["renewed"] < EXPIRES_AFTER_S)
     if not is_fresh or holder["host"] != socket.gethostname():
         return is_fresh
     try:

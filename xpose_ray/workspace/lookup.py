@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from xpose_ray.workspace import parts
 from xpose_ray.workspace.keys import content_id
-from xpose_ray.workspace.row_index import Places, RowIndex, hashes_of
+from xpose_ray.workspace.row_index import Places, RowIndex, flat, hashes_of
 from xpose_ray.workspace.schemas import Table
 from xpose_ray.workspace.store import Store
 from xpose_ray.workspace.units import Row
@@ -35,7 +35,7 @@ class Lookup:
         found = defaultdict[str, list[pa.Table]](list)
         read = parts.each_at_once(self._store, lambda p: self._read(*p, wanted[p[0].table]), [*(places or {}).items()])
         for part, rows in zip(places or (), read, strict=True):
-            found[part.table].append(_without_commits_of(found[part.table], rows) if _is_merged(part) else rows)
+            found[part.table].append(_without_commits_of(found[part.table], rows) if part.is_merged else rows)
         schemas = {table: self._tables[table].schema for table in wanted}
         return {table: pa.concat_tables(found[table] or [schema.empty_table()]) for table, schema in schemas.items()}
 
@@ -72,7 +72,7 @@ class Lookup:
         found = self.stored({name: {"post_id": post_ids} for name in tables if name in self._tables}).values()
 
         def ids(*columns: str) -> set[str]:
-            own = (_flat(rows[name]) for rows in found for name in columns if name in rows.column_names)
+            own = (flat(rows[name]) for rows in found for name in columns if name in rows.column_names)
             return {each for column in own for each in column.drop_null().to_pylist()}
 
         contents = ids("images") | set(map(content_id, ids("text", "post_id")))
@@ -88,18 +88,10 @@ class Lookup:
 
 
 def _has_any(column: pa.ChunkedArray, ids: Collection[str]) -> pa.Array:
-    is_wanted = pc.is_in(_flat(column), pa.array([each.encode(errors="replace") for each in ids], pa.string()))
+    is_wanted = pc.is_in(flat(column), pa.array([each.encode(errors="replace") for each in ids], pa.string()))
     if not pa.types.is_list(column.type):
         return is_wanted
     return pc.is_in(pa.array(range(len(column)), pa.int64()), pc.list_parent_indices(column).filter(is_wanted))
-
-
-def _flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.list_flatten(column) if pa.types.is_list(column.type) else column
-
-
-def _is_merged(part: parts.Part) -> bool:
-    return part.name.startswith(parts.MERGED_PREFIX)
 
 
 def _without_commits_of(earlier: list[pa.Table], rows: pa.Table) -> pa.Table:

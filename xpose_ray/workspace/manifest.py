@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import migrations
@@ -75,15 +75,20 @@ class Manifest(BaseModel):
         return settings and {name: section for name, section in settings.items() if name not in NOT_REMEMBERED}
 
 
+def read_versioned(data: bytes, name: str, newest: int) -> dict[str, Any]:
+    """Raises SetupError for JSON whose `format_version` is of a later release."""
+    fields: dict[str, Any] = json.loads(data)
+    if (version := fields["format_version"]) > newest:
+        raise SetupError(
+            f"{name} has format version {version}, and this release reads up to {newest}. Upgrade xpose-ray."
+        )
+    return fields
+
+
 def parse_manifest(data: bytes, location: str) -> Manifest:
     try:
-        fields = json.loads(data)
-        if fields["format_version"] > FORMAT_VERSION:
-            raise SetupError(
-                f"{location} has format version {fields['format_version']}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade xpose-ray."
-            )
+        fields = read_versioned(data, location, FORMAT_VERSION)
         settings, new_defaults = migrations.of_workspace(fields.get("settings"))
         return Manifest.model_validate(fields | {"settings": settings, "new_defaults": new_defaults})
-    except (ValidationError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise SetupError(f"{location}/manifest.json is not a workspace's manifest: {error}") from error

@@ -1,6 +1,5 @@
 """The files of a saved model, and the list of a workspace's, which needs no torch."""
 
-import json
 import logging
 import math
 from statistics import fmean
@@ -8,6 +7,7 @@ from typing import Any
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace import migrations
+from xpose_ray.workspace.manifest import read_versioned
 from xpose_ray.workspace.workspace import Workspace
 
 MODEL_FORMAT_VERSION = 1
@@ -24,13 +24,7 @@ logger = logging.getLogger(__name__)
 def parse_card(data: bytes, name: str) -> dict[str, Any]:
     """Raises SetupError for a damaged one, or one of a newer release."""
     try:
-        card = json.loads(data)
-        if card["format_version"] > MODEL_FORMAT_VERSION:
-            raise SetupError(
-                f"{name} has format version {card['format_version']}, and this release reads up to "
-                f"{MODEL_FORMAT_VERSION}. Upgrade xpose-ray."
-            )
-        return migrations.of_model(card)
+        return migrations.of_model(read_versioned(data, name, MODEL_FORMAT_VERSION))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise damaged(name, error) from error
 

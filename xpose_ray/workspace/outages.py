@@ -6,13 +6,13 @@ import re
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
-from typing import NoReturn, ParamSpec, TypeVar
+from functools import partial, wraps
+from typing import ParamSpec, TypeVar
 
 import duckdb
-from tenacity import RetryCallState, retry, retry_if_exception_type, wait_random_exponential
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from xpose_ray.errors import SetupError, StorageError
 
@@ -81,20 +81,14 @@ def naming_storage_faults() -> Iterator[None]:
 def waits_for_store(function: Callable[P, T]) -> Callable[P, T]:
     """Calls it again while the store is away, so it must be safe to repeat."""
     once = naming_storage_faults()(function)
-    patiently = retry(
-        retry=retry_if_exception_type(StoreAwayError),
-        stop=lambda state: (state.seconds_since_start or 0) >= _wait_s(),
-        wait=wait_random_exponential(max=LONGEST_PAUSE_S),
-        before_sleep=_warn_once,
-        retry_error_callback=_give_up,
-    )(once)
 
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
         # Preparing to retry takes longer than most of a disk's calls do.
-        with suppress(StoreAwayError):
+        try:
             return once(*arguments, **options)
-        return patiently(*arguments, **options)
+        except StoreAwayError as error:
+            return _waited_out(error, partial(once, *arguments, **options))
 
     return call
 
@@ -108,22 +102,16 @@ def without_waiting() -> Iterator[None]:
         _may_wait.reset(before)
 
 
-def _wait_s() -> int:
+def _waited_out(first: StoreAwayError, again: Callable[[], T]) -> T:
+    """What it raises is no longer a StoreAwayError, or each caller that waits would begin its own wait."""
     if not _may_wait.get():
-        return 0
+        raise StorageError(f"{first} Check its address and the network.")
     seconds = os.environ.get(WAIT_VARIABLE) or str(DEFAULT_WAIT_S)
     if not seconds.isdecimal():
         raise SetupError(f"The object store does not answer, and {WAIT_VARIABLE} is not a whole number of seconds.")
-    return int(seconds)
-
-
-def _warn_once(state: RetryCallState) -> None:
-    if state.attempt_number == 1 and state.outcome:
-        logger.warning("%s Trying for up to %d s.", state.outcome.exception(), _wait_s())
-
-
-def _give_up(state: RetryCallState) -> NoReturn:
-    error = state.outcome.exception() if state.outcome else None
-    # No longer a StoreAwayError, or each caller that waits would begin its own wait.
-    waited = f"Gave up after {state.seconds_since_start:.0f} s ({WAIT_VARIABLE}). {_KEPT}"
-    raise StorageError(f"{error} {waited if _may_wait.get() else 'Check its address and the network.'}") from error
+    logger.warning("%s Trying for up to %s s.", first, seconds)
+    is_away, pauses = retry_if_exception_type(StoreAwayError), wait_random_exponential(max=LONGEST_PAUSE_S)
+    try:
+        return Retrying(retry=is_away, stop=stop_after_delay(int(seconds)), wait=pauses, reraise=True)(again)
+    except StoreAwayError as error:
+        raise StorageError(f"{error} Gave up after {seconds} s ({WAIT_VARIABLE}). {_KEPT}") from error

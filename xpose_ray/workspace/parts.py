@@ -46,6 +46,10 @@ class Part(NamedTuple):
     def __str__(self) -> str:
         return f"{self.table}/{self.name}"
 
+    @property
+    def is_merged(self) -> bool:
+        return self.name.startswith(MERGED_PREFIX)
+
 
 @dataclass(frozen=True)
 class File:
@@ -227,7 +231,7 @@ def _row_groups(store: Store, group: Sequence[Part], schema: pa.Schema) -> Itera
 
 def _live_and_replaced(store: Store, table: str) -> tuple[list[Part], list[Part]]:
     parts = [Part(table, info.base_name, info.size) for info in store.list(table) if info.extension == "parquet"]
-    merged = (File.of(store, part) for part in parts if part.name.startswith(MERGED_PREFIX))
+    merged = (File.of(store, part) for part in parts if part.is_merged)
     replaced = {name for file in merged for name in json.loads(_replaced_by(file))}
     return [part for part in parts if part.name not in replaced], [part for part in parts if part.name in replaced]
 

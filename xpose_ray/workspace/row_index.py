@@ -41,11 +41,14 @@ def hashes_of(ids: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(digests), _ENTRY) & ~_ROW_GROUP
 
 
+def flat(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.list_flatten(column) if pa.types.is_list(column.type) else column
+
+
 def entries_of(row_groups: Iterable[pa.Table], columns: Sequence[str]) -> np.ndarray:
     entries = [np.zeros(0, _ENTRY)]
     for number, rows in enumerate(row_groups):
-        flat = (pc.list_flatten(rows[name]) if pa.types.is_list(rows[name].type) else rows[name] for name in columns)
-        ids = {each for column in flat for each in column.to_pylist() if each}
+        ids = {each for name in columns for each in flat(rows[name]).to_pylist() if each}
         entries.append(hashes_of(ids) | np.uint64(number))
     return np.sort(np.concatenate(entries))
 
@@ -126,7 +129,7 @@ class RowIndex:
         before = None
         while True:
             listed = parts.list_parts(self._store, table)
-            if (merged := [part for part in listed if part.name.startswith(parts.MERGED_PREFIX)]) == before:
+            if (merged := [part for part in listed if part.is_merged]) == before:
                 return listed
             before = merged
 

@@ -2,76 +2,65 @@
 
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from typing import Any
 
+from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import Workspace
 
+SHARES = (
+    "planning_s",  # Finding what is missing.
+    "starting_s",  # Room on the cluster, processes, imports and models.
+    "busy_s",  # The stage's own work.
+    "saving_s",  # Publishing the results.
+    "waiting_s",  # For units that another group is working on.
+)
 
-@dataclass
-class Timing:
-    """One stage of one run. Each time is a mean over the workers."""
-
-    stage: str = ""
-    units: int = 0
-    workers: int = 0
-    planning_s: float = 0
-    """Finding what is missing."""
-    starting_s: float = 0
-    """Room on the cluster, processes, imports and models."""
-    busy_s: float = 0
-    """The stage's own work."""
-    saving_s: float = 0
-    """Publishing the results."""
-    waiting_s: float = 0
-    """For units that another group is working on."""
-
-    def __add__(self, other: "Timing") -> "Timing":
-        return Timing(self.stage, **{name: getattr(self, name) + getattr(other, name) for name in ["units", *SHARES]})
-
-
-SHARES = [field.name for field in fields(Timing) if field.name.endswith("_s")]
-
-
-def over_workers(timings: Sequence[Timing]) -> Timing:
-    """A process that only planned counts as a worker only if none did more."""
-    total, workers = sum(timings[1:], timings[0]), sum(timing.units > 0 for timing in timings)
-    means = {name: getattr(total, name) / (workers or len(timings)) for name in SHARES}
-    return replace(total, workers=workers, **means)
+# One worker's seconds by stage and share. Under a stage and `units` is how many it has done.
+Timings = dict[tuple[str, str], float]
 
 
 class Stopwatch:
     """Time that several threads spend in the same way counts once."""
 
-    def __init__(self, stage: str) -> None:
-        self._timing, self._lock = Timing(stage), threading.Lock()
-        self._inside: Counter[str] = Counter()
-        self._since: dict[str, float] = {}
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counted: Timings = defaultdict(float)
+        self._since: Timings = {}
+        self._threads: Counter[tuple[str, str]] = Counter()
 
     @contextmanager
-    def timing(self, share: str, units: int = 0) -> Iterator[None]:
-        self._step(share, 1, 0)
+    def timing(self, stage: str, share: str, units: int = 0) -> Iterator[None]:
+        self._step(stage, share, 1, 0)
         try:
             yield
         finally:
-            self._step(share, -1, units)
+            self._step(stage, share, -1, units)
 
-    def lap(self) -> Timing:
+    def lap(self) -> Timings:
         """What it has counted since the last lap."""
         with self._lock:
-            timing, self._timing = self._timing, Timing(self._timing.stage)
-            return timing
+            counted, self._counted = self._counted, defaultdict(float)
+            return counted
 
-    def _step(self, share: str, threads: int, units: int) -> None:
+    def _step(self, stage: str, share: str, threads: int, units: int) -> None:
         with self._lock:
             now = time.monotonic()
-            seconds = now - self._since[share] if self._inside[share] else 0
-            self._timing += Timing(units=units, **dict[str, Any]({share: seconds}))
-            self._inside[share] += threads
-            self._since[share] = now
+            self._counted[stage, share] += now - self._since[stage, share] if self._threads[stage, share] else 0
+            self._counted[stage, "units"] += units
+            self._threads[stage, share] += threads
+            self._since[stage, share] = now
+
+
+def timing_rows(stages: Iterable[str], processes: Collection[Timings]) -> Iterator[Row]:
+    """Each time is a mean over the workers. A process that only planned counts as one only if none did more."""
+    for stage in stages:
+        if took_part := [own for own in processes if any((stage, share) in own for share in SHARES)]:
+            total = {name: sum(own.get((stage, name), 0) for own in took_part) for name in ("units", *SHARES)}
+            workers = sum(own.get((stage, "units"), 0) > 0 for own in took_part)
+            means = {share: total[share] / (workers or len(took_part)) for share in SHARES}
+            yield {"stage": stage, "units": int(total["units"]), "workers": workers, **means}
 
 
 _LAST_RUN = f"""
@@ -81,7 +70,7 @@ _LAST_RUN = f"""
     GROUP BY ALL ORDER BY min((commit_id, position))"""
 
 
-def last_run(workspace: Workspace) -> dict[str, Any] | None:
+def last_run(workspace: Workspace) -> Row | None:
     """The latest that had work to do. Its `bottleneck` is its longest stage, and what took most of that one's time."""
     rows = workspace.query(_LAST_RUN).to_pylist()
     if not rows:

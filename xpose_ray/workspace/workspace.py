@@ -61,7 +61,10 @@ class Workspace:
             if not create:
                 place = in_full(location)
                 raise SetupError(f"There is no workspace at {place}. Check -w, or make one with `xpose import`.")
-            self._create()
+            self.require_empty(self.store, self.location)
+            # Keeps a workspace inside a job's working folder out of `ray job submit`'s upload.
+            self.store.write(".rayignore", b"*\n")
+            self._save_manifest(Manifest())
         self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
 
     @staticmethod
@@ -72,12 +75,6 @@ class Workspace:
     def require_empty(store: Store, location: str) -> None:
         if store.entries():
             raise SetupError(f"{location} holds other files and is not a workspace. Name a new or empty folder.")
-
-    def _create(self) -> None:
-        self.require_empty(self.store, self.location)
-        # Keeps a workspace inside a job's working folder out of `ray job submit`'s upload.
-        self.store.write(".rayignore", b"*\n")
-        self.save_manifest(Manifest())
 
     def reopened(self) -> "Workspace":
         """A copy that knows of the builds since this one was opened."""
@@ -100,12 +97,12 @@ class Workspace:
         view._hidden = doomed
         return view
 
-    def save_manifest(self, manifest: Manifest) -> None:
+    def _save_manifest(self, manifest: Manifest) -> None:
         self.store.write(MANIFEST, manifest.model_dump_json(indent=2).encode(), durable=True)
         self.manifest = manifest
 
     def update_manifest(self, **changes: Any) -> None:
-        self.save_manifest(self.manifest.model_copy(update=changes))
+        self._save_manifest(self.manifest.model_copy(update=changes))
 
     @contextmanager
     def writing(self) -> Iterator[str]:
@@ -173,7 +170,8 @@ class Workspace:
         self, run_id: str, results: Iterable[tuple[str, Unit, Outcome]], logs: Mapping[str, Sequence[Row]] = {}
     ) -> Entries:
         """Writes units with their rows. The outcomes go last: until they exist, no reader counts the rows."""
-        commit_id, tables = _new_commit_id(run_id), defaultdict[str, list[Row]](list)
+        commit_id = f"{run_id}-{datetime.now(UTC):%Y%m%d%H%M%S%f}-{uuid.uuid4().hex[:8]}"
+        tables = defaultdict[str, list[Row]](list)
         for stage, unit, outcome in results:
             for table, rows in {**outcome.rows, **_bookkeeping(stage, unit, outcome)}.items():
                 tables[table] += ({"recipe": unit.recipe, **row, "key": unit.key} for row in rows)
@@ -181,19 +179,15 @@ class Workspace:
 
         def write(table: str) -> tuple[parts.Part, Any]:
             rows, size = to_arrow(tables[table], self.schema(table)), parts.row_group_rows(table)
-            stamps = {
-                "run_id": [run_id] * len(rows),
-                "commit_id": [commit_id] * len(rows),
-                "position": range(len(rows)),
-            }
+            count = len(rows)
+            stamps = {"run_id": [run_id] * count, "commit_id": [commit_id] * count, "position": range(count)}
             columns = [pa.array(stamps[f.name], f.type) if f.name in stamps else rows[f.name] for f in rows.schema]
-            groups = (rows.slice(start, size) for start in range(0, len(rows), size))
+            groups = (rows.slice(start, size) for start in range(0, count, size))
             part = parts.write_part(self.store, table, commit_id, pa.table(columns, schema=rows.schema))
             return part, entries_of(groups, self.tables[table].id_columns.names)
 
-        written = parts.each_at_once(
-            self.store, write, [name for name in tables if tables[name] and name != "outcomes"]
-        )
+        first = [name for name, rows in tables.items() if rows and name != "outcomes"]
+        written = parts.each_at_once(self.store, write, first)
         return dict([*written, write("outcomes")] if tables["outcomes"] else written)
 
     def compact(self) -> None:
@@ -234,21 +228,17 @@ class Workspace:
         self,
         table: str,
         columns: Sequence[str] | None = None,
-        where: Mapping[str, Collection[str]] | None = None,
         keys: Collection[str] | None = None,
         about: About | None = None,
     ) -> pa.Table:
         """A table's current rows, in the order they were written.
 
-        `where` keeps the rows whose column has one of the given values. `keys` gives the rows of those units instead,
-        planned or not. `about` is as in `query`, and unlike `where` need not read the whole table.
+        `keys` gives the rows of those units instead, planned or not. `about` is as in `query`.
         """
         schema = self.schema(table, columns)
         names = ", ".join(f'"{name}"' for name in schema.names)
-        filters = {f"wanted_{column}": current.string_table(**{column: v}) for column, v in (where or {}).items()}
-        joins = " ".join(f'SEMI JOIN {name} USING ("{rows.column_names[0]}")' for name, rows in filters.items())
         order = "commit_id" if table == "plans" else "commit_id, position"
-        return self.query(f"SELECT {names} FROM {table} {joins} ORDER BY {order}", keys, about, **filters).cast(schema)
+        return self.query(f"SELECT {names} FROM {table} ORDER BY {order}", keys, about).cast(schema)
 
     @waits_for_store
     @parts.retry_if_compacted
@@ -329,10 +319,6 @@ def blob_name(blob: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}(\.gz)?", blob):
         raise SetupError(f"The workspace names a blob {blob!r}, which is not a SHA-256.")
     return f"blobs/{blob[:2]}/{blob}"
-
-
-def _new_commit_id(run_id: str) -> str:
-    return f"{run_id}-{datetime.now(UTC):%Y%m%d%H%M%S%f}-{uuid.uuid4().hex[:8]}"
 
 
 def _bookkeeping(stage: str, unit: Unit, outcome: Outcome) -> dict[str, list[Row]]:

@@ -1,7 +1,7 @@
 """The steps that run a stage of the build. Each row is shown to the stage as a post."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from io import BytesIO
 from typing import Any, Self, cast
@@ -12,7 +12,6 @@ from PIL import Image
 from xpose_ray.common.images import load_image
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config import Config
-from xpose_ray.data.articles import ARTICLE
 from xpose_ray.encoders.towers import resolve_encoder
 from xpose_ray.engine.blocks import outcomes_of
 from xpose_ray.engine.stage import Stage
@@ -20,13 +19,14 @@ from xpose_ray.errors import InputError, ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.embeddings.own_vectors import OwnVectorsStage
 from xpose_ray.evidence.stages import STAGE_TABLES
-from xpose_ray.pipelines.steps import ERROR, NO_INPUT, Column, Row, Step
+from xpose_ray.pipelines.steps import ERROR, NO_INPUT, Column, Step
+from xpose_ray.pipelines.steps.articles import ARTICLE
 from xpose_ray.sources.credibility_lists import excluded_sources
 from xpose_ray.vlm.meter import SPENDING_CAP
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.schemas import CORE_TABLES
-from xpose_ray.workspace.units import Outcome
+from xpose_ray.workspace.units import Outcome, Row
 from xpose_ray.workspace.workspace import well_formed
 
 # The size at which an image is tried, so that a bad one does not break up a model's batch.
@@ -61,9 +61,8 @@ class NoWorkspace:
 class StageStep(Step):
     stage: Stage
 
-    @property
-    def batch_size(self) -> int:
-        return self.stage.pool.batch_size
+    def __init__(self, stage: Stage, reads: dict[str, Column], adds: Mapping[str, pa.DataType]) -> None:
+        self.stage, self.reads, self.adds, self.batch_size = stage, reads, adds, stage.pool.batch_size
 
     def load(self) -> None:
         self.stage.load()
@@ -102,13 +101,9 @@ class Fetch(StageStep):
     name = "fetch"
 
     def __init__(self, settings: Config, url: str) -> None:
-        self.stage, self.reads = _context(settings).stage("fetch"), {"url": Column(url, "text")}
-        fetches = STAGE_TABLES["fetches"].columns
-        self.adds = {
-            "html": pa.large_binary(),
-            **{n: fetches[n] for n in ("final_url", "status", "fetched_at")},
-            **ARTICLE,
-        }
+        fetched = {name: STAGE_TABLES["fetches"].columns[name] for name in ("final_url", "status", "fetched_at")}
+        adds = {"html": pa.large_binary(), **fetched, **ARTICLE}
+        super().__init__(_context(settings).stage("fetch"), {"url": Column(url, "text")}, adds)
 
     def post(self, row: Row) -> Row:
         return {"hits": [{"url": _filled(row["url"]).strip(), "page_id": None, "provider": None}]}
@@ -122,8 +117,8 @@ class Claims(StageStep):
     name = "claims"
 
     def __init__(self, settings: Config, post: str, image: str) -> None:
-        self.stage, self.reads = _context(settings).stage("claims"), _post_columns(post, image)
-        self.adds = {name: kind for name, kind in STAGE_TABLES["claims"].columns.items() if name != "post_id"}
+        adds = {name: kind for name, kind in STAGE_TABLES["claims"].columns.items() if name != "post_id"}
+        super().__init__(_context(settings).stage("claims"), _post_columns(post, image), adds)
 
     def post(self, row: Row) -> Row:
         return _text_and_images(row)
@@ -137,10 +132,10 @@ class Excerpts(StageStep):
 
     def __init__(self, settings: Config, post: str, text: str, image: str) -> None:
         context = _context(settings)
-        self.stage, self.adds = context.stage("excerpts"), {"excerpt": pa.string()}
-        self.adds["spans"] = CORE_TABLES["excerpts"].columns["spans"]
         optional = {name: Column(name, "text", is_required=False) for name in ("url", "claim")}
-        self.reads = {**_post_columns(post, image), "text": Column(text, "text"), **optional}
+        reads = {**_post_columns(post, image), "text": Column(text, "text"), **optional}
+        adds = {"excerpt": pa.string(), "spans": CORE_TABLES["excerpts"].columns["spans"]}
+        super().__init__(context.stage("excerpts"), reads, adds)
         # A VLM reads the images for itself.
         self._image_text = context.stage("image_text") if settings.excerpts.selector == "ranker" else None
 
@@ -177,9 +172,9 @@ class Embed(StageStep):
         if into == ERROR:
             raise InputError(f"embed says in {ERROR!r} why a row has no vector. Give into= another name.")
         encoder, self._into = resolve_encoder(settings.encoder, ModelPins({})), into
-        self.stage = OwnVectorsStage(NoWorkspace(), settings, [encoder.image if text is None else encoder.evidence])
-        self.reads = {"image": Column(image or "", "an image")} if text is None else {"text": Column(text, "text")}
-        self.adds = {into: pa.null()}
+        stage = OwnVectorsStage(NoWorkspace(), settings, [encoder.image if text is None else encoder.evidence])
+        reads = {"image": Column(image or "", "an image")} if text is None else {"text": Column(text, "text")}
+        super().__init__(stage, reads, {into: pa.null()})
 
     def load(self) -> None:
         """Learns the width, which a block of only bad rows must have too."""
@@ -198,9 +193,8 @@ class Embed(StageStep):
 
 
 def _context(settings: Config) -> Context:
-    return Context(
-        cast(Workspace, NoWorkspace()), settings, ModelPins({}), excluded_sources(None, settings.credibility)
-    )
+    excluded = excluded_sources(None, settings.credibility)
+    return Context(cast(Workspace, NoWorkspace()), settings, ModelPins({}), excluded)
 
 
 def _post_columns(post: str, image: str) -> dict[str, Column]:
@@ -216,10 +210,8 @@ def _text_and_images(row: Row) -> Row:
 
 
 def _blobs(cell: Any) -> list[Blob]:
-    images = (
-        each["bytes"] if isinstance(each, dict) else each for each in (cell if isinstance(cell, list) else [cell])
-    )
-    return [Blob(image) for image in images if image]
+    cells = cell if isinstance(cell, list) else [cell]
+    return [Blob(image) for each in cells if (image := each["bytes"] if isinstance(each, dict) else each)]
 
 
 def _filled(cell: Any) -> Any:

@@ -5,25 +5,22 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from xpose_ray.data.articles import TIME
 from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import InputError
 from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.limits import MAX_PAGE_MIB
 from xpose_ray.sources.warc import PAGE_TYPES, responses
+from xpose_ray.workspace.schemas import TEXT, TIME
 
 PAGES_AT_ONCE = 128
-SCHEMA = pa.schema(
-    {"url": pa.string(), "html": pa.binary(), "fetched_at": TIME, "file": pa.string(), "error": pa.string()}
-)
+SCHEMA = pa.schema({"url": TEXT, "html": pa.binary(), "fetched_at": TIME, "file": TEXT, "error": TEXT})
 
 
 def warc_files(sources: Sequence[str | Path]) -> list[File]:
     files = []
     for source in map(File.existing, sources):
-        if not (
-            own := [file for file in (source.files() if source.is_folder() else [source]) if file.suffix == ".warc"]
-        ):
+        own = [file for file in (source.files() if source.is_folder() else [source]) if file.suffix == ".warc"]
+        if not own:
             raise InputError(f"{source.path} is no .warc or .warc.gz file, and holds none.")
         files += own
     if not files:

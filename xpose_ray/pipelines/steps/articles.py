@@ -3,22 +3,15 @@
 from collections.abc import Sequence
 from functools import cache
 
-import pyarrow as pa
-
 from xpose_ray.errors import ItemError
-from xpose_ray.pipelines.steps import ERROR, NO_INPUT, Column, Row, Step
+from xpose_ray.pipelines.steps import ERROR, NO_INPUT, Column, Step
 from xpose_ray.web.extract import as_document
 from xpose_ray.web.extractor import Extractor
 from xpose_ray.web.settings import FetchSettings
+from xpose_ray.workspace.schemas import FLAG, TEXT, TIME
+from xpose_ray.workspace.units import Row
 
-TIME = pa.timestamp("us", tz="UTC")
-ARTICLE = {
-    "text": pa.string(),
-    "title": pa.string(),
-    "published_at": TIME,
-    "modified_at": TIME,
-    "is_fact_check": pa.bool_(),
-}
+ARTICLE = {"text": TEXT, "title": TEXT, "published_at": TIME, "modified_at": TIME, "is_fact_check": FLAG}
 
 _extractor = cache(Extractor)
 
@@ -29,11 +22,7 @@ class Extract(Step):
 
     def __init__(self, settings: FetchSettings, html: str, url: str) -> None:
         self.reads = {"html": Column(html, "HTML"), "url": Column(url, "text", is_required=url != "url")}
-        self._settings = settings
-
-    @property
-    def batch_size(self) -> int:
-        return self._settings.pool.batch_size
+        self._settings, self.batch_size = settings, settings.pool.batch_size
 
     def results(self, rows: Sequence[Row]) -> list[Row]:
         return [self._article(row["html"], row["url"]) for row in rows]

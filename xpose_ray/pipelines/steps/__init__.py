@@ -1,26 +1,21 @@
 """A *step* adds columns to a block of a user's own dataset. It gives one row for each that it gets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
+from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import InputError, ItemError
+from xpose_ray.workspace.units import Row
 
-if TYPE_CHECKING:
-    from xpose_ray.engine.stage import Stage
-
-Row = dict[str, Any]
 Kind = Literal["text", "HTML", "an image", "images"]
 
 ERROR = "error"
 # The reason of a row that lacks what the step needs.
 NO_INPUT = "no_input"
-
-_HINTS: dict[Kind, str] = dict.fromkeys(
-    ("an image", "images"), " An image is its file's bytes, as ray.data.read_binary_files gives them."
-)
+_IMAGES = ("an image", "images")
 
 
 class Column(NamedTuple):
@@ -34,15 +29,12 @@ class Step(ABC):
     reads: Mapping[str, Column]
     """By the name that `results` knows each by."""
     adds: Mapping[str, pa.DataType]
-    stage: "Stage | None" = None
+    batch_size: int
+    """The most rows in one of its blocks."""
+    stage: Stage | None = None
     """The one whose pool of actors it needs. A step without one runs as plain tasks."""
     useful_threads = 1
     """How many cores one actor keeps busy. Fewer actors need less memory, and leave no core idle on a short dataset."""
-
-    @property
-    @abstractmethod
-    def batch_size(self) -> int:
-        """The most rows in one of its blocks."""
 
     def load(self) -> None:
         """Called once in each actor."""
@@ -61,7 +53,8 @@ class Step(ABC):
                 raise InputError(f"{self.name} needs the column {column.name!r}. There are: {', '.join(schema.names)}.")
             if column.name in schema.names and not _holds(kind := schema.field(column.name).type, column.kind):
                 problem = f"{self.name} needs {column.kind} in the column {column.name!r}, which has {kind}."
-                raise InputError(problem + _HINTS.get(column.kind, ""))
+                hint = " An image is its file's bytes, as ray.data.read_binary_files gives them."
+                raise InputError(problem + hint if column.kind in _IMAGES else problem)
 
     def __call__(self, block: pa.Table) -> pa.Table:
         self.check(block.schema)
@@ -87,15 +80,13 @@ def _cells(block: pa.Table, name: str) -> list[Any]:
 
 
 def _holds(column: pa.DataType, kind: Kind) -> bool:
-    def is_any(*tests: Callable[[pa.DataType], bool]) -> bool:
-        return any(test(column) for test in tests)
-
-    types = pa.types
-    if types.is_dictionary(column) or (kind == "images" and is_any(types.is_list, types.is_large_list)):
+    if pa.types.is_dictionary(column):
         return _holds(column.value_type, "an image" if kind == "images" else kind)
-    if types.is_struct(column):
+    if kind == "images" and (pa.types.is_list(column) or pa.types.is_large_list(column)):
+        return _holds(column.value_type, "an image")
+    if pa.types.is_struct(column):
         # This is how Hugging Face data sets keep an image.
-        return kind in _HINTS and "bytes" in column.names
-    if is_any(types.is_string, types.is_large_string, types.is_string_view):
-        return kind not in _HINTS
-    return types.is_null(column) or (kind != "text" and is_any(types.is_binary, types.is_large_binary))
+        return kind in _IMAGES and "bytes" in column.names
+    if column in (pa.string(), pa.large_string(), pa.string_view()):
+        return kind not in _IMAGES
+    return column == pa.null() or (kind != "text" and column in (pa.binary(), pa.large_binary()))

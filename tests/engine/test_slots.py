@@ -2,17 +2,17 @@ import threading
 
 import pytest
 
-from xpose_ray.engine.turns import Turns
+from xpose_ray.engine.slots import Slots
 
 
 @pytest.mark.parametrize(("kind", "others_go_on"), [("computes", True), ("waits", True), ("alone", False)])
 def test_no_batch_begins_while_a_worker_dies_of_a_suspect(kind, others_go_on):
-    turns, began = Turns(), threading.Event()
-    with pytest.raises(MemoryError), turns.take(kind, 0):
+    slots, began = Slots(), threading.Event()
+    with pytest.raises(MemoryError), slots.take(kind, 0):
         raise MemoryError
 
     def another():
-        with turns.take("alone", 1):
+        with slots.take("alone", 1):
             began.set()
 
     threading.Thread(target=another, daemon=True).start()
