@@ -50,9 +50,10 @@ def test_a_post_is_checked_read_listed_reviewed_and_taken_away(service, library,
 
     (tmp_path / "results.xlsx").write_bytes(service.request("/results.xlsx").body)
     header, *cells = openpyxl.load_workbook(tmp_path / "results.xlsx").active.rows
-    (row,) = [dict(zip((c.value for c in header), own, strict=True)) for own in cells if own[0].value == "a/1"]
-    assert (row["review"].value, row["note"].value, row["note"].data_type) == ("misleading", "=2+2", "s")
-    assert row["source_1"].hyperlink.target == row["source_1"].value and not row["text"].hyperlink
+    (row,) = [dict(zip((c.value for c in header), own, strict=True)) for own in cells if own[-1].value == "a/1"]
+    verdict, note = row["Reviewer's verdict"], row["Reviewer's note"]
+    assert (verdict.value, note.value, note.data_type) == ("misleading", "=2+2", "s")
+    assert row["Main source"].hyperlink.target == row["Main source"].value and not row["Post"].hyperlink
 
     assert xpose_ray.export("claim-reviews", tmp_path / "reviews.json", library) == 1
     (published,) = json.loads((tmp_path / "reviews.json").read_text())

@@ -92,24 +92,16 @@ def check_summary(report: "CheckReport", out: str | None) -> str:
     """The most doubtful posts first."""
     by_risk = sorted(report.posts, key=lambda post: -risk(post))
     shown = [post | {"excerpts": post["excerpts"][:QUOTES_SHOWN]} for post in by_risk[:POSTS_SHOWN]]
-    counts = ", ".join(f"{n:,} {printable(name)}" for name, n in Counter(p["verdict"] for p in by_risk).most_common())
+    findings = Counter((post.get("finding") or "no_finding").replace("_", " ") for post in by_risk)
     lines = [*_problem_lines(report.problems), *map(printable, report.notes)]
     if report.build:
         lines += _build_warnings(report.build)
-    if report.model == "none":
-        # Posts that were not built have their own explanation.
-        if any(post["reason"] not in ("not_built", "unreadable") for post in report.posts):
-            lines.append(
-                "Nothing judged them. Train a model with `xpose train`, or set judge.kind; see docs/checking.md."
-            )
-    elif report.model == "finding":
-        lines.append("Each verdict follows the post's finding. Read its quote before you rely on it.")
-    else:
-        lines.append(
-            f"Judged by {printable(report.model)}" + ", which is not calibrated" * (not report.calibrated) + "."
-        )
+    if report.model not in ("none", "finding"):
+        lines.append(f"The probabilities are from {printable(report.model)}.")
     more = f" The {len(shown)} riskiest are above." if len(by_risk) > len(shown) else ""
-    lines.append(f"{len(by_risk):,} checked: {counts}.{more}")
+    lines.append(f"{len(by_risk):,} checked: {', '.join(f'{n:,} {name}' for name, n in findings.most_common())}.{more}")
+    if findings.keys() & {"supported", "refuted"}:
+        lines.append("Read a finding's quote before you rely on it.")
     if troubled := sum(bool(post["problems"]) for post in report.posts):
         lines.append(f"{counted(troubled, 'post has', 'posts have')} a problem, so some evidence may be missing.")
     lines.append(f"{f'All are in {out}. ' if out else ''}To go through them: xpose review -w {report.workspace}")
@@ -216,7 +208,7 @@ def timing_summary(run: Mapping[str, Any]) -> str:
 
 def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
     from xpose_ray.judging.facts import fact_sentence
-    from xpose_ray.workspace.labels import why_unsure
+    from xpose_ray.workspace.labels import by_class, why_unsure
 
     sections = []
     for post in posts:
@@ -226,16 +218,18 @@ def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
             lines.append(f"  In the image: {printable(post['image_text'])}")
         if post.get("image_origin"):
             lines.append(f"  Its origin: {printable(post['image_origin'])}")
+        if post["review"]:
+            lines.append(
+                f"  Reviewer's {'verdict' if post['reviewer_verdict'] else 'note'}: {printable(post['review'])}"
+            )
         if post.get("finding"):
-            lines.append(f"  Finding: {post['finding']}. {printable(post['finding_reason'])}")
-        if "verdict" in post:
-            caveat = "" if post.get("calibrated") else ", not calibrated"
-            chance = "" if post["probability"] is None else f" ({post['probability']:.0%} misleading{caveat})"
-            why = why_unsure(post["reason"], bool(post["excerpts"])) or ""
-            lines.append(f"  Verdict: {printable(post['verdict'])}{chance}. {why}".rstrip())
-        lines += [f"  Problem: {printable(problem)}" for problem in post.get("problems", ())]
-        if post.get("review"):
-            lines.append(f"  Reviewed: {printable(post['review'])}")
+            lines.append(f"  Finding: {post['finding'].replace('_', ' ')}. {printable(post['finding_reason'])}")
+        elif why := why_unsure(post["reason"], bool(post["excerpts"])):
+            lines.append(f"  No finding. {why}")
+        if post["probability"] is not None:
+            chance = by_class(post) or f"{post['probability']:.0%} misleading"
+            lines.append(f"  Detector: {printable(chance)}" + ", not calibrated" * (not post["calibrated"]))
+        lines += [f"  Problem: {printable(problem)}" for problem in post["problems"]]
         for fact in post.get("facts", ())[:FACTS_SHOWN]:
             lines.append(f"  {printable(fact_sentence(fact))}: {printable(fact['source'] or fact['title'] or '')}")
         for excerpt in post["excerpts"]:

@@ -15,10 +15,10 @@ from xpose_ray.datasets.described_vectors import described_vectors
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.embeddings.own_vectors import Embedder, deferred_posts
 from xpose_ray.evidence.texts import EVIDENCE, EVIDENCE_SCHEMA
-from xpose_ray.reviewing.results import RESULT_COLUMNS, claim_reviews_of, results_of
+from xpose_ray.reviewing.results import claim_reviews_of, export_results
 from xpose_ray.workspace.outages import waits_for_store
 from xpose_ray.workspace.parts import retry_if_compacted
-from xpose_ray.workspace.table_files import ROW_WRITERS, table_suffix, write_rows, writing_whole
+from xpose_ray.workspace.table_files import table_suffix, write_rows, writing_whole
 from xpose_ray.workspace.workspace import Workspace
 
 BATCH_ROWS = 8192
@@ -31,8 +31,7 @@ def export(workspace: Workspace, table: str, file: str | Path, encoder: str | No
     if encoder and table != "embeddings":
         raise SetupError("--encoder is only for `export embeddings`.")
     if table == "results":
-        write_rows(file, results := results_of(workspace), {}, names=RESULT_COLUMNS)
-        return len(results)
+        return export_results(workspace, file)
     if table == "claim-reviews":
         return _export_claim_reviews(workspace, file)
     suffix, sizes = table_suffix(file), []
@@ -43,13 +42,12 @@ def export(workspace: Workspace, table: str, file: str | Path, encoder: str | No
             sizes.append(len(batch))
             yield batch.cast(schema)
 
-    with writing_whole(file) as draft:
-        if suffix == ".parquet":
-            with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
-                for batch in batches():
-                    writer.write_batch(batch)
-        else:
-            ROW_WRITERS[suffix](draft, schema.names, (row for batch in batches() for row in batch.to_pylist()))
+    if suffix == ".parquet":
+        with writing_whole(file) as draft, pq.ParquetWriter(draft, schema, compression="zstd") as writer:
+            for batch in batches():
+                writer.write_batch(batch)
+    else:
+        write_rows(file, schema.names, (row for batch in batches() for row in batch.to_pylist()))
     return sum(sizes)
 
 

@@ -43,11 +43,16 @@ FACTS = f"""
         QUALIFY posted_at IS NOT NULL OR row_number() OVER (PARTITION BY post_id ORDER BY published_at, source) = 1
     ) ORDER BY post_id, place, published_at NULLS LAST, source"""
 FACT_ORDER = "place, published_at NULLS LAST, source"
+PHOTO_FACTS = ("first_image", "earlier_image")
 _LEADS = {
     "matched": "Already checked",
     "possible_match": "A possible match, which may be of another claim",
     "self_declared": "Not from a known fact-checker, so it decides nothing",
 }
+
+
+def fact_with_source(fact: Row) -> str:
+    return f"{fact_sentence(fact)} ({fact['source'] or fact['title']})"
 
 
 def fact_sentence(fact: Row) -> str:

@@ -41,9 +41,9 @@ def assess_zero_shot(
         if items or not needs_quotes
     ]
     plan = run_alone(stage, workspace, cases, config.run, runner, progress)
-    units = [unit.key for (unit,) in plan.values()]
-    judged = {row["post_id"]: row for row in workspace.current("judgements", keys=units).to_pylist()}
-    failed = {row["item_id"]: row for row in workspace.current("failures", keys=units).to_pylist()}
+    results = workspace.results([unit.key for (unit,) in plan.values()], ["judgements", "failures"]).values()
+    judged = {row["post_id"]: row for result in results for row in result["rows"].get("judgements", ())}
+    failed = {row["item_id"]: row for result in results for row in result["rows"].get("failures", ())}
 
     assessments = []
     for post_id, items in zip((posts.posts[row]["post_id"] for row in rows), evidence, strict=True):

@@ -18,13 +18,12 @@ from xpose_ray.reviewing.post_details import find_post, gather
 from xpose_ray.reviewing.queue import Filters
 from xpose_ray.reviewing.rendering import render, url
 from xpose_ray.reviewing.report import render_report
-from xpose_ray.reviewing.results import RESULT_COLUMNS, results_of
+from xpose_ray.reviewing.results import export_results
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.reviews import MAX_NOTE_CHARS, ReviewConflictError
 from xpose_ray.reviewing.snapshot import Snapshot
 from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.table_files import write_rows
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import Row
 
@@ -120,7 +119,7 @@ def results(state: ReviewState, request: web.Request, _: Form) -> web.Response:
     name = f"xpose-results.{request.match_info['format']}"
     with TemporaryFolder("results") as folder:
         try:
-            write_rows(folder / name, results_of(state.workspace.reopened()), {}, names=RESULT_COLUMNS)
+            export_results(state.workspace.reopened(), folder / name)
         except SetupError as error:
             raise web.HTTPConflict(text=str(error)) from error
         download = {"Content-Disposition": f'attachment; filename="{name}"'}

@@ -1,5 +1,7 @@
 """The names that verdicts and reviews use beside a workspace's own classes."""
 
+from xpose_ray.workspace.units import Row
+
 UNSURE = "unsure"
 MISLEADING = "misleading"
 NOT_MISLEADING = "not misleading"
@@ -26,3 +28,9 @@ def why_unsure(reason: str | None, has_quotes: bool) -> str | None:
     if reason == "no_evidence" and has_quotes:
         return _NONE_WAS_READ
     return _UNSURE_BECAUSE.get(reason, reason) if reason else None
+
+
+def by_class(post: Row) -> str:
+    """Likeliest first. Empty for two classes, where `probability` says it all."""
+    chances = sorted(post.get("probabilities") or (), key=lambda each: -each["probability"])
+    return ", ".join(f"{each['label']} {each['probability']:.0%}" for each in chances) if len(chances) > 2 else ""

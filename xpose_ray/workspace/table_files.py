@@ -4,12 +4,12 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,51 +19,62 @@ from xpose_ray.workspace.store import Store, is_uri, resolve
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import Row
 
+SUFFIXES = (".parquet", ".jsonl", ".csv", ".xlsx")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 XLSX_MAX_CHARS = 32_767
 XLSX_CUT_MARK = " … [cut to fit the cell; .csv and .jsonl have it whole]"
 XLSX_MAX_ROWS = 1_048_575
-# Excel refuses a sheet with over 65,530 links, and a row can have three.
-XLSX_MAX_LINKED_ROWS = 20_000
-XLSX_COLUMN_CHARS = 22
+# Excel refuses a sheet with over 65,530 links, and a row can have two.
+XLSX_MAX_LINKED_ROWS = 30_000
+XLSX_NARROWEST_CHARS, XLSX_WIDEST_CHARS = 12, 55
 XLSX_FIRST_INEXACT = 10**15
 _NUMBER = re.compile(r"[+-]\d+([.,]\d+)?%?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-class Link(str):
+class Link(NamedTuple):
     """A source's web address, which can be clicked in XLSX. A user's own text never is one."""
 
+    address: str
+    label: str
+
     @classmethod
-    def of(cls, source: str | None) -> str | None:
-        return cls(source) if source and re.fullmatch(r"https?://[^\s\x00-\x1f]{1,2000}", source) else source
+    def of(cls, source: str | None, label: str | None = None) -> "Link | str | None":
+        is_address = source and re.fullmatch(r"https?://[^\s\x00-\x1f]{1,2000}", source)
+        return cls(source, label or source) if source and is_address else source
+
+
+class Percentage(float):
+    """A share, which XLSX shows as a percentage."""
 
 
 def table_suffix(file: str | Path) -> str:
     suffix = Path(str(file).partition("?")[0] if "://" in str(file) else file).suffix.lower()
-    if suffix != ".parquet" and suffix not in ROW_WRITERS:
-        raise SetupError(
-            f"Cannot tell the format of {Path(file).name}. End it with .parquet, {', '.join(ROW_WRITERS)}."
-        )
+    if suffix not in SUFFIXES:
+        raise SetupError(f"Cannot tell the format of {Path(file).name}. End it with {', '.join(SUFFIXES)}.")
     return suffix
 
 
 def write_rows(
     location: str | Path,
-    rows: Sequence[Row],
-    types: Mapping[str, pa.DataType],
+    names: Sequence[str],
+    rows: Iterable[Row],
+    types: Mapping[str, pa.DataType] | None = None,
     delimiter: str = ",",
-    names: Sequence[str] = (),
+    optional: Collection[str] = (),
 ) -> None:
-    """Writes a file or an object whole. The rows all have the same columns; `types` has those that are known."""
-    suffix, names = table_suffix(location), names or list(rows[0])
+    """Writes a file or an object whole. `types` has those that are known. XLSX hides empty `optional` columns."""
+    suffix, lines = table_suffix(location), ([row.get(name) for name in names] for row in rows)
     with writing_whole(location) as draft:
         if suffix == ".parquet":
-            pq.write_table(pa.table({n: _column([row[n] for row in rows], types.get(n)) for n in names}), draft)
+            columns = zip(*chain([names], lines), strict=True)
+            pq.write_table(pa.table({name: _column(cells, (types or {}).get(name)) for name, *cells in columns}), draft)
         elif suffix == ".csv":
-            _write_csv(draft, names, rows, delimiter)
+            _write_csv(draft, chain([names], lines), delimiter)
+        elif suffix == ".jsonl":
+            _write_jsonl(draft, names, lines)
         else:
-            ROW_WRITERS[suffix](draft, names, rows)
+            _write_xlsx(draft, names, lines, optional)
 
 
 @contextmanager
@@ -90,9 +101,9 @@ def _column(values: list[Any], kind: pa.DataType | None) -> pa.Array:
         return pa.array([None if value is None else _as_text(value) for value in values], pa.string())
 
 
-def _write_jsonl(file: Path, names: Sequence[str], rows: Iterable[Row]) -> None:
+def _write_jsonl(file: Path, names: Sequence[str], lines: Iterable[Sequence[Any]]) -> None:
     with file.open("w", encoding="utf-8", newline="\n") as stream:
-        stream.writelines(f"{_to_json({name: _finite(value) for name, value in row.items()})}\n" for row in rows)
+        stream.writelines(f"{_to_json(dict(zip(names, map(_finite, line), strict=True)))}\n" for line in lines)
 
 
 def _finite(value: Any) -> Any:
@@ -100,12 +111,10 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _write_csv(file: Path, names: Sequence[str], rows: Iterable[Row], delimiter: str = ",") -> None:
+def _write_csv(file: Path, lines: Iterable[Sequence[Any]], delimiter: str) -> None:
     # Without the byte-order mark, Excel garbles whatever is not ASCII.
     with file.open("w", encoding="utf-8-sig", newline="") as stream:
-        writer = csv.writer(stream, delimiter=delimiter)
-        writer.writerow(map(_csv_cell, names))
-        writer.writerows(map(_csv_cell, row.values()) for row in rows)
+        csv.writer(stream, delimiter=delimiter).writerows(map(_csv_cell, line) for line in lines)
 
 
 def _csv_cell(value: Any) -> Any:
@@ -120,33 +129,52 @@ def unguarded(cell: Any) -> Any:
     return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
-def _write_xlsx(file: Path, names: Sequence[str], rows: Iterable[Row]) -> None:
+def _write_xlsx(file: Path, names: Sequence[str], lines: Iterable[Sequence[Any]], optional: Collection[str]) -> None:
     import openpyxl
 
     book = openpyxl.Workbook()
     sheet = book.worksheets[0]
     sheet.freeze_panes = "A2"
-    for number, values in enumerate(chain([names], map(dict.values, rows)), 1):
-        for column, value in enumerate(values, 1):
+    for number, line in enumerate(chain([names], lines), 1):
+        for column, value in enumerate(line, 1):
             set_cell(sheet, number, column, value)
     sheet.auto_filter.ref = sheet.dimensions
-    for cell in sheet[1]:
-        sheet.column_dimensions[cell.column_letter].width = XLSX_COLUMN_CHARS
+    for name, (heading, *cells) in zip(names, sheet.iter_cols(), strict=False):
+        heading.font = openpyxl.styles.Font(name=heading.font.name, size=heading.font.size, bold=True)
+        fit_column(heading, cells, name in optional)
     book.save(file)
+
+
+def fit_column(heading: Any, cells: Sequence[Any], is_optional: bool) -> None:
+    """Makes the column as wide as its contents, within bounds, and wraps what is longer."""
+    from openpyxl.styles import Alignment
+
+    lengths = [len(str(cell.value)) for cell in cells if cell.value is not None]
+    column = heading.parent.column_dimensions[heading.column_letter]
+    # The heading leaves room for its filter's button.
+    column.width = min(max(XLSX_NARROWEST_CHARS, len(str(heading.value)) + 2, *lengths), XLSX_WIDEST_CHARS) + 2
+    column.hidden = is_optional and not lengths
+    wrapped = Alignment(vertical="top", wrap_text=True)
+    for cell in (heading, *cells):
+        cell.alignment = wrapped
 
 
 def set_cell(sheet: Any, row: int, column: int, value: Any) -> Any:
     """Returns the cell, which is never a formula."""
-    link, value = value if isinstance(value, Link) and row <= XLSX_MAX_LINKED_ROWS else None, _xlsx_value(value)
+    link = None
+    if isinstance(value, Link):
+        link, value = value if row <= XLSX_MAX_LINKED_ROWS else (None, value.address)
     if row > XLSX_MAX_ROWS:
         raise SetupError(f"XLSX holds at most {XLSX_MAX_ROWS:,} rows. Use .csv or .jsonl.")
     cell = sheet.cell(row, column)
-    cell.hyperlink = link and str(link)
-    cell.value = value
+    cell.hyperlink = link
+    cell.value = written = _xlsx_value(value)
     if link:
         cell.style = "Hyperlink"
-    if isinstance(value, str):
+    if isinstance(written, str):
         cell.data_type = "s"
+    elif isinstance(value, Percentage):
+        cell.number_format = "0%"
     elif isinstance(value, datetime) and value.time() == time():
         cell.number_format = "yyyy-mm-dd"
     return cell
@@ -179,10 +207,3 @@ def _to_json(value: Any) -> str:
     # Many readers of JSON Lines also break lines at these three.
     line_breaks = {ord(mark): f"\\u{ord(mark):04x}" for mark in "\x85\u2028\u2029"}
     return json.dumps(value, ensure_ascii=False, default=_as_text).translate(line_breaks)
-
-
-ROW_WRITERS: dict[str, Callable[[Path, Sequence[str], Iterable[Row]], None]] = {
-    ".jsonl": _write_jsonl,
-    ".csv": _write_csv,
-    ".xlsx": _write_xlsx,
-}

@@ -13,8 +13,9 @@ import xpose_ray
 from tests.commands.check.shared import DAM, QUICK, WHALE
 from tests.helpers import DEMO, NO_FINDINGS, rows, write_csv, xpose
 from xpose_ray import InputError, SetupError
-from xpose_ray.commands.check.columns import added_by_check, by_class
+from xpose_ray.commands.check.columns import added_by_check
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.workspace.labels import by_class
 
 pytestmark = pytest.mark.slow
 
@@ -59,6 +60,9 @@ def test_the_users_rows_come_back_whole_and_in_order(check, tmp_path, suffix):
     assert [line[: len(HEADER)] for line in lines] == guarded
     whale, dam, again, nonsense = (dict(zip(lines[0], line, strict=True)) for line in lines[1:])
     assert whale == again
+    if suffix == "xlsx":
+        assert "whale" in whale["Also found"] and nonsense["Why"] == "No usable quote was found."
+        return
     assert "whale" in whale["quote_1"]
     assert any("tarn-dam" in dam[f"link_{n}"] and dam[f"published_{n}"] == "2025-03-14" for n in (1, 2))
     assert (dam["xpose_verdict"], dam["reason"]) == ("unsure", "No model or judge was set.")
@@ -131,7 +135,7 @@ def test_one_post_from_the_command_line_starts_no_ray_and_states_an_earlier_imag
     done = xpose("check", *post, "-w", library, *(f"--set={k}={v}" for k, v in (QUICK | NO_FINDINGS).items()), cwd=DEMO)
     assert done.returncode == 0, done.stderr
     assert "The image is on a page dated 2019-11-08, before the post" in done.stdout
-    assert "1 checked: 1 unsure." in done.stdout
+    assert "1 checked: 1 no finding." in done.stdout
 
 
 def test_an_image_on_a_later_page_is_no_fact(check):
@@ -254,7 +258,7 @@ def test_a_workbook_keeps_its_sheets_styles_and_formulas_and_can_be_checked_agai
     assert [sheet[cell].value for cell in ("A1", "B3", "C3")] == ["March", 0.25, "=B3*2"]
     assert (sheet["B3"].number_format, sheet["A3"].hyperlink.target) == ("0%", "https://a.example/")
     assert (sheet["A5"].value, sheet["A5"].data_type) == (f"={DAM}", "s")
-    assert [cell.value for cell in sheet["D"]] == [None, "verdict", "unsure", None, "unsure"]
+    assert [cell.value for cell in sheet["E"]] == [None, "Finding", "No finding", None, "No finding"]
 
 
 @pytest.mark.parametrize("mended", ["late.jpg", "spelt-right.jpg"])

@@ -7,17 +7,15 @@ from copy import copy
 from pathlib import Path
 
 import openpyxl
-from openpyxl.utils.cell import get_column_letter
 
+from xpose_ray.commands.check.columns import added_by_check
 from xpose_ray.errors import InputError
 from xpose_ray.sources.limits import MAX_TABLE_MIB, MAX_UNPACKING_MIB
 from xpose_ray.sources.tabular.capped import call_capped
 from xpose_ray.sources.tabular.columns import Line
 from xpose_ray.sources.tabular.tables import Table, column_names
-from xpose_ray.workspace.table_files import XLSX_COLUMN_CHARS, set_cell, writing_whole
+from xpose_ray.workspace.table_files import fit_column, set_cell, writing_whole
 from xpose_ray.workspace.units import Row
-
-PROSE_CHARS = 60
 
 
 def write_into_copy(out: str | Path, table: Table, header: Line, added: Sequence[Row]) -> None:
@@ -44,18 +42,17 @@ def _save_copy(draft: Path, data: bytes, table: Table, header: Line, added: Sequ
             if sheet.cell(record.number, places[name]).data_type == "f":
                 set_cell(sheet, record.number, places[name], record.cells[name])
 
-    last = max(places[name] for record in table.records for name in record.cells)
+    earlier = sorted(places[name] for name in added_by_check(list(places)))
+    for cells in sheet.iter_cols(earlier[0], earlier[-1], header.number, table.records[-1].number) if earlier else ():
+        for cell in cells:
+            cell.value, cell.hyperlink, cell.style = None, None, "Normal"
+    used = {places[name] for record in table.records for name in record.cells} - set(earlier)
     merged = [cells.max_col for cells in sheet.merged_cells.ranges if cells.max_row >= header.number]
-    new = [name for name in added[0] if name not in places]
-    for number, name in enumerate(new, max([last, *merged]) + 1):
-        places[name] = number
-        heading, model = set_cell(sheet, header.number, number, name), sheet.cell(header.number, last)
+    first = earlier[0] if len(earlier) >= len(added[0]) else max([*used, *merged]) + 1
+    model = sheet.cell(header.number, max(used))
+    for number, name in enumerate(added[0], first):
+        heading = set_cell(sheet, header.number, number, name)
         heading.font, heading.fill = copy(model.font), copy(model.fill)
-        is_prose = any(isinstance(row[name], str) and len(row[name]) > PROSE_CHARS for row in added)
-        sheet.column_dimensions[get_column_letter(number)].width = PROSE_CHARS if is_prose else XLSX_COLUMN_CHARS
-    for record, cells in zip(table.records, added, strict=True):
-        for name, value in cells.items():
-            cell = set_cell(sheet, record.number, places[name], value)
-            if isinstance(value, float):
-                cell.number_format = "0.00"
+        rows = zip(table.records, added, strict=True)
+        fit_column(heading, [set_cell(sheet, record.number, number, row[name]) for record, row in rows], True)
     book.save(draft)

@@ -1,0 +1,95 @@
+"""The XLSX that an editor reads, from `check --out` and from `export results`."""
+
+import csv
+from datetime import datetime
+
+import openpyxl
+import pytest
+
+import xpose_ray
+from tests.commands.check.shared import DAM, WHALE
+from tests.helpers import DEMO, rows, write_csv
+from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.reviewing.results import export_results
+from xpose_ray.reviewing.sheet import HEADINGS, sheet_cells
+
+pytestmark = pytest.mark.slow
+
+POSTS = [
+    ["text", "image", "date"],
+    [DAM, DEMO / "images/flood.jpg", "2025-03-14"],
+    [WHALE, "gone.jpg", "2025-03-14T09:00:00+05:30"],
+    ["Undated", "", "soon"],
+]
+
+
+def sheet_of(file):
+    """Its rows of cells by heading, and the headings that are shown."""
+    sheet = openpyxl.load_workbook(file).active
+    header, *lines = sheet.rows
+    shown = [cell.value for cell in header if not sheet.column_dimensions[cell.column_letter].hidden]
+    return [{heading.value: cell for heading, cell in zip(header, line, strict=True)} for line in lines], shown
+
+
+def review(library, text, **standing):
+    (post,) = [post for post in rows("posts", library, "post_id", "content_id", "text") if post.pop("text") == text]
+    open_workspace(library).append("review", "reviews", [post | standing])
+
+
+def test_it_has_wrapped_words_real_dates_the_photos_history_and_no_empty_column(check, tmp_path):
+    check(write_csv(tmp_path / "posts.csv", *POSTS), out=tmp_path / "out.xlsx")
+    (dam, whale, unread), shown = sheet_of(tmp_path / "out.xlsx")
+    assert shown[:7] == ["text", "image", "date", "Finding", "Why", "Photo's history", "Problem"]
+    assert all(any(row[name].value for row in (dam, whale, unread)) for name in shown)
+    assert all(cell.alignment.wrap_text for cell in dam.values())
+    assert dam["date"].value == datetime(2025, 3, 14) and dam["Source's date"].is_date  # noqa: DTZ001
+    assert whale["date"].value == "2025-03-14T09:00:00+05:30"
+    assert "The image is on a page dated 2019-11-08" in dam["Photo's history"].value
+    assert whale["Problem"].value == "An image was not found: gone.jpg"
+    assert "'soon'" in unread["Problem"].value
+
+
+def test_the_reviewers_verdict_comes_first_and_no_column_moves_when_it_is_checked_again(check, library, tmp_path):
+    check(write_csv(tmp_path / "posts.csv", *POSTS), out=tmp_path / "first.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "first.xlsx")
+    desk = book.active.max_column + 1
+    book.active.cell(1, desk, "Desk"), book.active.cell(2, desk, "night")
+    book.save(tmp_path / "first.xlsx")
+    review(library, DAM, verdict="misleading", note="An old photo", reviewer="Desk 2")
+    check(tmp_path / "first.xlsx", out=tmp_path / "second.xlsx")
+    (dam, *_), shown = sheet_of(tmp_path / "second.xlsx")
+    assert list(dam) == [*POSTS[0], *HEADINGS, "Desk"] and shown[3:5] == ["Reviewer's verdict", "Finding"]
+    names = ("Reviewer's verdict", "Reviewer's note", "Reviewer", "Desk")
+    assert [dam[name].value for name in names] == ["misleading", "An old photo", "Desk 2", "night"]
+    assert len(rows("posts", library)) == 2
+
+
+def test_a_workbook_that_has_the_machines_columns_gets_an_editors_in_their_place(check, tmp_path):
+    check(write_csv(tmp_path / "posts.csv", ["text", "Why"], [DAM, "mine"]), out=tmp_path / "machine.csv")
+    book = openpyxl.Workbook()
+    for line in csv.reader((tmp_path / "machine.csv").read_text("utf-8-sig").splitlines(keepends=True)):
+        book.active.append(line)
+    book.save(tmp_path / "old.xlsx")
+    check(tmp_path / "old.xlsx", out=tmp_path / "new.xlsx")
+    (dam,), _ = sheet_of(tmp_path / "new.xlsx")
+    assert list(filter(None, dam)) == ["text", "Why", *(name.replace("Why", "xpose_Why") for name in HEADINGS)]
+    assert dam["Why"].value == "mine"
+
+
+def test_an_export_says_what_the_check_said_of_the_chosen_posts(check, library, tmp_path):
+    dam, whale, _ = check(write_csv(tmp_path / "posts.csv", *POSTS), out=tmp_path / "checked.xlsx").posts
+    assert (
+        export_results(open_workspace(library), tmp_path / "two.xlsx", [whale["post_id"], "gone", dam["post_id"]]) == 2
+    )
+    (first, second), _ = sheet_of(tmp_path / "two.xlsx")
+    assert (first["Post"].value, first["Posted (UTC)"].value) == (WHALE, datetime(2025, 3, 14, 3, 30))  # noqa: DTZ001
+    (checked, *_), _ = sheet_of(tmp_path / "checked.xlsx")
+    assert all(second[name].value == checked[name].value for name in HEADINGS[:8])
+    assert first["Problem"].value.startswith("An image was not found: gone.jpg")
+    assert xpose_ray.export("results", tmp_path / "all.csv", library) == 2
+
+
+def test_a_probability_is_shown_only_if_a_detector_gave_one(check):
+    (post,) = check(text=DAM).posts
+    shown = [sheet_cells(post | {"probability": chance})["Detector's probability"] for chance in (None, 0.0)]
+    assert shown == [None, 0.0]
