@@ -101,7 +101,7 @@ def crawl(pages: Sequence[bytes], copies: int, preset: str) -> dict[str, Any]:
         watching = Progress(quiet=True, on_progress=lambda *_: saved_at.append(time.perf_counter()))
         runner.do(Job(workspace, [stage], run_id, config.run), units, watching, stage.name)
         ended = saved_at[-1]
-        outcomes = workspace.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
+        outcomes = workspace.results([unit.key for unit in units], ()).values()
     if len(outcomes) != len(urls) or any(outcome["status"] == "failed" for outcome in outcomes):
         raise SystemExit(f"Not every page was crawled: {Counter(outcome['reason'] for outcome in outcomes)}")
     return {
