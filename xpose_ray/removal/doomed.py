@@ -33,16 +33,19 @@ class Doomed:
         """The values of a query's one column. Each of `given` is a table with the column `id`."""
         return values_of(self.workspace, sql, **given)
 
-    def tables_with(self, column: str) -> list[str]:
-        return [name for name, table in self.workspace.tables.items() if column in table.schema.names]
+    def tables_with(self, column: str) -> set[str]:
+        return {name for name, table in self.workspace.tables.items() if column in table.schema.names}
+
+    def add_rows(self, column: str, ids: set[str], but_for: Collection[str] = ()) -> None:
+        for table in self.tables_with(column).difference(but_for):
+            self.erasure.add_rows(table, column, ids)
 
     def keys_of_rows(self, tables: Collection[str], column: str, ids: Collection[str]) -> set[str]:
         own = (f"SELECT key FROM stored_{name} WHERE {column} IN (FROM wanted)" for name in tables)
         return self.ids(" UNION ".join(own), wanted=ids)
 
     def add_units(self, keys: set[str]) -> None:
-        for table in self.tables_with("key"):
-            self.erasure.add_rows(table, "key", set() if table in _KEPT_TABLES else keys)
+        self.add_rows("key", keys, but_for=_KEPT_TABLES)
 
     @property
     def keys(self) -> set[str]:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from xpose_ray.errors import InputError, SetupError
 from xpose_ray.library.outdated import EVIDENCE, mark
-from xpose_ray.removal.doomed import Doomed
-from xpose_ray.removal.library import doomed_fact_checks, doomed_pages
-from xpose_ray.removal.posts import doomed_posts
+from xpose_ray.removal import library, posts
+from xpose_ray.removal.doomed import Doomed, values_of
 from xpose_ray.workspace import Workspace, erasure
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
@@ -15,7 +14,12 @@ from xpose_ray.workspace.model_files import model_cards, short_id
 from xpose_ray.workspace.outages import naming_storage_faults
 from xpose_ray.workspace.schemas import BOOKKEEPING_TABLES
 
-KINDS = {"posts": doomed_posts, "pages": doomed_pages, "fact-checks": doomed_fact_checks}
+# For each kind, the query that finds what was named, and the function that adds what goes with it.
+KINDS = {
+    "posts": (posts.NAMED_POSTS, posts.add_posts),
+    "pages": (library.NAMED_PAGES, library.add_pages),
+    "fact-checks": (library.NAMED_FACT_CHECKS, library.add_fact_checks),
+}
 
 _PLANS_WITHOUT = """
     SELECT post_id, content_id, stage, basis, coalesce(list(key ORDER BY place) FILTER (NOT is_gone), []) AS units
@@ -52,12 +56,14 @@ def remove(workspace: Workspace, kind: str, names: Sequence[str], dry_run: bool)
     request = digest(kind, sorted(set(names)))
 
     def work_out() -> Doomed:
-        doomed, found = KINDS[kind](workspace, set(names))
+        doomed, (query, add) = Doomed(workspace), KINDS[kind]
+        found = workspace.query(query, names=string_table(id=set(names))).to_pylist()
         # After a kill, the same command may find that they have already gone.
-        if (unknown := set(names) - found) and request != workspace.manifest.last_removal:
+        if (unknown := set(names) - {row["name"] for row in found}) and request != workspace.manifest.last_removal:
             listed = ", ".join(map(repr, sorted(unknown)))
             others = " or ".join(name for name in KINDS if name != kind)
             raise InputError(f"The workspace's {kind} have no {listed}. Nothing was removed. Did you mean {others}?")
+        add(doomed, found)
         if kind == "posts" and doomed.ids(_CONTENTS.format("label IS NOT NULL"), touched=doomed.touched_posts):
             # A training run that was killed leaves its examples there.
             doomed.erasure.folders.add("runs")
@@ -107,10 +113,9 @@ def _report(doomed: Doomed) -> RemovalReport:
     )
 
 
-def _remaining(doomed: Doomed) -> list[str]:
-    query = "SELECT post_id FROM posts SEMI JOIN touched USING (post_id) ORDER BY ALL"
-    left = doomed.workspace.without(doomed.erasure).query(query, touched=string_table(post_id=doomed.touched_posts))
-    return list(left["post_id"].to_pylist())
+def _remaining(doomed: Doomed) -> set[str]:
+    left = doomed.workspace.without(doomed.erasure)
+    return values_of(left, "SELECT post_id FROM posts WHERE post_id IN (FROM touched)", touched=doomed.touched_posts)
 
 
 def _derived(doomed: Doomed) -> list[str]:

@@ -1,21 +1,19 @@
 """What goes with a page or a fact-check: its copies, the search results that lead to it, and what was made of it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from xpose_ray.evidence.texts import MAX_ARTICLE_CHARS
 from xpose_ray.library.collections import COLLECTIONS
 from xpose_ray.removal.doomed import Doomed, index_folders, opening
-from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import content_id
 from xpose_ray.workspace.newest import RATING_SITE, address_of
 from xpose_ray.workspace.units import Row
 
 # A unit of these has many results, of which the others stay. A paid search is therefore not made again.
-_RESULTS = ("search_results", "recorded_hits", "hits", "visual_hits")
+_RESULTS = {"search_results", "recorded_hits", "hits", "visual_hits"}
 _ANSWERS = ("findings", "verdicts", "judgements", "second_readings")
 
-_NAMED_PAGES = f"""
+NAMED_PAGES = f"""
     SELECT id AS name, source, page_id, words FROM (
         SELECT unnest([{address_of("source")}, page_id, {address_of("asked")}]) AS wanted, * FROM (
             SELECT coalesce(url, imported_from, page_id) AS source, page_id, title AS words,
@@ -23,7 +21,7 @@ _NAMED_PAGES = f"""
             UNION SELECT unnest([url, final_url]), NULL, NULL, NULL FROM stored_fetches
             UNION SELECT url, NULL, NULL, NULL FROM stored_saved_pages))
     JOIN names ON wanted = {address_of("id")} ORDER BY words NULLS FIRST"""
-_NAMED_RATINGS = f"""
+NAMED_FACT_CHECKS = f"""
     SELECT id AS name, fact_check_url AS source, claim AS words FROM stored_fact_checks
     JOIN names ON {address_of("fact_check_url")} = {address_of("id")} ORDER BY commit_id"""
 # A page that was downloaded would only be downloaded again, unless the results with its addresses go too.
@@ -58,32 +56,28 @@ _NO_LONGER_VOUCHED_FOR = f"""
 _MATCHED = "SELECT post_id FROM stored_fact_check_matches WHERE fact_check_url IN (FROM urls) AND {}"
 
 
-def doomed_pages(workspace: Workspace, names: Collection[str]) -> tuple[Doomed, set[str]]:
-    """With the names that were found. An id names one version of a page, and an address all of them."""
-    found = workspace.query(_NAMED_PAGES, names=string_table(id=names)).to_pylist()
-    doomed = Doomed(workspace, items=_listed(found))
+def add_pages(doomed: Doomed, found: Sequence[Row]) -> None:
+    """An id names one version of a page, and an address all of them."""
+    doomed.items = _listed(found)
     urls = {row["source"] for row in found if row["name"] != row["page_id"]}
-    articles = _add_pages(doomed, {row["page_id"] for row in found} - {None}, urls)
+    articles = _add_copies(doomed, {row["page_id"] for row in found} - {None}, urls)
     of_markup = doomed.keys_of_rows(["fetches"], "key", doomed.keys)
     doomed.erasure.add_rows("fact_checks", "key", of_markup)
     rated = "SELECT fact_check_url FROM stored_fact_checks WHERE key IN (FROM markup)"
     _add_matches(doomed, doomed.ids(rated, markup=of_markup))
     _add_index(doomed, articles)
-    return doomed, {row["name"] for row in found}
 
 
-def doomed_fact_checks(workspace: Workspace, names: Collection[str]) -> tuple[Doomed, set[str]]:
-    """With the names that were found. A page goes too if it has the rating as markup, or was not imported."""
-    found = workspace.query(_NAMED_RATINGS, names=string_table(id=names)).to_pylist()
-    doomed = Doomed(workspace, items={row["source"]: opening(row["words"]) for row in found})
+def add_fact_checks(doomed: Doomed, found: Sequence[Row]) -> None:
+    """A page goes too if it has the fact-check as markup, or was not imported."""
+    doomed.items = {row["source"]: opening(row["words"]) for row in found}
     urls = set(doomed.items)
     doomed.erasure.add_rows("fact_checks", "fact_check_url", urls)
     doomed.erasure.add_rows("search_results", "url", urls)
     with_markup = doomed.ids(_WITH_MARKUP, urls=urls)
-    articles = _add_pages(doomed, with_markup, urls - doomed.ids("SELECT url FROM library_pages"))
+    articles = _add_copies(doomed, with_markup, urls - doomed.ids("SELECT url FROM library_pages"))
     _add_matches(doomed, urls | doomed.ids(_NO_LONGER_VOUCHED_FOR, urls=urls))
     _add_index(doomed, articles)
-    return doomed, {row["name"] for row in found}
 
 
 def _listed(found: Sequence[Row]) -> dict[str, str]:
@@ -93,15 +87,14 @@ def _listed(found: Sequence[Row]) -> dict[str, str]:
     return pages | {row["source"]: "" for row in found if row["source"] not in with_pages}
 
 
-def _add_pages(doomed: Doomed, named: set[str], urls: set[str]) -> set[str]:
+def _add_copies(doomed: Doomed, named: set[str], urls: set[str]) -> set[str]:
     """Returns the content ids of their texts."""
     urls = doomed.ids(_ADDRESSES, pages_named=named, urls=urls)
     page_ids = doomed.ids(_EVERY_EXTRACTION, pages_named=named, urls=urls)
     for column, ids in {"page_id": page_ids, "replaced_page_id": page_ids, "url": urls}.items():
-        for table in doomed.tables_with(column):
-            doomed.erasure.add_rows(table, column, ids)
-    keys = doomed.keys_of_rows({*doomed.tables_with("url")} - {*_RESULTS}, "url", urls)
-    keys |= doomed.keys_of_rows({*doomed.tables_with("page_id")} - {"hits", "visual_hits"}, "page_id", page_ids)
+        doomed.add_rows(column, ids)
+    keys = doomed.keys_of_rows(doomed.tables_with("url") - _RESULTS, "url", urls)
+    keys |= doomed.keys_of_rows(doomed.tables_with("page_id") - {"hits", "visual_hits"}, "page_id", page_ids)
     doomed.add_units((keys | doomed.ids(_WITHOUT_ROWS, names=urls | page_ids)) - doomed.ids(_OF_DATA_SETS))
     _add_answers(doomed, doomed.ids(_RESTING_ON_PAGES, pages_named=page_ids))
     pages = doomed.workspace.stored("pages", "page_id", page_ids, with_text=True)

@@ -1,13 +1,12 @@
 """What goes with a post: every version of it, and all the work that no other post needs."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 
 from xpose_ray.removal.doomed import Doomed, opening
-from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
+from xpose_ray.workspace.units import Row
 
 # Its link, or an address in one of the user's own columns, names a post, if no other post has it.
-_NAMED = """
+NAMED_POSTS = """
     SELECT id AS name, post_id, arg_max(coalesce(text, ''), commit_id) AS words FROM (
         SELECT id, stored_posts.* FROM names JOIN stored_posts ON id = post_id
         UNION ALL SELECT id, stored_posts.*
@@ -27,15 +26,11 @@ _THEIR_SAVED_PAGES = """
     WHERE url IN (SELECT url FROM stored_recorded_hits GROUP BY url HAVING bool_and(post_id IN (FROM doomed)))"""
 
 
-def doomed_posts(workspace: Workspace, names: Collection[str]) -> tuple[Doomed, set[str]]:
-    """With the names that were found."""
-    found = workspace.query(_NAMED, names=string_table(id=names)).to_pylist()
-    ids = {row["post_id"] for row in found}
-    doomed = Doomed(workspace, items={row["post_id"]: opening(row["words"]) for row in found}, touched_posts=ids)
-    for table in doomed.tables_with("post_id"):
-        doomed.erasure.add_rows(table, "post_id", ids)
-    doomed.add_units(doomed.keys_of_rows({*doomed.tables_with("post_id")} - {"plans"}, "post_id", ids))
+def add_posts(doomed: Doomed, found: Sequence[Row]) -> None:
+    doomed.items = {row["post_id"]: opening(row["words"]) for row in found}
+    doomed.touched_posts = ids = set(doomed.items)
+    doomed.add_rows("post_id", ids)
+    doomed.add_units(doomed.keys_of_rows(doomed.tables_with("post_id") - {"plans"}, "post_id", ids))
     for sql in (_ONLY_THEIRS.format(stage="stage != 'embeddings'"), _NAMED_AFTER_THEM, _THEIR_SAVED_PAGES):
         doomed.add_units(doomed.ids(sql, doomed=ids))
     doomed.add_unused(embedding_keys=doomed.ids(_ONLY_THEIRS.format(stage="stage = 'embeddings'"), doomed=ids))
-    return doomed, {row["name"] for row in found}
