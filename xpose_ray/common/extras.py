@@ -10,13 +10,10 @@ from xpose_ray.errors import SetupError
 EXTRAS = {"vllm": "vllm>=0.32", "graphs": "torch-geometric>=2.7", "s3": "boto3>=1.35"}
 
 
-def install_command(extra: str) -> list[str]:
-    """It names the extra's own package, since no registry has this project and its wheel or checkout may be gone."""
-    # An environment that uv made has no pip.
-    installer = [sys.executable, "-m", "pip", "install"]
-    return [*(installer if find_spec("pip") else ["uv", "pip", "install", "--python", sys.executable]), EXTRAS[extra]]
-
-
 def missing_extra(extra: str, need: str) -> SetupError:
     """`need` says what needs what, as in `ebgcn needs PyTorch Geometric`."""
-    return SetupError(f"{need}, from the extra xpose-ray[{extra}]. Install it: {shlex.join(install_command(extra))}")
+    # An environment that uv made has no pip.
+    pip, uv = [sys.executable, "-m", "pip", "install"], ["uv", "pip", "install", "--python", sys.executable]
+    # It names the extra's own package, since no registry has this project and its wheel or checkout may be gone.
+    command = shlex.join([*(pip if find_spec("pip") else uv), EXTRAS[extra]])
+    return SetupError(f"{need}, from the extra xpose-ray[{extra}]. Install it: {command}")

@@ -1,6 +1,7 @@
 """Calls an object that all workers share. On Ray each message goes to one process, so calls travel together."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -18,31 +19,25 @@ class Messenger:
 
     def __init__(self, send: Callable[[Sequence[Call]], list[Any]], gap_s: float = 0) -> None:
         self._send, self._gap_s = send, gap_s
-        self._waiting: list[tuple[Call, asyncio.Future[Any]]] = []
-        self._sender: asyncio.Task[None] | None = None
+        self._waiting: list[Call] = []
+        self._sending, self._free_at = asyncio.Lock(), 0.0
 
     @classmethod
     def to(cls, target: object) -> "Messenger":
         return target if isinstance(target, cls) else cls(partial(call_each, target))
 
     async def call(self, method: str, *arguments: Any) -> Any:
-        answer = asyncio.get_running_loop().create_future()
-        self._waiting.append(((method, arguments), answer))
-        if self._sender is None or self._sender.done():
-            self._sender = asyncio.create_task(self._send_all())
-        return await answer
+        if not (place := len(self._waiting)):
+            self._answers = asyncio.create_task(self._send_waiting())
+        self._waiting.append((method, arguments))
+        # A caller that is cancelled must not take the others' message with it.
+        return (await asyncio.shield(self._answers))[place]
 
-    async def _send_all(self) -> None:
-        while self._waiting:
-            sent, self._waiting = self._waiting, []
-            message = asyncio.get_running_loop().run_in_executor(None, self._send, [call for call, _ in sent])
-            await asyncio.wait([message])
-            error = message.exception()
-            for place, (_, answer) in enumerate(sent):
-                if answer.cancelled():
-                    continue
-                if error:
-                    answer.set_exception(error)
-                else:
-                    answer.set_result(message.result()[place])
-            await asyncio.sleep(self._gap_s)
+    async def _send_waiting(self) -> list[Any]:
+        async with self._sending:
+            await asyncio.sleep(self._free_at - time.monotonic())
+            calls, self._waiting = self._waiting, []
+            try:
+                return await asyncio.to_thread(self._send, calls)
+            finally:
+                self._free_at = time.monotonic() + self._gap_s

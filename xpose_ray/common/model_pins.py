@@ -26,9 +26,9 @@ class ModelPins:
 
     def pin(self, model: Model, setting: str) -> Model:
         if _is_local(model.model):
-            if not Path(model.model).expanduser().exists():
+            if not (folder := Path(model.model).expanduser()).exists():
                 raise SetupError(f"{setting}: there is no folder {model.model}.")
-            return model.model_copy(update={"model": str(Path(model.model).expanduser().absolute())})
+            return model.model_copy(update={"model": str(folder.absolute())})
         known = len(self.revisions)
         revision = self.revision(model.model, model.revision, setting)
         if getattr(model, "trust_remote_code", False):

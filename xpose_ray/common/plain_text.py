@@ -15,12 +15,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     numeric = [bool(rows) and isinstance(rows[0][n], int | float) for n in range(len(header))]
     cells = [list(header), *([f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join(
-        "  ".join(
-            c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in cells
-    )
+    formats = [f"{'>' if is_number else '<'}{width}" for is_number, width in zip(numeric, widths, strict=True)]
+    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in cells)
 
 
 def counted(number: int, one: str, several: str | None = None) -> str:

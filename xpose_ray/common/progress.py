@@ -51,11 +51,8 @@ class Progress:
         Only `name` gets an estimate, since a step does not know how much more work will reach it.
         """
         started = logged = time.monotonic()
-        interactive, paces, shown = (
-            self._console.is_terminal,
-            defaultdict[str, Pace](Pace),
-            dict[str, tuple[int, int]](),
-        )
+        interactive, paces = self._console.is_terminal, defaultdict[str, Pace](Pace)
+        shown: dict[str, tuple[int, int]] = {}
         columns = ("{task.description}", progress.BarColumn(), "{task.fields[state]}")
         bars = progress.Progress(*columns, console=self._console, transient=True, disable=not interactive)
         bar_of: dict[str, progress.TaskID] = {}

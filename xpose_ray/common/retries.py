@@ -26,9 +26,8 @@ class RetryPolicy(Section):
         """For a call whose errors say whether they are `transient`, and give the `retry_after_s` that was asked."""
 
         def wait_s(state: RetryCallState) -> float:
-            return self.wait_s(
-                state.attempt_number, getattr(state.outcome and state.outcome.exception(), "retry_after_s", 0)
-            )
+            error = state.outcome and state.outcome.exception()
+            return self.wait_s(state.attempt_number, getattr(error, "retry_after_s", 0))
 
         is_transient = retry_if_exception(lambda error: getattr(error, "transient", False))
         return AsyncRetrying(retry=is_transient, stop=stop_after_attempt(self.max_attempts), wait=wait_s, reraise=True)
