@@ -21,7 +21,7 @@ PAGES_AT_ONCE = 1024
 IMPORTED = {"recipe": [IMPORT_STAGE]}
 
 # What the user imported as fact-checks has no key. What has one is a provider's answer, or else a page's markup.
-RATINGS = f"""(
+_FACT_CHECKS = f"""(
     SELECT md5(concat_ws(chr(0), fact_check_url, claim, rating, title, summary, publisher, reviewed_at,
         markup_of || is_site_imported)) AS id, *
     FROM (
@@ -84,7 +84,7 @@ def read_pages(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
 
 def _read_fact_checks(workspace: Workspace, ids: Sequence[str]) -> Iterator[Document]:
     query = f"""SELECT id, fact_check_url, claim, rating, title, summary, publisher, epoch(reviewed_at) AS reviewed_s,
-        markup_of, is_site_imported FROM {RATINGS} SEMI JOIN wanted USING (id) ORDER BY id"""
+        markup_of, is_site_imported FROM {_FACT_CHECKS} SEMI JOIN wanted USING (id) ORDER BY id"""
     for batch in workspace.query(query, about=IMPORTED, wanted=string_table(id=ids)).to_batches(PAGES_AT_ONCE):
         for row in batch.to_pylist():
             words = "\n".join(filter(None, (row[name] for name in ("claim", "title", "summary"))))
@@ -101,7 +101,7 @@ PAGES = Collection(
 ILLUSTRATED_PAGES = Collection(
     "illustrated-pages", f"SELECT page_id AS id FROM {_NEWEST_PAGES} WHERE len(images) > 0", read_pages
 )
-FACT_CHECKS = Collection("fact-checks", f"SELECT id FROM {RATINGS}", _read_fact_checks, is_imported=False)
+FACT_CHECKS = Collection("fact-checks", f"SELECT id FROM {_FACT_CHECKS}", _read_fact_checks, is_imported=False)
 # A blank image has no hash, and would match every other blank one.
 PHOTOS_ON_PAGES = f"""(
     FROM (SELECT page_id, url, title, published_at, unnest(images) AS id, unnest(image_hashes) AS hash

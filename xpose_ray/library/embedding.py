@@ -1,6 +1,6 @@
 """The vectors by which the library's texts and photos are found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +21,7 @@ def embed_texts(encoder: TextModel, texts: Sequence[str]) -> np.ndarray:
     return sentence_vectors(encoder).embed(texts)
 
 
-def embed_photos(encoder: ImageModel, images: Sequence[Image.Image]) -> np.ndarray:
+def embed_photos(encoder: ImageModel, images: Iterable[Image.Image]) -> np.ndarray:
     """Each is made square first, or the model's own cropping would cut off its sides."""
     tower = _image_tower(encoder)
     vectors = tower.embed_pixels([tower.preprocess(image.resize((PHOTO_SIDE_PX,) * 2)) for image in images])

@@ -52,9 +52,8 @@ class LibraryIndex:
             self._vectors = VectorIndex(self.workspace.store, self._collection.name, recipe)
             if self._most_new and (missing := len(self._vectors.missing(ids))) > self._most_new:
                 self._left_out = missing
-        contents = (
-            self._collection.ids(self.workspace, sql) if self.size and (sql := self._collection.contents_sql) else ids
-        )
+        has_more = self.size and self._collection.contents_sql
+        contents = self._collection.ids(self.workspace, self._collection.contents_sql) if has_more else ids
         self.vectors_recipe = recipe
         self.vectors_folder = self._vectors and self._vectors.folder
         # A removal takes rows out of earlier searches, which must not be reused if the item is imported again.
@@ -110,7 +109,6 @@ class _Embedding(Stage):
         if isinstance(self._encoder, TextModel):
             vectors = embed_texts(self._encoder, [unit.task for unit in units])
         else:
-            images = (load_image(self.archive.read_blob(blob), PHOTO_SIDE_PX) for blob in ids)
-            vectors = embed_photos(self._encoder, [image.resize((PHOTO_SIDE_PX,) * 2) for image in images])
+            vectors = embed_photos(self._encoder, (load_image(self.archive.read_blob(i), PHOTO_SIDE_PX) for i in ids))
         self._index.add(ids, vectors)
         return [Outcome.ok()] * len(units)

@@ -25,9 +25,9 @@ EVIDENCE, VERDICT = "evidence", "verdict"
 
 _NEW_PAGES = """
     SELECT page_id, url, image_hashes FROM stored_pages WHERE imported_from IS NOT NULL AND run_id >= (FROM since)"""
-# Searches bring the same rating again and again.
-_NEW_RATINGS = """
-    SELECT fact_check_url, claim, title FROM fact_checks AS new WHERE run_id >= (FROM since) AND (key IS NULL
+# Searches bring the same fact-check again and again.
+_NEW_FACT_CHECKS = """
+    SELECT fact_check_url AS url, claim, title FROM fact_checks AS new WHERE run_id >= (FROM since) AND (key IS NULL
         OR NOT EXISTS (FROM stored_fact_checks WHERE run_id < (FROM since)
             AND (fact_check_url, claim, rating) = (new.fact_check_url, new.claim, new.rating)))"""
 _LINKED = f"""
@@ -86,21 +86,22 @@ def following_the_library(workspace: Workspace, run_id: str) -> Iterator[None]:
 
 def _posts_concerned(workspace: Workspace, since: str) -> list[str]:
     run = string_table(run_id=[since])
-    pages, ratings = (workspace.query(sql, about=IMPORTED, since=run).to_pylist() for sql in (_NEW_PAGES, _NEW_RATINGS))
+    pages = workspace.query(_NEW_PAGES, about=IMPORTED, since=run).to_pylist()
+    fact_checks = workspace.query(_NEW_FACT_CHECKS, about=IMPORTED, since=run).to_pylist()
     has_ties = workspace.count_stored("recorded_hits", pc.field("run_id") >= since)
-    if not (pages or ratings or has_ties):
+    if not (pages or fact_checks or has_ties):
         return []
-    urls = string_table(url=[*(page["url"] for page in pages), *(rating["fact_check_url"] for rating in ratings)])
+    urls = string_table(url=[item["url"] for item in (*pages, *fact_checks)])
     linked = set(workspace.query(_LINKED, urls=urls, since=run)["post_id"].to_pylist())
-    changes = _Changes(workspace, pages, ratings) if len(pages) + len(ratings) <= MOST_ITEMS_READ else None
+    changes = _Changes(workspace, pages, fact_checks) if len(pages) + len(fact_checks) <= MOST_ITEMS_READ else None
     posts = (post for batch in workspace.stream(_BUILT, POSTS_AT_ONCE) for post in batch.to_pylist())
     return [p["post_id"] for p in posts if not changes or p["post_id"] in linked or changes.bear_on(p)]
 
 
 class _Changes:
-    def __init__(self, workspace: Workspace, pages: Sequence[Row], ratings: Sequence[Row]) -> None:
+    def __init__(self, workspace: Workspace, pages: Sequence[Row], fact_checks: Sequence[Row]) -> None:
         texts = [page.words for page in read_pages(workspace, [page["page_id"] for page in pages])]
-        texts += [rating[name] for rating in ratings for name in ("claim", "title") if rating[name]]
+        texts += [each[name] for each in fact_checks for name in ("claim", "title") if each[name]]
         terms, holders = [set(word_stems(text)) for text in texts], defaultdict(list)
         for number, own in enumerate(terms):
             for term in own:

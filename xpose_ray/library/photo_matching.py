@@ -93,7 +93,7 @@ class Photo:
 
 def match_photos(one: Photo, other: Photo) -> Match | None:
     """`one` is the one that is mirrored if need be, so it should be the one that is compared with many."""
-    if found := match_whole(one, other) or _verified(one, other, _placement(one, other)):
+    if found := _match_whole(one, other) or _verified(one, other, _placement(one, other)):
         return found
     if found := _verified(one.mirrored, other, _placement(one.mirrored, other)):
         left, top, right, bottom = found.in_one
@@ -101,7 +101,7 @@ def match_photos(one: Photo, other: Photo) -> Match | None:
     return None
 
 
-def match_whole(one: Photo, other: Photo) -> Match | None:
+def _match_whole(one: Photo, other: Photo) -> Match | None:
     """For copies that were at most resized and saved again. It needs no features, and so is many times as quick."""
     if np.array_equal(one.pixels, other.pixels):
         return Match(_WHOLE, _WHOLE)
@@ -154,20 +154,16 @@ def _aligned(one: Photo, other: Photo, transform: np.ndarray, region: Region) ->
     placed = cv2.warpAffine(other.pixels, transform, tuple(one.size.tolist()), borderMode=cv2.BORDER_REPLICATE)
     scale = min(_COMPARED_PX / max(right - left, bottom - top), 1)
     size = [max(round(side * scale / _CELL_PX), 1) * _CELL_PX for side in (right - left, bottom - top)]
-    ours, theirs = (
-        cv2.resize(p[top:bottom, left:right], size, interpolation=cv2.INTER_AREA) for p in (one.pixels, placed)
-    )
+    overlap = np.s_[top:bottom, left:right]
+    ours, theirs = (cv2.resize(pixels[overlap], size, interpolation=cv2.INTER_AREA) for pixels in (one.pixels, placed))
     return ours, theirs
 
 
 def _agree(one: np.ndarray, other: np.ndarray) -> bool:
     ours, theirs = (_cells(cv2.GaussianBlur(pixels.astype(np.float32), (0, 0), 1.2)) for pixels in (one, other))
     least, most = np.sort([cells.std(_IN_CELL) for cells in (ours, theirs)], axis=0)
-    agrees = (
-        (most >= _MIN_CONTRAST)
-        & (least >= most / _MAX_FADING)
-        & (_correlations(ours, theirs, _IN_CELL) >= _MIN_CORRELATION)
-    )
+    has_contrast = (most >= _MIN_CONTRAST) & (least >= most / _MAX_FADING)
+    agrees = has_contrast & (_correlations(ours, theirs, _IN_CELL) >= _MIN_CORRELATION)
     (ground, is_written), (other_ground, is_other_written) = _writing(one), _writing(other)
     both_written = is_written & is_other_written & (abs(ground - other_ground) <= _SAME_GREY)
     # Any two lines of text rise and fall together, so each row of pixels is taken from its own mean.

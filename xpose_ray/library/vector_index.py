@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,17 @@ from xpose_ray.workspace.store import Store
 
 # Each vector is float16 bytes.
 SCHEMA = pa.schema({"id": pa.string(), "vector": pa.binary()})
+
+
+class Vectors(NamedTuple):
+    ids: list[str]
+    matrix: np.ndarray
+
+    def nearest(self, queries: np.ndarray, limit: int, min_cosine: float) -> list[str]:
+        """The ids that are nearest to any of the queries, nearest first."""
+        cosines = (self.matrix @ queries.T).max(1)
+        near = np.flatnonzero(cosines >= min_cosine)
+        return [self.ids[row] for row in near[np.argsort(-cosines[near], kind="stable")[:limit]]]
 
 
 class VectorIndex:
@@ -34,12 +46,12 @@ class VectorIndex:
                 self._store.delete(name)
         parts.compact(self._store, self.folder, SCHEMA)
 
-    def load(self, ids: pa.Array) -> "Vectors":
-        """Those of these ids that it has."""
+    def load(self, ids: pa.Array) -> Vectors | None:
+        """Those of these ids that it has, if it has any."""
         stored = self._stored()
         rows = stored.take(pc.index_in(ids, stored["id"]).drop_null())
         values = np.frombuffer(b"".join(rows["vector"].to_pylist()), np.float16)
-        return Vectors(rows["id"].to_pylist(), values.reshape(len(rows), -1 if len(rows) else 0).astype(np.float32))
+        return Vectors(rows["id"].to_pylist(), values.reshape(len(rows), -1).astype(np.float32)) if rows else None
 
     def _stored(self) -> pa.Table:
         return pa.concat_tables([SCHEMA.empty_table(), *filter(None, read_vectors(self._store, self.folder).values())])
@@ -59,17 +71,3 @@ def read_vectors(store: Store, folder: str) -> dict[str, pa.Table | None]:
 
     names = [f"{folder}/{file.base_name}" for file in store.list(folder)]
     return dict(zip(names, parts.each_at_once(store, read, names), strict=True))
-
-
-class Vectors:
-    def __init__(self, ids: Sequence[str], matrix: np.ndarray) -> None:
-        self._ids, self._matrix = ids, matrix
-
-    def __len__(self) -> int:
-        return len(self._ids)
-
-    def nearest(self, queries: np.ndarray, limit: int, min_cosine: float) -> list[str]:
-        """The ids that are nearest to any of the queries, nearest first."""
-        cosines = (self._matrix @ queries.T).max(1)
-        near = np.flatnonzero(cosines >= min_cosine)
-        return [self._ids[row] for row in near[np.argsort(-cosines[near], kind="stable")[:limit]]]
