@@ -82,7 +82,7 @@ def opening(text: str | None) -> str:
 
 def values_of(workspace: Workspace, sql: str, **given: Collection[str]) -> set[str]:
     tables = {name: string_table(id=ids) for name, ids in given.items()}
-    return set(workspace.query(sql, None, None, **tables).column(0).drop_null().to_pylist())
+    return set(workspace.query(sql, None, **tables).column(0).drop_null().to_pylist())
 
 
 def blobs_in_use(workspace: Workspace) -> set[str]:
