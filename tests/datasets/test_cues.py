@@ -1,7 +1,7 @@
 import pytest
 
 from xpose_ray.datasets.cues import cues
-from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.inputs import CUES
 
 POST = "Floods in Port Quillon killed 1,200 people in 2024 https://t.co/2019"
 

@@ -4,10 +4,9 @@ import numpy as np
 import torch
 
 from xpose_ray.datasets.examples import Examples
-from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.inputs import CUES, Widths
 from xpose_ray.detectors.registry import section_key
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.training.batches import make_batch
 
 WIDTHS = Widths(text=6, image=10, evidence=7)

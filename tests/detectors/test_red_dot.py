@@ -48,13 +48,13 @@ def test_negatives_come_from_the_whole_split_or_from_a_streams_batch():
 
 @pytest.mark.parametrize("variant", ["single_stage", "baseline"])
 def test_negatives_are_seen_only_in_training_and_never_by_the_baseline(variant, monkeypatch):
-    seen, judge = set(), RedDot.judge
+    seen, weigh = set(), RedDot.weigh
 
     def watched(model, batch):
         seen.add((model.training, batch.negatives is not None))
-        return judge(model, batch)
+        return weigh(model, batch)
 
-    monkeypatch.setattr(RedDot, "judge", watched)
+    monkeypatch.setattr(RedDot, "weigh", watched)
     fit(generate(), generate(seed=1), tiny("red-dot", {"variant": variant}), TrainSettings(epochs=1), 2)
     assert seen == {(True, variant != "baseline"), (False, False)}
 
@@ -77,7 +77,7 @@ def test_learns_which_items_are_relevant(own):
     for number in range(1, 13):
         run.train_epoch(number, batches(number))
     batch = batch_of(on_two_subjects(200, 1), settings, neighbours=5)
-    _, relevance, is_own = run.model.eval().judge(batch)
+    _, relevance, is_own = run.model.eval().weigh(batch)
     # Each post has one item and one negative, which cannot be told apart when they share a subject.
     off_subject = batch.evidence[:, 0].sign() != batch.negatives.evidence[:, 0].sign()
     assert (relevance[is_own][off_subject] > 0).float().mean() > 0.9
@@ -89,5 +89,5 @@ def test_the_second_stage_never_sees_what_a_negative_holds():
     settings = tiny("red-dot", {"variant": "dual_stage", "dropout": 0})
     model, batch = make_detector(settings, WIDTHS, 2), batch_of(generate(), settings, neighbours=5)
     other = replace(batch, negatives=replace(batch.negatives, evidence=-batch.negatives.evidence))
-    assert torch.equal(model.judge(batch).logits, model.judge(other).logits)
-    assert not torch.equal(model.judge(batch).relevance, model.judge(other).relevance)
+    assert torch.equal(model.weigh(batch).logits, model.weigh(other).logits)
+    assert not torch.equal(model.weigh(batch).relevance, model.weigh(other).relevance)

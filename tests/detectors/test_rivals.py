@@ -9,11 +9,11 @@ from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
 from xpose_ray.config.training import TrainSettings
 from xpose_ray.detectors.aitr import AitrSettings
 from xpose_ray.detectors.base import make_detector
+from xpose_ray.detectors.inputs import Widths
 from xpose_ray.detectors.layers import BatchNorm, EncoderLayer, EncoderSize
 from xpose_ray.detectors.muse import similarities
 from xpose_ray.detectors.sets import Sets
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.training.loop import fit
 from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_model, model_files

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from tests.detectors.generated import WIDTHS, batch_of, generate, small
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import make_detector
+from xpose_ray.detectors.inputs import Widths
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
 from xpose_ray.training.saved_model import load_authors_checkpoint
 

@@ -7,7 +7,7 @@ import torch
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
 from xpose_ray.config.training import TrainSettings
 from xpose_ray.detectors.base import make_detector
-from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.inputs import CUES
 from xpose_ray.training.loop import fit
 from xpose_ray.training.prediction import predict
 

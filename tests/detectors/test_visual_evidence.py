@@ -38,10 +38,10 @@ def test_found_images_change_only_their_own_post(form):
     assert model.train().loss(batch_of(examples, settings, model.neighbours)).isfinite()
 
 
-def test_red_dot_judges_the_relevance_of_excerpts_alone():
+def test_red_dot_weighs_the_relevance_of_excerpts_alone():
     model, settings = build("red-dot", m_visual=2)
     batch = batch_of(with_images(), settings, model.neighbours)
-    is_own = model.judge(batch).is_own
+    is_own = model.weigh(batch).is_own
     assert (is_own.sum(), (~is_own).sum()) == (len(batch.evidence), len(batch.negatives.evidence))
 
 

@@ -18,7 +18,7 @@ from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.datasets.threads import author, thread
 from xpose_ray.datasets.words import hashed_words, marks, words
 from xpose_ray.detectors.base import make_detector
-from xpose_ray.detectors.reads import NOTHING
+from xpose_ray.detectors.inputs import NOTHING
 from xpose_ray.detectors.registry import detector_class
 from xpose_ray.errors import SetupError
 from xpose_ray.evaluation.comparison import Comparison

@@ -8,7 +8,7 @@ import pyarrow as pa
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.datasets.examples import Examples, VisualEvidence
 from xpose_ray.datasets.stored_vectors import Vectors
-from xpose_ray.detectors.cues import CUES
+from xpose_ray.detectors.inputs import CUES
 from xpose_ray.encoders.towers import Encoder
 
 EVIDENCE_ROLES = tuple(f"by_{route}" for route in ROUTES)

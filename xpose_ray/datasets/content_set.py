@@ -17,7 +17,7 @@ from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.datasets.stored_vectors import Vectors, Wanted, failed_vectors
 from xpose_ray.datasets.threads import THREAD_SCHEMA, author, read_replies, reply_summaries, thread
-from xpose_ray.detectors.reads import Reads
+from xpose_ray.detectors.inputs import Reads
 from xpose_ray.detectors.registry import detector_class, section_key
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.encoders.towers import pin_model, tower_of

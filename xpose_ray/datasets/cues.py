@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import regex
 
-from xpose_ray.detectors.cues import CUES, Cue
+from xpose_ray.detectors.inputs import CUES, Cue
 from xpose_ray.evidence.findings import CONFLICTING, REFUTED, SUPPORTED
 from xpose_ray.evidence.stances import REFUTES, SUPPORTS
 from xpose_ray.text.key_terms import stems

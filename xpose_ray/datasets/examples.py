@@ -1,7 +1,6 @@
 """Posts and their evidence as numpy arrays, which Ray shares between processes without copying.
 
-N posts, E evidence items in the pool, K slots on each route, V slots for found images, Q cues; Dt, Di and De are the
-text, image and evidence widths.
+N posts, K slots on each route, V slots for found images; Di is the image width.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -12,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from xpose_ray.common.routes import ROUTES
+from xpose_ray.detectors.inputs import PostVectors, Widths
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 # The most numbers that reranking gathers from the pool at a time.
 RERANK_CHUNK = 1 << 21
@@ -35,25 +34,9 @@ class VisualEvidence:
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
-    """The arrays may be read-only, and nothing writes to them."""
+class Examples(PostVectors[np.ndarray]):
+    """`evidence` is a pool, and each route's is reranked against its query. The arrays may be read-only."""
 
-    text: np.ndarray
-    """float32 [N, Dt]."""
-    image: np.ndarray
-    """float32 [N, Di], zeros for a post with no image."""
-    has_image: np.ndarray
-    """bool [N]."""
-    text_query: np.ndarray
-    """float32 [N, De], which the text route's evidence is reranked against."""
-    image_query: np.ndarray
-    """float32 [N, De], which the image route's evidence is reranked against."""
-    text_image_cosine: np.ndarray
-    """float32 [N], 0 where there is no image or the two share no space."""
-    evidence: np.ndarray
-    """float32 [E, De], the pool."""
-    cues: np.ndarray
-    """float32 [E, Q]: what a fact-checker would note about each item and its post, in the order of `CUES`."""
     slots: np.ndarray
     """int32 [N, 2, K], rows of the pool in search order, for the text route and then the image route; -1 pads."""
     labels: np.ndarray

@@ -16,9 +16,7 @@ from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.labelled_set import LabelledSet, read_posts, require_posts, with_text
 from xpose_ray.datasets.stored_vectors import Vectors, Wanted, failed_vectors, read_vectors, stored_width
 from xpose_ray.datasets.view import visible_evidence, visible_images, words_in_images
-from xpose_ray.detectors.cues import CUES
-from xpose_ray.detectors.reads import Reads
-from xpose_ray.detectors.widths import Widths
+from xpose_ray.detectors.inputs import CUES, Reads, Widths
 from xpose_ray.encoders.towers import Encoder, TowerSpec, resolve_encoder
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.embeddings.own_vectors import Embedder

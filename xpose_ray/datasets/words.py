@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import regex
 
-from xpose_ray.detectors.reads import NOTHING
+from xpose_ray.detectors.inputs import NOTHING
 
 MAX_WORDS = 200
 

@@ -1,1 +1,1 @@
-"""Models that give a verdict on a post from its vectors and those of its evidence. Plain torch, with no Ray."""
+"""Models that classify a post from its vectors and those of its evidence. Plain torch, with no Ray."""

@@ -9,12 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from xpose_ray.detectors.base import Batch, Detector, as_logits, output_count
-from xpose_ray.detectors.layers import EncoderSize, FusionTokens, encoder
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec, as_logits
+from xpose_ray.detectors.layers import EncoderSize, FusionTokens, encoder, mlp
 from xpose_ray.detectors.muse import SIMILARITIES, similarities
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 
 class AitrSettings(EncoderSize):
@@ -31,15 +29,14 @@ class AitrSettings(EncoderSize):
 class Aitr(Detector):
     Settings = AitrSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(classes)
-        own = settings.own(AitrSettings)
+    def __init__(self, own: AitrSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
         width = own.width
-        self.tokens = FusionTokens(widths, width)
+        self.tokens = FusionTokens(spec.widths, width)
         self.similarity_token = nn.Sequential(nn.Linear(SIMILARITIES, width), nn.GELU())
         self.encoder = encoder(own, norm_first=True)
         self.query_key_value = nn.Linear(width, 3 * width)
-        self.classifier = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.Linear(width, output_count(classes)))
+        self.classifier = mlp(nn.GELU, width, width, spec.outputs)
 
     def forward(self, batch: Batch) -> Tensor:
         post = [*self.tokens(batch), self.similarity_token(similarities(batch))]

@@ -1,7 +1,6 @@
 """What every detector takes and gives.
 
-B posts, M slots on each route, R evidence items in the whole batch, C classes; Dt, Di and De are the text, image and
-evidence widths.
+B posts, M slots on each route, C classes; Di and De are the image and evidence widths.
 """
 
 from abc import ABC, abstractmethod
@@ -14,34 +13,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from xpose_ray.detectors.reads import Reads
+from xpose_ray.detectors.inputs import PostVectors, Reads, Widths
 from xpose_ray.detectors.registry import detector_class
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
 from xpose_ray.settings import Section
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
-    """Posts with their top evidence, which is stored without padding."""
+class Batch(PostVectors[Tensor]):
+    """Posts with their top evidence, unpadded: an item for each true entry of `present`, in row-major order."""
 
-    text: Tensor
-    """[B, Dt]."""
-    image: Tensor
-    """[B, Di], zeros where there is none."""
-    has_image: Tensor
-    """bool [B]."""
-    text_query: Tensor
-    """[B, De]: the post's text in the evidence's space."""
-    image_query: Tensor
-    """[B, De]: the post's image where it is in the evidence's space, and otherwise `text_query`."""
-    text_image_cosine: Tensor
-    """[B], 0 where there is no image or the two share no space."""
-    evidence: Tensor
-    """[R, De], an item for each true entry of `present`, in row-major order."""
-    cues: Tensor
-    """[R, Q]: each item's cues, in the order of `CUES`."""
     present: Tensor
     """bool [B, 2, M]: the filled slots of the text route and of the image route, best item first. M is at least 1."""
     labels: Tensor
@@ -70,14 +52,25 @@ class Batch:
         return padded
 
 
-class Detector(nn.Module, ABC):
-    """Maps a batch to logits [B, C]. In eval mode, neither padding nor the other posts change a post's logits.
+@dataclass(frozen=True)
+class DetectorSpec:
+    """What a detector is built for."""
 
-    A subclass is built from `(settings: DetectorSettings, widths: Widths, classes: int)`.
-    """
+    settings: DetectorSettings
+    widths: Widths
+    classes: int
+
+    @property
+    def outputs(self) -> int:
+        """Two classes take one output, as in the papers. `as_logits` goes with it."""
+        return 1 if self.classes == 2 else self.classes
+
+
+class Detector(nn.Module, ABC):
+    """Maps a batch to logits [B, C]. In eval mode, neither padding nor the other posts change a post's logits."""
 
     Settings: ClassVar[type[Section]] = Section
-    """The class of its own settings, which its constructor reads with `settings.own(TheClass)`."""
+    """The class of its own settings. A subclass is built from those and a `DetectorSpec`."""
     version: ClassVar[int] = 1
     """Raise it when the same settings would train another model, so that finished trials are not reused."""
     training_posts: int | None = None
@@ -85,9 +78,9 @@ class Detector(nn.Module, ABC):
     neighbours = 0
     """How many of a post's nearest training posts lend it their evidence as `Batch.negatives`."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, spec: DetectorSpec) -> None:
         super().__init__()
-        self.classes = classes
+        self.spec = spec
 
     @classmethod
     def reads(cls, settings: DetectorSettings) -> Reads | None:
@@ -105,21 +98,16 @@ class Detector(nn.Module, ABC):
 
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
         """The mean over the batch's posts, and not over their weights, so that shards of a batch add up."""
-        return verdict_loss(self(batch), batch.labels, class_weights)
+        return class_loss(self(batch), batch.labels, class_weights)
 
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         """Adam or AdamW, whose state is what a checkpoint keeps."""
         return torch.optim.Adam(self.parameters(), learning_rate, fused=True)
 
 
-def verdict_loss(logits: Tensor, labels: Tensor, class_weights: Tensor | None) -> Tensor:
+def class_loss(logits: Tensor, labels: Tensor, class_weights: Tensor | None) -> Tensor:
     """Cross-entropy, as a mean over the posts; 0 for none."""
     return F.cross_entropy(logits.float(), labels, class_weights, reduction="sum") / max(len(labels), 1)
-
-
-def output_count(classes: int) -> int:
-    """Two classes take one output, as in the papers."""
-    return 1 if classes == 2 else classes
 
 
 def as_logits(outputs: Tensor) -> Tensor:
@@ -131,4 +119,5 @@ def make_detector(settings: DetectorSettings, widths: Widths, classes: int) -> D
     """A new detector on the CPU, with weights drawn from torch's global generator."""
     if classes < 2:
         raise SetupError(f"A detector needs two or more classes, and there are {classes}. Label posts of another.")
-    return detector_class(settings.name)(settings, widths, classes)
+    kind = detector_class(settings.name)
+    return kind(settings.own(kind.Settings), DetectorSpec(settings, widths, classes))

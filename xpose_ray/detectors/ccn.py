@@ -8,11 +8,9 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from xpose_ray.detectors.base import Batch, Detector, as_logits, output_count
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec, as_logits
 from xpose_ray.detectors.layers import BatchNorm, resize
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.settings import Section
 
 
@@ -42,18 +40,17 @@ class Memory(nn.Module):
 class Ccn(Detector):
     Settings = CcnSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(classes)
-        own = settings.own(CcnSettings)
-        wide, narrow = own.width, own.width * 3 // 4
+    def __init__(self, own: CcnSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        widths, wide, narrow = spec.widths, own.width, own.width * 3 // 4
         self.dropout = nn.Dropout(own.dropout / 2)
         self.image_query = nn.Sequential(nn.Linear(widths.image, wide), nn.ReLU())
         self.image, self.text = resize(widths.image, narrow), resize(widths.text, narrow)
-        self.image_memory = Memory(widths.image if settings.m_visual else widths.evidence, wide, own.dropout)
+        self.image_memory = Memory(widths.image if spec.settings.m_visual else widths.evidence, wide, own.dropout)
         self.text_memory = Memory(widths.evidence, narrow, own.dropout)
         self.pair_norm = BatchNorm(narrow)
         self.classifier = nn.Sequential(
-            nn.Linear(wide + 2 * narrow, wide), nn.ReLU(), BatchNorm(wide), nn.Linear(wide, output_count(classes))
+            nn.Linear(wide + 2 * narrow, wide), nn.ReLU(), BatchNorm(wide), nn.Linear(wide, spec.outputs)
         )
 
     def forward(self, batch: Batch) -> Tensor:

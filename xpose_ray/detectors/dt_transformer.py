@@ -2,22 +2,19 @@
 
 from torch import Tensor
 
-from xpose_ray.detectors.base import Batch, Detector, as_logits, output_count
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec, as_logits
 from xpose_ray.detectors.layers import EncoderSize, encoder, head, resize
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 
 class DtTransformer(Detector):
     Settings = EncoderSize
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(classes)
-        size = settings.own(EncoderSize)
-        self.text, self.image, self.evidence = (resize(given, size.width) for given in widths)
-        self.encoder = encoder(size, norm_first=False)
-        self.head = head(size, output_count(classes))
+    def __init__(self, own: EncoderSize, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        self.text, self.image, self.evidence = (resize(given, own.width) for given in spec.widths)
+        self.encoder = encoder(own, norm_first=False)
+        self.head = head(own, spec.outputs)
 
     def forward(self, batch: Batch) -> Tensor:
         post = [self.image(batch.image), self.text(batch.text)]

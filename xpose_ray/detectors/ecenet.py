@@ -7,11 +7,9 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from xpose_ray.detectors.base import Batch, Detector, as_logits, output_count
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec, as_logits
 from xpose_ray.detectors.layers import EncoderSize, encoder, head
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 
 class EceNetSettings(EncoderSize):
@@ -44,14 +42,13 @@ class CoarseAndFine(nn.Module):
 class EceNet(Detector):
     Settings = EceNetSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(classes)
-        own = settings.own(EceNetSettings)
-        self.text, self.image, self.evidence = (nn.Linear(given, own.width) for given in widths)
+    def __init__(self, own: EceNetSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        self.text, self.image, self.evidence = (nn.Linear(given, own.width) for given in spec.widths)
         self.read_image, self.read_text = CoarseAndFine(own.width), CoarseAndFine(own.width)
         self.pair = nn.Linear(3 * own.width, own.width)
         self.encoder = encoder(own, norm_first=False)
-        self.head = head(own, output_count(classes))
+        self.head = head(own, spec.outputs)
 
     def forward(self, batch: Batch) -> Tensor:
         image, text = self.image(batch.image), self.text(batch.text)

@@ -10,11 +10,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from xpose_ray.detectors.base import Batch, Detector, verdict_loss
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec, class_loss
 from xpose_ray.detectors.layers import BatchNorm
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.settings import Section
 
 
@@ -32,18 +30,18 @@ class EricFndSettings(Section):
 class EricFnd(Detector):
     Settings = EricFndSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(classes)
-        self.settings = settings.own(EricFndSettings)
-        width, half = self.settings.width, self.settings.width // 2
-        self.text, self.image, self.evidence = (nn.Linear(given, width) for given in widths)
+    def __init__(self, own: EricFndSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        self.settings = own
+        width, half = own.width, own.width // 2
+        self.text, self.image, self.evidence = (nn.Linear(given, width) for given in spec.widths)
         self.from_text, self.from_evidence = (nn.Linear(width, width, bias=False) for _ in range(2))
         self.align_text, self.align_image = (nn.Linear(width, half) for _ in range(2))
         self.interact = _normalised_layers(half, half)
         self.squeeze_text, self.squeeze_image = (_normalised_layers(width, width, half) for _ in range(2))
         self.gate = nn.Linear(half, 3)
-        self.classifier = _normalised_layers(2 * width + half, half, half, dropout=self.settings.dropout)
-        self.classifier.append(nn.Linear(half, classes))
+        self.classifier = _normalised_layers(2 * width + half, half, half, dropout=own.dropout)
+        self.classifier.append(nn.Linear(half, spec.classes))
 
     def forward(self, batch: Batch) -> Tensor:
         return self._logits_and_alignments(batch)[0]
@@ -53,7 +51,7 @@ class EricFnd(Detector):
         scores = (text[batch.has_image] @ image[batch.has_image].T).float() / self.settings.temperature
         matched = (scores.log_softmax(dim=0) + scores.log_softmax(dim=1)).diagonal().sum() / 2
         contrastive = -matched / max(len(batch), 1)
-        return verdict_loss(logits, batch.labels, class_weights) + self.settings.contrastive_weight * contrastive
+        return class_loss(logits, batch.labels, class_weights) + self.settings.contrastive_weight * contrastive
 
     def _logits_and_alignments(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """[B, C], and the unit vectors [B, A] of the text and of the image."""

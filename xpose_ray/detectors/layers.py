@@ -3,20 +3,20 @@
 B posts, L tokens for each, R tokens in all, W the hidden width, H heads of width D.
 """
 
-from typing import Self
+from itertools import pairwise
 
 import torch
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from xpose_ray.detectors.base import Batch
+from xpose_ray.detectors.inputs import Widths
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.widths import Widths
-from xpose_ray.settings import Section
+from xpose_ray.detectors.settings import AttentionSettings
 
 
-class EncoderSize(Section):
+class EncoderSize(AttentionSettings):
     """The size of a transformer encoder."""
 
     width: int = Field(default=768, ge=2)
@@ -32,13 +32,6 @@ class EncoderSize(Section):
 
     def heads_by_layer(self) -> list[int]:
         return [self.heads] * self.layers
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        for heads in self.heads_by_layer():
-            if self.width % heads:
-                raise ValueError(f"heads ({heads}) must divide width ({self.width})")
-        return self
 
 
 class EncoderLayer(nn.Module):
@@ -127,6 +120,12 @@ def head(size: EncoderSize, outputs: int) -> nn.Sequential:
         nn.Dropout(size.dropout),
         nn.Linear(size.width // 2, outputs),
     )
+
+
+def mlp(activation: type[nn.Module], *widths: int) -> nn.Sequential:
+    """Linear layers from each width to the next, with the activation between them."""
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())]
+    return nn.Sequential(*layers[:-1])
 
 
 def resize(given: int, wanted: int) -> nn.Module:

@@ -10,16 +10,14 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
-from xpose_ray.detectors.base import Batch, Detector, as_logits, output_count, verdict_loss
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec, as_logits, class_loss
 from xpose_ray.detectors.layers import EncoderSize, FusionTokens, encoder, head
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 
 class RedDotSettings(EncoderSize):
     variant: Literal["baseline", "single_stage", "dual_stage", "two_encoders"] = "single_stage"
-    """Whether relevance is not learnt, is learnt beside the verdict, or filters the evidence for a second pass, by the
+    """Whether relevance is not learnt, is learnt beside the class, or filters the evidence for a second pass, by the
     same encoder or another.
     """
     guided: bool = False
@@ -28,7 +26,7 @@ class RedDotSettings(EncoderSize):
     """How many of a post's nearest training posts supply its hard negatives."""
 
 
-class Judgement(NamedTuple):
+class Weighed(NamedTuple):
     logits: Tensor
     """[B, C]."""
     relevance: Tensor
@@ -40,26 +38,26 @@ class Judgement(NamedTuple):
 class RedDot(Detector):
     Settings = RedDotSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(classes)
-        self.settings = own = settings.own(RedDotSettings)
+    def __init__(self, own: RedDotSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        self.settings = own
         learns_relevance = own.variant != "baseline"
         self.neighbours = own.neighbours if learns_relevance else 0
-        self.tokens = FusionTokens(widths, own.width)
+        self.tokens = FusionTokens(spec.widths, own.width)
         self.encoder = encoder(own, norm_first=True)
         self.second_encoder = encoder(own, norm_first=True) if own.variant == "two_encoders" else None
-        self.verdict_head = head(own, output_count(classes))
+        self.verdict_head = head(own, spec.outputs)
         self.relevance_head = head(own, 1) if learns_relevance and not own.guided else None
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.judge(batch).logits
+        return self.weigh(batch).logits
 
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
-        logits, relevance, is_own = self.judge(batch)
+        logits, relevance, is_own = self.weigh(batch)
         errors = F.binary_cross_entropy_with_logits(relevance.float(), is_own.float(), reduction="sum")
-        return verdict_loss(logits, batch.labels, class_weights) + errors / max(len(relevance), 1)
+        return class_loss(logits, batch.labels, class_weights) + errors / max(len(relevance), 1)
 
-    def judge(self, batch: Batch) -> Judgement:
+    def weigh(self, batch: Batch) -> Weighed:
         # Tokens have no positions, so negatives need no shuffling in among the rest.
         post, sources = self.tokens(batch), [batch] if batch.negatives is None else [batch, batch.negatives]
         images = self.tokens.visual(batch)
@@ -67,7 +65,7 @@ class RedDot(Detector):
         encoded = self.encoder(tokens)
         if self.settings.variant == "baseline":
             none = batch.text.new_empty(0)
-            return Judgement(as_logits(self.verdict_head(encoded.first)), none, none.bool())
+            return Weighed(as_logits(self.verdict_head(encoded.first)), none, none.bool())
         # Found images have no negatives, so like the post's own tokens they are given no relevance.
         places = tokens.positions - len(post) - sum(tokens.spread(found.present.sum(dim=1)) for found in images)
         items = (places >= 0).nonzero()[:, 0]
@@ -80,4 +78,4 @@ class RedDot(Detector):
             irrelevant = items[~is_own if self.training else relevance < 0]
             second = self.second_encoder or self.encoder
             encoded = second(tokens.map(lambda vectors: torch.index_fill(vectors, 0, irrelevant, 0)))
-        return Judgement(as_logits(self.verdict_head(encoded.first)), relevance, is_own)
+        return Weighed(as_logits(self.verdict_head(encoded.first)), relevance, is_own)

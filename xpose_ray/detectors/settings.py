@@ -19,7 +19,21 @@ STREAMS: tuple[Stream, ...] = get_args(Stream)
 DEFAULT_M_VISUAL = 5
 
 
-class TrentSettings(Section):
+class AttentionSettings(Section):
+    """Those that have a `width` and `heads`."""
+
+    def heads_by_layer(self: Any) -> list[int]:
+        return [self.heads]
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self: Any) -> Any:
+        for heads in self.heads_by_layer():
+            if self.width % heads:
+                raise ValueError(f"heads ({heads}) must divide width ({self.width})")
+        return self
+
+
+class TrentSettings(AttentionSettings):
     """TRENT's architecture. The defaults are the authors' released model."""
 
     width: PositiveInt = 512
@@ -47,12 +61,6 @@ class TrentSettings(Section):
         if not streams:
             raise ValueError("keep at least one stream")
         return tuple(stream for stream in STREAMS if stream in streams)
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"heads ({self.heads}) must divide width ({self.width})")
-        return self
 
 
 class DetectorSettings(Section):
@@ -97,15 +105,12 @@ class DetectorSettings(Section):
     def chosen(self, with_defaults: bool) -> dict[str, Any]:
         """The shared settings and the chosen detector's, as JSON values. Raises SetupError if any given are wrong."""
         given = {name for name in DETECTORS if section_key(name) in (self.model_extra or {})}
-        sections = {name: self._section(name) for name in sorted(given | {self.name})}
+        sections = {name: self.own(detector_class(name).Settings, name) for name in sorted(given | {self.name})}
         values = self.model_dump(
             mode="json", exclude=set(map(section_key, DETECTORS)), exclude_defaults=not with_defaults
         )
         own = sections[self.name].model_dump(mode="json", exclude_defaults=not with_defaults)
         return {**values, section_key(self.name): own}
-
-    def _section(self, name: str) -> Section:
-        return self.trent if name == "trent" else self.own(detector_class(name).Settings, name)
 
     @field_validator("name")
     @classmethod

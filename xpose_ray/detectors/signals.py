@@ -9,7 +9,7 @@ from torch import Tensor
 
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.detectors.base import Batch
-from xpose_ray.detectors.cues import CUES, OF_THE_FINDING
+from xpose_ray.detectors.inputs import CUES, OF_THE_FINDING
 from xpose_ray.detectors.sets import Sets
 
 SIGNALS = 9
@@ -25,11 +25,6 @@ def signals(batch: Batch) -> Tensor:
     items = batch.present.sum(dim=2).clamp(min=1)
     # The oldest page that has the photo tells its age.
     photo_age = age[:, ROUTES.index("image")].amax(dim=1)
-    of_post = [
-        supported * (1 - refuted),
-        refuted * (1 - supported),
-        supported * refuted,
-        in_image.amax((1, 2)),
-        photo_age,
-    ]
-    return torch.cat([torch.stack(of_post, dim=1), supports.sum(dim=2) / items, refutes.sum(dim=2) / items], dim=1)
+    finding = [supported * (1 - refuted), refuted * (1 - supported), supported * refuted]
+    stances = [supports.sum(dim=2) / items, refutes.sum(dim=2) / items]
+    return torch.column_stack([*finding, in_image.amax((1, 2)), photo_age, *stances])

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from xpose_ray.common.routes import ROUTES, Route
-from xpose_ray.detectors.base import Batch, Detector, as_logits, output_count
-from xpose_ray.detectors.settings import DetectorSettings, Stream, TrentSettings
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec, as_logits
+from xpose_ray.detectors.settings import Stream, TrentSettings
 from xpose_ray.detectors.signals import SIGNALS, signals
-from xpose_ray.detectors.widths import Widths
 
 # The side of the post that is each stream's query.
 QUERY: dict[Stream, Route] = {"image_evidence": "image", "text_evidence": "text", "text_image": "text"}
@@ -47,18 +46,18 @@ class Trent(Detector):
 
     Settings = TrentSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(classes)
-        self.settings = trent = settings.trent
-        self.streams: tuple[Stream, ...] = trent.streams if settings.use_image else ("text_evidence",)
+    def __init__(self, own: TrentSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        self.settings = own
+        self.streams: tuple[Stream, ...] = own.streams if spec.settings.use_image else ("text_evidence",)
         inputs = {side for stream in self.streams for side in stream.split("_")}
         self.project = nn.ModuleDict(
-            {name: nn.Linear(width, trent.width) for name, width in widths._asdict().items() if name in inputs}
+            {name: nn.Linear(width, own.width) for name, width in spec.widths._asdict().items() if name in inputs}
         )
-        self.blocks = nn.ModuleDict({stream: CrossAttention(trent) for stream in self.streams})
-        parts = 4 if trent.fusion == "relational" else 2
-        fused = len(self.streams) * parts * trent.width
-        self.classifier = nn.Linear(fused + SIGNALS * trent.signals, output_count(classes))
+        self.blocks = nn.ModuleDict({stream: CrossAttention(own) for stream in self.streams})
+        parts = 4 if own.fusion == "relational" else 2
+        fused = len(self.streams) * parts * own.width
+        self.classifier = nn.Linear(fused + SIGNALS * own.signals, spec.outputs)
 
     def forward(self, batch: Batch) -> Tensor:
         # A missing image is zeros, so its projection is the bias: a learnt stand-in.

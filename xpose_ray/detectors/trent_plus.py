@@ -1,4 +1,4 @@
-"""trent-plus: a post is true only if its image fits and its claim holds, and each has a linear expert of its own.
+"""trent-plus: a post is true only if its image fits and its text holds, and each has a linear expert of its own.
 
 B posts, M slots on each route, C classes, K any width.
 """
@@ -13,12 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from xpose_ray.common.routes import ROUTES
-from xpose_ray.detectors.base import Batch, Detector
-from xpose_ray.detectors.cues import CUES, OF_THE_FINDING, Cue
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec
+from xpose_ray.detectors.inputs import CUES, OF_THE_FINDING, Cue
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.detectors.signals import SIGNALS, signals
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.settings import Section, Several
 
 Input = Literal["similarities", "cues", "finding", "post_vectors", "evidence_vectors"]
@@ -28,14 +26,14 @@ SIMILARITIES = 9
 FINDING_LOG_ODDS = 1.5
 # With fewer training posts than this, the penalty grows in proportion.
 USUAL_POSTS = 500
-# So that a value which training hardly saw cannot decide a verdict.
+# So that a value which training hardly saw cannot decide the answer.
 MOST_DEVIATIONS = 5
 LEAST_VARIANCE = 1e-6
 # How sharply a route's cues follow its items that are nearest to the post's text.
 CUE_SHARPNESS = 10
 # The length that each standardised group has for each expert. Under one L2 penalty, a longer group costs less to use.
 IMAGE_EXPERT = {"similarities": 5.7, "cues": 2.4, "finding": 2.4, "image": 4.8, "image_route": 3.4}
-CLAIM_EXPERT = {"similarities": 1.4, "cues": 2.4, "finding": 2.4, "text": 9.7, "text_query": 3.4, "text_route": 3.4}
+TEXT_EXPERT = {"similarities": 1.4, "cues": 2.4, "finding": 2.4, "text": 9.7, "text_query": 3.4, "text_route": 3.4}
 
 
 class TrentPlusSettings(Section):
@@ -44,7 +42,7 @@ class TrentPlusSettings(Section):
     cues: Several[Cue] = Field(default=tuple(cue for cue in CUES if cue not in OF_THE_FINDING), min_length=1)
     """The cues that it reads."""
     two_experts: bool = True
-    """Whether the image and the claim can each make a post misleading, or are added up in one linear model."""
+    """Whether the image and the text can each make a post misleading, or are added up in one linear model."""
     l2: NonNegativeFloat = 0.007
     """The penalty on squared weights. The default suits about a thousand training posts; more need less."""
     learning_rate_scale: PositiveFloat = 100
@@ -55,28 +53,29 @@ class TrentPlus(Detector):
     Settings = TrentPlusSettings
     version = 2
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(classes)
-        self.settings = settings.own(TrentPlusSettings)
-        self.cue_columns = [CUES.index(name) for name in self.settings.cues]
+    def __init__(self, own: TrentPlusSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        self.settings = own
+        self.cue_columns = [CUES.index(name) for name in own.cues]
         groups: dict[Input, dict[str, int]] = {
             "similarities": {"similarities": SIMILARITIES},
             "cues": {"cues": len(ROUTES) * len(self.cue_columns)},
             "finding": {"finding": SIGNALS},
-            "post_vectors": {"image": widths.image, "text": widths.text, "text_query": widths.evidence},
-            "evidence_vectors": {"image_route": widths.evidence, "text_route": widths.evidence},
+            "post_vectors": {"image": spec.widths.image, "text": spec.widths.text, "text_query": spec.widths.evidence},
+            "evidence_vectors": {"image_route": spec.widths.evidence, "text_route": spec.widths.evidence},
         }
-        sizes = {name: size for kind in self.settings.inputs for name, size in groups[kind].items()}
+        sizes = {name: size for kind in own.inputs for name, size in groups[kind].items()}
         self.standardise = nn.ModuleDict({name: Standardise(size) for name, size in sizes.items()})
-        self.image_expert = Expert(IMAGE_EXPERT, sizes, classes - 1)
-        self.claim_expert = Expert(CLAIM_EXPERT, sizes, classes - 1)
+        self.image_expert = Expert(IMAGE_EXPERT, sizes, spec.classes - 1)
+        # Saved weights have the text's expert under this name.
+        self.claim_expert = Expert(TEXT_EXPERT, sizes, spec.classes - 1)
 
     def forward(self, batch: Batch) -> Tensor:
         features = self._features(batch)
         standard = {name: standardise(*features[name]) for name, standardise in self.standardise.items()}
-        image, claim = self.image_expert(standard), self.claim_expert(standard)
+        image, text = self.image_expert(standard), self.claim_expert(standard)
         # The odds that one of two independent faults occurs are a + b + ab.
-        odds = torch.stack([image, claim, image + claim]).logsumexp(0) if self.settings.two_experts else image + claim
+        odds = torch.stack([image, text, image + text]).logsumexp(0) if self.settings.two_experts else image + text
         if "finding" in features:
             supported, refuted = features["finding"][0][:, :2].unbind(1)
             odds = odds + FINDING_LOG_ODDS * (refuted - supported)[:, None]

@@ -15,9 +15,8 @@ from xpose_ray.config.loading import require_trusted_paths
 from xpose_ray.datasets.content_set import inputs_for
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.post_set import NO_IMAGES_WIDTH, PostSet
-from xpose_ray.detectors.reads import Reads
+from xpose_ray.detectors.inputs import Reads, Widths
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
 from xpose_ray.training.calibration import Calibration, fit_calibration
 from xpose_ray.training.metrics import scores

@@ -23,7 +23,7 @@ def predict(
         examples, slots = examples.with_top_images(detector), examples.top_slots(detector)
     model.eval()
     device, size = next(model.parameters()).device, model.max_batch_size(detector) or BATCH_SIZE
-    parts = [torch.empty(0, model.classes)]
+    parts = [torch.empty(0, model.spec.classes)]
     for start in range(0, len(examples), size):
         rows = slice(start, start + size)
         batch = make_batch(examples.take(rows), slots[rows], detector.use_image, device)

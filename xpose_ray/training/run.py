@@ -17,8 +17,8 @@ from xpose_ray.common.hardware import autocast, pick_device
 from xpose_ray.config.training import TrainSettings
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import Batch, make_detector
+from xpose_ray.detectors.inputs import Widths
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.errors import SetupError
 from xpose_ray.training.batches import StreamedEpochs, training_batches
 

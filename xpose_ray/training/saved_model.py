@@ -12,8 +12,8 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from xpose_ray.detectors.base import Detector, make_detector
+from xpose_ray.detectors.inputs import Widths
 from xpose_ray.detectors.settings import DetectorSettings, TrentSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.clip_weights import with_trained_activation
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES, MODEL_FORMAT_VERSION, WEIGHTS, damaged, parse_card

@@ -7,8 +7,7 @@ import pyarrow.parquet as pq
 from xpose_ray.datasets.assembly import EVIDENCE_ROLES
 from xpose_ray.datasets.examples import Examples, VisualEvidence
 from xpose_ray.datasets.post_set import PostSet
-from xpose_ray.detectors.cues import CUES
-from xpose_ray.detectors.widths import Widths
+from xpose_ray.detectors.inputs import CUES, Widths
 from xpose_ray.training.trials import Trial
 
 POSTS_PER_SHARD = 2048

@@ -4,13 +4,12 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from xpose_ray.detectors.base import Batch
-from xpose_ray.detectors.mr2.base import OwnEncoders, WordsAndImageDetector, WordsAndImageSettings
+from xpose_ray.detectors.base import Batch, DetectorSpec
+from xpose_ray.detectors.inputs import COUNTS
+from xpose_ray.detectors.layers import mlp
+from xpose_ray.detectors.mr2.base import WordsAndImageDetector, WordsAndImageSettings
 from xpose_ray.detectors.mr2.threads import Threads
 from xpose_ray.detectors.mr2.word_layers import WordVectors
-from xpose_ray.detectors.reads import COUNTS
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 
 class AttRnnSettings(WordsAndImageSettings):
@@ -25,16 +24,14 @@ class AttRnnSettings(WordsAndImageSettings):
 class AttRnn(WordsAndImageDetector):
     Settings = AttRnnSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        own = settings.own(AttRnnSettings)
+    def __init__(self, own: AttRnnSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
         width, wide, self.max_words = own.width, own.image_width, own.max_words
-        self.encoders = OwnEncoders(self.reads(settings), widths)
         self.words, self.social = WordVectors(own.vocabulary, width), nn.Linear(len(COUNTS), width)
         self.lstm = nn.LSTM(2 * width, width, batch_first=True)
-        self.image = nn.Sequential(nn.Linear(self.encoders.image_width, wide), nn.ReLU(), nn.Linear(wide, wide))
-        self.attention = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, wide))
-        self.classifier = nn.Linear(width + own.max_words, classes)
+        self.image = mlp(nn.ReLU, self.encoders.image_width, wide, wide)
+        self.attention = mlp(nn.ReLU, width, width, wide)
+        self.classifier = nn.Linear(width + own.max_words, spec.classes)
 
     def forward(self, batch: Batch) -> Tensor:
         threads = Threads.of(batch)

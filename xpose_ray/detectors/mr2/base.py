@@ -8,12 +8,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from xpose_ray.common.images import load_image
-from xpose_ray.detectors.base import Batch, Detector
-from xpose_ray.detectors.reads import Reads
+from xpose_ray.detectors.base import Batch, Detector, DetectorSpec
+from xpose_ray.detectors.inputs import Reads, Widths
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.settings import ImageModel
-from xpose_ray.encoders.trainable import TrainableTower, trainable_towers
+from xpose_ray.encoders.trainable import trainable_towers
 from xpose_ray.settings import Section
 
 
@@ -55,21 +54,21 @@ class WordsAndImageSettings(WordSettings, TunableSettings):
 class Mr2Detector(Detector):
     Settings: ClassVar[type[StepSettings]]
 
-    def __init__(self, settings: DetectorSettings, classes: int) -> None:
-        super().__init__(classes)
-        self._steps = settings.own(self.Settings)
+    def __init__(self, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        self.encoders = OwnEncoders(self.reads(spec.settings) or Reads(), spec.widths)
 
     @classmethod
     def max_batch_size(cls, settings: DetectorSettings) -> int:
         return settings.own(cls.Settings).max_batch_size
 
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
-        pretrained = [p for module in self.modules() if isinstance(module, OwnEncoders) for p in module.parameters()]
-        theirs = set(map(id, pretrained))
-        groups: list[dict[str, Any]] = [{"params": [p for p in self.parameters() if id(p) not in theirs]}]
-        if isinstance(self._steps, TunableSettings) and pretrained:
-            groups.append({"params": pretrained, "lr": learning_rate * self._steps.encoder_learning_rate_scale})
-        return torch.optim.Adam(groups, learning_rate * self._steps.learning_rate_scale, fused=True)
+        own = self.spec.settings.own(self.Settings)
+        new = [weight for name, weight in self.named_parameters() if not name.startswith("encoders.")]
+        groups: list[dict[str, Any]] = [{"params": new}]
+        if isinstance(own, TunableSettings) and (pretrained := list(self.encoders.parameters())):
+            groups.append({"params": pretrained, "lr": learning_rate * own.encoder_learning_rate_scale})
+        return torch.optim.Adam(groups, learning_rate * own.learning_rate_scale, fused=True)
 
 
 class ThreadDetector(Mr2Detector):
@@ -94,13 +93,12 @@ class OwnEncoders(nn.Module):
 
     def __init__(self, reads: Reads, widths: Widths) -> None:
         super().__init__()
-        self.text_width, self.image_width = widths.text, widths.image
-        self.text_tower: TrainableTower | None = None
-        self.image_tower: TrainableTower | None = None
-        if reads.fine_tune:
-            self.text_tower, self.image_tower = trainable_towers(reads.text, reads.image)
-            self.text_width = self.text_tower.width if self.text_tower else widths.text
-            self.image_width = self.image_tower.width if self.image_tower else widths.image
+        self.reads = reads
+        self.text_tower, self.image_tower = (
+            trainable_towers(reads.text, reads.image) if reads.fine_tune else (None, None)
+        )
+        self.text_width = self.text_tower.width if self.text_tower else widths.text
+        self.image_width = self.image_tower.width if self.image_tower else widths.image
 
     def text(self, batch: Batch) -> Tensor:
         """[B, text_width]."""

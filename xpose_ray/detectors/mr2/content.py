@@ -1,16 +1,13 @@
 """MR2's BERT, RoBERTa, ResNet, ViT and CLIP (section 4.2): a linear classifier on a pretrained encoder."""
 
-from typing import ClassVar
-
 from pydantic import Field
 from torch import Tensor, nn
 
-from xpose_ray.detectors.base import Batch
+from xpose_ray.detectors.base import Batch, DetectorSpec
+from xpose_ray.detectors.inputs import Reads
 from xpose_ray.detectors.layers import BatchNorm
-from xpose_ray.detectors.mr2.base import Mr2Detector, OwnEncoders, TunableSettings
-from xpose_ray.detectors.reads import Reads
+from xpose_ray.detectors.mr2.base import Mr2Detector, TunableSettings
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 from xpose_ray.encoders.settings import ClipModel, ImageModel, TextModel
 from xpose_ray.errors import SetupError
 
@@ -45,67 +42,46 @@ class ClipSettings(HeadSettings):
     """The encoder of both the text and the image."""
 
 
-def _with_image(settings: DetectorSettings) -> DetectorSettings:
-    if not settings.use_image:
-        raise SetupError(f"{settings.name} cannot do without the image. Set detector.use_image=true.")
-    return settings
-
-
 class EncoderWithHead(Mr2Detector):
-    Settings: ClassVar[type[HeadSettings]]
-
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        reads = self.reads(settings)
-        assert reads
-        self.encoders = OwnEncoders(reads, widths)
-        width = self.encoders.text_width if reads.text else self.encoders.image_width
+    def __init__(self, own: HeadSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        width = self.encoders.text_width if self.encoders.reads.text else self.encoders.image_width
         # A frozen encoder's class token hardly varies between posts, so it is standardised first.
         self.head = nn.Sequential(
-            BatchNorm(width, affine=False), nn.Dropout(settings.own(self.Settings).dropout), nn.Linear(width, classes)
+            BatchNorm(width, affine=False), nn.Dropout(own.dropout), nn.Linear(width, spec.classes)
         )
-
-
-class Bert(EncoderWithHead):
-    Settings: ClassVar[type[BertSettings | RobertaSettings]] = BertSettings
 
     @classmethod
     def reads(cls, settings: DetectorSettings) -> Reads:
-        own = settings.own(cls.Settings)
-        return Reads(text=own.text, fine_tune=own.fine_tune, needs="text")
+        """The side that its settings name an encoder for, or both with one `encoder`."""
+        own = dict(settings.own(cls.Settings))
+        text, image = (own.get(side, own.get("encoder")) for side in ("text", "image"))
+        if image and not settings.use_image:
+            raise SetupError(f"{settings.name} cannot do without the image. Set detector.use_image=true.")
+        return Reads(text, image, own["fine_tune"], needs="image" if image else "text")
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.head(self.encoders.text(batch))
+        """CLIP's "dot product" is taken element by element: one number could not tell three classes apart."""
+        text = self.encoders.text(batch) if self.encoders.reads.text else 1
+        image = self.encoders.image(batch) if self.encoders.reads.image else 1
+        return self.head(text * image)
 
 
-class Roberta(Bert):
+class Bert(EncoderWithHead):
+    Settings = BertSettings
+
+
+class Roberta(EncoderWithHead):
     Settings = RobertaSettings
 
 
 class ResNet(EncoderWithHead):
-    Settings: ClassVar[type[ResNetSettings | VitSettings]] = ResNetSettings
-
-    @classmethod
-    def reads(cls, settings: DetectorSettings) -> Reads:
-        own = _with_image(settings).own(cls.Settings)
-        return Reads(image=own.image, fine_tune=own.fine_tune, needs="image")
-
-    def forward(self, batch: Batch) -> Tensor:
-        return self.head(self.encoders.image(batch))
+    Settings = ResNetSettings
 
 
-class Vit(ResNet):
+class Vit(EncoderWithHead):
     Settings = VitSettings
 
 
 class Clip(EncoderWithHead):
     Settings = ClipSettings
-
-    @classmethod
-    def reads(cls, settings: DetectorSettings) -> Reads:
-        own = _with_image(settings).own(ClipSettings)
-        return Reads(text=own.encoder, image=own.encoder, fine_tune=own.fine_tune, needs="image")
-
-    def forward(self, batch: Batch) -> Tensor:
-        """The paper's "dot product" is taken element by element: one number could not tell three classes apart."""
-        return self.head(self.encoders.text(batch) * self.encoders.image(batch))

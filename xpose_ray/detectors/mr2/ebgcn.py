@@ -8,14 +8,12 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from xpose_ray.detectors.base import Batch, verdict_loss
+from xpose_ray.detectors.base import Batch, DetectorSpec, class_loss
 from xpose_ray.detectors.layers import BatchNorm
 from xpose_ray.detectors.mr2.base import ThreadDetector, WordSettings
-from xpose_ray.detectors.mr2.geometric import GCNConv, dropout_edge, global_mean_pool
+from xpose_ray.detectors.mr2.geometric import graph_nn, graphs
 from xpose_ray.detectors.mr2.threads import Threads
 from xpose_ray.detectors.mr2.word_layers import BagOfWords
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 RELATIONS = 2
 
@@ -47,46 +45,44 @@ class EdgeInference(nn.Module):
         mean = self.mean_scale(differences) * similarity + self.mean_shift(differences)
         variance = similarity.square() * self.variance_scale(differences).exp() + self.variance_shift(differences).exp()
         sampled = self.sampled((mean + variance.sqrt() * torch.randn_like(mean)).sigmoid()).float().log_softmax(dim=1)
-        return relations.mean(dim=1), F.kl_div(
-            relations.log_softmax(1), sampled, reduction="batchmean", log_target=True
-        )
+        divergence = F.kl_div(relations.log_softmax(1), sampled, reduction="batchmean", log_target=True)
+        return relations.mean(dim=1), divergence
 
 
 class Branch(nn.Module):
     def __init__(self, settings: EbgcnSettings) -> None:
         super().__init__()
         width, self.edge_dropout = settings.width, settings.edge_dropout
-        self.first, self.second = GCNConv(width, width), GCNConv(2 * width, width)
+        self.first, self.second = graph_nn.GCNConv(width, width), graph_nn.GCNConv(2 * width, width)
         self.norm = BatchNorm(2 * width)
         self.edges = EdgeInference(width)
 
     def forward(self, texts: Tensor, edges: Tensor, threads: Threads) -> tuple[Tensor, Tensor]:
         """[posts, 2W] from texts [V, W] and edges [2, E], and the edges' divergence."""
-        edges, _ = dropout_edge(edges, self.edge_dropout, training=self.training)
+        edges, _ = graphs.dropout_edge(edges, self.edge_dropout, training=self.training)
         first = self.first(texts, edges)
         weights, divergence = self.edges((first[edges[0]] - first[edges[1]]).abs())
         with_post = self.norm(torch.cat([first, texts[threads.roots][threads.posts]], dim=1)).relu()
-        pooled = global_mean_pool(self.second(with_post, edges, weights).relu(), threads.posts, len(threads))
+        pooled = graph_nn.global_mean_pool(self.second(with_post, edges, weights).relu(), threads.posts, len(threads))
         return torch.cat([pooled, first[threads.roots]], dim=1), divergence
 
 
 class Ebgcn(ThreadDetector):
     Settings = EbgcnSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        own = settings.own(EbgcnSettings)
+    def __init__(self, own: EbgcnSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
         self.consistency_weight = own.consistency_weight
         self.words = BagOfWords(own.vocabulary, own.width)
         self.downwards, self.upwards = Branch(own), Branch(own)
-        self.classifier = nn.Linear(4 * own.width, classes)
+        self.classifier = nn.Linear(4 * own.width, spec.classes)
 
     def forward(self, batch: Batch) -> Tensor:
         return self._run(batch)[0]
 
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
         logits, divergence = self._run(batch)
-        return verdict_loss(logits, batch.labels, class_weights) + self.consistency_weight * divergence
+        return class_loss(logits, batch.labels, class_weights) + self.consistency_weight * divergence
 
     def _run(self, batch: Batch) -> tuple[Tensor, Tensor]:
         threads = Threads.of(batch)

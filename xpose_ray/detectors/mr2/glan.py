@@ -8,13 +8,12 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from xpose_ray.detectors.base import Batch
+from xpose_ray.detectors.base import Batch, DetectorSpec
+from xpose_ray.detectors.layers import mlp
 from xpose_ray.detectors.mr2.base import ThreadDetector, WordSettings
-from xpose_ray.detectors.mr2.geometric import MessagePassing, add_self_loops, softmax, to_dense_batch, to_undirected
+from xpose_ray.detectors.mr2.geometric import graph_nn, graphs
 from xpose_ray.detectors.mr2.threads import Threads
 from xpose_ray.detectors.mr2.word_layers import AttentionBlock, TextCnn, WordVectors
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 HEADS, HEAD_WIDTH = 8, 8
 # Most users are met once, so at full speed their vectors learn the training labels before the words learn anything.
@@ -32,7 +31,7 @@ class GlanSettings(WordSettings):
     """The share of the classifier's inputs that is dropped in training."""
 
 
-class WeightedAttention(MessagePassing):
+class WeightedAttention(graph_nn.MessagePassing):
     """Graph attention in which an edge's weight multiplies its score."""
 
     def __init__(self, given: int, heads: int, width: int) -> None:
@@ -47,26 +46,23 @@ class WeightedAttention(MessagePassing):
 
     def message(self, x_i: Tensor, x_j: Tensor, weights: Tensor, index: Tensor, size_i: int) -> Tensor:
         scores = (torch.cat([x_i, x_j], dim=2) * self.score).sum(dim=2) * weights[:, None]
-        return softmax(F.leaky_relu(scores, 0.4), index, num_nodes=size_i)[..., None] * x_j
+        return graphs.softmax(F.leaky_relu(scores, 0.4), index, num_nodes=size_i)[..., None] * x_j
 
 
 class Glan(ThreadDetector):
     Settings = GlanSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        own = settings.own(GlanSettings)
+    def __init__(self, own: GlanSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
         width, self.replies = own.width, own.replies
         self.words, self.users = WordVectors(own.vocabulary, width), WordVectors(own.users, width)
         self.post_text, self.reply_text = TextCnn(width), TextCnn(width)
         self.among_replies, self.after_replies = AttentionBlock(width), nn.Linear(width, width)
-        self.relevance = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, 1))
+        self.relevance = mlp(nn.ReLU, 2 * width, width, 1)
         self.gate = nn.Linear(2 * width, 1)
         self.first = WeightedAttention(width, HEADS, HEAD_WIDTH)
         self.second = WeightedAttention(HEADS * HEAD_WIDTH, 1, width)
-        self.classifier = nn.Sequential(
-            nn.Dropout(own.dropout), nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, classes)
-        )
+        self.classifier = nn.Sequential(nn.Dropout(own.dropout), *mlp(nn.ReLU, 2 * width, width, spec.classes))
 
     def forward(self, batch: Batch) -> Tensor:
         threads = Threads.of(batch)
@@ -74,21 +70,18 @@ class Glan(ThreadDetector):
         is_read = ~is_post & threads.has_text
         before = is_read.cumsum(0)
         is_read &= before - before[threads.roots][threads.posts] <= self.replies
-        posts, replies = (
-            cnn(self.words(words), lengths)
-            for cnn, (words, lengths) in zip(
-                (self.post_text, self.reply_text), map(threads.texts_of, (is_post, is_read)), strict=True
-            )
-        )
+        posts = self.post_text(*threads.texts_of(is_post, self.words))
+        replies = self.reply_text(*threads.texts_of(is_read, self.words))
         sides = [self._local(posts, replies, threads.posts[is_read]), self._global(posts, replies, is_read, threads)]
         return self.classifier(torch.cat(sides, dim=1))
 
     def _local(self, posts: Tensor, replies: Tensor, owners: Tensor) -> Tensor:
         """[B, W]: the post, gated with what its replies say."""
-        padded, present = to_dense_batch(replies, owners, batch_size=len(posts), max_num_nodes=self.replies)
+        padded, present = graphs.to_dense_batch(replies, owners, batch_size=len(posts), max_num_nodes=self.replies)
         # A post without replies attends to padding, which is then left out.
         refined = self.after_replies(self.among_replies(padded, padded, present | ~present[:, :1]))[present]
-        weights = softmax(self.relevance(torch.cat([posts[owners], refined], dim=1)), owners, num_nodes=len(posts))
+        relevance = self.relevance(torch.cat([posts[owners], refined], dim=1))
+        weights = graphs.softmax(relevance, owners, num_nodes=len(posts))
         said = posts.new_zeros(posts.shape).index_add(0, owners, (weights * refined).to(posts.dtype))
         gate = self.gate(torch.cat([posts, said], dim=1)).sigmoid()
         return gate * posts + (1 - gate) * said
@@ -104,7 +97,7 @@ class Glan(ThreadDetector):
         stand_in = is_read & ~torch.isin(threads.posts, owners)
         to_replies = torch.stack([places[threads.parents[stand_in]], places[stand_in]])
         weights = torch.cat([times, times.new_ones(to_replies.shape[1])])
-        edges, weights = to_undirected(torch.cat([to_users, to_replies], dim=1), weights, len(nodes))
-        edges, weights = add_self_loops(edges, weights, 1.0, len(nodes))
+        edges, weights = graphs.to_undirected(torch.cat([to_users, to_replies], dim=1), weights, len(nodes))
+        edges, weights = graphs.add_self_loops(edges, weights, 1.0, len(nodes))
         hidden, into_posts = F.elu(self.first(nodes, edges, weights)), edges[1] < len(posts)
         return self.second(hidden, edges[:, into_posts], weights[into_posts])[: len(posts)]

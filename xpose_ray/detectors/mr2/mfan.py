@@ -10,15 +10,14 @@ from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from xpose_ray.detectors.base import Batch, verdict_loss
-from xpose_ray.detectors.mr2.base import OwnEncoders, WordsAndImageDetector, WordsAndImageSettings, scaled
-from xpose_ray.detectors.mr2.geometric import MessagePassing, add_self_loops, softmax, to_undirected
+from xpose_ray.detectors.base import Batch, DetectorSpec, class_loss
+from xpose_ray.detectors.layers import mlp
+from xpose_ray.detectors.mr2.base import WordsAndImageDetector, WordsAndImageSettings, scaled
+from xpose_ray.detectors.mr2.geometric import graph_nn, graphs
 from xpose_ray.detectors.mr2.threads import Threads, reduce_by
 from xpose_ray.detectors.mr2.word_layers import AttentionBlock, TextCnn, WordVectors
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
-VERDICT_WEIGHT, ALIGNMENT_WEIGHT = 1.8, 2.4
+CLASS_WEIGHT, ALIGNMENT_WEIGHT = 1.8, 2.4
 LEAST_COSINE, MOST_SIMILAR = 0.5, 3
 # The published step of 1.8 and radius of 6, for word vectors of length near 1 in place of pretrained ones near 5.
 ATTACK_STEP, ATTACK_RADIUS = 0.36, 1.2
@@ -33,7 +32,7 @@ class MfanSettings(WordsAndImageSettings):
     """Steps of gradient ascent on the post's word vectors, whose result is also trained on; 0 leaves that out."""
 
 
-class SignedAttention(MessagePassing):
+class SignedAttention(graph_nn.MessagePassing):
     """Gathers the neighbours that agree with a node, and apart from them those that disagree."""
 
     def __init__(self, width: int) -> None:
@@ -47,33 +46,23 @@ class SignedAttention(MessagePassing):
 
     def message(self, x_j: Tensor, score_i: Tensor, score_j: Tensor, index: Tensor, size_i: int) -> Tensor:
         scores = F.leaky_relu(score_i[:, :1] + score_j[:, 1:], 0.3)
-        weights = softmax(torch.cat([scores, -scores], dim=1), index, num_nodes=size_i)
+        weights = graphs.softmax(torch.cat([scores, -scores], dim=1), index, num_nodes=size_i)
         return torch.cat([weights[:, :1] * x_j, -weights[:, 1:] * x_j], dim=1)
 
 
 class Mfan(WordsAndImageDetector):
     Settings = MfanSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        own = settings.own(MfanSettings)
+    def __init__(self, own: MfanSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
         width, self.attack_steps = own.width, own.attack_steps
-        self.encoders = OwnEncoders(self.reads(settings), widths)
         self.words, self.text = WordVectors(own.vocabulary, width), TextCnn(width)
         self.image = nn.Sequential(nn.Linear(self.encoders.image_width, width), nn.ReLU())
         self.first, self.second = SignedAttention(width), SignedAttention(width)
         self.attend = AttentionBlock(width)
         self.align_text, self.align_graph = nn.Linear(width, width), nn.Linear(width, width)
-        self.classifier = nn.Sequential(
-            nn.Linear(6 * width, 3 * width),
-            nn.ReLU(),
-            nn.Dropout(own.dropout),
-            nn.Linear(3 * width, 2 * width),
-            nn.ReLU(),
-            nn.Linear(2 * width, width),
-            nn.ReLU(),
-            nn.Linear(width, classes),
-        )
+        self.classifier = nn.Sequential(nn.Linear(6 * width, 3 * width), nn.ReLU(), nn.Dropout(own.dropout))
+        self.classifier.extend(mlp(nn.ReLU, 3 * width, 2 * width, width, spec.classes))
 
     def forward(self, batch: Batch) -> Tensor:
         words, lengths, image, graph = self._inputs(batch)
@@ -84,17 +73,17 @@ class Mfan(WordsAndImageDetector):
 
         def losses(shift: Tensor) -> tuple[Tensor, Tensor]:
             logits, misalignment = self._fuse(self.text(words + shift, lengths), image, graph)
-            return verdict_loss(logits, batch.labels, class_weights), misalignment
+            return class_loss(logits, batch.labels, class_weights), misalignment
 
         shift = torch.zeros_like(words, requires_grad=True)
-        verdict, misalignment = losses(shift)
-        total = VERDICT_WEIGHT * verdict + ALIGNMENT_WEIGHT * misalignment
+        error, misalignment = losses(shift)
+        total = CLASS_WEIGHT * error + ALIGNMENT_WEIGHT * misalignment
         for _ in range(self.attack_steps):
-            (ascent,) = torch.autograd.grad(verdict, shift, retain_graph=True)
+            (ascent,) = torch.autograd.grad(error, shift, retain_graph=True)
             shift = shift.detach() + ATTACK_STEP * F.normalize(ascent.flatten(), dim=0).view_as(shift)
             shift = (shift * (ATTACK_RADIUS / shift.norm()).clamp(max=1)).requires_grad_()
-            verdict = losses(shift)[0]
-        return total + verdict if self.attack_steps else total
+            error = losses(shift)[0]
+        return total + error if self.attack_steps else total
 
     def _inputs(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The posts' word vectors and lengths, and their images and nodes in the graph [B, W]."""
@@ -109,7 +98,8 @@ class Mfan(WordsAndImageDetector):
         hashes, _, written, of_user = threads.user_nodes()
         nodes = torch.cat([texts, reduce_by(of_user, texts[written], len(hashes), "mean")])
         links = [threads.edges, torch.stack([written, len(texts) + of_user]), _similar(texts, threads)]
-        edges, _ = add_self_loops(to_undirected(torch.cat(links, dim=1), num_nodes=len(nodes)), num_nodes=len(nodes))
+        edges = graphs.to_undirected(torch.cat(links, dim=1), num_nodes=len(nodes))
+        edges, _ = graphs.add_self_loops(edges, num_nodes=len(nodes))
         hidden = F.elu(self.first(nodes, edges))
         return self.second(hidden, edges[:, torch.isin(edges[1], threads.roots)])[threads.roots].sigmoid()
 

@@ -3,20 +3,17 @@
 B posts, L words, W the width.
 """
 
-from itertools import pairwise
-
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from xpose_ray.detectors.base import Batch, verdict_loss
-from xpose_ray.detectors.mr2.base import OwnEncoders, WordsAndImageDetector, WordsAndImageSettings
+from xpose_ray.detectors.base import Batch, DetectorSpec, class_loss
+from xpose_ray.detectors.layers import mlp
+from xpose_ray.detectors.mr2.base import WordsAndImageDetector, WordsAndImageSettings
 from xpose_ray.detectors.mr2.threads import Threads
 from xpose_ray.detectors.mr2.word_layers import WordVectors
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 NOISE = 0.01
 # The decoder names a word's hash to this many values: a softmax over the whole vocabulary would be most of the work.
@@ -32,36 +29,27 @@ class MvaeSettings(WordsAndImageSettings):
     """How many of the post's words are read. A Chinese character is a word."""
 
 
-def _tanh_layers(*widths: int) -> list[nn.Module]:
-    return [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.Tanh())]
-
-
 class Mvae(WordsAndImageDetector):
     Settings = MvaeSettings
     reads_replies = False
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        own = settings.own(MvaeSettings)
-        self.encoders = OwnEncoders(self.reads(settings), widths)
+    def __init__(self, own: MvaeSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
         width, code, image, self.max_words = own.width, 2 * own.width, self.encoders.image_width, own.max_words
         self.words = WordVectors(own.vocabulary, width)
         self.read = nn.LSTM(width, width, num_layers=2, batch_first=True, bidirectional=True)
-        self.text = nn.Sequential(*_tanh_layers(2 * width, width))
-        self.image = nn.Sequential(*_tanh_layers(image, own.image_width, width))
-        self.code = nn.Sequential(*_tanh_layers(code, code), nn.Linear(code, 2 * code))
-        self.to_text = nn.Sequential(*_tanh_layers(code, width))
-        self.write, self.to_words = (
-            nn.LSTM(width, width, num_layers=2, batch_first=True),
-            nn.Linear(width, DECODED_WORDS),
-        )
-        self.to_image = nn.Sequential(*_tanh_layers(code, width, own.image_width), nn.Linear(own.image_width, image))
-        self.classifier = nn.Sequential(*_tanh_layers(code, code, width), nn.Linear(width, classes))
+        self.text = mlp(nn.Tanh, 2 * width, width).append(nn.Tanh())
+        self.image = mlp(nn.Tanh, image, own.image_width, width).append(nn.Tanh())
+        self.code = mlp(nn.Tanh, code, code, 2 * code)
+        self.to_text = mlp(nn.Tanh, code, width).append(nn.Tanh())
+        self.write = nn.LSTM(width, width, num_layers=2, batch_first=True)
+        self.to_words = nn.Linear(width, DECODED_WORDS)
+        self.to_image = mlp(nn.Tanh, code, width, own.image_width, image)
+        self.classifier = mlp(nn.Tanh, code, code, width, spec.classes)
 
     def forward(self, batch: Batch) -> Tensor:
-        return self.classifier(
-            self._encode(*Threads.of(batch).post_words(self.max_words), self.encoders.image(batch))[0]
-        )
+        words, present = Threads.of(batch).post_words(self.max_words)
+        return self.classifier(self._encode(words, present, self.encoders.image(batch))[0])
 
     def loss(self, batch: Batch, class_weights: Tensor | None = None) -> Tensor:
         (words, present), image = Threads.of(batch).post_words(self.max_words), self.encoders.image(batch)
@@ -71,7 +59,7 @@ class Mvae(WordsAndImageDetector):
         text_loss = F.cross_entropy(self.to_words(written[present]).float(), words[present] % DECODED_WORDS)
         image_loss = ((self.to_image(code) - image.detach()).square() * image.any(dim=1, keepdim=True)).mean()
         divergence = (mean.square() + log_variance.exp() - 1 - log_variance).mean() / 2
-        return verdict_loss(self.classifier(code), batch.labels, class_weights) + text_loss + image_loss + divergence
+        return class_loss(self.classifier(code), batch.labels, class_weights) + text_loss + image_loss + divergence
 
     def _encode(self, words: Tensor, present: Tensor, image: Tensor) -> tuple[Tensor, ...]:
         """The code's mean and log variance, each [B, 2W], from words [B, L]."""

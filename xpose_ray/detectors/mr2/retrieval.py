@@ -9,10 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from xpose_ray.common.routes import ROUTES
-from xpose_ray.detectors.base import Batch
+from xpose_ray.detectors.base import Batch, DetectorSpec
 from xpose_ray.detectors.mr2.base import Mr2Detector, StepSettings, scaled
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 
 class RetrievalSettings(StepSettings):
@@ -43,9 +41,9 @@ class EvidenceAttention(nn.Module):
 class Retrieval(Mr2Detector):
     Settings = RetrievalSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        own = settings.own(RetrievalSettings)
+    def __init__(self, own: RetrievalSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
+        settings, widths = spec.settings, spec.widths
         self.m, self.m_visual = settings.m, settings.m_visual or 0
         self.axes = [axis for axis, route in enumerate(ROUTES) if route in settings.routes and self.m]
         self.with_post = own.with_post or not (self.axes or self.m_visual)
@@ -57,7 +55,7 @@ class Retrieval(Mr2Detector):
             nn.Linear(evidence + self.with_post * (widths.text + widths.image), own.width),
             nn.ReLU(),
             nn.Dropout(own.dropout),
-            nn.Linear(own.width, classes),
+            nn.Linear(own.width, spec.classes),
         )
 
     def forward(self, batch: Batch) -> Tensor:
@@ -65,9 +63,8 @@ class Retrieval(Mr2Detector):
         parts = [text, image] if self.with_post else []
         if self.textual:
             excerpts = batch.padded_evidence[:, self.axes]
-            parts.append(
-                self.textual(text, scaled(F.pad(excerpts, (0, 0, 0, self.m - excerpts.shape[2]))).flatten(1, 2))
-            )
+            in_m_slots = F.pad(excerpts, (0, 0, 0, self.m - excerpts.shape[2]))
+            parts.append(self.textual(text, scaled(in_m_slots).flatten(1, 2)))
         if self.visual:
             assert batch.visual is not None, "examples are cut by `with_top_images` first"
             parts.append(self.visual(image, scaled(batch.visual)))

@@ -3,6 +3,7 @@
 B posts, V nodes in all (a post or a reply), T words in all, K any width.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 from xpose_ray.detectors.base import Batch
-from xpose_ray.detectors.reads import COUNTS, NOTHING
+from xpose_ray.detectors.inputs import COUNTS, NOTHING
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +77,9 @@ class Threads:
         """bool [V]. Many reposts have none."""
         return self.words[starts_of(self.lengths)] != NOTHING
 
-    def texts_of(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
-        """`words` and `lengths` of the nodes in a mask [V]."""
-        return self.words[chosen.repeat_interleave(self.lengths)], self.lengths[chosen]
+    def texts_of(self, chosen: Tensor, embed: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        """The word vectors and `lengths` of the nodes in a mask [V]."""
+        return embed(self.words[chosen.repeat_interleave(self.lengths)]), self.lengths[chosen]
 
     def post_words(self, limit: int) -> tuple[Tensor, Tensor]:
         """The first words of each post as [B, limit], and which places they fill."""

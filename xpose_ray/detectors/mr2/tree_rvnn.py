@@ -4,12 +4,10 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from xpose_ray.detectors.base import Batch
+from xpose_ray.detectors.base import Batch, DetectorSpec
 from xpose_ray.detectors.mr2.base import ThreadDetector, WordSettings
 from xpose_ray.detectors.mr2.threads import Threads, reduce_by
 from xpose_ray.detectors.mr2.word_layers import BagOfWords
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
 
 
 class TreeRvnnSettings(WordSettings):
@@ -20,12 +18,11 @@ class TreeRvnnSettings(WordSettings):
 class TreeRvnn(ThreadDetector):
     Settings = TreeRvnnSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        own = settings.own(TreeRvnnSettings)
+    def __init__(self, own: TreeRvnnSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
         self.words = BagOfWords(own.vocabulary, own.width)
         self.cell = nn.GRUCell(own.width, own.width)
-        self.classifier = nn.Linear(own.width, classes)
+        self.classifier = nn.Linear(own.width, spec.classes)
 
     def forward(self, batch: Batch) -> Tensor:
         threads = Threads.of(batch)

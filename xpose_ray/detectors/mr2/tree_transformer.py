@@ -3,33 +3,24 @@
 R rows, G groups of them, W the width.
 """
 
-from typing import Self
-
 import torch
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from xpose_ray.detectors.base import Batch
+from xpose_ray.detectors.base import Batch, DetectorSpec
 from xpose_ray.detectors.layers import EncoderLayer, EncoderSize
 from xpose_ray.detectors.mr2.base import ThreadDetector, WordSettings
 from xpose_ray.detectors.mr2.threads import Threads, reduce_by, softmax_by
 from xpose_ray.detectors.mr2.word_layers import WordVectors
 from xpose_ray.detectors.sets import Sets
-from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.detectors.widths import Widths
+from xpose_ray.detectors.settings import AttentionSettings
 
 
-class TreeTransformerSettings(WordSettings):
+class TreeTransformerSettings(WordSettings, AttentionSettings):
     width: int = Field(default=300, ge=2)
     """The width of every vector."""
     heads: PositiveInt = 6
     """Attention heads, which must divide `width`."""
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"heads ({self.heads}) must divide width ({self.width})")
-        return self
 
 
 class GroupEncoder(nn.Module):
@@ -78,13 +69,12 @@ class Direction(nn.Module):
 class TreeTransformer(ThreadDetector):
     Settings = TreeTransformerSettings
 
-    def __init__(self, settings: DetectorSettings, widths: Widths, classes: int) -> None:
-        super().__init__(settings, classes)
-        own = settings.own(TreeTransformerSettings)
+    def __init__(self, own: TreeTransformerSettings, spec: DetectorSpec) -> None:
+        super().__init__(spec)
         self.words = WordVectors(own.vocabulary, own.width)
         self.text = GroupEncoder(own)
         self.directions = nn.ModuleList(Direction(own, upwards) for upwards in (True, False))
-        self.classifier = nn.Linear(2 * own.width, classes)
+        self.classifier = nn.Linear(2 * own.width, spec.classes)
 
     def forward(self, batch: Batch) -> Tensor:
         threads = Threads.of(batch)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from xpose_ray.detectors.layers import mlp
 from xpose_ray.detectors.mr2.base import scaled
 from xpose_ray.detectors.mr2.threads import reduce_by, starts_of
 
@@ -62,7 +63,7 @@ class AttentionBlock(nn.Module):
         inner = self.HEADS * self.HEAD_WIDTH
         self.query, self.key, self.value = (nn.Linear(width, inner, bias=False) for _ in range(3))
         self.out = nn.Linear(inner, width, bias=False)
-        self.feed_forward = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
+        self.feed_forward = mlp(nn.ReLU, width, width, width)
 
     def forward(self, queries: Tensor, others: Tensor, present: Tensor | None = None) -> Tensor:
         """[B, L, W] from queries [B, L, W] and others [B, M, W], of which bool [B, M] are present."""
@@ -70,8 +71,7 @@ class AttentionBlock(nn.Module):
             projected.unflatten(2, (self.HEADS, -1)).transpose(1, 2)
             for projected in (self.query(queries), self.key(others), self.value(others))
         )
-        attended = F.scaled_dot_product_attention(
-            query, key, value, None if present is None else present[:, None, None]
-        )
+        mask = None if present is None else present[:, None, None]
+        attended = F.scaled_dot_product_attention(query, key, value, mask)
         mixed = queries + self.out(attended.transpose(1, 2).flatten(2))
         return mixed + self.feed_forward(mixed)
