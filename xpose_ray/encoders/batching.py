@@ -8,8 +8,8 @@ MAX_BATCH_TOKENS = 8192
 MAX_PADDING_SHARE = 0.1
 
 
-def batches_by_length(lengths: Sequence[int]) -> list[list[int]]:
-    """Groups row numbers, shortest first, within the limits on tokens and on padding."""
+def embed_by_length(lengths: Sequence[int], embed_rows: Callable[[list[int]], np.ndarray]) -> np.ndarray:
+    """Calls `embed_rows` on batches of row numbers, shortest first, and returns the vectors in the original order."""
     batches: list[list[int]] = []
     tokens = 0
     for row in sorted(range(len(lengths)), key=lengths.__getitem__):
@@ -20,11 +20,5 @@ def batches_by_length(lengths: Sequence[int]) -> list[list[int]]:
         else:
             batches.append([row])
             tokens = lengths[row]
-    return batches
-
-
-def embed_by_length(lengths: Sequence[int], embed_rows: Callable[[list[int]], np.ndarray]) -> np.ndarray:
-    """Calls `embed_rows` on each batch and returns the vectors in the original order."""
-    batches = batches_by_length(lengths)
     vectors = np.concatenate([embed_rows(rows) for rows in batches])
     return vectors[np.argsort(np.concatenate(batches))]

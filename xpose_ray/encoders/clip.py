@@ -37,14 +37,14 @@ class ClipTowers:
         if settings.precision == "int8":
             quantize_linears(model)
 
+    @torch.inference_mode()
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Returns float32 [texts, width], not normalised."""
         tokens = self._tokenizer(list(texts)).to(self._device)
-        if not self._cuts_padding:
-            return embed_by_length([tokens.shape[1]] * len(texts), lambda rows: self._embed_padded(tokens[rows]))
         # The end token has the highest id.
-        lengths = (tokens.argmax(1) + 1).tolist()
-        return embed_by_length(lengths, lambda rows: self._embed_cut(tokens[rows, : max(lengths[i] for i in rows)]))
+        lengths = (tokens.argmax(1) + 1).tolist() if self._cuts_padding else [tokens.shape[1]] * len(texts)
+        encode = self._encode_cut if self._cuts_padding else self._model.encode_text
+        return embed_by_length(lengths, lambda rows: encode(tokens[rows, : lengths[rows[-1]]]).float().cpu().numpy())
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
         return self._transform(image)
@@ -54,19 +54,39 @@ class ClipTowers:
         """Returns float32 [images, width], not normalised."""
         return self._model.encode_image(torch.stack(list(pixels)).to(self._device, self._dtype)).float().cpu().numpy()
 
-    @torch.inference_mode()
-    def _embed_padded(self, tokens: torch.Tensor) -> np.ndarray:
-        return self._model.encode_text(tokens).float().cpu().numpy()
-
-    @torch.inference_mode()
-    def _embed_cut(self, tokens: torch.Tensor) -> np.ndarray:
+    def _encode_cut(self, tokens: torch.Tensor) -> torch.Tensor:
         model = self._model
         states = model.token_embedding(tokens) + model.positional_embedding[: tokens.shape[1]]
         ends = model.ln_final(model.transformer(states, tokens.argmax(1))[:, 0]).to(self._dtype)
         projection = model.text_projection
         if projection is not None:
             ends = projection(ends) if isinstance(projection, torch.nn.Module) else ends @ projection
-        return ends.float().cpu().numpy()
+        return ends
+
+
+class TunedTower(torch.nn.Module):
+    """One side of a model that a detector fine-tunes. Maps a list of inputs to [inputs, width]."""
+
+    def __init__(self, model: torch.nn.Module, prepare: Callable[[Any], torch.Tensor]) -> None:
+        super().__init__()
+        self.model, self._prepare = model.eval(), prepare
+
+    def forward(self, inputs: Sequence[Any]) -> torch.Tensor:
+        # The text's side is the whole model less its `visual` part, which is the image's side.
+        encode = getattr(self.model, "encode_text", self.model)
+        return encode(self._prepare(inputs).to(next(self.parameters()).device))
+
+
+def tuned_towers(settings: ClipModel) -> tuple[TunedTower, TunedTower]:
+    """The text's and the image's, in float32 on the CPU."""
+    model, transform = create_clip(settings, torch.float32)
+    for weight in model.parameters():
+        # As loaded, it is a view of the whole weights file, which a checkpoint would then hold.
+        weight.data = weight.data.clone()
+    # Taken out of the model, since a weights file cannot hold one tensor under two names.
+    visual, model.visual = model.visual, torch.nn.Identity()
+    image_tower = TunedTower(visual, lambda images: torch.stack(list(map(transform, images))))
+    return TunedTower(model, clip_tokenizer(settings)), image_tower
 
 
 def _is_read_at_end_token(model: torch.nn.Module) -> bool:

@@ -1,11 +1,14 @@
-"""What a file of CLIP weights was trained with. Its tensors do not tell GELU from QuickGELU, and either one loads."""
+"""Which CLIP weights are meant, and what they were trained with. Their tensors do not tell GELU from QuickGELU."""
 
+import difflib
 import json
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from xpose_ray.common.model_pins import ModelPins
+from xpose_ray.encoders.settings import RANDOM_WEIGHTS, SIGLIP_2, SIGLIP_2_REPOSITORY, ClipModel
 from xpose_ray.errors import SetupError
 
 CONFIG_FILE = "open_clip_config.json"
@@ -56,10 +59,37 @@ def training_of(architecture: str, file: Path, setting: str = "encoder.clip") ->
     return described
 
 
-def pinned_architecture(architecture: str, file: Path, setting: str) -> str:
-    """A name that says so if it means QuickGELU. It goes into recipes, and keeps the two kinds of vectors apart."""
-    is_unsaid = training_of(architecture, file, setting).quick_gelu and not _names_quick_gelu(architecture)
-    return architecture + QUICK_GELU * is_unsaid
+def pin_clip(clip: ClipModel, pins: ModelPins, setting: str) -> ClipModel:
+    name = f"open_clip:{clip.architecture}/{clip.weights}@{clip.revision}"
+    if name not in pins.revisions and (repository := _repository_of(clip, setting)):
+        pins.revisions[name] = pins.revision(repository, clip.revision, f"{setting}.weights", CONFIG_FILE)
+    if name in pins.revisions:
+        return clip.model_copy(update={"revision": pins.revisions[name]})
+    if clip.weights == RANDOM_WEIGHTS:
+        return clip
+    import open_clip
+
+    file = Path(clip.weights).expanduser().absolute()
+    if not file.is_file():
+        tags = ", ".join(open_clip.list_pretrained_tags_by_model(clip.architecture))
+        raise SetupError(f"{setting}.weights: {clip.weights} is neither a file nor one of the tags {tags}.")
+    # The name goes into recipes, and keeps the two kinds of vectors apart by saying so if it means QuickGELU.
+    is_unsaid = training_of(clip.architecture, file, setting).quick_gelu and not _names_quick_gelu(clip.architecture)
+    return clip.model_copy(update={"architecture": clip.architecture + QUICK_GELU * is_unsaid, "weights": str(file)})
+
+
+def _repository_of(clip: ClipModel, setting: str) -> str | None:
+    """None unless the weights are a pretrained tag."""
+    # Asking open_clip imports torch, which would hold up every first build with the default encoder by seconds.
+    if (clip.architecture, clip.weights) == (SIGLIP_2.architecture, SIGLIP_2.weights):
+        return SIGLIP_2_REPOSITORY
+    import open_clip
+
+    if base_architecture(clip.architecture) not in open_clip.list_models():
+        nearest = difflib.get_close_matches(clip.architecture, open_clip.list_models(), cutoff=0)[0]
+        raise SetupError(f"{setting}.architecture: open_clip has no {clip.architecture}. Did you mean {nearest}?")
+    tag = open_clip.get_pretrained_cfg(clip.architecture, clip.weights)
+    return tag["hf_hub"].rpartition("/")[0] if tag else None
 
 
 def with_trained_activation(card: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from xpose_ray.common.kept_models import kept
 from xpose_ray.encoders.hf_text import HfTextTower
 from xpose_ray.encoders.settings import TextModel
+from xpose_ray.encoders.towers import unit_vectors
 from xpose_ray.workspace.workspace import well_formed
 
 # About 50 MiB with the default encoder.
@@ -22,8 +23,7 @@ class SentenceVectors:
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, width], each of length 1."""
         if new := [text for text in dict.fromkeys(texts) if text not in self._kept]:
-            vectors = self._tower.embed_texts(well_formed(new))
-            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
+            vectors = unit_vectors(self._tower.embed_texts(well_formed(new)))
             self._kept.update(zip(new, vectors, strict=True))
         for text in texts:
             self._kept.move_to_end(text)

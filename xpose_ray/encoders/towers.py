@@ -1,11 +1,11 @@
 """Which tower embeds what, and what identifies its vectors. Only loading one imports torch."""
 
-import difflib
 import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,17 +14,8 @@ from PIL import Image
 
 from xpose_ray.common.kept_models import kept
 from xpose_ray.common.model_pins import ModelPins, files_digest, identity
-from xpose_ray.encoders.clip_weights import GELU, base_architecture, pinned_architecture, training_of
-from xpose_ray.encoders.settings import (
-    RANDOM_WEIGHTS,
-    SIGLIP_2,
-    SIGLIP_2_REPOSITORY,
-    ClipModel,
-    EncoderSettings,
-    ImageModel,
-    TextModel,
-    precision_recipe,
-)
+from xpose_ray.encoders.clip_weights import GELU, pin_clip, training_of
+from xpose_ray.encoders.settings import ClipModel, EncoderSettings, ImageModel, TextModel, precision_recipe
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.workspace.keys import content_id, digest
 from xpose_ray.workspace.manifest import Tower
@@ -72,9 +63,7 @@ class TowerSpec:
             vectors = loaded.embed_pixels(inputs)
         else:
             vectors = loaded.embed_texts([_URL.sub("", text).strip() if self.strip_urls else text for text in inputs])
-        if self.unit_length:
-            vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-        return np.asarray(vectors, np.float32)
+        return np.asarray(unit_vectors(vectors) if self.unit_length else vectors, np.float32)
 
     def embed_images(
         self, loaded: Any, blobs: Sequence[str], read: Callable[[str], Image.Image]
@@ -91,13 +80,12 @@ class TowerSpec:
         results: list[np.ndarray | ItemError] = []
         with ThreadPoolExecutor(DECODING_THREADS) as threads:
             started = (threads.map(prepared, chunk) for chunk in chunks)
-            chunk = next(started, None)
-            while chunk is not None:
-                following, pixels = next(started, None), list(chunk)
+            # Pairing a chunk with the next one starts that one too.
+            for chunk, _ in pairwise(chain(started, [()])):
+                pixels = list(chunk)
                 good = [each for each in pixels if not isinstance(each, ItemError)]
                 vectors = iter(self.embed(loaded, good) if good else ())
                 results += [each if isinstance(each, ItemError) else next(vectors) for each in pixels]
-                chunk = following
         return results
 
 
@@ -119,39 +107,53 @@ class Encoder:
         return {"post_text": self.post_text, "image": self.image, "evidence": self.evidence, "query": self.query}
 
 
+def unit_vectors(vectors: np.ndarray) -> np.ndarray:
+    """Along the last axis. Zeros stay."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+
+
 def resolve_encoder(settings: EncoderSettings, pins: ModelPins, imported: Mapping[str, Tower] | None = None) -> Encoder:
     """`imported` has the `text` and `image` towers that came with the workspace's data, if any did."""
 
-    def tower(model: TowerModel, modality: Modality) -> TowerSpec:
-        return TowerSpec(model, modality, *_name_and_space(model), settings.unit_length)
-
-    def hub_text(setting: str) -> TowerSpec:
-        return tower(pins.pin(getattr(settings, setting), f"encoder.{setting}.model"), "text")
+    def tower(setting: str, modality: Modality = "text") -> TowerSpec:
+        model = pin_model(models.get(setting) or getattr(settings, setting), pins, f"encoder.{setting}")
+        return tower_of(model, modality, settings.unit_length)
 
     models = settings.models()
     if "clip" in models:
-        clip = pin_model(models["clip"], pins, "encoder.clip")
-        text, image = tower(clip, "text"), tower(clip, "image")
+        text = tower("clip")
+        image = replace(text, modality="image")
     elif "image" in models:
-        text, image = hub_text("text"), tower(pins.pin(settings.image, "encoder.image.model"), "image")
+        text, image = tower("text"), tower("image", "image")
     elif imported:
         text, image = TowerSpec.imported(imported["text"]), TowerSpec.imported(imported["image"])
     else:
         raise SetupError("encoder.kind is `imported`, but no vectors were imported into this workspace.")
-    text = hub_text("post_text") if settings.post_text else text
+    text = tower("post_text") if settings.post_text else text
     like_the_post = settings.post_text or "image" in models or "text" not in models
-    evidence = hub_text("evidence") if settings.evidence else text if like_the_post else hub_text("text")
+    evidence = tower("evidence") if settings.evidence else text if like_the_post else tower("text")
     post_text = replace(text, strip_urls=settings.strip_urls) if text.model else text
     return Encoder(post_text, image, evidence, query=replace(evidence, strip_urls=settings.strip_urls))
 
 
 def pin_model(model: TowerModel, pins: ModelPins, setting: str) -> TowerModel:
-    return _pin_clip(model, pins, setting) if isinstance(model, ClipModel) else pins.pin(model, f"{setting}.model")
+    return pin_clip(model, pins, setting) if isinstance(model, ClipModel) else pins.pin(model, f"{setting}.model")
 
 
-def tower_of(pinned: TowerModel, modality: Modality) -> TowerSpec:
-    """A tower of unit vectors, apart from the workspace's encoder."""
-    return TowerSpec(pinned, modality, *_name_and_space(pinned), unit_length=True)
+def tower_of(model: TowerModel, modality: Modality, unit_length: bool = True) -> TowerSpec:
+    """Of a model that is pinned."""
+    rounding = precision_recipe(model.precision)
+    if isinstance(model, ClipModel):
+        file, architecture = Path(model.weights), model.architecture.removesuffix(GELU)
+        weights: object = model.weights
+        if file.is_absolute():
+            preprocessing = training_of(model.architecture, file).preprocessing
+            weights = [files_digest(file), preprocessing] if preprocessing else files_digest(file)
+        name, space = f"{architecture}/{file.name}", digest(architecture, weights, model.revision, *rounding)
+    else:
+        name = Path(model.model).name if Path(model.model).is_absolute() else model.model
+        space = digest(identity(model), model.recipe() if isinstance(model, TextModel) else rounding or None)
+    return TowerSpec(model, modality, f"{name} (int8)" if rounding else name, space, unit_length)
 
 
 @kept
@@ -167,49 +169,3 @@ def load_model(model: TowerModel) -> Any:
     from xpose_ray.encoders.hf_text import HfTextTower
 
     return HfTextTower(model)
-
-
-def _name_and_space(model: TowerModel) -> tuple[str, str]:
-    rounding = precision_recipe(model.precision)
-    suffix = " (int8)" if rounding else ""
-    if isinstance(model, ClipModel):
-        file, architecture = Path(model.weights), model.architecture.removesuffix(GELU)
-        weights: object = model.weights
-        if file.is_absolute():
-            preprocessing = training_of(model.architecture, file).preprocessing
-            weights = [files_digest(file), preprocessing] if preprocessing else files_digest(file)
-        return f"{architecture}/{file.name}{suffix}", digest(architecture, weights, model.revision, *rounding)
-    name = Path(model.model).name if Path(model.model).is_absolute() else model.model
-    return name + suffix, digest(identity(model), model.recipe() if isinstance(model, TextModel) else rounding or None)
-
-
-def _pin_clip(clip: ClipModel, pins: ModelPins, setting: str) -> ClipModel:
-    name = f"open_clip:{clip.architecture}/{clip.weights}@{clip.revision}"
-    if name not in pins.revisions and (repository := _repository_of(clip, setting)):
-        pins.revisions[name] = pins.revision(repository, clip.revision, f"{setting}.weights", "open_clip_config.json")
-    if name in pins.revisions:
-        return clip.model_copy(update={"revision": pins.revisions[name]})
-    if clip.weights == RANDOM_WEIGHTS:
-        return clip
-    import open_clip
-
-    file = Path(clip.weights).expanduser().absolute()
-    if not file.is_file():
-        tags = ", ".join(open_clip.list_pretrained_tags_by_model(clip.architecture))
-        raise SetupError(f"{setting}.weights: {clip.weights} is neither a file nor one of the tags {tags}.")
-    architecture = pinned_architecture(clip.architecture, file, setting)
-    return clip.model_copy(update={"architecture": architecture, "weights": str(file)})
-
-
-def _repository_of(clip: ClipModel, setting: str) -> str | None:
-    """None unless the weights are a pretrained tag."""
-    # Asking open_clip imports torch, which would hold up every first build with the default encoder by seconds.
-    if (clip.architecture, clip.weights) == (SIGLIP_2.architecture, SIGLIP_2.weights):
-        return SIGLIP_2_REPOSITORY
-    import open_clip
-
-    if base_architecture(clip.architecture) not in open_clip.list_models():
-        nearest = difflib.get_close_matches(clip.architecture, open_clip.list_models(), cutoff=0)[0]
-        raise SetupError(f"{setting}.architecture: open_clip has no {clip.architecture}. Did you mean {nearest}?")
-    tag = open_clip.get_pretrained_cfg(clip.architecture, clip.weights)
-    return tag["hf_hub"].rpartition("/")[0] if tag else None

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import torch
+from PIL import Image
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -11,9 +12,10 @@ from xpose_ray.common.images import load_image
 from xpose_ray.detectors.base import Batch, Detector, DetectorSpec
 from xpose_ray.detectors.inputs import Reads, Widths
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.encoders.settings import ImageModel
-from xpose_ray.encoders.trainable import trainable_towers
+from xpose_ray.encoders.settings import ClipModel, ImageModel
 from xpose_ray.settings import Section
+
+PROBE = Image.new("RGB", (32, 32))
 
 
 class StepSettings(Section):
@@ -94,11 +96,10 @@ class OwnEncoders(nn.Module):
     def __init__(self, reads: Reads, widths: Widths) -> None:
         super().__init__()
         self.reads = reads
-        self.text_tower, self.image_tower = (
-            trainable_towers(reads.text, reads.image) if reads.fine_tune else (None, None)
-        )
-        self.text_width = self.text_tower.width if self.text_tower else widths.text
-        self.image_width = self.image_tower.width if self.image_tower else widths.image
+        self.text_tower, self.image_tower = _tuned_towers(reads) if reads.fine_tune else (None, None)
+        with torch.no_grad():
+            self.text_width = self.text_tower(["a"]).shape[1] if self.text_tower else widths.text
+            self.image_width = self.image_tower([PROBE]).shape[1] if self.image_tower else widths.image
 
     def text(self, batch: Batch) -> Tensor:
         """[B, text_width]."""
@@ -113,6 +114,18 @@ class OwnEncoders(nn.Module):
         if rows := [row for row, file in enumerate(files) if file]:
             vectors[rows] = self.image_tower([load_image(files[row]) for row in rows]).float()
         return scaled(vectors)
+
+
+def _tuned_towers(reads: Reads) -> tuple[nn.Module | None, nn.Module | None]:
+    if isinstance(reads.text, ClipModel):
+        from xpose_ray.encoders.clip import tuned_towers
+
+        return tuned_towers(reads.text)
+    from xpose_ray.encoders.hf_image import HfImageTower
+    from xpose_ray.encoders.hf_text import HfTextTower
+
+    text = HfTextTower(reads.text, fine_tune=True) if reads.text else None
+    return text, HfImageTower(reads.image, fine_tune=True) if isinstance(reads.image, ImageModel) else None
 
 
 def scaled(vectors: Tensor) -> Tensor:
