@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from xpose_ray.commands.check.results import CheckReport
-    from xpose_ray.commands.doctor import Finding
+    from xpose_ray.commands.doctor import Diagnosis
     from xpose_ray.config import Config
     from xpose_ray.config.loading import Overrides
     from xpose_ray.engine.build import BuildReport
@@ -34,10 +34,6 @@ CHECK_WORKSPACE = "xpose-check"
 
 # The sections that a command acts on when it gathers no evidence. A stranger's endpoints are then no obstacle.
 _LEARNING = ("credibility", "encoder", "detector", "tune")
-_ON_THE_WEB = {
-    True: "This workspace goes on searching the web. For posts that must not leave this machine, use another one.",
-    False: "The workspace's earlier posts are also without the web's evidence, until you run `xpose build --web`.",
-}
 _IMPORTING = {"community-notes": ("spending",), "fact-check-set": ("search", "spending")}
 
 
@@ -54,14 +50,11 @@ def import_data(
 
     `pages` and `fact-checks` also take web addresses.
     """
-    from xpose_ray.config import load_config
-    from xpose_ray.config.loading import with_overrides
+    from xpose_ray.config.loading import load_for_workspace, with_overrides
     from xpose_ray.sources.formats import run_import
-    from xpose_ray.workspace import Workspace
 
     location = _location(workspace)
-    remembered = _open(location).manifest.settings if Workspace.exists(location) else None
-    settings = load_config(config, overrides, remembered, ("fetch", *_IMPORTING.get(format, ())))
+    settings = load_for_workspace(location, config, overrides, ("fetch", *_IMPORTING.get(format, ())))
     settings = with_overrides(settings, {"imports.dry_run": True} if dry_run else {})
     return run_import(format, _several(sources), location, settings)
 
@@ -213,27 +206,27 @@ def check(
     quiet: bool = False,
     on_progress: OnProgress | None = None,
 ) -> "CheckReport":
-    """Imports, builds and judges `posts`, or the one post that `text`, `images` and `posted_at` give.
+    """Imports `posts` and gives each a finding, or does so for the one post that `text` and `images` give.
 
     `posts` is a file, a link, a list of dictionaries or a data frame. `on_progress` is called with a step's name, how
     many of its units are done, and how many there are. Models stay loaded for the next call. See `build` for `web`.
 
     `model` is a saved model or `zero-shot`; the default is the workspace's own, if it has one. `out` gets the file's
-    rows with the verdicts added. The workspace is made if it does not exist, by default as `xpose-check`.
+    rows with our columns added. The workspace is made if it does not exist, by default as `xpose-check`.
     """
-    from xpose_ray.commands.check.evidence_sources import with_web
+    from xpose_ray.commands.check.evidence_sources import WEB_NOTES, with_web
     from xpose_ray.commands.check.request import prepare, reader_of
     from xpose_ray.commands.check.results import add_duplicates, write_results
     from xpose_ray.commands.check.run import catch_up, check
 
-    location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
+    location = _location(workspace, CHECK_WORKSPACE)
     images = [images] if isinstance(images, str | Path) else images
     read = reader_of(posts, (text, images, posted_at), out)
     opened, asked, chosen, settings = prepare(location, read, model, config, with_web(web, location, config, overrides))
     report = check(opened, asked, chosen, settings, Progress(quiet, on_progress))
     add_duplicates(opened, report.posts)
     if web is not None:
-        report.notes.append(_ON_THE_WEB[web])
+        report.notes.append(WEB_NOTES[web])
     if out:
         write_results(out, asked, report.posts)
     report.notes.extend(catch_up(opened, asked, chosen, settings, Progress(quiet)))
@@ -248,7 +241,7 @@ def review(
     model: str | None = None,
     open_browser: bool = False,
 ) -> None:
-    """Serves the review page until it is interrupted. It shows the verdicts of `model`, or each post's latest."""
+    """Serves the review page until it is interrupted. It shows the probabilities of `model`, or the latest."""
     from xpose_ray.reviewing.server import serve
 
     serve(_open(workspace), host=host, port=port, model=model, open_browser=open_browser)
@@ -270,7 +263,7 @@ def serve(
     from xpose_ray.commands.check.evidence_sources import with_web
     from xpose_ray.reviewing.server import serve
 
-    location = _location(workspace or os.environ.get("XPOSE_WORKSPACE") or CHECK_WORKSPACE)
+    location = _location(workspace, CHECK_WORKSPACE)
     checker = WarmChecker(location, model, config, with_web(web, location, config, overrides))
     serve(checker.workspace, host=host, port=port, open_browser=open_browser, checker=checker)
 
@@ -392,8 +385,8 @@ def doctor(
     trial: bool = False,
     config: Location | None = None,
     overrides: "Overrides" = (),
-) -> list["Finding"]:
-    """Tries the store, models, keys, GPUs and cluster that the settings need. A finding's `problem` is None if all is
+) -> list["Diagnosis"]:
+    """Tries the store, models, keys, GPUs and cluster that the settings need. Each one's `problem` is None if all is
     well. It makes no paid call and downloads no weights, unless `trial` has it take two posts through every stage.
     """
     from xpose_ray.commands.doctor import diagnose
@@ -405,8 +398,8 @@ def _several(locations: Location | Sequence[Location]) -> Sequence[Location]:
     return [locations] if isinstance(locations, str | Path) else locations
 
 
-def _location(workspace: Location | None) -> Location:
-    location = workspace or os.environ.get("XPOSE_WORKSPACE")
+def _location(workspace: Location | None, default: str | None = None) -> Location:
+    location = workspace or os.environ.get("XPOSE_WORKSPACE") or default
     if not location:
         raise SetupError("Name a workspace with -w DIR, or set XPOSE_WORKSPACE.")
     if "://" not in str(location) and "runtime_resources/working_dir_files" in Path(location).absolute().as_posix():

@@ -48,7 +48,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
 PortOption = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")]
 OpenOption = Annotated[bool, typer.Option("--open", help="Open the page in a browser.")]
-JudgeOption = Annotated[
+ModelOption = Annotated[
     str | None, typer.Option(help="A saved model, or `zero-shot`. Default: the workspace's own, if it has one.")
 ]
 WebOption = Annotated[
@@ -93,9 +93,9 @@ def doctor(
     overrides: SetOption = None,
 ) -> None:
     """Test the storage, models, keys, GPUs and cluster that your settings need."""
-    findings = api.doctor(workspace, trial=trial, config=config, overrides=overrides or ())
-    print(json.dumps(list(map(asdict, findings))) if as_json else display.doctor_summary(findings))
-    if any(finding.problem for finding in findings):
+    diagnoses = api.doctor(workspace, trial=trial, config=config, overrides=overrides or ())
+    print(json.dumps(list(map(asdict, diagnoses))) if as_json else display.doctor_summary(diagnoses))
+    if any(diagnosis.problem for diagnosis in diagnoses):
         raise typer.Exit(1)
 
 
@@ -224,15 +224,15 @@ def check(
     text: Annotated[str | None, typer.Option(help="One post's text, in place of a file.")] = None,
     image: Annotated[list[str] | None, typer.Option(help="A photo or clip, as a file or URL; repeatable.")] = None,
     posted_at: Annotated[str | None, typer.Option(help="When it was posted.")] = None,
-    model: JudgeOption = None,
-    out: Annotated[str | None, typer.Option(help="Your rows with verdicts: .csv, .xlsx, .jsonl or .parquet.")] = None,
+    model: ModelOption = None,
+    out: Annotated[str | None, typer.Option(help="Your rows with findings: .csv, .xlsx, .jsonl or .parquet.")] = None,
     web: WebOption = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
-    """Find evidence for posts and judge them, in ./xpose-check unless a workspace is named."""
+    """Give posts their findings, in ./xpose-check unless a workspace is named."""
     one_post: dict[str, Any] = {"text": text, "images": image or (), "posted_at": posted_at}
     settings: dict[str, Any] = {"web": web, "config": config, "overrides": overrides or ()}
     report = api.check(posts, workspace, **one_post, model=model, out=out, **settings)
@@ -243,7 +243,7 @@ def check(
 def review(
     host: HostOption = "127.0.0.1",
     port: PortOption = 8800,
-    model: Annotated[str | None, typer.Option(help="Whose verdicts to show. Default: each post's latest.")] = None,
+    model: Annotated[str | None, typer.Option(help="Whose probabilities to show. Default: the latest.")] = None,
     open_browser: OpenOption = False,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report instead of serving the page.")] = None,
     post: Annotated[
@@ -254,7 +254,7 @@ def review(
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
-    """Work through the verdicts and their evidence in a local web page."""
+    """Read the findings and their evidence in a browser, and give your verdicts."""
     _check_settings(config, overrides)
     if report:
         posts = api.review_report(report, workspace, post_ids=post or None, model=model, notes=notes)
@@ -271,14 +271,14 @@ def review(
 def serve(
     host: HostOption = "127.0.0.1",
     port: PortOption = 8800,
-    model: JudgeOption = None,
+    model: ModelOption = None,
     open_browser: OpenOption = False,
     web: WebOption = None,
     workspace: WorkspaceOption = None,
     config: ConfigOption = None,
     overrides: SetOption = None,
 ) -> None:
-    """Serve the review page with the models kept loaded, to check new posts from the page or over HTTP."""
+    """Do the whole job in a browser or over HTTP: add pages, check posts, review them and download the sheet."""
     address: dict[str, Any] = {"host": host, "port": port, "open_browser": open_browser}
     api.serve(workspace, **address, model=model, web=web, config=config, overrides=overrides or ())
 

@@ -18,7 +18,7 @@ from tests.helpers import SCHEMAS
 from xpose_ray.cli import app
 from xpose_ray.commands.check.columns import column_types
 from xpose_ray.commands.check.results import CheckReport
-from xpose_ray.commands.doctor import Finding
+from xpose_ray.commands.doctor import Diagnosis
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.config import Config
 from xpose_ray.config.files import preset_names
@@ -32,7 +32,7 @@ from xpose_ray.training.models import Model
 from xpose_ray.training.sweep import Sweep
 
 PACKAGE = Path(xpose_ray.__file__).parent
-RESULTS = (BuildReport, CheckReport, Estimate, Finding, ImportReport, Model, Sweep)
+RESULTS = (BuildReport, CheckReport, Estimate, Diagnosis, ImportReport, Model, Sweep)
 
 
 def functions():

@@ -8,7 +8,7 @@ from xpose_ray.common.plain_text import counted, outdated_note, printable, table
 
 if TYPE_CHECKING:
     from xpose_ray.commands.check.results import CheckReport
-    from xpose_ray.commands.doctor import Finding
+    from xpose_ray.commands.doctor import Diagnosis
     from xpose_ray.engine.build import BuildReport
     from xpose_ray.removal.erasing import RemovalReport
     from xpose_ray.sources.importer import ImportReport
@@ -21,10 +21,9 @@ POSTS_SHOWN = 10
 FEW_VALIDATION_POSTS = 30
 QUOTES_SHOWN = FACTS_SHOWN = 3
 NEXT_COMMANDS = """
-Next, go through these in a browser, try a post of your own on the same pages, or start on your own pages and posts:
-  xpose review -w {workspace} --open
-  xpose check -w {workspace} --text "YOUR POST"
-  xpose import pages FOLDER -w work && xpose check POSTS.xlsx -w work --out checked.xlsx"""
+Next, go through these in a browser and try a post of your own, or start on your own pages and posts:
+  xpose serve -w {workspace} --open
+  xpose serve -w work --open"""
 TIME_GOES_TO = {
     "planning": "Most of that was planning: raise the smallest pool.batch_size, so that posts are planned in bulk.",
     "starting": "Most of that was start-up, which does not grow with the build.",
@@ -184,10 +183,10 @@ def _model_table(models: Mapping[str, Mapping[str, Any]]) -> str:
     return table(["model", "detector", "trained (UTC)", *(f"{split} macro-F1" for split in splits)], rows)
 
 
-def doctor_summary(findings: Sequence["Finding"]) -> str:
+def doctor_summary(diagnoses: Sequence["Diagnosis"]) -> str:
     """The problems come last, where a terminal leaves them in view."""
-    lines = [f"ok       {each.area:<9}{printable(each.subject)}" for each in findings if not each.problem]
-    problems = [each for each in findings if each.problem]
+    lines = [f"ok       {each.area:<9}{printable(each.subject)}" for each in diagnoses if not each.problem]
+    problems = [each for each in diagnoses if each.problem]
     for each in problems:
         lines.append(f"PROBLEM  {each.area:<9}{printable(each.subject)}")
         lines += [f"{'':<18}{printable(line)}" for line in str(each.problem).splitlines()]

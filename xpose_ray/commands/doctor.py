@@ -45,7 +45,7 @@ Area = Literal["settings", "store", "models", "keys", "gpu", "cluster", "trial"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     area: Area
     subject: str
     problem: str | None
@@ -54,7 +54,7 @@ class Finding:
 
 def diagnose(
     location: str | Path | None, source: str | Path | None, overrides: Overrides, trial: bool = False
-) -> list[Finding]:
+) -> list[Diagnosis]:
     examination = _Examination()
     with without_waiting():
         if location:
@@ -64,14 +64,14 @@ def diagnose(
             examination.models(config)
             examination.keys(config)
             examination.cluster(config)
-    if trial and config and not any(finding.problem for finding in examination.findings):
+    if trial and config and not any(diagnosis.problem for diagnosis in examination.diagnoses):
         examination.trial(location, config)
-    return examination.findings
+    return examination.diagnoses
 
 
 class _Examination:
     def __init__(self) -> None:
-        self.findings: list[Finding] = []
+        self.diagnoses: list[Diagnosis] = []
         self._workspace: Workspace | None = None
 
     @contextmanager
@@ -81,8 +81,8 @@ class _Examination:
             yield
         except (XposeError, OSError) as error:
             problem = str(error)
-        if not (problem and any(problem == found.problem for found in self.findings)):
-            self.findings.append(Finding(area, subject, problem))
+        if not (problem and any(problem == found.problem for found in self.diagnoses)):
+            self.diagnoses.append(Diagnosis(area, subject, problem))
 
     def store(self, location: str | Path) -> None:
         with self._trying("store", display(location)):
@@ -134,7 +134,7 @@ class _Examination:
             packs = installed_packs()
             missing = [script for script in SCRIPTS if script not in packs]
             read = f"image_text: reads {', '.join(['Latin', 'Chinese', 'Japanese', *packs])}"
-            self.findings.append(Finding("models", f"{read}. {how_to_install(missing)}" if missing else read, None))
+            self.diagnoses.append(Diagnosis("models", f"{read}. {how_to_install(missing)}" if missing else read, None))
 
     def keys(self, config: Config) -> None:
         providers = live_providers(config)
@@ -163,11 +163,13 @@ class _Examination:
         try:
             site = inspect_site(config.run.ray_address, variables, store)
         except SetupError as error:
-            self.findings.append(Finding("cluster", "Ray", str(error)))
+            self.diagnoses.append(Diagnosis("cluster", "Ray", str(error)))
             return
         cpus, gpus = (int(sum(group.count * getattr(group, kind) for group in site.nodes)) for kind in ("cpus", "gpus"))
-        self.findings.append(Finding("cluster", f"{site.name}: {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}", None))
-        self.findings += [Finding("cluster", "a node", fault) for fault in site.faults]
+        self.diagnoses.append(
+            Diagnosis("cluster", f"{site.name}: {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}", None)
+        )
+        self.diagnoses += [Diagnosis("cluster", "a node", fault) for fault in site.faults]
         train, tune = config.train, config.tune
         pools = {setting.removesuffix(".pool"): (pool, None) for setting, pool in _needs(config, Pool).items()} | {
             "train": (
@@ -185,7 +187,7 @@ class _Examination:
 
     def trial(self, location: str | Path | None, config: Config) -> None:
         with self._trying("trial", "two posts through every stage"):
-            self.findings += [Finding("trial", *result) for result in run_trial(location, config, Progress())]
+            self.diagnoses += [Diagnosis("trial", *result) for result in run_trial(location, config, Progress())]
 
 
 def _nearest_existing(location: str | Path) -> Store:

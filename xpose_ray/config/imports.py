@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field, HttpUrl, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from xpose_ray.settings import Section, Several
+from xpose_ray.settings import BaseUrl, KeyVariable, Section, Several
 
 IMAGE_WORDS = ("photo", "image", "picture", "screenshot", "foto", "immagin", "bild", "写真", "画像", "图片", "照片")
 
@@ -24,9 +24,9 @@ class NotesSettings(Section):
     """Whether to buy the remaining posts from the X API, within `spending.cap_usd`."""
     require_photo: bool = True
     """Whether a post that the X API gives without a photo is left out, as in the paper."""
-    base_url: str = "https://api.x.com"
+    base_url: BaseUrl = "https://api.x.com"
     """The X API's address up to `/2/tweets`."""
-    api_key_env: str = Field(default="X_BEARER_TOKEN", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    api_key_env: KeyVariable = "X_BEARER_TOKEN"
     """The name of the environment variable that holds the bearer token."""
     usd_per_post: NonNegativeFloat = 0.005
     """What X bills for each post that it returns."""
@@ -34,13 +34,6 @@ class NotesSettings(Section):
     """How long one call may take."""
     max_attempts: PositiveInt = 5
     """How often a call is made while X is busy or down."""
-
-    @field_validator("base_url")
-    @classmethod
-    def _plain_address(cls, value: str) -> str:
-        if any(mark in value for mark in "@?#"):
-            raise ValueError("must hold no password or query; name the token's variable in api_key_env")
-        return str(HttpUrl(value)).rstrip("/")
 
 
 class FactCheckSetSettings(Section):

@@ -13,6 +13,8 @@ from xpose_ray.common import trust
 from xpose_ray.config.files import DEFAULT_PRESET, merged, nested, preset_names, read_settings
 from xpose_ray.config.schema import Config
 from xpose_ray.errors import SetupError
+from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.workspace import Workspace
 
 ABLATIONS = "ablations/"
 
@@ -40,6 +42,14 @@ def load_config(
     config = config_from(values, overrides)
     require_trust(config, remembered or {}, "The workspace", [stated_settings(source), overrides], uses)
     return config
+
+
+def load_for_workspace(
+    location: str | Path, source: str | Path | None, overrides: Overrides, uses: Collection[str] | None = None
+) -> Config:
+    """For a workspace that may not exist yet."""
+    remembered = open_workspace(location).manifest.settings if Workspace.exists(location) else None
+    return load_config(source, overrides, remembered, uses)
 
 
 def config_from(values: Mapping[str, Any], overrides: Overrides = ()) -> Config:

@@ -7,22 +7,25 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from xpose_ray.common.routes import ROUTES
-from xpose_ray.config import Config, load_config
-from xpose_ray.config.loading import Overrides
+from xpose_ray.config import Config
+from xpose_ray.config.loading import Overrides, load_for_workspace
 from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.search.settings import OFFLINE_PROVIDERS
-from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.library.collections import IMPORTED
 from xpose_ray.workspace import Workspace
+
+WEB_NOTES = {
+    True: "This workspace goes on searching the web. For posts that must not leave this machine, use another one.",
+    False: "The workspace's earlier posts are also without the web's evidence, until you run `xpose build --web`.",
+}
 
 
 def with_web(web: bool | None, location: str | Path, source: str | Path | None, overrides: Overrides) -> Overrides:
     """True adds the providers that need no key, and False takes every live one away."""
     if web is None:
         return overrides
-    remembered = open_workspace(location).manifest.settings if Workspace.exists(location) else None
     # The remembered providers are given back as the user's own choice, so they must be trusted first.
-    search = load_config(source, overrides, remembered, uses=("search",) if web else ()).search
+    search = load_for_workspace(location, source, overrides, uses=("search",) if web else ()).search
     if web:
         # A SearXNG is the user's own to run, and there is none until they say where.
         has_searxng = search.searxng.base_url != type(search.searxng)().base_url

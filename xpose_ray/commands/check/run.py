@@ -1,4 +1,4 @@
-"""`check`: import, build and judge. A few posts are done in this process, by the same stages and keys."""
+"""`check`: import, build and give findings. A few posts are done in this process, by the same stages and keys."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
