@@ -40,7 +40,7 @@ def test_the_classes_have_one_order_and_none_is_an_abstention(labelled):
 
     choices = Choices(workspace.manifest, {row["verdict"] for row in verdicts.values()})
     assert choices.offered == [*CLASSES, "unsure"]
-    assert choices.describe("labelled unsure", "labelled unsure", verdicts["unsure-0"]) == "Agreed: labelled unsure"
+    assert choices.agreeing(verdicts["unsure-0"]) == "labelled unsure"
 
 
 def test_a_review_can_give_the_class_labelled_unsure_and_an_unsure_one_changes_nothing(labelled):

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -33,9 +34,15 @@ def untouched(newsroom_once):
         yield server
 
 
+@pytest.fixture
+def with_findings(workspace):
+    """The demo's posts with their findings, a detector's probabilities, and a review of the flood."""
+    return shutil.copytree(Path(__file__).parents[1] / "release/format-1-findings/workspace", workspace)
+
+
 @pytest.fixture(scope="session")
 def bulletins(tmp_path_factory):
-    return build_bulletins(tmp_path_factory.mktemp("bulletins"), 150)
+    return build_bulletins(tmp_path_factory.mktemp("bulletins"), 240)
 
 
 @pytest.fixture(scope="session")

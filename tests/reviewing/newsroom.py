@@ -35,10 +35,10 @@ POSTS = {
     "stadium": (CHINESE, "zh", 16, "phone.heic", None, ("unsure", 0.55, "uncertain")),
     "bridge": (ARABIC, "ar", 17, None, None, ("true", 0.2, None)),
     "flood-again": ("Archive picture of the harbour, años ago", "en", 18, "flood.jpg", None, ("true", 0.1, None)),
-    "tram": ("Vellmark tram tickets cost forty crowns", "en", 4, None, "false", None),
+    "tram": ("Today’s Vellmark tram pass costs 1,240 crowns", "en", 4, None, "false", None),
     "comet": ("Comet Halvik visible tonight", "en", 3, None, "true", None),
     "whale": ("Purple whale stranded near Gullhaven", "en", 2, None, "false", None),
-    "fair": ("Record pumpkin wins Dunmere fair", "en", 1, None, "true", None),
+    "fair": ("Record pumpkin wins Dunmere's fair", "en", 1, None, "true", None),
 }
 BY_RISK = ["flood", "flood-again", ODD_ID, "stadium", "bridge", "tram", "comet", "whale", "fair"]
 

@@ -56,7 +56,7 @@ def test_a_link_an_image_address_and_a_clip_from_the_page(page, workspace, tmp_p
 def test_from_an_empty_workspace_to_a_checked_post_and_a_spreadsheet(page, workspace, tmp_path):
     with serving(workspace) as server:
         page.goto(server.link)
-        expect(page.locator(".empty-library")).to_contain_text("xpose import fact-checks")
+        expect(page.locator(".empty-library")).to_contain_text("add pages or fact-checks")
         page.click("text=Check the first one.")
         page.fill("[name=text]", DAM)
         page.click("#check .primary")
@@ -82,32 +82,25 @@ def test_from_an_empty_workspace_to_a_checked_post_and_a_spreadsheet(page, works
         page.click("#upload button")
         expect(page.locator(".entry")).to_have_count(4)
         with page.expect_download() as download:
-            page.click("text=CSV")
+            page.click("button:text('CSV')")
         assert "A comet" in download.value.path().read_text("utf-8-sig")
 
 
-def test_back_shows_the_filters_of_the_page_that_it_shows(page, untouched):
-    page.goto(untouched.link)
-    with page.expect_navigation():
-        page.select_option("[name=language]", "zh")
-    page.go_back()
-    expect(page.locator(".entry")).to_have_count(9)
-    expect(page.locator("[name=language]")).to_have_value("")
-
-
-def test_k_returns_to_the_post_just_reviewed_and_q_to_the_current_one(page, server, bulletins):
+def test_k_returns_to_the_post_just_reviewed_and_q_to_the_next_that_matches(page, server, bulletins):
     post_id = bulletins[1].pop(60)
     page.goto(server.link)
     page.goto(f"{server.origin}/post?reviewed=no&id={post_id}")
     text = page.inner_text(".post-text")
     page.keyboard.press("1")
-    expect(page.locator("#standing")).not_to_have_text("Not reviewed")
+    expect(page.locator("#verdict")).to_be_visible()
     page.keyboard.press("j")
     expect(page.locator(".post-text")).not_to_have_text(text)
+    following = page.inner_text(".post-text")
     page.keyboard.press("k")
     expect(page.locator(".post-text")).to_have_text(text)
     page.keyboard.press("q")
-    expect(page.locator(".entry a:focus")).to_have_text(text)
+    expect(page.locator(".entry a:focus")).to_have_text(following)
+    expect(page.locator(".entry", has_text=text)).to_have_count(0)
     expect(page.locator(".entry.current")).to_be_in_viewport()
 
 
@@ -126,6 +119,7 @@ def test_on_a_phone_nothing_covers_the_links_and_a_tick_can_be_hit(page, newsroo
         page.goto(f"{server.origin}/post?id=none")
         with page.expect_navigation():
             page.click("text=Back to the queue")
+        page.click("[aria-expanded]")
         page.select_option("[name=review]", "false")
         expect(page.locator(".entry")).to_have_count(1)
 
@@ -143,5 +137,6 @@ def test_a_post_is_brought_up_to_date_and_its_page_removed(page, workspace, tmp_
         expect(page.locator("#outdated")).to_have_count(0)
         page.click("text=Remove the page")
         page.click("button:text('Remove')")
-        page.click("text=Back to the queue")
+        expect(page.locator("h1")).to_have_text("Removed")
+        page.keyboard.press("q")
         expect(page.locator(".entry")).to_contain_text("Out of date")

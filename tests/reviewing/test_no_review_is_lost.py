@@ -40,9 +40,15 @@ def press_and_wait(tab, key):
     reply.value.finished()
 
 
+def type_keys(tab, keys):
+    """`⎋` is Escape."""
+    for key in keys:
+        tab.keyboard.press("Escape") if key == "⎋" else tab.keyboard.type(key)
+
+
 def write_note(tab, text):
     tab.locator(NOTE).fill(text)
-    press_and_wait(tab, "Enter")
+    press_and_wait(tab, "Escape")
 
 
 def expect_post(tab, post_id):
@@ -165,21 +171,91 @@ def test_a_note_that_is_begun_before_the_next_post_opens_is_its_note(tab, stored
 def test_notes_for_several_posts_can_be_typed_ahead(tab, stored, posts):
     only = tab()
     delay = Delay(only, PAGES)
-    only.keyboard.type("jnone\njntw")
+    type_keys(only, "jnone⎋jntw")
     delay.end()
     expect_post(only, posts[2])
     only.keyboard.type("o\n")
     eventually(only, lambda: [stored(post) for post in posts], [None, (None, "one"), (None, "two")])
 
 
-def test_a_key_judges_no_post_that_has_not_been_shown(tab, stored, posts):
+def test_a_verdict_that_comes_before_its_post_waits_to_be_confirmed(tab, stored, posts):
     only = tab()
-    delay = Delay(only, SAVES)
-    only.keyboard.type("ajo")
-    with only.expect_navigation():
-        delay.end()
-    expect(only.locator("#message")).to_contain_text("no verdict was given")
-    assert [stored(post) for post in posts] == [("false", None), None, None]
+    delay = Delay(only, PAGES)
+    only.keyboard.type("jaj")
+    delay.end()
+    expect(only.locator("#message")).to_contain_text("Not saved yet")
+    expect_post(only, posts[1])
+    expect_conflict(only, "No verdict", "false")
+    assert [stored(post) for post in posts] == [None, None, None]
+    press_and_wait(only, "a")
+    assert [stored(post) for post in posts] == [None, ("false", None), None]
+    expect(only.locator("#conflict")).to_be_hidden()
+
+
+def test_an_unconfirmed_verdict_that_is_left_stays_listed(tab, stored, posts):
+    only = tab()
+    delay = Delay(only, PAGES)
+    only.keyboard.type("jo")
+    delay.end()
+    expect_conflict(only, "No verdict", "true")
+    leave_despite_conflict(only, posts[1])
+    expect_post(only, posts[2])
+    only.click("#unsaved a")
+    only.get_by_role("button", name="Save mine").click()
+    eventually(only, lambda: [stored(post) for post in posts], [None, ("true", None), None])
+
+
+def test_typing_on_after_enter_stays_in_the_note(tab, stored, posts):
+    only = tab()
+    only.keyboard.type("anOld photo\n")
+    eventually(only, lambda: stored(posts[0]), ("false", "Old photo"))
+    type_keys(only, "also a 2019 joke⎋")
+    eventually(only, lambda: stored(posts[0]), ("false", "Old photo\nalso a 2019 joke"))
+    expect_post(only, posts[0])
+
+
+def test_no_key_acts_behind_the_help(tab, stored, posts):
+    only = tab()
+    only.keyboard.type("?ajn")
+    expect(only.locator("#keys")).to_be_visible()
+    only.keyboard.press("?")
+    press_and_wait(only, "3")
+    press_and_wait(only, "u")
+    assert [stored(post) for post in posts] == [(None, None), None, None]
+
+
+def test_only_the_verdict_that_stands_is_highlighted(tab):
+    only = tab()
+    only.click("[data-key=a]")
+    expect(only.locator("[data-key=a]")).to_have_attribute("aria-pressed", "true")
+    only.keyboard.press("o")
+    expect(only.locator(".verdicts :is([aria-pressed=true], :focus, .primary) kbd")).to_have_text(["o", "1"])
+    expect(only.locator("#verdict")).to_contain_text("overrules the detector")
+
+
+def test_a_name_is_given_once_and_goes_with_each_verdict(page, tab, server, stored, posts):
+    first, second = tab(), tab()
+    first.keyboard.press("a")
+    expect(first.locator("#message")).to_contain_text("without a name")
+    first.fill("#reviewer", "Zoë <b>")
+    press_and_wait(first, "Enter")
+    first.keyboard.press("j")
+    expect_post(first, posts[1])
+    press_and_wait(first, "o")
+    assert [stored(post, "verdict, reviewer") for post in posts[:2]] == [("false", "Zoë <b>"), ("true", "Zoë <b>")]
+
+    expect(second.locator("#reviewer")).to_have_value("Zoë <b>")
+    second.fill("#reviewer", "Ben")
+    second.keyboard.type("\no")
+    expect_conflict(second, "Zoë <b>", "Ben")
+    second.get_by_role("button", name="Replace it with mine").click()
+    expect(second.locator("#verdict .reviewer")).to_have_text("Ben")
+    press_and_wait(second, "u")
+    assert stored(posts[0], "verdict, reviewer") == ("false", "Zoë <b>")
+
+    page.goto(server.link)
+    page.select_option("[name=reviewer]", "Zoë <b>")
+    expect(page.locator(".by-reviewer")).to_have_text(["false by Zoë <b>", "true by Zoë <b>"])
 
 
 def test_a_note_for_a_post_that_does_not_open_is_kept(tab, stored, posts):
@@ -189,7 +265,7 @@ def test_a_note_for_a_post_that_does_not_open_is_kept(tab, stored, posts):
         only.keyboard.type("jnold photo")
     only.goto("about:blank")
     expect_conflict(again := tab(posts[1]), "No verdict", "old photo")
-    again.get_by_role("button", name="Replace it with mine").click()
+    again.get_by_role("button", name="Save mine").click()
     eventually(again, lambda: stored(posts[1]), (None, "old photo"))
 
 
@@ -199,8 +275,8 @@ def test_agree_is_stored_with_the_verdict_that_was_shown(tab, server, bulletins,
     wait_until(lambda: b"<bdi>second</bdi>" in server.request("/post", id=posts[0]).body)
     press_and_wait(only, "a")
     assert stored(posts[0], "verdict, model, model_verdict") == ("false", "first", "false")
-    expect(only.locator("#standing")).to_contain_text("Agreed: false")
-    expect(only.locator("#message")).to_contain_text("The model now says “true”")
+    expect(only.locator("#verdict")).to_contain_text("given before the latest check")
+    expect(only.locator("#message")).to_contain_text("has been checked again")
 
 
 @pytest.mark.parametrize("note", ["旧照片" * 2500, "long " * 3000 + "end"], ids=["chinese", "pasted"])
@@ -216,7 +292,7 @@ def test_a_note_that_is_too_long_is_neither_cut_nor_dropped(tab, stored, posts):
     only, note = tab(), "word " * 7000
     only.keyboard.press("n")
     only.keyboard.insert_text(note)
-    only.keyboard.type("\n1")
+    type_keys(only, "⎋1")
     eventually(only, lambda: stored(posts[0]), ("true", None))
     expect(only.locator("#message")).to_contain_text("35,000 characters")
     only.reload()
@@ -235,34 +311,29 @@ def test_a_save_whose_reply_is_lost_is_no_conflict_and_can_be_undone(tab, stored
     only = tab()
     only.route(SAVES, lambda route: (route.fetch(), route.abort()), times=1)
     only.keyboard.press("1")
-    expect(only.locator("#standing")).to_have_text("Overruled: true")
+    expect(only.locator("#verdict .large")).to_have_text("true")
     only.keyboard.press("u")
     eventually(only, lambda: stored(posts[0]), (None, None))
 
 
 def leave_despite_conflict(tab, post_id):
     tab.keyboard.press("j")
+    expect(tab.locator("#message")).to_contain_text("Not saved yet")
     expect(tab.locator("main")).not_to_have_attribute("inert", "")
     expect_post(tab, post_id)
     tab.keyboard.press("j")
 
 
-def test_a_conflict_that_is_left_is_taken_over_by_a_tab_that_shows_its_post(tab, posts):
+def test_a_conflict_that_is_left_stays_listed_until_its_post_is_opened(tab, stored, posts):
     first, second = tab(), tab()
     write_note(first, "First")
-    write_note(second, "Second")
-    leave_despite_conflict(second, posts[0])
-    expect_conflict(first, "First", "Second")
-
-
-def test_a_conflict_that_is_left_is_listed_and_shown_again(tab, stored, posts):
-    first, second = tab(), tab()
-    write_note(first, "First")
-    first.close()
     write_note(second, "Second")
     assert stored(posts[0]) == (None, "First")
     leave_despite_conflict(second, posts[0])
-    expect(second.locator("#unsaved")).to_contain_text("Second")
+    # The tab that shows the post lists it too, and does not take it away.
+    for each in (first, second):
+        expect(each.locator("#unsaved")).to_contain_text("Second")
+    expect(first.locator("#conflict")).to_be_hidden()
     second.locator("#unsaved a").click()
     expect_conflict(second, "First", "Second")
     expect(second.locator("#unsaved")).to_be_hidden()

@@ -1,3 +1,4 @@
+import csv
 import io
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
@@ -16,6 +17,7 @@ from tests.reviewing.newsroom import (
     FLOOD_QUOTE,
     MARKUP,
     ODD_ID,
+    POSTS,
     ReviewServer,
     publish_verdicts,
     write_jsonl,
@@ -52,6 +54,13 @@ def following(server, post_id, **filters):
         ({"q": "anos"}, ["flood-again"]),
         ({"q": "🌊"}, ["flood", "flood-again"]),
         ({"q": "' OR 1=1 --"}, []),
+        ({"q": "today's"}, ["tram"]),
+        ({"q": "Dunmere’s"}, ["fair"]),
+        ({"q": "1240"}, ["tram"]),
+        ({"q": "1.240"}, ["tram"]),
+        ({"q": "#whale"}, ["whale"]),
+        ({"q": "herald"}, ["flood", "flood-again"]),
+        ({"q": "https"}, []),
         ({"verdict": "true"}, ["bridge", "flood-again"]),
         ({"verdict": "(none)", "until": "2025-03-02"}, ["whale", "fair"]),
         ({"since": "2025-03-16", "until": "2025-03-17"}, ["stadium", "bridge"]),
@@ -187,7 +196,7 @@ def test_the_page_follows_the_workspace(newsroom, tmp_path):
         assert listed(server, reviewed="yes") == []
         assert (listed(server)[0], listed(pinned)[0]) == ("fair", ODD_ID)
         page = server.page("/post", id="fair")
-        assert "Uncalibrated score 99%" in words(page.find_class("verdict")[0])
+        assert "Detector second 99% risk, uncalibrated" in words(page.find_class("detector")[0])
         assert page.xpath("//*[@class='choices']/button/@value") == ["not misleading", "misleading", "unsure"]
 
 
@@ -195,7 +204,7 @@ def test_a_copy_that_failed_halfway_does_not_block_the_next(newsroom_once, tmp_p
     workspace = open_workspace(newsroom_once)
     with pytest.raises(duckdb.Error, match="halfway"):
         workspace.query(f"ATTACH '{tmp_path}/failed.duckdb' AS snapshot; SELECT error('halfway')")
-    assert Snapshot(workspace, None).id_at(1) == "flood"
+    assert Snapshot(workspace, None).ids[0].as_py() == "flood"
 
 
 def test_unbuilt_posts_are_paged_and_no_duplicate_is_lost(workspace, tmp_path):
@@ -208,9 +217,9 @@ def test_unbuilt_posts_are_paged_and_no_duplicate_is_lost(workspace, tmp_path):
         assert listed(server, story="copy0") == [row[0] for row in copies]
         assert following(server, "copy2") == "copy3"
         page = words(server.page("/post", id="post00"))
-        assert "No model has judged" in page
+        assert "This post has no finding yet" in page
         assert "An image was not found" in page
-        assert "Not built yet: 45 posts" in words(server.page("/overview"))
+        assert "Not checked yet: 45 posts" in words(server.page("/overview"))
         assert server.review("post00", verdict="misleading").status == 303
 
 
@@ -228,7 +237,9 @@ def test_the_overview_has_the_funnel_spending_and_plots(newsroom):
     with ReviewServer(newsroom) as server:
         page = server.page("/overview")
         quoted = len(set(rows("excerpts", newsroom, "post_id")))
-        assert f"With quotes {quoted} With a verdict 5" in " ".join(" ".join(page.itertext()).split())
+        assert f"With quotes {quoted}" in " ".join(" ".join(page.itertext()).split())
+        headings = [heading.text.strip() for heading in page.find_class("overview")[0].iter("h2")]
+        assert headings[:4] == ["Findings", "Reviewers' verdicts", "Failures", "Cost"]
         assert "0.0030" in words(page)
         assert page.xpath("//figcaption/text()") == ["Whether the probabilities can be taken at their word (first)"]
         assert page.xpath("//figure/img/@src") == ["/plot?name=first%2Freliability.png"]
@@ -244,21 +255,54 @@ def test_a_report_stands_alone(newsroom, untouched, tmp_path):
     flood = next(post for post in rows("posts", newsroom) if post["post_id"] == "flood")
     review = {"post_id": "flood", "content_id": flood["content_id"], "reviewed_at": flood["posted_at"]}
     workspace.append(
-        "review", "reviews", [review | {"verdict": "true", "model_verdict": "false", "note": "<b>Checked</b>"}]
+        "review",
+        "reviews",
+        [review | {"verdict": "true", "reviewer": "Ana", "model_verdict": "false", "note": "<b>Checked</b>"}],
     )
 
     assert xpose_ray.review_report(file, newsroom) == 1
     assert "Checked" not in file.read_text()
     app(["review", "-w", str(newsroom), "--report", str(file), "--notes"], standalone_mode=False)
     report = lxml.html.fromstring(file.read_text())
-    for expected in [FLOOD, FLOOD_QUOTE, "Overruled: true", "<b>Checked</b>"]:
+    for expected in [FLOOD, FLOOD_QUOTE, "verdict true Ana 14 Mar 2025 overrules the detector", "<b>Checked</b>"]:
         assert expected in words(report.body)
+    for workings in ["Search queries", "What was dropped", "found by", "towards misleading", "search result"]:
+        assert workings in words(untouched.page("/post", id="flood"))
+        assert workings not in words(report.body)
     assert {source[:23] for source in report.xpath("//@src")} == {"data:image/jpeg;base64,"}
     assert all(link.startswith(("#", "https://")) for link in report.xpath("//@href"))
 
-    download = untouched.request("/report", {"post": [quote(ODD_ID), "flood"]})
+    download = untouched.request("/report", {"post": [quote(ODD_ID), "removed since", "flood"]})
     assert "attachment" in download.headers["Content-Disposition"]
     assert [text.text for text in download.html.find_class("post-text")] == [MARKUP, FLOOD]
+
+
+@pytest.mark.parametrize(
+    ("filters", "ticked", "expected"),
+    [({}, [], BY_RISK), ({"verdict": "true"}, [], ["bridge", "flood-again"]), ({"q": "dam"}, ["fair", "bridge"], None)],
+)
+def test_downloads_hold_the_ticked_posts_or_else_the_filtered_ones(untouched, filters, ticked, expected):
+    sheet = untouched.request("/results.csv", {"post": ticked}, **filters).body.decode("utf-8-sig")
+    assert [row["post_id"] for row in csv.DictReader(io.StringIO(sheet, newline=""))] == (expected or ticked)
+    report = untouched.request("/report", {"post": ticked}, **filters).html
+    assert [text.text for text in report.find_class("post-text")] == [POSTS[post][0] for post in expected or ticked]
+
+
+def test_without_a_detector_people_see_the_verdict_and_then_the_finding(with_findings):
+    publish_verdicts(with_findings, "finding", {"whale": ("misleading", None, None)})
+    with ReviewServer(with_findings, "--model", "finding") as server:
+        (outcome,) = server.page("/", q="whale").find_class("outcome")
+        assert words(outcome) == "Refuted"
+        server.review("whale", verdict="misleading", reviewer="Ana")
+        queue = server.page("/", reviewer="Ana")
+        assert list(map(words, queue.find_class("outcome"))) == ["misleading by Ana Refuted"]
+        assert not queue.xpath("//select[@name='verdict']")
+        for page in server.page("/post", id="whale"), server.request("/report", {"post": "whale"}).html:
+            outcomes = words(page.find_class("column")[1])
+            assert outcomes.startswith("Reviewer's verdict misleading Ana")
+            assert (outcomes.count("misleading"), outcomes.count("Finding Refuted")) == (1, 1)
+            assert not page.find_class("detector") and not page.find_class("influence")
+        assert server.page("/overview").xpath("//a[bdi='Ana']/@href") == ["/?reviewer=Ana"]
 
 
 def test_a_wrong_port_or_model_is_refused_by_name(untouched, newsroom_once):
@@ -292,5 +336,9 @@ def test_a_failure_links_to_its_posts(workspace, tmp_path):
     posts = [{"id": "whole", "text": "A"}, {"id": "lacking", "text": "B", "image": "gone.jpg"}]
     xpose_ray.import_data("posts", write_jsonl(tmp_path / "posts.jsonl", posts), workspace)
     with ReviewServer(workspace) as server:
-        assert server.page("/overview").xpath("//a[text()='Show the posts']/@href") == ["/?failure=image_missing"]
+        assert server.page("/overview").xpath("//ul[contains(@class, 'failures')]//@href") == [
+            "/?failure=image_missing"
+        ]
+        (chips,) = server.page("/", failure="image_missing").find_class("chips")
+        assert (words(chips), chips.xpath(".//@href")) == ("Problem: An image was not found ×", ["/"])
         assert listed(server, failure="image_missing") == ["lacking"]

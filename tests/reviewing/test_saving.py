@@ -10,8 +10,7 @@ from tests.helpers import rows
 from tests.ray_head import wait_until
 from tests.reviewing.newsroom import publish_verdicts, stored_review
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.reviewing.reviews import ReviewConflictError, Reviews
-from xpose_ray.reviewing.views import MAX_NOTE_CHARS
+from xpose_ray.reviewing.reviews import MAX_NAME_CHARS, MAX_NOTE_CHARS, ReviewConflictError, Reviews
 
 FIRST_MODEL = {"model": "first", "verdict": "false"}
 
@@ -85,8 +84,21 @@ def test_an_agreement_outlasts_a_new_verdict_and_a_later_note(server, bulletins,
     save(server, posts[0], shown | {"verdict": "false"})
     server.review(posts[0], note="Later")
     assert stored_review(bulletins[0], posts[0], "verdict, model, model_verdict") == ("false", "first", "false")
-    for reply in server.request("/", q=posts[0]), server.request("/report", {"post": posts[0]}):
-        assert b"Agreed: false (on an earlier verdict)" in reply.body
+    for reply in server.request("/post", id=posts[0]), server.request("/report", {"post": posts[0]}):
+        assert reply.html.find_class("remark")[0].text == "given before the latest check"
+
+
+def test_a_verdict_keeps_its_reviewer_and_no_name_can_cost_it(server, bulletins, posts):
+    for changes, expected in [
+        ({"note": "Old photo?", "reviewer": "Ben"}, (None, "Ben")),
+        ({"verdict": "false", "reviewer": " Ana\n<b>Ruiz</b> "}, ("false", "Ana <b>Ruiz</b>")),
+        ({"note": "Old photo", "reviewer": "Ben"}, ("false", "Ana <b>Ruiz</b>")),
+        ({"verdict": "true"}, ("true", None)),
+        ({"verdict": "false", "reviewer": "x" * 1000}, ("false", "x" * MAX_NAME_CHARS)),
+        ({"verdict": "", "note": "", "reviewer": "Ben"}, (None, None)),
+    ]:
+        assert server.review(posts[0], **changes).status == 303
+        assert stored_review(bulletins[0], posts[0], "verdict, reviewer") == expected
 
 
 def test_a_note_is_stored_whole_or_refused(server, bulletins, posts):

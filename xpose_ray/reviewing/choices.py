@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from xpose_ray.datasets.labels import workspace_classes
+from xpose_ray.reviewing.wording import scorer
 from xpose_ray.workspace.labels import BINARY_CLASSES, MISLEADING, NOT_MISLEADING, UNSURE
 from xpose_ray.workspace.manifest import Manifest
 from xpose_ray.workspace.units import Row
@@ -39,17 +40,12 @@ class Choices:
         others = [name for name in self.classes if name != self.agreeing(verdict)]
         return others[0] if len(others) == 1 else None
 
-    def describe(self, reviewed: str | None, judged_beside: str | None, verdict: Row) -> str:
-        """A review answers the verdict that it was `judged_beside`, which `verdict` may have replaced."""
-        if reviewed is None:
-            return "Not reviewed"
-        is_current = judged_beside == verdict.get("verdict")
-        if is_current:
-            agreeing = self.agreeing(verdict)
-        else:
-            agreeing = self.agreeing({"verdict": judged_beside}) if judged_beside in self._known else None
-        if reviewed == UNSURE or agreeing is None:
-            return f"Reviewed: {reviewed}"
+    def remark(self, reviewed: str | None, judged_beside: str | None, verdict: Row) -> str:
+        """What to know about a review. It answers what it was `judged_beside`, which `verdict` may have replaced."""
+        if reviewed and judged_beside != verdict.get("verdict"):
+            return "given before the latest check"
+        agreeing = self.agreeing(verdict)
+        if reviewed in (None, UNSURE) or agreeing is None:
+            return ""
         same = reviewed == agreeing if reviewed in self.classes else self.tone(reviewed) == self.tone(agreeing)
-        standing = f"{'Agreed' if same else 'Overruled'}: {reviewed}"
-        return standing if is_current else f"{standing} (on an earlier verdict)"
+        return "" if same else f"overrules the {scorer(verdict['model']) or 'finding'}"

@@ -1,8 +1,11 @@
-"""The workspace as a whole: how far its posts came, what failed, what it cost, and how its models scored."""
+"""The workspace as a whole: its findings and verdicts, what failed, what it cost, and how far its posts came."""
 
 from collections import Counter, defaultdict
 from typing import Any
 
+import pyarrow as pa
+
+from xpose_ray.reviewing.queue import WITH_REVIEWS
 from xpose_ray.reviewing.snapshot import Snapshot
 from xpose_ray.reviewing.wording import TITLES
 from xpose_ray.workspace.store import Store
@@ -11,17 +14,19 @@ _COUNTS = """
     SELECT (SELECT count(*) FROM posts) AS posts, (SELECT count(*) FROM posts WHERE unfinished) AS unfinished,
         (SELECT count(DISTINCT post_id) FROM hits) AS with_hits, (SELECT count(*) FROM hits) AS hits,
         (SELECT count(*) FROM queue WHERE sources > 0) AS with_quotes, (SELECT count(*) FROM quotes) AS excerpts,
-        (SELECT count(*) FROM claims) AS claims, (FROM page_count) AS pages,
+        (SELECT count(*) FROM claims) AS claims, (SELECT all_pages FROM totals) AS pages,
         (SELECT min(posted_at) FROM posts) AS first_post, (SELECT max(posted_at) FROM posts) AS last_post,
         (SELECT count(*) FROM posts WHERE posted_at IS NULL) AS undated"""
 _FAILURES = """
     SELECT stage, reason, count(*) AS count, count(*) FILTER (retryable) AS retryable, min(item_id) AS item_id,
-        arg_min(detail, item_id) AS detail,
-        reason IN (SELECT reason FROM problems SEMI JOIN posts USING (post_id)) AS has_posts
-    FROM failures GROUP BY ALL ORDER BY count DESC, stage, reason"""
+        arg_min(detail, item_id) AS detail FROM failures GROUP BY ALL ORDER BY count DESC, stage, reason"""
 
 
-def summarise(snapshot: Snapshot) -> dict[str, Any]:
+def summarise(snapshot: Snapshot, standings: pa.Table) -> dict[str, Any]:
+    def posts_by(column: str) -> dict[str | None, int]:
+        query = f"SELECT {column} AS name, count(*) AS posts FROM {WITH_REVIEWS} GROUP BY ALL ORDER BY posts DESC, name"
+        return {row["name"]: row["posts"] for row in snapshot.rows(query, standings=standings)}
+
     statuses: dict[str, Counter[str]] = defaultdict(Counter)
     reasons: dict[str, Counter[str]] = defaultdict(Counter)
     for row in snapshot.rows("FROM tally ORDER BY ALL"):
@@ -32,11 +37,7 @@ def summarise(snapshot: Snapshot) -> dict[str, Any]:
     return {
         "counts": snapshot.one(_COUNTS),
         "stages": [(stage, statuses[stage], reasons[stage].most_common()) for stage in stages],
-        "verdicts": snapshot.rows(
-            """SELECT verdict, reason, reason = 'no_evidence' AND sources > 0 AS has_quotes, count(*) AS posts,
-                avg(probability) AS probability
-            FROM queue WHERE verdict IS NOT NULL GROUP BY ALL ORDER BY posts DESC, verdict, reason, has_quotes"""
-        ),
+        "posts_by": {column: posts_by(column) for column in ("finding", "reviewed", "reviewer", "verdict")},
         "failures": snapshot.rows(_FAILURES),
         "spending": snapshot.rows("FROM spending ORDER BY usd DESC, provider"),
     }

@@ -55,7 +55,7 @@ class PostDetails:
 
 
 def find_post(snapshot: Snapshot, post_id: str) -> Row:
-    query = """SELECT posts.*, rank, story FROM posts JOIN queue USING (post_id)
+    query = """SELECT posts.*, rank, story, verdict, probability, model FROM posts JOIN queue USING (post_id)
         WHERE posts.post_id = $id AND queue.post_id = $id"""
     return snapshot.one(query, id=post_id)
 

@@ -20,8 +20,8 @@ MAX_SEARCH_WORDS = 12
 NO_VERDICT = "(none)"
 
 _REVIEW_STATES = {None: "true", "no": "reviewed IS NULL", "yes": "reviewed IS NOT NULL", "noted": "note IS NOT NULL"}
-_WITH_REVIEWS = """queue LEFT JOIN (
-    SELECT post_id, content_id, verdict AS reviewed, note, model_verdict, reviewed_at FROM standings
+WITH_REVIEWS = """queue LEFT JOIN (
+    SELECT post_id, content_id, verdict AS reviewed, note, reviewer, model_verdict, reviewed_at FROM standings
     ) USING (post_id, content_id)"""
 _PHRASE_OR_WORD = re.compile(r'["“”„«»]([^"“”„«»]+)["“”„«»]|(\S+)')
 
@@ -29,6 +29,7 @@ _PHRASE_OR_WORD = re.compile(r'["“”„«»]([^"“”„«»]+)["“”„«
 class Filters(BaseModel):
     q: str = ""
     verdict: str | None = None
+    """The answer of the detector or the judge, or else the one that the finding implies."""
     finding: str | None = None
     language: str | None = None
     since: date | None = None
@@ -38,6 +39,7 @@ class Filters(BaseModel):
     """Posts that were reviewed since then still count as not reviewed, so that one can go back to them."""
     review: str | None = None
     """The reviewer's own verdict."""
+    reviewer: str | None = None
     failure: str | None = None
     story: str | None = None
     """One group of near duplicates, which are then listed one by one."""
@@ -60,8 +62,8 @@ class QueuePage:
 
 
 def queue_page(snapshot: Snapshot, standings: pa.Table, filters: Filters, at: int = 0) -> QueuePage:
-    """Given the rank of a post, the page that has it, even if it is filtered out."""
-    ranks, leads = _in_order(snapshot, standings, filters, including=at)
+    """Given the rank of a post, the page that has it, or that has the next one if it no longer matches."""
+    ranks, leads = _in_order(snapshot, standings, filters)
     if not len(ranks):
         return QueuePage([], 0, 1, 1)
     _, starts, sizes = np.unique(leads, return_index=True, return_counts=True)
@@ -69,17 +71,18 @@ def queue_page(snapshot: Snapshot, standings: pa.Table, filters: Filters, at: in
     # A page beyond the end is the last one, as happens when its last post has just been reviewed.
     number = min(filters.page, pages)
     if at:
-        place = int(np.flatnonzero(ranks == at)[0])
+        with_it = ranks if at in ranks else _in_order(snapshot, standings, filters, including=at)[0]
+        place = min(int(np.argmax(with_it == at)), len(ranks) - 1)
         group = int(np.searchsorted(starts, place, "right")) - 1
         number = group // GROUPS_PER_PAGE + 1
-        at = at if place - starts[group] < SHOWN_PER_GROUP else int(ranks[starts[group]])
+        at = int(ranks[place if place - starts[group] < SHOWN_PER_GROUP else starts[group]])
     on_page = slice((number - 1) * GROUPS_PER_PAGE, number * GROUPS_PER_PAGE)
     shown = [
         (ranks[start : start + min(size, SHOWN_PER_GROUP)].tolist(), int(size))
         for start, size in zip(starts[on_page], sizes[on_page], strict=True)
     ]
     listed = ", ".join(str(rank) for group, _ in shown for rank in group)
-    query = f"SELECT * EXCLUDE (words) FROM {_WITH_REVIEWS} WHERE rank IN ({listed})"
+    query = f"SELECT * EXCLUDE (words) FROM {WITH_REVIEWS} WHERE rank IN ({listed})"
     posts = {post["rank"]: post for post in snapshot.rows(query, standings=standings)}
     groups = [[posts[rank] | {"size": size} for rank in group] for group, size in shown]
     return QueuePage(groups, len(ranks), number, pages, at)
@@ -98,35 +101,31 @@ def flat_page(snapshot: Snapshot, standings: pa.Table, filters: Filters) -> tupl
 def neighbours(snapshot: Snapshot, standings: pa.Table, filters: Filters, rank: int) -> Row:
     """The ids `before` and `after` a post, with its `place` among the `posts`. It counts even if it is filtered out."""
     ranks, _ = _in_order(snapshot, standings, filters, including=rank)
-    at = int(np.flatnonzero(ranks == rank)[0])
-    before = snapshot.id_at(ranks[at - 1]) if at else None
-    after = snapshot.id_at(ranks[at + 1]) if at + 1 < len(ranks) else None
+    at = int(np.argmax(ranks == rank))
+    before, after = (snapshot.ids[ranks[n] - 1].as_py() if 0 <= n < len(ranks) else None for n in (at - 1, at + 1))
     return {"place": at + 1, "posts": len(ranks), "before": before, "after": after}
 
 
 def progress(snapshot: Snapshot, standings: pa.Table) -> Row:
-    query = f"SELECT count(*) AS posts, count(reviewed) AS reviewed, count(verdict) AS judged FROM {_WITH_REVIEWS}"
+    query = f"""SELECT count(*) AS posts, count(reviewed) AS reviewed, count(coalesce(verdict, finding)) AS checked,
+        list_sort(list_distinct(list(reviewer))) AS reviewers FROM {WITH_REVIEWS}"""
     return snapshot.one(query, standings=standings)
 
 
-def reviewed_posts(snapshot: Snapshot, standings: pa.Table) -> list[str]:
-    query = f"SELECT post_id FROM {_WITH_REVIEWS} WHERE reviewed IS NOT NULL ORDER BY rank"
-    return [row["post_id"] for row in snapshot.rows(query, standings=standings)]
+def matching_ids(snapshot: Snapshot, standings: pa.Table, filters: Filters) -> list[str]:
+    return list(snapshot.ids.take(_in_order(snapshot, standings, filters)[0] - 1).to_pylist())
 
 
 def near_duplicates(snapshot: Snapshot, standings: pa.Table, post: Row, limit: int) -> list[Row]:
-    query = f"""SELECT * EXCLUDE (words), count(*) OVER () AS others FROM {_WITH_REVIEWS}
+    query = f"""SELECT * EXCLUDE (words), count(*) OVER () AS others FROM {WITH_REVIEWS}
         WHERE story = $story AND rank != $rank ORDER BY rank LIMIT {limit}"""
     return snapshot.rows(query, standings=standings, story=post["story"], rank=post["rank"])
 
 
 def _sought(search: str) -> list[str]:
     """Phrases in quotation marks, and words without the punctuation around them."""
-    found = (
-        phrase or word.strip("?!.,;:()[]'‘’\"“”„«»¿¡？！。，") or word
-        for phrase, word in _PHRASE_OR_WORD.findall(search)
-    )
-    return list(found)[:MAX_SEARCH_WORDS]
+    found = _PHRASE_OR_WORD.findall(search)[:MAX_SEARCH_WORDS]
+    return [phrase or word.strip("?!.,;:()[]#@'‘’\"“”„«»¿¡？！。，") or word for phrase, word in found]
 
 
 def _in_order(
@@ -144,6 +143,7 @@ def _in_order(
         "until": "day <= $until",
         "story": "story = $story",
         "review": "reviewed = $review",
+        "reviewer": "reviewer = $reviewer",
         "failure": "post_id IN (SELECT post_id FROM problems WHERE reason = $failure)",
     }
     values = {name: value for name in tests if (value := getattr(filters, name)) is not None}
@@ -152,7 +152,7 @@ def _in_order(
         values[f"word{number}"] = word
         folded = FOLDED.format(f"$word{number}")
         conditions.append(f"(contains(words, {folded}) OR contains({FOLDED.format('note')}, {folded}))")
-    source = _WITH_REVIEWS if filters.reviewed or filters.review or filters.q else "queue"
+    source = WITH_REVIEWS if filters.reviewed or filters.review or filters.reviewer or filters.q else "queue"
     is_wanted = _REVIEW_STATES[filters.reviewed]
     if filters.reviewed == "no" and filters.began:
         values["began"], is_wanted = filters.began, f"{is_wanted} OR reviewed_at >= $began"
@@ -165,5 +165,5 @@ def _in_order(
     groups = ranks if filters.story else snapshot.story_numbers[ranks - 1]
     best = np.full(len(snapshot.story_numbers) + 1, np.iinfo(np.int64).max)
     np.minimum.at(best, groups, ranks)
-    turns = np.sort(((best[groups] << 32) | ranks)[wanted])
-    return turns & 0xFFFFFFFF, turns >> 32
+    order = np.sort(((best[groups] << 32) | ranks)[wanted])
+    return order & 0xFFFFFFFF, order >> 32

@@ -14,6 +14,7 @@ from xpose_ray.library.ratings import is_rated_true
 from xpose_ray.reviewing import timeline, wording
 from xpose_ray.reviewing.post_details import MAX_TITLE_CHARS
 from xpose_ray.reviewing.queue import NO_VERDICT
+from xpose_ray.reviewing.reviews import MAX_NAME_CHARS, MAX_NOTE_CHARS
 from xpose_ray.reviewing.sources import source_name, web_link
 from xpose_ray.workspace.labels import why_unsure
 
@@ -62,6 +63,8 @@ _TEMPLATES.globals.update(
     rating_tone=lambda rating: {True: "good", False: "bad", None: "unsure"}[is_rated_true(rating)],
     why_unsure=why_unsure,
     NO_VERDICT=NO_VERDICT,
+    MAX_NAME_CHARS=MAX_NAME_CHARS,
+    MAX_NOTE_CHARS=MAX_NOTE_CHARS,
     MAX_TITLE_CHARS=MAX_TITLE_CHARS,
 )
 

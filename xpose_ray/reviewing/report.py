@@ -8,7 +8,7 @@ from pathlib import Path
 from xpose_ray.errors import InputError
 from xpose_ray.reviewing.pictures import as_jpeg
 from xpose_ray.reviewing.post_details import find_post, gather
-from xpose_ray.reviewing.queue import reviewed_posts
+from xpose_ray.reviewing.queue import Filters, matching_ids
 from xpose_ray.reviewing.rendering import STATIC, render
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.workspace import Workspace
@@ -30,7 +30,7 @@ def write_report(
 
 def render_report(state: ReviewState, post_ids: Sequence[str] | None, notes: bool = False) -> tuple[str, int]:
     snapshot = state.current()
-    chosen = reviewed_posts(snapshot, state.reviews.table) if post_ids is None else post_ids
+    chosen = matching_ids(snapshot, state.reviews.table, Filters(reviewed="yes")) if post_ids is None else post_ids
     posts = {post_id: find_post(snapshot, post_id) for post_id in chosen}
     if not posts:
         raise InputError("There is no post to report on. Review some, or choose them.")

@@ -15,6 +15,7 @@ from xpose_ray.judging.problems import PROBLEMS
 from xpose_ray.library.photo_groups import post_groups
 from xpose_ray.reviewing.choices import Choices
 from xpose_ray.reviewing.sources import Credibility
+from xpose_ray.reviewing.wording import scorer
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import MEMORY_LIMIT, string_table
 from xpose_ray.workspace.labels import RISK_OF_VERDICT
@@ -23,7 +24,9 @@ from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
 from xpose_ray.workspace.workspace import MANIFEST
 
-FOLDED = "lower(strip_accents({}))"
+# A search and the searched text both lose their case, accents, apostrophes and thousands separators.
+FOLDED = r"regexp_replace(lower(strip_accents({})), '[''‘’ʼ]|[,.\xa0\x{{202f}}](\d\d\d)', '\1', 'g')"
+_SITE_OR_FILE = r"regexp_extract(source, '://[^/]+|[^/\\]*$')"
 
 # The templates of the stages that have a part of the post's page, each with the tables that it shows.
 PAGE_PARTS = {
@@ -81,9 +84,8 @@ _TABLES = {
     "tally": "SELECT stage, status, reason, count(*) AS units FROM outcomes GROUP BY ALL",
     "spending": """SELECT provider, sum(calls)::BIGINT AS calls, sum(micro_usd) / 1e6 AS usd FROM spending
         GROUP BY provider""",
-    "library_count": """SELECT (SELECT count(*) FROM library_pages) AS pages,
-        (SELECT count(*) FROM fact_checks) AS fact_checks""",
-    "page_count": "SELECT count(*) AS pages FROM pages",
+    "totals": """SELECT (SELECT count(*) FROM library_pages) AS pages,
+        (SELECT count(*) FROM fact_checks) AS fact_checks, (SELECT count(*) FROM pages) AS all_pages""",
 }
 
 _RISK_OF_VERDICT = " ".join(f"WHEN '{verdict}' THEN {risk}" for verdict, risk in RISK_OF_VERDICT.items())
@@ -97,17 +99,19 @@ _QUEUE = f"""
         post_id, content_id, story, left(text, 400) AS text, images[1] AS image, posted_at, posted_at::DATE AS day,
         language, unfinished, is_outdated, verdict, probability, calibrated, reason, model,
         coalesce(sources, 0) AS sources, finding, fact_kinds, posted_at::DATE - image_seen_at::DATE AS image_age_days,
-        {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text, in_images, quoted, checked)")} AS words
+        {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text, in_images, quoted, checked, cited)")} AS words
     FROM posts JOIN stories USING (post_id) LEFT JOIN verdicts USING (post_id)
     LEFT JOIN (SELECT post_id, min(claim) AS claim, min(ocr_text) AS ocr_text FROM claims GROUP BY ALL) USING (post_id)
     LEFT JOIN (SELECT post_id, string_agg(text, ' ') AS in_images FROM image_texts GROUP BY ALL) USING (post_id)
     LEFT JOIN (SELECT post_id, finding FROM findings) USING (post_id)
     LEFT JOIN (
-        SELECT post_id, count(DISTINCT page_id) AS sources, string_agg(concat_ws(' ', title, text), ' ') AS quoted
+        SELECT post_id, count(DISTINCT page_id) AS sources,
+            string_agg(concat_ws(' ', title, text, {_SITE_OR_FILE}), ' ') AS quoted
         FROM quotes GROUP BY ALL) USING (post_id)
     LEFT JOIN (
         SELECT post_id, list_sort(list(DISTINCT kind)) AS fact_kinds,
             string_agg(claim, ' ') FILTER (kind = 'matched') AS checked,
+            string_agg(concat_ws(' ', publisher, {_SITE_OR_FILE}), ' ') AS cited,
             min(published_at) FILTER (kind = 'earlier_image') AS image_seen_at
         FROM facts GROUP BY ALL) USING (post_id)
     ORDER BY rank"""
@@ -144,21 +148,18 @@ class Snapshot:
         self._connection.register("stories", self._stories)
         self._connection.execute(_QUEUE)
         ranked = self.table("SELECT post_id, min(rank) OVER (PARTITION BY story) AS story FROM queue ORDER BY rank")
-        self._ids = ranked["post_id"]
-        self.story_numbers = ranked["story"].to_numpy()
-        """In order of rank. Near duplicates share a number, which is no more than the number of posts."""
+        self.ids, self.story_numbers = ranked["post_id"], ranked["story"].to_numpy()
+        """Both in order of rank. Near duplicates share a number, which is no more than the number of posts."""
 
-        self.models = self._values("SELECT DISTINCT model FROM verdicts ORDER BY ALL")
+        self.models = list(filter(scorer, self._values("SELECT DISTINCT model FROM verdicts ORDER BY ALL")))
+        self.failures = self._values("SELECT DISTINCT reason FROM problems SEMI JOIN posts USING (post_id) ORDER BY 1")
         self.verdict_names = self._values("SELECT DISTINCT verdict FROM verdicts ORDER BY ALL")
-        self.library = self.one("FROM library_count")
+        self.library = self.one("SELECT pages, fact_checks FROM totals")
         self.outdated_posts: int = self.one("SELECT count(*) AS posts FROM posts WHERE is_outdated")["posts"]
         self.has_findings = bool(self._values("SELECT finding FROM findings LIMIT 1"))
         self.languages = self._values("SELECT DISTINCT language FROM posts WHERE language IS NOT NULL ORDER BY ALL")
         scored = self._values("SELECT DISTINCT unnest(probabilities).label FROM verdicts")
         self.choices = Choices(self.manifest, {*self.verdict_names, *scored})
-
-    def id_at(self, rank: int) -> str:
-        return str(self._ids[rank - 1].as_py())
 
     def table(self, sql: str, **values: Any) -> pa.Table:
         """An Arrow table among the `values` is a table of that name; any other is the parameter `$name`."""

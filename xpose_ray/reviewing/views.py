@@ -20,7 +20,7 @@ from xpose_ray.reviewing.rendering import render, url
 from xpose_ray.reviewing.report import render_report
 from xpose_ray.reviewing.results import export_results
 from xpose_ray.reviewing.review_state import ReviewState
-from xpose_ray.reviewing.reviews import MAX_NOTE_CHARS, ReviewConflictError
+from xpose_ray.reviewing.reviews import DECISION, MAX_NOTE_CHARS, ReviewConflictError
 from xpose_ray.reviewing.snapshot import Snapshot
 from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES
 from xpose_ray.workspace.keys import digest
@@ -28,6 +28,8 @@ from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import Row
 
 NEAR_DUPLICATES_SHOWN = 5
+# A report has its images inside it, and a browser cannot open one of any size.
+MAX_REPORT_POSTS = 1000
 
 Form = MultiMapping[str]
 
@@ -37,8 +39,8 @@ def queue_page(state: ReviewState, request: web.Request, _: Form) -> web.Respons
     # Coming back from a post, the queue opens at that post.
     at = find_post(snapshot, request.query["at"]) if "at" in request.query else {}
     found = queue.queue_page(snapshot, standings, filters, at.get("rank", 0))
-    progress = queue.progress(snapshot, standings)
-    return page(state, snapshot, "queue.html", filters=filters, queue=found, progress=progress)
+    values = {"progress": queue.progress(snapshot, standings), "max_report_posts": MAX_REPORT_POSTS}
+    return page(state, snapshot, "queue.html", filters=filters, queue=found, **values)
 
 
 def post_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
@@ -52,7 +54,7 @@ def post_page(state: ReviewState, request: web.Request, _: Form) -> web.Response
         "post.html",
         filters=filters,
         details=details,
-        review=_review_as_shown(snapshot, details.review, details.verdict),
+        review=_review_as_shown(snapshot, details.review, post),
         around=queue.neighbours(snapshot, standings, filters, post["rank"]),
         duplicates=queue.near_duplicates(snapshot, standings, post, NEAR_DUPLICATES_SHOWN),
     )
@@ -60,17 +62,17 @@ def post_page(state: ReviewState, request: web.Request, _: Form) -> web.Response
 
 def save_review(state: ReviewState, request: web.Request, form: Form) -> web.Response:
     """The form names what its page showed. A verdict or note that is left out is kept, and an empty one is cleared."""
-    if missing := [name for name in ("content_id", "version", "model", "model_verdict") if name not in form]:
-        raise web.HTTPBadRequest(text=f"The save does not say which {missing[0]} the page showed. Reload the page.")
+    if not form.keys() >= {"content_id", "version", "model", "model_verdict"}:
+        raise web.HTTPBadRequest(text="The save does not say what the page showed. Reload the page.")
     snapshot, filters = state.current(), filters_of(request.query)
     post = require_post(snapshot, request.query.get("id", ""))
     if form["content_id"] != post["content_id"]:
         raise web.HTTPConflict(text="The post has changed since this page was loaded. Reload it.")
-    changes = {name: form[name].replace("\r\n", "\n").strip() or None for name in ("verdict", "note") if name in form}
+    given = form.keys() & {"verdict", "note", "reviewer"}
+    changes = {name: form[name].replace("\r\n", "\n").strip() or None for name in given}
     require_choice(snapshot, changes.get("verdict"))
     if len(changes.get("note") or "") > MAX_NOTE_CHARS:
         raise web.HTTPBadRequest(text=f"A note has at most {MAX_NOTE_CHARS:,} characters.")
-    latest = snapshot.one("SELECT verdict, probability, model FROM queue WHERE rank = $rank", rank=post["rank"])
     shown = {"model": form["model"] or None, "verdict": form["model_verdict"] or None}
     is_from_script = request.headers.get("Accept") == "application/json"
     try:
@@ -83,14 +85,13 @@ def save_review(state: ReviewState, request: web.Request, form: Form) -> web.Res
         raise web.HTTPServiceUnavailable(text=f"The workspace cannot be written to: {error}") from error
     if not is_from_script:
         raise web.HTTPSeeOther(url("/post", **filters.as_query(id=post["post_id"])))
-    reply = {"review": _review_as_shown(snapshot, standing, latest), "latest_model_verdict": latest["verdict"] or ""}
+    reply = {"review": _review_as_shown(snapshot, standing, post), "latest_model_verdict": post["verdict"] or ""}
     return web.json_response(reply, status=status)
 
 
 def overview_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
-    snapshot = state.current()
-    progress, plots = queue.progress(snapshot, state.reviews.table), overview.plots(state.workspace.store)
-    return page(state, snapshot, "overview.html", progress=progress, plots=plots, **overview.summarise(snapshot))
+    snapshot, plots = state.current(), overview.plots(state.workspace.store)
+    return page(state, snapshot, "overview.html", plots=plots, **overview.summarise(snapshot, state.reviews.table))
 
 
 def check_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
@@ -115,25 +116,39 @@ def removed(state: ReviewState, kind: str, names: Sequence[str], dry_run: bool) 
         raise web.HTTPConflict(text=str(error)) from error
 
 
-def results(state: ReviewState, request: web.Request, _: Form) -> web.Response:
-    name = f"xpose-results.{request.match_info['format']}"
+def results(state: ReviewState, request: web.Request, form: Form) -> web.Response:
+    name, post_ids = f"xpose-results.{request.match_info['format']}", _chosen(state, request, form)
     with TemporaryFolder("results") as folder:
         try:
-            export_results(state.workspace.reopened(), folder / name)
+            export_results(state.workspace.reopened(), folder / name, post_ids)
         except SetupError as error:
             raise web.HTTPConflict(text=str(error)) from error
-        download = {"Content-Disposition": f'attachment; filename="{name}"'}
-        return web.Response(body=(folder / name).read_bytes(), headers=download)
+        return web.Response(body=(folder / name).read_bytes(), headers=_saved_as(name))
 
 
 def report(state: ReviewState, request: web.Request, form: Form) -> web.Response:
-    """The ids come percent-encoded, since a form would change a line break in one."""
+    post_ids = _chosen(state, request, form)
+    if len(post_ids) > MAX_REPORT_POSTS:
+        raise web.HTTPBadRequest(text=f"A report holds at most {MAX_REPORT_POSTS:,} posts. Filter them, or tick some.")
     try:
-        html, _ = render_report(state, list(map(unquote, form.getall("post", ()))) or None, "notes" in form)
+        html, _ = render_report(state, post_ids, "notes" in form)
     except InputError as error:
         raise web.HTTPBadRequest(text=str(error)) from error
-    download = {"Content-Disposition": 'attachment; filename="xpose-report.html"'}
-    return web.Response(text=html, content_type="text/html", headers=download)
+    return web.Response(text=html, content_type="text/html", headers=_saved_as("xpose-report.html"))
+
+
+def _chosen(state: ReviewState, request: web.Request, form: Form) -> list[str]:
+    """The ticked posts that have not been removed since, or else those that match the filter."""
+    snapshot = state.current()
+    # The ids come percent-encoded, since a form would change a line break in one.
+    if ticked := list(map(unquote, form.getall("post", ()))):
+        known = set(snapshot.ids.to_pylist())
+        return [post_id for post_id in ticked if post_id in known]
+    return queue.matching_ids(snapshot, state.reviews.table, filters_of(request.query))
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
 
 
 def image(state: ReviewState, request: web.Request, _: Form) -> web.Response:
@@ -153,9 +168,9 @@ def plot(state: ReviewState, request: web.Request, _: Form) -> web.Response:
 
 def _review_as_shown(snapshot: Snapshot, standing: Row, verdict: Row) -> dict[str, str]:
     return {
-        **{name: standing[name] or "" for name in ("verdict", "note", "model", "model_verdict")},
+        **{name: standing[name] or "" for name in DECISION},
         "version": standing["commit_id"],
-        "standing": snapshot.choices.describe(standing["verdict"], standing["model_verdict"], verdict),
+        "remark": snapshot.choices.remark(standing["verdict"], standing["model_verdict"], verdict),
         "tone": snapshot.choices.tone(standing["verdict"]),
     }
 
@@ -171,7 +186,7 @@ def filters_of(query: Mapping[str, str]) -> Filters:
         return Filters.model_validate({name: value for name, value in query.items() if value})
     except ValidationError as error:
         problem = error.errors()[0]
-        raise web.HTTPBadRequest(text=f"{problem['loc'][0]}: {problem['msg']}.") from error
+        raise web.HTTPBadRequest(text=f"The filter “{problem['loc'][0]}” cannot be used. {problem['msg']}.") from error
 
 
 def require_choice(snapshot: Snapshot, verdict: str | None) -> None:
@@ -191,7 +206,6 @@ def page(state: ReviewState, snapshot: Snapshot, template: str, **values: Any) -
         snapshot=snapshot,
         workspace_name=PurePosixPath(state.workspace.store.root).name,
         workspace_id=digest(state.workspace.store.root)[:16],
-        max_note_chars=MAX_NOTE_CHARS,
         image_url="/image/{}/{}".format,
         live=True,
         checks_posts=state.checks_posts,

@@ -3,7 +3,7 @@
 from xpose_ray.evaluation.plot_captions import PLOT_CAPTIONS
 from xpose_ray.evidence.stages import STAGES
 
-TITLES = {"import": "Import", **{name: stage.title for name, stage in STAGES.items()}, "verdicts": "Verdicts"}
+TITLES = {"import": "Import", **{name: stage.title for name, stage in STAGES.items()}, "verdicts": "Scoring"}
 CREDIBILITY = {
     "fact_check": "Fact-check",
     "low_credibility": "Low credibility",
@@ -68,7 +68,17 @@ _REASONS = {
     "frames_not_read": "Some frames were not read",
     "image_missing": "An image was not found",
     "image_unreadable": "An image could not be read",
+    "image_is_a_path": "A photo was not uploaded with the table",
+    "image_not_downloaded": "A photo could not be downloaded",
+    "image_private_address": "A photo's address is on a private network",
 }
+
+
+def scorer(model: str | None) -> str | None:
+    """What a stored verdict's model is called. None where the verdict only repeats the finding, or its absence."""
+    if model in (None, "finding", "none"):
+        return None
+    return "judge" if model.startswith("zero-shot ") else "detector"
 
 
 def plot_caption(path: str) -> str:

@@ -3,6 +3,7 @@
 import { resolution, showConflict } from "./conflict.js";
 import { clearError, say } from "./message.js";
 import { Conflict, MAX_NOTE_CHARS, Outbox, postOf } from "./outbox.js";
+import { reviewerName, setUpName } from "./reviewer.js";
 
 // What this tab last showed of each post.
 const lastShown = new Map();
@@ -16,6 +17,8 @@ export class Editor {
   // The note box's text when it last held nothing new.
   #entered;
   #saved;
+  // The last verdict that this page gave.
+  #given = null;
   #sending = null;
   #isInConflict = false;
   #hasHeldBack = false;
@@ -56,11 +59,34 @@ export class Editor {
       this.#outbox.finishNote();
       this.#outbox.add({ verdict: event.submitter.value, ...this.#page.beside });
       this.#hasHeldBack = false;
-      this.save();
+      // Now that the post is in view, a verdict confirms what was typed before it was.
+      if (this.#outbox.content_id === null) this.#resolve("both");
+      else this.save();
     });
-    this.#note.addEventListener("input", () => this.#readNote());
+    this.#note.addEventListener("input", ({ inputType }) => {
+      this.#readNote();
+      // Enter saves, and stays in the note: whatever is typed next must not be taken for commands.
+      if (inputType === "insertLineBreak") this.save();
+    });
+    setUpName(this.#form.querySelector("#reviewer"), () => this.#sign());
     this.#note.addEventListener("blur", () => this.save());
     this.#panel.addEventListener("click", ({ target }) => target.matches("button") && this.#resolve(target.value));
+  }
+
+  // A name that is given just after a verdict is stored with it.
+  #sign() {
+    const { verdict, reviewer } = this.#saved;
+    if (!verdict || verdict !== this.#given || reviewer || !reviewerName()) return;
+    this.#outbox.add({ verdict });
+    this.save();
+  }
+
+  // A verdict that was typed before the post was shown is neither given nor dropped: the reviewer is asked.
+  propose(verdict) {
+    this.#outbox.content_id = null;
+    this.#isInConflict = true;
+    this.#outbox.add({ verdict, ...this.#page.beside });
+    this.#showConflict();
   }
 
   #readNote() {
@@ -108,8 +134,10 @@ export class Editor {
     this.#showSaved(review);
     if (isConflict || this.#refuseLongNote()) return;
     const done = undoes ? "Undone" : "verdict" in fields ? "Saved" : "Note saved";
-    if (latest_model_verdict === this.#page.beside.model_verdict) say(done);
-    else say(`${done}. The model now says “${latest_model_verdict || "nothing"}”; reload to see why.`, true);
+    if ("verdict" in fields) this.#given = undoes ? null : fields.verdict;
+    if (latest_model_verdict !== this.#page.beside.model_verdict) {
+      say(`${done}. The post has been checked again since this page opened. Reload to see the result.`, true);
+    } else say(fields.verdict && !undoes && !review.reviewer ? "Saved, without a name. You can give yours below." : done);
   }
 
   #showFailure(error) {
@@ -128,8 +156,10 @@ export class Editor {
   #showSaved(review) {
     this.#saved = review;
     lastShown.set(this.post, this.#appearance);
-    Object.assign(this.#form.querySelector("#standing"), { textContent: review.standing, className: `tag solid ${review.tone}` });
-    for (const button of this.#form.querySelectorAll(".choices button")) {
+    const card = Object.assign(document.querySelector("#verdict"), { hidden: !review.verdict, className: `card verdict ${review.tone}` });
+    card.querySelector(".large").textContent = review.verdict;
+    for (const name of ["reviewer", "remark"]) card.querySelector(`.${name}`).textContent = review[name];
+    for (const button of this.#form.querySelectorAll(".verdicts button:enabled")) {
       button.setAttribute("aria-pressed", button.value === review.verdict);
     }
     if (!("note" in this.#outbox.wanted) && this.#note.value.trim() !== review.note) this.#fillNote(review.note);
@@ -145,7 +175,8 @@ export class Editor {
     let heading = "This review was changed elsewhere, so yours is not saved yet.";
     if (changes[0]?.undoes) heading = "This review was changed elsewhere, so nothing is undone yet.";
     if (content_id !== this.#page.content_id) heading = "This post was replaced after you reviewed it.";
-    if (content_id === null) heading = "You typed this before the post had opened.";
+    if (content_id === null) heading = "You typed this before the post was shown, so it is not saved yet.";
+    if (content_id === null && wanted.verdict) heading += " Press a verdict's key, or choose here.";
     showConflict(this.#panel, heading, this.#saved, wanted);
   }
 
@@ -155,6 +186,7 @@ export class Editor {
     this.#outbox = new Outbox({ ...this.#page, shown: this.#saved });
     this.#isInConflict = false;
     this.#panel.hidden = true;
+    clearError();
     this.#fillNote(this.#saved.note);
     this.#note.value = fields.note ?? this.#saved.note;
     this.#readNote();
@@ -190,11 +222,13 @@ export class Editor {
     if (await this.save()) return true;
     const mayLeave = this.#hasHeldBack && this.#outbox.keep();
     this.#hasHeldBack = true;
+    if (this.#isInConflict) say(mayLeave ? "" : "Not saved yet. Choose below, or go on again to decide later.", true);
     return mayLeave;
   }
 
   close() {
     this.#isClosed = true;
+    this.#outbox.needsReviewer = this.#isInConflict;
     this.#outbox.release();
   }
 }

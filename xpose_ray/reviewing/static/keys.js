@@ -20,7 +20,11 @@ const held = [];
 let lastCommand = null;
 
 function press(key) {
+  const dialog = document.querySelector("dialog[open]");
+  if (dialog) return key === "?" && dialog.close();
   const control = controlOf(key);
+  // A button that was clicked earlier would keep its ring, and take the next Enter or Space.
+  if (document.activeElement.matches("#review button")) document.activeElement.blur();
   if (!control) KEYS_WITHOUT_A_CONTROL[key]?.();
   else if (control.matches("input, textarea")) {
     control.focus();
@@ -35,23 +39,27 @@ function playHeld() {
     if (next instanceof TypedAhead) {
       if (controlOf(next.key)) next.handOver(controlOf(next.key));
       else next.strand();
-    } else if (JUDGES.test(next) && editor && !editor.wasSeen) {
-      say("That key came before the post was shown, so no verdict was given.", true);
+    } else if (JUDGES.test(next) && editor && !editor.wasSeen && controlOf(next)?.value) {
+      editor.propose(controlOf(next).value);
     } else press(next);
   }
 }
 
 function dropHeld() {
-  for (const next of held.splice(0)) next.strand?.();
+  const dropped = held.splice(0);
+  for (const next of dropped) next.strand?.();
+  if (dropped.some((next) => JUDGES.test(next))) say("The next page did not open, so the verdict that you typed for it was not given.", true);
 }
 
 function onKeyInField(event) {
   // The key that opened the field is still down.
   if (event.repeat && event.code === lastCommand) return event.preventDefault();
   if (!event.repeat) lastCommand = null;
-  const finishesNote = event.key === "Enter" && !event.shiftKey && event.target.matches("textarea:not(#check *)");
-  if (finishesNote) event.preventDefault();
-  if (finishesNote || event.key === "Escape") event.target.blur();
+  // Enter leaves only a box of one line. In a note it starts a new line, and people type on.
+  const isOneLine = event.target.matches("#reviewer, #filters [type=search], [aria-multiline=false]");
+  if (event.key !== "Escape" && !(event.key === "Enter" && isOneLine)) return;
+  event.preventDefault();
+  event.target.blur();
 }
 
 function onKey(event) {
@@ -68,8 +76,10 @@ function onKey(event) {
   // A key that is held down may move, and must not judge or undo.
   if (event.repeat && (isMoving() || !["j", "k"].includes(key))) return;
   lastCommand = event.code;
-  if (!isMoving()) press(key);
-  else held.push(OPENS_A_FIELD.includes(key) ? new TypedAhead(key, destination) : key);
+  if (isMoving()) return held.push(OPENS_A_FIELD.includes(key) ? new TypedAhead(key, destination) : key);
+  // The reviewer has had this post before them, so keys that are held while it undoes a change may judge it.
+  if (editor) editor.wasSeen = true;
+  press(key);
 }
 
 export function listenToKeys() {

@@ -6,9 +6,13 @@ const section = document.querySelector("#unsaved");
 const sending = new Set();
 let listed = "";
 
-export async function attendToLeftovers(editor) {
-  const own = Outbox.leftBehind().find((outbox) => postOf(outbox.address) === editor?.post);
+// Only a page that the reviewer has just opened takes one over, so that nothing moves to a tab which nobody is watching.
+export function resumeLeftover(editor) {
+  const own = Outbox.leftBehind().find((outbox) => postOf(outbox.address) === editor.post);
   if (own && !editor.hasUnsaved) editor.resume(own);
+}
+
+export async function attendToLeftovers() {
   await Promise.all(Outbox.leftBehind().map(deliver));
   list();
 }

@@ -3,12 +3,15 @@
 
 import { setUpCatchingUp, setUpChecking } from "./checking.js";
 import { Editor } from "./editor.js";
-import { attendToLeftovers } from "./leftovers.js";
-import { clearError, say } from "./message.js";
+import { attendToLeftovers, resumeLeftover } from "./leftovers.js";
+import { letFade, say } from "./message.js";
 import { Outbox, postOf } from "./outbox.js";
-import { setUpQueue, showCurrentEntry } from "./queue.js";
+import { returnToPlace, setUpFilters, setUpResults } from "./queue.js";
 import { ask } from "./requests.js";
 import { takeLastStep } from "./undo_steps.js";
+
+const WHOLE_PAGE = ["body > header", "main", "body > footer"];
+const RESULTS = ["#results", "body > footer"];
 
 const withoutFragment = (address) => address.split("#")[0];
 
@@ -17,56 +20,87 @@ let shown = withoutFragment(location.href);
 // The page that is being opened, or else the one that is shown.
 export let destination = shown;
 
+// Whether the page that is shown came from the browser's history.
+let isReturning = false;
+
 let moves = Promise.resolve();
 let movesUnderWay = 0;
 export const isMoving = () => movesUnderWay > 0;
 
-// Moves go one at a time, and the page takes no input meanwhile. The last one announces whether it `arrived`.
-function move(task) {
+// Moves go one at a time, and the `part` that they replace takes no input meanwhile.
+// The last one announces whether it `arrived`.
+function move(task, part = "main") {
   movesUnderWay += 1;
-  document.querySelector("main").inert = true;
+  document.querySelector(part).inert = true;
   moves = moves.then(async () => {
     const arrived = await task().catch((error) => say(`The page did not open. ${error.message}`, true));
     movesUnderWay -= 1;
-    document.querySelector("main").inert = isMoving();
-    if (isMoving()) return;
+    if (isMoving()) return document.querySelector(part)?.toggleAttribute("inert", true);
+    for (const held of document.querySelectorAll("main, #results")) held.inert = false;
     destination = shown;
-    if (arrived) showCurrentEntry();
+    if (arrived && part === "main") returnToPlace(isReturning);
     dispatchEvent(new CustomEvent("moved", { detail: { arrived: Boolean(arrived) } }));
   });
 }
 
 export function setUpPage() {
   const form = document.querySelector("#review");
-  const report = document.querySelector("#report");
   editor = form && new Editor(form);
   const check = document.querySelector("#check");
   const outdated = document.querySelector("#outdated");
   if (outdated) setUpCatchingUp(outdated, follow);
-  if (report) setUpQueue(report);
   if (check) setUpChecking(check, follow);
-  attendToLeftovers(editor);
+  if (editor) resumeLeftover(editor);
+  attendToLeftovers();
+  const filters = document.querySelector("#filters");
+  if (!filters) return;
+  setUpFilters(filters, refine);
+  setUpResults(document.querySelector("#results"));
+}
+
+async function load(address) {
+  const page = new DOMParser().parseFromString(await ask(address), "text/html");
+  if (page.body.dataset.workspace === document.body.dataset.workspace) return page;
+  // Another workspace is now served at this address, and must not inherit this one's ticks.
+  location.assign(address);
+}
+
+function show(page, parts) {
+  shown = withoutFragment(location.href);
+  document.title = page.title;
+  for (const part of parts) document.querySelector(part).replaceWith(page.querySelector(part));
 }
 
 async function open(address, isFromHistory = false) {
-  const page = new DOMParser().parseFromString(await ask(address), "text/html");
-  if (isFromHistory && address !== location.href) return false;
-  // Another workspace is now served at this address, and must not inherit this one's ticks.
-  if (page.body.dataset.workspace !== document.body.dataset.workspace) return location.assign(address);
-  if (!isFromHistory && address !== location.href) {
+  const page = await load(address);
+  if (!page || (isFromHistory && address !== location.href)) return false;
+  if (address !== location.href) {
     history.replaceState({ scrollY }, "");
     history.pushState(null, "", address);
   }
   editor?.close();
-  clearError();
-  shown = withoutFragment(address);
-  document.title = page.title;
-  for (const part of ["body > header", "main", "body > footer"]) {
-    document.querySelector(part).replaceWith(page.querySelector(part));
-  }
+  letFade();
+  isReturning = isFromHistory;
+  show(page, WHOLE_PAGE);
   scrollTo(0, history.state?.scrollY ?? 0);
   setUpPage();
   return true;
+}
+
+// Shows the results of the queue's filters, as they are when its turn comes. Back skips a box's intermediate values.
+function refine(currentAddress, isSameBox) {
+  move(async () => {
+    const address = currentAddress();
+    if (address === shown || !document.querySelector("#results")) return true;
+    const from = location.href;
+    const page = await load(address);
+    // The reviewer may have gone back meanwhile.
+    if (!page || from !== location.href) return false;
+    history[isSameBox ? "replaceState" : "pushState"](null, "", address);
+    show(page, RESULTS);
+    setUpResults(document.querySelector("#results"));
+    return true;
+  }, "#results");
 }
 
 export function follow(address) {

@@ -1,6 +1,7 @@
 // One post's unsaved changes. They stay in the browser's storage until the server has them or the reviewer discards them.
 
 import { ask } from "./requests.js";
+import { reviewerName } from "./reviewer.js";
 import { storageKey } from "./storage.js";
 import { recordChange, recordReturn } from "./undo_steps.js";
 
@@ -56,7 +57,7 @@ export class Outbox {
   }
 
   add(fields, undoes = null) {
-    this.changes.push({ save_id: newId(), fields, undoes });
+    this.changes.push({ save_id: newId(), reviewer: reviewerName(), fields, undoes });
     this.keep();
   }
 
@@ -120,9 +121,9 @@ export class Outbox {
     }
   }
 
-  #post({ save_id, fields, undoes }) {
+  #post({ save_id, reviewer = "", fields, undoes }) {
     const { version } = undoes ?? this.shown;
-    const body = new URLSearchParams({ ...this.beside, ...fields, content_id: this.content_id, version, save_id });
+    const body = new URLSearchParams({ ...this.beside, reviewer, ...fields, content_id: this.content_id, version, save_id });
     return ask(`/review${new URL(this.address).search}`, { method: "POST", headers: { Accept: "application/json" }, body });
   }
 

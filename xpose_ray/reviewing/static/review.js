@@ -3,11 +3,13 @@
 import { listenToKeys } from "./keys.js";
 import { attendToLeftovers } from "./leftovers.js";
 import { editor, follow, followHistory, isMoving, setUpPage, undo } from "./navigation.js";
+import { returnToPlace } from "./queue.js";
 
 const RETRY_EVERY_MS = 2000;
 
 document.addEventListener("click", (event) => {
   if (event.target.closest("#undo")) return undo();
+  if (event.target.closest(".masthead .keys")) return document.querySelector("#keys").showModal();
   const link = event.target.closest("a[href^='/']:not([target], [download])");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
@@ -26,8 +28,9 @@ addEventListener("pageshow", (event) => event.persisted && location.reload());
 setInterval(() => {
   editor?.keepTrying();
   // A page that is on its way would not show a change that was sent meanwhile.
-  if (!isMoving()) attendToLeftovers(editor);
+  if (!isMoving()) attendToLeftovers();
 }, RETRY_EVERY_MS);
 
 listenToKeys();
 setUpPage();
+returnToPlace(performance.getEntriesByType("navigation")[0].type !== "navigate");

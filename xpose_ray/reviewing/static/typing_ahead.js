@@ -20,6 +20,7 @@ export class TypedAhead {
     this.#outbox = new Outbox({ address, title: `A note for ${postOf(address) ?? "a page that did not open"}` });
     current = this;
     field.value = "";
+    field.ariaMultiLine = key === "n";
     document.body.append(field);
     field.focus();
   }
@@ -40,14 +41,13 @@ export class TypedAhead {
     if (!isFinished) target.focus();
     if (text) {
       target.value = this.key === "n" && target.value ? `${target.value}\n${text}` : text;
-      target.dispatchEvent(new Event("input"));
+      const inputType = text.includes("\n") ? "insertLineBreak" : "insertText";
+      target.dispatchEvent(new InputEvent("input", { inputType, bubbles: true }));
     }
     target.setSelectionRange(target.value.length, target.value.length);
     this.#outbox.discard();
-    if (!isFinished) return;
     // The focus stays where it is, since the reviewer may already be typing for a later page.
-    if (this.key === "n") target.dispatchEvent(new Event("blur"));
-    else target.form.requestSubmit();
+    if (isFinished) target.dispatchEvent(new Event("blur"));
   }
 
   // The page did not open, so the note is listed as unsaved once it is finished.
