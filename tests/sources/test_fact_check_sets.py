@@ -12,8 +12,7 @@ from tests.evidence.calls.services import BAD_KEY, KEY, refusal
 from tests.helpers import picture, rows, table_files, write_csv, xpose
 from tests.web_server import WebServer
 from xpose_ray.errors import InputError, SetupError
-from xpose_ray.sources.fact_check_set.events import cluster_events
-from xpose_ray.sources.fact_check_set.splitting import split_events
+from xpose_ray.sources.fact_check_set.events import cluster_events, split_events
 from xpose_ray.sources.post_rows import Post
 
 SITE = "https://checks.example"

@@ -8,10 +8,10 @@ from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError
 from xpose_ray.evidence.excluded import ExcludedSources
 from xpose_ray.sources.files import File
-from xpose_ray.sources.tabular.cells import as_label, as_text, filled, read_number
+from xpose_ray.sources.tabular.cells import Record, as_label, as_text
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.delimited import find_layout
-from xpose_ray.sources.tabular.tables import TEXT_SUFFIXES, Record, read_table
+from xpose_ray.sources.tabular.tables import TEXT_SUFFIXES, read_table
 from xpose_ray.web.credibility import host_and_path
 from xpose_ray.web.settings import CredibilitySettings
 from xpose_ray.workspace import Workspace
@@ -54,7 +54,7 @@ def _entries(file: File) -> list[str]:
             f"{file.name} has no ratings, but has the columns {', '.join(sorted(others))}. Give it a filled "
             "mbfc_credibility_rating or credibility_score column, or keep only the low-credibility domains."
         )
-    return [as_text(record.fields.get("domain")) for record in records if not rated or _is_low(record)]
+    return [record.text("domain") for record in records if not rated or _is_low(record)]
 
 
 def _has_header(text: str) -> bool:
@@ -75,9 +75,9 @@ def _one_on_each_line(text: str, file: File) -> Iterator[str]:
 
 
 def _is_low(record: Record) -> bool:
-    if (score := read_number(record, "credibility_score", 1)) is not None:
+    if (score := record.score("credibility_score", 1)) is not None:
         return score < LOW_SCORE_BELOW
-    return "low" in re.split(r"[\W_]+", as_label(filled(record, "rating")))
+    return "low" in re.split(r"[\W_]+", as_label(record.filled("rating")))
 
 
 def excluded_sources(

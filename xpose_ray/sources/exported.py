@@ -7,10 +7,10 @@ from typing import Any
 
 from xpose_ray.errors import InputError
 from xpose_ray.sources.image_store import ExportedImage
-from xpose_ray.sources.tabular.cells import as_label, as_text
+from xpose_ray.sources.tabular.cells import Record, as_label, as_text
 from xpose_ray.sources.tabular.columns import is_blank
 from xpose_ray.sources.tabular.table_size import TableSize, most_json_values
-from xpose_ray.sources.tabular.tables import Record, Table
+from xpose_ray.sources.tabular.tables import Table
 from xpose_ray.workspace.schemas import CORE_TABLES
 from xpose_ray.workspace.store import is_uri
 from xpose_ray.workspace.table_files import unguarded

@@ -11,12 +11,11 @@ from xpose_ray.library.collections import IMPORTED
 from xpose_ray.library.ratings import is_rated_true
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.tabular import cells
+from xpose_ray.sources.tabular.cells import Record, TimeColumn
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.json_rows import json_values
 from xpose_ray.sources.tabular.nested import dig
-from xpose_ray.sources.tabular.tables import Record, read_table
-from xpose_ray.sources.tabular.times import TimeColumn
+from xpose_ray.sources.tabular.tables import read_table
 from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
 from xpose_ray.workspace.newest import RATED_CLAIM, SAVED_MARKUP, newest_ratings
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
@@ -115,8 +114,8 @@ def _table(importer: Importer, file: File, config: Config) -> list[Row]:
     dates = TimeColumn(table.records, "date", config.imports.day_first)
 
     def read(record: Record) -> Row:
-        cells.require_single_values(record)
-        texts = {name: cells.as_text(cells.filled(record, name)) or None for name in COLUMNS.names if name != "date"}
+        record.require_single_values()
+        texts = {name: record.filled_text(name) for name in COLUMNS.names if name != "date"}
         if not ((url := texts.pop("url")) and texts["claim"]):
             raise ItemError(NO_CLAIM, record.where)
         row = {"fact_check_url": url, "reviewed_at": dates.read(record)}

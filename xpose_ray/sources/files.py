@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from xpose_ray.errors import InputError, StorageError
+from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.limits import MAX_FILE_MIB, MAX_TABLE_MIB
 from xpose_ray.sources.tabular.encoded_text import EncodedText
 from xpose_ray.workspace.outages import StoreRefusalError, is_outage, waits_for_store
@@ -65,6 +66,11 @@ class File:
     def written_at(self) -> datetime | None:
         return self._store.info().mtime
 
+    @property
+    def is_upload(self) -> bool:
+        """Whether it came over the network, so that nothing outside its own folder may be read for it."""
+        return isinstance(self.filesystem, fs.SubTreeFileSystem)
+
     def is_file(self) -> bool:
         return self._type() == fs.FileType.File
 
@@ -76,7 +82,9 @@ class File:
         return Store(self.filesystem, self.path)
 
     def files(self, recursive: bool = True) -> list["File"]:
-        """The folder's files by name, without hidden ones such as macOS's `._*`."""
+        """The folder's files by name, without hidden ones such as macOS's `._*`. Of a file, that file."""
+        if not self.is_folder():
+            return [self] if self.is_file() else []
         paths = sorted(info.path for info in self._store.entries(recursive=recursive) if info.is_file)
         return [File(self.filesystem, posixpath.normpath(path)) for path in paths]
 
@@ -100,13 +108,15 @@ class File:
 
     def read_json(self) -> Any:
         try:
-            return json.loads(self.read())
-        except UnicodeDecodeError as error:
-            raise InputError(f"{self.name} is not readable text ({error}). Save it as UTF-8.") from error
-        except ValueError as error:
-            raise InputError(f"{self.name} is not valid JSON: {error}") from error
+            with refusing(f"{self.name} is not valid JSON in UTF-8", ValueError):
+                return json.loads(self.read())
         except RecursionError as error:
             raise InputError(f"{self.name} is nested too deeply to be read as JSON.") from error
+
+    def read_object(self) -> dict[str, Any]:
+        if not isinstance(content := self.read_json(), dict):
+            raise InputError(f"{self.path} must be one JSON object.")
+        return content
 
     @waits_for_store
     def _read(self, max_mib: int) -> bytes:

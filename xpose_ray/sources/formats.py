@@ -17,13 +17,10 @@ from xpose_ray.workspace.temporary import TemporaryFolder
 
 CORPORA = ("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced")
 LIBRARY = ("pages", "fact-checks", "fact-check-set")
-FORMATS = (
-    *("posts", "replies", "pages", "fact-checks", "community-notes", "fact-check-set"),
-    *CORPORA,
-)
+FORMATS = ("posts", "replies", "pages", "fact-checks", "community-notes", "fact-check-set", *CORPORA)
 
 
-def run_import(format: str, sources: Sequence[str | Path], location: str | Path, config: Config) -> ImportReport:
+def run_import(format: str, sources: Sequence[str | Path | File], location: str | Path, config: Config) -> ImportReport:
     if format not in FORMATS:
         raise SetupError(f"There is no import format {format!r}. The formats are: {', '.join(FORMATS)}.")
     if config.imports.dry_run and format != "community-notes":
@@ -31,7 +28,7 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
     if not sources and format != "fact-check-set":
         raise SetupError(f"Name the files or folders to import: xpose import {format} SOURCE...")
     downloads = TemporaryFolder("import")
-    files = [_source(format, source, downloads.path, config) for source in sources]
+    files = [each if isinstance(each, File) else _source(format, each, downloads.path, config) for each in sources]
     name = format.replace("-", "_")
     package = "xpose_ray.sources.corpora" if format in CORPORA else "xpose_ray.sources"
     read = getattr(import_module(f"{package}.{name}"), f"import_{name}")
@@ -46,7 +43,7 @@ def run_import(format: str, sources: Sequence[str | Path], location: str | Path,
         importer.flush()
     report = importer.report
     if sources and not (any(report.counts.values()) or any(report.problems.values()) or config.imports.dry_run):
-        where = ", ".join(map(display, map(str, sources)))
+        where = ", ".join(each.name if isinstance(each, File) else display(str(each)) for each in sources)
         report.notes.append(f"Nothing was added, since nothing that `import {format}` reads was found in {where}.")
     if format in LIBRARY and (outdated := len(outdated_posts(workspace))):
         report.notes.append(outdated_note(outdated))

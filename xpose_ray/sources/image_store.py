@@ -29,6 +29,7 @@ from xpose_ray.workspace.units import imported
 POSTS_AT_ONCE = 64
 PRIVATE_ADDRESS = "image_private_address"
 _TO_ALLOW = "set fetch.allow_private_addresses=true to allow it"
+_UPLOADS_IMAGES = "an upload's images must be web addresses or data: URLs"
 # Arrow has no guard, and a URI of these kinds can name the host to connect to, as `?endpoint_override=` does.
 _REMOTE_STORE = re.compile(r"(s3|gs|gcs|abfss?|hdfs|viewfs|hf|fsspec\+.*)://", re.IGNORECASE)
 _NAMES_NO_HOST = re.compile(
@@ -250,7 +251,7 @@ class ImageStore:
             if source.startswith("data:"):
                 return b64decode(source.partition(",")[2])
             if not self._reads_files:
-                raise ItemError("image_is_a_path", "an upload's images must be web addresses or data: URLs")
+                raise ItemError("image_is_a_path", _UPLOADS_IMAGES)
             return self._file(source).read(MAX_IMAGE_MIB)
         except binascii.Error as error:
             raise ItemError("image_unreadable", str(error)) from error
@@ -264,6 +265,8 @@ class ImageStore:
     def _file(self, source: str) -> File:
         if not is_uri(source):
             return self._speller.as_saved(self._folder / source)
+        if self._folder.is_upload:
+            raise ItemError("image_is_a_path", _UPLOADS_IMAGES)
         may_name_host = _REMOTE_STORE.match(source) and not _NAMES_NO_HOST.fullmatch(source)
         if may_name_host and not self._allow_private_addresses:
             raise ItemError(PRIVATE_ADDRESS, f"it may name a server at a private address; {_TO_ALLOW}")

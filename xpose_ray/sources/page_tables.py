@@ -16,10 +16,9 @@ from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.sources.limits import MAX_PAGE_MIB
 from xpose_ray.sources.page_extraction import DATES, add_saved_pages, page_key
 from xpose_ray.sources.saved_pages import SavedPage
-from xpose_ray.sources.tabular import cells
+from xpose_ray.sources.tabular.cells import IMAGE_COLUMN, Record, TimeColumn, as_text, listed_images
 from xpose_ray.sources.tabular.columns import Columns, plain_name
-from xpose_ray.sources.tabular.tables import Record, read_table
-from xpose_ray.sources.tabular.times import TimeColumn
+from xpose_ray.sources.tabular.tables import read_table
 from xpose_ray.web.extract import as_document, page_row
 from xpose_ray.workspace.units import IMPORT_STAGE, Outcome, Row
 
@@ -32,7 +31,7 @@ COLUMNS = Columns(
         "title": ("title", "headline"),
         "published_at": ("published_at", "date", "published"),
         "modified_at": ("modified_at",),
-        "image": cells.IMAGE_COLUMN,
+        "image": IMAGE_COLUMN,
         "post_id": ("post_id",),
     },
     required=("url", "text"),
@@ -62,32 +61,30 @@ def read_page_table(file: File, settings: ImportSettings, report: ImportReport) 
     has_markup = plain_name(table.found["text"]) in map(plain_name, _HTML_NAMES)
 
     def read(record: Record) -> ListedPage:
-        cells.require_single_values(record, "image")
-        url, title = (cells.as_text(cells.filled(record, name)) for name in ("url", "title"))
-        column = "html" if cells.filled(record, "text") is None else "text"
-        text = cells.read_text(record, column) if cells.filled(record, column) is not None else ""
+        record.require_single_values()
+        url, title = (as_text(record.filled(name)) for name in ("url", "title"))
+        column = "html" if record.filled("text") is None else "text"
+        text = record.paragraphs(column) if record.filled(column) is not None else ""
         if len(text.encode()) > MAX_PAGE_MIB * 2**20:
             raise ItemError("too_large", f"{record.where} is over {MAX_PAGE_MIB} MiB")
         dates = {name: column.read(record) for name, column in times.items()}
         if not is_export:
             row = page_row(url or None, title, text, "full") | dates | {"imported_from": file.name}
             row["date_source"] = "import" if row["published_at"] else None
-            images = cells.listed_images(cells.filled(record, "image"))
+            images = listed_images(record.filled("image"))
             html = None
             if text and (has_markup or column == "html" or _WHOLE_PAGE.match(text)):
                 # Bytes keep the page's own encoding.
                 html = as_document(cell if isinstance(cell := record.fields[column], bytes) else text.encode(), title)
-            return ListedPage(record.where, row, images, post_id=cells.read_id(record, "post_id"), html=html)
+            return ListedPage(record.where, row, images, post_id=record.id("post_id"), html=html)
         title, text = (exported.exact_text(table, record, name) or "" for name in ("title", "text"))
-        kind, date_source, origin = (
-            cells.as_text(record.cells.get(n)) for n in ("kind", "date_source", "imported_from")
-        )
+        kind, date_source, origin = (as_text(record.cells.get(n)) for n in ("kind", "date_source", "imported_from"))
         row = page_row(url or None, title, text, "snippet" if kind == "snippet" else "full") | dates
         row |= {"date_source": date_source or None, "imported_from": origin or file.name}
         row |= {name: read_time(str(record.cells.get(name))) for name in ("captured_at", "saved_at")}
         row["is_fact_check"] = exported.read_flag(record, "is_fact_check") or row["is_fact_check"]
         exported_images = exported.read_images(record, may_download=False)
-        return ListedPage(record.where, row, (), exported_images, cells.read_id(record, "post_id"))
+        return ListedPage(record.where, row, (), exported_images, record.id("post_id"))
 
     pages = table.kept(read, report.problems)
     report.notes.append(table.summary + "".join(column.note for column in times.values()))

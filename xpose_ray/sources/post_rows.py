@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 from xpose_ray.errors import ItemError
@@ -15,6 +15,9 @@ from xpose_ray.text.languages import detect_language
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.schemas import CORE_TABLES
 from xpose_ray.workspace.units import Row
+
+# Sorts after every date.
+UNDATED = datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,9 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import stored_name
 from xpose_ray.sources.platforms import platform_posts, whatsapp, x
 from xpose_ray.sources.post_rows import Post, require_within_limits
-from xpose_ray.sources.tabular import cells
+from xpose_ray.sources.tabular.cells import IMAGE_COLUMN, Record, TimeColumn, as_text, listed_images
 from xpose_ray.sources.tabular.columns import Columns
-from xpose_ray.sources.tabular.tables import Record, Table, read_table
-from xpose_ray.sources.tabular.times import TimeColumn
+from xpose_ray.sources.tabular.tables import Table, read_table
 from xpose_ray.workspace.keys import digest
 
 COLUMNS = Columns(
@@ -24,7 +23,7 @@ COLUMNS = Columns(
         "text": ("text", "tweet_text", "post_text", "full_text", "caption", "content", "message", "tweet", "claim"),
         "id": ("post_id", "id_str", "id", "tweet_id"),
         "source_id": ("source_id",),
-        "image": cells.IMAGE_COLUMN,
+        "image": IMAGE_COLUMN,
         "posted_at": (
             *("posted_at", "date_posted", "post_date", "posted_on", "posted", "created_at"),
             *("timestamp", "datetime", "date", "published_at"),
@@ -97,30 +96,30 @@ class PostTable:
             raise ItemError("post_is_empty", f"{record.where} has neither text nor an image")
         require_within_limits(post, record.where)
         while (first := self._seen.setdefault(post.post_id, (record.where, post)))[1] != post:
-            if cells.read_id(record, "id"):
+            if record.id("id"):
                 raise InputError(f"{record.where} has the id {post.post_id}, as has {first[0]}. Change one.")
             post = replace(post, post_id=digest(post.post_id)[:16])
         return post
 
     def _as_written(self, record: Record) -> Post:
-        cells.require_single_values(record, "image")
-        text, images = cells.read_text(record), cells.listed_images(cells.filled(record, "image"))
+        record.require_single_values()
+        text, images = record.paragraphs("text"), listed_images(record.filled("image"))
         if self._is_twarc_csv:
-            text, photos = x.from_twarc_csv(text, cells.as_text(record.cells.get("attachments.media")))
+            text, photos = x.from_twarc_csv(text, as_text(record.cells.get("attachments.media")))
             images = images or photos
-        given_id = cells.read_id(record, "id")
+        given_id = record.id("id")
         return Post(
             post_id=given_id or digest(text, list(map(stored_name, images)))[:16],
-            source_id=cells.read_id(record, "source_id") or given_id,
+            source_id=record.id("source_id") or given_id,
             text=text,
             image_sources=images,
             posted_at=self.times.read(record),
-            language=cells.as_label(cells.filled(record, "language")) or None,
-            label=cells.as_label(cells.filled(record, "label")) or None,
-            split=cells.read_split(record),
-            helpfulness=cells.read_number(record, "helpfulness", 100),
-            group_id=cells.read_id(record, "group_id"),
-            extra=cells.other_cells(record),
+            language=record.label("language"),
+            label=record.label("label"),
+            split=record.split(),
+            helpfulness=record.score("helpfulness", 100),
+            group_id=record.id("group_id"),
+            extra=record.extra,
         )
 
     def _as_exported(self, record: Record) -> Post:
@@ -129,9 +128,9 @@ class PostTable:
             text = "" if images else None
         return replace(
             self._as_written(record),
-            link=cells.as_text(record.cells.get("link")) or None,
+            link=as_text(record.cells.get("link")) or None,
             text=text,
-            source_id=cells.read_id(record, "source_id"),
+            source_id=record.id("source_id"),
             image_sources=list(images),
             exported_images=images,
             evidence_imported=exported.read_flag(record, "evidence_imported"),

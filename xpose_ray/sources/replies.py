@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 from xpose_ray.config import Config
@@ -14,10 +13,9 @@ from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.limits import require_short
 from xpose_ray.sources.post_rows import extra_json
 from xpose_ray.sources.reply_trees import REPLIES_SHOWN, Cycle, Reply, add_tree, tree_rows
-from xpose_ray.sources.tabular import cells
+from xpose_ray.sources.tabular.cells import Record, TimeColumn, as_text
 from xpose_ray.sources.tabular.columns import Columns
-from xpose_ray.sources.tabular.tables import Record, Table, read_table
-from xpose_ray.sources.tabular.times import TimeColumn
+from xpose_ray.sources.tabular.tables import Table, read_table
 from xpose_ray.workspace.current import string_table
 
 USER_COLUMNS = ("user_id", "author_id", "uid", "user", "author", "username")
@@ -91,7 +89,7 @@ def _read_trees(importer: Importer, sources: Sequence[File], settings: ImportSet
         table = exported.restored(read_table(file, COLUMNS, settings))
         flat = "" if "parent_id" in table.found else " With no parent_id, each reply answers its post."
         times = TimeColumn(table.records, "posted_at", settings.day_first)
-        read = list(table.kept(partial(_read_reply, table, times), importer.report.problems))
+        read = table.kept(partial(_read_reply, table, times), importer.report.problems)
         importer.report.notes.append(table.summary + flat + times.note)
         for where, named_post, reply in read:
             if not (post_ids := [named_post] if named_post in source_ids else samples.get(named_post, [])):
@@ -104,10 +102,10 @@ def _read_trees(importer: Importer, sources: Sequence[File], settings: ImportSet
                     continue
                 if reply.reply_id in own_ids:
                     raise InputError(f"{where}: the reply has its post's id, {reply.reply_id}. Give it another.")
-                placed = replace(reply, parent_id=None) if reply.parent_id in own_ids else reply
+                placed = reply._replace(parent_id=None) if reply.parent_id in own_ids else reply
                 first = trees[post_id].setdefault(reply.reply_id, placed)
                 places[post_id, reply.reply_id] = where
-                if replace(first, imported_from=file.path) != placed:
+                if first._replace(imported_from=file.path) != placed:
                     raise InputError(f"{where}: a different reply to {named_post} has the id {reply.reply_id} too.")
     if unknown and not trees:
         raise InputError(f"The workspace has none of these replies' posts ({unknown[0]}). Import the posts first.")
@@ -118,17 +116,15 @@ def _read_trees(importer: Importer, sources: Sequence[File], settings: ImportSet
 
 def _read_reply(table: Table, times: TimeColumn, record: Record) -> tuple[str, str, Reply]:
     """The reply, after its row and the post that the row names."""
-    cells.require_single_values(record)
-    post_id, reply_id, parent_id, user_id = (
-        cells.read_id(record, name) for name in ("post_id", "reply_id", "parent_id", "user_id")
-    )
+    record.require_single_values()
+    post_id, reply_id, parent_id, user_id = map(record.id, ("post_id", "reply_id", "parent_id", "user_id"))
     if not post_id or not reply_id:
         raise InputError(f"{record.where} has no {'reply_id' if post_id else 'post_id'}. Fill it in or delete it.")
     if exported.is_export(table, "replies"):
-        parent_id = parent_id or cells.as_text(record.cells.get("missing_parent_id")) or None
+        parent_id = parent_id or as_text(record.cells.get("missing_parent_id")) or None
         text, extra = exported.exact_text(table, record), exported.read_extra(record, "replies")
     else:
-        text, extra = cells.read_text(record) if "text" in table.found else None, cells.other_cells(record)
+        text, extra = record.paragraphs("text") if "text" in table.found else None, record.extra
     require_short(text, record.where)
     reply = Reply(reply_id, parent_id, text, user_id, times.read(record), extra_json(extra), table.file.path)
     return record.where, post_id, reply

@@ -1,21 +1,20 @@
 """Arranges a post's replies as a tree and stores them, whichever format they were read from."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from xpose_ray.errors import ItemError
+from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.post_rows import UNDATED, Post, add_posts
 from xpose_ray.workspace.units import Row
 
-TREES = "reply trees"
 REPLIES_SHOWN = 5
-_UNDATED = datetime.max.replace(tzinfo=UTC)
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     reply_id: str
     parent_id: str | None
     """As the source names it; None for a reply to the post itself."""
@@ -27,6 +26,12 @@ class Reply:
     imported_from: str | None = None
 
 
+class Thread(NamedTuple):
+    post: Post
+    replies: Mapping[str, Reply]
+    errors: Sequence[ItemError] = ()
+
+
 class Cycle(Exception):
     def __init__(self, reply_ids: Sequence[str]) -> None:
         chain = [*reply_ids[:REPLIES_SHOWN], *["..."] * (len(reply_ids) > REPLIES_SHOWN), reply_ids[0]]
@@ -35,12 +40,9 @@ class Cycle(Exception):
 
 
 def tree_rows(post_id: str, replies: Mapping[str, Reply]) -> list[Row]:
-    """Level by level, each reply's children by time. One whose parent is missing hangs from the post.
-
-    Raises Cycle.
-    """
+    """Level by level, each reply's children by time. One whose parent is missing hangs from the post. Raises Cycle."""
     children: dict[str | None, list[Reply]] = defaultdict(list)
-    for reply in sorted(replies.values(), key=lambda reply: (reply.posted_at or _UNDATED, reply.reply_id)):
+    for reply in sorted(replies.values(), key=lambda reply: (reply.posted_at or UNDATED, reply.reply_id)):
         children[reply.parent_id if reply.parent_id in replies else None].append(reply)
     rows: list[Row] = []
     level, depth = children[None], 1
@@ -59,28 +61,22 @@ def add_tree(importer: Importer, post_id: str, replies: Mapping[str, Reply], err
     except Cycle as cycle:
         rows, errors = [], [*errors, ItemError("reply_cycle", str(cycle))]
     orphans = [
-        ItemError(
-            "reply_parent_missing", f"{row['reply_id']} hangs from the post; its parent is {row['missing_parent_id']}"
-        )
+        ItemError("reply_parent_missing", f"{row['reply_id']} hangs from the post; its parent is {parent}")
         for row in rows
-        if row["missing_parent_id"]
+        if (parent := row["missing_parent_id"])
     ]
-    importer.add(TREES, post_id, [*errors, *orphans], replies=rows)
+    importer.add("reply trees", post_id, [*errors, *orphans], replies=rows)
+
+
+def add_threads(importer: Importer, threads: Collection[Thread], folder: File, origin: str) -> None:
+    add_posts(importer, [thread.post for thread in threads], folder, origin)
+    for post, replies, errors in threads:
+        add_tree(importer, post.post_id, replies, errors)
 
 
 def _row(post_id: str, reply: Reply, depth: int) -> Row:
-    return {
-        "post_id": post_id,
-        "reply_id": reply.reply_id,
-        "parent_id": reply.parent_id if depth > 1 else None,
-        "missing_parent_id": reply.parent_id if depth == 1 else None,
-        "depth": depth,
-        "user_id": reply.user_id,
-        "text": reply.text,
-        "posted_at": reply.posted_at,
-        "extra": reply.extra,
-        "imported_from": reply.imported_from,
-    }
+    parent, missing = (reply.parent_id, None) if depth > 1 else (None, reply.parent_id)
+    return reply._asdict() | {"post_id": post_id, "parent_id": parent, "missing_parent_id": missing, "depth": depth}
 
 
 def _cycle_above(reply_id: str, replies: Mapping[str, Reply]) -> list[str]:

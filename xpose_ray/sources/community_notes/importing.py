@@ -6,13 +6,10 @@ from xpose_ray.config import Config
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.engine.spending import Budget
 from xpose_ray.errors import InputError
-from xpose_ray.sources.community_notes.buying import buy, estimate
-from xpose_ray.sources.community_notes.labels import Labelled, label_posts
-from xpose_ray.sources.community_notes.notes import CLASSES, read_notes
+from xpose_ray.sources.community_notes.labels import CLASSES, Labelled, count_votes, label_posts, read_notes
 from xpose_ray.sources.community_notes.publishing import ORIGIN, publish
-from xpose_ray.sources.community_notes.ratings import count_votes
 from xpose_ray.sources.community_notes.shards import find_shards
-from xpose_ray.sources.community_notes.x_api import XApi
+from xpose_ray.sources.community_notes.x_api import XApi, buy, estimate
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.sources.post_rows import Post

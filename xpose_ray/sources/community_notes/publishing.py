@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-import pyarrow as pa
-
 from xpose_ray.common.plain_text import counted
 from xpose_ray.config.imports import NotesSettings
+from xpose_ray.engine.scope import in_groups
 from xpose_ray.sources.community_notes.labels import Labelled
 from xpose_ray.sources.community_notes.x_responses import FOUND
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
+from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
 
@@ -32,8 +32,7 @@ def publish(
 ) -> None:
     """`given` are the posts of the user's file, whose images lie under `folder`."""
     without_text = 0
-    for start in range(0, len(posts), POSTS_AT_ONCE):
-        batch = posts[start : start + POSTS_AT_ONCE]
+    for batch in in_groups(posts, POSTS_AT_ONCE):
         stored = _by_post(importer, _EARLIER, batch)
         answers = _by_post(importer, "FROM x_posts SEMI JOIN wanted USING (post_id)", batch)
         whole = []
@@ -62,7 +61,7 @@ def publish(
 
 
 def _by_post(importer: Importer, sql: str, posts: Iterable[Labelled]) -> dict[str, Row]:
-    wanted = pa.table({"post_id": [post.post_id for post in posts]})
+    wanted = string_table(post_id=[post.post_id for post in posts])
     return {row["post_id"]: row for row in importer.workspace.query(sql, wanted=wanted).to_pylist()}
 
 

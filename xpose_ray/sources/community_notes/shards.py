@@ -13,7 +13,8 @@ import chardet
 import pyarrow as pa
 import pyarrow.csv
 
-from xpose_ray.errors import InputError, StorageError
+from xpose_ray.errors import InputError
+from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import ImportReport
 from xpose_ray.sources.tabular.columns import NO_HEADER, Columns, Line, plain_name
@@ -27,6 +28,8 @@ HEAD_BYTES = 2**16
 UNICODE = ("utf-8", "utf-16")
 MAX_SKIPPED_ROWS = 1000
 _NULL = ["", " ", "NA", "NaN", "nan", "null", "NULL", "n/a", "N/A", "#N/A"]
+_CUT_SHORT = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_IF_RESAVED = "Use the file as X gives it: a spreadsheet rounds its ids and may change its encoding (imports.encoding)."
 _ANY_TABLE = Columns({name: (name,) for name in ("noteId", "classification", "helpfulnessLevel")}, required=("noteId",))
 # With the spellings of pandas, of spreadsheets, and of a space after each delimiter.
 _TRUE, _FALSE = (
@@ -121,11 +124,7 @@ class Shard:
 
 def find_shards(sources: Sequence[File], encoding: str | None, report: ImportReport) -> tuple[list[Shard], list[Shard]]:
     """The shards of notes and of ratings, told apart by their columns."""
-    files = [
-        file
-        for source in sources
-        for file in ([f for f in source.files() if f.suffix in SUFFIXES] if source.is_folder() else [source])
-    ]
+    files = [file for source in sources for file in source.files() if file == source or file.suffix in SUFFIXES]
     notes: list[Shard] = []
     ratings: dict[str, Shard] = {}
     others = []
@@ -181,15 +180,9 @@ def _archive(file: File) -> Iterator[zipfile.ZipFile]:
 
 @contextmanager
 def _explaining(where: object) -> Iterator[None]:
-    try:
-        with naming_storage_faults():
-            yield
-    except StorageError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
-        raise InputError(f"Cannot read {where}: {error}. If the download was cut short, fetch it again.") from error
-    except (pa.ArrowInvalid, UnicodeError, LookupError) as error:
-        raise InputError(
-            f"Cannot read {where}: {str(error)[:200]}. Use the file as X gives it: a spreadsheet rounds its ids and "
-            "may change its encoding (--set imports.encoding=NAME)."
-        ) from error
+    with (
+        refusing(f"Cannot read {where}", pa.ArrowInvalid, UnicodeError, LookupError, remedy=_IF_RESAVED),
+        refusing(f"Cannot read {where}", *_CUT_SHORT, remedy="If the download was cut short, fetch it again."),
+        naming_storage_faults(),
+    ):
+        yield

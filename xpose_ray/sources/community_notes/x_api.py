@@ -1,18 +1,25 @@
-"""Buys posts from the X API, each call reserved against the cap before it is made."""
+"""Buys the posts that a workspace lacks from the X API, each call reserved against the cap before it is made."""
 
 import json
+import math
 import time
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 import aiohttp
 
 from xpose_ray.common.api_keys import read_key, redact
 from xpose_ray.common.event_loop import run_to_end
+from xpose_ray.common.plain_text import counted
 from xpose_ray.common.retries import RetryPolicy, is_transient
+from xpose_ray.config import Config
 from xpose_ray.config.imports import NotesSettings
-from xpose_ray.engine.spending import Budget
+from xpose_ray.engine.spending import Budget, spent_usd
 from xpose_ray.errors import SetupError
+from xpose_ray.sources.community_notes.labels import CLASSES, Labelled
 from xpose_ray.sources.community_notes.x_responses import Response
+from xpose_ray.sources.importer import Importer
+from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Row
 
 PROVIDER = "x_api"
@@ -45,11 +52,11 @@ class XApi:
         self._token = read_key(settings.api_key_env, "imports.notes.api_key_env")
 
     def look_up(self, post_ids: Sequence[str]) -> tuple[int, list[Row]]:
-        """Asks for as many of the first posts as one call and the cap allow. Gives their number and X's answers."""
+        """Asks for as many of the first posts as the cap allows. Gives their number and X's answers."""
         attempts = self._settings.max_attempts
         policy = RetryPolicy(max_attempts=attempts, retry_wait_s=FIRST_WAIT_S, max_pause_s=RATE_WINDOW_S)
         try:
-            return run_to_end(policy.retrying()(self._attempt, post_ids[:POSTS_PER_CALL]))
+            return run_to_end(policy.retrying()(self._attempt, post_ids))
         except _Busy as busy:
             raise SetupError(f"The X API failed {attempts} times, lastly with {busy}. {_CONTINUES}") from None
 
@@ -103,3 +110,47 @@ class XApi:
 
     def _quoted(self, body: str) -> str:
         return ascii(redact(body, self._token)[:200])
+
+
+def estimate(importer: Importer, posts: int, config: Config) -> None:
+    cost = _cost(posts, config)
+    if not config.imports.notes.x_api:
+        cost = f"0 calls, since imports.notes.x_api is off. With it on: {cost}"
+    importer.report.notes += [f"Dry run, nothing imported. Still needed: {cost}.", _spent(importer, config)]
+
+
+def buy(importer: Importer, api: XApi, posts: Sequence[Labelled], config: Config) -> None:
+    """Each reply is stored before the next call, so a kill loses one call at most."""
+    post_ids, done = _fair_order(posts), 0
+    while done < len(post_ids):
+        asked, rows = api.look_up(post_ids[done : done + POSTS_PER_CALL])
+        if not asked:
+            importer.report.notes.append(
+                f"Stopped at the cap. Still needed: {_cost(len(post_ids) - done, config)}. "
+                "Raise spending.cap_usd and run the same command to continue."
+            )
+            break
+        if rows:
+            importer.workspace.append(importer.run_id, "x_posts", rows)
+        for post_id in sorted(set(post_ids[done : done + asked]) - {row["post_id"] for row in rows}):
+            importer.report.problems["x_api_no_answer"].append(post_id)
+        done += asked
+    importer.workspace.compact()
+    importer.report.notes.append(f"Asked the X API for {counted(done, 'post')}. {_spent(importer, config)}")
+
+
+def _fair_order(posts: Sequence[Labelled]) -> list[str]:
+    """The classes alternate, each shuffled, so a cap leaves a balanced sample in which no date gives one away."""
+    classes = [sorted((post.post_id for post in posts if post.label == label), key=digest) for label in CLASSES]
+    return [post_id for pair in zip_longest(*classes) for post_id in pair if post_id]
+
+
+def _cost(posts: int, config: Config) -> str:
+    usd = posts * config.imports.notes.usd_per_post
+    calls = math.ceil(posts / POSTS_PER_CALL)
+    return f"{counted(calls, 'call')} to the X API for {counted(posts, 'post')}, at most ${usd:,.3f}"
+
+
+def _spent(importer: Importer, config: Config) -> str:
+    usd = spent_usd(importer.workspace)
+    return f"The workspace has spent ${usd:,.3f} of its cap of ${config.spending.cap_usd:,.2f}."

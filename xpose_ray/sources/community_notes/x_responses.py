@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Self
 
-from pydantic import AliasChoices, AwareDatetime, BaseModel, Field, model_validator
+from pydantic import AliasChoices, AliasPath, AwareDatetime, BaseModel, Field, model_validator
 
 from xpose_ray.sources.files import is_url
 from xpose_ray.workspace.units import Row
@@ -19,34 +19,22 @@ _STATUS_OF_PROBLEM = {
 }
 # X's codes for "undetermined" and for posts of only links, hashtags, mentions or emoji.
 _NOT_LANGUAGES = {"und", "zxx", "art", "qam", "qct", "qht", "qme", "qst"}
-
-
-class _LongText(BaseModel):
-    text: str
-
-
-class _Attachments(BaseModel):
-    media_keys: list[str] = []
+# The field with a long post's whole text. X's guides use the first name, and its OpenAPI file the second.
+_LONG_POST = ("note_tweet", "note_post")
 
 
 class _Post(BaseModel):
     id: str
-    text: str
-    # X's guides use the first name, and its OpenAPI file the second.
-    whole: _LongText | None = Field(default=None, validation_alias=AliasChoices("note_tweet", "note_post"))
+    text: str = Field(validation_alias=AliasChoices(*(AliasPath(name, "text") for name in _LONG_POST), "text"))
     lang: str | None = None
     created_at: AwareDatetime | None = None
-    attachments: _Attachments = _Attachments()
+    media_keys: list[str] = Field(default=[], validation_alias=AliasPath("attachments", "media_keys"))
 
 
 class _Media(BaseModel):
     media_key: str
     type: str
     url: str = ""
-
-
-class _Includes(BaseModel):
-    media: list[_Media] = []
 
 
 class _Problem(BaseModel):
@@ -56,7 +44,7 @@ class _Problem(BaseModel):
 
 class Response(BaseModel):
     data: list[_Post] = []
-    includes: _Includes = _Includes()
+    media: list[_Media] = Field(default=[], validation_alias=AliasPath("includes", "media"))
     errors: list[_Problem] = []
 
     @model_validator(mode="after")
@@ -68,7 +56,7 @@ class Response(BaseModel):
     def rows(self, asked: Sequence[str]) -> list[Row]:
         """One for each post about which X gave a final answer."""
         # Anything but a URL would be read as a path on this machine.
-        photos = {m.media_key: m.url for m in self.includes.media if m.type == "photo" and is_url(m.url)}
+        photos = {m.media_key: m.url for m in self.media if m.type == "photo" and is_url(m.url)}
         answers: dict[str | None, Row] = {
             problem.resource_id: {"status": status}
             for problem in self.errors
@@ -77,12 +65,10 @@ class Response(BaseModel):
         for post in self.data:
             answers[post.id] = {
                 "status": FOUND,
-                "text": html.unescape((post.whole or post).text),
+                "text": html.unescape(post.text),
                 "language": None if post.lang in _NOT_LANGUAGES else post.lang,
                 "posted_at": post.created_at,
-                "photo_urls": [photos[key] for key in post.attachments.media_keys if key in photos],
+                "photo_urls": [photos[key] for key in post.media_keys if key in photos],
             }
         now = datetime.now(UTC)
-        return [
-            {"post_id": post_id, **answers[post_id], "looked_up_at": now} for post_id in asked if post_id in answers
-        ]
+        return [{"post_id": each, **answers[each], "looked_up_at": now} for each in asked if each in answers]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any
 
@@ -10,10 +9,11 @@ from xpose_ray.common.dates import is_placeholder, parse_time
 from xpose_ray.config import Config
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
+from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.post_rows import Post, add_posts
-from xpose_ray.sources.reply_trees import Reply, add_tree
+from xpose_ray.sources.post_rows import Post
+from xpose_ray.sources.reply_trees import Reply, Thread, add_threads
 from xpose_ray.sources.tabular.cells import as_text
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.tables import read_table
@@ -27,13 +27,6 @@ COLUMNS = Columns({name: (name,) for name in FIELDS}, required=FIELDS[:3])
 BEIJING = timezone(timedelta(hours=8))
 
 
-@dataclass(frozen=True)
-class Thread:
-    post: Post
-    replies: dict[str, Reply]
-    errors: list[ItemError]
-
-
 def import_ced(importer: Importer, sources: Sequence[File], config: Config) -> None:
     threads: dict[str, Thread] = {}
     for source in sources:
@@ -42,9 +35,7 @@ def import_ced(importer: Importer, sources: Sequence[File], config: Config) -> N
             if threads.setdefault(thread.post.post_id, thread).post != thread.post:
                 raise InputError(f"{where}: a different post, or one of the other class, has the same id.")
     importer.add_classes(CLASSES.values(), config.imports.misleading)
-    add_posts(importer, [thread.post for thread in threads.values()], sources[0], ORIGIN)
-    for post_id, thread in threads.items():
-        add_tree(importer, post_id, thread.replies, thread.errors)
+    add_threads(importer, threads.values(), sources[0], ORIGIN)
 
 
 def _entries(source: File, settings: ImportSettings) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -66,7 +57,7 @@ def _entries(source: File, settings: ImportSettings) -> Iterator[tuple[str, dict
 
 
 def _files(folder: File, suffix: str) -> list[File]:
-    return [file for file in folder.files(recursive=False) if file.suffix == suffix] if folder.is_folder() else []
+    return [file for file in folder.files(recursive=False) if file.suffix == suffix]
 
 
 def _thread(where: str, entry: dict[str, Any]) -> Thread:
@@ -79,21 +70,12 @@ def _thread(where: str, entry: dict[str, Any]) -> Thread:
         raise InputError(f"{where}: the original post has no text.")
     if not isinstance(reposts, list) or not all(isinstance(r, dict) and as_text(r.get("mid")) for r in reposts):
         raise InputError(f"{where}: the reposts must be a list, each with a `mid`.")
-    try:
+    with refusing(f"{where}: cannot read {original.get('time')!r} as the post's time", ValueError):
         posted_at = parse_time(str(original["time"])) if original.get("time") else None
-    except ValueError as error:
-        raise InputError(f"{where}: cannot read {original['time']!r} as the post's time.") from error
     post_id, user_id = name.groups()
-    others = {key: value for key, value in original.items() if key not in ("text", "time")}
-    post = Post(
-        post_id=post_id,
-        source_id=post_id,
-        text=original["text"].strip(),
-        posted_at=posted_at,
-        language="zh",
-        label=label,
-        extra={**others, "user_id": user_id},
-    )
+    extra = {key: value for key, value in original.items() if key not in ("text", "time")} | {"user_id": user_id}
+    text = original["text"].strip()
+    post = Post(post_id, text, source_id=post_id, posted_at=posted_at, language="zh", label=label, extra=extra)
     return Thread(post, *_replies(post_id, reposts))
 
 

@@ -9,10 +9,9 @@ from xpose_ray.errors import InputError
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
-from xpose_ray.sources.tabular.cells import as_text, read_id
+from xpose_ray.sources.tabular.cells import TimeColumn
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.tables import read_table
-from xpose_ray.sources.tabular.times import read_times
 
 COLUMNS = Columns(
     {
@@ -48,26 +47,24 @@ def tweet_files(source: File) -> list[File]:
 def read_tweets(file: File, config: Config) -> list[Post]:
     images = {posixpath.splitext(f.name)[0]: posixpath.relpath(f.path, file.parent.path) for f in file.parent.files()}
     records = read_table(file, COLUMNS, config.imports).whole()
+    times, posts = TimeColumn(records, "posted_at", config.imports.day_first), []
     for record in records:
         # One event's times were saved as "23: 59: 22".
-        record.fields["posted_at"] = as_text(record.fields.get("posted_at")).replace(": ", ":") or None
-    posts = []
-    for record, posted_at in zip(records, read_times(records, "posted_at", config.imports.day_first), strict=True):
-        image_ids = [name.strip() for name in as_text(record.fields.get("image")).split(",") if name.strip()]
-        if not (post_id := read_id(record, "id")):
+        record.fields["posted_at"] = record.text("posted_at").replace(": ", ":") or None
+        image_ids = [name.strip() for name in record.text("image").split(",") if name.strip()]
+        if not (post_id := record.id("id")):
             raise InputError(f"{record.where} has no id.")
-        label = as_text(record.fields.get("label")).lower()
-        posts.append(
-            Post(
-                post_id=post_id,
-                source_id=post_id,
-                text=as_text(record.fields.get("text")),
-                image_sources=[images.get(name, name) for name in image_ids],
-                posted_at=posted_at,
-                # The task counts humour as fake.
-                label="fake" if label == "humor" else label or None,
-                group_id=re.split(r"[_\d]", image_ids[0])[0] if image_ids else None,
-                extra=record.others,
-            )
+        label = record.text("label").lower()
+        post = Post(
+            post_id=post_id,
+            source_id=post_id,
+            text=record.text("text"),
+            image_sources=[images.get(name, name) for name in image_ids],
+            posted_at=times.read(record),
+            # The task counts humour as fake.
+            label="fake" if label == "humor" else label or None,
+            group_id=re.split(r"[_\d]", image_ids[0])[0] if image_ids else None,
+            extra=record.others,
         )
+        posts.append(post)
     return posts

@@ -2,12 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from xpose_ray.config import Config
-from xpose_ray.errors import InputError, ItemError
-from xpose_ray.sources.corpora.annotations import SEARCHES, read_results
+from xpose_ray.errors import InputError
+from xpose_ray.sources.corpora.annotations import SPLIT_FILES, ResultFolders, add_results, path_in, result_folders
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.limits import MAX_IMAGE_MIB, MAX_PAGE_MIB
@@ -15,37 +15,19 @@ from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.workspace.units import Row
 
 CLASSES = ("non-rumour", "rumour", "unverified")
-SPLIT_FILES = {
-    "dataset_items_train.json": "train",
-    "dataset_items_val.json": "validation",
-    "dataset_items_test.json": "test",
-}
 
 
 def import_mr2(importer: Importer, sources: Sequence[File], config: Config) -> None:
-    splits = [(root, name, _read_items(root / name, root)) for root in sources for name in _split_files(root)]
+    splits = [(index, _read_items(index, split)) for root in sources for index, split in _split_files(root)]
     importer.add_classes(CLASSES, config.imports.misleading)
-    for root, name, items in splits:
-        split = SPLIT_FILES[name]
-        # Keys restart in each split.
-        posts = [
-            Post(
-                post_id=f"{split}-{key}",
-                source_id=key,
-                text=item["caption"].strip(),
-                image_sources=[item["image_path"]],
-                label=CLASSES[int(item["label"])],
-                split=split,
-                language=_language(item["caption"]),
-            )
-            for key, item in items.items()
-        ]
-        if any((root / item[field]).is_folder() for item in items.values() for field, _ in SEARCHES.values()):
-            for post, item in zip(posts, items.values(), strict=True):
-                _add_results(importer, post, root, item)
+    for index, items in splits:
+        if any(folder.is_folder() for _, folders in items for folder in folders.values()):
+            for post, folders in items:
+                add_results(importer, post, folders, partial(_hits, importer))
         else:
-            importer.report.notes.append(f"None of the search results that {name} names is under {root.path}.")
-        add_posts(importer, posts, root, origin=name)
+            note = f"None of the search results that {index.name} names is under {index.parent.path}."
+            importer.report.notes.append(note)
+        add_posts(importer, [post for post, _ in items], index.parent, origin=index.name)
 
 
 def _language(caption: str) -> str | None:
@@ -53,63 +35,48 @@ def _language(caption: str) -> str | None:
     return "zh" if re.search("[\u4e00-\u9fff]", caption) else "en" if caption.strip() else None
 
 
-def _split_files(root: File) -> list[str]:
-    names = [name for name in SPLIT_FILES if (root / name).is_file()]
-    if not names:
+def _split_files(root: File) -> list[tuple[File, str]]:
+    splits = {f"dataset_items_{name}": split for name, split in SPLIT_FILES.items()}
+    if not (found := [(root / name, split) for name, split in splits.items() if (root / name).is_file()]):
         raise InputError(
-            f"{root.path} has none of {', '.join(SPLIT_FILES)}, which hold MR2's captions and labels. "
+            f"{root.path} has none of {', '.join(splits)}, which hold MR2's captions and labels. "
             "Name the folder that has them; some downloads bring only the images and search results."
         )
-    return names
+    return found
 
 
-def _read_items(file: File, root: File) -> dict[str, Any]:
-    items = file.read_json()
-    if not isinstance(items, dict):
-        raise InputError(f"{file.name} must be one JSON object with an entry for each post.")
-    for key, item in items.items():
-        for name in ("caption", "image_path", "direct_path", "inv_path"):
-            if not isinstance(item, dict) or not isinstance(item.get(name), str):
-                raise InputError(f"{file.name}: post {key} has no {name}.")
-            if name != "caption" and not root.holds(root / item[name]):
-                raise InputError(f"{file.name}: the {name} of post {key} leads outside {root.path}.")
+def _read_items(index: File, split: str) -> list[tuple[Post, ResultFolders]]:
+    items = []
+    for key, item in index.read_object().items():
+        path_in(item, "image_path", index, key)
+        if not isinstance(caption := item.get("caption"), str):
+            raise InputError(f"{index.name}: post {key} has no caption.")
         if str(item.get("label")) not in ("0", "1", "2"):
-            raise InputError(f"{file.name}: post {key} has the label {item.get('label')!r}, not 0, 1 or 2.")
+            raise InputError(f"{index.name}: post {key} has the label {item.get('label')!r}, not 0, 1 or 2.")
+        label, images, language = CLASSES[int(item["label"])], [item["image_path"]], _language(caption)
+        # Keys restart in each split.
+        post = Post(f"{split}-{key}", caption.strip(), images, key, language=language, label=label, split=split)
+        items.append((post, result_folders(item, index, key)))
     return items
 
 
-def _add_results(importer: Importer, post: Post, root: File, item: dict[str, Any]) -> None:
-    hits: list[Row] = []
-    errors = []
-    for route, (field, _) in SEARCHES.items():
-        folder = root / item[field]
-        try:
-            results = sorted(read_results(folder, route), key=_order_saved)
-        except ItemError as error:
-            errors.append(error)
-            continue
-        for rank, result in enumerate(results, 1):
-            if html := _read_beside(folder, result.get("html_path"), MAX_PAGE_MIB):
-                page = {"url": result["page_link"], "html": importer.workspace.put_html(html)}
-                importer.add("saved pages", f"{page['url']} {page['html']}", saved_pages=[page])
-            image = _read_beside(folder, result.get("image_path"), MAX_IMAGE_MIB)
-            hits.append(
-                {
-                    "post_id": post.post_id,
-                    "route": route,
-                    "query": post.text if route == "text" else None,
-                    "rank": rank,
-                    "url": result["page_link"],
-                    "title": result.get("page_title") or result.get("title"),
-                    "snippet": result.get("snippet"),
-                    "image_url": result.get("img_link") or result.get("image_link"),
-                    "image": importer.workspace.put_blob(image) if image else None,
-                }
-            )
-    importer.add("recorded searches", post.post_id, errors, recorded_hits=hits)
+def _hits(importer: Importer, folder: File, results: list[Row]) -> Iterator[Row]:
+    """Stores each result's page and image on the way."""
+    for result in sorted(results, key=_order_saved):
+        if html := _read_beside(folder, result.get("html_path"), MAX_PAGE_MIB):
+            page = {"url": result["page_link"], "html": importer.workspace.put_html(html)}
+            importer.add("saved pages", f"{page['url']} {page['html']}", saved_pages=[page])
+        image = _read_beside(folder, result.get("image_path"), MAX_IMAGE_MIB)
+        yield {
+            "url": result["page_link"],
+            "title": result.get("page_title") or result.get("title"),
+            "snippet": result.get("snippet"),
+            "image_url": result.get("img_link") or result.get("image_link"),
+            "image": importer.workspace.put_blob(image) if image else None,
+        }
 
 
-def _order_saved(result: dict[str, Any]) -> float:
+def _order_saved(result: Row) -> float:
     """An annotation groups results by whether they had a caption. Their files are numbered in the search's order."""
     number = re.search(r"(\d+)\.\w+$", result.get("html_path") or result.get("image_path") or "")
     return int(number[1]) if number else float("inf")

@@ -3,22 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from xpose_ray.config import Config
-from xpose_ray.errors import InputError, ItemError
-from xpose_ray.sources.corpora.annotations import SEARCHES, read_results
+from xpose_ray.errors import InputError
+from xpose_ray.sources.corpora.annotations import SPLIT_FILES, ResultFolders, add_results, result_folders
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.tabular.cells import as_text
+from xpose_ray.sources.tabular.nested import dig
 from xpose_ray.workspace.units import Row
 
 CLASSES = ("pristine", "falsified")
-SPLIT_FILES = {"train.json": "train", "val.json": "validation", "test.json": "test"}
 # Where the downloads put things, below a source. A search would have to list VisualNews' million images.
 ANNOTATION_FOLDERS = (".", "merged_balanced", "data/merged_balanced", "news_clippings/data/merged_balanced")
 VISUAL_NEWS_FOLDERS = (".", "origin", "visual_news/origin")
-
-# A sample's folder of results on each route.
-ResultFolders = dict[str, File]
 
 
 def import_newsclippings(importer: Importer, sources: Sequence[File], config: Config) -> None:
@@ -34,10 +31,8 @@ def import_newsclippings(importer: Importer, sources: Sequence[File], config: Co
 
     splits = []
     for name, file in files.items():
-        samples = _read_samples(file)
-        posts = [
-            _post(sample, f"{name}, sample {n}", SPLIT_FILES[name], news, root) for n, sample in enumerate(samples)
-        ]
+        samples, split = _read_samples(file), SPLIT_FILES[name]
+        posts = [_post(sample, f"{name}, sample {n}", split, news, root) for n, sample in enumerate(samples)]
         if not any((root / post.image_sources[0]).is_file() for post in posts):
             raise InputError(
                 f"None of the images of {name} is there, such as {(root / posts[0].image_sources[0]).path}. Unpack "
@@ -54,7 +49,7 @@ def import_newsclippings(importer: Importer, sources: Sequence[File], config: Co
     importer.add_classes(CLASSES, config.imports.misleading)
     for name, posts, searches in splits:
         for post, own in searches:
-            _add_results(importer, post, own)
+            add_results(importer, post, own, lambda _, results: map(_hit, results))
         add_posts(importer, posts, root, origin=name)
 
 
@@ -75,8 +70,7 @@ def _read_visual_news(file: File) -> dict[str, Row]:
 
 
 def _read_samples(file: File) -> list[Row]:
-    content = file.read_json()
-    samples = content.get("annotations") if isinstance(content, dict) else None
+    samples = dig(file.read_json(), "annotations")
     if not samples or not isinstance(samples, list) or not all(isinstance(sample, dict) for sample in samples):
         raise InputError(f"{file.name} has no list of `annotations`, each with `id`, `image_id` and `falsified`.")
     return samples
@@ -103,36 +97,15 @@ def _result_folders(index: File, samples: Sequence[Row]) -> dict[int, ResultFold
     """By the sample's place in its file. Samples whose searches found nothing are not listed."""
     if "source_dataset" not in samples[0]:
         raise InputError(f"{index.name} goes by place in merged_balanced, and these samples are of another subset.")
-    items, root = index.read_json(), index.parent
-    if not isinstance(items, dict):
-        raise InputError(f"{index.name} must be one JSON object with an entry for each sample.")
     folders: dict[int, ResultFolders] = {}
-    for key, item in items.items():
+    for key, item in index.read_object().items():
         if not key.isdecimal() or int(key) >= len(samples):
             raise InputError(f"{index.name} names sample {key!r}, but there are only samples 0 to {len(samples) - 1}.")
-        for route, (field, _) in SEARCHES.items():
-            path = item.get(field) if isinstance(item, dict) else None
-            if not isinstance(path, str) or not root.holds(root / path):
-                raise InputError(f"{index.name}: sample {key} needs a {field} inside {root.path}.")
-            folders.setdefault(int(key), {})[route] = root / path
+        folders[int(key)] = result_folders(item, index, key)
     listed = [folder for own in folders.values() for folder in own.values()]
     if listed and not any(folder.is_folder() for folder in listed):
         raise InputError(f"None of the folders that {index.name} names is there, such as {listed[0].path}.")
     return folders
-
-
-def _add_results(importer: Importer, post: Post, folders: ResultFolders) -> None:
-    hits: list[Row] = []
-    errors = []
-    for route, folder in folders.items():
-        search = {"post_id": post.post_id, "route": route, "query": post.text if route == "text" else None}
-        try:
-            results = read_results(folder, route)
-        except ItemError as error:
-            errors.append(error)
-            continue
-        hits += [{**search, "rank": rank, **_hit(result)} for rank, result in enumerate(results, 1)]
-    importer.add("recorded searches", post.post_id, errors, recorded_hits=hits)
 
 
 def _hit(result: Row) -> Row:

@@ -1,6 +1,7 @@
 """`import rumoureval`: the threads of SemEval-2017 task 8, as folders of `posts.json` and `structures.json`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -9,8 +10,8 @@ from xpose_ray.config import Config
 from xpose_ray.errors import InputError
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.post_rows import Post, add_posts, extra_json
-from xpose_ray.sources.reply_trees import Reply, add_tree
+from xpose_ray.sources.post_rows import Post, extra_json
+from xpose_ray.sources.reply_trees import Reply, Thread, add_threads
 
 CLASSES = ("true", "false", "unverified")
 SPLIT_FOLDERS = {"traindev": "train", "train": "train", "dev": "validation", "test": "test"}
@@ -18,15 +19,11 @@ ORIGIN = "rumoureval"
 # A structure lists beside the post, not under it, the replies whose parents were not collected.
 UNKNOWN_PARENT = "unknown"
 
-Thread = tuple[Post, dict[str, Reply]]
-
 
 def import_rumoureval(importer: Importer, sources: Sequence[File], config: Config) -> None:
     threads = [thread for root in sources for name in _split_folders(root) for thread in _read_threads(root, name)]
     importer.add_classes(CLASSES, config.imports.misleading)
-    add_posts(importer, [post for post, _ in threads], sources[0], ORIGIN)
-    for post, replies in threads:
-        add_tree(importer, post.post_id, replies)
+    add_threads(importer, threads, sources[0], ORIGIN)
 
 
 def _split_folders(root: File) -> list[str]:
@@ -39,11 +36,12 @@ def _split_folders(root: File) -> list[str]:
 
 
 def _read_threads(root: File, name: str) -> Iterator[Thread]:
-    folder = root / name
+    folder, split = root / name, SPLIT_FOLDERS[name]
     labels = _read_labels(folder, "thread", root / "rumorCategory.json")
     has_stances = (folder / "post_label.txt").is_file()
     stances = _read_labels(folder, "post", root / "stanceCategory.json") if has_stances else {}
-    tweets, structures = _read_object(folder / "posts.json"), _read_object(folder / "structures.json")
+    extras = {tweet_id: {"stance": stance} for tweet_id, stance in stances.items()}
+    tweets, structures = (folder / "posts.json").read_object(), (folder / "structures.json").read_object()
     for thread_id, label in labels.items():
         if label not in CLASSES:
             raise InputError(f"rumorCategory.json names the class {label!r}, which is not one of {', '.join(CLASSES)}.")
@@ -53,30 +51,15 @@ def _read_threads(root: File, name: str) -> Iterator[Thread]:
         replies = {}
         for reply_id, parent_id in _parents(structures.get(thread_id), thread_id, name).items():
             said, said_at = _tweet(tweets, reply_id, name)
-            extra = extra_json({"stance": stances[reply_id]} if reply_id in stances else {})
+            extra = extra_json(extras.get(reply_id, {}))
             replies[reply_id] = Reply(reply_id, parent_id, said, None, said_at, extra, ORIGIN)
-        post = Post(
-            post_id=thread_id,
-            source_id=thread_id,
-            text=text,
-            posted_at=posted_at,
-            language="en",
-            label=label,
-            split=SPLIT_FOLDERS[name],
-            extra={"stance": stances[thread_id]} if thread_id in stances else {},
-        )
-        yield post, replies
-
-
-def _read_object(file: File) -> dict[str, Any]:
-    if not isinstance(content := file.read_json(), dict):
-        raise InputError(f"{file.path} must be one JSON object.")
-    return content
+        post = Post(thread_id, text, source_id=thread_id, posted_at=posted_at, language="en", label=label, split=split)
+        yield Thread(replace(post, extra=extras.get(thread_id, {})), replies)
 
 
 def _read_labels(folder: File, kind: str, categories: File) -> dict[str, str]:
     """Ids and codes lie in two files, line for line."""
-    names = {str(code): name for name, code in _read_object(categories).items()}
+    names = {str(code): name for name, code in categories.read_object().items()}
     files = (folder / f"{kind}_id.txt", folder / f"{kind}_label.txt")
     ids, codes = (file.read_text().split() for file in files)
     if len(ids) != len(codes):

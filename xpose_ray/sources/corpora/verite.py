@@ -10,12 +10,13 @@ import numpy as np
 from xpose_ray.config import Config
 from xpose_ray.encoders.towers import TowerSpec
 from xpose_ray.errors import InputError
+from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
-from xpose_ray.sources.tabular.cells import as_text
+from xpose_ray.sources.tabular.cells import Record
 from xpose_ray.sources.tabular.columns import Columns
-from xpose_ray.sources.tabular.tables import Record, read_table
+from xpose_ray.sources.tabular.tables import read_table
 from xpose_ray.workspace.manifest import Tower
 from xpose_ray.workspace.units import Row
 
@@ -33,7 +34,7 @@ def import_verite(importer: Importer, sources: Sequence[File], config: Config) -
             raise InputError(f"{root.path} has no VERITE.csv. Name the folder that holds it.")
         posts = list(map(_post, read_table(root / "VERITE.csv", COLUMNS, config.imports).whole()))
         titles = _reverse_search_titles(root / "VERITE_with_evidence.csv", config)
-        hits = [_text_hits(root, post) + _image_hits(post, titles.get(post.post_id, ())) for post in posts]
+        hits = [_hits(root, post, titles.get(post.post_id, ())) for post in posts]
         vectors = _published_vectors(root, len(posts))
 
         importer.add_classes(CLASSES, config.imports.misleading)
@@ -45,39 +46,33 @@ def import_verite(importer: Importer, sources: Sequence[File], config: Config) -
 
 
 def _post(record: Record) -> Post:
-    image, label = as_text(record.fields.get("image")), as_text(record.fields.get("label")).lower()
+    image, label = record.text("image"), record.text("label").lower()
     article = re.search(r"_(\d+)\.\w+$", image)
     if not article or label not in CLASSES:
         raise InputError(f"{record.where} needs an image such as true_12.jpg, and a label of {', '.join(CLASSES)}.")
     # An article's rows share an image or a caption, so they are one group.
-    return Post(f"{article[1]}-{label}", as_text(record.fields.get("text")), [image], label=label, group_id=article[1])
+    return Post(f"{article[1]}-{label}", record.text("text"), [image], label=label, group_id=article[1])
 
 
 def _reverse_search_titles(file: File, config: Config) -> dict[str, Sequence[str]]:
     titles: dict[str, Sequence[str]] = {}
     for record in read_table(file, COLUMNS, config.imports).whole() if file.is_file() else ():
-        try:
+        with refusing(f"{record.where}: `captions` is not a list of titles", ValueError, SyntaxError, TypeError):
             titles[_post(record).post_id] = list(map(str, ast.literal_eval(record.fields.get("titles", "[]"))))
-        except (ValueError, SyntaxError, TypeError) as error:
-            raise InputError(f"{record.where}: `captions` is not a list of titles.") from error
     return titles
 
 
-def _image_hits(post: Post, titles: Sequence[str]) -> list[Row]:
-    return [{"post_id": post.post_id, "route": "image", "rank": n, "title": title} for n, title in enumerate(titles, 1)]
-
-
-def _text_hits(root: File, post: Post) -> list[Row]:
+def _hits(root: File, post: Post, titles: Sequence[str]) -> list[Row]:
     caption = "false" if post.label == "miscaptioned" else "true"
     file = root / f"external_evidence/{caption}_direct_{post.group_id}.json"
     search = {"post_id": post.post_id, "route": "text", "query": post.text}
-    try:
-        return [
+    with refusing(f"{file.name} is not a list of search results, each with a `link`", KeyError, TypeError):
+        by_text = [
             {**search, "rank": rank, "url": item["link"], "title": item.get("title"), "snippet": item.get("snippet")}
             for rank, item in enumerate(file.read_json() if file.is_file() else (), 1)
         ]
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{file.name} is not a list of search results: {error!r}") from error
+    by_image = [{"post_id": post.post_id, "route": "image", "rank": n, "title": t} for n, t in enumerate(titles, 1)]
+    return by_text + by_image
 
 
 def _published_vectors(root: File, posts: int) -> dict[str, np.ndarray]:
@@ -85,10 +80,8 @@ def _published_vectors(root: File, posts: int) -> dict[str, np.ndarray]:
         return {}
     vectors = {}
     for modality, name in VECTOR_FILES.items():
-        try:
+        with refusing(f"{name} is not a whole NumPy array", ValueError, EOFError):
             vectors[modality] = np.load(io.BytesIO((root / name).read())).astype(np.float32)
-        except (ValueError, EOFError) as error:
-            raise InputError(f"{name} is not a whole NumPy array: {error}") from error
         if len(vectors[modality]) != posts:
             raise InputError(f"{name} has {len(vectors[modality])} vectors for the {posts} rows of VERITE.csv.")
     return vectors

@@ -12,13 +12,13 @@ import lxml.etree
 from xpose_ray.config import Config
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.credibility_lists import read_low_credibility
+from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
-from xpose_ray.sources.tabular.cells import as_text, read_id
+from xpose_ray.sources.tabular.cells import Record, TimeColumn
 from xpose_ray.sources.tabular.columns import Columns
-from xpose_ray.sources.tabular.tables import Record, read_table
-from xpose_ray.sources.tabular.times import read_times
+from xpose_ray.sources.tabular.tables import read_table
 from xpose_ray.web.credibility import SourceFilter
 from xpose_ray.web.extract import page_row
 from xpose_ray.workspace.keys import digest
@@ -58,37 +58,28 @@ class _Evidence:
 
 def import_xpose(importer: Importer, sources: Sequence[File], config: Config) -> None:
     """The public and the private files may lie in one folder or in several."""
-    files = {file.name: file for source in sources for file in (source.files() if source.is_folder() else [source])}
+    files = {file.name: file for source in sources for file in source.files()}
 
     def table(name: str, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> list[Record]:
         file = files.get(f"{name}_INTERNAL.csv") or files.get(f"{name}.csv")
         return read_table(file, Columns(columns, required), config.imports).whole() if file else []
 
     helpfulness = _helpfulness(table("helpfulness_scores", _VOTES, list(_VOTES)))
-    posts = {
-        name: _posts(table(f"xpose_{name}", _POSTS, ("id", "label")), s, helpfulness) for name, s in SPLITS.items()
-    }
+    posts, excerpts = {}, []
+    for name, split in SPLITS.items():
+        posts[name] = _posts(table(f"xpose_{name}", _POSTS, ("id", "label")), split, helpfulness)
+        excerpts += table(f"minicpm_excerpts_{name}", {**_EVIDENCE, "text": ("article_text",)}, list(_EVIDENCE))
+        private, its_evidence = f"xpose_{name}_INTERNAL.csv", f"minicpm_excerpts_{name}_INTERNAL.csv"
+        if posts[name] and private in files and its_evidence not in files:
+            raise InputError(f"{private} came without its evidence, {its_evidence}.")
     if not any(posts.values()):
         raise InputError(f"There is no xpose_training.csv or xpose_training_INTERNAL.csv under {sources[0].path}.")
-    excerpts = [
-        r
-        for name in SPLITS
-        for r in table(f"minicpm_excerpts_{name}", {**_EVIDENCE, "text": ("article_text",)}, list(_EVIDENCE))
-    ]
     dated = table("evidence_dates", {**_EVIDENCE, "date": ("evidenceDate",)}, [*_EVIDENCE, "date"])
-    for name, split_posts in posts.items():
-        if (
-            split_posts
-            and f"xpose_{name}_INTERNAL.csv" in files
-            and f"minicpm_excerpts_{name}_INTERNAL.csv" not in files
-        ):
-            raise InputError(
-                f"xpose_{name}_INTERNAL.csv came without its evidence, minicpm_excerpts_{name}_INTERNAL.csv."
-            )
+    times = TimeColumn(dated, "date", config.imports.day_first)
     low_credibility = read_low_credibility(files["mbfc_low_cred.json"]) if "mbfc_low_cred.json" in files else []
     evidence = _Evidence(
-        excerpts={_evidence_id(record): as_text(record.fields.get("text")) or None for record in excerpts},
-        dates=dict(zip(map(_evidence_id, dated), read_times(dated, "date", config.imports.day_first), strict=True)),
+        excerpts={_evidence_id(record): record.text("text") or None for record in excerpts},
+        dates={_evidence_id(record): times.read(record) for record in dated},
         articles={
             (found["post_id"], ROUTES[found["search"]], int(found["number"])): file
             for name, file in files.items()
@@ -119,34 +110,31 @@ def import_xpose(importer: Importer, sources: Sequence[File], config: Config) ->
 
 
 def _stored(importer: Importer, table: str, id_column: str, column: str) -> dict[str, Any]:
-    rows = importer.workspace.current(table, [id_column, column]).to_pydict()
-    return dict(zip(rows[id_column], rows[column], strict=True))
+    return {row[id_column]: row[column] for row in importer.workspace.current(table, [id_column, column]).to_pylist()}
 
 
 def _helpfulness(records: Sequence[Record]) -> dict[str | None, float]:
     scores = {}
     for record in records:
-        try:
-            helpful, unhelpful = (float(as_text(record.fields.get(name)) or 0) for name in ("helpful", "unhelpful"))
-        except ValueError as error:
-            raise InputError(f"{record.where}: the votes are not numbers.") from error
-        scores[read_id(record, "note")] = 100 * helpful / (helpful + unhelpful) if helpful else 0
+        with refusing(f"{record.where}: the votes are not numbers", ValueError):
+            helpful, unhelpful = (float(record.text(name) or 0) for name in ("helpful", "unhelpful"))
+        scores[record.id("note")] = 100 * helpful / (helpful + unhelpful) if helpful else 0
     return scores
 
 
 def _posts(records: Sequence[Record], split: str, helpfulness: Mapping[str | None, float]) -> list[Post]:
-    posts = []
-    for record, posted_at in zip(records, read_times(records, "posted_at", None), strict=True):
-        label, post_id = as_text(record.fields.get("label")).lower(), as_text(record.fields.get("id"))
-        if label not in CLASSES or not post_id:
+    times, posts = TimeColumn(records, "posted_at", None), []
+    for record in records:
+        label, note, tweet = record.text("label").lower(), record.id("note"), record.id("tweet")
+        if label not in CLASSES or not record.text("id"):
             raise InputError(f"{record.where} needs a uniqueID, and a class of {' or '.join(CLASSES)}.")
-        note, images = read_id(record, "note"), as_text(record.fields.get("images")).split(",")
-        tweet = read_id(record, "tweet")
+        text = record.text("text") or ("" if "_INTERNAL" in record.where else None)
         post = Post(
-            post_id,
-            text=as_text(record.fields.get("text")) or ("" if "_INTERNAL" in record.where else None),
+            record.text("id"),
+            text,
+            image_sources=[] if text is None else [n.strip() for n in record.text("images").split(",") if n.strip()],
             source_id=tweet,
-            posted_at=posted_at,
+            posted_at=times.read(record),
             label=label,
             split=split,
             helpfulness=helpfulness.get(note, 0) if helpfulness else None,
@@ -154,9 +142,7 @@ def _posts(records: Sequence[Record], split: str, helpfulness: Mapping[str | Non
             evidence_imported=True,
             extra={"noteId": note},
         )
-        posts.append(
-            post if post.text is None else replace(post, image_sources=[n.strip() for n in images if n.strip()])
-        )
+        posts.append(post)
     return posts
 
 
@@ -169,10 +155,10 @@ def _image_folder(files: Mapping[str, File], default: File) -> File:
 
 
 def _evidence_id(record: Record) -> EvidenceId:
-    number, route = read_id(record, "number") or "", ROUTES.get(as_text(record.fields.get("type")).lower())
+    number, route = record.id("number") or "", ROUTES.get(record.text("type").lower())
     if not number.isdecimal() or not route:
         raise InputError(f"{record.where} needs a whole article_id, and an evidence_type of t2t or i2t.")
-    return as_text(record.fields.get("id")), route, int(number)
+    return record.text("id"), route, int(number)
 
 
 def _add_evidence(importer: Importer, post: Post, evidence_ids: Sequence[EvidenceId], evidence: _Evidence) -> None:

@@ -3,30 +3,25 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from xpose_ray.common.plain_text import counted
 from xpose_ray.config import Config
 from xpose_ray.config.imports import FactCheckSetSettings, ImportSettings
 from xpose_ray.errors import InputError, ItemError, SetupError
 from xpose_ray.sources.corpora.mr2 import CLASSES
-from xpose_ray.sources.fact_check_set.candidates import Candidate, read_candidates
-from xpose_ray.sources.fact_check_set.events import cluster_events
+from xpose_ray.sources.fact_check_set.events import SHARES, cluster_events, split_events
 from xpose_ray.sources.fact_check_set.image_filters import Hashes, later_copies, with_fit_images
-from xpose_ray.sources.fact_check_set.labelling import Labeller
-from xpose_ray.sources.fact_check_set.listing import list_claims
-from xpose_ray.sources.fact_check_set.ratings import Ratings
-from xpose_ray.sources.fact_check_set.splitting import SHARES, split_events
+from xpose_ray.sources.fact_check_set.labelling import Candidate, Labeller, Ratings, read_candidates
+from xpose_ray.sources.fact_check_set.listing import list_fact_checks
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import ImageStore
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.post_rows import Post, add_posts
+from xpose_ray.sources.post_rows import UNDATED, Post, add_posts
 from xpose_ray.sources.posts import is_edit
 from xpose_ray.text.duplicates import groups_sharing, joined, text_groups
 from xpose_ray.workspace.keys import digest
 
 ORIGIN = "fact-checks"
-_UNDATED = datetime.max.replace(tzinfo=UTC)
 # Not `posts`: one that was left out for a while goes back to the split that it had.
 _EARLIER_SPLITS = f"""
     SELECT post_id, arg_max(split, commit_id) AS split FROM stored_posts
@@ -34,13 +29,13 @@ _EARLIER_SPLITS = f"""
 
 
 def import_fact_check_set(importer: Importer, sources: Sequence[File], config: Config) -> None:
-    """With no source it only lists claims, among which the user then looks for posts."""
+    """With no source it only lists fact-checks, among which the user then looks for posts."""
     settings, notes = config.imports, importer.report.notes
     ratings = Ratings(settings)
     candidates = read_candidates(sources, settings, importer.report)
     has_labels = any(candidate.post.label for candidate in candidates)
     candidates, gone = _beside_stored_posts(importer, candidates, settings) if sources else ([], [])
-    list_claims(importer, config)
+    list_fact_checks(importer, config)
     fact_checks = importer.workspace.current("fact_checks", ["fact_check_url", "claim", "rating"]).to_pylist()
     asked = settings.fact_check_set.publishers or settings.fact_check_set.queries
     if not (fact_checks or asked or has_labels):
@@ -118,7 +113,7 @@ def _kept_posts(
                 fit.append(with_fit_images(importer, post, found, images[folder], settings))
             except ItemError as error:
                 importer.leave_out(post.post_id, error.reason, error.detail)
-    fit.sort(key=lambda pair: (pair[0].posted_at or _UNDATED, pair[0].post_id))
+    fit.sort(key=lambda pair: (pair[0].posted_at or UNDATED, pair[0].post_id))
     copies = later_copies({post.post_id: hashes for post, hashes in fit})
     for post_id, original in copies.items():
         importer.leave_out(post_id, "duplicate_image", f"{original} has it")

@@ -1,18 +1,108 @@
-"""Joins posts to the fact-checks of their claims, and labels them by the ratings."""
+"""Joins the user's posts to the fact-checks of their claims, and turns the ratings into three classes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from urllib.parse import unquote
 
-from xpose_ray.errors import ItemError
-from xpose_ray.sources.fact_check_set.candidates import Candidate
-from xpose_ray.sources.fact_check_set.ratings import LEAVE_OUT, Ratings
+from xpose_ray.config.imports import ImportSettings
+from xpose_ray.errors import InputError, ItemError
+from xpose_ray.library.ratings import RATINGS_FILE, plain_rating
+from xpose_ray.sources import post_tables
+from xpose_ray.sources.corpora.mr2 import CLASSES
+from xpose_ray.sources.files import File
+from xpose_ray.sources.importer import ImportReport
 from xpose_ray.sources.post_rows import Post
+from xpose_ray.sources.post_tables import PostTable
+from xpose_ray.sources.tabular.cells import Record
+from xpose_ray.sources.tabular.columns import Columns
+from xpose_ray.sources.tabular.tables import read_table
 from xpose_ray.text.terms import terms
 from xpose_ray.workspace.units import Row
 
+_TIES = {"fact_check_url": ("fact_check_url", "review_url"), "claim": ("claim",)}
+# The import makes the split, so a column of that name is only kept.
+COLUMNS = replace(post_tables.COLUMNS, names={**post_tables.COLUMNS.names, **_TIES}).without("split")
+LEAVE_OUT = "leave_out"
+_RATING_COLUMNS = Columns(
+    {"rating": ("rating", "textual_rating"), "label": ("label", "class")}, required=("rating", "label"), mappable=False
+)
+UNKNOWN_SHOWN = 20
 _TRACKING = ("utm_", "fbclid=", "gclid=")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    post: Post
+    """Its label, if it has one, is the user's own rating."""
+    folder: File
+    """What its images' paths start from."""
+    url: str | None
+    claim: str | None
+
+
+def read_candidates(files: Sequence[File], settings: ImportSettings, report: ImportReport) -> list[Candidate]:
+    found: dict[str, Candidate] = {}
+    for file in files:
+        posts = PostTable.open(file, settings, COLUMNS)
+        report.notes.append(posts.summary)
+        posts.table.kept(partial(_add_candidate, found, posts), report.problems)
+    return list(found.values())
+
+
+def _add_candidate(found: dict[str, Candidate], posts: PostTable, record: Record) -> None:
+    url, claim = (record.filled_text(name) for name in _TIES)
+    candidate = Candidate(posts.read(record), posts.table.file.parent, url, claim)
+    if found.setdefault(candidate.post.post_id, candidate) != candidate:
+        raise InputError(
+            f"{record.where}: another row is the same post, or has its id ({candidate.post.post_id}), and differs in "
+            "its fact-check, content or folder. Keep one, or give them distinct ids."
+        )
+
+
+class Ratings:
+    def __init__(self, settings: ImportSettings) -> None:
+        self._labels = _read_ratings(File.existing(RATINGS_FILE))
+        if own := settings.fact_check_set.ratings_file:
+            self._labels |= _read_ratings(File.existing(own), settings.encoding)
+
+    def label(self, rating: str | None) -> str | None:
+        """A class, LEAVE_OUT, or None. Only a whole rating matches, since "not true" holds "true"."""
+        return self._labels.get(plain_rating(rating)) if rating else LEAVE_OUT
+
+    def unknown_note(self, ratings: Iterable[str | None], of_what: str) -> list[str]:
+        """A line that names the ratings which the table lacks, commonest first, if there are any."""
+        unknown = [rating for rating in ratings if rating and self.label(rating) is None]
+        if not unknown:
+            return []
+        spelling = {plain_rating(rating): rating for rating in sorted(unknown, reverse=True)}
+        counts = Counter(sorted(map(plain_rating, unknown)))
+        shown = ", ".join(f'"{spelling[rating]}" ({n:,})' for rating, n in counts.most_common(UNKNOWN_SHOWN))
+        rest = f" and {len(counts) - UNKNOWN_SHOWN:,} more" if len(counts) > UNKNOWN_SHOWN else ""
+        return [
+            f"Unknown ratings of {of_what}: {shown}{rest}. List them in a table of `rating` and `label`, and pass "
+            "--set imports.fact_check_set.ratings_file=FILE."
+        ]
+
+
+def _read_ratings(file: File, encoding: str | None = None) -> dict[str, str]:
+    names = {plain_rating(label): label for label in (*CLASSES, LEAVE_OUT)}
+    labels: dict[str, str] = {}
+    # The other settings, such as the columns' names, describe the file of posts.
+    for record in read_table(file, _RATING_COLUMNS, ImportSettings(encoding=encoding)).whole():
+        rating, given = record.text("rating"), record.text("label")
+        if not given:
+            continue
+        if not rating:
+            raise InputError(f"{record.where} has a label but no rating.")
+        if not (label := names.get(plain_rating(given).replace("rumor", "rumour"))):
+            raise InputError(f"{record.where}: the label {given!r} is not one of {', '.join(names.values())}.")
+        if labels.setdefault(plain_rating(rating), label) != label:
+            raise InputError(
+                f"{record.where}: an earlier row gives {rating!r} the label {labels[plain_rating(rating)]}."
+            )
+    return labels
 
 
 class Labeller:

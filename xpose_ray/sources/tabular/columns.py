@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ class Line(NamedTuple):
     """A row of a sheet or of delimited text, before its cells have names."""
 
     number: int
-    cells: Sequence[Any]
+    cells: list[Any]
     fault: InputError | None = None
     merged: Collection[int] = ()
     """The columns, from 1, whose cell is merged with the one above."""
@@ -26,7 +27,7 @@ class Line(NamedTuple):
         return sum(not is_blank(cell) for cell in self.cells)
 
 
-NO_HEADER = Line(0, ())
+NO_HEADER = Line(0, [])
 
 
 class LeftOut(NamedTuple):
@@ -38,6 +39,15 @@ class LeftOut(NamedTuple):
 
 REMOTE_VIDEO = LeftOut("videos that the export only links to")
 Unpack = Callable[[Any, Any], Iterable[dict[str, Any] | LeftOut] | None]
+
+
+def counting(rows: Iterable[Any], left_out: Counter[str]) -> Iterator[Any]:
+    """Counts what is left out, and gives the rest."""
+    for row in rows:
+        if isinstance(row, LeftOut):
+            left_out[row.what] += 1
+        else:
+            yield row
 
 
 def is_blank(value: Any) -> bool:
@@ -104,8 +114,9 @@ class Columns:
             mapping = f", or pass --set imports.columns.{name}=NAME" if self.mappable else ""
             raise InputError(f"{file_name} has no column {self.names[name][0]!r}; it has: {seen}. Rename one{mapping}.")
 
-    def header_among(self, lines: Sequence[Line]) -> Line:
+    def header_among(self, all_lines: Iterable[Line]) -> Line:
         """Titles may come before the header, and the rows after it may hold words such as "tweet" and "photo"."""
+        lines = first_lines(all_lines)
         widest = max((line.filled for line in lines), default=0)
         candidates: list[Line] = []
         for line in lines:

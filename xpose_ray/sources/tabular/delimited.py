@@ -23,7 +23,8 @@ def find_layout(text: str, columns: Columns, usual: str = ",") -> tuple[str, Lin
     """The delimiter under which a header names most of the columns, and that header."""
     layouts = []
     for delimiter in dict.fromkeys(usual + DELIMITERS):
-        lines = first_lines(_lines(text[:HEAD_CHARS], delimiter))
+        rows = csv.reader(io.StringIO(text[:HEAD_CHARS], newline=""), delimiter=delimiter)
+        lines = first_lines(Line(number, cells) for number, cells in enumerate(rows, 1))
         header = columns.header_among(lines)
         # A file of one column shows its delimiter only by which marks it leaves unquoted.
         is_even = all(len(line.cells) <= len(header.cells) for line in lines)
@@ -47,49 +48,32 @@ def read_lines(text: EncodedText, delimiter: str, header: Line, columns: Columns
     return _split(text, file_name, delimiter=delimiter, skipinitialspace=is_padded, quoting=quoting)
 
 
-class _RowSource:
-    """Gives the CSV reader the text's lines, and can give a row's lines again."""
-
-    def __init__(self, text: EncodedText, size: TableSize) -> None:
-        self._stream, self._size = text.open(), size
-        self._again: list[str] = []
-        self._row: list[str] = []
-        self._row_chars = 0
-
-    def __iter__(self) -> "_RowSource":
-        return self
-
-    def __next__(self) -> str:
-        if not (line := self._again.pop() if self._again else self._stream.readline(MAX_ROW_MIB * 2**20 + 1)):
-            raise StopIteration
-        self._row.append(line)
-        self._row_chars += len(line)
-        if len(self._row) > 1 or self._row_chars > HEAD_CHARS:
-            self._size.require(row_bytes=self._row_chars, lines=len(self._row))
-        return line
-
-    def start_row(self) -> None:
-        self._row, self._row_chars = [], 0
-
-    def keep_first_line(self) -> str:
-        """The row's other lines will be read again."""
-        self._again.extend(reversed(self._row[1:]))
-        return self._row[0]
-
-
 def _split(text: EncodedText, file_name: str, **dialect: Any) -> Iterator[Line]:
-    """After a row with a stray quote, reading goes on at the next line."""
-    size = TableSize(file_name)
-    source = _RowSource(text, size)
-    rows = csv.reader(source, strict=True, **dialect)
+    """After a row with a stray quote, reading goes on at its second line."""
+    size, stream = TableSize(file_name), text.open()
+    of_this_row, to_read_again = list[str](), list[str]()
+
+    def source() -> Iterator[str]:
+        chars = 0
+        while line := to_read_again.pop() if to_read_again else stream.readline(MAX_ROW_MIB * 2**20 + 1):
+            chars = len(line) + (chars if of_this_row else 0)
+            of_this_row.append(line)
+            if len(of_this_row) > 1 or chars > HEAD_CHARS:
+                size.require(row_bytes=chars, lines=len(of_this_row))
+            yield line
+
+    rows = csv.reader(source(), strict=True, **dialect)
     for number in count(1):
-        source.start_row()
+        of_this_row.clear()
         try:
             line = Line(number, next(rows))
         except StopIteration:
             return
         except csv.Error:
-            line = _alone(source.keep_first_line(), number, file_name, dialect)
+            line = _alone(of_this_row[0], number, file_name, dialect)
+            to_read_again.extend(reversed(of_this_row[1:]))
+            # An unclosed quote has used up the source.
+            rows = csv.reader(source(), strict=True, **dialect)
         size.require(lines=number, columns=len(line.cells))
         if line.fault or "".join(line.cells).strip():
             yield line
@@ -104,8 +88,3 @@ def _alone(text: str, number: int, file_name: str, dialect: dict[str, Any]) -> L
         fault = InputError(f"{file_name}, row {number} has a stray or unclosed quote ({error}).")
         unquoted: dict[str, Any] = dialect | {"quoting": csv.QUOTE_NONE}
         return Line(number, next(csv.reader([text], **unquoted)), fault)
-
-
-def _lines(text: str, delimiter: str) -> Iterator[Line]:
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
-    return (Line(number, cells) for number, cells in enumerate(rows, 1))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TextIO
 
-from xpose_ray.errors import InputError
+from xpose_ray.sources.damage import refusing
 
 PIECE_CHARS = 2**20
 
@@ -21,11 +21,9 @@ class EncodedText:
         import chardet
 
         text = cls(data, encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8")
-        try:
+        with refusing(f"{file_name} is not readable text", UnicodeError, LookupError, remedy="Save it as UTF-8."):
             for _ in text.pieces():
                 pass
-        except (UnicodeError, LookupError) as error:
-            raise InputError(f"{file_name} is not readable text ({error}). Save it as UTF-8.") from error
         return text
 
     def open(self) -> TextIO:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.files import File
 from xpose_ray.sources.limits import MAX_JSON_DEPTH
-from xpose_ray.sources.tabular.columns import Columns, LeftOut
+from xpose_ray.sources.tabular.cells import Fault
+from xpose_ray.sources.tabular.columns import Columns, LeftOut, counting
 from xpose_ray.sources.tabular.table_size import TableSize, most_json_values
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import well_formed
@@ -17,16 +19,12 @@ from xpose_ray.workspace.workspace import well_formed
 _VALUE_START = re.compile(r"\S")
 
 
-def read_json_rows(text: str, columns: Columns, file: File) -> Iterator[Row | LeftOut | InputError | ItemError]:
+def read_json_rows(text: str, columns: Columns, file: File, left_out: Counter[str]) -> Iterator[Row | Fault]:
     """Each row, or why it cannot be read."""
     TableSize(file.name).require(cells=most_json_values(text))
-    number = 0
-    for row in _rows(without_assignment(text), columns, file):
-        number += not isinstance(row, LeftOut)
+    for number, row in enumerate(_rows(without_assignment(text), columns, file, left_out), 1):
         where = f"{file.name}, row {number}"
-        if isinstance(row, LeftOut):
-            yield row
-        elif isinstance(row, ValueError):
+        if isinstance(row, ValueError):
             yield InputError(f"{where} is not valid JSON: {row}")
         elif isinstance(row, RecursionError) or _is_too_deep(row):
             yield ItemError("nested_too_deeply", f"{where} has over {MAX_JSON_DEPTH} levels of JSON")
@@ -43,15 +41,12 @@ def without_assignment(text: str) -> str:
     return re.sub(r"\A\s*window\.[\w.]+\s*=", "", text)
 
 
-def _rows(text: str, columns: Columns, file: File) -> Iterator[Any]:
+def _rows(text: str, columns: Columns, file: File, left_out: Counter[str]) -> Iterator[Any]:
     values, seen = json_values(text, file), set()
 
-    def once_each(posts: Iterable[Row | LeftOut]) -> Iterator[Row | LeftOut]:
+    def once_each(posts: Iterable[Row | LeftOut]) -> Iterator[Row]:
         """Captures overlap, and a post has more likes the second time."""
-        for post in posts:
-            if isinstance(post, LeftOut):
-                yield post
-                continue
+        for post in counting(posts, left_out):
             identity = repr([post.get(name) for name in ("id", "text", "label")])
             if not (post.get("id") and identity in seen):
                 seen.add(identity)

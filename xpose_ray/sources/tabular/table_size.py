@@ -1,11 +1,12 @@
 """Counts a table as it is read, since a small file can stand for any number of rows, cells and characters."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from xpose_ray.errors import InputError
 from xpose_ray.sources import limits
+from xpose_ray.sources.tabular.capped import T, call_capped
 
 # A column's name is held once, but is stored again with every row.
 _UNCOUNTED_NAME_CHARS = 100
@@ -67,6 +68,13 @@ class TableSize:
         if row_bytes > limits.MAX_ROW_MIB * 2**20:
             remedy = "Shorten that row, or close its quotes."
             raise self.refusal(f"has a row of over {limits.MAX_ROW_MIB:,} MiB when unpacked", remedy)
+
+    def unpacked(self, read: Callable[..., T], *arguments: Any) -> T:
+        """What `read` gives, in a process that may take only so much memory."""
+        try:
+            return call_capped(limits.MAX_UNPACKING_MIB, read, *arguments)
+        except MemoryError:
+            raise self.refusal(f"takes over {limits.MAX_UNPACKING_MIB:,} MiB when unpacked") from None
 
     def refusal(self, excess: str, remedy: str = "Save it as several files and import one at a time.") -> InputError:
         return InputError(f"{self._file_name} {excess}, which is the limit for a table. {remedy}")

@@ -12,7 +12,8 @@ from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.files import File, TooLarge
 from xpose_ray.sources.limits import MAX_JSON_TABLE_MIB, MAX_TABLE_MIB
-from xpose_ray.sources.tabular.columns import MAX_TITLE_ROWS, Columns, LeftOut, Line, first_lines, is_blank, plain_name
+from xpose_ray.sources.tabular.cells import Fault, Record
+from xpose_ray.sources.tabular.columns import MAX_TITLE_ROWS, Columns, Line, counting, is_blank, plain_name
 from xpose_ray.sources.tabular.delimited import HEAD_CHARS, find_layout, read_lines
 from xpose_ray.sources.tabular.encoded_text import EncodedText
 from xpose_ray.sources.tabular.json_rows import read_json_rows
@@ -29,23 +30,7 @@ OTHER_WORKBOOK_SUFFIXES = (".xls", ".ods")
 TABLE_SUFFIXES = (*TEXT_SUFFIXES, *JSON_SUFFIXES, ".parquet", *WORKBOOK_SUFFIXES, *OTHER_WORKBOOK_SUFFIXES)
 
 T = TypeVar("T")
-# An InputError is a row that cannot be read, and stops an import. An ItemError is one to leave out.
-Fault = InputError | ItemError
 _NumberedRow = tuple[int, Row, Fault | None]
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    where: str
-    """The file and row, for messages."""
-    fields: Row
-    """The wanted columns that are filled in, under our names."""
-    others: Row = field(default_factory=dict)
-    """The other columns, under the file's names."""
-    cells: Row = field(default_factory=dict)
-    """The whole row, in the file's order and under its names."""
-    number: int = 1
-    fault: Fault | None = None
 
 
 @dataclass(frozen=True)
@@ -192,58 +177,37 @@ def _most_images(cell: Any) -> int:
 def _read_rows(file: File, columns: Columns, settings: ImportSettings) -> tuple[Layout, Iterable[_NumberedRow]]:
     if file.suffix not in TABLE_SUFFIXES:
         raise InputError(f"{file.name} is not a table that can be read. Save it as one of {', '.join(TABLE_SUFFIXES)}.")
-    data = _content(file)
+    size, max_mib = TableSize(file.name), MAX_JSON_TABLE_MIB if file.suffix in JSON_SUFFIXES else MAX_TABLE_MIB
+    try:
+        data = file.read(max_mib)
+    except TooLarge:
+        raise size.refusal(f"is over {max_mib:,} MiB when unpacked") from None
     if file.suffix == ".parquet":
         types, rows = read_parquet(data, file.name)
         return Layout(types=types), _numbered(rows)
     if file.suffix in (*WORKBOOK_SUFFIXES, *OTHER_WORKBOOK_SUFFIXES):
-        from xpose_ray.sources.tabular.other_sheets import read_other_sheet
-        from xpose_ray.sources.tabular.sheets import read_sheet
+        from xpose_ray.sources.tabular.sheets import SheetReader
 
-        read = read_sheet if file.suffix in WORKBOOK_SUFFIXES else read_other_sheet
-        sheet, lines = read(data, file.name, columns, settings.sheet)
-        header = columns.header_among(first_lines(lines))
+        sheet, lines = SheetReader(file.name, columns, settings.sheet).read(data, file.suffix in WORKBOOK_SUFFIXES)
+        header = columns.header_among(lines.values())
         # Every cell of a sheet is in some column, named or not.
-        unnamed = [None] * (max((len(line.cells) for line in lines), default=0) - len(header.cells))
+        unnamed = [None] * (max((len(line.cells) for line in lines.values()), default=0) - len(header.cells))
         header = Line(header.number, [*header.cells, *unnamed])
-        return Layout(sheet=sheet, header=header), _under(header, lines, columns, file)
+        return Layout(sheet=sheet, header=header), _under(header, lines.values(), columns, file)
     text = EncodedText.of(data, settings.encoding, file.name)
     layout = Layout(text.encoding)
     if file.suffix in JSON_SUFFIXES:
-        return layout, _numbered(_counting(read_json_rows(text.whole(), columns, file), layout))
+        return layout, _numbered(read_json_rows(text.whole(), columns, file, layout.left_out))
     if file.suffix == ".txt" and (messages := columns.unpack_lines(text.open(), file)) is not None:
-        return layout, _numbered(_counting(messages, layout))
+        return layout, _numbered(counting(messages, layout.left_out))
     delimiter, header = find_layout(text.open().read(HEAD_CHARS), columns, "," if file.suffix == ".csv" else "\t")
-    rest = read_lines(text, delimiter, header, columns, file.name)
-    head = _first_within_limits(rest, file)
-    header = columns.header_among(first_lines(head))
-    saved_with = delimiter if len(header.cells) > 1 and file.suffix == ".csv" else ","
-    return Layout(text.encoding, saved_with, header=header), _under(header, chain(head, rest), columns, file)
-
-
-def _content(file: File) -> bytes:
-    max_mib = MAX_JSON_TABLE_MIB if file.suffix in JSON_SUFFIXES else MAX_TABLE_MIB
-    try:
-        return file.read(max_mib)
-    except TooLarge:
-        raise TableSize(file.name).refusal(f"is over {max_mib:,} MiB when unpacked") from None
-
-
-def _first_within_limits(lines: Iterator[Line], file: File) -> list[Line]:
-    """Takes the lines among which the header is looked for."""
-    size, head = TableSize(file.name), []
-    for line in islice(lines, MAX_TITLE_ROWS + 1):
+    head, rest = [], read_lines(text, delimiter, header, columns, file.name)
+    for line in islice(rest, MAX_TITLE_ROWS + 1):
         size.add_row(line.cells)
         head.append(line)
-    return head
-
-
-def _counting(rows: Iterable[Row | Fault | LeftOut], layout: Layout) -> Iterator[Row | Fault]:
-    for row in rows:
-        if isinstance(row, LeftOut):
-            layout.left_out[row.what] += 1
-        else:
-            yield row
+    header = columns.header_among(head)
+    saved_with = delimiter if len(header.cells) > 1 and file.suffix == ".csv" else ","
+    return Layout(text.encoding, saved_with, header=header), _under(header, chain(head, rest), columns, file)
 
 
 def _numbered(rows: Iterable[Row | Fault]) -> Iterator[_NumberedRow]:
