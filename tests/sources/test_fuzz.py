@@ -29,7 +29,7 @@ from pyarrow import parquet
 
 from tests.helpers import SCHEMAS, article, picture
 from tests.sites import atom, rss, shell, story
-from tests.sources import test_claim_reviews as reviews
+from tests.sources import test_fact_checks as reviews
 from tests.sources import test_platforms as exports
 from tests.sources.test_clips import film, shots
 from tests.sources.test_saved_pages import HTML, STORY, other_record, record, revisit, wacz
