@@ -5,6 +5,7 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 import duckdb
 import lxml.html
 import pytest
+from aiohttp.test_utils import make_mocked_request
 from PIL import Image
 
 import xpose_ray
@@ -26,8 +27,10 @@ from xpose_ray.cli import app
 from xpose_ray.errors import InputError, SetupError
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.reviewing.report import write_report
+from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.server import serve
 from xpose_ray.reviewing.snapshot import Snapshot
+from xpose_ray.reviewing.views import post_page
 
 
 def listed(server, **filters):
@@ -111,8 +114,8 @@ def test_a_pages_title_is_shown_once(workspace, tmp_path):
         build_inline(workspace, NO_MODELS | {"excerpts.enabled": quoting, "excerpts.selector": "lead"})
         assert "Storm of 2019" in rows("excerpts", workspace, "text")
         publish_verdicts(workspace, f"quoting {quoting}", publish)
-        write_report(open_workspace(workspace), tmp_path / "report.html", ["post"])
-        (evidence,) = lxml.html.fromstring((tmp_path / "report.html").read_text()).find_class("evidence")
+        page = post_page(ReviewState(open_workspace(workspace)), make_mocked_request("GET", "/post?id=post"), {})
+        (evidence,) = lxml.html.fromstring(page.text).find_class("evidence")
         shown = words(evidence)
         assert (shown.count("Storm of 2019"), shown.count("Harbour stays dry")) == (1, quoting)
         assert list(map(words, evidence.iter("blockquote"))) == expected
@@ -300,7 +303,7 @@ def test_without_a_detector_people_see_the_verdict_and_then_the_finding(with_fin
         for page in server.page("/post", id="whale"), server.request("/report", {"post": "whale"}).html:
             outcomes = words(page.find_class("column")[1])
             assert outcomes.startswith("Reviewer's verdict misleading Ana")
-            assert (outcomes.count("misleading"), outcomes.count("Finding Refuted")) == (1, 1)
+            assert (outcomes.count("misleading"), words(page.find_class("large")[1])) == (1, "Refuted")
             assert not page.find_class("detector") and not page.find_class("influence")
         assert server.page("/overview").xpath("//a[bdi='Ana']/@href") == ["/?reviewer=Ana"]
 

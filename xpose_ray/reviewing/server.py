@@ -129,6 +129,7 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
             web.get("/remove", threaded(views.removal_page)),
             web.post("/remove", threaded(views.removal_page)),
             web.get("/results.{format:xlsx|csv}", threaded(views.results)),
+            web.post("/results.{format:xlsx|csv}", threaded(views.results)),
             web.post("/api/check", checking.check_posts),
             web.post("/api/files", checking.check_file),
             web.post("/api/outdated", checking.check_outdated),
