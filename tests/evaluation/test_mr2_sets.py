@@ -15,8 +15,7 @@ from xpose_ray.config import load_config
 from xpose_ray.config.experiments import DataSettings
 from xpose_ray.datasets.content_set import inputs_for
 from xpose_ray.datasets.post_set import PostSet
-from xpose_ray.datasets.threads import author, thread
-from xpose_ray.datasets.words import hashed_words, marks, words
+from xpose_ray.datasets.threads import author, hashed_words, marks, thread, words
 from xpose_ray.detectors.base import make_detector
 from xpose_ray.detectors.inputs import NOTHING
 from xpose_ray.detectors.registry import detector_class

@@ -33,6 +33,16 @@ def assert_same_weights(one, other):
     torch.testing.assert_close(one.model.state_dict(), other.model.state_dict(), atol=0, rtol=0)
 
 
+def saving_into(folder):
+    folder.mkdir()
+    return lambda epoch: (folder / "checkpoint.safetensors").write_bytes(epoch.checkpoint()["checkpoint.safetensors"])
+
+
+def last_checkpoint(settings):
+    files = {}
+    return fit(TRAIN, VALIDATION, small(), settings, 2, on_epoch=lambda epoch: files.update(epoch.checkpoint())), files
+
+
 def last_weights(folder):
     tensors = safetensors.torch.load_file(folder / "checkpoint.safetensors")
     return {name: tensor for name, tensor in tensors.items() if name.startswith("weights/")}
@@ -70,30 +80,31 @@ def test_stops_when_patience_runs_out_and_keeps_the_best_epoch():
 @pytest.mark.parametrize(
     ("name", "stopped_after"), [("trent", 1), ("trent", 3), ("trent", 4), ("ccn", 1), ("eric-fnd", 2), ("red-dot", 2)]
 )
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, name, stopped_after):
+def test_a_resumed_run_equals_an_unbroken_one(name, stopped_after):
+    checkpoints = {}
+
     def run(**options):
         losses = []
 
         def on_epoch(epoch):
             losses.append(epoch.loss)
-            epoch.save(tmp_path / str(epoch.number))
+            checkpoints[epoch.number] = epoch.checkpoint()
 
         return fit(TRAIN, VALIDATION, tiny(name, {"dropout": 0.3}), quick(), 2, on_epoch=on_epoch, **options), losses
 
     whole, losses = run()
-    resumed, later_losses = run(resume=tmp_path / str(stopped_after))
+    resumed, later_losses = run(resume=checkpoints[stopped_after])
     assert later_losses == losses[stopped_after:]
     assert replace(resumed, model=None) == replace(whole, model=None)
     assert_same_weights(resumed, whole)
 
 
-def test_a_foreign_or_damaged_checkpoint_is_refused(tmp_path):
-    fit(TRAIN, VALIDATION, small(), quick(epochs=1), 2, on_epoch=lambda epoch: epoch.save(tmp_path))
+def test_a_foreign_or_damaged_checkpoint_is_refused():
+    _, files = last_checkpoint(quick(epochs=1))
     with pytest.raises(SetupError, match="another model"):
-        fit(TRAIN, VALIDATION, small({"width": 8}), quick(), 2, resume=tmp_path)
-    (tmp_path / "checkpoint.safetensors").write_bytes(b"cut")
+        fit(TRAIN, VALIDATION, small({"width": 8}), quick(), 2, resume=dict(files))
     with pytest.raises(SetupError, match="damaged"):
-        fit(TRAIN, VALIDATION, small(), quick(), 2, resume=tmp_path)
+        fit(TRAIN, VALIDATION, small(), quick(), 2, resume=files | {"checkpoint.safetensors": b"cut"})
 
 
 def test_the_seed_decides_the_run():
@@ -101,12 +112,12 @@ def test_the_seed_decides_the_run():
     assert not torch.equal(first.model.classifier.weight, second.model.classifier.weight)
 
 
-def test_divergence_stops_the_run(tmp_path):
+def test_divergence_stops_the_run():
     settings = quick(learning_rate=1e30)
-    fitted = fit(TRAIN, VALIDATION, small(), settings, 2, on_epoch=lambda epoch: epoch.save(tmp_path))
+    fitted, files = last_checkpoint(settings)
     assert math.isnan(fitted.best_score)
     assert (fitted.best_epoch, fitted.epochs) == (0, 1)
-    assert fit(TRAIN, VALIDATION, small(), settings, 2, resume=tmp_path).epochs == 1
+    assert fit(TRAIN, VALIDATION, small(), settings, 2, resume=files).epochs == 1
 
 
 def test_later_divergence_keeps_the_best_finite_epoch():
@@ -148,7 +159,7 @@ def test_trains_and_predicts_with_no_evidence_or_image_at_all(fast):
 def train_into(folder, name="trent"):
     """Batches of five split unevenly between two ranks, and the last of 21 posts leaves one rank with none."""
     settings = quick(batch_size=5, learning_rate=1e-3)
-    fit(TRAIN.take(slice(21)), VALIDATION, tiny(name), settings, 2, on_epoch=lambda epoch: epoch.save(folder))
+    fit(TRAIN.take(slice(21)), VALIDATION, tiny(name), settings, 2, on_epoch=saving_into(folder))
 
 
 @pytest.mark.slow

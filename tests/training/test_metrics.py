@@ -39,9 +39,10 @@ def test_unlabelled_or_mismatched_posts_are_refused(labels, predicted):
 
 def test_the_bootstrap_equals_scoring_each_resample_in_turn(monkeypatch):
     monkeypatch.setattr(metrics, "DRAWS_CHUNK", 7 * 30)
+    monkeypatch.setattr(metrics, "RESAMPLES", 50)
     labels, *predictions = np.random.default_rng(1).integers(3, size=(3, 30))
-    got = bootstrap_interval(labels, np.array(predictions), 3, resamples=50, seed=4)
-    draws = np.random.default_rng(4).integers(30, size=(50, 30))
+    got = bootstrap_interval(labels, np.array(predictions), 3)
+    draws = np.random.default_rng(0).integers(30, size=(50, 30))
     for name, interval in got.items():
         means = [np.mean([scores(labels[d], p[d], 3)[name] for p in predictions], axis=0) for d in draws]
         np.testing.assert_allclose(interval, np.percentile(means, [2.5, 97.5], axis=0).T)

@@ -3,6 +3,7 @@
 import io
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,7 +13,6 @@ from PIL import Image
 from xpose_ray.common.images import load_image
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.config.experiments import DataSettings
-from xpose_ray.datasets.assembly import content_examples
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.datasets.stored_vectors import Vectors, Wanted, failed_vectors
@@ -66,11 +66,9 @@ class ContentSet(PostSet):
         super().__init__(whole.workspace, whole.config, whole.only, whole.embedder)
         self.whole, self.reads = whole, reads
         self.evidence, self.found_images = defaultdict(list), defaultdict(list)
-        self.towers = {}
-        if reads.text and not reads.fine_tune:
-            self.towers["post_text"] = tower_of(reads.text, "text")
-        if reads.image and not reads.fine_tune:
-            self.towers["image"] = tower_of(reads.image, "image")
+        frozen = Reads() if reads.fine_tune else reads
+        self.towers = {"post_text": tower_of(frozen.text, "text")} if frozen.text else {}
+        self.towers |= {"image": tower_of(frozen.image, "image")} if frozen.image else {}
         self.embedder.embed(self.workspace, self.config, self.towers.values(), self.posts)
         self._failed = failed_vectors(self.workspace)
         self.replies = reply_summaries(self.workspace, self.posts) if reads.replies else {}
@@ -99,10 +97,7 @@ class ContentSet(PostSet):
         return self.reads.text is not None and self.reads.text == self.reads.image
 
     def wanted(self, row: int) -> Wanted:
-        limit = 1 if self.config.data.images == "first" else None
-        post = self.posts[row] | {"images": self.posts[row]["images"][:limit]}
-        every = [(role, tower.recipe, id) for role, tower in self.towers.items() for id in tower.contents(post)]
-        return [item for item in every if item[1:] not in self._failed]
+        return [item for item in super().wanted(row) if item[1:] not in self._failed]
 
     def seen(self, row: int) -> object:
         post, data = self.posts[row], self.config.data
@@ -117,37 +112,31 @@ class ContentSet(PostSet):
         replies = [self.replies[post["post_id"]] for post in posts if post["post_id"] in self.replies]
         characters = sum(len(post["text"]) for post in posts) + sum(each["characters"] or 0 for each in replies)
         pixels = JPEG_BYTES * len(posts) if self.reads.fine_tune and self.reads.image else 0
-        return (
-            4 * (characters + 4 * sum(each["replies"] for each in replies) + sum(self.widths) * len(rows)) + pixels
-        ) / 2**30
+        numbers = characters + 4 * sum(each["replies"] for each in replies) + sum(self.widths) * len(rows)
+        return (4 * numbers + pixels) / 2**30
 
     def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
         own = [self.posts[row] for row in rows]
         replies = read_replies(self.workspace, own) if self.reads.replies else {}
-        widths = {role: self._width(role) for role in self.towers}
-        return content_examples(posts, self.labels[rows], widths, self.content(own, replies, self.config.data))
+        return replace(super()._assemble(posts, rows), content=self.content(own, replies, self.config.data))
 
     def content(self, posts: Sequence[Row], replies: Mapping[str, list[Row]], data: DataSettings) -> pa.Table | None:
         reads, columns = self.reads, dict[str, Any]()
         if reads.words:
             threads = [thread(post, replies.get(post["post_id"], ()), data) for post in posts]
-            columns |= {
-                field.name: pa.array([each[field.name] for each in threads], field.type) for field in THREAD_SCHEMA
-            }
+            columns = dict(zip(THREAD_SCHEMA.names, pa.Table.from_pylist(threads, THREAD_SCHEMA).columns, strict=True))
         if reads.fine_tune and reads.text:
             columns["text"] = pa.array([post["text"] for post in posts], pa.large_string())
         if reads.fine_tune and reads.image:
             small = lru_cache(maxsize=None)(lambda blob: _small_jpeg(self.workspace.read_blob(blob)))
-            columns["image"] = pa.array(
-                [small(p["images"][0]) if p["images"] else None for p in posts], pa.large_binary()
-            )
+            files = [small(post["images"][0]) if post["images"] else None for post in posts]
+            columns["image"] = pa.array(files, pa.large_binary())
         return pa.table(columns) if columns else None
 
 
 def _small_jpeg(data: bytes) -> bytes:
     image, file = load_image(data, 2 * SHORT_SIDE_PX), io.BytesIO()
     scale = min(1, SHORT_SIDE_PX / min(image.size))
-    image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC).save(
-        file, "JPEG", quality=92
-    )
+    size = round(image.width * scale), round(image.height * scale)
+    image.resize(size, Image.Resampling.BICUBIC).save(file, "JPEG", quality=92)
     return file.getvalue()

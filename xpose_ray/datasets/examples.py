@@ -3,12 +3,12 @@
 N posts, K slots on each route, V slots for found images; Di is the image width.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.detectors.inputs import PostVectors, Widths
@@ -52,15 +52,12 @@ class Examples(PostVectors[np.ndarray]):
     def widths(self) -> Widths:
         return Widths(self.text.shape[1], self.image.shape[1], self.evidence.shape[1])
 
-    def take(self, rows: ArrayLike | slice) -> Self:
+    def take(self, rows: Sequence[int] | np.ndarray | slice) -> Self:
         """The posts picked by row numbers, a mask or a slice, sharing this pool."""
-        index = rows if isinstance(rows, slice) else np.asarray(rows)
-        if isinstance(index, np.ndarray) and not index.size:
-            index = index.astype(np.intp)
         per_post = (field.name for field in fields(self) if field.name not in ("evidence", "cues", "content"))
-        taken = {name: getattr(self, name)[index] for name in per_post if getattr(self, name) is not None}
+        taken = {name: getattr(self, name)[rows] for name in per_post if getattr(self, name) is not None}
         if self.content is not None:
-            taken["content"] = self.content.take(np.arange(len(self))[index])
+            taken["content"] = self.content.take(np.arange(len(self))[rows])
         return replace(self, **taken)
 
     def labelled(self) -> Self:
@@ -130,6 +127,12 @@ class Examples(PostVectors[np.ndarray]):
             lengths = np.sqrt(np.einsum("id,id->i", items, items))
             cosines[post, place] = np.einsum("id,id->i", items, queries[post]) / np.maximum(lengths, 1e-12)
         return cosines
+
+
+def slots_in_order(counts: np.ndarray) -> np.ndarray:
+    """For a pool that holds post after post and route after route, with `counts` [N, 2] items each."""
+    present = np.arange(counts.max()) < counts[..., None]
+    return np.where(present, present.cumsum().reshape(present.shape) - 1, -1).astype(np.int32)
 
 
 def _nearest(vectors: np.ndarray, asking: np.ndarray, candidates: np.ndarray, count: int) -> np.ndarray:

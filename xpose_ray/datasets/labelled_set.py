@@ -23,10 +23,15 @@ _POSTS = """
     ORDER BY post_id"""
 
 
+def rows_among(workspace: Workspace, query: str, only: Sequence[str] | None, **parts: object) -> list[Row]:
+    """Where the query says `{among}`, it is narrowed to `only` these posts. The `parts` fill its other gaps."""
+    query = query.format(among="" if only is None else "SEMI JOIN chosen USING (post_id)", **parts)
+    return workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist()
+
+
 def read_posts(workspace: Workspace, only: Sequence[str] | None = None) -> list[Row]:
     """By id. `lost_images` tells of each image that the import could not have; `text` is None if only ids are known."""
-    query = _POSTS.format(among="" if only is None else "SEMI JOIN chosen USING (post_id)")
-    return list(workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist())
+    return rows_among(workspace, _POSTS, only)
 
 
 def with_text(posts: Sequence[Row]) -> list[Row]:

@@ -8,16 +8,17 @@ import numpy as np
 
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.plain_text import counted
+from xpose_ray.common.routes import ROUTES
 from xpose_ray.config import Config
 from xpose_ray.config.loading import with_overrides
-from xpose_ray.datasets.assembly import evidence_examples
 from xpose_ray.datasets.cues import cues
-from xpose_ray.datasets.examples import Examples
+from xpose_ray.datasets.examples import Examples, VisualEvidence, slots_in_order
 from xpose_ray.datasets.labelled_set import LabelledSet, read_posts, require_posts, with_text
 from xpose_ray.datasets.stored_vectors import Vectors, Wanted, failed_vectors, read_vectors, stored_width
-from xpose_ray.datasets.view import visible_evidence, visible_images, words_in_images
+from xpose_ray.datasets.view import visible_evidence, visible_images
 from xpose_ray.detectors.inputs import CUES, Reads, Widths
 from xpose_ray.encoders.towers import Encoder, TowerSpec, resolve_encoder
+from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.workspace import Workspace
@@ -39,10 +40,11 @@ class PostSet(LabelledSet):
         self, workspace: Workspace, config: Config, only: Sequence[str] | None = None, embedder: Embedder | None = None
     ) -> None:
         require_posts(workspace)
+        self.workspace, self.config = workspace, config
         posts = with_text(read_posts(workspace, only))
         self._failed = failed_vectors(workspace)
         if self._failed and workspace.manifest.plan_digests:
-            posts = _without_failed_vectors(posts, _encoder_of(workspace, config), self._failed)
+            posts = _without_failed_vectors(posts, self.encoder, self._failed)
         super().__init__(workspace, config, posts)
         self.only, self.embedder = only, embedder or Embedder()
         self.views: dict[Reads, PostSet] = {}
@@ -56,7 +58,8 @@ class PostSet(LabelledSet):
 
     @cached_property
     def encoder(self) -> Encoder:
-        return _encoder_of(self.workspace, self.config)
+        manifest = self.workspace.manifest
+        return resolve_encoder(self.config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
 
     @cached_property
     def towers(self) -> dict[str, TowerSpec]:
@@ -89,7 +92,10 @@ class PostSet(LabelledSet):
 
     @cached_property
     def image_texts(self) -> dict[str, str]:
-        return words_in_images(self.workspace, self.only)
+        """By post id. Cues take them as a set of words, and their order only keeps the recipe from changing."""
+        query = "SELECT post_id, string_agg(text, ' ' ORDER BY image) AS text FROM image_texts GROUP BY post_id"
+        rows = self.workspace.query(query, about=None if self.only is None else {"post_id": self.only}).to_pylist()
+        return {row["post_id"]: row["text"] for row in rows}
 
     def with_evidence(self) -> Self:
         """Reads it now, for a caller that wants any SetupError here."""
@@ -150,13 +156,9 @@ class PostSet(LabelledSet):
         if not self._has_vectors:
             self.embedder.embed_deferred(self.workspace, self.config)
             self._has_vectors = True
-        chunk: list[Vectors] = []
-        wanted = [self.wanted(row) for row in rows]
-        for done, vectors in enumerate(read_vectors(self.workspace, wanted, self.towers.values()), 1):
-            chunk.append(vectors)
-            if len(chunk) == size or done == len(rows):
-                yield self._assemble(chunk, list(rows[done - len(chunk) : done]))
-                chunk = []
+        vectors = read_vectors(self.workspace, [self.wanted(row) for row in rows], self.towers.values())
+        for some in in_groups(rows, size):
+            yield self._assemble([next(vectors) for _ in some], some)
 
     def pooled(self, row: int) -> list[Row]:
         """The post's evidence as it lies in the pool of `Examples`: the text route, and then the image route."""
@@ -173,34 +175,59 @@ class PostSet(LabelledSet):
 
     def wanted(self, row: int) -> Wanted:
         """In the roles `post_text`, `query`, `image`, `visual`, `by_text` and `by_image`."""
-        post, evidence, towers = self.posts[row], self.evidence.get(self.posts[row]["post_id"], ()), self.towers
-        limit = 1 if self.config.data.images == "first" else None
-        own = [
-            (r, towers[r].recipe, c) for r in ("post_text", "query", "image") for c in towers[r].contents(post)[:limit]
-        ]
+        post, towers, limit = self.posts[row], self.towers, 1 if self.config.data.images == "first" else None
+        roles = [role for role in ("post_text", "query", "image") if role in towers]
+        own = [(role, towers[role].recipe, id) for role in roles for id in towers[role].contents(post)[:limit]]
         own += [("visual", towers["image"].recipe, blob) for blob in self.found_images.get(post["post_id"], ())]
-        return own + [(f"by_{item['route']}", self.encoder.evidence.recipe, item["content_id"]) for item in evidence]
+        evidence = self.evidence.get(post["post_id"], ())
+        return own + [(f"by_{item['route']}", towers["evidence"].recipe, item["content_id"]) for item in evidence]
 
-    def _width(self, role: str) -> int:
-        """Posts without such a vector get zeros of this width."""
-        return stored_width(self.workspace, self.towers[role]) or NO_IMAGES_WIDTH
+    def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
+        text, query, image = (self._means(posts, role) for role in ("post_text", "query", "image"))
+        has_image, towers = np.array([bool(post["image"]) for post in posts]), self.towers
+        images_among_texts = "evidence" in towers and towers["image"].space == towers["evidence"].space
+        cosines = _cosines(text, image) if self.shares_space and has_image.any() else np.zeros(len(posts))
+        pool = [vector for post in posts for route in ROUTES for vector in post[f"by_{route}"]]
+        found = _found_images(posts, image.shape[1]) if self.config.visual_evidence.enabled else None
+        return Examples(
+            text=text,
+            image=image,
+            has_image=has_image,
+            text_query=query,
+            image_query=np.where(has_image[:, None], image, query) if images_among_texts and has_image.any() else query,
+            text_image_cosine=cosines.astype(np.float32),
+            evidence=np.array(pool, np.float32).reshape(-1, query.shape[1]),
+            cues=np.concatenate([self._cues_of(row) for row in rows]),
+            slots=slots_in_order(np.array([[len(post[f"by_{route}"]) for route in ROUTES] for post in posts])),
+            labels=self.labels[rows],
+            visual=None if found is None else VisualEvidence(found, images_among_texts),
+        )
+
+    def _means(self, posts: Sequence[Vectors], role: str) -> np.ndarray:
+        """[posts, width], with zeros for a post that has no vector in this role."""
+        lacking = not all(post[role] for post in posts)
+        width = stored_width(self.workspace, self.towers[role]) if lacking and role in self.towers else None
+        blank = np.zeros(width or NO_IMAGES_WIDTH, np.float32)
+        return np.stack([np.mean(post[role], axis=0) if post[role] else blank for post in posts])
 
     def _cues_of(self, row: int) -> np.ndarray:
         if row not in self._cues:
-            post = self.posts[row]
-            noted = cues(post["text"], self.pooled(row), self.image_texts.get(post["post_id"], ""))
+            post, items = self.posts[row], self.pooled(row)
+            noted = cues(post["text"], items, self.image_texts.get(post["post_id"], "")) if items else []
             self._cues[row] = np.array(noted, np.float32).reshape(-1, len(CUES))
         return self._cues[row]
 
-    def _assemble(self, posts: Sequence[Vectors], rows: list[int]) -> Examples:
-        noted = np.concatenate([self._cues_of(row) for row in rows])
-        sees_images = self.config.visual_evidence.enabled
-        return evidence_examples(posts, self.labels[rows], noted, self.encoder, self._width("image"), sees_images)
+
+def _found_images(posts: Sequence[Vectors], width: int) -> np.ndarray:
+    vectors = np.zeros((len(posts), max(len(post["visual"]) for post in posts), width), np.float32)
+    for own, post in zip(vectors, posts, strict=True):
+        if post["visual"]:
+            own[: len(post["visual"])] = post["visual"]
+    return vectors
 
 
-def _encoder_of(workspace: Workspace, config: Config) -> Encoder:
-    manifest = workspace.manifest
-    return resolve_encoder(config.encoder, ModelPins(manifest.revisions), manifest.imported_towers)
+def _cosines(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left * right).sum(1) / (np.linalg.norm(left, axis=1) * np.linalg.norm(right, axis=1)).clip(1e-12)
 
 
 def _without_failed_vectors(posts: Sequence[Row], encoder: Encoder, failed: Set[tuple[str, str]]) -> list[Row]:

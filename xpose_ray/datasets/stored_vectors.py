@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -25,16 +26,12 @@ Vectors = dict[str, list[np.ndarray]]
 
 def read_vectors(workspace: Workspace, wanted: Sequence[Wanted], towers: Iterable[TowerSpec]) -> Iterator[Vectors]:
     """Each post's, in order. Raises SetupError if any are not there."""
-    vectors: Vectors = defaultdict(list)
-    current = 0
-    for number, role, vector in _stream(workspace, wanted, towers):
-        while current < number:
-            yield vectors
-            vectors, current = defaultdict(list), current + 1
-        vectors[role].append(vector)
-    for _ in range(current, len(wanted)):
+    by_post = groupby(_stream(workspace, wanted, towers), key=lambda found: found[0])
+    for own in wanted:
+        vectors: Vectors = defaultdict(list)
+        for _, role, vector in next(by_post)[1] if own else ():
+            vectors[role].append(vector)
         yield vectors
-        vectors = defaultdict(list)
 
 
 def failed_vectors(workspace: Workspace) -> set[tuple[str, str]]:
@@ -54,16 +51,12 @@ def _stream(
     workspace: Workspace, wanted: Sequence[Wanted], towers: Iterable[TowerSpec]
 ) -> Iterator[tuple[int, str, np.ndarray]]:
     flat = [(number, place, *item) for number, items in enumerate(wanted) for place, item in enumerate(items)]
-    if not flat:
-        return
     table = pa.table(dict(zip(("row", "place", "role", "recipe", "content_id"), zip(*flat, strict=True), strict=True)))
     names = {tower.recipe: tower.name for tower in towers}
     for missing in workspace.query(_MISSING, wanted=table).to_pylist():
         some = counted(missing["n"], "text or image has", "texts or images have")
-        raise SetupError(
-            f"{some} no vector from {names[missing['recipe']]}. Run `xpose embed` "
-            "with the same --config and --set first."
-        )
+        remedy = "Run `xpose embed` with the same --config and --set first."
+        raise SetupError(f"{some} no vector from {names[missing['recipe']]}. {remedy}")
     for batch in workspace.stream(_VECTORS, VECTORS_AT_ONCE, wanted=table):
         lengths = batch["vector"].value_lengths().to_numpy()
         values = np.split(batch["vector"].flatten().to_numpy(), np.cumsum(lengths)[:-1])

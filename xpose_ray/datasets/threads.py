@@ -1,44 +1,61 @@
-"""The replies that a detector may see, as the columns of a thread."""
+"""The replies that a detector may see, as the columns of a thread.
+
+Words and users are hashes, so that a model needs no vocabulary. Saved models depend on every value given here.
+"""
 
 import json
 import math
+import unicodedata
+import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 import pyarrow as pa
+import regex
 
 from xpose_ray.config.experiments import DataSettings
-from xpose_ray.datasets.words import hashed, hashed_words, marks
+from xpose_ray.datasets.labelled_set import rows_among
+from xpose_ray.detectors.inputs import NOTHING
 from xpose_ray.engine.stage import grouped
 from xpose_ray.sources.replies import USER_COLUMNS
 from xpose_ray.sources.tabular.cells import as_text
 from xpose_ray.sources.tabular.columns import plain_name
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.units import Row
 
+MAX_WORDS = 200
 NUMBERS = pa.list_(pa.int32())
 THREAD_SCHEMA = pa.schema(
     {"words": pa.list_(NUMBERS)} | dict.fromkeys(("parents", "depths", "users", "counts"), NUMBERS)
 )
 
-_CHOSEN = "FROM replies SEMI JOIN chosen USING (post_id)"
-_SUMMARIES = f"""
+_UNSPACED = r"\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LINK = regex.compile(r"https?://[!-~]+")
+_MENTION = regex.compile(r"(?<![a-z0-9])@[\w-]+")
+_HASHTAG = regex.compile(r"#[^#\s]+#?")
+# Unlike a search, a detector needs the question marks and emoji: they are how replies show doubt.
+_WORD = regex.compile(rf"[\w--[{_UNSPACED}]]+|\S", regex.V1)
+# No text has these after folding, so they cannot be mistaken for its words.
+_A_LINK, _A_MENTION = " LINK ", " MENTION "
+
+_SUMMARIES = """
     SELECT post_id, count(*) AS replies, max(posted_at) AS latest_at, sum(length(text)) AS characters,
         sha256(string_agg(concat_ws(chr(31), reply_id, parent_id, user_id, epoch_us(posted_at), text), chr(30)
             ORDER BY reply_id)) AS digest
-    {_CHOSEN} GROUP BY post_id"""
+    FROM replies {among} GROUP BY post_id"""
+_REPLIES = """
+    SELECT post_id, reply_id, parent_id, user_id, text, epoch(posted_at) AS epoch_s
+    FROM replies {among} ORDER BY depth, reply_id"""
 
 
 def reply_summaries(workspace: Workspace, posts: Sequence[Row]) -> dict[str, Row]:
     """For each post that has replies: their number, their `characters`, a `digest`, and the time `latest_at`."""
-    return {row["post_id"]: row for row in workspace.query(_SUMMARIES, chosen=_ids(posts)).to_pylist()}
+    return {row["post_id"]: row for row in rows_among(workspace, _SUMMARIES, [post["post_id"] for post in posts])}
 
 
 def read_replies(workspace: Workspace, posts: Sequence[Row]) -> dict[str, list[Row]]:
     """Each post's, parents before their replies, with the time as `epoch_s`, which is far quicker to read."""
-    columns = "post_id, reply_id, parent_id, user_id, text, epoch(posted_at) AS epoch_s"
-    query = f"SELECT {columns} {_CHOSEN} ORDER BY depth, reply_id"
-    return grouped(workspace.query(query, chosen=_ids(posts)).to_pylist(), "post_id")
+    return grouped(rows_among(workspace, _REPLIES, [post["post_id"] for post in posts]), "post_id")
 
 
 def author(post: Row) -> str | None:
@@ -77,5 +94,25 @@ def _in_time(reply: Row, post: Row, minutes: float | None) -> bool:
     return bool(minutes and dated and 0 <= reply["epoch_s"] - post["posted_at"].timestamp() <= 60 * minutes)
 
 
-def _ids(posts: Sequence[Row]) -> pa.Table:
-    return string_table(post_id=[post["post_id"] for post in posts])
+@lru_cache(maxsize=1 << 17)
+def hashed(name: str | None) -> int:
+    return zlib.crc32(name.encode()) % (2**31 - 1) + 1 if name else NOTHING
+
+
+def words(text: str) -> list[str]:
+    """In lower case. Each sign, and each character of a script without spaces, is a word; all links are one word."""
+    return _WORD.findall(_MENTION.sub(_A_MENTION, _LINK.sub(_A_LINK, _folded(text))))[:MAX_WORDS]
+
+
+def hashed_words(text: str | None) -> list[int]:
+    return list(map(hashed, words(text))) or [NOTHING] if text else [NOTHING]
+
+
+def marks(text: str) -> list[int]:
+    """How many hashtags, mentions and links it has."""
+    rest, links = _LINK.subn(" ", _folded(text))
+    return [len(_HASHTAG.findall(rest)), len(_MENTION.findall(rest)), links]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from xpose_ray.config import Config
 from xpose_ray.config.experiments import DataSettings
 from xpose_ray.config.loading import config_from
+from xpose_ray.datasets.labelled_set import rows_among
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.excluded import ExcludedSources
 from xpose_ray.evidence.findings import NOT_ENOUGH
@@ -16,7 +17,6 @@ from xpose_ray.sources.credibility_lists import excluded_sources
 from xpose_ray.text.duplicates import is_copy
 from xpose_ray.text.languages import is_other_language
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.units import Row
 
 # Of a whole article, this much is kept beside its vector.
@@ -59,11 +59,8 @@ def visible_evidence(workspace: Workspace, config: Config, only: Sequence[str] |
     settings, excluded = config.data, excluded_sources(workspace, config.credibility)
     _refuse_unbuilt(workspace, config, excluded)
     evidence = defaultdict(list)
-    among = "" if only is None else "SEMI JOIN chosen USING (post_id)"
-    query = _EVIDENCE.format(
-        texts=EVIDENCE_TEXTS[settings.evidence], date=_date(settings), max_chars=MAX_TEXT_CHARS, among=among
-    )
-    for row in workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist():
+    texts = EVIDENCE_TEXTS[settings.evidence]
+    for row in rows_among(workspace, _EVIDENCE, only, texts=texts, date=_date(settings), max_chars=MAX_TEXT_CHARS):
         distrusted = excluded.reason(row["url"], row["brought"]) or (row["held_back"] and excluded.enabled)
         repeats_post = not settings.copies and is_copy(row["post_text"] or "", row["text"])
         foreign = not settings.other_languages and is_other_language(row["title"] or row["text"], row["language"])
@@ -89,20 +86,11 @@ def visible_images(workspace: Workspace, config: Config, only: Sequence[str] | N
     if "visual_evidence" not in workspace.manifest.plan_digests:
         raise SetupError("No visual evidence is built. Run `xpose build --set visual_evidence.enabled=true` first.")
     excluded = excluded_sources(workspace, config.credibility).filter
-    among = "" if only is None else "SEMI JOIN chosen USING (post_id)"
-    query = _IMAGES.format(images=FOUND_IMAGES, date=_date(config.data), among=among)
-    for row in workspace.query(query, chosen=string_table(post_id=only or ())).to_pylist():
+    for row in rows_among(workspace, _IMAGES, only, images=FOUND_IMAGES, date=_date(config.data)):
         distrusted = any(excluded.reason(row[name]) for name in ("source", "image_url", "final_image_url"))
         if admits(config.data, row) and not distrusted:
             images[row["post_id"]].append(row["image"])
     return images
-
-
-def words_in_images(workspace: Workspace, only: Sequence[str] | None = None) -> dict[str, str]:
-    """By post id, for the posts whose images have any."""
-    query = "SELECT post_id, string_agg(text, ' ' ORDER BY image) AS text FROM image_texts GROUP BY post_id"
-    rows = workspace.query(query, about=None if only is None else {"post_id": only}).to_pylist()
-    return {row["post_id"]: row["text"] for row in rows}
 
 
 def _date(settings: DataSettings) -> str:

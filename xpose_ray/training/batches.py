@@ -1,18 +1,11 @@
 """Examples as the batches of tensors that a detector takes."""
 
-from collections.abc import Callable, Iterable, Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from xpose_ray.config.training import TrainSettings
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import Batch
-from xpose_ray.detectors.settings import DetectorSettings
-
-# Given an epoch's number, this worker's batches. Every worker must get equally many; a batch may be empty.
-StreamedEpochs = Callable[[int], Iterable[Examples]]
 
 
 def make_batch(
@@ -46,34 +39,3 @@ def make_batch(
         visual_comparable_with_texts=visual is not None and visual.comparable_with_texts,
         content=examples.content,
     )
-
-
-def training_batches(
-    train: Examples | StreamedEpochs,
-    detector: DetectorSettings,
-    settings: TrainSettings,
-    neighbours: int,
-    device: torch.device,
-    share: slice,
-) -> Callable[[int], Iterator[Batch]]:
-    """A function from an epoch's number to its batches. Of examples in memory, it takes this `share` of each."""
-
-    def batch_maker(posts: Examples) -> Callable[[np.ndarray | slice], Batch]:
-        posts = posts.with_top_images(detector)
-        slots = posts.top_slots(detector)
-        negatives = posts.hard_negatives(slots, neighbours, detector.use_image) if neighbours else None
-        return lambda rows: make_batch(
-            posts.take(rows), slots[rows], detector.use_image, device, None if negatives is None else negatives[rows]
-        )
-
-    if not isinstance(train, Examples):
-        # A stream is never whole in memory, so a post's neighbours are those of its batch.
-        return lambda number: (batch_maker(part.labelled())(slice(None)) for part in train(number))
-    batch_of, labelled = batch_maker(train), np.flatnonzero(train.labels >= 0)
-
-    def shuffled(number: int) -> Iterator[Batch]:
-        order = np.random.default_rng([settings.seed, number]).permutation(labelled)
-        for start in range(0, len(order), settings.batch_size):
-            yield batch_of(order[start : start + settings.batch_size][share])
-
-    return shuffled

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,10 +12,9 @@ from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import Detector
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.errors import SetupError
-from xpose_ray.training.batches import StreamedEpochs
 from xpose_ray.training.metrics import scores
 from xpose_ray.training.prediction import predict
-from xpose_ray.training.run import Run
+from xpose_ray.training.run import Run, StreamedEpochs
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,8 @@ class Epoch:
     """Macro-F1 on validation, from 0 to 100; NaN if training diverged."""
     best_score: float
     is_last: bool
-    save: Callable[[Path], None]
-    """Writes a checkpoint into a folder, for `fit` to resume from. Call it before `on_epoch` returns."""
+    checkpoint: Callable[[], dict[str, bytes]]
+    """Gives the files for `fit` to resume from. Call it before `on_epoch` returns."""
 
     @property
     def summary(self) -> str:
@@ -56,7 +54,7 @@ def fit(
     settings: TrainSettings,
     classes: int,
     *,
-    resume: Path | None = None,
+    resume: dict[str, bytes] | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> Fitted:
     """Trains on the labelled posts until the epochs or the patience run out, or the loss is no longer finite.
@@ -91,7 +89,7 @@ def fit(
         score = run.decided_by_rank_0(macro_f1) if math.isfinite(loss) else math.nan
         run.record(score)
         if on_epoch is not None:
-            on_epoch(Epoch(number, loss, score, run.best_score, run.is_over, run.save))
+            on_epoch(Epoch(number, loss, score, run.best_score, run.is_over, run.checkpoint))
     run.model.load_state_dict(run.best_weights)
     run.model.zero_grad()
     return Fitted(run.model.eval(), run.best_score, run.progress.best_epoch, run.progress.epochs)

@@ -26,19 +26,14 @@ def scores(labels: ArrayLike, predicted: ArrayLike, classes: int) -> dict[str, A
 
 
 def bootstrap_interval(
-    labels: ArrayLike,
-    predictions_by_seed: np.ndarray,
-    classes: int,
-    resamples: int = RESAMPLES,
-    seed: int = 0,
-    groups: ArrayLike | None = None,
+    labels: ArrayLike, predictions_by_seed: np.ndarray, classes: int, groups: ArrayLike | None = None
 ) -> dict[str, Any]:
     """95% percentile intervals, as (low, high), of each score's mean over the seeds; a list of them per class.
 
     Posts are resampled, or whole `groups` [N] of them, and every seed of `predictions_by_seed` [S, N] is scored on the
     same resamples.
     """
-    resampled = _resampled(labels, predictions_by_seed, classes, resamples, seed, groups)
+    resampled = _resampled(labels, predictions_by_seed, classes, groups)
     ends = {name: np.percentile(values, [2.5, 97.5], axis=0).T.tolist() for name, values in resampled.items()}
     return {name: list(map(tuple, pair)) if name == "f1_per_class" else tuple(pair) for name, pair in ends.items()}
 
@@ -48,30 +43,28 @@ def paired_difference(
 ) -> dict[str, Any]:
     """Our mean macro-F1 less theirs, with a 95% interval from scoring both on the same resamples. Each is [S, N]."""
     means = [np.mean([scores(labels, one, classes)["macro_f1"] for one in side]) for side in (ours, theirs)]
-    drawn = [_resampled(labels, side, classes, RESAMPLES, 0, groups)["macro_f1"] for side in (ours, theirs)]
+    drawn = [_resampled(labels, side, classes, groups)["macro_f1"] for side in (ours, theirs)]
     interval = tuple(np.percentile(drawn[0] - drawn[1], [2.5, 97.5]).tolist())
     return {"macro_f1": float(means[0] - means[1]), "interval": {"macro_f1": interval}}
 
 
-def _resampled(
-    labels: ArrayLike, predicted: np.ndarray, classes: int, resamples: int, seed: int, groups: ArrayLike | None
-) -> dict[str, np.ndarray]:
+def _resampled(labels: ArrayLike, predicted: np.ndarray, classes: int, groups: ArrayLike | None) -> dict[str, Any]:
     """Each score's mean over the seeds, for each resample. The draws do not depend on the predictions."""
     cells = _cells(labels, predicted, classes)
-    names, group_of = np.unique(np.arange(cells.shape[1]) if groups is None else groups, return_inverse=True)
+    if groups is None or len(np.unique(groups)) < LEAST_GROUPS:
+        groups = np.arange(cells.shape[1])
+    names, group_of = np.unique(groups, return_inverse=True)
     count = len(names)
-    if count < LEAST_GROUPS and groups is not None:
-        return _resampled(labels, predicted, classes, resamples, seed, None)
     of_group = np.zeros((len(cells), count, classes * classes))
     np.add.at(of_group, (np.arange(len(cells))[:, None], group_of, cells), 1)
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     step = max(1, DRAWS_CHUNK // max(count, 1))
     times_drawn = (
-        _counts(random.integers(max(count, 1), size=(min(step, resamples - start), count)), count)
-        for start in range(0, resamples, step)
+        _counts(random.integers(max(count, 1), size=(min(step, RESAMPLES - start), count)), count)
+        for start in range(0, RESAMPLES, step)
     )
     confusions = np.concatenate([times @ of_group for times in times_drawn], axis=1)
-    by_seed = _scores(confusions.reshape(len(cells), resamples, classes, classes))
+    by_seed = _scores(confusions.reshape(len(cells), RESAMPLES, classes, classes))
     return {name: values.mean(axis=0) for name, values in by_seed.items()}
 
 

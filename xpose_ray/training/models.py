@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from xpose_ray.config.loading import require_trusted_paths
 from xpose_ray.datasets.content_set import inputs_for
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.post_set import NO_IMAGES_WIDTH, PostSet
+from xpose_ray.detectors.base import Detector
 from xpose_ray.detectors.inputs import Reads, Widths
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.errors import SetupError
@@ -26,9 +27,6 @@ from xpose_ray.training.sweep import Candidate
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES, list_models, model_names, parse_card, short_id
 from xpose_ray.workspace.store import Store, resolve
-
-if TYPE_CHECKING:
-    from xpose_ray.detectors.base import Detector
 
 LATEST = "latest"
 ZERO_SHOT = "zero-shot"
@@ -42,7 +40,7 @@ RECORDED_SECTIONS = {
 class Model:
     name: str
     location: str
-    detector: "Detector"
+    detector: Detector
     card: dict[str, Any]
 
     @cached_property
@@ -141,10 +139,9 @@ def save_model(posts: PostSet, chosen: Candidate, name: str | None) -> Model:
             for split, rows in splits.items()
         },
     }
-    files = model_files(model.detector, card)
-    for file in MODEL_FILES:
-        posts.workspace.store.write(f"models/{model.name}/{file}", files[file])
-    return Model(model.name, f"{posts.workspace.location}/models/{model.name}", model.detector, card)
+    for file, data in model_files(model.detector, card).items():
+        posts.workspace.store.write(f"models/{model.name}/{file}", data)
+    return replace(model, location=f"{posts.workspace.location}/models/{model.name}", card=card)
 
 
 def open_model(workspace: Workspace | None, name: str | Path, config: Config) -> Model:

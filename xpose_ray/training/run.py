@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 import numpy as np
 import safetensors.torch
@@ -20,11 +19,14 @@ from xpose_ray.detectors.base import Batch, make_detector
 from xpose_ray.detectors.inputs import Widths
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.errors import SetupError
-from xpose_ray.training.batches import StreamedEpochs, training_batches
+from xpose_ray.training.batches import make_batch
 
 PERFECT = 100
 CHECKPOINT_TENSORS = "checkpoint.safetensors"
 CHECKPOINT_PROGRESS = "checkpoint.json"
+
+# Given an epoch's number, this worker's batches. Every worker must get equally many; a batch may be empty.
+StreamedEpochs = Callable[[int], Iterable[Examples]]
 
 
 @dataclass
@@ -56,17 +58,30 @@ class Run:
 
     @property
     def is_over(self) -> bool:
-        done = self.progress
-        return (
-            done.diverged
-            or done.epochs >= self.settings.epochs
-            or done.epochs - done.best_epoch >= self.settings.patience
-        )
+        done, limits = self.progress, self.settings
+        return done.diverged or done.epochs >= limits.epochs or done.epochs - done.best_epoch >= limits.patience
 
     def batches_of(self, train: Examples | StreamedEpochs) -> Callable[[int], Iterator[Batch]]:
         """A function from an epoch's number to this rank's batches."""
-        share = slice(self.rank, None, self.ranks)
-        return training_batches(train, self.detector, self.settings, self.model.neighbours, self.device, share)
+        if not isinstance(train, Examples):
+            # A stream is never whole in memory, so a post's neighbours are those of its batch.
+            return lambda number: (self._batch_maker(part.labelled())(slice(None)) for part in train(number))
+        batch_of, labelled, size = self._batch_maker(train), np.flatnonzero(train.labels >= 0), self.settings.batch_size
+
+        def shuffled(number: int) -> Iterator[Batch]:
+            order = np.random.default_rng([self.settings.seed, number]).permutation(labelled)
+            for start in range(0, len(order), size):
+                yield batch_of(order[start + self.rank : start + size : self.ranks])
+
+        return shuffled
+
+    def _batch_maker(self, posts: Examples) -> Callable[[np.ndarray | slice], Batch]:
+        posts, use_image = posts.with_top_images(self.detector), self.detector.use_image
+        slots = posts.top_slots(self.detector)
+        negatives = posts.hard_negatives(slots, self.model.neighbours, use_image) if self.model.neighbours else None
+        return lambda rows: make_batch(
+            posts.take(rows), slots[rows], use_image, self.device, None if negatives is None else negatives[rows]
+        )
 
     def train_epoch(self, number: int, batches: Iterable[Batch]) -> float:
         """Takes a step for each batch, and gives the mean loss over all ranks' posts."""
@@ -123,30 +138,28 @@ class Run:
             progress.best_epoch, progress.best_score = progress.epochs, score
             self.best_weights = self._copy_weights()
 
-    def save(self, folder: Path) -> None:
+    def checkpoint(self) -> dict[str, bytes]:
+        """Its files, by name."""
         groups = {"weights": self.model.state_dict(), "best": self.best_weights}
         groups |= {f"adam{index}": state for index, state in self.optimizer.state_dict()["state"].items()}
         tensors = {f"{group}/{name}": value.cpu() for group, named in groups.items() for name, value in named.items()}
-        folder.mkdir(parents=True, exist_ok=True)
-        safetensors.torch.save_file(tensors, folder / CHECKPOINT_TENSORS)
-        (folder / CHECKPOINT_PROGRESS).write_text(json.dumps(asdict(self.progress)))
+        progress = json.dumps(asdict(self.progress)).encode()
+        return {CHECKPOINT_TENSORS: safetensors.torch.save(tensors), CHECKPOINT_PROGRESS: progress}
 
-    def restore(self, folder: Path) -> None:
+    def restore(self, checkpoint: dict[str, bytes]) -> None:
+        """Empties the checkpoint, whose files can take gigabytes."""
         try:
-            self.progress = RunProgress(**json.loads((folder / CHECKPOINT_PROGRESS).read_text()))
+            self.progress = RunProgress(**json.loads(checkpoint.pop(CHECKPOINT_PROGRESS)))
             groups: dict[str, dict[str, Tensor]] = {}
-            # Read, not mapped: the folder may be deleted or written again while Adam holds these tensors.
-            for key, tensor in safetensors.torch.load((folder / CHECKPOINT_TENSORS).read_bytes()).items():
+            for key, tensor in safetensors.torch.load(checkpoint.pop(CHECKPOINT_TENSORS)).items():
                 group, name = key.split("/")
                 groups.setdefault(group, {})[name] = tensor
             self.model.load_state_dict(groups.pop("weights"))
             self.best_weights = groups.pop("best")
             adam = {int(group.removeprefix("adam")): state for group, state in groups.items()}
             self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": adam})
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-            raise SetupError(
-                f"The checkpoint in {folder} is damaged or is of another model ({error!r}). Start the run afresh."
-            ) from error
+        except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            raise SetupError(f"The checkpoint is damaged or of another model ({error!r}). Start afresh.") from error
 
     def _copy_weights(self) -> dict[str, Tensor]:
         return {name: tensor.clone() for name, tensor in self.model.state_dict().items()}

@@ -31,7 +31,7 @@ AUTHORS_NAMES = {
 
 
 def model_files(model: Detector, card: dict[str, Any]) -> dict[str, bytes]:
-    """The files' contents by name. The card needs `detector` (settings), `widths` and `classes` (names)."""
+    """By name, in the order of writing. The card needs `detector` (settings), `widths` and `classes` (names)."""
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     # With its defaults, so that a later change to one cannot alter this model.
     detector = DetectorSettings.model_validate(card["detector"]).chosen(with_defaults=True)

@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from xpose_ray.datasets.assembly import EVIDENCE_ROLES
-from xpose_ray.datasets.examples import Examples, VisualEvidence
+from xpose_ray.datasets.examples import Examples, VisualEvidence, slots_in_order
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.detectors.inputs import CUES, Widths
 from xpose_ray.training.trials import Trial
@@ -30,41 +29,32 @@ def write_shards(posts: PostSet, trial: Trial, folder: str) -> list[str]:
 
 
 def to_rows(examples: Examples, slots: np.ndarray) -> pa.Table:
-    """Vectors are float32 bytes; a route's evidence is its vectors one after another."""
-    own = {name: [vector.tobytes() for vector in getattr(examples, name)] for name in _OWN_VECTORS}
-    evidence = {
-        name: [examples.evidence[post[post >= 0]].tobytes() for post in slots[:, route]]
-        for route, name in enumerate(EVIDENCE_ROLES)
-    }
+    """Vectors are float32 bytes. A post's items lie one after another, with their `counts` for each route."""
+    items = [own[own >= 0] for own in slots]
+    vectors = {name: getattr(examples, name) for name in _OWN_VECTORS}
+    vectors |= {name: [getattr(examples, name)[own] for own in items] for name in ("evidence", "cues")}
+    columns = {name: getattr(examples, name) for name in _SCALARS} | {"counts": (slots >= 0).sum(axis=2).tolist()}
     if visual := examples.visual:
-        own["visual"] = [vectors.tobytes() for vectors in visual.vectors]
-        own["visual_comparable"] = [visual.comparable_with_texts] * len(examples)
+        vectors["visual"], columns["visual_comparable"] = visual.vectors, [visual.comparable_with_texts] * len(items)
     if examples.content is not None:
-        own |= {_CONTENT + name: examples.content[name] for name in examples.content.column_names}
-    cues = [examples.cues[post[post >= 0]].tobytes() for post in slots]
-    return pa.table({**own, **evidence, "cues": cues, **{name: getattr(examples, name) for name in _SCALARS}})
+        columns |= {_CONTENT + name: examples.content[name] for name in examples.content.column_names}
+    return pa.table(columns | {name: [own.tobytes() for own in of_posts] for name, of_posts in vectors.items()})
 
 
 def from_rows(rows: pa.Table, widths: Widths) -> Examples:
-    def floats(cells: list[bytes]) -> np.ndarray:
-        return np.frombuffer(b"".join(cells), np.float32)
+    def floats(name: str, *shape: int) -> np.ndarray:
+        return np.frombuffer(b"".join(rows[name].to_pylist()), np.float32).reshape(shape)
 
-    by_post = zip(*(rows[name].to_pylist() for name in EVIDENCE_ROLES), strict=True)
-    cells = [cell for routes in by_post for cell in routes]
-    counts = np.array([len(cell) // (4 * widths.evidence) for cell in cells])
-    places = np.arange(counts.max())
-    slots = np.where(places < counts[:, None], (np.cumsum(counts) - counts)[:, None] + places, -1)
     visual = None
     if "visual" in rows.column_names:
-        vectors = floats(rows["visual"].to_pylist()).reshape(len(rows), -1, widths.image)
-        visual = VisualEvidence(vectors, rows["visual_comparable"][0].as_py())
+        visual = VisualEvidence(floats("visual", len(rows), -1, widths.image), rows["visual_comparable"][0].as_py())
     content = {name.removeprefix(_CONTENT): rows[name] for name in rows.column_names if name.startswith(_CONTENT)}
     return Examples(
-        **{name: floats(rows[name].to_pylist()).reshape(len(rows), -1) for name in _OWN_VECTORS},
+        **{name: floats(name, len(rows), -1) for name in _OWN_VECTORS},
         **{name: rows[name].to_numpy() for name in _SCALARS},
-        evidence=floats(cells).reshape(-1, widths.evidence),
-        cues=floats(rows["cues"].to_pylist()).reshape(-1, len(CUES)),
-        slots=slots.reshape(len(rows), 2, len(places)).astype(np.int32),
+        evidence=floats("evidence", -1, widths.evidence),
+        cues=floats("cues", -1, len(CUES)),
+        slots=slots_in_order(np.array(rows["counts"].to_pylist())),
         visual=visual,
         content=pa.table(content) if content else None,
     )

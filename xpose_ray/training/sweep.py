@@ -5,6 +5,8 @@ import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any, Protocol
 
 from xpose_ray.config import Config
@@ -40,16 +42,10 @@ def candidate(posts: PostSet, config: Config, changes: Mapping[str, Any] | None 
     config = with_overrides(config, changes or {})
     detector = pin_encoders(posts, config.detector.given(config.visual_evidence.enabled))
     batch_size = min(config.train.batch_size, detector_class(detector.name).max_batch_size(detector) or math.inf)
-    trial = Trial(
-        posts.workspace.store,
-        inputs_for(posts, detector).recipe,
-        tuple(posts.classes),
-        detector,
-        config.train.model_copy(update={"batch_size": batch_size}),
-        config.run.checkpoint_every_s,
-    )
+    data, train = inputs_for(posts, detector).recipe, config.train.model_copy(update={"batch_size": batch_size})
+    trial = Trial(posts.workspace.store, data, tuple(posts.classes), detector, train, config.run.checkpoint_every_s)
     settings = config.model_dump()
-    return Candidate({key: _lookup(settings, key) for key in changes or {}}, config, trial)
+    return Candidate({key: reduce(getitem, key.split("."), settings) for key in changes or {}}, config, trial)
 
 
 def by_inputs(posts: PostSet, trials: Sequence[Trial]) -> dict[PostSet, list[Trial]]:
@@ -147,9 +143,3 @@ def _draw(key: str, bounds: Mapping[str, Any], chance: random.Random) -> float:
     except (KeyError, TypeError, ValueError):
         raise SetupError(f"tune.space.{key}: write a range as {{low: 1e-5, high: 1e-3, log: true}}.") from None
     return round(value) if isinstance(bounds["low"], int) and isinstance(bounds["high"], int) else value
-
-
-def _lookup(settings: Any, key: str) -> Any:
-    for name in key.split("."):
-        settings = settings[name]
-    return settings

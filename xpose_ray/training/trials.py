@@ -3,27 +3,23 @@
 import json
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xpose_ray.config.training import TrainSettings
 from xpose_ray.datasets.examples import Examples
+from xpose_ray.detectors.base import Detector
 from xpose_ray.detectors.registry import detector_class
 from xpose_ray.detectors.settings import DetectorSettings, reads_evidence
 from xpose_ray.training.history import History, finite, write_events
+from xpose_ray.training.loop import Epoch, fit
+from xpose_ray.training.run import CHECKPOINT_PROGRESS, CHECKPOINT_TENSORS, StreamedEpochs
+from xpose_ray.training.saved_model import load_model, model_files
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES
 from xpose_ray.workspace.store import Store
-from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.workspace import require_visible
-
-if TYPE_CHECKING:
-    from xpose_ray.detectors.base import Detector
-    from xpose_ray.training.batches import StreamedEpochs
-    from xpose_ray.training.loop import Epoch, Fitted
 
 PROTOCOL = {"learning_rate", "batch_size", "epochs", "patience", "seed", "precision", "balance_classes"}
 
@@ -67,19 +63,15 @@ class Trial:
 
     def history(self) -> History:
         """The epochs so far, without any that a release trained which kept no metrics."""
-        name = self._name("history.json")
-        return json.loads(self.store.read(name)) if self.store.exists(name) else []
+        return json.loads(self._read("history.json") or "[]")
 
     def result(self) -> TrialResult | None:
-        name = self._name("result.json")
-        return TrialResult(**json.loads(self.store.read(name))) if self.store.exists(name) else None
+        return TrialResult(**json.loads(data)) if (data := self._read("result.json")) else None
 
     def has_model(self) -> bool:
         return self.store.exists(self._name(CARD))
 
-    def load_model(self) -> tuple["Detector", dict[str, Any]]:
-        from xpose_ray.training.saved_model import load_model
-
+    def load_model(self) -> tuple[Detector, dict[str, Any]]:
         return load_model({name: self.store.read(self._name(name)) for name in MODEL_FILES})
 
     def forget_model(self) -> None:
@@ -87,82 +79,66 @@ class Trial:
         for name in reversed(MODEL_FILES):
             self.store.delete(self._name(name))
 
-    def _finish(self, fitted: "Fitted", validation: Examples, seconds: float) -> None:
-        from xpose_ray.training.saved_model import model_files
-
-        card = {"detector": self.detector.model_dump(), "widths": validation.widths._asdict(), "classes": self.classes}
-        files = model_files(fitted.model, card)
-        for name in MODEL_FILES:
-            self.store.write(self._name(name), files[name])
-        self.record(TrialResult(fitted.best_score, fitted.best_epoch, fitted.epochs, seconds=seconds))
-
     def record(self, result: TrialResult) -> None:
         write_events(self.store, self.run_name, self.history())
-        self.store.write(
-            self._name("result.json"), json.dumps({**vars(result), "score": finite(result.score)}).encode()
-        )
+        self._write({"result.json": json.dumps({**vars(result), "score": finite(result.score)}).encode()})
         self.store.delete_folder(self._name("checkpoint"))
 
     def run(
         self,
-        train: "Examples | StreamedEpochs",
+        train: Examples | StreamedEpochs,
         validation: Examples,
-        after_epoch: Callable[["Epoch"], None],
+        after_epoch: Callable[[Epoch], None],
         is_chief: bool = True,
     ) -> None:
         """Trains from the last checkpoint, if there is one. Of several workers, only the chief writes."""
-        from xpose_ray.training.loop import fit
-
         require_visible(self.store)
         started = saved_at = time.monotonic()
         history = self.history()
 
-        def on_epoch(epoch: "Epoch") -> None:
+        def keep(epoch: Epoch) -> None:
             nonlocal saved_at
-            if is_chief:
-                # A killed run may have recorded epochs after its last checkpoint, and those are now trained again.
-                history[:] = [earlier for earlier in history if earlier["epoch"] < epoch.number]
-                history.append(
-                    {"epoch": epoch.number, "loss": finite(epoch.loss), "validation_macro_f1": finite(epoch.score)}
-                )
-                self.store.write(self._name("history.json"), json.dumps(history).encode())
+            # A killed run may have recorded epochs after its last checkpoint, and those are now trained again.
+            history[:] = [earlier for earlier in history if earlier["epoch"] < epoch.number]
+            history.append(
+                {"epoch": epoch.number, "loss": finite(epoch.loss), "validation_macro_f1": finite(epoch.score)}
+            )
+            self._write({"history.json": json.dumps(history).encode()})
             # An epoch can take less time than writing its checkpoint would.
-            if is_chief and not epoch.is_last and time.monotonic() - saved_at >= self.checkpoint_every_s:
-                self._save_checkpoint(epoch)
+            if not epoch.is_last and time.monotonic() - saved_at >= self.checkpoint_every_s:
+                self._save_checkpoint(epoch.checkpoint())
                 write_events(self.store, self.run_name, history)
                 saved_at = time.monotonic()
             after_epoch(epoch)
 
-        with self._checkpoint() as resume:
-            fitted = fit(
-                train, validation, self.detector, self.train, len(self.classes), resume=resume, on_epoch=on_epoch
-            )
+        resume, on_epoch = self._checkpoint(), keep if is_chief else after_epoch
+        fitted = fit(train, validation, self.detector, self.train, len(self.classes), resume=resume, on_epoch=on_epoch)
         if is_chief:
-            self._finish(fitted, validation, time.monotonic() - started)
+            seconds, widths = time.monotonic() - started, validation.widths._asdict()
+            card = {"detector": self.detector.model_dump(), "widths": widths, "classes": self.classes}
+            self._write(model_files(fitted.model, card))
+            self.record(TrialResult(fitted.best_score, fitted.best_epoch, fitted.epochs, seconds=seconds))
 
-    def _save_checkpoint(self, epoch: "Epoch") -> None:
+    def _save_checkpoint(self, files: dict[str, bytes]) -> None:
         """The index goes last and names a whole set of files, so a kill leaves the checkpoint before."""
         older, prefix = self.store.list(self._name("checkpoint")), uuid.uuid4().hex
-        with TemporaryFolder("checkpoint") as folder:
-            epoch.save(folder)
-            for file in folder.iterdir():
-                self.store.write(self._name(f"checkpoint/{prefix}-{file.name}"), file.read_bytes())
-        self.store.write(self._name("checkpoint/index"), prefix.encode())
+        self._write({f"checkpoint/{prefix}-{name}": data for name, data in files.items()})
+        self._write({"checkpoint/index": prefix.encode()})
         for name in {info.base_name for info in older} - {"index"}:
             self.store.delete(self._name(f"checkpoint/{name}"))
 
-    @contextmanager
-    def _checkpoint(self) -> Iterator[Path | None]:
-        if not self.store.exists(self._name("checkpoint/index")):
-            yield None
-            return
-        prefix = self.store.read(self._name("checkpoint/index")).decode()
-        with TemporaryFolder("checkpoint") as folder:
-            for info in self.store.list(self._name("checkpoint")):
-                owner, _, name = info.base_name.partition("-")
-                if owner == prefix:
-                    (folder / name).write_bytes(self.store.read(self._name(f"checkpoint/{info.base_name}")))
-            yield folder
+    def _checkpoint(self) -> dict[str, bytes] | None:
+        if not (prefix := self._read("checkpoint/index").decode()):
+            return None
+        return {name: self._read(f"checkpoint/{prefix}-{name}") for name in (CHECKPOINT_PROGRESS, CHECKPOINT_TENSORS)}
+
+    def _read(self, file: str) -> bytes:
+        """Empty if there is no such file."""
+        return self.store.read(self._name(file)) if self.store.exists(self._name(file)) else b""
+
+    def _write(self, files: dict[str, bytes]) -> None:
+        for file, data in files.items():
+            self.store.write(self._name(file), data)
 
     def _name(self, file: str) -> str:
         return f"trials/{self.recipe}/{file}"
