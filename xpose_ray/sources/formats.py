@@ -17,7 +17,10 @@ from xpose_ray.workspace.temporary import TemporaryFolder
 
 CORPORA = ("mr2", "xpose", "verite", "newsclippings", "mediaeval", "rumoureval", "ced")
 LIBRARY = ("pages", "fact-checks", "fact-check-set")
-FORMATS = ("posts", "replies", "pages", "fact-checks", "community-notes", "fact-check-set", *CORPORA)
+FORMATS = (
+    *("posts", "replies", "pages", "fact-checks", "community-notes", "fact-check-set"),
+    *CORPORA,
+)
 
 
 def run_import(format: str, sources: Sequence[str | Path | File], location: str | Path, config: Config) -> ImportReport:
