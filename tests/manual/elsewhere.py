@@ -33,6 +33,7 @@ INSTALLS = "tests/release/installs.sh"
 TIES = [
     Tie("ray job submit -- python jobs/build_evidence.py", MAIN_JOB, "submit('jobs/build_evidence.py'"),
     Tie("ray job submit -- python jobs/tune.py", EVERY_JOB, "'jobs/tune.py'"),
+    Tie("ray job submit -- python jobs/embed.py", EVERY_JOB, "'jobs/embed.py'"),
     Tie("ray job submit -- python jobs/check.py", EVERY_JOB, "'jobs/check.py'"),
     Tie("ray job submit -- xpose import posts", EVERY_JOB, "submit('xpose', 'import', 'posts'"),
     Tie("ray job stop", "tests/cluster/local_cluster.py::LocalCluster", "'job', 'stop'"),

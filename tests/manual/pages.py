@@ -110,6 +110,8 @@ def _anchor(heading):
 
 PAGES = {
     name: Page(name)
-    for file in sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
+    for file in sorted(
+        [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md"), REPOSITORY / "benchmarks/README.md"]
+    )
     if (name := file.relative_to(REPOSITORY).as_posix())
 }

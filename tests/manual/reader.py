@@ -55,24 +55,25 @@ def _run(name, *own, defaults):
         return
     arguments = [*defaults, *own]
     given = typer.main.get_command(app).commands[name].make_context(name, list(arguments)).params
-    if name not in ("import", "demo") and given["workspace"] and not Path(given["workspace"]).exists():
+    is_new = given["workspace"] and not Path(given["workspace"]).exists()
+    if is_new and name not in ("import", "demo", "serve"):
         shutil.copytree(BUILT, given["workspace"])
-    if name in ("review", "serve") and not given.get("report"):
-        _serve_once(name, arguments)
+    if name == "serve":
+        assert ("Library" if is_new else "Port Quillon") in _first_page(arguments)
     else:
         assert not app([name, *arguments], standalone_mode=False), "it exited with an error"
     for output in filter(None, map(given.get, OUTPUTS)):
         assert Path(output).stat().st_size
 
 
-def _serve_once(name, arguments):
-    command = [sys.executable, "-m", "xpose_ray", name, *arguments, "--port=0"]
+def _first_page(arguments):
+    command = [sys.executable, "-m", "xpose_ray", "serve", *arguments, "--port=0"]
     # `true` stands in for the browser that `--open` starts.
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"BROWSER": "true"}) as server:
         try:
             link = next(line for line in server.stdout if line.startswith("http://127.0.0.1:")).strip()
-            with build_opener(HTTPCookieProcessor()).open(link) as queue:
-                assert "Port Quillon" in queue.read().decode()
+            with build_opener(HTTPCookieProcessor()).open(link) as page:
+                return page.read().decode()
         finally:
             server.terminate()
 

@@ -58,15 +58,15 @@ def test_a_pages_commands_succeed(name, stand_ins):
     assert not [row for folder in Path().glob("*/failures") for row in rows("failures", folder.parent)]
 
 
-def test_the_readme_leads_to_quotes_and_verdicts(stand_ins, capsys):
+def test_the_readme_leads_to_a_sheet_with_findings(stand_ins, capsys):
     follow(PAGES["README.md"], stand_ins | FINDINGS)
     flood, whale = checked_rows()
-    assert "quillon-courier.example" in flood["facts"]
-    assert "whale" in whale["quote_1"]
+    assert "quillon-courier.example" in flood["Photo's history"]
+    assert "whale" in whale["Why"] and whale["Main source"]
     printed = capsys.readouterr().out
     # Eight posts are too few for a model that beats guessing.
-    assert (flood["model"], flood["probability"]) == ("finding", None) and "anyway: --model trent-plus" in printed
-    assert "refuted Refuted by a fact-check" in printed and whale["finding"] == "refuted"
+    assert flood["Detector's probability"] is None and "anyway: --model trent-plus" in printed
+    assert "refuted Refuted by a fact-check" in printed and whale["Finding"] == "Refuted"
 
 
 def archive(request):
@@ -112,4 +112,5 @@ def test_contributings_stage_provider_importer_and_detector_work_as_written(stan
     assert [(tip["post_id"], tip["label"], len(tip["images"])) for tip in rows("posts", "tips")] == [
         ("tip-7", "false", 1)
     ]
-    assert all(row["model"].startswith("mean-evidence") and 0 < row["probability"] < 1 for row in checked_rows())
+    assert [0 < row["Detector's probability"] < 1 for row in checked_rows()] == [True, True]
+    assert any(model.startswith("mean-evidence") for model in rows("verdicts", "work", "model"))

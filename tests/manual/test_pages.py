@@ -133,6 +133,13 @@ def test_the_readme_links_to_every_page():
     assert PAGES.keys() - {urlsplit(link).path for link in PAGES["README.md"].links} == {"README.md"}
 
 
+def test_the_manual_stays_short():
+    generated = ("settings", "tables")
+    written = [page for name, page in PAGES.items() if name.startswith("docs/") and page.file.stem not in generated]
+    assert len(written) <= 18
+    assert sum(len(page.file.read_text().split()) for page in written) <= 20_000
+
+
 @pytest.mark.parametrize("name", ["settings", "tables"])
 def test_a_generated_page_is_current(name):
     generated = subprocess.check_output([sys.executable, f"docs/generate_{name}.py"], text=True)
