@@ -10,10 +10,11 @@ from tests.pipelines.faulty import WordStage
 from xpose_ray.engine.blocks import with_columns
 from xpose_ray.engine.coordinator import Coordinator, Job
 from xpose_ray.engine.plans import STORED_PLANS
+from xpose_ray.engine.process import Process
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.engine.spending import Budget, SpendingSettings, spent_usd
 from xpose_ray.engine.tally import Ending
-from xpose_ray.engine.worker import Process, StageWorker
+from xpose_ray.engine.worker import StageWorker
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.vlm.meter import Meter
 from xpose_ray.workspace.units import Outcome, Unit
@@ -95,7 +96,7 @@ def test_a_worker_that_dies_between_its_commit_and_its_release_keeps_no_money(jo
 
 
 def test_nothing_more_is_done_while_a_commit_is_stuck(job, monkeypatch):
-    monkeypatch.setattr("xpose_ray.engine.committer.COMMIT_EVERY_S", 0.05)
+    monkeypatch.setattr("xpose_ray.engine.process.COMMIT_EVERY_S", 0.05)
     stage, store_is_back, done = WordStage(job.workspace, "a", 0.05, batch_size=1), threading.Event(), []
     job, commit, process = replace(job, stages=[stage]), job.workspace.commit, WordStage.process
     monkeypatch.setattr(job.workspace, "commit", lambda *given: store_is_back.wait() and commit(*given))

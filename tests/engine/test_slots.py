@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from xpose_ray.engine.slots import Slots
+from xpose_ray.engine.process import Slots
 
 
 @pytest.mark.parametrize(("kind", "others_go_on"), [("computes", True), ("waits", True), ("alone", False)])

@@ -50,7 +50,7 @@ def test_one_hosts_limits_hold_across_actors(head, workspace):
             Job(opened, [stage], "1", RunSettings()), units, Progress(quiet=True), "fetch"
         )
 
-    outcomes = opened.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
+    outcomes = opened.results([unit.key for unit in units], ()).values()
     assert Counter(o["reason"] or o["status"] for o in outcomes) == {"ok": 90, "robots_disallowed": 10}
     assert Counter(entry["path"].split("/")[1] for entry in log) == {"robots.txt": 1, "news": 93}
     for earlier, later in pairwise(log):

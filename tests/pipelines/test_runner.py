@@ -29,8 +29,8 @@ def run(stage, tasks, **settings):
     with ExitStack() as cleanup:
         job = Job(stage.archive, [stage], "1", RunSettings(**settings))
         RayRunner(job.settings, cleanup).do(job, units, Progress(quiet=True), stage.name)
-    outcomes = job.workspace.current("outcomes", keys=[unit.key for unit in units]).to_pylist()
-    return {outcome["item_id"]: outcome["reason"] or outcome["status"] for outcome in outcomes}
+    results = job.workspace.results([unit.key for unit in units], ())
+    return {unit.item_id: results[unit.key]["reason"] or results[unit.key]["status"] for unit in units}
 
 
 def build(opened, stages, texts, **settings):

@@ -24,7 +24,7 @@ from tests.helpers import (
 from tests.ray_head import free_port, wait_until
 from tests.vlm.chat_server import default_reply, failure
 from xpose_ray import SetupError
-from xpose_ray.engine.committer import COMMIT_EVERY_S
+from xpose_ray.engine.process import COMMIT_EVERY_S
 from xpose_ray.vlm.endpoint import EndpointVlm
 
 pytestmark = pytest.mark.slow
@@ -113,7 +113,7 @@ def test_a_request_is_refunded_only_if_it_was_refused(posts, paid, chat, status,
 
 
 def test_a_request_that_could_not_connect_costs_nothing(posts, paid, monkeypatch):
-    monkeypatch.setattr(EndpointVlm, "check", lambda *_, **__: None)
+    monkeypatch.setattr(EndpointVlm, "check", lambda *_: asyncio.sleep(0))
     settings = ONLY_CLAIMS | paid("claims", **PRICES, base_url=f"http://127.0.0.1:{free_port()}/v1")
     with pytest.raises(SetupError, match="It is down"):
         build_inline(posts, settings | {"spending.cap_usd": 10})

@@ -9,11 +9,12 @@ import pyarrow as pa
 from xpose_ray.common.progress import Progress
 from xpose_ray.engine.coordinator import Coordinator, Job
 from xpose_ray.engine.plans import read_group
+from xpose_ray.engine.process import Process
 from xpose_ray.engine.scope import groups_to_plan
 from xpose_ray.engine.settings import RunSettings
 from xpose_ray.engine.stage import Stage
 from xpose_ray.engine.tally import Summary
-from xpose_ray.engine.worker import Process, StageWorker
+from xpose_ray.engine.worker import StageWorker
 from xpose_ray.workspace.units import Unit
 
 

@@ -12,14 +12,11 @@ from functools import partial
 from xpose_ray.common.collector import collector_paused
 from xpose_ray.common.event_loop import interrupt_all
 from xpose_ray.engine.blocks import add_results, as_results, columns_read, distinct_units, is_known
-from xpose_ray.engine.committer import Committer
-from xpose_ray.engine.coordinator import Coordinator, Job
 from xpose_ray.engine.plans import STORED_PLANS, is_standing, keys_of, plan_mark
-from xpose_ray.engine.slots import Kind, Slots
+from xpose_ray.engine.process import Kind, Process
 from xpose_ray.engine.stage import Plan, Stage, require_working
 from xpose_ray.engine.tally import COUNTED, HELD_BACK, Ending
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.workspace.timings import Stopwatch
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # With this many batches open, the slowest reply of one leaves no server idle.
@@ -34,15 +31,6 @@ Follow = Callable[[int, Iterator[int]], object]
 
 def quietly(units: int, batches: Iterator[int]) -> None:
     deque(batches, 0)
-
-
-class Process:
-    """What the stages in one process have in common."""
-
-    def __init__(self, job: Job, coordinator: Coordinator, name: str = "driver") -> None:
-        self.job, self.coordinator, self.name = job, coordinator, name
-        self.slots, self.stopwatch = Slots(), Stopwatch()
-        self.committer = Committer(job, partial(coordinator.finish, name), self.stopwatch)
 
 
 @dataclass

@@ -19,7 +19,8 @@ import ray
 from xpose_ray.engine.blocks import block_schema, columns_read, with_columns
 from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.plans import STORED_PLANS, read_group
-from xpose_ray.engine.worker import Process, StageWorker, quietly
+from xpose_ray.engine.process import Process
+from xpose_ray.engine.worker import StageWorker, quietly
 from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.pipelines.layout import Operator
 from xpose_ray.pipelines.placement import hide_others_gpus

@@ -13,8 +13,8 @@ from ray._private.state import actors
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xpose_ray.common.messenger import Call, Messenger, call_each
-from xpose_ray.engine.committer import COMMIT_EVERY_S
 from xpose_ray.engine.coordinator import Coordinator, Job
+from xpose_ray.engine.process import COMMIT_EVERY_S
 from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.workspace.timings import Timings
