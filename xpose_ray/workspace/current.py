@@ -87,17 +87,14 @@ def select(
     known: Mapping[str, Table],
     sql: str,
     read: Callable[[list[str], bool], Mapping[str, object]],
-    any_key: bool,
     tables: Mapping[str, pa.Table],
 ) -> Iterator[duckdb.DuckDBPyRelation]:
     """Runs SQL in which a table's name stands for its current rows, and `stored_<name>` for all that it ever had.
 
-    `read` gives the stored rows of some tables, and is told if any `text` is needed. With `any_key`, the names stand
-    for the latest rows of each key that it gives, whether planned or not.
+    `read` gives the stored rows of some tables, and is told if any `text` is needed.
     """
-    views = {name: committed(name, "outcomes") for name in known} | {"outcomes": _latest("FROM stored_outcomes", "key")}
-    if not any_key:
-        views |= _VIEWS | {name: view for table in known.values() for name, view in table.views.items()}
+    views = {name: committed(name, "outcomes") for name in known} | _VIEWS
+    views |= {name: view for table in known.values() for name, view in table.views.items()}
     # Only what the query mentions is set up, since listing a table on an object store takes time.
     names = _mentioned(sql, views, {})
     # Outcomes are written last and listed first, so no outcome is seen without its rows.

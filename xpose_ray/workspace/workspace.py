@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -224,33 +225,22 @@ class Workspace:
             raise SetupError(f"{table} has no column {unknown[0]!r}. Its columns are: {', '.join(whole.names)}.")
         return whole if columns is None else pa.schema([whole.field(name) for name in columns])
 
-    def current(
-        self,
-        table: str,
-        columns: Sequence[str] | None = None,
-        keys: Collection[str] | None = None,
-        about: About | None = None,
-    ) -> pa.Table:
-        """A table's current rows, in the order they were written.
-
-        `keys` gives the rows of those units instead, planned or not. `about` is as in `query`.
-        """
+    def current(self, table: str, columns: Sequence[str] | None = None, about: About | None = None) -> pa.Table:
+        """A table's current rows, in the order they were written. `about` is as in `query`."""
         schema = self.schema(table, columns)
         names = ", ".join(f'"{name}"' for name in schema.names)
         order = "commit_id" if table == "plans" else "commit_id, position"
-        return self.query(f"SELECT {names} FROM {table} ORDER BY {order}", keys, about).cast(schema)
+        return self.query(f"SELECT {names} FROM {table} ORDER BY {order}", about).cast(schema)
 
     @waits_for_store
     @parts.retry_if_compacted
-    def query(
-        self, sql: str, keys: Collection[str] | None = None, about: About | None = None, **tables: pa.Table
-    ) -> pa.Table:
+    def query(self, sql: str, about: About | None = None, **tables: pa.Table) -> pa.Table:
         """Runs DuckDB SQL in which each table's name stands for its current rows, beside the given `tables`.
 
-        With `keys`, the names stand for the latest rows of just those keys, whether planned or not. With `about`, each
-        table is narrowed by the first of those columns that it has, and only those posts' plans make a row current.
+        With `about`, each table is narrowed by the first of those columns that it has, and only those posts' plans
+        make a row current.
         """
-        with self._select(sql, keys, about, tables) as relation:
+        with self._select(sql, about, tables) as relation:
             return relation.to_arrow_table()
 
     @waits_for_store
@@ -268,33 +258,31 @@ class Workspace:
 
     def stream(self, sql: str, batch_rows: int, **tables: pa.Table) -> Iterator[pa.RecordBatch]:
         """Like `query`, for a result that may not fit in memory."""
-        with self._select(sql, None, None, tables) as relation:
+        with self._select(sql, None, tables) as relation:
             yield from relation.to_arrow_reader(batch_rows)
 
     @contextmanager
-    def _select(
-        self, sql: str, keys: Collection[str] | None, about: About | None, tables: Mapping[str, pa.Table]
-    ) -> Iterator[duckdb.DuckDBPyRelation]:
-        def read(names: list[str], with_text: bool) -> Mapping[str, object]:
-            wanted = {name: own for name in names if (own := self._narrowing(name, keys, about)) is not None}
-            lookup = Lookup(self.store, self.tables, self.index, with_text) if wanted else None
-            found = lookup and (lookup.with_outcomes if "outcomes" in wanted else lookup.stored)(wanted)
-            whole = {name: parts.dataset(self.store, name, self.schema(name)) for name in names if name not in wanted}
-            stored = whole | (found or {})
-            if hidden := self._hidden:
-                return {name: rows.filter(~hidden.condition(name, rows.schema)) for name, rows in stored.items()}
-            return stored
-
-        with self._reading(), current.select(self.manifest, self.tables, sql, read, keys is not None, tables) as rows:
+    def _select(self, sql: str, about: About | None, given: dict[str, pa.Table]) -> Iterator[duckdb.DuckDBPyRelation]:
+        read = partial(self._rows, about)
+        with self._reading(), current.select(self.manifest, self.tables, sql, read, given) as rows:
             yield rows
 
-    def _narrowing(self, name: str, keys: Collection[str] | None, about: About | None) -> About | None:
+    def _rows(self, about: About | None, names: list[str], with_text: bool) -> Mapping[str, object]:
+        wanted = {name: ids for name in names if (ids := self._narrowing(self.tables[name], about)) is not None}
+        lookup = Lookup(self.store, self.tables, self.index, with_text) if wanted else None
+        found = lookup and (lookup.with_outcomes if "outcomes" in wanted else lookup.stored)(wanted)
+        whole = {name: parts.dataset(self.store, name, self.schema(name)) for name in names if name not in wanted}
+        stored = whole | (found or {})
+        if hidden := self._hidden:
+            return {name: rows.filter(~hidden.condition(name, rows.schema)) for name, rows in stored.items()}
+        return stored
+
+    def _narrowing(self, table: Table, about: About | None) -> About | None:
         """The ids that a table's rows are looked up by, or None if all are read."""
-        table = self.tables[name]
-        if keys is None and not table.is_about_posts:
+        if not table.is_about_posts:
             return None
-        if given := about if keys is None else {"key": keys}:
-            return next(({c: ids} for c, ids in given.items() if c in table.id_columns.names), {})
+        if about:
+            return next(({column: ids} for column, ids in about.items() if column in table.id_columns.names), {})
         if self._view is None:
             return None
         columns = ["post_id"] if "post_id" in table.columns else table.id_columns.names
