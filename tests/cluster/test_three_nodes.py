@@ -181,7 +181,7 @@ def vectors_came_before_the_last_quote(workspace):
     return min(rows("embeddings", workspace, "commit_id")) < max(rows("excerpts", workspace, "commit_id"))
 
 
-def test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns(cluster, demo_files, default_workspace, folder):
+def test_with_one_gpu_every_job_succeeds_and_the_stages_run_in_phases(cluster, demo_files, default_workspace, folder):
     cluster.have_workers(CPU_NODE, (2, 1))
     workspace = default_workspace
     cluster.submit("xpose", "import", "posts", f"{demo_files}/posts.csv").succeeds()

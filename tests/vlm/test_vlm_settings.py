@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from types import SimpleNamespace
 from unittest import mock
 
 import jsonschema
@@ -13,6 +14,7 @@ from xpose_ray.errors import SetupError
 from xpose_ray.evidence.claims.prompts import claims_recipe
 from xpose_ray.evidence.excerpts.vlm_selector import selection_recipe
 from xpose_ray.vlm.backends import check_setup
+from xpose_ray.vlm.base import EngineDiedError, Reply, Request
 from xpose_ray.vlm.settings import VlmSettings
 from xpose_ray.vlm.vllm_engine import VllmVlm, engine_arguments
 
@@ -67,13 +69,37 @@ def test_engine_args_override_ours():
     assert (arguments["revision"], arguments["enable_prefix_caching"]) == ("abc", False)
 
 
-def test_vllm_sizes_its_steps_for_the_card_as_its_server_does(monkeypatch):
+@pytest.fixture
+def vllm(monkeypatch):
     vllm = mock.MagicMock()
     for module in ("config", "engine.arg_utils", "usage.usage_lib", "v1.engine.async_llm"):
         monkeypatch.setitem(sys.modules, f"vllm.{module}", vllm)
     with mock.patch.dict(os.environ):
-        VllmVlm(VlmSettings(backend="vllm"))
+        yield vllm
+
+
+def test_vllm_sizes_its_steps_for_the_card_as_its_server_does(vllm):
+    VllmVlm(VlmSettings(backend="vllm"))
     assert vllm.AsyncLLM.from_engine_args.call_args.kwargs == {"usage_context": vllm.UsageContext.OPENAI_API_SERVER}
+
+
+def test_vllm_tells_a_bad_request_from_a_bad_setup_and_a_dead_engine(vllm):
+    async def complete(request):
+        if request.text == "bad" or refuses_all:
+            raise ValueError("The prompt is too long.")
+        return SimpleNamespace(text=request.text, finish_reason="stop")
+
+    vlm, engine = VllmVlm(VlmSettings(backend="vllm")), vllm.AsyncLLM.from_engine_args.return_value
+    vlm._complete, engine.errored, refuses_all = complete, False, False
+    requests = [Request(text, [], {}, 16) for text in ("good", "bad")]
+    good, bad = vlm.generate(requests)
+    assert (good, bad.reason) == (Reply("good"), "vlm_too_long")
+    refuses_all = True
+    with pytest.raises(SetupError, match="fails even a plain request"):
+        vlm.generate(requests)
+    engine.errored = True
+    with pytest.raises(EngineDiedError):
+        vlm.generate(requests)
 
 
 def test_stage_logic_and_preflight_import_no_torch():
