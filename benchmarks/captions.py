@@ -10,10 +10,8 @@ from typing import Any
 
 from trafilatura import load_html
 
-from xpose_ray.evidence.captions.descriptions import Description, describe
-from xpose_ray.evidence.captions.locating import locate
-from xpose_ray.evidence.captions.pictures import page_pictures
-from xpose_ray.evidence.captions.wording import caption_lines
+from xpose_ray.evidence.captions.descriptions import Description, caption_lines, describe
+from xpose_ray.evidence.captions.pictures import locate, page_pictures
 
 DEFAULT_FOLDER = Path(__file__).parents[2] / "shared" / "data"
 

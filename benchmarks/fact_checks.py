@@ -16,8 +16,7 @@ from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import load_config
 from xpose_ray.engine.runner import Runner
-from xpose_ray.evidence.fact_checks.matching import match_fact_checks
-from xpose_ray.evidence.fact_checks.same_claim import same_claim
+from xpose_ray.evidence.fact_checks.matching import match_fact_checks, same_claim
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.evidence.stances.scoring import InferenceModels
 from xpose_ray.library.collections import FACT_CHECKS

@@ -2,10 +2,8 @@ import pytest
 from trafilatura import load_html
 
 from benchmarks.captions import score_mr2
-from xpose_ray.evidence.captions.descriptions import Description, describe
-from xpose_ray.evidence.captions.locating import locate
-from xpose_ray.evidence.captions.pictures import page_pictures
-from xpose_ray.evidence.captions.wording import caption_lines
+from xpose_ray.evidence.captions.descriptions import Description, caption_lines, describe
+from xpose_ray.evidence.captions.pictures import locate, page_pictures
 from xpose_ray.text.languages import is_other_language
 
 IMAGE = "https://news.example/media/boats.jpg"

@@ -11,8 +11,8 @@ import xpose_ray
 from tests.commands.check.shared import QUICK
 from tests.helpers import FINDINGS, article, rows, write_csv
 from tests.sources.test_pages import warc_record
-from xpose_ray.evidence.findings.by_fact_checks import with_fact_checks
 from xpose_ray.evidence.findings.deciding import Finding
+from xpose_ray.evidence.findings.other_evidence import with_fact_checks
 from xpose_ray.evidence.stages import open_workspace
 
 URL = "https://courier.example/news/mayor"

@@ -38,7 +38,7 @@ from xpose_ray.config import Config
 from xpose_ray.errors import ItemError, XposeError
 from xpose_ray.evidence.image_origin.credentials import read_credentials
 from xpose_ray.evidence.image_origin.metadata import read_metadata
-from xpose_ray.evidence.image_origin.summary import summary_of
+from xpose_ray.evidence.image_origin.stage import summary_of
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.sources.clip_files import frame_files
 from xpose_ray.sources.credibility_lists import read_low_credibility

@@ -25,14 +25,17 @@ T = TypeVar("T")
 class CrawlingStage(Stage):
     content_types: ClassVar[Sequence[str]]
     """Those whose bodies are read."""
-    # Every core of a cluster may crawl, and a request that waits a little longer for its turn leaves none idle.
+    # Every core of a cluster may crawl, and a request that waits a little longer for its permit leaves none idle.
     message_gap_s = 0.05
 
     def __init__(self, context: Context, settings: StageSettings) -> None:
         super().__init__(context.workspace, settings)
         self._fetch = context.settings[FetchSettings]
         self._excluded = context.excluded
-        self.is_io_bound = self._fetch.download_unsaved or bool(live_providers(context.settings))
+        # The settings say which providers are live, since a hit in a stranger's workspace could pass for one's.
+        self._live = {provider.name for provider in live_providers(context.settings)}
+        self.is_io_bound = self._fetch.download_unsaved or bool(self._live)
+        self.plan_inputs = [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
 
     def make_shared(self, shared: Shared) -> Hosts:
         return shared.one(Hosts, self._fetch)

@@ -10,7 +10,7 @@ from tests.evidence.calls.test_calls import live, posts  # noqa: F401
 from tests.helpers import build_inline, rows
 from tests.web_server import WebServer
 from xpose_ray import SetupError
-from xpose_ray.evidence.calls.presigned_copies import PresignedCopies
+from xpose_ray.evidence.calls.image_access import PresignedCopies
 from xpose_ray.evidence.search.settings import PresignSettings
 from xpose_ray.evidence.stages import open_workspace
 

@@ -23,8 +23,8 @@ from tests.helpers import SCHEMAS, make_stage, on_endpoint, picture, rows
 from tests.reviewing.newsroom import ReviewServer
 from xpose_ray.config import load_config
 from xpose_ray.evidence.calls.image_access import as_jpeg
-from xpose_ray.evidence.findings.by_origin import with_origin
 from xpose_ray.evidence.findings.deciding import Finding
+from xpose_ray.evidence.findings.other_evidence import with_origin
 from xpose_ray.evidence.findings.stage import LINK_NOT_OPENED
 from xpose_ray.evidence.stages import ORDER, open_workspace
 from xpose_ray.pipelines.layout import lay_out

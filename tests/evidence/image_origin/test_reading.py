@@ -19,7 +19,7 @@ from tests.evidence.image_origin.signing import (
 from tests.helpers import picture
 from xpose_ray.evidence.image_origin.credentials import read_credentials
 from xpose_ray.evidence.image_origin.metadata import read_metadata
-from xpose_ray.evidence.image_origin.summary import summary_of
+from xpose_ray.evidence.image_origin.stage import summary_of
 
 STUDIO, EDITOR = Maker("Studio"), Maker("Editor")
 GENERATED, PHOTO = STUDIO.sign(created(BY_AI, softwareAgent={"name": "Dreamer 2"})), STUDIO.sign(created(BY_CAMERA))

@@ -9,8 +9,7 @@ import aiohttp
 
 from xpose_ray.common.messenger import Messenger
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.evidence.calls.image_access import as_jpeg
-from xpose_ray.evidence.calls.presigned_copies import PresignedCopies
+from xpose_ray.evidence.calls.image_access import PresignedCopies, as_jpeg
 from xpose_ray.evidence.calls.rate_limiter import RateLimiter
 from xpose_ray.evidence.calls.transport import attempt, open_session
 from xpose_ray.evidence.search.hits import Hit
@@ -27,6 +26,8 @@ REMEDIES = {
 }
 
 Answer = list[Hit] | ItemError
+# It is given a call's key and its answer.
+Keep = Callable[[str, Answer], None]
 
 
 @dataclass(frozen=True)
@@ -46,25 +47,22 @@ class Caller:
         read_blob: Callable[[str], bytes],
         copies: PresignedCopies | None = None,
     ) -> None:
-        self._settings = settings
-        self._retries = settings.calls
+        self._retries, self._read_blob, self._copies = settings.calls, read_blob, copies
         self._limiter, self._is_interrupted = Messenger.to(limiter), False
-        self._read_blob = read_blob
-        self._copies = copies
-        self._turns = {name: asyncio.Semaphore(service.concurrency) for name, service in settings.services().items()}
+        self._slots = {name: asyncio.Semaphore(service.concurrency) for name, service in settings.services().items()}
 
     def interrupt(self) -> None:
         """No more attempts begin."""
         self._is_interrupted = True
 
-    async def call_all(self, calls: Mapping[str, Call], store: Callable[[str, Answer], None]) -> None:
-        """`store` gets each call's key and answer. It gets nothing for one that the cap or a stop held back."""
+    async def call_all(self, calls: Mapping[str, Call], keep: Keep) -> None:
+        """`keep` gets nothing for a call that the cap or a stop held back."""
 
         async def call_one(key: str, call: Call) -> None:
             # Held through the waits, so that a struggling service gets less traffic.
-            async with self._turns[call.provider.service_name]:
+            async with self._slots[call.provider.service_name]:
                 try:
-                    await self._call(session, key, call, store)
+                    await self._call(session, key, call, keep)
                 except SetupError as error:
                     await self._limiter.call("stop", str(error))
                 except OSError as error:
@@ -79,32 +77,33 @@ class Caller:
         for error in filter(None, ends):
             raise error
 
-    async def _call(
-        self, session: aiohttp.ClientSession, key: str, call: Call, store: Callable[[str, Answer], None]
-    ) -> None:
-        provider = call.provider
-        api_key = provider.key()
-        for number in range(1, self._retries.max_attempts + 1):
+    async def _call(self, session: aiohttp.ClientSession, key: str, call: Call, keep: Keep) -> None:
+        provider, retries, api_key = call.provider, self._retries, call.provider.key()
+        for number in range(1, retries.max_attempts + 1):
             async with AsyncExitStack() as cleanup:
                 try:
                     query = await self._query(call, cleanup)
                 except ItemError as error:
-                    store(key, error)
+                    keep(key, error)
                     return
                 if not await self._enter(key, provider):
                     return
-                again, wait_s, pause_s, answered_by = False, 0.0, 0.0, ""
+                pause_s, answered_by = 0.0, ""
                 try:
                     result = await attempt(session, provider.service, query, api_key)
-                    if isinstance(result, CallError):
-                        if not provider.service.may_bill(result):
-                            await self._limiter.call("refund", provider.name, provider.price_usd)
-                        again = result.fault in PASSING and result.retry_after_s <= self._retries.max_pause_s
-                        wait_s = self._retries.wait_s(number, result.retry_after_s) if again else 0
-                        pause_s = wait_s if result.fault is Fault.BUSY or result.retry_after_s else 0
-                    if not again or number == self._retries.max_attempts:
-                        await self._finish(key, call, result, store)
-                        answered_by = "" if isinstance(result, CallError) else provider.name
+                    if not isinstance(result, CallError):
+                        hits = [replace(hit, provider=provider.name, query=call.query) for hit in result]
+                        # It waits if the workspace does, and then so does this call's slot.
+                        await asyncio.to_thread(keep, key, hits)
+                        answered_by = provider.name
+                        return
+                    if not provider.service.may_bill(result):
+                        await self._limiter.call("refund", provider.name, provider.price_usd)
+                    again = result.fault in PASSING and result.retry_after_s <= retries.max_pause_s
+                    wait_s = retries.wait_s(number, result.retry_after_s) if again else 0
+                    pause_s = wait_s if result.fault is Fault.BUSY or result.retry_after_s else 0
+                    if not again or number == retries.max_attempts:
+                        await self._fail(key, call, result, keep)
                         return
                 finally:
                     await self._limiter.call("leave", key, provider.service_name, pause_s, answered_by)
@@ -132,31 +131,20 @@ class Caller:
             return Query(kind, image_url=url)
         return Query(kind, jpeg=jpeg)
 
-    async def _finish(
-        self, key: str, call: Call, result: list[Hit] | CallError, store: Callable[[str, Answer], None]
-    ) -> None:
-        """Stores the answer or the failure. The limiter is stopped here, before the slot goes to another call."""
+    async def _fail(self, key: str, call: Call, error: CallError, keep: Keep) -> None:
+        """If the fault is the service's and not the call's, the limiter stops before the slot goes to another call."""
         name, service = call.provider.name, call.provider.service_name
-        if not isinstance(result, CallError):
-            # It waits if the workspace does, and then so does this call's slot.
-            await asyncio.to_thread(store, key, [replace(hit, provider=name, query=call.query) for hit in result])
-        elif result.fault in REMEDIES:
-            remedy = REMEDIES[result.fault].format(detail=result.detail, service=service)
-            await self._limiter.call("stop", f"{name} {remedy}, then run again: the answers so far are kept.")
-        elif result.fault in PASSING and result.retry_after_s > self._retries.max_pause_s:
-            await self._limiter.call(
-                "stop",
-                f"{name} asks for a wait of {result.retry_after_s:,.0f} s ({result.detail}). Run again after that, "
-                f"and consider lowering search.{service}.calls_per_minute: the answers so far are kept.",
-            )
+        most_failures = self._retries.max_failures_in_a_row
+        if error.fault in REMEDIES:
+            why = f"{REMEDIES[error.fault].format(detail=error.detail, service=service)}, then run again"
+        elif error.fault in PASSING and error.retry_after_s > self._retries.max_pause_s:
+            why = f"asks for a wait of {error.retry_after_s:,.0f} s ({error.detail}). Run again after that, "
+            why += f"and consider lowering search.{service}.calls_per_minute"
         else:
-            store(key, ItemError(result.fault.value, result.detail, retryable=result.fault in PASSING))
+            keep(key, ItemError(error.fault.value, error.detail, retryable=error.fault in PASSING))
             # Calls that always fail gather over the runs, and say nothing about the service.
-            failures = 0 if call.failed_before else await self._limiter.call("count_failure", name)
-            if failures >= self._retries.max_failures_in_a_row:
-                again = "" if result.fault in PASSING else " with --set run.retry_failed=true"
-                await self._limiter.call(
-                    "stop",
-                    f"{name} failed {self._retries.max_failures_in_a_row} calls in a row ({result.detail}). "
-                    f"Check the service and search.{service}, then run again{again}: the answers so far are kept.",
-                )
+            if call.failed_before or await self._limiter.call("count_failure", name) < most_failures:
+                return
+            why = f"failed {most_failures} calls in a row ({error.detail}). Check the service and search.{service}, "
+            why += "then run again" if error.fault in PASSING else "then run again with --set run.retry_failed=true"
+        await self._limiter.call("stop", f"{name} {why}: the answers so far are kept.")

@@ -3,8 +3,11 @@
 import io
 import ipaddress
 import os
+import re
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,9 +19,13 @@ from xpose_ray.common.images import load_image
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.search.settings import PresignSettings, SearchSettings
 from xpose_ray.workspace import Workspace
+from xpose_ray.workspace.keys import digest
+from xpose_ray.workspace.store import Store
 
 MAX_SIDE_PX = 1600
 LOCAL_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa")
+
+_COPY_NAME = re.compile("xpose-[0-9a-f]{32}")
 
 
 def can_fetch(service_url: str, source: str) -> bool:
@@ -106,3 +113,32 @@ def refuse_if_all_images_are_local(workspace: Workspace, settings: SearchSetting
                 f"({', '.join(take_bytes)}), import the posts with their images' URLs, or name a bucket of your own "
                 "in search.presign.bucket_url."
             )
+
+
+class PresignedCopies:
+    """The workspace has a note of each copy while it may exist, so a later run can delete those of a killed one."""
+
+    def __init__(self, settings: PresignSettings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        self._notes = f"presigned/{digest(settings.endpoint_url, str(settings.bucket_url).rstrip('/'))}"
+
+    @cached_property
+    def _presigner(self) -> Presigner:
+        return Presigner(self._settings)
+
+    def add(self, jpeg: bytes) -> tuple[str, str]:
+        """The copy's name and URL. Each call has its own copy, so deleting one never takes an image from another."""
+        name = f"xpose-{uuid.uuid4().hex}"
+        self._store.write(f"{self._notes}/{name}", b"")
+        return name, self._presigner.url(name, jpeg)
+
+    def delete(self, name: str) -> None:
+        self._presigner.delete(name)
+        self._store.delete(f"{self._notes}/{name}")
+
+    def delete_leftovers(self) -> None:
+        """Only for the holder of the workspace's lease, while it has no call in flight."""
+        for note in self._store.list(self._notes) if self._settings.bucket_url else ():
+            # A workspace can come from anyone, so a note must not be able to name any other object.
+            if _COPY_NAME.fullmatch(note.base_name):
+                self.delete(note.base_name)

@@ -18,15 +18,13 @@ from xpose_ray.engine.stage import Deliver, Plan
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.calls import live_providers, live_visual_providers
 from xpose_ray.evidence.calls.caller import Answer, Call, Caller
-from xpose_ray.evidence.calls.image_access import Presigner, can_fetch, refuse_if_all_images_are_local
-from xpose_ray.evidence.calls.presigned_copies import PresignedCopies
+from xpose_ray.evidence.calls.image_access import PresignedCopies, Presigner, can_fetch, refuse_if_all_images_are_local
 from xpose_ray.evidence.calls.rate_limiter import RateLimiter
 from xpose_ray.evidence.claims import ClaimsSettings
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.image_text import ImageTextSettings
 from xpose_ray.evidence.image_text.stage import words_in_images
 from xpose_ray.evidence.search.hits import interleave
-from xpose_ray.evidence.search.queries import text_queries
 from xpose_ray.evidence.search.services.factcheck import fact_checks_among
 from xpose_ray.evidence.search.settings import Provider, SearchSettings
 from xpose_ray.settings import StageSettings
@@ -43,7 +41,8 @@ NO_PUBLIC_URL = "no_public_url"
 
 def queries_of(post: Row, settings: SearchSettings) -> list[str]:
     generated = [query for claim in post["claims"] for query in claim["queries"]][: settings.generated_queries]
-    return text_queries([post["text"], words_in_images(post)], generated, settings.use_post_text)
+    own = [post["text"], words_in_images(post)] if settings.use_post_text or not generated else []
+    return list(dict.fromkeys(filter(None, [*own, *generated])))
 
 
 class CallsStage(PaidStage):
@@ -55,35 +54,28 @@ class CallsStage(PaidStage):
 
     def __init__(self, context: Context) -> None:
         config = context.settings
-        settings, spending = config[SearchSettings], config[SpendingSettings]
+        self._settings, self._spending = settings, spending = config[SearchSettings], config[SpendingSettings]
         super().__init__(context.workspace, StageSettings(pool=settings.calls.pool))
-        self._settings = settings
-        self._spending = spending
         claims = config[ClaimsSettings]
         self._most_queries = min(settings.generated_queries, claims.max_queries) if claims.is_on else 0
         self._reads_images = config[ImageTextSettings].enabled
         self.providers = live_providers(config)
-        self.for_pages, self._for_images = settings.live_providers(), live_visual_providers(config)
+        self._for_pages, self._for_images = settings.live_providers(), live_visual_providers(config)
         # Changing this makes every workspace pay again.
         self.recipe = digest(self.name)
         names = ", ".join(dict.fromkeys(provider.name for provider in self.providers))
         paid = any(provider.price_usd for provider in self.providers)
         self.summary = f"{names}; capped at ${spending.cap_usd:,}" if paid else names
-        asked = [*map(_identity, self.providers), *(["visual", provider.name] for provider in self._for_images)]
-        self.plan_inputs = [
-            asked,
-            settings.use_post_text,
-            settings.generated_queries,
-            bool(settings.presign.bucket_url),
-        ]
-        self._copies = (
-            PresignedCopies(settings.presign, context.workspace.store) if settings.presign.bucket_url else None
-        )
+        asked = [*(each.identity for each in self.providers), *(["visual", each.name] for each in self._for_images)]
+        has_bucket = bool(settings.presign.bucket_url)
+        self.plan_inputs = [asked, settings.use_post_text, settings.generated_queries, has_bucket]
+        self._copies = PresignedCopies(settings.presign, context.workspace.store) if has_bucket else None
 
     def plan(self, posts: Sequence[Row]) -> Plan:
         plan = self._plan_for(posts)
         for post in posts:
-            post["calls"] = [_described(unit) for unit in plan[post["post_id"]] if isinstance(unit.task, Call)]
+            calls = {unit.key: unit.task for unit in plan[post["post_id"]] if isinstance(unit.task, Call)}
+            post["calls"] = [{"key": key, "query": call.query, **_named(call.provider)} for key, call in calls.items()]
         return plan
 
     def preflight(self, workspace: Workspace, needed: Callable[[], Estimate]) -> None:
@@ -121,9 +113,7 @@ class CallsStage(PaidStage):
         for post in posts:
             unwritten = [f"query {digest(post['post_id'], number)}" for number in range(self._most_queries)]
             unread = [{"text": f"the words in its image {digest(post['post_id'])} here"}] * self._reads_images
-            imagined.append(
-                post | {"claims": [{"queries": unwritten}], "image_texts": unread if post["images"] else []}
-            )
+            imagined.append(post | {"claims": [{"queries": unwritten}], "image_texts": unread * bool(post["images"])})
         return [unit for units in self._plan_for(imagined).values() for unit in units]
 
     def payees(self) -> list[tuple[str, str]]:
@@ -137,8 +127,8 @@ class CallsStage(PaidStage):
         queries = {post["post_id"]: queries_of(post, self._settings) for post in posts}
         plan: Plan = {post["post_id"]: [] for post in posts}
         for provider in self.providers:
-            identity, urls = _identity(provider), _image_urls(posts, provider)
-            finds_pages, finds_images = provider in self.for_pages, provider in self._for_images
+            identity, urls = provider.identity, _image_urls(posts, provider)
+            finds_pages, finds_images = provider in self._for_pages, provider in self._for_images
             for post in posts:
                 if provider.kind == "reverse":
                     asked = _searched_images(post)
@@ -152,9 +142,8 @@ class CallsStage(PaidStage):
                 ]
         # An image with no address may have had one when its search was answered.
         unsendable = {unit.key for units in plan.values() for unit in units if not self._is_sendable(unit.task)}
-        unsendable -= {
-            row["key"] for row in self.archive.versions("outcomes", "key", unsendable) if row["status"] != "failed"
-        }
+        earlier = self.archive.versions("outcomes", "key", unsendable)
+        unsendable -= {row["key"] for row in earlier if row["status"] != "failed"}
         return {
             post_id: [self.skip(unit.item_id, NO_PUBLIC_URL) if unit.key in unsendable else unit for unit in units]
             for post_id, units in plan.items()
@@ -193,25 +182,11 @@ class CallsStage(PaidStage):
 
 
 def _asks(provider: Provider, needed: Estimate) -> bool:
-    return any(
-        share.calls for share in needed.providers if (share.provider, share.route) == (provider.name, provider.route)
-    )
+    return (provider.name, provider.route) in ((own.provider, own.route) for own in needed.providers if own.calls)
 
 
-def _described(unit: Unit) -> Row:
-    call, provider = unit.task, unit.task.provider
-    return {
-        "key": unit.key,
-        "provider": provider.name,
-        "route": provider.route,
-        "kind": provider.kind,
-        "query": call.query,
-    }
-
-
-def _identity(provider: Provider) -> object:
-    """What decides an answer, beside the query. The address, key and price do not."""
-    return [provider.service_name, provider.kind, provider.service.options()]
+def _named(provider: Provider) -> Row:
+    return {"provider": provider.name, "route": provider.route, "kind": provider.kind}
 
 
 def _searched_images(post: Row) -> list[str]:
@@ -238,8 +213,8 @@ def _image_urls(posts: Sequence[Row], provider: Provider) -> dict[str, str]:
 def _outcome(answer: Answer) -> Outcome:
     if isinstance(answer, ItemError):
         return Outcome.failed(answer)
+    if not answer:
+        return Outcome.empty("no_results")
     hits = enumerate(interleave([answer], MAX_RESULTS_PER_CALL), 1)
     rows = [{"rank": rank, **{name: getattr(hit, name) for name in RESULT_COLUMNS}} for rank, hit in hits]
-    return (
-        Outcome.ok(search_results=rows, fact_checks=fact_checks_among(answer)) if rows else Outcome.empty("no_results")
-    )
+    return Outcome.ok(search_results=rows, fact_checks=fact_checks_among(answer))

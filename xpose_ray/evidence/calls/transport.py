@@ -58,8 +58,7 @@ async def attempt(session: aiohttp.ClientSession, service: Service, query: Query
 
 class _Sender:
     def __init__(self, session: aiohttp.ClientSession, service: Service) -> None:
-        self._session = session
-        self._service = service
+        self._session, self._service = session, service
         self.retry_after_s = 0.0
 
     async def send(self, request: Request) -> Any:

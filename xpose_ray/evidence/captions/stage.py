@@ -2,18 +2,15 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xpose_ray.common.event_loop import gather
 from xpose_ray.engine.blocks import SETBACKS
 from xpose_ray.engine.stage import Plan, grouped
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.captions import CaptionsSettings
-from xpose_ray.evidence.captions.descriptions import describe
-from xpose_ray.evidence.captions.locating import locate
-from xpose_ray.evidence.captions.pictures import Picture, absolute, page_pictures
-from xpose_ray.evidence.captions.wording import caption_lines, useful_texts
+from xpose_ray.evidence.captions.descriptions import caption_lines, describe, useful_texts
+from xpose_ray.evidence.captions.pictures import Picture, absolute, locate, page_pictures
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
 from xpose_ray.web.crawl.crawler import IMAGE_TYPES, Crawler
@@ -26,8 +23,7 @@ CAPTIONS_VERSION = 2
 MAX_STORED_COMPARED = 12
 
 
-@dataclass(frozen=True)
-class CaptionTask:
+class CaptionTask(NamedTuple):
     post_id: str
     page_id: str
     url: str | None
@@ -51,7 +47,6 @@ class CaptionsStage(CrawlingStage):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.settings[CaptionsSettings])
-        self._is_live = bool(live_providers(context.settings))
         self._max_downloads = context.settings[CaptionsSettings].max_image_downloads
         self.recipe = digest(self.name, CAPTIONS_VERSION)
         self.summary = "title and caption of each page found by image"
@@ -75,7 +70,7 @@ class CaptionsStage(CrawlingStage):
                 units.append(self.skip(item_id, "already_quoted"))
             else:
                 task = self._task(post, page, url, [hit for hit in found if hit["page_id"] == page_id])
-                units.append(self.unit(item_id, list(vars(task).values()), task))
+                units.append(self.unit(item_id, task, task))
         return units
 
     def _task(self, post: Row, page: Row, url: str | None, hits: Sequence[Row]) -> CaptionTask:
@@ -87,7 +82,7 @@ class CaptionsStage(CrawlingStage):
             *(source for blob, source in sources.items() if blob in verified),
         ]
         images, stored = post["images"], [] if verified else list(sources.items())[:MAX_STORED_COMPARED]
-        may_download = (page["downloaded"] and self._is_live) or self._fetch.download_unsaved
+        may_download = (page["downloaded"] and self._live) or self._fetch.download_unsaved
         limit = self._max_downloads if images and page["html"] and may_download else 0
         return CaptionTask(
             post["post_id"], page["page_id"], url, page["title"], page["html"], image_urls, images, stored, limit
@@ -146,17 +141,14 @@ class CaptionsStage(CrawlingStage):
         self, crawler: Crawler, pictures: Sequence[Picture], task: CaptionTask
     ) -> tuple[list[Picture], ItemError | None]:
         """The copies; or none, with the fault if a later try might find some."""
-        likeliest_first = sorted(
-            pictures, key=lambda p: (not p.element.xpath("ancestor::figure"), not p.element.get("alt"))
-        )
-        urls = list(dict.fromkeys(filter(None, (picture.photo_url for picture in likeliest_first))))
+        likeliest = sorted(pictures, key=lambda p: (not p.element.xpath("ancestor::figure"), not p.element.get("alt")))
+        urls = list(dict.fromkeys(filter(None, (picture.photo_url for picture in likeliest))))
         passing_fault = None
         for url in urls[: task.max_downloads]:
             got = await crawler.fetch(url)
             if got.error and got.error.retryable:
                 passing_fault = got.error
-            is_copy = await asyncio.to_thread(self._shows, task, got.body or b"")
-            if is_copy:
+            if await asyncio.to_thread(self._shows, task, got.body or b""):
                 return locate(pictures, [url]), None
         return [], passing_fault
 

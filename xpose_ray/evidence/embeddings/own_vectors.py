@@ -11,11 +11,10 @@ from xpose_ray.engine.plans import read_group
 from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.scope import in_groups
 from xpose_ray.engine.settings import AllSettings, RunSettings
-from xpose_ray.engine.stage import Plan
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.embeddings.stage import DEFERRED, TowersStage, embedding_unit
 from xpose_ray.workspace import Workspace
-from xpose_ray.workspace.units import Row
+from xpose_ray.workspace.units import Row, Unit
 
 POSTS_AT_ONCE = 20_000
 
@@ -26,15 +25,12 @@ def deferred_posts(workspace: Workspace) -> list[str]:
 
 
 class OwnVectorsStage(TowersStage):
-    def plan(self, posts: Sequence[Row]) -> Plan:
-        return {
-            post["post_id"]: [
-                embedding_unit(tower, content)
-                for tower in self.towers.values()
-                for content in ([post["text"]] if tower.modality == "text" else post["images"])
-            ]
-            for post in posts
-        }
+    def units_for(self, post: Row) -> list[Unit]:
+        return [
+            embedding_unit(tower, content)
+            for tower in self.towers.values()
+            for content in ([post["text"]] if tower.modality == "text" else post["images"])
+        ]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Embeddings: one unit for each distinct text or image and tower."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -48,22 +47,10 @@ class TowersStage(Stage):
         return [batch for recipe in self.towers for batch in batches([u for u in ordered if u.recipe == recipe])]
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        by_tower = defaultdict(list)
-        for unit in units:
-            by_tower[unit.recipe].append(unit)
-        outcomes = {}
-        for recipe, tower_units in by_tower.items():
-            tower = self.towers[recipe]
-            described = tower.describe().model_dump(exclude={"space"})
-            for unit, vector in zip(tower_units, self._embed(tower, [u.task for u in tower_units]), strict=True):
-                if isinstance(vector, ItemError):
-                    outcomes[unit.key] = Outcome.failed(vector)
-                elif not np.isfinite(vector).all():
-                    outcomes[unit.key] = Outcome.failed(ItemError("not_finite"))
-                else:
-                    row = {"content_id": unit.item_id, **described, "vector": vector}
-                    outcomes[unit.key] = Outcome.ok(embeddings=[row])
-        return [outcomes[unit.key] for unit in units]
+        tower = self.towers[units[0].recipe]
+        described = tower.describe().model_dump(exclude={"space"})
+        vectors = zip(units, self._embed(tower, [unit.task for unit in units]), strict=True)
+        return [_outcome({"content_id": unit.item_id, **described}, vector) for unit, vector in vectors]
 
     def load(self) -> None:
         self._models = {model: load_model(model) for model in {tower.model for tower in self.towers.values()} if model}
@@ -95,20 +82,26 @@ class EmbeddingsStage(TowersStage):
         assert encoder, "a stage that is off is not planned"
         articles = quoted_articles(self.archive, posts) if self._form == "articles" else {}
         for post in posts:
-            evidence = sorted(
-                {articles[row["page_id"]] if articles else row["text"] for row in excerpts_of(post, self._form)}
-            )
+            evidence = {articles[row["page_id"]] if articles else row["text"] for row in excerpts_of(post, self._form)}
             found_images = sorted(row["image"] for row in post["visual_evidence"])
             plan[post["post_id"]] = [
                 *(embedding_unit(tower, post["text"]) for tower in (encoder.post_text, encoder.query) if tower.model),
                 *(embedding_unit(encoder.image, blob) for blob in post["images"] if encoder.image.model),
-                *(embedding_unit(encoder.evidence, text) for text in evidence),
+                *(embedding_unit(encoder.evidence, text) for text in sorted(evidence)),
                 *(embedding_unit(encoder.image, blob) for blob in found_images if encoder.image.model),
             ]
             # A post that has its vectors keeps them.
             if self.defers and plan_mark(self.name, keys_of(plan[post["post_id"]])) not in post[STORED_PLANS]:
                 plan[post["post_id"]] = [self.skip(post["post_id"], DEFERRED)]
         return plan
+
+
+def _outcome(row: Row, vector: np.ndarray | ItemError) -> Outcome:
+    if isinstance(vector, ItemError):
+        return Outcome.failed(vector)
+    if not np.isfinite(vector).all():
+        return Outcome.failed(ItemError("not_finite"))
+    return Outcome.ok(embeddings=[row | {"vector": vector}])
 
 
 def embedding_unit(tower: TowerSpec, content: str) -> Unit:

@@ -1,4 +1,4 @@
-"""Finds the published fact-checks that are about a post's claim."""
+"""Finds the published fact-checks that are about what a post states."""
 
 from xpose_ray.engine.settings import AllSettings
 from xpose_ray.evidence.declaration import Declaration

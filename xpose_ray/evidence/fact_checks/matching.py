@@ -1,10 +1,14 @@
-"""Ranks fact-checks for a post, and says of each whether it is surely about the same claim."""
+"""Ranks fact-checks for a post, and says whether it asserts each one's claim, denies it or only resembles it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
+from xpose_ray.evidence.stances.roles import DENIAL, roles_by
+from xpose_ray.evidence.stances.scoring import InferenceModels
+from xpose_ray.evidence.stances.statements import statements_of
 from xpose_ray.library.embedding import embed_texts
 from xpose_ray.library.text_search import TextSearch
 from xpose_ray.text.differences import difference
@@ -30,19 +34,20 @@ _SURE_CLOSENESS, _SURE_COSINE = 1.25, 0.85
 _SURE_WITH_LEAD, _MAX_LEAD, _USUAL_LEAD = 1.4, 0.4, 0.3
 _NEAR_BEST = 0.1
 
+MIN_PROBABILITY = 0.5
+# A longer post is read by its statements that are most like the claim, and a rating of true cannot cover it.
+MAX_STATEMENTS = 3
+
+_OPENING = regex.compile(r"\A([^,，،:：]{1,12})[,，،:：]\s*(.+)", regex.DOTALL)
+
 
 class FactCheckMatch(NamedTuple):
-    fact_check: Row
-    score: float
-    confident: bool
-
-
-class _Candidate(NamedTuple):
     fact_check: Row
     score: float
     cosine: float
     closeness: float
     is_related: bool
+    confident: bool = False
 
 
 def match_fact_checks(
@@ -69,22 +74,20 @@ def _ranked(search: TextSearch, query: str, by_words: dict[str, float], by_meani
         is_translated = cosine >= _MIN_COSINE and len({language, detect_language(fact_check["claim"])} - {None}) == 2
         score = round(cosine + _WORDS_WEIGHT * max(words, _FOREIGN_WORDS * is_translated), 4)
         closeness = cosine + _shared_terms(query, fact_check)
-        found.append(_Candidate(fact_check, score, cosine, closeness, is_translated or closeness >= _MIN_CLOSENESS))
+        is_related = is_translated or closeness >= _MIN_CLOSENESS
+        found.append(FactCheckMatch(fact_check, score, cosine, closeness, is_related))
     found.sort(key=lambda candidate: -candidate.score)
     related = [each for each in found if each.is_related]
     shown = [each for each in related if each.score >= related[0].score - _FAR_BEHIND]
-    return [FactCheckMatch(each.fact_check, each.score, _is_confident(each, found, query)) for each in shown]
+    return [each._replace(confident=_is_confident(each, found, query)) for each in shown]
 
 
-def _is_confident(candidate: _Candidate, ranked: list[_Candidate], query: str) -> bool:
+def _is_confident(candidate: FactCheckMatch, ranked: list[FactCheckMatch], query: str) -> bool:
     lead = min(candidate.score - ranked[3].score, _MAX_LEAD) if len(ranked) > 3 else _USUAL_LEAD
     is_close = candidate.closeness >= min(_SURE_CLOSENESS, _SURE_WITH_LEAD - lead) or candidate.cosine >= _SURE_COSINE
+    is_near_best = candidate.score >= ranked[0].score - _NEAR_BEST
     # The same hoax is told of other places and with other figures, and each is checked by itself.
-    return (
-        is_close
-        and candidate.score >= ranked[0].score - _NEAR_BEST
-        and not difference(candidate.fact_check["claim"], query)
-    )
+    return is_close and is_near_best and not difference(candidate.fact_check["claim"], query)
 
 
 def _cosines(search: TextSearch, query: str, candidates: list[Row]) -> list[float]:
@@ -103,3 +106,26 @@ def _shared_terms(query: str, fact_check: Row) -> float:
     held, claim = key_terms(query), key_terms(fact_check["claim"])
     title = key_terms(fact_check["title"] or "") or claim
     return min(len((claim | title) & held), 10) / 20 + (share(claim, held) + share(title, held)) / 4
+
+
+def same_claim(post: str, claim: str, models: InferenceModels) -> Row:
+    """The columns `confident`, `is_denied` and `covers_post` of a match that is close in words and meaning."""
+    roles = roles_by(models.encoder)
+    # "No, the bridge was not sold" is the fact-check's headline, and the rating is of the opposite.
+    headline = _OPENING.match(claim)
+    is_negated = bool(headline and roles.role(headline[1]) == DENIAL)
+    claim = headline[2] if headline and is_negated else claim
+    statements = statements_of(post, roles)
+    closest = sorted(statements, key=lambda each: -len(key_terms(each.text) & key_terms(claim)))[:MAX_STATEMENTS]
+    if not closest:
+        return {"confident": False}
+    alike = " ".join(each.text for each in statements if each in closest and each.is_denied == closest[0].is_denied)
+    entails, contradicts = (each >= MIN_PROBABILITY for each in models.score([(alike, claim)])[alike, claim])
+    # The same story of another town contradicts the claim too, but lacks one of its words.
+    if not (entails or (contradicts and key_terms(claim) <= key_terms(post))):
+        return {"confident": False}
+    is_denied = closest[0].is_denied is None or contradicts ^ is_negated ^ closest[0].is_denied
+    if is_denied or is_negated or len(statements) > MAX_STATEMENTS:
+        return {"confident": True, "is_denied": is_denied}
+    scores = models.score((claim, each.text) for each in statements)
+    return {"confident": True, "covers_post": all(entailed >= MIN_PROBABILITY for entailed, _ in scores.values())}

@@ -1,14 +1,12 @@
 """Fact-check matching: one unit for each post."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from xpose_ray.common.plain_text import counted
-from xpose_ray.engine.stage import Plan, Stage
+from xpose_ray.engine.stage import Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.fact_checks import FactChecksSettings
-from xpose_ray.evidence.fact_checks.matching import FactCheckMatch, match_fact_checks
-from xpose_ray.evidence.fact_checks.same_claim import same_claim
+from xpose_ray.evidence.fact_checks.matching import FactCheckMatch, match_fact_checks, same_claim
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.stances import gives_stances
 from xpose_ray.evidence.stances.scoring import InferenceModels
@@ -29,14 +27,11 @@ class FactChecksStage(Stage):
     writes = ("fact_check_matches",)
 
     def __init__(self, context: Context) -> None:
-        super().__init__(
-            context.workspace, StageSettings(pool=context.settings[FactChecksSettings].fitted(context.settings))
-        )
-        self._index, self._models = context.index_of(FACT_CHECKS), None
-        if gives_stances(context.settings):
-            self._models = InferenceModels.pinned(context.settings, context.pins)
+        settings, self._excluded = context.settings, context.excluded
+        super().__init__(context.workspace, StageSettings(pool=settings[FactChecksSettings].fitted(settings)))
+        self._index = context.index_of(FACT_CHECKS)
+        self._models = InferenceModels.pinned(settings, context.pins) if gives_stances(settings) else None
         self.recipe = digest(self.name, MATCHING_VERSION, self._models and self._models.recipe, context.excluded.digest)
-        self._excluded = context.excluded
         self.summary = f"{counted(self._index.size, 'published fact-check')} in the library"
         self.searches = [self._index]
 
@@ -44,22 +39,17 @@ class FactChecksStage(Stage):
     def has_work_to_do(self) -> bool:
         return bool(self._index.size)
 
-    def plan(self, posts: Sequence[Row]) -> Plan:
-        return {
-            post_id: [self.unit(post_id, [post_id, said, self._index.state], said)] if said and self._index.size else []
-            for post_id, said in ((post["post_id"], statement(post)) for post in posts)
-        }
+    def units_for(self, post: Row) -> list[Unit]:
+        post_id, said = post["post_id"], statement(post)
+        return [self.unit(post_id, [post_id, said, self._index.state], said)] if said and self._index.size else []
 
     def load(self) -> None:
         self._search = TextSearch(self._index)
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        outcomes = []
-        for unit in units:
-            matches = enumerate(match_fact_checks(self._search, unit.task, self._is_self_declared), 1)
-            rows = [{"post_id": unit.item_id, "rank": rank, **self._row(unit.task, match)} for rank, match in matches]
-            outcomes.append(Outcome.ok(fact_check_matches=rows) if rows else Outcome.empty("no_match"))
-        return outcomes
+    def outcome_of(self, unit: Unit) -> Outcome:
+        matches = enumerate(match_fact_checks(self._search, unit.task, self._is_self_declared), 1)
+        rows = [{"post_id": unit.item_id, "rank": rank, **self._row(unit.task, match)} for rank, match in matches]
+        return Outcome.ok(fact_check_matches=rows) if rows else Outcome.empty("no_match")
 
     def _is_self_declared(self, fact_check: Row) -> bool:
         """Whether it is only a page's markup, from a site that nobody vouches for or that the user distrusts."""

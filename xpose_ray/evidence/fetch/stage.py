@@ -12,7 +12,6 @@ from yarl import URL
 from xpose_ray.common.event_loop import gather
 from xpose_ray.engine.stage import Plan
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
 from xpose_ray.evidence.fetch.history import History, histories
@@ -44,18 +43,13 @@ class FetchStage(CrawlingStage):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.settings[FetchSettings])
-        # The settings say which providers are live, since a hit in a stranger's workspace could claim to be.
-        self._live = {provider.name for provider in live_providers(context.settings)}
         self.recipe = digest(self.name, EXTRACTION_VERSION)
         downloads = "downloads" if self._fetch.download_unsaved else "downloads of live hits"
         self.summary = f"saved pages and {downloads}; {self._excluded.summary}"
-        self.plan_inputs = [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
 
     def begin(self) -> Mapping[str, Mapping[str, str]]:
-        lists = self._excluded.lists.items()
-        return {
-            "credibility_lists": {place: self.archive.put_blob(json.dumps(sites).encode()) for place, sites in lists}
-        }
+        blobs = {name: self.archive.put_blob(json.dumps(own).encode()) for name, own in self._excluded.lists.items()}
+        return {"credibility_lists": blobs}
 
     def plan(self, posts: Sequence[Row]) -> Plan:
         hits = {post["post_id"]: post["hits"] for post in posts}
@@ -115,13 +109,8 @@ class FetchStage(CrawlingStage):
     async def _download(self, crawler: Crawler, url: str) -> tuple[Row | Outcome, bytes]:
         """The fetch and its HTML, which is stored by then; or the outcome, if there is no HTML."""
         got = await crawler.fetch(url)
-        fetch = {
-            "url": url,
-            "final_url": got.final_url,
-            "status": got.status,
-            "fetched_at": datetime.now(UTC),
-            "charset": got.charset,
-        }
+        fetch: Row = {"url": url, "final_url": got.final_url, "status": got.status, "charset": got.charset}
+        fetch["fetched_at"] = datetime.now(UTC)
         if got.excluded:
             return Outcome("skipped", got.excluded, {"fetches": [fetch]}), b""
         if got.error:

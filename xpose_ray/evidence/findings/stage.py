@@ -1,22 +1,19 @@
 """Findings: one unit for each post. They need no model, so each is known as it is planned."""
 
 import re
-from collections.abc import Sequence
 
 from xpose_ray.engine.blocks import SETBACKS
-from xpose_ray.engine.stage import Plan, Stage
+from xpose_ray.engine.stage import Stage
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.findings import NOT_ENOUGH, SUPPORTED
-from xpose_ray.evidence.findings.by_fact_checks import with_fact_checks
-from xpose_ray.evidence.findings.by_origin import with_origin
-from xpose_ray.evidence.findings.by_photo import with_photo
 from xpose_ray.evidence.findings.deciding import Finding, decide
+from xpose_ray.evidence.findings.other_evidence import with_fact_checks, with_origin, with_photo
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.snippets.stage import source_of
 from xpose_ray.settings import StageSettings
 from xpose_ray.text.posts import plain_query
 from xpose_ray.workspace.keys import digest
-from xpose_ray.workspace.units import Outcome, Row
+from xpose_ray.workspace.units import Outcome, Row, Unit
 
 # Part of the recipe: raise it when a change to the rule should redo stored findings.
 FINDINGS_VERSION = 4
@@ -37,13 +34,10 @@ class FindingsStage(Stage):
         self.recipe = digest(self.name, FINDINGS_VERSION)
         self.summary = "what each post's quotes come to"
 
-    def plan(self, posts: Sequence[Row]) -> Plan:
-        plan = {}
-        for post in posts:
-            post_id, finding = post["post_id"], _finding(post)
-            outcome = Outcome.ok(findings=[{"post_id": post_id, **finding._asdict()}])
-            plan[post_id] = [self.unit(post_id, [post_id, finding], outcome)]
-        return plan
+    def units_for(self, post: Row) -> list[Unit]:
+        post_id, finding = post["post_id"], _finding(post)
+        outcome = Outcome.ok(findings=[{"post_id": post_id, **finding._asdict()}])
+        return [self.unit(post_id, [post_id, finding], outcome)]
 
 
 def _quotes(post: Row) -> list[Row]:
@@ -59,12 +53,8 @@ def _finding(post: Row) -> Finding:
     said, quotes = statement(post), _quotes(post)
     finding = decide(said, quotes)
     # What may yet be read can say otherwise. A dead link never will be, and the other pages stand without it.
-    failed = [
-        setback
-        for setback in post[SETBACKS]
-        if setback["status"] == "failed"
-        and (setback["retryable"] or setback["stage"] in ("stances", "image_text") or not quotes)
-    ]
+    failed = [own for own in post[SETBACKS] if own["status"] == "failed"]
+    failed = [own for own in failed if own["retryable"] or own["stage"] in ("stances", "image_text") or not quotes]
     if failed:
         steps = ", ".join(sorted({f"{setback['stage']}: {setback['reason']}" for setback in failed}))
         finding = Finding(NOT_ENOUGH, f"A step failed for this post ({steps}), so some of its evidence is not known.")

@@ -9,11 +9,6 @@ from xpose_ray.evidence.declaration import Declaration
 from xpose_ray.settings import Pool, StageSettings
 from xpose_ray.workspace.schemas import INTEGER, Table, texts
 
-GENERATED, PARTLY_GENERATED, CAPTURED = "generated", "partly_generated", "captured"
-# These signatures hold. The signer is on the trust list, or there is no list, or the signer is not on it.
-VERIFIED, INTACT, UNLISTED = "verified", "intact", "unlisted"
-BROKEN, DAMAGED, REMOTE = "broken", "damaged", "remote"
-
 
 class ImageOriginSettings(StageSettings):
     """What an image's file says of its own origin. No address is opened to read it."""

@@ -6,22 +6,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from xpose_ray.evidence.image_origin import (
-    BROKEN,
-    DAMAGED,
-    GENERATED,
-    INTACT,
-    PARTLY_GENERATED,
-    REMOTE,
-    UNLISTED,
-    VERIFIED,
-)
-from xpose_ray.evidence.image_origin.source_types import source_of
+from xpose_ray.evidence.image_origin.wording import GENERATED, HOW_MADE, PARTLY_GENERATED, quoted, source_of
 from xpose_ray.workspace.units import Row
 
 if TYPE_CHECKING:
     from c2pa import Context
 
+# These signatures hold. The signer is on the trust list, or there is no list, or the signer is not on it.
+VERIFIED, INTACT, UNLISTED = "verified", "intact", "unlisted"
+BROKEN, DAMAGED, REMOTE = "broken", "damaged", "remote"
+_UNREAD = {
+    DAMAGED: "The file has Content Credentials that are damaged and could not be read.",
+    REMOTE: "The file links to Content Credentials that are stored elsewhere. The link was not opened.",
+}
+_STANDING = {
+    VERIFIED: "The signature is intact, and the signer was verified against the trust list.",
+    INTACT: "The signature is intact, but the signer was not verified: anyone can sign in any name.",
+    UNLISTED: "The signature is intact, but the trust list does not vouch for the signer.",
+    BROKEN: "The signature does not hold, so this may not be true of this picture.",
+}
 # By default the SDK downloads a manifest that a file links to, and looks up the identities that a manifest names.
 _OFFLINE = {
     "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False},
@@ -41,6 +44,16 @@ class Credentials(NamedTuple):
     """Of the manifest that names the source, or else of the newest."""
     last_signer: str | None = None
     is_expired: bool = False
+
+    @property
+    def summary(self) -> str:
+        """It says no more than the file proves."""
+        if self.signature in _UNREAD:
+            return _UNREAD[self.signature]
+        signers = " and later of ".join(dict.fromkeys(quoted(own, "signer") for own in (self.signer, self.last_signer)))
+        made = f"{HOW_MADE.get(self.source or '', 'made or edited')}, with {quoted(self.tool, 'tool')}"
+        standing = _STANDING[self.signature] + " A certificate has expired." * self.is_expired
+        return f"Content Credentials in the name of {signers} say that it was {made}. {standing}"
 
 
 class _Origin(NamedTuple):

@@ -11,6 +11,7 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from xpose_ray.common.images import FORMATS
+from xpose_ray.evidence.image_origin.wording import HOW_MADE, plain_name, source_of, term_of
 
 T = TypeVar("T")
 
@@ -35,6 +36,19 @@ class Metadata(NamedTuple):
     source_type: str | None = None
     position: tuple[float, float] | None = None
 
+    @property
+    def summary(self) -> str:
+        said = []
+        if how := HOW_MADE.get(source_of(self.source_type or "") or ""):
+            said.append(f"was {how} (IPTC)")
+        elif term := plain_name(term_of(self.source_type or "")):
+            said.append(f"has the source type “{term}” (IPTC)")
+        if self.taken_at:
+            said.append(f"was taken on {self.taken_at:%Y-%m-%d at %H:%M} (EXIF)")
+        if self.position:
+            said.append("was taken at latitude {:.5f}, longitude {:.5f} (EXIF)".format(*self.position))
+        return f"Metadata that anyone can write claims that it {' and '.join(said)}." if said else ""
+
 
 def read_metadata(data: bytes, with_position: bool = False) -> Metadata:
     image = _if_readable(lambda: Image.open(io.BytesIO(data), formats=FORMATS))
@@ -48,7 +62,7 @@ def read_metadata(data: bytes, with_position: bool = False) -> Metadata:
 
 
 def _if_readable(read: Callable[[], T]) -> T | None:
-    """A field that is missing or malformed claims nothing, and spoils no other."""
+    """A field that is missing or malformed says nothing, and spoils no other."""
     try:
         return read()
     except _DAMAGE:

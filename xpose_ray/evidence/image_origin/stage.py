@@ -1,15 +1,14 @@
 """Image origin: one unit for each image of a post."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from xpose_ray.engine.stage import Plan, Stage
+from xpose_ray.engine.stage import Stage
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.image_origin import ImageOriginSettings
-from xpose_ray.evidence.image_origin.credentials import offline_context, read_credentials
-from xpose_ray.evidence.image_origin.metadata import read_metadata
-from xpose_ray.evidence.image_origin.summary import plain_name, summary_of
+from xpose_ray.evidence.image_origin.credentials import Credentials, offline_context, read_credentials
+from xpose_ray.evidence.image_origin.metadata import Metadata, read_metadata
+from xpose_ray.sources.tabular.columns import plain_name
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
@@ -29,19 +28,15 @@ class ImageOriginStage(Stage):
         self.recipe = digest(self.name, ORIGIN_VERSION, self._trust_list, settings.position)
         self.summary = "Content Credentials, EXIF and IPTC" + ", with the camera's position" * settings.position
 
-    def plan(self, posts: Sequence[Row]) -> Plan:
-        plan: Plan = {post["post_id"]: [] for post in posts}
-        for post in posts:
-            for number, blob in enumerate(post["images"], 1):
-                row = {"post_id": post["post_id"], "image": blob, "number": number if post["images"][1:] else None}
-                plan[post["post_id"]].append(self.unit(post["post_id"], row, row))
-        return plan
+    def units_for(self, post: Row) -> list[Unit]:
+        rows = [
+            {"post_id": post["post_id"], "image": blob, "number": number if len(post["images"]) > 1 else None}
+            for number, blob in enumerate(post["images"], 1)
+        ]
+        return [self.unit(post["post_id"], row, row) for row in rows]
 
-    def process(self, units: Sequence[Unit]) -> list[Outcome]:
-        return [self._outcome(unit.task) for unit in units]
-
-    def _outcome(self, row: Row) -> Outcome:
-        data = self.archive.read_blob(row["image"])
+    def outcome_of(self, unit: Unit) -> Outcome:
+        row, data = unit.task, self.archive.read_blob(unit.task["image"])
         signed = read_credentials(data, self._trust_list)
         if not (summary := summary_of(signed, read_metadata(data, self._with_position))):
             return Outcome.empty("no_metadata")
@@ -49,6 +44,11 @@ class ImageOriginStage(Stage):
             row = row | {"signature": signed.signature, "source": signed.source}
             row |= {"tool": plain_name(signed.tool), "signer": plain_name(signed.signer)}
         return Outcome.ok(image_origins=[row | {"summary": summary}])
+
+
+def summary_of(credentials: Credentials | None, metadata: Metadata) -> str:
+    """Empty if the file says nothing."""
+    return " ".join(filter(None, [credentials and credentials.summary, metadata.summary]))
 
 
 def _read_trust_list(file: Path) -> str:

@@ -91,7 +91,8 @@ def look_alike(first: Line, second: Line) -> bool:
         return False
     if not (first.look.is_on_plain_ground and second.look.is_on_plain_ground):
         return True
-    return first.has_ink_of(second) and 0.75 < first.look.stroke_px / second.look.stroke_px < 1.33
+    has_same_ink = bool(np.abs(first.look.ink - second.look.ink).max() < 55)
+    return has_same_ink and 0.75 < first.look.stroke_px / second.look.stroke_px < 1.33
 
 
 def _is_one_row(first: Block, second: Block) -> bool:

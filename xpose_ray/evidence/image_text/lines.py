@@ -58,7 +58,7 @@ class Line:
     def direction(self) -> np.ndarray:
         return (self.corners[1] - self.corners[0]) / self.width
 
-    def turned(self, quarters: int) -> "Line":
+    def rotated(self, quarters: int) -> "Line":
         return Line(self.pixels, np.roll(self.corners, quarters, axis=0))
 
     @cached_property
@@ -83,6 +83,3 @@ class Line:
         stroke_px = 2 * cover.sum() / max(outline, 1) * self.height / LINE_HEIGHT_PX
         is_plain = np.quantile(np.abs(rim - ground).max(axis=1), 0.75) < 12
         return Look(self.crop[darkest].mean(axis=0), ground, contrast, float(stroke_px), bool(is_plain))
-
-    def has_ink_of(self, other: "Line") -> bool:
-        return bool(np.abs(self.look.ink - other.look.ink).max() < 55)

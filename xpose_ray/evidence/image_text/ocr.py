@@ -1,4 +1,4 @@
-"""Reads an image: finds its lines, turns them upright, reads them in their script, and keeps what it states."""
+"""Reads an image: finds its lines, rotates them upright, reads them in their script, and keeps what it states."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
@@ -59,9 +59,9 @@ class Ocr:
     def _read_upright(self, lines: list[Line]) -> list[Line]:
         sample = self._read(_largest(lines))
         if _confidence(sample) < SURE:
-            turned = self._read([line.turned(2) for line in sample])
-            if _confidence(turned) > max(_confidence(sample) + 0.05, 0.8):
-                return self._read([line.turned(2) for line in lines])
+            rotated = self._read([line.rotated(2) for line in sample])
+            if _confidence(rotated) > max(_confidence(sample) + 0.05, 0.8):
+                return self._read([line.rotated(2) for line in lines])
         self._read([line for line in lines if line not in sample])
         return lines
 
@@ -70,7 +70,7 @@ class Ocr:
             return lines
         script, is_upside_down = found
         if is_upside_down:
-            lines = [line.turned(2) for line in lines]
+            lines = [line.rotated(2) for line in lines]
             lines = lines if script == "Vietnamese" else self._read(lines)
         for line, words in zip(lines, scripts.read_in(script, packs[script], lines, self._rapid.read), strict=True):
             # Cyrillic capitals can pass for Latin ones, so RapidOCR's reading stays only if it is far better.
@@ -99,11 +99,11 @@ def _reading(lines: Sequence[Line]) -> Reading:
 
 
 def _aligned(lines: Sequence[Line]) -> list[Line]:
-    """Each is turned to run the same way as most of the text, or along its own length if it clearly lies across."""
-    lengthwise = [line if line.length >= 1 else line.turned(-1) for line in lines]
+    """Each is rotated to run the same way as most of the text, or along its own length if it clearly lies across."""
+    lengthwise = [line if line.length >= 1 else line.rotated(-1) for line in lines]
     direction = _direction(lengthwise)
     return [
-        max(map(line.turned, (0, 2) if line.length > 2 else range(4)), key=lambda each: each.direction @ direction)
+        max(map(line.rotated, (0, 2) if line.length > 2 else range(4)), key=lambda each: each.direction @ direction)
         for line in lengthwise
     ]
 
@@ -149,6 +149,4 @@ def _is_legible(block: Block) -> bool:
     return _area(line for line in block.lines if line.words.is_legible) > share * _area(block.lines)
 
 
-@kept
-def kept_ocr(threads: int) -> Ocr:
-    return Ocr(threads)
+kept_ocr = kept(Ocr)

@@ -24,7 +24,7 @@ LEGIBLE = 0.85
 _GREEK_WORD = regex.compile(r"(?!μ)\p{Greek}[\p{Greek}\p{Latin}]{2}|[\p{Greek}\p{Latin}]{2}\p{Greek}")
 _OPTIONS = {
     "Global.log_level": "error",
-    # The classifier that turns lines over turns some the wrong way.
+    # The classifier that rotates lines rotates some the wrong way.
     "Global.use_cls": False,
     # Images are scaled here, so that a long one keeps its detail.
     "Global.use_preprocess_img": False,
@@ -44,7 +44,7 @@ class Rapid:
         self._engine, self._characters = engine, engine.text_rec.postprocess_op.character
 
     def find(self, pixels: np.ndarray) -> list[Line]:
-        """The lines, not yet read or turned the right way up. They are cut from the image at its full size."""
+        """The lines, not yet read or rotated the right way up. They are cut from the image at its full size."""
         short, long = sorted(pixels.shape[:2])
         scale = min(max(MAX_SIDE_PX / long, LONG_IMAGE_SIDE_PX / short), max(1, MIN_SIDE_PX / short))
         scale = min(scale, (MAX_DETECTED_PIXELS / (short * long)) ** 0.5)

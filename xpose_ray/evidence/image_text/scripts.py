@@ -46,7 +46,7 @@ def identify(sample: Sequence[Line], packs: Mapping[str, str]) -> tuple[str, boo
     """The script whose pack reads the sample best, and whether the sample is upside down."""
     scores = {}
     for script, pack in packs.items():
-        read = read_in(script, pack, [*sample, *(line.turned(2) for line in sample)])
+        read = read_in(script, pack, [*sample, *(line.rotated(2) for line in sample)])
         for is_upside_down, own in ((False, read[: len(sample)]), (True, read[len(sample) :])):
             scores[script, is_upside_down] = fmean([words.confidence for words in own], [line.width for line in sample])
         if max(scores.values()) >= SURE_SCRIPT_CONFIDENCE:

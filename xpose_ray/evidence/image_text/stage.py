@@ -8,7 +8,7 @@ from statistics import mode
 import regex
 
 from xpose_ray.common.clip_frames import FRAMES_LEFT_OUT, frame_of, is_animated
-from xpose_ray.engine.stage import Plan, Stage, grouped
+from xpose_ray.engine.stage import Stage, grouped
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.image_text import ImageTextSettings
@@ -57,7 +57,7 @@ def _paragraphs(frame: Row) -> list[str]:
 
 
 def _looks(text: str) -> str:
-    """Readings are the same only if they differ in letters that OCR confuses, since one word can turn a claim round."""
+    """Readings are the same only if they differ in letters that OCR confuses, since one word can reverse the sense."""
     return " ".join(terms(text)).translate(_LOOK_ALIKES)
 
 
@@ -83,11 +83,8 @@ class ImageTextStage(Stage):
         self.recipe = digest(self.name, OCR_VERSION, self._packs)
         self.summary = f"RapidOCR, and Tesseract for {', '.join(self._packs)}" if self._packs else "RapidOCR"
 
-    def plan(self, posts: Sequence[Row]) -> Plan:
-        return {
-            post["post_id"]: [self.unit(post["post_id"], [post["post_id"], blob], blob) for blob in post["images"]]
-            for post in posts
-        }
+    def units_for(self, post: Row) -> list[Unit]:
+        return [self.unit(post["post_id"], [post["post_id"], blob], blob) for blob in post["images"]]
 
     def load(self) -> None:
         from xpose_ray.evidence.image_text.ocr import kept_ocr

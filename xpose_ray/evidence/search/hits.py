@@ -1,6 +1,6 @@
 """A search result, and how several lists of them become one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import zip_longest
@@ -26,18 +26,21 @@ class Hit:
     """Set when `image` was verified to show the same photo: where it is in the post's image, and then in this one."""
 
 
+def by_tier(rankings: Iterable[Sequence[Hit]]) -> Iterator[Hit]:
+    """Every list's first, then every list's second, since the scores of different providers do not compare."""
+    return (hit for tier in zip_longest(*rankings) for hit in tier if hit)
+
+
 def interleave(rankings: Iterable[Sequence[Hit]], limit: int | None = None) -> list[Hit]:
-    """Every list's first, then every list's second, without repeats: scores of different providers do not compare."""
+    """By tier, with each page once."""
     distinct: dict[object, Hit] = {}
-    for tier in zip_longest(*rankings):
-        for hit in filter(None, tier):
-            identity = hit.url.partition("#")[0] if hit.url else (hit.page_id, hit.title, hit.snippet)
-            first = distinct.setdefault(identity, hit)
-            if first is not hit:
-                # A fact-check or a verified photo stays one, whoever found it first. Of two dates the later is safe.
-                distinct[identity] = replace(
-                    hit if hit.regions and not first.regions else first,
-                    published_at=max(filter(None, (first.published_at, hit.published_at)), default=None),
-                    fact_check_rating=first.fact_check_rating or hit.fact_check_rating,
-                )
+    for hit in by_tier(rankings):
+        identity = hit.url.partition("#")[0] if hit.url else (hit.page_id, hit.title, hit.snippet)
+        if (first := distinct.setdefault(identity, hit)) is not hit:
+            # A fact-check or a verified photo stays one, whoever found it first. Of two dates the later is safe.
+            distinct[identity] = replace(
+                hit if hit.regions and not first.regions else first,
+                published_at=max(filter(None, (first.published_at, hit.published_at)), default=None),
+                fact_check_rating=first.fact_check_rating or hit.fact_check_rating,
+            )
     return list(distinct.values())[:limit]

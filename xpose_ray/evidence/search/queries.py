@@ -1,6 +1,4 @@
-"""What is searched for: a post's queries, and their form for a live service."""
-
-from collections.abc import Sequence
+"""The form of a query for a live service."""
 
 import regex
 
@@ -9,11 +7,6 @@ _URL = regex.compile(r"https?://\S+", regex.IGNORECASE)
 _LETTERS = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}\u200c\u200d]*"
 _WORD = regex.compile(rf"{_LETTERS}(?:(?:['’.&/-]|(?<=\d)[,:](?=\d)){_LETTERS})*%?")
 _OPERATOR_WORDS = ("AND", "OR", "NOT", "AROUND")
-
-
-def text_queries(post_texts: Sequence[str], generated: Sequence[str], use_post_text: bool) -> list[str]:
-    own = post_texts if use_post_text or not generated else []
-    return list(dict.fromkeys(filter(None, [*own, *generated])))
 
 
 def service_query(text: str, max_words: int, max_chars: int) -> str:

@@ -101,9 +101,6 @@ class Service(Section):
     def address(self) -> str:
         return self.base_url.replace("{language}", self.language or "")
 
-    def price_usd(self, kind: Kind) -> float:
-        return getattr(self, f"{kind}_usd", 0)
-
     def options(self) -> dict[str, Any]:
         """The settings that change an answer, and so belong in a call's key."""
         return self.model_dump(include={"language", "country"}, exclude_none=True)

@@ -40,7 +40,12 @@ class Provider:
 
     @property
     def price_usd(self) -> float:
-        return self.service.price_usd(self.kind)
+        return getattr(self.service, f"{self.kind}_usd", 0)
+
+    @property
+    def identity(self) -> object:
+        """What decides an answer, beside the query. The address, key and price do not."""
+        return [self.service_name, self.kind, self.service.options()]
 
     def key(self) -> str:
         return read_key(self.service.api_key_env, f"search.{self.service_name}.api_key_env")
@@ -100,13 +105,12 @@ class SearchSettings(StageSettings):
 
     @model_validator(mode="after")
     def _providers_exist(self) -> Self:
-        for route in ROUTES:
-            known = [*OFFLINE_PROVIDERS, *self.offered(route)]
-            if unknown := [name for name in self.chosen(route) if name not in known]:
-                raise ValueError(f"{route}_providers cannot have {unknown[0]}; choose from {', '.join(known)}")
-        known = [*OFFLINE_PROVIDERS, *(name for name, each in self.offered("text").items() if each.kind == "images")]
-        if unknown := [name for name in self.visual_providers if name not in known]:
-            raise ValueError(f"visual_providers cannot have {unknown[0]}; choose from {', '.join(known)}")
+        live: dict[str, list[str]] = {route: list(self.offered(route)) for route in ROUTES}
+        live["visual"] = [name for name, provider in self.offered("text").items() if provider.kind == "images"]
+        for use, names in live.items():
+            known = [*OFFLINE_PROVIDERS, *names]
+            if unknown := [name for name in getattr(self, f"{use}_providers") if name not in known]:
+                raise ValueError(f"{use}_providers cannot have {unknown[0]}; choose from {', '.join(known)}")
         return self
 
     @property

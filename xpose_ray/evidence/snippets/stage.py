@@ -28,9 +28,9 @@ FOUND = (
 
 def tie_of(page_id: str, found: Sequence[Row]) -> Tie:
     own = [each for each in found if each["page_id"] == page_id]
-    return (
-        "user" if any(e["is_brought"] for e in own) else "image" if any(e["route"] == "image" for e in own) else "words"
-    )
+    if any(each["is_brought"] for each in own):
+        return "user"
+    return "image" if any(each["route"] == "image" for each in own) else "words"
 
 
 def source_of(found: Row) -> str | None:

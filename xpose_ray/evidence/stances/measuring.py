@@ -111,7 +111,7 @@ class _Comparison:
     @property
     def _cannot_vouch(self) -> str | None:
         """Why the quote cannot support the statement, whatever it says."""
-        # A fact-check sets out a claim in plain words, and its verdict may be nowhere near.
+        # A fact-check sets out a claim in plain words, and its rating may be nowhere near.
         if (quote := self._quote).is_fact_check:
             return "fact_check"
         if self._is_of_photo and quote.photo == "other":

@@ -43,9 +43,9 @@ class InferenceModels:
         others = [pair for pair in pairs if pair not in english]
         scores = _scores(self.english, english) | _scores(self.multilingual, others)
         # A true contradiction holds both ways, and the weaker model's false ones often do not.
-        doubted = [(claim, quote) for quote, claim in others if scores[quote, claim][1] > WORTH_REVERSING]
-        for (claim, quote), (_, reverse) in _scores(self.multilingual, doubted).items():
-            scores[quote, claim][1] = (scores[quote, claim][1] + reverse) / 2
+        doubted = [(statement, quote) for quote, statement in others if scores[quote, statement][1] > WORTH_REVERSING]
+        for (statement, quote), (_, reverse) in _scores(self.multilingual, doubted).items():
+            scores[quote, statement][1] = (scores[quote, statement][1] + reverse) / 2
         return scores
 
     def entailments(self, pairs: Sequence[Pair]) -> list[float]:

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
-from xpose_ray.engine.stage import Plan, Stage
+from xpose_ray.engine.stage import Stage
 from xpose_ray.evidence.context import Context
-from xpose_ray.evidence.findings.by_origin import signed_as
+from xpose_ray.evidence.findings.other_evidence import signed_as
 from xpose_ray.evidence.findings.weighing import WEIGHTS, stance_of
-from xpose_ray.evidence.image_origin import GENERATED
+from xpose_ray.evidence.image_origin.wording import GENERATED
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.stances import StancesSettings
 from xpose_ray.evidence.stances.measuring import measure
 from xpose_ray.evidence.stances.presentation import PRESENTATION_VERSION, presentation_of
 from xpose_ray.evidence.stances.quotes import QUOTE_FIELDS, Quote, quotes_of
-from xpose_ray.evidence.stances.roles import Roles, roles_by
+from xpose_ray.evidence.stances.roles import roles_by
 from xpose_ray.evidence.stances.scoring import InferenceModels
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -26,12 +26,6 @@ class StanceTask(NamedTuple):
     post_id: str
     said: str
     quote: Quote
-
-
-class PresentationTask(NamedTuple):
-    post_id: str
-    said: str
-    all_words: str
 
 
 class StancesStage(Stage):
@@ -48,37 +42,28 @@ class StancesStage(Stage):
         self.recipe = digest(self.name, STANCES_VERSION, self._models.recipe, WEIGHTS)
         self.summary = "whether each quote supports or refutes its post"
 
-    def plan(self, posts: Sequence[Row]) -> Plan:
-        plan = {}
-        for post in posts:
-            post_id, quotes = post["post_id"], quotes_of(post, said := statement(post), self._excluded)
-            post["quotes"] = [quote._asdict() for quote in quotes]
-            tasks = (StanceTask(post_id, said, quote) for quote in quotes)
-            plan[post_id] = [self.unit(f"{post_id} {t.quote.source or t.quote.page_id}", t, t) for t in tasks]
-            if signed_as(GENERATED, post["image_origins"]):
-                words = "\n".join([post["text"] or "", *(row["text"] for row in post["image_texts"])])
-                task = PresentationTask(post_id, said, words)
-                plan[post_id].append(self.unit(post_id, [PRESENTATION_VERSION, task], task))
-        return plan
+    def units_for(self, post: Row) -> list[Unit]:
+        post_id, quotes = post["post_id"], quotes_of(post, said := statement(post), self._excluded)
+        post["quotes"] = [quote._asdict() for quote in quotes]
+        tasks = (StanceTask(post_id, said, quote) for quote in quotes)
+        units = [self.unit(f"{post_id} {task.quote.source or task.quote.page_id}", task, task) for task in tasks]
+        if signed_as(GENERATED, post["image_origins"]):
+            shown = (post_id, said, "\n".join([post["text"] or "", *(row["text"] for row in post["image_texts"])]))
+            units.append(self.unit(post_id, [PRESENTATION_VERSION, shown], shown))
+        return units
 
     def batches(self, units: Sequence[Unit]) -> list[Sequence[Unit]]:
-        """Quotes of one length go together, so that little work goes into padding."""
+        """Quotes of one length go together, so that little work goes into padding. A presentation goes alone."""
         of_quotes = [unit for unit in units if isinstance(unit.task, StanceTask)]
         by_length = super().batches(sorted(of_quotes, key=lambda unit: len(unit.task.quote.text)))
-        return [*by_length, *([unit] for unit in units if isinstance(unit.task, PresentationTask))]
+        return [*by_length, *([unit] for unit in units if not isinstance(unit.task, StanceTask))]
 
     def process(self, units: Sequence[Unit]) -> list[Outcome]:
         tasks, roles = [unit.task for unit in units], roles_by(self._models.encoder)
-        of_quotes = [task for task in tasks if isinstance(task, StanceTask)]
-        readings = iter(measure([(task.said, task.quote) for task in of_quotes], roles, self._models.score))
-        return [
-            _outcome(task, next(readings)) if isinstance(task, StanceTask) else self._presentation(task, roles)
-            for task in tasks
-        ]
-
-    def _presentation(self, task: PresentationTask, roles: Roles) -> Outcome:
-        row = presentation_of(task.said, task.all_words, roles, self._models)
-        return Outcome.ok(presentations=[{"post_id": task.post_id, **row}])
+        if isinstance(tasks[0], StanceTask):
+            return list(map(_outcome, tasks, measure([(t.said, t.quote) for t in tasks], roles, self._models.score)))
+        ((post_id, said, words),) = tasks
+        return [Outcome.ok(presentations=[{"post_id": post_id, **presentation_of(said, words, roles, self._models)}])]
 
 
 def _outcome(task: StanceTask, readings: list[Row]) -> Outcome:

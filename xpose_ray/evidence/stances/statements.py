@@ -1,4 +1,4 @@
-"""What a post asserts: its sentences, less the asides, and with a rumour that it denies turned round."""
+"""What a post asserts: its sentences, less the asides, and with a rumour that it denies reversed."""
 
 from functools import lru_cache
 from typing import NamedTuple

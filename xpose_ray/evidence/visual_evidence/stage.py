@@ -9,7 +9,6 @@ from xpose_ray.common.images import load_image
 from xpose_ray.encoders.settings import EncoderSettings
 from xpose_ray.engine.stage import Plan
 from xpose_ray.errors import ItemError, SetupError
-from xpose_ray.evidence.calls import live_visual_providers
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
 from xpose_ray.evidence.embeddings import EmbeddingsSettings
@@ -33,10 +32,8 @@ class VisualEvidenceStage(CrawlingStage):
         super().__init__(context, settings)
         if context.settings[EmbeddingsSettings].enabled and context.settings[EncoderSettings].kind == "imported":
             raise SetupError("Visual evidence needs an image encoder. Set encoder.kind to `pair` or `open_clip`.")
-        self._live = {provider.name for provider in live_visual_providers(context.settings)}
         self.recipe = digest(self.name)
         self.summary = f"the top {settings.results_per_post} images; {context.excluded.summary}"
-        self.plan_inputs = [self._fetch.download_unsaved, self._fetch.allow_private_addresses, self._excluded.digest]
 
     def plan(self, posts: Sequence[Row]) -> Plan:
         hits = {post["post_id"]: post["visual_hits"] for post in posts}
@@ -73,9 +70,8 @@ class VisualEvidenceStage(CrawlingStage):
     async def crawl(self, crawler: Crawler, units: Sequence[Unit]) -> list[Outcome]:
         urls = list({unit.task["image_url"] for unit in units if not unit.task["image"]})
         downloads = dict(zip(urls, await gather(self._download(crawler, url) for url in urls), strict=True))
-        return [
-            self._outcome(unit.task, {} if unit.task["image"] else downloads[unit.task["image_url"]]) for unit in units
-        ]
+        hits = (unit.task for unit in units)
+        return [self._outcome(hit, {} if hit["image"] else downloads[hit["image_url"]]) for hit in hits]
 
     async def _download(self, crawler: Crawler, url: str) -> Row | Outcome:
         """The image's columns, with its bytes stored so that none wait in memory; or the outcome, if there is none."""
