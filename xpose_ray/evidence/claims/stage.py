@@ -1,7 +1,7 @@
 """Claims: each post's claim, its context and search queries, in three VLM steps (X-POSE, section 3)."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -9,14 +9,7 @@ from PIL import Image
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from xpose_ray.errors import ItemError
-from xpose_ray.evidence.claims import ClaimsSettings
-from xpose_ray.evidence.claims.prompts import (
-    claim_request,
-    claims_recipe,
-    claims_reply_tokens,
-    context_request,
-    queries_request,
-)
+from xpose_ray.evidence.claims import ClaimsSettings, prompts
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.vlm_stage import Demand, PostVlmStage, ShownPost, one_row_each
 from xpose_ray.vlm.base import Request, Vlm
@@ -67,36 +60,36 @@ class _Queries(BaseModel):
 
 def write_claims(vlm: Vlm, posts: Sequence[ShownPost], max_queries: int, scale: float = 1) -> list[Row | ItemError]:
     """The columns of `claims` for each post, in order. A post that fails one step is left out of the later ones."""
-    # Each step makes its request from the post's text and images, and from what the earlier ones wrote.
-    steps: dict[type[BaseModel], Callable[[str, Sequence[Image.Image], Row], Request]] = {
-        _Claim: lambda text, images, row: claim_request(text, images),
-        _Context: lambda text, images, row: context_request(text, images, row["claim"]),
-        _Queries: lambda text, images, row: queries_request(text, images, row["claim"], _details(row), max_queries),
-    }
 
-    def request(shape: type[BaseModel], text: str, images: Sequence[Image.Image], row: Row) -> Request | ItemError:
+    def fitted(step: type[BaseModel], text: str, images: Sequence[Image.Image], row: Row) -> Request | ItemError:
         if not (text.strip() or images):
             return ItemError("empty_post", "there is no text and no image to draw a claim from")
-        bare = steps[shape]("", images, row)
+        bare = _request(step, "", images, row, max_queries)
         if (room := spare_tokens(vlm, bare.text, len(images), bare.max_tokens)) <= 0:
             return ItemError("vlm_too_long", "context_tokens leaves no room for the post's text")
-        whole = steps[shape](cut_to_tokens(vlm, as_data(text), room), images, row)
-        return replace(whole, schema=_scaled(whole.schema, scale))
+        request = _request(step, cut_to_tokens(vlm, as_data(text), room), images, row, max_queries)
+        return replace(request, schema=_scaled(request.schema, scale))
 
-    rows: dict[int, Row] = {number: {} for number in range(len(posts))}
+    rows: list[Row] = [{} for _ in posts]
     errors: dict[int, ItemError] = {}
-    for shape in steps:
-        asked = {number: request(shape, *posts[number], row) for number, row in rows.items() if number not in errors}
-        for number, answer in zip(asked, ask(vlm, list(asked.values()), shape), strict=True):
+    for step in (_Claim, _Context, _Queries):
+        asked = {n: fitted(step, *posts[n], row) for n, row in enumerate(rows) if n not in errors}
+        for n, answer in zip(asked, ask(vlm, list(asked.values()), step), strict=True):
             if isinstance(answer, ItemError):
-                errors[number] = answer
+                errors[n] = answer
             else:
-                rows[number] |= answer.model_dump()
-    return [errors.get(number) or row | {"queries": row["queries"][:max_queries]} for number, row in rows.items()]
+                rows[n] |= answer.model_dump()
+    return [errors.get(n) or row | {"queries": row["queries"][:max_queries]} for n, row in enumerate(rows)]
 
 
-def _details(row: Row) -> dict[str, str]:
-    return {name: row[name] for name in _Context.model_fields} | {"entities": "; ".join(row["entities"])}
+def _request(step: type[BaseModel], text: str, images: Sequence[Image.Image], row: Row, max_queries: int) -> Request:
+    """`row` is what the earlier steps wrote."""
+    if step is _Claim:
+        return prompts.claim_request(text, images)
+    if step is _Context:
+        return prompts.context_request(text, images, row["claim"])
+    details = {name: row[name] for name in _Context.model_fields} | {"entities": "; ".join(row["entities"])}
+    return prompts.queries_request(text, images, row["claim"], details, max_queries)
 
 
 def _scaled(schema: Any, scale: float) -> Any:
@@ -116,10 +109,11 @@ class ClaimsStage(PostVlmStage):
     def __init__(self, context: Context) -> None:
         self._settings = settings = context.settings[ClaimsSettings]
         super().__init__(context, settings.is_on)
-        self.recipe = digest(self.name, self.model_recipe, claims_recipe(), settings.max_queries, settings.reply_scale)
+        limits = (settings.max_queries, settings.reply_scale)
+        self.recipe = digest(self.name, self.model_recipe, prompts.claims_recipe(), *limits)
 
     def demand(self, unit: Unit) -> Demand:
-        (text, images), reply_tokens = unit.task, claims_reply_tokens(self._settings.max_queries)
+        (text, images), reply_tokens = unit.task, prompts.claims_reply_tokens(self._settings.max_queries)
         # The later steps are shown the earlier ones' replies.
         return Demand(3, text, reply_tokens // 2, len(images), reply_tokens)
 

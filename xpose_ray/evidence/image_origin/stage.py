@@ -8,7 +8,7 @@ from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.image_origin import ImageOriginSettings
 from xpose_ray.evidence.image_origin.credentials import Credentials, offline_context, read_credentials
 from xpose_ray.evidence.image_origin.metadata import Metadata, read_metadata
-from xpose_ray.sources.tabular.columns import plain_name
+from xpose_ray.evidence.image_origin.wording import plain_name
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
 

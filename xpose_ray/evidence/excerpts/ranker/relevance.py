@@ -20,7 +20,7 @@ _NAMES_BONUS, _MIN_NAMES, _MOST_NAMES = 0.15, 2, 0.75
 
 
 class Relevance:
-    """One post against one page. A page may be about only one of its statements, so the best of them counts."""
+    """One post against one page. The page may be about only one of the post's statements, so the best counts."""
 
     def __init__(self, statements: Sequence[str], query: str, page: Sequence[str]) -> None:
         long = [each for each in statements if len(key_terms(each)) >= _MIN_STATEMENT_TERMS]
