@@ -7,11 +7,10 @@ import numpy as np
 from xpose_ray.config import Config
 from xpose_ray.config.loading import with_overrides
 from xpose_ray.datasets.post_set import PostSet
-from xpose_ray.evaluation.audit.audited_set import AuditedSet, NotMeasurable
+from xpose_ray.evaluation.audit.audited_set import AuditedSet
 from xpose_ray.evaluation.audit.leaks import LEAKS_AMONG_POSTS, LEAKS_IN_EVIDENCE, find_leaks
-from xpose_ray.evaluation.audit.shortcuts import SHORTCUTS, sample
-from xpose_ray.evaluation.scoring import Result, groups_of, summarise
-from xpose_ray.training.metrics import paired_difference
+from xpose_ray.evaluation.audit.shortcuts import sample, try_shortcuts
+from xpose_ray.evaluation.scoring import Result, lead, summary
 
 BASELINES = ("majority", "text_alone")
 
@@ -22,9 +21,7 @@ def without_evidence(config: Config) -> Config:
 
 def evidence_worth(posts: PostSet, rows: Sequence[int], answers: np.ndarray, unaided: np.ndarray) -> Result:
     """The scores of the detector that was trained without evidence, and what the evidence adds to them."""
-    labels, classes, groups = posts.labels[rows], len(posts.classes), groups_of(posts, rows)
-    gain = paired_difference(labels, answers, unaided, classes, groups)
-    return summarise(labels, unaided, classes, groups) | {"gain_from_evidence": gain}
+    return summary(posts, rows, unaided) | {"gain_from_evidence": lead(posts, rows, answers, unaided)}
 
 
 def baselines(
@@ -37,17 +34,9 @@ def baselines(
     # Another set's posts are scored as misleading or not.
     labels = np.array([int(each in posts.misleading) if elsewhere else posts.classes.index(each) for each in classes])
     audited = AuditedSet(tested.workspace, tested.config, tested)
-    leaks = (*(() if elsewhere else LEAKS_AMONG_POSTS), *(LEAKS_IN_EVIDENCE if reads_evidence else ()))
-    findings, not_measured = find_leaks(audited, leaks)
-
-    scores = {}
-    fitted_on, asked = np.split(np.arange(len(train) + len(rows)), [len(train)])
-    for baseline in BASELINES if len(set(classes)) > 1 else BASELINES[:1]:
-        try:
-            shortcut = SHORTCUTS[baseline](audited, [*train, *(tested.posts[row] for row in rows)])
-        except NotMeasurable as error:
-            not_measured[baseline] = str(error)
-            continue
-        answers = shortcut.predict(labels, fitted_on, asked)[None]
-        scores[baseline] = summarise(tested.labels[rows], answers, len(tested.classes), groups_of(tested, rows))
-    return {"name": name, "scores": scores, "leaks": findings, "not_measured": not_measured}
+    leaks = ({} if elsewhere else LEAKS_AMONG_POSTS) | (LEAKS_IN_EVIDENCE if reads_evidence else {})
+    found, not_measured = find_leaks(audited, leaks)
+    names = BASELINES if len(set(classes)) > 1 else BASELINES[:1]
+    answers, reasons = try_shortcuts(audited, names, train, labels, [tested.posts[row] for row in rows])
+    scores = {baseline: summary(tested, rows, predicted[None]) for baseline, (_, predicted) in answers.items()}
+    return {"name": name, "scores": scores, "leaks": found, "not_measured": not_measured | reasons}

@@ -3,7 +3,7 @@
 S seeds, N posts.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
@@ -18,12 +18,19 @@ from xpose_ray.detectors.registry import DETECTORS, section_key, usual_detectors
 from xpose_ray.detectors.settings import reads_evidence
 from xpose_ray.errors import SetupError
 from xpose_ray.evaluation.baselines import baselines, evidence_worth, without_evidence
-from xpose_ray.evaluation.protocol import choose, conditions, train_seeds, with_first_seed
-from xpose_ray.evaluation.scoring import Result, early_scores, groups_of, heading, require_test, score_predictions
+from xpose_ray.evaluation.protocol import choose, conditions, seed_models, train_seeds, with_first_seed
+from xpose_ray.evaluation.scoring import (
+    Result,
+    answers_of,
+    early_scores,
+    heading,
+    lead,
+    require_test,
+    score_predictions,
+)
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.evidence.judge import JudgeSettings
 from xpose_ray.judging.assessment import Assessment
-from xpose_ray.training.metrics import paired_difference
 from xpose_ray.training.models import Model, trained_model
 from xpose_ray.training.sweep import TrialRunner, expand_space
 from xpose_ray.workspace import Workspace
@@ -34,18 +41,32 @@ Judge = Callable[[PostSet, Sequence[int], JudgeSettings], Sequence[Assessment]]
 Embed = Callable[[Workspace, Config], object]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Exam:
     """Posts to be scored on, and each entrant's classes [S, N] for them."""
 
     heading: Result
     posts: PostSet
     rows: Sequence[int]
-    answers: dict[str, np.ndarray]
-    early: dict[str, Result] = field(default_factory=dict)
-    """Each detector's scores by the minutes of replies that it was given."""
-    unaided: dict[str, np.ndarray] = field(default_factory=dict)
+    answers: dict[str, np.ndarray] = field(default_factory=dict)
+    about: dict[str, Result] = field(default_factory=dict)
+    """What each detector was, what it cost, and its scores by the minutes of replies that it was given."""
+    unaided: np.ndarray | None = None
     """The reference's classes when it is trained without evidence."""
+
+    def answers_of(self, models: Sequence[Model]) -> np.ndarray:
+        """For another set, as misleading or not."""
+        best, card = answers_of(models, self.posts, self.rows), models[0].card
+        return np.isin(card["classes"], card["misleading"])[best].astype(int) if "workspace" in self.heading else best
+
+    def table(self, reference: str) -> Result:
+        rows = []
+        for name, answers in self.answers.items():
+            about = self.about.get(name, {"by_reply_minutes": {}})
+            rows.append({"name": name, **about, **score_predictions(self.posts, self.rows, answers)})
+            if reference in self.answers and name != reference:
+                rows[-1]["against_reference"] = lead(self.posts, self.rows, answers, self.answers[reference])
+        return self.heading | {"classes": self.posts.classes, "reference": reference, "rows": rows}
 
 
 class Comparison:
@@ -61,36 +82,33 @@ class Comparison:
         judges, configs = judge_settings(config), detector_configs(config)
         reference, with_evidence = next(iter(configs)), REFERENCE in configs
         own = PostSet(workspace, with_first_seed(config), embedder=embedder)
+        embed = self._embed if with_evidence else None
         tables: list[Result] = []
         beside = []
         for name, posts in conditions(own, self._notes, with_evidence):
             require_test(posts)
-            exams = [Exam(heading(name, posts), posts, posts.rows["test"], {})]
-            exams += [
-                _other_set(other, posts, self._embed if with_evidence else None) for other in others if not tables
-            ]
+            exams = [Exam(heading(name, posts), posts, posts.rows["test"])]
+            exams += [_other_set(other, posts, embed) for other in others if not tables]
             self._notes += [
                 f"Under these `data` settings, no post of `{exam.heading['name']}` has evidence."
                 for exam in exams
                 if with_evidence and not any(exam.posts.evidence.values())
             ]
             self._progress.note(f"Comparing under {name}")
-            about = dict(self._enter_detectors(posts, exams))
+            self._enter_detectors(posts, exams)
             for exam in exams:
                 self._enter_judges(exam, judges)
-                rows = list(_rows(exam, about, reference))
-                tables.append(exam.heading | {"classes": exam.posts.classes, "reference": reference, "rows": rows})
+                tables.append(exam.table(reference))
                 elsewhere = None if exam.posts is posts else (exam.posts, exam.rows)
                 beside.append(baselines(exam.heading["name"], posts, with_evidence, elsewhere))
-                if reference in exam.unaided:
-                    answers = exam.answers[reference], exam.unaided[reference]
+                if exam.unaided is not None:
+                    answers = exam.answers[reference], exam.unaided
                     beside[-1]["scores"]["without_evidence"] = evidence_worth(exam.posts, exam.rows, *answers)
         tables.sort(key=lambda table: "workspace" in table)
         notes = list(dict.fromkeys(self._notes))
         return {"comparison": tables, "baselines": beside, "seeds": list(config.evaluate.seeds), "notes": notes}
 
-    def _enter_detectors(self, posts: PostSet, exams: Sequence[Exam]) -> Iterator[tuple[str, Result]]:
-        """Adds each detector's answers to the exams, and yields what it was and what it cost."""
+    def _enter_detectors(self, posts: PostSet, exams: Sequence[Exam]) -> None:
         configs = detector_configs(posts.config)
         chosen = choose(posts, list(configs.values()), self._run)
         groups = train_seeds(posts, [each.config for each in chosen], self._run)
@@ -100,16 +118,16 @@ class Comparison:
                 self._notes.append(f"`{name}` is left out where its training diverged. Lower train.learning_rate.")
                 continue
             models = [trained_model(posts, each) for each in group]
-            for exam in exams:
-                exam.answers[name] = np.stack([_answers(model, exam) for model in models])
-            if name == REFERENCE:
-                (unaided,) = train_seeds(posts, [without_evidence(winner.config)], self._run)
-                for exam in exams:
-                    exam.unaided[name] = np.stack([_answers(trained_model(posts, each), exam) for each in unaided])
             parameters = sum(each.numel() for each in models[0].detector.parameters())
             seconds = fmean(result.seconds for result in results if result)
-            exams[0].early[name] = early_scores(posts, exams[0].rows, models)
-            yield name, {"chosen": winner.changes, "parameters": parameters, "training_seconds": seconds}
+            about = {"chosen": winner.changes, "parameters": parameters, "training_seconds": seconds}
+            for exam in exams:
+                early = early_scores(posts, exam.rows, models) if exam.posts is posts else {}
+                exam.answers[name], exam.about[name] = exam.answers_of(models), about | {"by_reply_minutes": early}
+            if name == REFERENCE:
+                (unaided,) = seed_models(posts, [without_evidence(winner.config)], self._run)
+                for exam in exams:
+                    exam.unaided = exam.answers_of(unaided)
 
     def _enter_judges(self, exam: Exam, judges: dict[str, JudgeSettings]) -> None:
         if judges and (len(exam.posts.classes), len(exam.posts.misleading)) != (2, 1):
@@ -162,10 +180,10 @@ def _other_set(workspace: Workspace, trained_on: PostSet, embed: Embed | None) -
         if embed:
             embed(workspace, config)
         posts = PostSet(workspace, with_overrides(config, {"data.classes": "binary"}), embedder=trained_on.embedder)
-        for role, tower in trained_on.encoder.roles.items() if embed else ():
-            if posts.encoder.roles[role].recipe != tower.recipe:
-                raise SetupError(f"Its {role} vectors are not from {tower.name}, or are from another revision of it.")
         if embed:
+            for role, tower in trained_on.towers.items():
+                if posts.towers[role].recipe != tower.recipe:
+                    raise SetupError(f"Its {role} vectors are not from {tower.name}, or are from another revision.")
             posts.with_evidence()
         labelled = np.flatnonzero(posts.labels >= 0).tolist()
         rows = [row for row in labelled if posts.posts[row]["split"] == "test"] or labelled
@@ -174,24 +192,4 @@ def _other_set(workspace: Workspace, trained_on: PostSet, embed: Embed | None) -
     except SetupError as error:
         raise SetupError(f"--test-on {workspace.location}: {error}") from error
     name = workspace.location.rstrip("/").rpartition("/")[2]
-    return Exam({"name": name, "workspace": workspace.location, "posts": {"test": len(rows)}}, posts, rows, {})
-
-
-def _answers(model: Model, exam: Exam) -> np.ndarray:
-    best = model.probabilities(exam.posts, exam.rows).argmax(axis=1)
-    if "workspace" not in exam.heading:
-        return best
-    return np.isin(model.card["classes"], model.card["misleading"])[best].astype(int)
-
-
-def _rows(exam: Exam, about: dict[str, Result], against: str) -> Iterator[Result]:
-    labels, classes = exam.posts.labels[exam.rows], len(exam.posts.classes)
-    reference = exam.answers.get(against)
-    for name, answers in exam.answers.items():
-        row = {"name": name, **about.get(name, {}), **score_predictions(exam.posts, exam.rows, answers)}
-        row["by_reply_minutes"] = exam.early.get(name, {})
-        if reference is not None and name != against:
-            row["against_reference"] = paired_difference(
-                labels, answers, reference, classes, groups_of(exam.posts, exam.rows)
-            )
-        yield row
+    return Exam({"name": name, "workspace": workspace.location, "posts": {"test": len(rows)}}, posts, rows)

@@ -9,30 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from xpose_ray.common.plain_text import counted
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.errors import SetupError
 from xpose_ray.evaluation.early_detection import early_answers
 from xpose_ray.training.calibration import reliability
-from xpose_ray.training.metrics import bootstrap_interval, scores
+from xpose_ray.training.metrics import bootstrap_interval, paired_difference, scores
 from xpose_ray.training.models import Model
 
 Result = dict[str, Any]
 
 LEAST_POSTS_OF_A_LANGUAGE = 10
-FEW_TEST_POSTS = 30
 
 
 def require_test(posts: PostSet) -> None:
     if not posts.rows["test"]:
         remedy = "set data.split=random" if posts.split_method == "given" else "raise data.test_share"
         raise SetupError(f"The {posts.split_method} split has no test posts. Add some, or {remedy}.")
-
-
-def cautions(posts: PostSet) -> list[str]:
-    tested = len(posts.rows["test"])
-    caution = f"The test split has only {counted(tested, 'post')}, so its scores say little."
-    return [caution] if tested < FEW_TEST_POSTS else []
 
 
 def heading(name: str, posts: PostSet) -> Result:
@@ -55,45 +47,47 @@ def score_models(posts: PostSet, models: Sequence[Model]) -> Result:
     }
 
 
+def answers_of(models: Sequence[Model], posts: PostSet, rows: Sequence[int]) -> np.ndarray:
+    """Classes [S, N]."""
+    return np.stack([model.probabilities(posts, rows).argmax(axis=1) for model in models])
+
+
 def early_scores(posts: PostSet, rows: Sequence[int], models: Sequence[Model]) -> dict[str, Result]:
-    labels, groups, answers = posts.labels[rows], groups_of(posts, rows), early_answers(posts, rows, models)
-    return {minutes: summarise(labels, own, len(posts.classes), groups) for minutes, own in answers.items()}
+    return {minutes: summary(posts, rows, own) for minutes, own in early_answers(posts, rows, models).items()}
 
 
 def score_predictions(posts: PostSet, rows: Sequence[int], predicted: np.ndarray) -> Result:
-    """`predicted` [S, N] holds a class for each of the rows."""
-    labels, classes = posts.labels[rows], len(posts.classes)
-    languages = np.array([posts.posts[row]["language"] or "" for row in rows])
-    helpfulness = np.array([posts.posts[row]["helpfulness"] or 0 for row in rows])
-    subsets = {str(least): helpfulness >= least for least in posts.config.evaluate.helpfulness_thresholds}
-    on_the_side = np.isin(posts.classes, posts.misleading)
-    groups, kinds = groups_of(posts, rows), [posts.posts[row]["label"] for row in rows]
+    """`predicted` [S, N] holds a class for each of the rows. Languages come commonest first, if there are several."""
+
+    def within(subsets: dict[str, np.ndarray], least_posts: int) -> dict[str, Result]:
+        large = {name: keep for name, keep in subsets.items() if keep.sum() >= least_posts}
+        return {name: summary(posts, np.array(rows)[keep].tolist(), predicted[:, keep]) for name, keep in large.items()}
+
+    own, on_the_side = [posts.posts[row] for row in rows], np.isin(posts.classes, posts.misleading)
+    helpfulness = np.array([post["helpfulness"] or 0 for post in own])
+    helpful = {str(least): helpfulness >= least for least in posts.config.evaluate.helpfulness_thresholds}
+    languages = np.array([post["language"] or "" for post in own])
+    written_in = {name: languages == name for name, _ in Counter(filter(None, languages.tolist())).most_common()}
+    sides = on_the_side[posts.labels[rows]], on_the_side[predicted]
     return {
-        "test": summarise(labels, predicted, classes, groups),
-        "by_helpfulness": {
-            least: summarise(labels[keep], predicted[:, keep], classes, groups[keep])
-            for least, keep in subsets.items()
-            if keep.any()
-        },
-        "by_language": by_language(languages, labels, predicted, classes, groups),
-        "by_kind": by_kind(kinds, on_the_side[labels], on_the_side[predicted], groups),
+        "test": summary(posts, rows, predicted),
+        "by_helpfulness": within(helpful, 1),
+        "by_language": within(written_in, LEAST_POSTS_OF_A_LANGUAGE) if len(written_in) > 1 else {},
+        "by_kind": by_kind([post["label"] for post in own], *sides, groups_of(posts, rows)),
     }
+
+
+def summary(posts: PostSet, rows: Sequence[int], predicted: np.ndarray) -> Result:
+    return summarise(posts.labels[rows], predicted, len(posts.classes), groups_of(posts, rows))
+
+
+def lead(posts: PostSet, rows: Sequence[int], ours: np.ndarray, theirs: np.ndarray) -> Result:
+    return paired_difference(posts.labels[rows], ours, theirs, len(posts.classes), groups_of(posts, rows))
 
 
 def groups_of(posts: PostSet, rows: Sequence[int]) -> np.ndarray:
     """Posts of one article or event are right or wrong together, so intervals resample them together."""
     return np.array([str(post["group_id"] or (post["post_id"],)) for post in (posts.posts[row] for row in rows)])
-
-
-def by_language(
-    languages: np.ndarray, labels: np.ndarray, predicted: np.ndarray, classes: int, groups: np.ndarray
-) -> dict[str, Result]:
-    """Commonest first, where the posts are in several."""
-    counts = Counter(filter(None, languages.tolist())).most_common()
-    subsets = {name: languages == name for name, count in counts if count >= LEAST_POSTS_OF_A_LANGUAGE}
-    if len(counts) < 2:
-        return {}
-    return {name: summarise(labels[keep], predicted[:, keep], classes, groups[keep]) for name, keep in subsets.items()}
 
 
 def by_kind(labels: Sequence[str], misleading: np.ndarray, called: np.ndarray, groups: np.ndarray) -> dict[str, Result]:

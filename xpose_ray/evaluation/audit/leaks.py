@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,27 +13,19 @@ from xpose_ray.workspace.units import Row
 
 EXAMPLES = 3
 EXAMPLE_CHARS = 80
-_WITHOUT = {
-    "days_earlier": "no excerpt and its post are both dated",
-    "url": "no excerpt has a URL",
-    "text": "no excerpt has a text",
-}
+_GROUPED = ["data.split=grouped"]
+_WITH_DUPLICATES = [*_GROUPED, "data.group_duplicates=true"]
 
-
-@dataclass(frozen=True)
-class Found:
-    cases: Sequence[Row]
-    """Each has `post_ids` and a `detail`."""
-    of: int
+# The cases, each with its `post_ids` and a `detail`, and how many were looked at.
+Found = tuple[list[Row], int]
 
 
 @dataclass(frozen=True)
 class Leak:
-    name: str
+    find: Callable[[AuditedSet], Found]
     what: str
     """Follows a count, as in "12 of 90 ..."."""
-    settings: tuple[str, ...]
-    find: Callable[[AuditedSet], Found]
+    settings: list[str]
 
 
 def _case(posts: Sequence[Row], detail: str | None) -> Row:
@@ -54,7 +45,7 @@ def _across_splits(audited: AuditedSet, groups: np.ndarray, shown: str = "text")
             if twin := earlier.get(group_of[post["post_id"]]):
                 cases.append(_case([post, twin], str(column_value(post, shown) or "")))
         earlier = {group_of[post["post_id"]]: post for post in posts} | earlier
-    return Found(cases, of=len(audited.used) - len(audited.of_split("train")))
+    return cases, len(audited.used) - len(audited.of_split("train"))
 
 
 def _same_post(audited: AuditedSet) -> Found:
@@ -84,87 +75,71 @@ def _same_event(audited: AuditedSet) -> Found:
 
 def _conflicting_labels(audited: AuditedSet) -> Found:
     cases = [_case(own, ", ".join(post["label"] for post in own)) for own in label_conflicts(audited.used)]
-    return Found(cases, of=len(set(same_post_groups(audited.used).tolist())))
+    return cases, len(set(same_post_groups(audited.used).tolist()))
 
 
-def _in_evidence(audited: AuditedSet, leaks: Callable[[Row, Row], bool], needed: str) -> Found:
-    """`leaks` judges a post and one of its excerpts, which it cannot do if none has the `needed` field."""
+def _in_evidence(audited: AuditedSet, leaks: Callable[[Row, Row], bool], needed: str, if_lacking: str) -> Found:
+    """`leaks` tells of a post and one of its excerpts, which it cannot do if none has the `needed` field."""
     if not audited.has_excerpts:
         raise NotMeasurable("there are no excerpts" + ("; run `xpose build`" if audited.unbuilt else ""))
     pairs = [(post, item) for post in audited.used for item in audited.evidence[post["post_id"]]]
-    cases = [
-        _case([post], item["url"] or item["text"] or f"page {item['page_id']}")
-        for post, item in pairs
-        if leaks(post, item)
-    ]
-    if pairs and not cases and all(item[needed] is None for _, item in pairs):
-        raise NotMeasurable(_WITHOUT[needed])
-    return Found(cases, of=len(pairs))
+    leaking = [(post, item) for post, item in pairs if leaks(post, item)]
+    if pairs and not leaking and all(item[needed] is None for _, item in pairs):
+        raise NotMeasurable(if_lacking)
+    cases = [_case([post], item["url"] or item["text"] or f"page {item['page_id']}") for post, item in leaking]
+    return cases, len(pairs)
 
 
-def _later_evidence(audited: AuditedSet) -> Found:
-    return _in_evidence(audited, lambda _, item: (item["days_earlier"] or 0) < 0, "days_earlier")
+def _later(audited: AuditedSet) -> Found:
+    undated = "no excerpt and its post are both dated"
+    return _in_evidence(audited, lambda _, item: (item["days_earlier"] or 0) < 0, "days_earlier", undated)
 
 
-def _fact_check_evidence(audited: AuditedSet) -> Found:
-    return _in_evidence(audited, lambda _, item: item["is_fact_check"], "url")
+def _fact_checks(audited: AuditedSet) -> Found:
+    return _in_evidence(audited, lambda _, item: item["is_fact_check"], "url", "no excerpt has a URL")
 
 
-def _copied_evidence(audited: AuditedSet) -> Found:
-    return _in_evidence(audited, lambda post, item: is_copy(post["text"] or "", item["text"] or ""), "text")
+def _copies(audited: AuditedSet) -> Found:
+    blank = "no excerpt has a text"
+    return _in_evidence(audited, lambda post, item: is_copy(post["text"] or "", item["text"] or ""), "text", blank)
 
 
-_GROUPED = ("data.split=grouped",)
-_WITH_DUPLICATES = (*_GROUPED, "data.group_duplicates=true")
-
-LEAKS_AMONG_POSTS = (
-    Leak("same_post_across_splits", "held-out posts are also in an earlier split", _WITH_DUPLICATES, _same_post),
-    Leak(
-        "duplicate_images_across_splits",
-        "held-out posts have a near-duplicate image in an earlier split",
-        _WITH_DUPLICATES,
-        _duplicate_images,
+LEAKS_AMONG_POSTS = {
+    "same_post_across_splits": Leak(_same_post, "held-out posts are also in an earlier split", _WITH_DUPLICATES),
+    "duplicate_images_across_splits": Leak(
+        _duplicate_images, "held-out posts have a near-duplicate image in an earlier split", _WITH_DUPLICATES
     ),
-    Leak(
-        "duplicate_texts_across_splits",
-        "held-out posts have a near-duplicate text in an earlier split",
-        _WITH_DUPLICATES,
-        _duplicate_texts,
+    "duplicate_texts_across_splits": Leak(
+        _duplicate_texts, "held-out posts have a near-duplicate text in an earlier split", _WITH_DUPLICATES
     ),
-    Leak("same_event_across_splits", "held-out posts have their event in an earlier split", _GROUPED, _same_event),
-    Leak("conflicting_labels", "posts occur under two labels", ("data.conflicting_labels=drop",), _conflicting_labels),
-)
-LEAKS_IN_EVIDENCE = (
-    Leak("later_evidence", "excerpts are later than their post", ("data.later_pages=false",), _later_evidence),
-    Leak("fact_check_evidence", "excerpts are from a fact-checker", ("data.fact_checks=false",), _fact_check_evidence),
-    Leak("copied_evidence", "excerpts only repeat their post", ("data.copies=false",), _copied_evidence),
-)
-LEAKS = (*LEAKS_AMONG_POSTS, *LEAKS_IN_EVIDENCE)
+    "same_event_across_splits": Leak(_same_event, "held-out posts have their event in an earlier split", _GROUPED),
+    "conflicting_labels": Leak(_conflicting_labels, "posts occur under two labels", ["data.conflicting_labels=drop"]),
+}
+LEAKS_IN_EVIDENCE = {
+    "later_evidence": Leak(_later, "excerpts are later than their post", ["data.later_pages=false"]),
+    "fact_check_evidence": Leak(_fact_checks, "excerpts are from a fact-checker", ["data.fact_checks=false"]),
+    "copied_evidence": Leak(_copies, "excerpts only repeat their post", ["data.copies=false"]),
+}
+LEAKS = LEAKS_AMONG_POSTS | LEAKS_IN_EVIDENCE
 
 
-def find_leaks(audited: AuditedSet, leaks: Sequence[Leak]) -> tuple[dict[str, Row], dict[str, str]]:
+def find_leaks(audited: AuditedSet, leaks: Mapping[str, Leak]) -> tuple[dict[str, Row], dict[str, str]]:
     """What each leak comes to, and why the others could not be measured."""
-    findings, not_measured = {}, {}
-    for leak in leaks:
+    found, not_measured = {}, {}
+    for name, leak in leaks.items():
         try:
-            found = leak.find(audited)
+            cases, of = leak.find(audited)
         except NotMeasurable as error:
-            not_measured[leak.name] = str(error)
+            not_measured[name] = str(error)
             continue
-        findings[leak.name] = {
-            "count": len(found.cases),
-            "of": found.of,
-            "share": round(len(found.cases) / max(found.of, 1), 4),
-            "what": leak.what,
-            "settings": list(leak.settings),
-            "examples": list(found.cases[:EXAMPLES]),
-        }
-    return findings, not_measured
+        counts = {"count": len(cases), "of": of, "share": round(len(cases) / max(of, 1), 4)}
+        found[name] = counts | {"what": leak.what, "settings": list(leak.settings), "examples": cases[:EXAMPLES]}
+    return found, not_measured
 
 
-def leak_sentence(finding: Mapping[str, Any]) -> str:
-    return f"{finding['count']:,} of {finding['of']:,} {finding['what']} ({finding['share']:.1%})"
+def leak_sentence(leak: Row) -> str:
+    return f"{leak['count']:,} of {leak['of']:,} {leak['what']} ({leak['share']:.1%})"
 
 
-def leak_remedy(finding: Mapping[str, Any]) -> str:
-    return " ".join(f"--set {setting}" for setting in finding["settings"])
+def leak_remedy(leak: Row) -> str:
+    return " ".join(f"--set {setting}" for setting in leak["settings"])

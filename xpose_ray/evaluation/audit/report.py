@@ -14,12 +14,19 @@ from xpose_ray.workspace import Workspace
 IDS_SHOWN = 4
 FEW_POSTS = 30
 STRONG_SHORTCUT_F1 = 75
+# A leak, the count of what its measurement could not see, and the words for that.
+_PARTLY_MEASURED = (
+    ("later_evidence", "undated_evidence", "excerpts, or their posts, have no date"),
+    ("later_evidence", "same_day_evidence", "excerpts are of their post's own day, and may be later"),
+    ("fact_check_evidence", "evidence_without_url", "excerpts have no URL, and may be from a fact-checker"),
+    ("copied_evidence", "posts_not_built", "posts are not built, and may gain evidence"),
+)
 
 
 def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> dict[str, Any]:
     """Audits the split and the evidence that the settings give. What could not be measured is None, never 0."""
     audited = AuditedSet(workspace, config)
-    findings, not_measured = find_leaks(audited, LEAKS)
+    found, not_measured = find_leaks(audited, LEAKS)
     scored: dict[str, Any] = {}
     if shortcuts:
         # scikit-learn takes seconds to import, which `train`'s summary need not wait for.
@@ -37,12 +44,12 @@ def audit(workspace: Workspace, config: Config, *, shortcuts: bool = True) -> di
         "classes": audited.classes,
         "posts_by_split": {split: _class_counts(audited, split) for split in SPLITS},
         "evidence": len(evidence),
-        **{leak.name: findings.get(leak.name, {}).get("count") for leak in LEAKS},
-        "later_evidence_share": findings.get("later_evidence", {}).get("share"),
+        **{name: found.get(name, {}).get("count") for name in LEAKS},
+        "later_evidence_share": found.get("later_evidence", {}).get("share"),
         "same_day_evidence": sum(item["days_earlier"] == 0 for item in evidence),
         "undated_evidence": sum(item["days_earlier"] is None for item in evidence),
         "evidence_without_url": sum(item["url"] is None for item in evidence),
-        "findings": findings,
+        "findings": found,
         "shortcuts": scored,
         "not_measured": not_measured,
     }
@@ -58,14 +65,15 @@ def _classes_in_splits(report: Mapping[str, Any]) -> list[str]:
 
 
 def audit_text(report: Mapping[str, Any]) -> str:
-    return "\n\n".join(filter(None, [_overview(report), _leaks(report), _shortcuts(report), _gaps(report)]))
+    sections = [_overview(report), _leaks(report), report["shortcuts"] and _shortcuts(report), _gaps(report)]
+    return "\n\n".join(filter(None, sections))
 
 
 def audit_summary(report: Mapping[str, Any]) -> str:
-    found = [finding for finding in report["findings"].values() if finding["count"]]
+    found = [leak for leak in report["findings"].values() if leak["count"]]
     checks = f"{len(report['findings'])} of {len(LEAKS)} checks could run"
     lines = [f"Audit: {'these scores may rest on leaks' if found else 'no leaks found'} ({checks}; see `xpose audit`)."]
-    lines += [f"{leak_sentence(finding)}: {leak_remedy(finding)}" for finding in found]
+    lines += [f"{leak_sentence(leak)}: {leak_remedy(leak)}" for leak in found]
     return "\n  ".join(lines + _weak_splits(report))
 
 
@@ -73,16 +81,11 @@ def _weak_splits(report: Mapping[str, Any]) -> list[str]:
     """A few large groups can make a split that is free of leaks and still measures little."""
     by_split, classes = report["posts_by_split"], _classes_in_splits(report)
     sizes = {split: sum(by_split[split].values()) for split in ("validation", "test")}
-    small = [
-        f"The {split} split has only {counted(n, 'post')}, so its scores say little."
-        for split, n in sizes.items()
-        if 0 < n < FEW_POSTS
-    ]
-    return small + [
-        f"The {split} split has no {printable(' or '.join(missing))} posts, so its scores say little."
-        for split, counts in by_split.items()
-        if counts and (missing := [name for name in classes if name not in counts])
-    ]
+    faults = [f"The {split} split has only {counted(n, 'post')}" for split, n in sizes.items() if 0 < n < FEW_POSTS]
+    for split, counts in by_split.items():
+        if counts and (missing := [name for name in classes if name not in counts]):
+            faults.append(f"The {split} split has no {printable(' or '.join(missing))} posts")
+    return [f"{fault}, so its scores say little." for fault in faults]
 
 
 def _overview(report: Mapping[str, Any]) -> str:
@@ -99,13 +102,13 @@ def _overview(report: Mapping[str, Any]) -> str:
 
 def _leaks(report: Mapping[str, Any]) -> str:
     lines = ["Leaks"]
-    for finding in report["findings"].values():
-        lines.append(f"  {leak_sentence(finding)}")
-        for example in finding["examples"]:
+    for leak in report["findings"].values():
+        lines.append(f"  {leak_sentence(leak)}")
+        for example in leak["examples"]:
             shown = filter(None, [" and ".join(example["post_ids"][:IDS_SHOWN]), example["detail"]])
             lines.append(f"      {printable(': '.join(shown))}")
-        if finding["count"]:
-            lines.append(f"    Remove with {leak_remedy(finding)}")
+        if leak["count"]:
+            lines.append(f"    Remove with {leak_remedy(leak)}")
     return "\n".join(lines)
 
 
@@ -121,9 +124,7 @@ def _shortcuts(report: Mapping[str, Any]) -> str:
         for name, score in report["shortcuts"].items()
         if score["macro_f1"] >= STRONG_SHORTCUT_F1
     ]
-    return (
-        "\n".join([heading, table(["shortcut", "macro-F1", "95% interval", "model"], rows), *warnings]) if rows else ""
-    )
+    return "\n".join([heading, table(["shortcut", "macro-F1", "95% interval", "model"], rows), *warnings])
 
 
 def _gaps(report: Mapping[str, Any]) -> str:
@@ -131,16 +132,7 @@ def _gaps(report: Mapping[str, Any]) -> str:
     for name, reason in report["not_measured"].items():
         names_by_reason[reason].append(_spoken(name))
     lines = [f"{', '.join(names)}: {printable(reason)}" for reason, names in names_by_reason.items()]
-    partly = {
-        "later_evidence": [
-            ("undated_evidence", "excerpts, or their posts, have no date"),
-            ("same_day_evidence", "excerpts are of their post's own day, and may be later"),
-        ],
-        "fact_check_evidence": [("evidence_without_url", "excerpts have no URL, and may be from a fact-checker")],
-        "copied_evidence": [("posts_not_built", "posts are not built, and may gain evidence")],
-    }
-    for name in filter(report["findings"].__contains__, partly):
-        lines += [f"{report[count]:,} {what}" for count, what in partly[name] if report[count]]
+    lines += [f"{report[n]:,} {what}" for leak, n, what in _PARTLY_MEASURED if leak in report["findings"] and report[n]]
     return "\n  ".join(["Not measured", *lines]) if lines else ""
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
@@ -19,6 +19,7 @@ from sklearn.preprocessing import Normalizer, StandardScaler
 
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.datasets.examples import Examples
+from xpose_ray.encoders.towers import unit_vectors
 from xpose_ray.errors import SetupError
 from xpose_ray.evaluation.audit.audited_set import AuditedSet, NotMeasurable
 from xpose_ray.text.duplicates import image_groups
@@ -56,27 +57,32 @@ def score_shortcuts(audited: AuditedSet) -> tuple[dict[str, Row], dict[str, str]
     if not validation or len(set(map(audited.class_of, train))) < 2:
         reason = audited.why_no_split or "the split needs validation posts, and training posts of two classes"
         return {}, dict.fromkeys(SHORTCUTS, reason)
-    posts = train + validation
-    classes, labels = np.unique([audited.class_of(post) for post in posts], return_inverse=True)
-    fitted_on, asked = np.split(np.arange(len(posts)), [len(train)])
-    results, reasons = {}, {}
-    for name, make in SHORTCUTS.items():
+    classes, labels = np.unique([audited.class_of(post) for post in train + validation], return_inverse=True)
+    learnt, truth = np.split(labels, [len(train)])
+    answers, reasons = try_shortcuts(audited, SHORTCUTS, train, learnt, validation)
+    scored = {n: {"model": model, **macro_f1(truth, own, len(classes))} for n, (model, own) in answers.items()}
+    return scored, reasons
+
+
+def try_shortcuts(
+    audited: AuditedSet, names: Iterable[str], train: list[Row], labels: np.ndarray, asked: list[Row]
+) -> tuple[dict[str, tuple[str, np.ndarray]], dict[str, str]]:
+    """Fitted on the training posts' labels, each one's description and answers; and why the others have none."""
+    answers, reasons = {}, {}
+    fitted_on, rest = np.split(np.arange(len(train) + len(asked)), [len(train)])
+    for name in names:
         try:
-            shortcut = make(audited, posts)
+            shortcut = SHORTCUTS[name](audited, train + asked)
+            answers[name] = shortcut.description, shortcut.predict(labels, fitted_on, rest)
         except NotMeasurable as error:
             reasons[name] = str(error)
-            continue
-        predicted = shortcut.predict(labels, fitted_on, asked)
-        results[name] = {"model": shortcut.description, **macro_f1(labels[asked], predicted, len(classes))}
-    return results, reasons
+    return answers, reasons
 
 
 def macro_f1(labels: np.ndarray, predicted: np.ndarray, classes: int) -> Row:
+    score = scores(labels, predicted, classes)["macro_f1"]
     interval = bootstrap_interval(labels, predicted[None], classes)["macro_f1"]
-    return {
-        "macro_f1": round(scores(labels, predicted, classes)["macro_f1"], 2),
-        "interval": np.round(interval, 2).tolist(),
-    }
+    return {"macro_f1": round(score, 2), "interval": np.round(interval, 2).tolist()}
 
 
 def on_image_vectors(vectors: np.ndarray, encoder: str) -> Shortcut:
@@ -143,18 +149,14 @@ def _from_vectors(audited: AuditedSet, posts: Sequence[Row], derive: Callable[[E
 
 def _similarities(examples: Examples) -> np.ndarray:
     """Text to image; and the highest and the mean cosine of each route's evidence to the text and to the image."""
-    evidence = _unit_length(examples.evidence)
-    queries = _unit_length(np.stack([examples.text_query, examples.image_query], axis=1))
+    evidence = unit_vectors(examples.evidence)
+    queries = unit_vectors(np.stack([examples.text_query, examples.image_query], axis=1))
     features = np.zeros((len(examples), len(ROUTES), 4), np.float32)
     for post, route in np.argwhere((examples.slots >= 0).any(axis=2)):
         slots = examples.slots[post, route]
         cosines = evidence[slots[slots >= 0]] @ queries[post].T
         features[post, route] = [*cosines.max(axis=0), *cosines.mean(axis=0)]
     return np.column_stack([examples.text_image_cosine, features.reshape(len(examples), -1)])
-
-
-def _unit_length(vectors: np.ndarray) -> np.ndarray:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))
 
 
 def _metadata_alone(audited: AuditedSet, posts: Sequence[Row]) -> Shortcut:
@@ -164,7 +166,7 @@ def _metadata_alone(audited: AuditedSet, posts: Sequence[Row]) -> Shortcut:
 
 
 def _metadata(post: Row, evidence: Sequence[Row]) -> list[float]:
-    """Not helpfulness, which is known only once the post has been judged."""
+    """Not helpfulness, which is known only once the post has been rated."""
     routes = Counter(item["route"] for item in evidence)
     days = [item["days_earlier"] for item in evidence if item["days_earlier"] is not None]
     return [
