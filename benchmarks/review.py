@@ -161,7 +161,7 @@ def time_requests(link: str) -> dict[str, list[float]]:
         for queue in queues:
             post = html.unescape(chance.choice(re.findall(r'href="(/post[^"]+)"', queue)))
             shown = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', fetch("post", post, "</mark> ")))
-        fetch("save", post.replace("/post", "/review"), "standing", shown | {"note": f"Seen at {time.time()}"})
+        fetch("save", post.replace("/post", "/review"), "version", shown | {"note": f"Seen at {time.time()}"})
         fetch("overview", "/overview", "With quotes")
     return seconds
 

@@ -1,6 +1,5 @@
 """The workspace as a whole: its findings and verdicts, what failed, what it cost, and how far its posts came."""
 
-from collections import Counter, defaultdict
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ _COUNTS = """
     SELECT (SELECT count(*) FROM posts) AS posts, (SELECT count(*) FROM posts WHERE unfinished) AS unfinished,
         (SELECT count(DISTINCT post_id) FROM hits) AS with_hits, (SELECT count(*) FROM hits) AS hits,
         (SELECT count(*) FROM queue WHERE sources > 0) AS with_quotes, (SELECT count(*) FROM quotes) AS excerpts,
-        (SELECT count(*) FROM claims) AS claims, (SELECT all_pages FROM totals) AS pages,
+        (SELECT count(*) FROM claims) AS claims, (FROM page_count) AS pages,
         (SELECT min(posted_at) FROM posts) AS first_post, (SELECT max(posted_at) FROM posts) AS last_post,
         (SELECT count(*) FROM posts WHERE posted_at IS NULL) AS undated"""
 _FAILURES = """
@@ -27,16 +26,10 @@ def summarise(snapshot: Snapshot, standings: pa.Table) -> dict[str, Any]:
         query = f"SELECT {column} AS name, count(*) AS posts FROM {WITH_REVIEWS} GROUP BY ALL ORDER BY posts DESC, name"
         return {row["name"]: row["posts"] for row in snapshot.rows(query, standings=standings)}
 
-    statuses: dict[str, Counter[str]] = defaultdict(Counter)
-    reasons: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in snapshot.rows("FROM tally ORDER BY ALL"):
-        statuses[row["stage"]][row["status"]] += row["units"]
-        if row["reason"]:
-            reasons[row["stage"]][row["reason"]] += row["units"]
-    stages = [stage for stage in dict.fromkeys([*TITLES, *statuses]) if stage in statuses]
+    tally = {row["stage"]: row for row in snapshot.rows("FROM tally ORDER BY stage")}
     return {
         "counts": snapshot.one(_COUNTS),
-        "stages": [(stage, statuses[stage], reasons[stage].most_common()) for stage in stages],
+        "stages": [tally[stage] for stage in TITLES | tally if stage in tally],
         "posts_by": {column: posts_by(column) for column in ("finding", "reviewed", "reviewer", "verdict")},
         "failures": snapshot.rows(_FAILURES),
         "spending": snapshot.rows("FROM spending ORDER BY usd DESC, provider"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ, frame_of
+from xpose_ray.common.clip_frames import frame_of
 from xpose_ray.evidence.stages import STAGES
 from xpose_ray.evidence.stances import REFUTES, SUPPORTS
 from xpose_ray.judging.by_hand import search_links
@@ -29,7 +29,6 @@ class PostDetails:
     """The user's own."""
     frame_times: dict[str, str]
     """By blob, when each of its images that is a frame shows in its clip."""
-    clip_note: str | None
     verdict: Row
     """Empty if there is none, as are `finding` and `claim`."""
     finding: Row
@@ -75,11 +74,9 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
     quotes.sort(key=lambda quote: _STANCE_ORDER.get(quote["stance"].get("stance"), len(_STANCE_ORDER)))
     searched = [hit["query"] for hit in hits if hit["route"] == "text" and hit["query"]]
     words = " ".join([post["text"] or "", *(row["text"] for row in rows("image_texts", "rowid")[:1])])
-    frame_times = _frame_times(post)
     return PostDetails(
         post=post,
-        frame_times=frame_times,
-        clip_note=SPEECH_IS_NOT_READ if frame_times else None,
+        frame_times=_frame_times(post),
         columns={name: value for name, value in json.loads(post["extra"] or "{}").items() if value is not None},
         verdict=verdict,
         finding=finding,

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
+from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ
 from xpose_ray.common.plain_text import counted
 from xpose_ray.evidence.stages import FOLDER
 from xpose_ray.judging.facts import fact_sentence
@@ -63,6 +64,7 @@ _TEMPLATES.globals.update(
     rating_tone=lambda rating: {True: "good", False: "bad", None: "unsure"}[is_rated_true(rating)],
     why_unsure=why_unsure,
     NO_VERDICT=NO_VERDICT,
+    SPEECH_IS_NOT_READ=SPEECH_IS_NOT_READ,
     MAX_NAME_CHARS=MAX_NAME_CHARS,
     MAX_NOTE_CHARS=MAX_NOTE_CHARS,
     MAX_TITLE_CHARS=MAX_TITLE_CHARS,

@@ -81,11 +81,12 @@ _TABLES = {
         LEFT JOIN (SELECT key, min(detail) AS detail FROM snapshot.failures GROUP BY key) USING (key)
         UNION ALL
         SELECT item_id, stage, NULL, 'failed', reason, detail FROM snapshot.failures WHERE stage = '{IMPORT_STAGE}'""",
-    "tally": "SELECT stage, status, reason, count(*) AS units FROM outcomes GROUP BY ALL",
+    "tally": "SELECT stage, histogram(status) AS statuses, histogram(reason) AS reasons FROM outcomes GROUP BY ALL",
     "spending": """SELECT provider, sum(calls)::BIGINT AS calls, sum(micro_usd) / 1e6 AS usd FROM spending
         GROUP BY provider""",
-    "totals": """SELECT (SELECT count(*) FROM library_pages) AS pages,
-        (SELECT count(*) FROM fact_checks) AS fact_checks, (SELECT count(*) FROM pages) AS all_pages""",
+    "library_count": """SELECT (SELECT count(*) FROM library_pages) AS pages,
+        (SELECT count(*) FROM fact_checks) AS fact_checks""",
+    "page_count": "SELECT count(*) AS pages FROM pages",
 }
 
 _RISK_OF_VERDICT = " ".join(f"WHEN '{verdict}' THEN {risk}" for verdict, risk in RISK_OF_VERDICT.items())
@@ -154,7 +155,7 @@ class Snapshot:
         self.models = list(filter(scorer, self._values("SELECT DISTINCT model FROM verdicts ORDER BY ALL")))
         self.failures = self._values("SELECT DISTINCT reason FROM problems SEMI JOIN posts USING (post_id) ORDER BY 1")
         self.verdict_names = self._values("SELECT DISTINCT verdict FROM verdicts ORDER BY ALL")
-        self.library = self.one("SELECT pages, fact_checks FROM totals")
+        self.library = self.one("FROM library_count")
         self.outdated_posts: int = self.one("SELECT count(*) AS posts FROM posts WHERE is_outdated")["posts"]
         self.has_findings = bool(self._values("SELECT finding FROM findings LIMIT 1"))
         self.languages = self._values("SELECT DISTINCT language FROM posts WHERE language IS NOT NULL ORDER BY ALL")
@@ -180,11 +181,9 @@ class Snapshot:
 
     def _group_duplicates(self, workspace: Workspace) -> pa.Table:
         """Each post's `story`: the least id among its near duplicates, so that a link to it outlasts a snapshot."""
-        posts = self._connection.sql("SELECT post_id, text, images, image_hashes FROM posts").to_arrow_table()
-        groups = post_groups(workspace, posts)
-        self._connection.register("grouped", pa.table({"post_id": posts["post_id"], "number": groups}))
-        query = "SELECT post_id, min(post_id) OVER (PARTITION BY number) AS story FROM grouped"
-        return self._connection.sql(query).to_arrow_table()
+        posts = self.table("SELECT post_id, text, images, image_hashes FROM posts")
+        groups = pa.table({"post_id": posts["post_id"], "number": post_groups(workspace, posts)})
+        return self.table("SELECT post_id, min(post_id) OVER (PARTITION BY number) AS story FROM groups", groups=groups)
 
 
 def require_verdicts_of(workspace: Workspace, model: str) -> None:

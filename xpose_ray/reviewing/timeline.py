@@ -28,9 +28,7 @@ def side(published_at: datetime | None, posted_at: datetime | None) -> str | Non
     return "before" if days < 0 else "after" if days else "same"
 
 
-def relative_to_post(published_at: datetime | None, posted_at: datetime | None) -> str:
-    if not (published_at and posted_at):
-        return ""
+def relative_to_post(published_at: datetime, posted_at: datetime) -> str:
     days = abs((published_at.date() - posted_at.date()).days)
     return f"{duration(days)} {side(published_at, posted_at)} the post" if days else "same day as the post"
 
