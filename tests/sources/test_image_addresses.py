@@ -83,3 +83,9 @@ def test_the_setting_governs_a_table_of_pages(server, tmp_path, workspace, allow
     file = write_csv(tmp_path / "pages.csv", ["url", "text", "image"], page)
     xpose_ray.import_data("pages", file, workspace, overrides={SETTING: allowed})
     assert server.paths == ["/a.jpg"] * allowed
+
+
+def test_the_token_of_an_image_that_failed_is_neither_shown_nor_stored(server, tmp_path, workspace):
+    (problem,) = imported(f"{server.url}/a.jpg?size=2&token=hunter2", tmp_path, workspace)["image_private_address"]
+    assert "a.jpg?size=2&token=REDACTED" in problem
+    assert "hunter2" not in str([rows(table, workspace) for table in ("posts", "failures", "outcomes")])

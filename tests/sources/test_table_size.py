@@ -19,7 +19,7 @@ from xpose_ray.config.imports import ImportSettings
 from xpose_ray.sources import importer, limits
 from xpose_ray.sources.files import File
 from xpose_ray.sources.post_tables import COLUMNS
-from xpose_ray.sources.tabular import parquet_rows, sheets
+from xpose_ray.sources.tabular import sheets
 from xpose_ray.sources.tabular.tables import read_table
 
 
@@ -116,7 +116,7 @@ def test_parquet_is_refused_for_what_it_unpacks_to(tmp_path, column):
 
 @pytest.mark.slow
 def test_one_parquet_row_cannot_take_more_than_the_cap(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet_rows.limits, "MAX_UNPACKING_MIB", 200)
+    monkeypatch.setattr(limits, "MAX_UNPACKING_MIB", 200)
     table = pa.table({"text": ["a"], "more": pa.ListArray.from_arrays([0, 10_000], repeated(10_000, 80_000))})
     pq.write_table(table, tmp_path / "p.parquet")
     with pytest.raises(InputError, match="takes over 200 MiB"):

@@ -136,4 +136,4 @@ def _as_shown(frame: av.VideoFrame, pixel_aspect: float) -> Image.Image:
     if min(width, height) < max(MIN_SIDE_PX, max(width, height) / MAX_ASPECT_RATIO):
         raise ItemError("image_too_small", f"the clip has {width}x{height} pixels")
     image = Image.fromarray(frame.reformat(width, height, "rgb24", interpolation="AREA", threads=1).to_ndarray())
-    return image.rotate(turns, expand=True) if (turns := 90 * round(frame.rotation / 90)) else image
+    return image.rotate(degrees, expand=True) if (degrees := 90 * round(frame.rotation / 90)) else image

@@ -61,8 +61,8 @@ def read_flag(record: Record, column: str) -> bool:
 
 def read_extra(record: Record, of: str) -> Row:
     """The `extra` that was exported, and the columns that were added since."""
-    added = {name: cell for name, cell in record.others.items() if name not in CORE_TABLES[of].schema.names}
-    return _parsed(record, "extra", dict) | {name: None if is_blank(cell) else cell for name, cell in added.items()}
+    added = {name: cell for name, cell in record.extra.items() if name not in CORE_TABLES[of].schema.names}
+    return _parsed(record, "extra", dict) | added
 
 
 def read_images(record: Record, may_download: bool) -> dict[str, ExportedImage]:

@@ -1,7 +1,11 @@
 """`import fact-checks`: published fact-checks, from ClaimReview JSON-LD, the Fact Check API's replies or a table."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
 
+from yarl import URL
+
+from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.config import Config
 from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import InputError, ItemError, SetupError
@@ -9,15 +13,22 @@ from xpose_ray.evidence.search.service import CallError
 from xpose_ray.evidence.search.services.factcheck import as_claim_review, reviews_in
 from xpose_ray.library.collections import IMPORTED
 from xpose_ray.library.ratings import is_rated_true
+from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
+from xpose_ray.sources.limits import MAX_TABLE_MIB
+from xpose_ray.sources.links.listings import is_feed
 from xpose_ray.sources.tabular.cells import Record, TimeColumn
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.json_rows import json_values
 from xpose_ray.sources.tabular.nested import dig
-from xpose_ray.sources.tabular.tables import read_table
+from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES, read_table
 from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
+from xpose_ray.web.crawl.crawler import HTML_TYPES
+from xpose_ray.web.crawl.visitor import Visitor, why_not_opened
+from xpose_ray.web.settings import FetchSettings
 from xpose_ray.workspace.newest import RATED_CLAIM, SAVED_MARKUP, newest_ratings
+from xpose_ray.workspace.store import resolve
 from xpose_ray.workspace.units import IMPORT_STAGE, Row
 from xpose_ray.workspace.workspace import to_arrow, well_formed
 
@@ -68,6 +79,21 @@ def import_fact_checks(importer: Importer, sources: Sequence[File], config: Conf
         importer.report.notes.append(f"{unclear:,} have no clear rating. They will be shown, and decide no finding.")
 
 
+def downloaded_table(url: str, folder: Path, settings: FetchSettings) -> File:
+    """JSON or another table, in a file whose name says which."""
+    (got,) = run_to_end(Visitor(settings).visit([url], lambda got: got, MAX_TABLE_MIB))
+    if got.error:
+        raise InputError(f"{why_not_opened(url, got.error)}. Download it yourself, and name the file.")
+    is_json = got.body[:64].lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
+    if not is_json and (got.content_type in HTML_TYPES or is_feed(got.body)):
+        raise InputError("That address is a web page or a news feed. `xpose import pages` reads those.")
+    file = folder / (PurePosixPath(URL(got.final_url).raw_path).name.strip(".")[-100:] or "download")
+    if File(*resolve(file)).suffix not in (*TABLE_SUFFIXES, ".jsonld"):
+        file = file.with_name(f"{file.name}{'.json' if is_json else '.csv'}")
+    file.write_bytes(got.body)
+    return File.existing(file)
+
+
 def _read(importer: Importer, file: File, config: Config) -> Iterator[Row]:
     if file.is_folder():
         raise InputError(f"{file.name} is a folder. Name its files, or import saved pages with `xpose import pages`.")
@@ -102,11 +128,9 @@ def _from_the_api(documents: list[object], file: File) -> list[Row]:
     lists = (each for reply in replies for name in ("claims", "results") if isinstance(each := reply.get(name), list))
     if not any(dig(claim, "claimReview") or dig(claim, "claim.claimReview") for claims in lists for claim in claims):
         return []
-    try:
+    with refusing(f"{file.name} is not all replies of the Fact Check API", CallError):
         filled = [reply for reply in replies if not reply.keys() <= {"nextPageToken"}]
         return [as_claim_review(review) for reply in filled for review in reviews_in(reply)]
-    except CallError as error:
-        raise InputError(f"{file.name} is not all replies of the Fact Check API: {error}") from error
 
 
 def _table(importer: Importer, file: File, config: Config) -> list[Row]:

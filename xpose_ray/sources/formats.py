@@ -60,6 +60,6 @@ def _source(format: str, source: str | Path, downloads: Path, config: Config) ->
         return address
     if format != "fact-checks":
         raise SetupError("Only pages and fact-checks are imported from a web address. Download the file first.")
-    from xpose_ray.sources.links.files import downloaded_table
+    from xpose_ray.sources.fact_checks import downloaded_table
 
     return downloaded_table(address, downloads, config.fetch)

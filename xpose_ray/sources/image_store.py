@@ -9,11 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Protocol
+from types import MappingProxyType
+from typing import TYPE_CHECKING
 
+from xpose_ray.common.api_keys import without_secrets
 from xpose_ray.common.clip_frames import ClipFrame, frame_of
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.images import perceptual_hash
+from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import InputError, ItemError, SetupError
 from xpose_ray.sources.clip_files import GIF, container_format, digest_of_clip, frame_files
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
@@ -25,11 +28,14 @@ from xpose_ray.workspace.outages import is_outage
 from xpose_ray.workspace.store import is_uri, resolve, split_uri
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import imported
+from xpose_ray.workspace.workspace import blob_name
+
+if TYPE_CHECKING:
+    from xpose_ray.sources.post_rows import Post
 
 POSTS_AT_ONCE = 64
 PRIVATE_ADDRESS = "image_private_address"
 _TO_ALLOW = "set fetch.allow_private_addresses=true to allow it"
-_UPLOADS_IMAGES = "an upload's images must be web addresses or data: URLs"
 # Arrow has no guard, and a URI of these kinds can name the host to connect to, as `?endpoint_override=` does.
 _REMOTE_STORE = re.compile(r"(s3|gs|gcs|abfss?|hdfs|viewfs|hf|fsspec\+.*)://", re.IGNORECASE)
 _NAMES_NO_HOST = re.compile(
@@ -54,15 +60,6 @@ class ExportedImage:
     """Where it may lie, from the export's folder."""
 
 
-class HasImages(Protocol):
-    @property
-    def post_id(self) -> str: ...
-    @property
-    def image_sources(self) -> Sequence[str]: ...
-    @property
-    def exported_images(self) -> Mapping[str, ExportedImage]: ...
-
-
 def blobs_of(images: Images) -> dict[str, str]:
     return {name: blob for name, blob in images.items() if isinstance(blob, str)}
 
@@ -73,6 +70,10 @@ def errors_of(images: Images) -> list[ItemError]:
 
 def stored_name(source: str) -> str:
     return f"embedded-{content_id(source)[:12]}" if source.startswith("data:") else source
+
+
+def _shown_name(source: str) -> str:
+    return without_secrets(source) if is_url(source) else stored_name(source)
 
 
 def _clip_name(source: str) -> str:
@@ -124,15 +125,10 @@ class ImageStore:
         folder: File,
         allow_private_addresses: bool = False,
         reads_files: bool = True,
-        downloads: Downloads | None = None,
+        downloads: Downloads = MappingProxyType({}),
     ) -> None:
-        self._allow_private_addresses, self._reads_files, self._downloads = (
-            allow_private_addresses,
-            reads_files,
-            downloads,
-        )
-        self._workspace = workspace
-        self._folder = folder
+        self._workspace, self.folder, self._downloads = workspace, folder, downloads
+        self._allow_private_addresses, self._reads_files = allow_private_addresses, reads_files
         self._speller = Speller()
         # Each new client looks up its keys and opens connections of its own.
         self._bucket = cache(lambda uri: File(*resolve(uri)))
@@ -155,16 +151,15 @@ class ImageStore:
                 elif is_url(source or ""):
                     self._results.setdefault(source, blob)
 
-    def of_posts(self, posts: Sequence[HasImages]) -> Iterator[Images]:
+    def of_posts(self, posts: Sequence["Post"]) -> Iterator[Images]:
         """A clip gives its keyframes. A post keeps the image that it has when the file has since been moved away."""
-        for start in range(0, len(posts), POSTS_AT_ONCE):
-            batch = posts[start : start + POSTS_AT_ONCE]
+        for batch in in_groups(posts, POSTS_AT_ONCE):
             # A clip's frames are stored under other names than its own, so they are found through their post.
             self._recall("post_id", [post.post_id for post in batch if post.image_sources])
             self._load([s for post in batch for s in post.image_sources if s not in post.exported_images], True)
             yield from map(self._of_post, batch)
 
-    def _of_post(self, post: HasImages) -> Images:
+    def _of_post(self, post: "Post") -> Images:
         images: Images = {}
         room = MAX_IMAGES_PER_POST - len(post.image_sources)
         for source in post.image_sources:
@@ -196,7 +191,7 @@ class ImageStore:
     def _load(self, sources: Sequence[str], reads_clips: bool) -> None:
         if new := self.unknown(sources):
             with TemporaryFolder("images") as folder, ThreadPoolExecutor(4) as threads:
-                downloads = dict(self._downloads or {})
+                downloads = dict(self._downloads)
                 if urls := [source for source in new if is_url(source) and source not in downloads]:
                     downloads |= run_to_end(download_images(urls, folder, self._allow_private_addresses))
                 stored = threads.map(lambda source: self._store(source, downloads.get(source), reads_clips), new)
@@ -205,7 +200,7 @@ class ImageStore:
     def find(self, name: str, image: ExportedImage) -> str | ItemError:
         """In this workspace, in a copy of the old one's `blobs`, or where it first came from."""
         self._recall("image_sources", [name])
-        in_blobs = f"blobs/{image.blob[:2]}/{image.blob}"
+        in_blobs = blob_name(image.blob)
         own = File(self._workspace.store.filesystem, self._workspace.store.path(in_blobs))
         if image.blob not in self.hashes and own.is_file():
             self._store(name, own.read(), reads_clips=False)
@@ -215,7 +210,7 @@ class ImageStore:
                 self._load([frame.clip if frame else path], reads_clips=bool(frame))
         if image.blob in self.hashes:
             return image.blob
-        return ItemError("image_missing", f"{name} (copy its workspace's blobs folder to {self._folder.path})")
+        return ItemError("image_missing", f"{name} (copy its workspace's blobs folder to {self.folder.path})")
 
     def _store(self, source: str, given: bytes | Downloaded | None, reads_clips: bool) -> Stored:
         try:
@@ -229,7 +224,7 @@ class ImageStore:
             data = self._read(source) if given is None else given.read_bytes() if isinstance(given, Path) else given
             return self._frames(_clip_name(source), data) if reads_clips and container_format(data) else self._put(data)
         except ItemError as error:
-            return ItemError(error.reason, f"{stored_name(source)} ({error.detail})", error.retryable)
+            return ItemError(error.reason, f"{_shown_name(source)} ({error.detail})", error.retryable)
 
     def _frames(self, name: str, clip: bytes) -> Images:
         """The file is decoded again only if it has changed."""
@@ -241,8 +236,7 @@ class ImageStore:
         return {ClipFrame(name, time_s).source: self._put(jpeg) for time_s, jpeg in frames.items()}
 
     def _put(self, image: bytes) -> str:
-        looks = perceptual_hash(image)
-        blob = self._workspace.put_blob(image)
+        looks, blob = perceptual_hash(image), self._workspace.put_blob(image)
         self.hashes[blob] = looks
         return blob
 
@@ -250,8 +244,8 @@ class ImageStore:
         try:
             if source.startswith("data:"):
                 return b64decode(source.partition(",")[2])
-            if not self._reads_files:
-                raise ItemError("image_is_a_path", _UPLOADS_IMAGES)
+            if not self._reads_files or (self.folder.is_upload and is_uri(source)):
+                raise ItemError("image_is_a_path", "an upload's images must be web addresses or data: URLs")
             return self._file(source).read(MAX_IMAGE_MIB)
         except binascii.Error as error:
             raise ItemError("image_unreadable", str(error)) from error
@@ -259,14 +253,12 @@ class ImageStore:
             raise ItemError("image_too_large", f"over {MAX_IMAGE_MIB} MiB") from error
         except (InputError, ValueError) as error:
             is_absent = isinstance(error.__cause__, FileNotFoundError) and not is_uri(source)
-            detail = f"no such file under {self._folder.path}" if is_absent else str(error)
+            detail = f"no such file under {self.folder.path}" if is_absent else str(error)
             raise ItemError("image_missing", detail) from error
 
     def _file(self, source: str) -> File:
         if not is_uri(source):
-            return self._speller.as_saved(self._folder / source)
-        if self._folder.is_upload:
-            raise ItemError("image_is_a_path", _UPLOADS_IMAGES)
+            return self._speller.as_saved(self.folder / source)
         may_name_host = _REMOTE_STORE.match(source) and not _NAMES_NO_HOST.fullmatch(source)
         if may_name_host and not self._allow_private_addresses:
             raise ItemError(PRIVATE_ADDRESS, f"it may name a server at a private address; {_TO_ALLOW}")

@@ -77,7 +77,7 @@ class Importer:
         self._fingerprints[unit.key] = unit.fingerprint
         # One commit holds one version of an item.
         is_full = len(self._pending) >= BATCH_ITEMS or self._pending_chars >= BATCH_CHARS
-        if is_full or (change == "updated" and self._is_pending(unit)):
+        if is_full or (change == "updated" and any(unit.key == pending.key for pending, _ in self._pending)):
             self.flush()
         self._pending.append((unit, outcome))
         cells = (cell for rows in outcome.rows.values() for row in rows for cell in row.values())
@@ -92,9 +92,6 @@ class Importer:
             self.publish(unit, Outcome.empty(reason))
         if detail:
             self.report.problems[reason][-1] += f": {detail}"
-
-    def _is_pending(self, unit: Unit) -> bool:
-        return any(unit.key == pending.key for pending, _ in self._pending)
 
     def flush(self) -> None:
         self.workspace.publish(self.run_id, IMPORT_STAGE, self._pending)

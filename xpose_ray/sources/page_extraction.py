@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from itertools import islice
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -62,23 +62,16 @@ def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) 
     if not len(outdated):
         return
     stored = workspace.query(_IMAGES, outdated=outdated).to_pylist()
-    images = {
-        row["key"]: dict(zip(row["images"], row["image_sources"] or row["images"], strict=True)) for row in stored
-    }
-    saved = {row["key"]: row["saved_at"] for row in stored}
+    latest = {row["key"]: row for row in stored}
     given = {row["key"]: {name: row[name] for name in DATES} for row in stored if row["date_source"] == "import"}
-    pages = (
-        SavedPage(
-            row["origin"],
-            workspace.read_html(row["html"]),
-            row["url"],
-            images.get(row["key"], {}),
-            row["fetched_at"],
-            saved.get(row["key"]),
-            dates=given.get(row["key"], {}),
-        )
-        for row in outdated.to_pylist()
-    )
+
+    def as_saved(fetch: Row) -> SavedPage:
+        row = latest.get(fetch["key"], {"images": [], "image_sources": [], "saved_at": None})
+        images = dict(zip(row["images"], row["image_sources"] or row["images"], strict=True))
+        page = SavedPage(fetch["origin"], workspace.read_html(fetch["html"]), fetch["url"], images, fetch["fetched_at"])
+        return replace(page, saved_at=row["saved_at"], dates=given.get(fetch["key"], {}))
+
+    pages = map(as_saved, outdated.to_pylist())
     for results in in_groups(extracted(workspace, pages, timeout_s, lambda unit: False), PAGES_PER_COMMIT):
         # A page that takes too long today keeps the text that it has.
         workspace.publish(run_id, IMPORT_STAGE, [result for result in results if result[1].status != "failed"])
@@ -106,7 +99,7 @@ def extracted(
         return Outcome("ok", rows=rows, errors=[unread] * article.has_unread_review)
 
     with closing(Extractor(timeout_s)) as extractor, ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
-        while batch := list(islice(pages, PAGES_AT_ONCE)):
+        for batch in in_groups(pages, PAGES_AT_ONCE):
             units = ((_unit_of(page, timeout_s), page) for page in batch)
             new = [(unit, page) for unit, page in units if page.error or not is_unchanged(unit)]
             yield from zip([unit for unit, _ in new], threads.map(extract, [page for _, page in new]), strict=True)

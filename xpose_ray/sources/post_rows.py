@@ -71,11 +71,8 @@ def add_posts(
             importer.report.problems[error.reason].append(error.detail)
     for post, images in zip(within, store.of_posts(within), strict=True):
         row = post_row(post, images)
-        row |= {
-            "image_hashes": [store.hashes[blob] for blob in row["images"]],
-            "language": post.language or detect_language(post.text or ""),
-            "imported_from": origin,
-        }
+        row["image_hashes"] = [store.hashes[blob] for blob in row["images"]]
+        row |= {"language": post.language or detect_language(post.text or ""), "imported_from": origin}
         importer.add("posts", post.post_id, errors_of(images), posts=[row])
 
 

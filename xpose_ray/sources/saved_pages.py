@@ -18,6 +18,7 @@ from trafilatura import load_html
 
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.evidence.captions.pictures import MIN_EMBEDDED_CHARS, embedded_name, page_pictures
+from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
 from xpose_ray.sources.limits import MAX_IMAGE_MIB, MAX_PAGE_MIB
 from xpose_ray.web.claim_reviews import with_scheme
@@ -33,6 +34,8 @@ _TEASERS = """//aside | //nav | //footer | //a[.//img][not(ancestor::figure)][@h
 _EMBEDDED_IMAGE = re.compile(
     rb"data:image/(?:jpe?g|png|webp|gif|avif);base64,([A-Za-z0-9+/=]{%d,})" % MIN_EMBEDDED_CHARS
 )
+# A damaged directory may point outside the file, or mark a member as encrypted.
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OverflowError)
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,6 @@ class SavedPage:
     """The columns of those that the user gave, which stand in place of the page's own."""
 
 
-def page_too_large() -> ItemError:
-    return ItemError("too_large", f"over {MAX_PAGE_MIB} MiB")
-
-
 def read_saved(workspace: Workspace, file: File, root: File) -> Iterator[SavedPage]:
     """The file's pages. Their images are stored by then, and none is taken from outside `root`."""
     origin = posixpath.relpath(file.path, root.path)
@@ -60,7 +59,7 @@ def read_saved(workspace: Workspace, file: File, root: File) -> Iterator[SavedPa
         saved_at = file.written_at
         yield from (replace(page, saved_at=saved_at) for page in READERS[file.suffix](workspace, file, root, origin))
     except TooLarge:
-        yield SavedPage(origin, error=page_too_large())
+        yield SavedPage(origin, error=ItemError("too_large", f"over {MAX_PAGE_MIB} MiB"))
     except InputError as error:
         yield SavedPage(origin, error=ItemError("file_unreadable", str(error), retryable=True))
 
@@ -73,25 +72,19 @@ def _read_html(workspace: Workspace, file: File, root: File, origin: str) -> Ite
     linked = [(file.parent / unquote(re.split("[?#]", ref)[0]), ref) for ref in references if "://" not in ref]
     candidates = [*named, *((speller.as_saved(image), ref) for image, ref in linked if root.holds(image))]
     found = ((image.read_if_fit(MAX_IMAGE_MIB), ref) for image, ref in candidates if image != file)
-    yield SavedPage(
-        origin,
-        html,
-        url,
-        _embedded(workspace, html, references) | {workspace.put_blob(data): ref for data, ref in found if data},
-    )
+    images = _embedded(workspace, html, references) | {workspace.put_blob(data): ref for data, ref in found if data}
+    yield SavedPage(origin, html, url, images)
 
 
 def _read_mhtml(workspace: Workspace, file: File, root: File, origin: str) -> Iterator[SavedPage]:
-    try:
+    with refusing(f"{file.name} is nested too deeply", RecursionError):
         parts: list[Any] = list(email.message_from_bytes(file.read(MAX_PAGE_MIB)).walk())
-    except RecursionError as error:
-        raise InputError(f"{file.name} is nested too deeply.") from error
     if not (pages := [part for part in parts if part.get_content_type() == "text/html"]):
         raise InputError(f"{file.name} holds no page.")
-    images = {_location(p): p.get_payload(decode=True) for p in parts if p.get_content_maintype() == "image"}
+    images = {_address(_location(p)): p.get_payload(decode=True) for p in parts if p.get_content_maintype() == "image"}
     html, location = pages[0].get_payload(decode=True), _location(pages[0])
     own_url, references = _links(html)
-    used = {workspace.put_blob(data): ref for ref, data in _referred_to(_by_address(images), location, references)}
+    used = {workspace.put_blob(data): ref for ref, data in _referred_to(images, location, references)}
     yield SavedPage(origin, html, location if is_url(location) else own_url, used)
 
 
@@ -103,22 +96,16 @@ def _read_pdf(workspace: Workspace, file: File, root: File, origin: str) -> Iter
     yield SavedPage(origin, file.read(MAX_PAGE_MIB))
 
 
-def _read_warc(workspace: Workspace, file: File, root: File, origin: str) -> Iterator[SavedPage]:
+def _read_archive(workspace: Workspace, file: File, root: File, origin: str) -> Iterator[SavedPage]:
     with naming_storage_faults(), file.filesystem.open_input_file(file.path) as stream:
-        yield from _archived_pages(workspace, [stream], file.name)
-
-
-def _read_wacz(workspace: Workspace, file: File, root: File, origin: str) -> Iterator[SavedPage]:
-    with naming_storage_faults(), file.filesystem.open_input_file(file.path) as stream:
-        try:
+        if file.suffix == ".warc":
+            yield from _archived_pages(workspace, [stream], file.name)
+            return
+        with refusing(f"{file.name} is not a whole WACZ file", *_ZIP_DAMAGE):
             archive = zipfile.ZipFile(stream)
-            warcs = [archive.open(name) for name in archive.namelist() if name.endswith((".warc", ".warc.gz"))]
-            if not warcs:
+            if not (warcs := [archive.open(n) for n in archive.namelist() if n.endswith((".warc", ".warc.gz"))]):
                 raise InputError(f"{file.name} holds no WARC file.")
             yield from _archived_pages(workspace, warcs, file.name)
-        # A damaged directory may point outside the file, or mark a member as encrypted.
-        except (zipfile.BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OverflowError) as error:
-            raise InputError(f"{file.name} is not a whole WACZ file: {error}") from error
 
 
 def _archived_pages(workspace: Workspace, warcs: Sequence[IO[bytes]], name: str) -> Iterator[SavedPage]:
@@ -126,7 +113,7 @@ def _archived_pages(workspace: Workspace, warcs: Sequence[IO[bytes]], name: str)
 
     # Twice through, since a page's images come after it.
     found = responses(warcs, ("image/",), MAX_IMAGE_MIB)
-    images = _by_address({url: workspace.put_blob(body) for url, body, _ in found if isinstance(body, bytes) and body})
+    images = {_address(url): workspace.put_blob(body) for url, body, _ in found if isinstance(body, bytes) and body}
     for url, body, fetched_at in responses(warcs, PAGE_TYPES, MAX_PAGE_MIB):
         if isinstance(body, ItemError):
             yield SavedPage(f"{name}: {url}", error=body)
@@ -137,8 +124,7 @@ def _archived_pages(workspace: Workspace, warcs: Sequence[IO[bytes]], name: str)
 
 def _links(html: bytes) -> tuple[str | None, list[str]]:
     """The address that a page gives as its own, and the references to its images."""
-    tree = None if is_pdf(html) else load_html(html)
-    if tree is None:
+    if (tree := None if is_pdf(html) else load_html(html)) is None:
         return None, []
     saved_from = _SAVED_FROM.search(html[:4096])
     own = tree.xpath('//link[@rel="canonical"]/@href') + tree.xpath('//meta[@property="og:url"]/@content')
@@ -175,10 +161,6 @@ def _embedded(workspace: Workspace, html: bytes, references: Sequence[str]) -> d
     return images
 
 
-def _by_address(by_url: Mapping[str, Any]) -> dict[str, Any]:
-    return {_address(url): value for url, value in by_url.items()}
-
-
 def _address(url: str) -> str:
     """A page and a recorder may write one address with and without percent-encoding, or its scheme."""
     return unquote(url.partition("#")[0]).split("://")[-1]
@@ -193,7 +175,6 @@ def _referred_to(by_address: Mapping[str, Any], base: str, references: list[str]
 READERS: dict[str, Callable[[Workspace, File, File, str], Iterator[SavedPage]]] = {
     **dict.fromkeys((".html", ".htm", ".xhtml", ".shtml"), _read_html),
     **dict.fromkeys((".mhtml", ".mht"), _read_mhtml),
-    ".warc": _read_warc,
-    ".wacz": _read_wacz,
+    **dict.fromkeys((".warc", ".wacz"), _read_archive),
     ".pdf": _read_pdf,
 }

@@ -32,36 +32,33 @@ def responses(streams: Sequence[IO[bytes]], content_types: tuple[str, ...], max_
 
     A revisit gives its original's body. That may be anywhere in the files, so they are then read a second time.
     """
-    revisits: list[Response] = []
+    # Those whose original has not been found. One that may be of any type has no error to report.
+    revisits: dict[int, Response] = {}
     waiting: dict[Hashable, list[int]] = defaultdict(list)
-    missing: set[int] = set()
-    found: set[int] = set()
+
+    def is_wanted(kind: str | None) -> bool:
+        return any(wanted in (kind or "") for wanted in content_types)
 
     def first_pass(record: Any) -> Iterator[Response]:
         kind = _content_type(record)
-        is_wanted = any(wanted in (kind or "") for wanted in content_types)
         if record.record_type != WarcRecordType.revisit:
-            yield from [_response(record, max_mib)] if is_wanted else ()
-        elif is_wanted or kind == "":
+            yield from [_response(record, max_mib)] if is_wanted(kind) else ()
+        elif is_wanted(kind) or kind == "":
             for key in _original_keys(record):
                 waiting[key].append(len(revisits))
-            missing.update([len(revisits)] * is_wanted)
-            revisits.append(Response(_url(record), _NO_ORIGINAL, record.record_date))
+            revisits[len(revisits)] = Response(_url(record), _NO_ORIGINAL if kind else b"", record.record_date)
 
     def second_pass(record: Any) -> Iterator[Response]:
-        if record.record_type == WarcRecordType.revisit:
-            return
-        numbers = {number for key in _own_keys(record) for number in waiting.get(key, ()) if number not in found}
-        if numbers and any(wanted in (_content_type(record) or "") for wanted in content_types):
+        numbers = {number for key in _own_keys(record) for number in waiting.get(key, ()) if number in revisits}
+        if numbers and record.record_type != WarcRecordType.revisit and is_wanted(_content_type(record)):
             body = _response(record, max_mib).body
-            found.update(numbers)
-            yield from (revisits[number]._replace(body=body) for number in sorted(numbers))
+            yield from (revisits.pop(number)._replace(body=body) for number in sorted(numbers))
 
     for stream in streams:
         yield from _walk(stream, first_pass, reports_damage=True)
     for stream in streams if revisits else ():
         yield from _walk(stream, second_pass, reports_damage=False)
-    yield from (revisits[number] for number in sorted(missing - found))
+    yield from (revisit for revisit in revisits.values() if revisit.body)
 
 
 def _walk(stream: IO[bytes], read: Callable[[Any], Iterator[Response]], reports_damage: bool) -> Iterator[Response]:
@@ -123,9 +120,8 @@ def _response(record: Any, max_mib: int) -> Response:
         body = _decoded(stored, record.http_headers or {}, limit) if len(stored) <= limit else stored
     except (OSError, ValueError) as error:
         return Response(url, ItemError("record_unreadable", str(error)))
-    return Response(
-        url, body if len(body) <= limit else ItemError("too_large", f"over {max_mib} MiB"), record.record_date
-    )
+    too_large = ItemError("too_large", f"over {max_mib} MiB")
+    return Response(url, body if len(body) <= limit else too_large, record.record_date)
 
 
 def _decoded(stored: bytes, headers: Any, limit: int) -> bytes:

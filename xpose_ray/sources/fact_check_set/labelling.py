@@ -12,7 +12,8 @@ from xpose_ray.library.ratings import RATINGS_FILE, plain_rating
 from xpose_ray.sources import post_tables
 from xpose_ray.sources.corpora.mr2 import CLASSES
 from xpose_ray.sources.files import File
-from xpose_ray.sources.importer import ImportReport
+from xpose_ray.sources.image_store import ImageStore
+from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.sources.post_tables import PostTable
 from xpose_ray.sources.tabular.cells import Record
@@ -36,24 +37,26 @@ _TRACKING = ("utm_", "fbclid=", "gclid=")
 class Candidate:
     post: Post
     """Its label, if it has one, is the user's own rating."""
-    folder: File
-    """What its images' paths start from."""
+    images: ImageStore
+    """The same for all files of one folder."""
     url: str | None
     claim: str | None
 
 
-def read_candidates(files: Sequence[File], settings: ImportSettings, report: ImportReport) -> list[Candidate]:
+def read_candidates(files: Sequence[File], settings: ImportSettings, importer: Importer) -> list[Candidate]:
     found: dict[str, Candidate] = {}
+    stores: dict[str, ImageStore] = {}
     for file in files:
         posts = PostTable.open(file, settings, COLUMNS)
-        report.notes.append(posts.summary)
-        posts.table.kept(partial(_add_candidate, found, posts), report.problems)
+        images = ImageStore(importer.workspace, file.parent, importer.allow_private_addresses)
+        importer.report.notes.append(posts.summary)
+        add = partial(_add_candidate, found, posts, stores.setdefault(file.parent.path, images))
+        posts.table.kept(add, importer.report.problems)
     return list(found.values())
 
 
-def _add_candidate(found: dict[str, Candidate], posts: PostTable, record: Record) -> None:
-    url, claim = (record.filled_text(name) for name in _TIES)
-    candidate = Candidate(posts.read(record), posts.table.file.parent, url, claim)
+def _add_candidate(found: dict[str, Candidate], posts: PostTable, images: ImageStore, record: Record) -> None:
+    candidate = Candidate(posts.read(record), images, *map(record.filled_text, _TIES))
     if found.setdefault(candidate.post.post_id, candidate) != candidate:
         raise InputError(
             f"{record.where}: another row is the same post, or has its id ({candidate.post.post_id}), and differs in "
@@ -98,10 +101,8 @@ def _read_ratings(file: File, encoding: str | None = None) -> dict[str, str]:
             raise InputError(f"{record.where} has a label but no rating.")
         if not (label := names.get(plain_rating(given).replace("rumor", "rumour"))):
             raise InputError(f"{record.where}: the label {given!r} is not one of {', '.join(names.values())}.")
-        if labels.setdefault(plain_rating(rating), label) != label:
-            raise InputError(
-                f"{record.where}: an earlier row gives {rating!r} the label {labels[plain_rating(rating)]}."
-            )
+        if (earlier := labels.setdefault(plain_rating(rating), label)) != label:
+            raise InputError(f"{record.where}: an earlier row gives {rating!r} the label {earlier}.")
     return labels
 
 
@@ -130,9 +131,7 @@ class Labeller:
             raise ItemError("ratings_disagree")
         if labels == {LEAVE_OUT}:
             raise ItemError("rating_left_out")
-        found = [
-            {name: row[name] for name in ("fact_check_url", "claim", "rating")} for row in self._fact_checks(candidate)
-        ]
+        found = list(self._fact_checks(candidate))
         return replace(candidate.post, label=labels.pop(), extra={**candidate.post.extra, "fact_checks": found})
 
     def _fact_checks(self, candidate: Candidate) -> Sequence[Row]:

@@ -1,1 +1,1 @@
-"""Posts, pages and files that a user names by their web address."""
+"""Posts and pages that a user names by their web address."""

@@ -9,7 +9,6 @@ from itertools import chain, zip_longest
 from xpose_ray.common.api_keys import without_secrets
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.progress import Progress
-from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.library.collections import IMPORTED
 from xpose_ray.sources.importer import Importer
@@ -24,7 +23,7 @@ from xpose_ray.web.extract import is_pdf
 from xpose_ray.web.settings import FetchSettings
 from xpose_ray.workspace.units import Row
 
-# Each costs a turn at its host.
+# Each needs a permit from its host.
 MAX_PHOTOS = 4
 MAX_CAUSES_SHOWN = 5
 
@@ -51,9 +50,7 @@ class PageDownloads:
         entries = self._add_each([*map(Listed, named), *self._new(listed)])
         self._add_each(self._new(entries))
         if self._unopened and self._importer.report.counts["pages"].keys() == {"failed"}:
-            raise InputError(
-                "\n".join(["No page was added.", *(f"{why}." for why in self._unopened[:MAX_CAUSES_SHOWN])])
-            )
+            raise InputError("No page was added." + "".join(f"\n{why}." for why in self._unopened[:MAX_CAUSES_SHOWN]))
 
     def _new(self, listed: Sequence[Listed]) -> list[Listed]:
         def is_new(each: Listed) -> bool:
@@ -73,15 +70,12 @@ class PageDownloads:
             if each.url not in self._seen:
                 self._seen.add(each.url)
                 by_host[host_and_path(each.url)[0]].append(each)
-        # Hosts take turns, since each allows one request a second.
+        # The hosts alternate, since each allows one request a second.
         dealt = list(filter(None, chain.from_iterable(zip_longest(*by_host.values()))))
-
-        def batches() -> Iterator[int]:
-            for batch in in_groups(dealt, PAGES_AT_ONCE):
-                entries.extend(self._add_batch(batch))
-                yield len(batch)
-
-        Progress(quiet=len(dealt) < 2).follow("downloads", len(dealt), batches())
+        with Progress(quiet=len(dealt) < 2).watching("downloads", len(dealt)) as show:
+            for done in range(0, len(dealt), PAGES_AT_ONCE):
+                entries += self._add_batch(batch := dealt[done : done + PAGES_AT_ONCE])
+                show(done + len(batch), {})
         return entries
 
     def _add_batch(self, batch: Sequence[Listed]) -> list[Listed]:

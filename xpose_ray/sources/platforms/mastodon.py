@@ -29,11 +29,8 @@ def posts(value: Row, file: File) -> Iterable[Row | LeftOut] | None:
 
 
 def _archived(note: Row) -> Row:
-    urls = [
-        text_at(each, "url")
-        for each in objects_at(note, "attachment")
-        if text_at(each, "mediaType").startswith(("image/", "video/"))
-    ]
+    media = objects_at(note, "attachment")
+    urls = [text_at(each, "url") for each in media if text_at(each, "mediaType").startswith(("image/", "video/"))]
     return {
         "id": text_at(note, "id").rpartition("/")[2],
         "text": _plain(note, "summary"),

@@ -26,10 +26,8 @@ def posts(value: Row, file: File) -> Iterable[Row] | None:
     if is_facebooks and isinstance(value.get("timestamp"), int):
         attached = [each for group in objects_at(value, "attachments") for each in objects_at(group, "data")]
         media = [each["media"] for each in attached if isinstance(each.get("media"), dict)]
-        texts = [
-            *(text_at(each, "post") for each in objects_at(value, "data")),
-            *(text_at(m, "description") for m in media),
-        ]
+        texts = [text_at(each, "post") for each in objects_at(value, "data")]
+        texts += [text_at(each, "description") for each in media]
         return [_post(next(filter(None, texts), ""), value["timestamp"], media, file)]
     return None
 

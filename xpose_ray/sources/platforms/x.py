@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from xml.sax.saxutils import unescape
 
-from xpose_ray.errors import InputError
+from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File
 from xpose_ray.sources.tabular.columns import REMOTE_VIDEO, LeftOut
 from xpose_ray.sources.tabular.json_rows import without_assignment
@@ -72,9 +72,8 @@ def _media(tweet: Row, included: Mapping[str, Row]) -> list[Row]:
     original = _reposted(tweet, included)
     shown = original if original and text_at(original, *_WHOLE_TEXT) else tweet
     keys = dig(shown, "attachments.media_keys")
-    return objects_at(shown, *_MEDIA) or [
-        included.get(str(key), {}) for key in (keys if isinstance(keys, list) else ())
-    ]
+    by_key = [included.get(str(key), {}) for key in keys] if isinstance(keys, list) else []
+    return objects_at(shown, *_MEDIA) or by_key
 
 
 def photos_in(media: Iterable[Row]) -> list[str]:
@@ -124,10 +123,8 @@ def _long_texts(folder: File) -> list[str]:
 
 @lru_cache(maxsize=1)
 def _notes_in(script: str) -> list[str]:
-    try:
+    with refusing("note-tweet.js, which has the archive's long posts, is damaged", ValueError):
         notes = json.loads(without_assignment(script))
-    except ValueError as error:
-        raise InputError(f"note-tweet.js, which has the archive's long posts, is damaged: {error}") from error
     return [text_at(note, "noteTweet.core.text") for note in objects_at({"notes": notes}, "notes")]
 
 

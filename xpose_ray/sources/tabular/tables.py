@@ -117,54 +117,33 @@ def table_of(file: File, rows: Iterable[Row], columns: Columns, settings: Import
 
 
 def _table(file: File, columns: Columns, layout: Layout, numbered: Iterable[_NumberedRow]) -> Table:
-    size = TableSize(file.name)
-    rows, names = _filled_rows(_with_nested(numbered, columns) if not layout.header else numbered, size)
-    if not names:
+    size, rows, seen = TableSize(file.name), list[_NumberedRow](), dict[str, Any]()
+    # A column that was mapped to a dotted path, such as `data.body`, is taken from inside the row.
+    paths = [] if layout.header else [names[0] for names in columns.names.values() if names and "." in names[0]]
+    for number, row, fault in numbered:
+        row.update({path: cell for path in paths if path not in row and (cell := dig(row, path)) is not None})
+        size.add_row(row.values(), row)
+        if fault or not all(map(is_blank, row.values())):
+            rows.append((number, row, fault))
+            if not row.keys() <= seen.keys():
+                seen |= row
+                size.require(columns=len(seen))
+    if not (names := list(seen)):
         fault = rows[0][2] if rows else None
         raise InputError(fault_text(fault) if fault else f"{file.name} has no rows.{layout.note}")
     if layout.header:
         # No row need reach the header's last columns.
         headings = zip(column_names(layout.header), layout.header.cells, strict=True)
-        used = set(names)
-        names = list(dict.fromkeys([*(n for n, cell in headings if n in used or not is_blank(cell)), *names]))
+        names = list(dict.fromkeys([*(n for n, cell in headings if n in seen or not is_blank(cell)), *names]))
     columns.require(names, file.name)
-    found = columns.match(names)
+    found, records = columns.match(names), []
     if "image" in found:
         size.require(images=sum(_most_images(row.get(found["image"])) for _, row, _ in rows))
-    records = [
-        Record(
-            f"{file.name}, row {number}",
-            {ours: row[theirs] for ours, theirs in found.items() if not is_blank(row.get(theirs))},
-            {name: value for name, value in row.items() if name not in found.values()},
-            row,
-            number,
-            fault,
-        )
-        for number, row, fault in rows
-    ]
+    for number, row, fault in rows:
+        fields = {ours: row[theirs] for ours, theirs in found.items() if not is_blank(row.get(theirs))}
+        others = {name: cell for name, cell in row.items() if name not in found.values()}
+        records.append(Record(f"{file.name}, row {number}", fields, others, row, number, fault))
     return Table(file, records, names, found, layout)
-
-
-def _with_nested(numbered: Iterable[_NumberedRow], columns: Columns) -> Iterator[_NumberedRow]:
-    """A column that was mapped to a dotted path, such as `data.body`, is taken from inside the row."""
-    paths = [names[0] for names in columns.names.values() if names and "." in names[0]]
-    for number, row, fault in numbered:
-        found = {path: value for path in paths if path not in row and (value := dig(row, path)) is not None}
-        yield number, row | found if found else row, fault
-
-
-def _filled_rows(numbered: Iterable[_NumberedRow], size: TableSize) -> tuple[list[_NumberedRow], list[str]]:
-    """The rows that are not blank, and the names of their columns."""
-    rows = []
-    names: dict[str, Any] = {}
-    for number, row, fault in numbered:
-        size.add_row(row.values(), row)
-        if fault or not all(map(is_blank, row.values())):
-            rows.append((number, row, fault))
-            if not row.keys() <= names.keys():
-                names |= row
-                size.require(columns=len(names))
-    return rows, list(names)
 
 
 def _most_images(cell: Any) -> int:
