@@ -288,6 +288,27 @@ def test_calls_made_together_share_a_message_and_its_fault():
     assert messages == [3, 2]
 
 
+def test_a_cancelled_caller_harms_no_other_and_later_calls_wait_for_the_gap():
+    sent_at = []
+
+    def send(calls):
+        sent_at.append(time.monotonic())
+        time.sleep(0.05)
+        return call_each("abc", calls)
+
+    async def run():
+        client = Messenger(send, gap_s=0.2)
+        cancelled, first = (asyncio.create_task(client.call("index", letter)) for letter in "ab")
+        while not sent_at:
+            await asyncio.sleep(0.001)
+        cancelled.cancel()
+        return await asyncio.gather(first, client.call("index", "c"), client.call("index", "a"))
+
+    assert asyncio.run(run()) == [1, 2, 0]
+    earlier, later = sent_at
+    assert later - earlier >= 0.24
+
+
 def refreshing(content, body="", wrapper="{}"):
     tag = wrapper.format(f'<META content="{content}" HTTP-EQUIV=Refresh>')
     return web.Response(text=f"<html><head>{tag}</head><body>{body}</body></html>", content_type="text/html")

@@ -83,6 +83,7 @@ class PageWords:
 
     def __init__(self, text: str) -> None:
         self._text = text
+        self.has_capitals, self._uses_danda = not text.islower(), "।" in text
 
     def doubt(self, word: str, position: int) -> Doubt:
         """For `word`, whose full stop is at `position`."""
@@ -169,10 +170,6 @@ class PageWords:
         return self._text[max(position - _CONTEXT_CHARS, 0) : position + _CONTEXT_CHARS]
 
     @cached_property
-    def has_capitals(self) -> bool:
-        return not self._text.islower()
-
-    @cached_property
     def _unstopped(self) -> frozenset[str]:
         return frozenset(_UNSTOPPED.findall(self._text))
 
@@ -185,10 +182,6 @@ class PageWords:
     @cached_property
     def _capitals_mid_sentence(self) -> frozenset[str]:
         return frozenset(_CAPITAL_MID_SENTENCE.findall(self._text))
-
-    @cached_property
-    def _uses_danda(self) -> bool:
-        return "।" in self._text
 
 
 def _is_compound_title(word: str) -> bool:
