@@ -17,7 +17,7 @@ from tests.helpers import picture, rows, write_csv
 from tests.reviewing.newsroom import serving
 from tests.reviewing.test_service import finished
 from xpose_ray.reviewing.service import room
-from xpose_ray.reviewing.service.checks import UNEXPECTED, Checks, Turn
+from xpose_ray.reviewing.service.checks import UNEXPECTED, Checks, Submission
 from xpose_ray.sources.post_rows import Post
 
 PHOTO = f"data:image/jpeg;base64,{base64.b64encode(picture()).decode()}"
@@ -122,8 +122,9 @@ def test_a_panic_fails_one_client_and_shows_in_health_until_the_next_check():
 
     with ThreadPoolExecutor(1) as writer:
         checks = Checks(Panicking(), writer, lambda _: None)
-        assert str(checks.submit(Turn([Post("1", "panic")], {}, print)).exception(10)) == checks.problem() == UNEXPECTED
-        assert checks.submit(Turn([Post("2", "calm")], {}, print)).result(10) == [{}]
+        failure = checks.submit(Submission([Post("1", "panic")], {}, print)).exception(10)
+        assert str(failure) == checks.problem() == UNEXPECTED
+        assert checks.submit(Submission([Post("2", "calm")], {}, print)).result(10) == [{}]
         assert checks.problem() is None
 
 

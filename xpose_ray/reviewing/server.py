@@ -4,7 +4,7 @@ import asyncio
 import logging
 import socket
 import webbrowser
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl
 
@@ -19,12 +19,13 @@ from xpose_ray.reviewing.access import HEADERS, Access
 from xpose_ray.reviewing.errors import explain_errors
 from xpose_ray.reviewing.rendering import STATIC, compile_templates
 from xpose_ray.reviewing.review_state import ReviewState
-from xpose_ray.reviewing.service import posts
-from xpose_ray.reviewing.service.checking import Checking
+from xpose_ray.reviewing.service import checking, forms, posts, screens
 from xpose_ray.reviewing.service.checks import Checker, Checks
 from xpose_ray.reviewing.service.description import description
+from xpose_ray.reviewing.service.jobs import Job, Jobs
+from xpose_ray.reviewing.service.library import library_page
 from xpose_ray.reviewing.service.metrics import Metrics
-from xpose_ray.reviewing.service.room import Room
+from xpose_ray.reviewing.service.room import MAX_BODY_BYTES, Room
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.lease import writer
 
@@ -74,6 +75,7 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
         state.mark_outdated()
 
     checks = Checks(checker, state.writer, on_checked) if checker else None
+    jobs = checks and Jobs(checks, room)
 
     def threaded(view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:
@@ -110,12 +112,14 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
         task = asyncio.create_task(_follow(state))
         yield
         task.cancel()
-        checking.stop()
+        if jobs:
+            jobs.cancel_all()
         await asyncio.to_thread(state.writer.shutdown, cancel_futures=True)
 
     limits = {"max_line_size": MAX_ADDRESS_BYTES, "max_field_size": MAX_ADDRESS_BYTES}
-    app = web.Application(middlewares=[metrics.measure, explain_errors, access.guard], handler_args=limits)
-    checking = Checking(checks, room)
+    middlewares = [metrics.measure, explain_errors, access.guard]
+    app = web.Application(middlewares=middlewares, handler_args=limits, client_max_size=MAX_BODY_BYTES)
+    app.add_routes(_checking_routes(state, jobs))
     app.add_routes(
         [
             web.get("/", threaded(views.queue_page)),
@@ -125,16 +129,12 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
             web.post("/report", threaded(views.report)),
             web.get("/image/{blob}/{size}", threaded(views.image)),
             web.get("/plot", threaded(views.plot)),
-            web.get("/check", threaded(views.check_page)),
+            web.get("/library", threaded(library_page)),
             web.get("/remove", threaded(views.removal_page)),
             web.post("/remove", threaded(views.removal_page)),
             web.get("/results.{format:xlsx|csv}", threaded(views.results)),
             web.post("/results.{format:xlsx|csv}", threaded(views.results)),
-            web.post("/api/check", checking.check_posts),
-            web.post("/api/files", checking.check_file),
-            web.post("/api/outdated", checking.check_outdated),
             web.post("/api/remove", threaded_api(posts.remove)),
-            web.get("/api/jobs/{job_id}", checking.job),
             web.get("/api/posts", threaded_api(posts.list_posts)),
             web.get("/api/posts/{post_id:[^/]+}", threaded_api(posts.read_post)),
             web.put("/api/posts/{post_id:[^/]+}/review", threaded_api(posts.save_review)),
@@ -147,6 +147,42 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
     app.on_response_prepare.append(_add_headers)
     app.cleanup_ctx.append(following_the_workspace)
     return app
+
+
+def _checking_routes(state: ReviewState, jobs: Jobs | None) -> list[web.RouteDef]:
+    def serving(answer: Callable[[Jobs, web.Request], Awaitable[web.Response]]) -> Handler:
+        async def handle(request: web.Request) -> web.Response:
+            if not jobs:
+                raise web.HTTPConflict(text="This is `xpose review`, which loads no model. Start `xpose serve`.")
+            return await answer(jobs, request)
+
+        return handle
+
+    def screen(view: Callable[[Jobs, ReviewState, web.Request], web.Response]) -> Handler:
+        return serving(lambda jobs, request: asyncio.to_thread(view, jobs, state, request))
+
+    def form(start: Callable[[Jobs, web.Request, forms.Form], Awaitable[Job]]) -> Handler:
+        async def answer(jobs: Jobs, request: web.Request) -> web.Response:
+            return screens.progress_of(await start(jobs, request, await jobs.room.read_form(request)))
+
+        return serving(answer)
+
+    return [
+        web.get("/check", screen(screens.check_page)),
+        web.post("/check", form(forms.check_post)),
+        web.post("/upload", form(forms.check_table)),
+        web.post("/outdated", form(forms.check_outdated)),
+        web.post("/library", form(forms.add_to_library)),
+        web.get("/correct", screen(screens.correction_page)),
+        web.post("/correct", form(forms.correct_post)),
+        web.get("/job", screen(screens.job_page)),
+        web.get("/job.{format:xlsx|csv}", screen(screens.job_table)),
+        web.get("/progress", serving(screens.poll)),
+        web.post("/api/check", serving(checking.check_posts)),
+        web.post("/api/files", serving(checking.check_file)),
+        web.post("/api/outdated", serving(checking.check_outdated)),
+        web.get("/api/jobs/{job_id}", serving(checking.read_job)),
+    ]
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -22,7 +22,6 @@ from xpose_ray.reviewing.results import export_results
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.reviews import DECISION, MAX_NOTE_CHARS, ReviewConflictError
 from xpose_ray.reviewing.snapshot import Snapshot
-from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.temporary import TemporaryFolder
 from xpose_ray.workspace.units import Row
@@ -92,10 +91,6 @@ def save_review(state: ReviewState, request: web.Request, form: Form) -> web.Res
 def overview_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
     snapshot, plots = state.current(), overview.plots(state.workspace.store)
     return page(state, snapshot, "overview.html", plots=plots, **overview.summarise(snapshot, state.reviews.table))
-
-
-def check_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:
-    return page(state, state.current(), "check.html", table_suffixes=TABLE_SUFFIXES)
 
 
 def removal_page(state: ReviewState, request: web.Request, _: Form) -> web.Response:

@@ -1,10 +1,11 @@
 """The API's requests and replies, from which its OpenAPI description is made."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from aiohttp import web
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from xpose_ray.reviewing.reviews import MAX_NOTE_CHARS
+from xpose_ray.reviewing.reviews import MAX_NAME_CHARS, MAX_NOTE_CHARS
 from xpose_ray.sources.limits import MAX_IMAGES_PER_POST, MAX_TEXT_CHARS
 
 MAX_BODY_MIB = 32
@@ -13,10 +14,29 @@ MAX_POSTS = 2000
 MAX_POSTS_AT_ONCE = 16
 
 Image = Annotated[str, Field(pattern=r"^(data:|https?://)", description="A data: URL or a public address.")]
+_REMEDIES = {"image": "give a data: URL or a web address, never a path", "link": "give a web address"}
+
+
+def too_large() -> web.HTTPException:
+    text = f"At most {MAX_BODY_MIB} MiB and {MAX_POSTS:,} posts can be sent at once. Split it, or use `xpose check`."
+    return web.HTTPRequestEntityTooLarge(MAX_BODY_MIB * 2**20, 0, text=text)
 
 
 class _Request(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+    @classmethod
+    def parsed(cls, body: bytes) -> Self:
+        """A refusal names the field."""
+        try:
+            return cls.model_validate_json(body)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            if (problem["type"], problem["loc"]) == ("too_long", ("posts",)):
+                raise too_large() from error
+            place = ".".join(map(str, problem["loc"][:3])) or "The body"
+            why = _REMEDIES.get(place.rpartition(".")[2], problem["msg"])
+            raise web.HTTPBadRequest(text=f"{place}: {why}.") from error
 
 
 class NewPost(_Request):
@@ -39,6 +59,8 @@ class NewReview(_Request):
 
     verdict: str | None = None
     note: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
+    reviewer: str | None = Field(default=None, max_length=MAX_NAME_CHARS)
+    """Who gives the verdict. It is stored only with one."""
     version: str = ""
     """That of the review which this one replaces, so that nobody's is lost. Empty for a post's first review."""
 
@@ -100,6 +122,7 @@ class JobState(Checked):
 class Review(BaseModel):
     verdict: str | None
     note: str | None
+    reviewer: str | None
     version: str
 
 

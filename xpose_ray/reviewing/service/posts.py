@@ -9,7 +9,6 @@ from xpose_ray.reviewing.post_details import gather
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.reviews import ReviewConflictError
 from xpose_ray.reviewing.service.messages import NewReview, RemovalRequest
-from xpose_ray.reviewing.service.parsing import parsed
 from xpose_ray.reviewing.views import filters_of, removed, require_choice, require_post
 from xpose_ray.workspace.units import Row
 
@@ -44,7 +43,7 @@ def read_post(state: ReviewState, request: web.Request, _: bytes) -> web.Respons
 
 
 def save_review(state: ReviewState, request: web.Request, body: bytes) -> web.Response:
-    snapshot, review = state.current(), parsed(NewReview, body)
+    snapshot, review = state.current(), NewReview.parsed(body)
     post = require_post(snapshot, request.match_info["post_id"])
     changes = {
         name: value or None for name, value in review.model_dump(exclude={"version"}, exclude_unset=True).items()
@@ -60,12 +59,12 @@ def save_review(state: ReviewState, request: web.Request, body: bytes) -> web.Re
 
 
 def remove(state: ReviewState, _: web.Request, body: bytes) -> web.Response:
-    asked = parsed(RemovalRequest, body)
+    asked = RemovalRequest.parsed(body)
     return _reply(vars(removed(state, asked.kind, asked.names, asked.dry_run)))
 
 
 def _review(standing: Row) -> Row:
-    return {"verdict": standing["verdict"], "note": standing["note"], "version": standing["commit_id"]}
+    return {name: standing[name] for name in ("verdict", "note", "reviewer")} | {"version": standing["commit_id"]}
 
 
 def _reply(value: Row) -> web.Response:

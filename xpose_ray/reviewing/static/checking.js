@@ -1,53 +1,86 @@
-// The page that checks new posts. Each check is a job on the server, whose progress is shown until it ends.
+// The forms that check posts or add to the library. Each starts a job on the server, which words that job's state.
 
-const POLL_EVERY_MS = 300;
-// Files grow by a third as they are encoded, and must then fit the limit on a request.
-const MAX_UPLOAD_BYTES = 24e6;
+const POLL_EVERY_MS = 400;
+const RETRY_AFTER_MS = 2000;
+const POLL_TIMEOUT_MS = 10_000;
+// The server takes 32 MiB, and a browser cannot read a refusal that comes while it is still sending.
+const MAX_UPLOAD_BYTES = 32e6;
 
-const asDataUrl = (file) =>
-  new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(reader.result);
-    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
-    reader.readAsDataURL(file);
-  });
+class Refusal extends Error {}
 
-async function call(address, options) {
-  const response = await fetch(address, options).catch(() => Promise.reject(new Error("Is xpose serve still running?")));
-  const reply = await response.json();
-  if (reply.error) throw new Error(reply.error);
-  return reply;
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const hasEnded = (state) => ["done", "failed"].includes(state.dataset.status);
+const paragraph = (textContent, className = "") => Object.assign(document.createElement("p"), { textContent, className });
+
+async function askState(address, options) {
+  const response = await fetch(address, options);
+  // A proxy that cannot reach the server answers with one of these.
+  if (response.status > 501) throw new Error(response.statusText);
+  const text = await response.text();
+  if (!response.ok) throw new Refusal(text);
+  return new DOMParser().parseFromString(text, "text/html").querySelector(".job-state");
 }
 
-async function checked(address, body, show) {
-  let job = await call(address, { method: "POST", body, headers: { Prefer: "respond-async" } });
-  while (job.status !== "done") {
-    show(job);
-    await new Promise((resolve) => setTimeout(resolve, POLL_EVERY_MS));
-    job = await call(`/api/jobs/${job.id}`);
+// Keeps a job's state up to date. Returns it once the job has ended, or null if its page has gone or the job is lost.
+async function watch(state) {
+  const address = `/progress?id=${state.dataset.job}`;
+  const offline = paragraph("No connection to the server. Trying again…", "problem");
+  while (!hasEnded(state)) {
+    await pause(offline.isConnected ? RETRY_AFTER_MS : POLL_EVERY_MS);
+    if (!state.isConnected) return null;
+    try {
+      const latest = await askState(address, { signal: AbortSignal.timeout(POLL_TIMEOUT_MS) });
+      // A screen reader would otherwise say the same words again and again.
+      if (!latest.isEqualNode(state)) state.replaceWith((state = latest));
+    } catch (error) {
+      if (error instanceof Refusal) return state.replaceWith(paragraph(error.message, "refusal")) ?? null;
+      state.append(offline);
+    }
   }
-  return job.posts;
+  return state.isConnected ? state : null;
 }
 
-export function setUpCatchingUp(form, follow) {
-  const words = form.querySelector("[role=status]");
+function refuse(form, words) {
+  form.querySelector("[role=status]").replaceChildren(paragraph(words, "refusal"));
+}
+
+// `onState` is given the job's first state. The form keeps what was filled in, in case that has to be mended.
+function sendAsJob(form, { address = form.action, body = () => new FormData(form), onState }) {
+  const outcome = form.querySelector("[role=status]");
+  const button = form.querySelector("button:not([type=button])");
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    form.querySelector("button").disabled = true;
+    const fields = body();
+    if ([...fields.values()].reduce((sum, value) => sum + (value.size ?? 0), 0) > MAX_UPLOAD_BYTES)
+      return refuse(form, "These files have over 32 MB in all. Send fewer or smaller ones, or give their addresses.");
+    button.disabled = true;
+    outcome.replaceChildren(paragraph("Sending…"));
     try {
-      await checked("/api/outdated", null, ({ done, total }) => (words.textContent = `${done} of ${total} done…`));
-      if (form.isConnected) follow(location.href);
+      const state = await askState(address, { method: "POST", body: fields });
+      outcome.replaceChildren(state);
+      outcome.scrollIntoView({ block: "nearest" });
+      await onState(state);
     } catch (error) {
-      words.textContent = error.message;
-      form.querySelector("button").disabled = false;
+      refuse(form, error instanceof Refusal ? error.message : "It could not be sent. Check the connection, and try again.");
     }
+    button.disabled = false;
+    const options = form.querySelector(".reading-options");
+    if (options && outcome.textContent.includes(options.firstElementChild.textContent)) options.open = true;
+    outcome.scrollIntoView({ block: "nearest" });
   });
 }
 
+// The form's photos, which can be picked, dropped or pasted, and taken out again.
 function gatherPhotos(form) {
   const photos = new Map();
   const add = (files) => {
+    if (files.length) form.querySelector("[role=status]").replaceChildren();
     for (const file of files) {
+      // A browser does not know every kind of photo, so the server decides about a file that has no type.
+      if (file.type && !/^(image|video)\//.test(file.type)) {
+        refuse(form, `${file.name} is not a photo or a clip.`);
+        continue;
+      }
       const item = form.querySelector("template").content.firstElementChild.cloneNode(true);
       item.querySelector(file.type.startsWith("video/") ? "img" : "video").remove();
       Object.assign(item.firstElementChild, { src: URL.createObjectURL(file), alt: file.name });
@@ -66,58 +99,40 @@ function gatherPhotos(form) {
     if (event.dataTransfer.files.length) event.preventDefault();
     add(event.dataTransfer.files);
   });
-  return photos;
+  return () => {
+    const fields = new FormData(form);
+    for (const file of photos.values()) fields.append("photos", file);
+    return fields;
+  };
 }
 
-export function setUpChecking(form, follow) {
-  const upload = document.querySelector("#upload");
-  const card = document.querySelector("#progress");
-  const [words, bar] = card.children;
-  const photos = gatherPhotos(form);
+// A fact-check that was typed in is sent as a table of one row.
+function asTable(form) {
+  const fields = new FormData();
+  fields.append("files", new Blob([JSON.stringify([Object.fromEntries(new FormData(form))])]), "typed-in.json");
+  return fields;
+}
 
-  const show = ({ step, done, total }) => {
-    const count = total > 1 ? `${done} of ${total} posts done. ` : "";
-    words.textContent = `${count}${step ?? "Starting"}…`;
-    if (total > 1) Object.assign(bar, { max: total, value: done });
-    else bar.removeAttribute("value");
+export function setUpChecking(follow) {
+  const open = (address) => follow(new URL(address, location).href);
+  const openResult = async (state) => {
+    const last = await watch(state);
+    if (last?.dataset.status === "done") open(last.dataset.address);
   };
-  const onSubmit = (source, task) =>
-    source.addEventListener("submit", async (event) => {
-      event.preventDefault();
-      source.after(card);
-      card.className = "card";
-      card.hidden = bar.hidden = false;
-      form.inert = upload.inert = true;
-      show({});
-      card.scrollIntoView({ block: "nearest" });
-      try {
-        const address = await task();
-        if (card.isConnected) follow(new URL(address, location).href);
-      } catch (error) {
-        words.textContent = error.message;
-        card.className = "notice";
-        bar.hidden = true;
-      }
-      form.inert = upload.inert = false;
-    });
-
-  onSubmit(form, async () => {
-    if (!form.text.value.trim() && !photos.size) throw new Error("Give the post's text, a link or a photo.");
-    if ([...photos.values()].reduce((sum, file) => sum + file.size, 0) > MAX_UPLOAD_BYTES)
-      throw new Error("These files have over 24 MB. Give a shorter clip, or a link to it.");
-    const image = await Promise.all([...photos.values()].map(asDataUrl));
-    const link = !image.length && form.text.value.trim().match(/^https?:\/\/\S+$/)?.[0];
-    const post = { ...(link ? { link } : { text: form.text.value, image }), posted_at: form.posted_at.value || null };
-    const [result] = await checked("/api/check", JSON.stringify({ posts: [post] }), show);
-    if (!result.post_id) throw new Error(result.problems.join("\n"));
-    return `/post?${new URLSearchParams({ id: result.post_id })}`;
-  });
-  onSubmit(upload, async () => {
-    const [file] = upload.table.files;
-    const posts = await checked(`/api/files?${new URLSearchParams({ name: file.name })}`, file, show);
-    const unread = posts.filter((post) => !post.post_id).flatMap((post) => post.problems);
-    if (!unread.length) return "/";
-    const others = `The other ${posts.length - unread.length} are in the queue.`;
-    throw new Error([`${unread.length} of the rows could not be read. ${others}`, ...unread.slice(0, 10)].join("\n"));
-  });
+  const reopen = async (state) => (await watch(state))?.dataset.status === "done" && follow(location.href);
+  const forms = {
+    check: (form) => ({ body: gatherPhotos(form), onState: openResult }),
+    upload: () => ({ onState: (state) => state.isConnected && open(state.dataset.address) }),
+    add: () => ({ onState: openResult }),
+    typed: (form) => ({ body: () => asTable(form), onState: reopen }),
+    correct: () => ({ onState: openResult }),
+    outdated: () => ({ address: "/outdated", body: () => new URLSearchParams(), onState: reopen }),
+  };
+  for (const [id, optionsFor] of Object.entries(forms)) {
+    const form = document.querySelector(`form#${id}:has(button)`);
+    if (form) sendAsJob(form, optionsFor(form));
+  }
+  for (const state of document.querySelectorAll("#jobs .job-state")) watch(state);
+  const running = document.querySelector("#job[data-running] .job-state");
+  if (running) watch(running).then((last) => last && follow(location.href));
 }

@@ -1,7 +1,7 @@
 // Goes from page to page within one document. A browser drops keys while it loads a new one, and if it dropped `n`,
 // the letters of the note would be taken for commands.
 
-import { setUpCatchingUp, setUpChecking } from "./checking.js";
+import { setUpChecking } from "./checking.js";
 import { Editor } from "./editor.js";
 import { attendToLeftovers, resumeLeftover } from "./leftovers.js";
 import { letFade, say } from "./message.js";
@@ -46,10 +46,7 @@ function move(task, part = "main") {
 export function setUpPage() {
   const form = document.querySelector("#review");
   editor = form && new Editor(form);
-  const check = document.querySelector("#check");
-  const outdated = document.querySelector("#outdated");
-  if (outdated) setUpCatchingUp(outdated, follow);
-  if (check) setUpChecking(check, follow);
+  setUpChecking(follow);
   if (editor) resumeLeftover(editor);
   attendToLeftovers();
   const filters = document.querySelector("#filters");
