@@ -6,11 +6,11 @@ import pytest
 
 import xpose_ray
 from tests.helpers import rows, train_inline, write_csv
+from xpose_ray.assessing.verdicts import predict_verdicts
 from xpose_ray.config import load_config
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.evaluation.audit.report import audit_text
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.judging.verdicts import predict_verdicts
 from xpose_ray.reviewing.choices import Choices
 
 TEXTS = {"false": "shocking secret hoax", "unsure": "somebody perhaps heard", "true": "calm weather report"}

@@ -9,6 +9,7 @@ import xpose_ray
 from benchmarks.cards import card, font
 from benchmarks.screenshots import Piece, screenshot
 from tests.helpers import NO_MODELS, build_inline, make_stage, picture, rows, write_csv
+from xpose_ray.assessing.problems import problem_line, problems_of
 from xpose_ray.common.images import load_image
 from xpose_ray.config import load_config
 from xpose_ray.errors import SetupError
@@ -16,7 +17,6 @@ from xpose_ray.evidence.image_text.ocr import Reading, kept_ocr
 from xpose_ray.evidence.image_text.scripts import is_vietnamese
 from xpose_ray.evidence.image_text.tesseract import SCRIPTS, installed_packs
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.judging.problems import problem_line, problems_of
 from xpose_ray.text.posts import sentences_of
 
 pytestmark = pytest.mark.slow

@@ -9,12 +9,12 @@ from tests.evidence.test_fetch import LOCAL
 from tests.helpers import NO_MODELS, build_inline, picture, rows, train_inline, write_csv
 from tests.web_server import WebServer
 from xpose_ray import SetupError
+from xpose_ray.assessing.verdicts import predict_verdicts
 from xpose_ray.commands.build import estimate_build
 from xpose_ray.config import load_config
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.datasets.view import visible_images
 from xpose_ray.evidence.stages import open_workspace
-from xpose_ray.judging.verdicts import predict_verdicts
 from xpose_ray.reviewing.report import render_report
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.workspace.keys import content_id

@@ -206,7 +206,7 @@ def timing_summary(run: Mapping[str, Any]) -> str:
 
 
 def evidence_summary(posts: Iterable[Mapping[str, Any]]) -> str:
-    from xpose_ray.judging.facts import fact_sentence
+    from xpose_ray.assessing.facts import fact_sentence
     from xpose_ray.workspace.labels import by_class, why_unsure
 
     sections = []

@@ -6,6 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from xpose_ray.assessing.assessment import Assessment
+from xpose_ray.assessing.verdicts import predict_verdicts
+from xpose_ray.assessing.zero_shot import assess_zero_shot
 from xpose_ray.commands.build import build_variant, embed_again
 from xpose_ray.commands.runners import runner_for
 from xpose_ray.common.hardware import pick_device
@@ -19,9 +22,6 @@ from xpose_ray.evaluation.evaluation import Evaluation, evaluate_model
 from xpose_ray.evaluation.report import markdown, write_report
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.evidence.judge import JudgeSettings
-from xpose_ray.judging.assessment import Assessment
-from xpose_ray.judging.verdicts import predict_verdicts
-from xpose_ray.judging.zero_shot import assess_zero_shot
 from xpose_ray.pipelines.cluster import has_cluster, ray_session
 from xpose_ray.training.history import TENSORBOARD_FOLDER
 from xpose_ray.training.models import Model, check_name, save_model

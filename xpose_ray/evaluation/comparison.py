@@ -9,6 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
+from xpose_ray.assessing.assessment import Assessment
 from xpose_ray.common.plain_text import counted
 from xpose_ray.common.progress import Progress
 from xpose_ray.config import Config
@@ -30,7 +31,6 @@ from xpose_ray.evaluation.scoring import (
 )
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
 from xpose_ray.evidence.judge import JudgeSettings
-from xpose_ray.judging.assessment import Assessment
 from xpose_ray.training.models import Model, trained_model
 from xpose_ray.training.sweep import TrialRunner, expand_space
 from xpose_ray.workspace import Workspace

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xpose_ray.assessing.by_hand import search_links
+from xpose_ray.assessing.facts import FACT_ORDER
 from xpose_ray.common.clip_frames import frame_of
 from xpose_ray.evidence.stages import STAGES
 from xpose_ray.evidence.stances import REFUTES, SUPPORTS
-from xpose_ray.judging.by_hand import search_links
-from xpose_ray.judging.facts import FACT_ORDER
 from xpose_ray.reviewing.passages import Piece, in_context
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.snapshot import PAGE_PARTS, Snapshot

@@ -7,10 +7,10 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
+from xpose_ray.assessing.facts import fact_sentence
 from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ
 from xpose_ray.common.plain_text import counted
 from xpose_ray.evidence.stages import FOLDER
-from xpose_ray.judging.facts import fact_sentence
 from xpose_ray.library.ratings import is_rated_true
 from xpose_ray.reviewing import timeline, wording
 from xpose_ray.reviewing.post_details import MAX_TITLE_CHARS

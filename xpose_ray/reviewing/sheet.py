@@ -2,8 +2,8 @@
 
 from datetime import date
 
-from xpose_ray.judging.facts import PHOTO_FACTS, fact_with_source
-from xpose_ray.judging.post_reports import STAGE_COLUMNS
+from xpose_ray.assessing.facts import PHOTO_FACTS, fact_with_source
+from xpose_ray.assessing.post_reports import STAGE_COLUMNS
 from xpose_ray.reviewing.wording import FINDINGS, reason_in_words
 from xpose_ray.sources.exported import CHECKED_POST_ID
 from xpose_ray.workspace.labels import by_class, why_unsure

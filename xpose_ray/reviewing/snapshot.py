@@ -7,11 +7,11 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from xpose_ray.assessing.facts import FACTS
+from xpose_ray.assessing.problems import PROBLEMS
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.stages import FOLDER, STAGES
 from xpose_ray.evidence.texts import FOUND_IMAGES
-from xpose_ray.judging.facts import FACTS
-from xpose_ray.judging.problems import PROBLEMS
 from xpose_ray.library.photo_groups import post_groups
 from xpose_ray.reviewing.choices import Choices
 from xpose_ray.reviewing.sources import Credibility

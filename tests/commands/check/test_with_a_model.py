@@ -112,7 +112,7 @@ def test_a_config_file_changes_only_what_it_states(trained, tmp_path):
 
     def settings():
         own = load_config(file, (), workspace.manifest.settings)
-        return check_settings(model, own, workspace.manifest, file, ()).judging
+        return check_settings(model, own, workspace.manifest, file, ()).assessing
 
     config = settings()
     assert (config.excerpts.selector, config.data.fact_checks, config.verdicts.unsure_to) == ("ranker", False, 0.8)
@@ -125,7 +125,7 @@ def test_a_config_file_changes_only_what_it_states(trained, tmp_path):
 def test_a_model_without_claims_leaves_the_second_reader_its_vlm(trained):
     workspace = open_workspace(trained)
     own = load_config(None, ["claims.vlm.model=my/reader", "second_reader.enabled=true"], workspace.manifest.settings)
-    claims = check_settings(open_model(workspace, "m", own), own, workspace.manifest, None, ()).judging.claims
+    claims = check_settings(open_model(workspace, "m", own), own, workspace.manifest, None, ()).assessing.claims
     assert (claims.vlm.model, claims.is_on) == ("my/reader", False)
 
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
-from xpose_ray.judging.facts import fact_with_source
-from xpose_ray.judging.post_reports import STAGE_COLUMNS
+from xpose_ray.assessing.facts import fact_with_source
+from xpose_ray.assessing.post_reports import STAGE_COLUMNS
 from xpose_ray.reviewing.sheet import HEADINGS
 from xpose_ray.sources.exported import CHECKED_POST_ID
 from xpose_ray.workspace.labels import by_class, why_unsure

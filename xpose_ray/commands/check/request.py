@@ -64,7 +64,7 @@ def prepare(
     if model and "settings" not in model.card:
         raise SetupError(f"{model_name} names neither its classes nor its encoder, so only `evaluate` can take it.")
     settings = check_settings(model, config, manifest, source, overrides)
-    config = settings.judging
+    config = settings.assessing
     asked = read(config)
     if model and model.reads:
         notes.append(f"{model.name} reads no evidence, so none was sought. It goes by what such posts look like.")

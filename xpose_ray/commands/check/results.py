@@ -9,13 +9,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from xpose_ray.assessing.post_reports import reports_of, reviews_of
 from xpose_ray.commands.check.columns import cells_of, column_types, names_beside
 from xpose_ray.commands.check.inputs import NO_POST, Asked
 from xpose_ray.commands.check.quotes import quotes_of
 from xpose_ray.config import Config
 from xpose_ray.engine.build import BuildReport
 from xpose_ray.engine.stage import grouped
-from xpose_ray.judging.post_reports import reports_of, reviews_of
 from xpose_ray.library.photo_groups import post_groups
 from xpose_ray.reviewing.sheet import HEADINGS, sheet_cells
 from xpose_ray.sources.tabular.tables import WORKBOOK_SUFFIXES

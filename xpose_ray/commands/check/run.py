@@ -7,6 +7,9 @@ from functools import partial
 
 import pyarrow.compute as pc
 
+from xpose_ray.assessing.influence import assessor_of
+from xpose_ray.assessing.verdicts import predict_verdicts, record_verdicts
+from xpose_ray.assessing.zero_shot import NOBODY, assess_zero_shot
 from xpose_ray.commands.build import plan_build
 from xpose_ray.commands.check.evidence_sources import notes_on_sources
 from xpose_ray.commands.check.importing import import_for_check
@@ -23,9 +26,6 @@ from xpose_ray.engine.build import BuildReport
 from xpose_ray.errors import SetupError
 from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.embeddings.own_vectors import Embedder
-from xpose_ray.judging.influence import assessor_of
-from xpose_ray.judging.verdicts import predict_verdicts, record_verdicts
-from xpose_ray.judging.zero_shot import NOBODY, assess_zero_shot
 from xpose_ray.library.outdated import following_the_library, mark_built, outdated_posts
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.page_extraction import extract_outdated_pages
@@ -41,7 +41,7 @@ def check(
     workspace: Workspace, asked: Asked, model: Model | None, settings: CheckSettings, progress: Progress
 ) -> CheckReport:
     """For a model that reads no evidence nothing is built, so nothing is searched for or paid for."""
-    config, needs_evidence = settings.judging, not (model and model.reads)
+    config, needs_evidence = settings.assessing, not (model and model.reads)
     built, verdicts, notes = None, [], asked.notes
     assessor = assessor_of(model) if model else NOBODY
     with ExitStack() as cleanup:
@@ -82,7 +82,7 @@ def catch_up(
     if (model and model.reads) or not (post_ids := outdated_posts(workspace)):
         return []
     posts = counted(len(post_ids), "earlier post")
-    if len(post_ids) > settings.judging.run.in_process_posts:
+    if len(post_ids) > settings.assessing.run.in_process_posts:
         remedy = "Run `xpose build`" + (f", and then `xpose evaluate --model {model.name}`" if model else "")
         return [f"Changes to the library bear on {posts}, which is too many for `check`. {remedy}."]
     before = workspace.current("findings", ["post_id", "finding"], about={"post_id": post_ids}).to_pylist()

@@ -38,7 +38,7 @@ ZERO_SHOT_VIEW = {"data.fact_checks": True, "data.later_pages": True}
 class CheckSettings:
     building: Config
     """The workspace remembers these, so they leave out how this one file is judged."""
-    judging: Config
+    assessing: Config
 
 
 def check_settings(
@@ -46,14 +46,16 @@ def check_settings(
 ) -> CheckSettings:
     """`own` is what the user's settings come to without the model's."""
     if model:
-        judging = _settings_for(model, own, manifest, source, overrides)
+        assessing = _settings_for(model, own, manifest, source, overrides)
     else:
-        judging = with_overrides(
+        assessing = with_overrides(
             with_overrides(with_overrides(own, ZERO_SHOT_VIEW), stated_settings(source)), overrides
         )
     lasting = manifest.settings or own.model_dump()
     kept = {name: lasting[name] for name in JUDGING_SECTIONS if name in lasting}
-    return CheckSettings(config_from(judging.model_dump() | kept, {"data.evidence": judging.data.evidence}), judging)
+    return CheckSettings(
+        config_from(assessing.model_dump() | kept, {"data.evidence": assessing.data.evidence}), assessing
+    )
 
 
 def _settings_for(

@@ -1,4 +1,4 @@
-"""A VLM that has seen no labels weighs a post against its quotes. `judging` runs it after a build."""
+"""A VLM that has seen no labels weighs a post against its quotes. `assessing` runs it after a build."""
 
 from typing import Literal
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from xpose_ray.assessing.assessment import Assessment, Assessor
+from xpose_ray.assessing.influence import assess, assessor_of
+from xpose_ray.assessing.problems import problems_of
 from xpose_ray.config.schema import VerdictSettings
 from xpose_ray.datasets.content_set import inputs_for
 from xpose_ray.datasets.post_set import POSTS_AT_ONCE, PostSet
 from xpose_ray.engine.scope import in_groups
-from xpose_ray.judging.assessment import Assessment, Assessor
-from xpose_ray.judging.influence import assess, assessor_of
-from xpose_ray.judging.problems import problems_of
 from xpose_ray.library.outdated import mark_judged
 from xpose_ray.training.models import Model
 from xpose_ray.workspace.keys import digest

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from xpose_ray.assessing.by_hand import search_links
+from xpose_ray.assessing.facts import FACT_ORDER, FACTS
+from xpose_ray.assessing.problems import problem_line, problems_of
 from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ, has_clip
 from xpose_ray.engine.stage import grouped
 from xpose_ray.evidence.stages import STAGES
-from xpose_ray.judging.by_hand import search_links
-from xpose_ray.judging.facts import FACT_ORDER, FACTS
-from xpose_ray.judging.problems import problem_line, problems_of
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.units import Row

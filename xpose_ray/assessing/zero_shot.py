@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from xpose_ray.assessing.assessment import Assessment, Assessor, distinct
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
 from xpose_ray.datasets.post_set import PostSet
@@ -12,7 +13,6 @@ from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.findings import VERDICTS
 from xpose_ray.evidence.judge import JudgeSettings
-from xpose_ray.judging.assessment import Assessment, Assessor, distinct
 from xpose_ray.vlm.meter import SPENDING_CAP
 from xpose_ray.workspace.labels import BINARY_CLASSES
 from xpose_ray.workspace.units import Row

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from xpose_ray.assessing.assessment import Assessment, Assessor, distinct, excerpt_id
 from xpose_ray.datasets.content_set import inputs_for
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.post_set import PostSet
-from xpose_ray.judging.assessment import Assessment, Assessor, distinct, excerpt_id
 from xpose_ray.training.models import Model
 from xpose_ray.workspace.units import Row
 
