@@ -26,7 +26,7 @@ class Tie(NamedTuple):
 
 
 MAIN_JOB = "tests/pipelines/test_main_job.py::test_ray_job_submit_builds_with_the_default_preset"
-EVERY_JOB = "tests/cluster/test_three_nodes.py::test_with_one_gpu_every_job_succeeds_and_the_stages_take_turns"
+EVERY_JOB = "tests/cluster/test_three_nodes.py::test_with_one_gpu_every_job_succeeds_and_the_stages_run_in_phases"
 GENERATED = "tests/manual/test_pages.py::test_a_generated_page_is_current"
 INSTALLS = "tests/release/installs.sh"
 

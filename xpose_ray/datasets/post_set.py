@@ -177,7 +177,7 @@ class PostSet(LabelledSet):
         """In the roles `post_text`, `query`, `image`, `visual`, `by_text` and `by_image`."""
         post, towers, limit = self.posts[row], self.towers, 1 if self.config.data.images == "first" else None
         roles = [role for role in ("post_text", "query", "image") if role in towers]
-        own = [(role, towers[role].recipe, id) for role in roles for id in towers[role].contents(post)[:limit]]
+        own: Wanted = [(role, towers[role].recipe, id) for role in roles for id in towers[role].contents(post)[:limit]]
         own += [("visual", towers["image"].recipe, blob) for blob in self.found_images.get(post["post_id"], ())]
         evidence = self.evidence.get(post["post_id"], ())
         return own + [(f"by_{item['route']}", towers["evidence"].recipe, item["content_id"]) for item in evidence]

@@ -75,7 +75,7 @@ def make_app(state: ReviewState, access: Access, checker: Checker | None = None)
         state.mark_outdated()
 
     checks = Checks(checker, state.writer, on_checked) if checker else None
-    jobs = checks and Jobs(checks, room)
+    jobs = Jobs(checks, room) if checks else None
 
     def threaded(view: View) -> Handler:
         async def handle(request: web.Request) -> web.Response:

@@ -31,7 +31,7 @@ def sheet_cells(post: Row) -> Row:
     finding, quotes = post.get("finding"), post["excerpts"][:MOST_QUOTES]
     of_photo = [fact for fact in post["facts"] if fact["kind"] in PHOTO_FACTS]
     of_text = [fact for fact in post["facts"] if fact["kind"] not in PHOTO_FACTS]
-    main = next(iter([*(fact for fact in of_text if fact["kind"] == "matched"), *quotes]), {})
+    main: Row = next(iter([*(fact for fact in of_text if fact["kind"] == "matched"), *quotes]), {})
     why = post["finding_reason"] if finding else why_unsure(post["reason"], bool(quotes))
     cells = (
         post["reviewer_verdict"],

@@ -1,6 +1,7 @@
 """The names that verdicts and reviews use beside a workspace's own classes."""
 
-from xpose_ray.workspace.units import Row
+from collections.abc import Mapping
+from typing import Any
 
 UNSURE = "unsure"
 MISLEADING = "misleading"
@@ -30,7 +31,7 @@ def why_unsure(reason: str | None, has_quotes: bool) -> str | None:
     return _UNSURE_BECAUSE.get(reason, reason) if reason else None
 
 
-def by_class(post: Row) -> str:
+def by_class(post: Mapping[str, Any]) -> str:
     """Likeliest first. Empty for two classes, where `probability` says it all."""
     chances = sorted(post.get("probabilities") or (), key=lambda each: -each["probability"])
     return ", ".join(f"{each['label']} {each['probability']:.0%}" for each in chances) if len(chances) > 2 else ""

@@ -29,7 +29,7 @@ VIEW = {
     *("images", "evidence", "past_only", "same_day_is_past", "use_modified_date"),
     *("later_pages", "fact_checks", "copies", "other_languages", "replies_within_minutes", "max_replies"),
 }
-JUDGING_SECTIONS = ("data", "judge", "verdicts")
+ASSESSING_SECTIONS = ("data", "judge", "verdicts")
 # A judge that learns nothing from labels cannot leak them, and a fact-check is the best evidence that it can get.
 ZERO_SHOT_VIEW = {"data.fact_checks": True, "data.later_pages": True}
 
@@ -52,7 +52,7 @@ def check_settings(
             with_overrides(with_overrides(own, ZERO_SHOT_VIEW), stated_settings(source)), overrides
         )
     lasting = manifest.settings or own.model_dump()
-    kept = {name: lasting[name] for name in JUDGING_SECTIONS if name in lasting}
+    kept = {name: lasting[name] for name in ASSESSING_SECTIONS if name in lasting}
     return CheckSettings(
         config_from(assessing.model_dump() | kept, {"data.evidence": assessing.data.evidence}), assessing
     )

@@ -58,7 +58,7 @@ class Job:
 
     @property
     def failure(self) -> str | None:
-        return self.error and (str(self.error) if isinstance(self.error, XposeError) else UNEXPECTED)
+        return (str(self.error) if isinstance(self.error, XposeError) else UNEXPECTED) if self.error else None
 
     def on_progress(self, step: str, done: int, total: int) -> None:
         self.step, self.units = TITLES.get(step, step), (done, total)

@@ -162,7 +162,7 @@ def _unmark(element: HtmlElement) -> None:
 def _remove_hidden(body: HtmlElement, hidden: list[HtmlElement]) -> None:
     story = _hidden_story(body, hidden)
     for element in hidden:
-        if element is story:
+        if story is not None and element is story:
             element.attrib.pop("hidden", None)
             _unmark(element)
         elif element.tag in dom.INLINE_TAGS:
