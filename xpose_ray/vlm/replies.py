@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -55,12 +56,10 @@ def read_answer(reply: Reply, shape: type[Answer]) -> Answer | ItemError:
 
 def _final_object(text: str, cut_off: bool) -> dict[str, Any] | None:
     """The JSON object that the model settled on, as opposed to a draft among its thoughts."""
-    try:
+    with suppress(ValueError, RecursionError):
         whole, end = _DECODER.raw_decode(text)
         if isinstance(whole, dict) and end == len(text):
             return whole
-    except (ValueError, RecursionError):
-        pass
     if cut_off:
         return None  # Any whole object in an unfinished reply may be a draft.
     thoughts, _, answer = text.rpartition("</think>")

@@ -1,4 +1,4 @@
-"""Brings the settings that an earlier release stored, in a workspace or a saved model, up to date."""
+"""Brings the settings that the first release stored, in a workspace or a saved model, up to date."""
 
 import copy
 from typing import Any
@@ -26,7 +26,7 @@ _MEANINGLESS = {
 def of_model(card: Settings) -> Settings:
     """A saved model's card, with settings that mean what they meant when it was trained."""
     if not _is_from_first_release(card.get("settings")):
-        return card | {"settings": _without_removed(card["settings"])} if card.get("settings") else card
+        return card
     settings = _with_same_meaning(card["settings"])
     data = settings["data"]
     if data["split"] == "auto" and data["group_duplicates"] and card["data"]["split"] == "grouped":
@@ -38,8 +38,10 @@ def of_model(card: Settings) -> Settings:
 def of_workspace(stored: Settings | None) -> tuple[Settings | None, list[str]]:
     """A workspace's remembered settings with today's defaults in place of the old ones, and each such change."""
     if not (stored and _is_from_first_release(stored)):
-        return stored and _without_removed(stored), []
+        return stored, []
     settings = _with_same_meaning(stored)
+    if settings.get("judge", {}).pop("entailment", None):
+        _from_before_findings(settings)
     data, claims, detector = (settings[name] for name in ("data", "claims", "detector"))
     changes = []
     if not _follows_a_paper(settings):
@@ -76,23 +78,16 @@ def _is_from_first_release(settings: Settings | None) -> bool:
 
 
 def _with_same_meaning(stored: Settings) -> Settings:
-    settings = _without_removed(stored)
-    settings["data"]["later_pages"] = True
-    return settings
-
-
-def _without_removed(stored: Settings) -> Settings:
     settings = copy.deepcopy(stored)
+    settings["data"]["later_pages"] = True
+    search, excerpts = settings.get("search", {}), settings.get("excerpts", {})
     for service, names in _MEANINGLESS.items():
         for name in names:
-            settings.get("search", {}).get(service, {}).pop(name, None)
-    settings.get("search", {}).pop("max_hash_distance", None)
-    excerpts = settings.get("excerpts", {})
+            search.get(service, {}).pop(name, None)
+    search.pop("max_hash_distance", None)
     if (of_ranker := excerpts.get("ranker", {}).pop("max_sentences", None)) is not None:
         limit, usual = (of_ranker, 4) if excerpts["selector"] == "ranker" else (excerpts["max_sentences"], 5)
         excerpts["max_sentences"] = None if limit == usual else limit
-    if settings.get("judge", {}).pop("entailment", None):
-        _from_before_findings(settings)
     return settings
 
 

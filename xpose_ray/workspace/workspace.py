@@ -65,7 +65,8 @@ class Workspace:
             self.require_empty(self.store, self.location)
             # Keeps a workspace inside a job's working folder out of `ray job submit`'s upload.
             self.store.write(".rayignore", b"*\n")
-            self._save_manifest(Manifest())
+            self.manifest = Manifest()
+            self.update_manifest()
         self.manifest = parse_manifest(self.store.read(MANIFEST), self.location)
 
     @staticmethod
@@ -98,12 +99,10 @@ class Workspace:
         view._hidden = doomed
         return view
 
-    def _save_manifest(self, manifest: Manifest) -> None:
+    def update_manifest(self, **changes: Any) -> None:
+        manifest = self.manifest.model_copy(update=changes)
         self.store.write(MANIFEST, manifest.model_dump_json(indent=2).encode(), durable=True)
         self.manifest = manifest
-
-    def update_manifest(self, **changes: Any) -> None:
-        self._save_manifest(self.manifest.model_copy(update=changes))
 
     @contextmanager
     def writing(self) -> Iterator[str]:
