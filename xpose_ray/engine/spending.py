@@ -44,8 +44,8 @@ class Budget:
     ) -> None:
         self._workspace, self._run_id, self._in_blocks = workspace, run_id, in_blocks
         self._cap = in_micro_usd(settings.cap_usd)
-        self._left = self._left_at_start = self._cap - (in_micro_usd(spent_usd(workspace)) if workspace else 0)
-        self._block, self._is_stopped = 0, False
+        self._spent_before = in_micro_usd(spent_usd(workspace)) if workspace else 0
+        self._spent, self._block, self._is_stopped = 0, 0, False
         self._holds: dict[str, int] = {}
         self._unwritten_calls: Counter[str] = Counter()
         self._unwritten_micro_usd: Counter[str] = Counter()
@@ -53,8 +53,7 @@ class Budget:
 
     def use(self, settings: SpendingSettings) -> None:
         with self._lock:
-            change, self._cap = in_micro_usd(settings.cap_usd) - self._cap, in_micro_usd(settings.cap_usd)
-            self._left, self._left_at_start = self._left + change, self._left_at_start + change
+            self._cap = in_micro_usd(settings.cap_usd)
 
     def hold(self, holder: str, usd: float) -> bool | None:
         """Whether this much is now kept for the holder. None means not yet: others hold money that may come back."""
@@ -86,7 +85,7 @@ class Budget:
             return set(self._holds)
 
     def micro_usd_left(self) -> int:
-        return max(self._left, 0)
+        return max(self._cap - self._spent_before - self._spent, 0)
 
     def stop(self) -> None:
         """Only the units that are under way get any more."""
@@ -98,19 +97,18 @@ class Budget:
 
     def _allows(self, holder: str, price: int) -> bool:
         of_others = sum(self._holds.values()) - self._holds.get(holder, 0)
-        return price <= max(self._left - of_others, 0) and (holder in self._holds or not self._is_stopped)
+        return price <= max(self.micro_usd_left() - of_others, 0) and (holder in self._holds or not self._is_stopped)
 
     def _spend(self, provider: str, calls: int, price: int, holder: str) -> None:
         if holder:
             self._holds[holder] = max(self._holds.get(holder, 0) - price, 0)
         self._unwritten_calls[provider] += calls
         self._unwritten_micro_usd[provider] += price
-        self._left, self._block = self._left - price, self._block - price
+        self._spent, self._block = self._spent + price, self._block - price
         if not self._in_blocks:
             self._write(provider, 0)
         elif self._block < 0:
-            so_far = self._left_at_start - self._left
-            self._write(provider, max(0, min(int(BLOCK_SHARE * so_far), LARGEST_BLOCK, self._left)))
+            self._write(provider, max(0, min(int(BLOCK_SHARE * self._spent), LARGEST_BLOCK, self.micro_usd_left())))
 
     def _write(self, provider: str, block: int) -> None:
         """The block is booked to this provider until the next write, which says who really spent it."""
