@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 from xpose_ray.common.messenger import Messenger
 from xpose_ray.engine.settings import RunSettings
-from xpose_ray.engine.shared import Shared
-from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.stage import Shared, Stage
 from xpose_ray.engine.tally import COUNTED, HELD_BACK, Ending, KeySet, Summary
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.row_index import Entries, Places, RowIndex, hashes_of

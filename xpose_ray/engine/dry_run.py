@@ -1,15 +1,16 @@
 """Counts and prices the calls that a build still needs, without making one or writing anything."""
 
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from xpose_ray.common.plain_text import counted, table
 from xpose_ray.engine.blocks import add_results, as_results, columns_read, distinct_units, is_known
-from xpose_ray.engine.paying import PaidStage
 from xpose_ray.engine.plans import is_standing, read_group
 from xpose_ray.engine.scope import groups_to_plan
 from xpose_ray.engine.settings import AllSettings, RunSettings
@@ -72,6 +73,38 @@ def _decimal(usd: float) -> str:
     """Cents, and as many more places as it takes."""
     text = f"{usd:.6f}"
     return text[:-4] + text[-4:].rstrip("0")
+
+
+class Cost(NamedTuple):
+    """The most that a unit will ask of a service outside."""
+
+    provider: str
+    purpose: str
+    calls: int
+    micro_usd: int
+    exact: bool = False
+
+
+class PaidStage(Stage, ABC):
+    """What a stage that may cost money adds, so that a build can be priced before it is paid for."""
+
+    @abstractmethod
+    def payees(self) -> list[tuple[str, str]]:
+        """The `provider` and `purpose` of each kind of Cost that it can have under these settings."""
+
+    @abstractmethod
+    def cost(self, unit: Unit) -> Cost: ...
+
+    def foreseen(self, posts: Sequence[Row]) -> list[Unit]:
+        """The most units that these posts can have once the stage's inputs are built."""
+        return []
+
+    def explain_skipped(self, reasons: Mapping[str, int]) -> list[str]:
+        """What the user should know about the units that are skipped for these reasons."""
+        return []
+
+    def preflight(self, workspace: Workspace, needed: Callable[[], Estimate]) -> None:
+        """Raises SetupError if what is still `needed` could not be paid for. Asking that plans every post."""
 
 
 def estimate(workspace: Workspace, stages: Sequence[Stage], settings: AllSettings, ids: pa.ChunkedArray) -> Estimate:

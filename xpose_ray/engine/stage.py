@@ -7,15 +7,18 @@ that decide a stage's output. A unit's key digests its recipe and its inputs, so
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import pyarrow as pa
 
-from xpose_ray.engine.shared import Shared
+from xpose_ray.engine.spending import Budget, SpendingSettings
 from xpose_ray.errors import ItemError, SetupError, XposeError
 from xpose_ray.settings import StageSettings
+from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
+
+T = TypeVar("T")
 
 # Each post's units, by post id.
 Plan = dict[str, list[Unit]]
@@ -47,6 +50,25 @@ class Searched(Protocol):
     def refresh(self) -> None: ...
 
     def update(self, runner: Any, run_id: str, progress: Any) -> None: ...
+
+
+class Shared:
+    """What all workers of a run have in common. Stages run at the same time, so two that need a thing get one."""
+
+    budget: Budget | None = None
+
+    def __init__(self, workspace: Workspace | None, run_id: str) -> None:
+        self._workspace, self._run_id = workspace, run_id
+        self._made: dict[object, Any] = {}
+
+    def one(self, kind: Callable[..., T], *arguments: object) -> T:
+        if kind not in self._made:
+            self._made[kind] = kind(*arguments)
+        return self._made[kind]
+
+    def money(self, settings: SpendingSettings) -> Budget:
+        self.budget = self.one(Budget, self._workspace, self._run_id, settings, True)
+        return self.budget
 
 
 def grouped(rows: Sequence[Row], column: str) -> defaultdict[str, list[Row]]:

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeVar
 
 from xpose_ray.common.event_loop import run_to_end
-from xpose_ray.engine.shared import Shared
-from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.stage import Shared, Stage
 from xpose_ray.evidence.calls import live_providers
 from xpose_ray.evidence.context import Context
 from xpose_ray.settings import StageSettings

@@ -12,10 +12,9 @@ from PIL import Image
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.images import load_image
 from xpose_ray.common.model_pins import ModelPins, identity
-from xpose_ray.engine.paying import Cost, PaidStage
-from xpose_ray.engine.shared import Shared
+from xpose_ray.engine.dry_run import Cost, PaidStage
 from xpose_ray.engine.spending import Budget, SpendingSettings
-from xpose_ray.engine.stage import Deliver
+from xpose_ray.engine.stage import Deliver, Shared
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.claims import ClaimsSettings
 from xpose_ray.evidence.context import Context

@@ -5,13 +5,16 @@ Only where there are several phases are posts cut into *waves*, each of which go
 
 import pickle
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from ray.util.metrics import Counter, Gauge
 
-from xpose_ray.common.progress import Progress
+from xpose_ray.common.pace import Pace
+from xpose_ray.common.progress import Counts, Progress
 from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.scope import slices
@@ -19,7 +22,6 @@ from xpose_ray.engine.stage import Stage
 from xpose_ray.engine.tally import Summary
 from xpose_ray.pipelines import placement
 from xpose_ray.pipelines.actors import HELD_BACK
-from xpose_ray.pipelines.build_metrics import BuildMetrics
 from xpose_ray.pipelines.layout import Operator, lay_out
 from xpose_ray.pipelines.remote_coordinator import coordinating_on_ray
 from xpose_ray.pipelines.streaming import stream
@@ -29,6 +31,38 @@ from xpose_ray.workspace.units import Unit
 WAIT_TO_STREAM = 1 / 3
 # Small parts are merged this often, unless that would take more than a twentieth of the time.
 MERGE_EVERY_S, MERGE_SHARE = 120, 1 / 20
+
+
+class BuildMetrics:
+    """One coordinator's counts as Ray metrics, for Prometheus. The gauges end at 0, since the driver may live on."""
+
+    def __init__(self) -> None:
+        self._posts = Counter("xpose_build_posts", "Posts that have been through every stage.")
+        self._units = Counter("xpose_build_units", "Units of work that are done.", ("stage",))
+        self._open = Gauge("xpose_build_open_units", "Units of work that are begun and not done.", ("stage",))
+        self._rate = Gauge("xpose_build_units_per_second", "The mean rate since the stage's first unit.", ("stage",))
+        self._done, self._paces = defaultdict[str, int](int), defaultdict[str, Pace](Pace)
+
+    def __enter__(self) -> "BuildMetrics":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for stage in self._done:
+            self._open.set(0, {"stage": stage})
+            self._rate.set(0, {"stage": stage})
+
+    def record(self, counts: Counts, new_posts: int = 0) -> None:
+        now = time.monotonic()
+        if new_posts:
+            self._posts.inc(new_posts)
+        for stage, (done, found) in counts.items():
+            tags, pace = {"stage": stage}, self._paces[stage]
+            if new_units := done - self._done[stage]:
+                self._units.inc(new_units, tags)
+            self._done[stage] = done
+            pace.observe(now, done)
+            self._open.set(found - done, tags)
+            self._rate.set(pace.per_second(now) or 0, tags)
 
 
 def build_on_ray(

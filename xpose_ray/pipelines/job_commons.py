@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 import ray
 
 from xpose_ray.common.messenger import Call, call_each
-from xpose_ray.engine.shared import Shared
 from xpose_ray.engine.spending import Budget
-from xpose_ray.engine.stage import Stage
+from xpose_ray.engine.stage import Shared, Stage
 from xpose_ray.pipelines.remote_coordinator import Life, Remote, beside_the_driver
 from xpose_ray.settings import Section
 

@@ -10,11 +10,9 @@ from typing import ClassVar
 from xpose_ray.common.clip_frames import frame_of
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.plain_text import counted
-from xpose_ray.engine.dry_run import Estimate
-from xpose_ray.engine.paying import Cost, PaidStage
-from xpose_ray.engine.shared import Shared
+from xpose_ray.engine.dry_run import Cost, Estimate, PaidStage
 from xpose_ray.engine.spending import SpendingSettings, in_micro_usd
-from xpose_ray.engine.stage import Deliver, Plan
+from xpose_ray.engine.stage import Deliver, Plan, Shared
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.calls import live_providers, live_visual_providers
 from xpose_ray.evidence.calls.caller import Answer, Call, Caller
