@@ -1,4 +1,4 @@
-"""A table cannot make the product reach a private address."""
+"""A table cannot make the product reach a private address, and the token of an address is not kept."""
 
 from dataclasses import replace
 
@@ -7,22 +7,26 @@ from aiohttp import web
 
 import xpose_ray
 from tests.helpers import picture, rows, write_csv
+from tests.sources.test_clips import film, shots
 from tests.web_server import WebServer
 from xpose_ray.commands.check.importing import import_for_check
 from xpose_ray.commands.check.inputs import Asked
 from xpose_ray.config.loading import config_from
+from xpose_ray.evidence.calls.image_access import can_fetch
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.sources import image_store
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.web import addresses
+from xpose_ray.workspace.keys import digest
 
 SETTING = "fetch.allow_private_addresses"
 
 
 @pytest.fixture
 def server():
-    with WebServer(lambda request: web.Response(body=picture())) as server:
+    with WebServer(lambda request: web.Response(body=picture(len(request.query.get("key", ""))))) as server:
         yield server
 
 
@@ -89,3 +93,41 @@ def test_the_token_of_an_image_that_failed_is_neither_shown_nor_stored(server, t
     (problem,) = imported(f"{server.url}/a.jpg?size=2&token=hunter2", tmp_path, workspace)["image_private_address"]
     assert "a.jpg?size=2&token=REDACTED" in problem
     assert "hunter2" not in str([rows(table, workspace) for table in ("posts", "failures", "outcomes")])
+
+
+@pytest.mark.parametrize("address", ["//{}/a.jpg?size=2&token=hunter2#top", "//mira:hunter2@{}/a.jpg"])
+def test_an_image_is_stored_without_its_token_and_is_still_asked_for_once(server, tmp_path, workspace, address):
+    source = "http:" + address.format(f"127.0.0.1:{server.port}")
+    for _ in range(2):
+        assert not imported(source, tmp_path, workspace, {SETTING: True})
+    ((name,),) = rows("posts", workspace, "image_sources")
+    assert "/a.jpg" in name and len(server.paths) == 1
+    assert "hunter2" not in str([rows(table, workspace) for table in ("posts", "outcomes")])
+    assert not can_fetch(server.url, name) and not can_fetch(server.url, source)
+
+
+def test_images_whose_addresses_differ_only_in_what_looks_like_a_token_stay_apart(server, tmp_path, workspace):
+    urls = [f"{server.url}/image?key={key}" for key in ("a", "bb", "ccc")]
+    for listed in (urls[:2], urls):
+        file = write_csv(tmp_path / "p.csv", ["text", "image"], ["A flood", "|".join(listed)])
+        xpose_ray.import_data("posts", file, workspace, overrides={SETTING: True})
+    posts = {post["post_id"]: len(set(post["images"])) for post in rows("posts", workspace)}
+    assert posts == {digest("A flood", urls[:2])[:16]: 2, digest("A flood", urls)[:16]: 3}
+
+
+def test_a_post_that_was_stored_with_a_token_loses_it_and_keeps_its_image(server, tmp_path, workspace, monkeypatch):
+    source = f"{server.url}/a.jpg?token=hunter2"
+    with monkeypatch.context() as as_in_earlier_releases:
+        as_in_earlier_releases.setattr(image_store, "stored_name", image_store.short_name)
+        imported(source, tmp_path, workspace, {SETTING: True})
+    assert rows("posts", workspace, "image_sources") == [[source]]
+    assert not imported(source, tmp_path, workspace, {SETTING: True})
+    assert "hunter2" not in str(rows("posts", workspace)) and len(server.paths) == 1
+
+
+def test_the_frames_of_a_clip_are_named_without_its_token(tmp_path, workspace):
+    with WebServer(lambda request: web.Response(body=film(shots(0, 1)))) as server:
+        for _ in range(2):
+            imported(f"{server.url}/a.mp4?token=hunter2#t=1", tmp_path, workspace, {SETTING: True})
+    (names,) = rows("posts", workspace, "image_sources")
+    assert [name.count("#t=") for name in names] == [1, 1] and "hunter2" not in str(names) and len(server.paths) == 1

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from xpose_ray.common.api_keys import without_secrets
 from xpose_ray.evidence.calls.image_access import can_fetch
 from xpose_ray.evidence.findings import REFUTED, SUPPORTED
 from xpose_ray.evidence.search.queries import service_query
@@ -28,6 +27,6 @@ def search_links(finding: str | None, words: str, image_sources: Sequence[str]) 
     query = quote(service_query(plain_query(words), MAX_WORDS, MAX_CHARS), safe="")
     links = {name: address.format(query) for name, address in _BY_TEXT.items() if query}
     for name, (by_address, by_upload) in _BY_IMAGE.items() if image_sources else ():
-        is_public = can_fetch(by_upload, source := image_sources[0] or "") and source == without_secrets(source)
+        is_public = can_fetch(by_upload, source := image_sources[0] or "")
         links[name] = by_address.format(quote(source, safe="")) if is_public else by_upload
     return links

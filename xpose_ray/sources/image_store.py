@@ -12,7 +12,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from xpose_ray.common.api_keys import without_secrets
+from xpose_ray.common.api_keys import REDACTED, without_secrets
 from xpose_ray.common.clip_frames import ClipFrame, frame_of
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.images import perceptual_hash
@@ -68,17 +68,23 @@ def errors_of(images: Images) -> list[ItemError]:
     return [error for error in images.values() if isinstance(error, ItemError)]
 
 
-def stored_name(source: str) -> str:
+def short_name(source: str) -> str:
     return f"embedded-{content_id(source)[:12]}" if source.startswith("data:") else source
 
 
-def _shown_name(source: str) -> str:
-    return without_secrets(source) if is_url(source) else stored_name(source)
+def stored_name(source: str) -> str:
+    """An address loses its password or token. Two images may differ only in `?key=`, so the query's digest is added."""
+    name = short_name(source)
+    if not is_uri(name) or _NAMES_NO_HOST.fullmatch(name) or (shown := without_secrets(name)) == name:
+        return name
+    query = name.partition("#")[0].partition("?")[2]
+    address, mark, fragment = shown.partition("#")
+    return f"{address}#{REDACTED}-{content_id(query)[:12]}{mark}{fragment}"
 
 
 def _clip_name(source: str) -> str:
     """A link to a moment of a clip still gives all of it. In a path, `#` is a letter like any other."""
-    return source.partition("#")[0] if is_url(source) else stored_name(source)
+    return re.sub(f"#(?!{REDACTED}).*", "", stored_name(source)) if is_url(source) else stored_name(source)
 
 
 def origins(workspace: Workspace, images: Images) -> set[str | None]:
@@ -136,20 +142,23 @@ class ImageStore:
         # By post and by clip or image, what that post has from an earlier import.
         self._earlier: dict[tuple[str, str], Images] = {}
         self._earlier_clips: dict[str, Images] = {}
+        self._earlier_photos: dict[str, str] = {}
         self.hashes: dict[str, str | None] = {}
 
     def _recall(self, column: str, ids: Sequence[str]) -> None:
         """What these posts, or those with these sources, have. An address is not asked twice."""
         for post in imported(self._workspace.versions("posts", column, ids)):
             lists = (post[name] or () for name in ("image_sources", "images", "image_hashes"))
-            for source, blob, looks in zip(*lists, strict=False):
+            for stored, blob, looks in zip(*lists, strict=False):
+                # Earlier releases stored an address with its token.
+                source = stored_name(stored or "")
                 name = frame.clip if (frame := frame_of(source)) else source
                 own = self._earlier.setdefault((post["post_id"], name), {})
                 own[source], self.hashes[blob] = blob, looks
                 if frame:
                     self._earlier_clips[name] = own
-                elif is_url(source or ""):
-                    self._results.setdefault(source, blob)
+                else:
+                    self._earlier_photos.setdefault(source, blob)
 
     def of_posts(self, posts: Sequence["Post"]) -> Iterator[Images]:
         """A clip gives its keyframes. A post keeps the image that it has when the file has since been moved away."""
@@ -178,8 +187,8 @@ class ImageStore:
         """Those that must be read or downloaded."""
         self._recall("image_sources", [stored_name(source) for source in sources if source not in self._results])
         for url in filter(is_url, sources):
-            if frames := self._earlier_clips.get(_clip_name(url)):
-                self._results.setdefault(url, frames)
+            if earlier := self._earlier_photos.get(stored_name(url)) or self._earlier_clips.get(_clip_name(url)):
+                self._results.setdefault(url, earlier)
         return [source for source in dict.fromkeys(sources) if source not in self._results]
 
     def store(self, sources: Sequence[str]) -> Images:
@@ -224,7 +233,7 @@ class ImageStore:
             data = self._read(source) if given is None else given.read_bytes() if isinstance(given, Path) else given
             return self._frames(_clip_name(source), data) if reads_clips and container_format(data) else self._put(data)
         except ItemError as error:
-            return ItemError(error.reason, f"{_shown_name(source)} ({error.detail})", error.retryable)
+            return ItemError(error.reason, f"{stored_name(source)} ({error.detail})", error.retryable)
 
     def _frames(self, name: str, clip: bytes) -> Images:
         """The file is decoded again only if it has changed."""

@@ -10,7 +10,7 @@ from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources import exported
 from xpose_ray.sources.files import File
-from xpose_ray.sources.image_store import stored_name
+from xpose_ray.sources.image_store import short_name
 from xpose_ray.sources.platforms import platform_posts, whatsapp, x
 from xpose_ray.sources.post_rows import Post, require_within_limits
 from xpose_ray.sources.tabular.cells import IMAGE_COLUMN, Record, TimeColumn, as_text, listed_images
@@ -109,7 +109,7 @@ class PostTable:
             images = images or photos
         given_id = record.id("id")
         return Post(
-            post_id=given_id or digest(text, list(map(stored_name, images)))[:16],
+            post_id=given_id or digest(text, list(map(short_name, images)))[:16],
             source_id=record.id("source_id") or given_id,
             text=text,
             image_sources=images,

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from PIL import Image
 
+from xpose_ray.common.api_keys import REDACTED, without_secrets
 from xpose_ray.common.clip_frames import frame_of
 from xpose_ray.common.extras import missing_extra
 from xpose_ray.common.images import load_image
@@ -33,6 +34,9 @@ def can_fetch(service_url: str, source: str) -> bool:
     try:
         parts = urlsplit(source)
     except ValueError:
+        return False
+    # An address with a token is not for others to see, and does not open once the token is taken out.
+    if REDACTED in without_secrets(source):
         return False
     # A frame has only its clip's address, which is not an image's.
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or frame_of(source):

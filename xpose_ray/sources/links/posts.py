@@ -7,7 +7,7 @@ from pathlib import Path
 
 from xpose_ray.common.api_keys import without_secrets
 from xpose_ray.errors import ItemError
-from xpose_ray.sources.image_store import Downloads
+from xpose_ray.sources.image_store import Downloads, stored_name
 from xpose_ray.sources.limits import MAX_PAGE_MIB
 from xpose_ray.sources.links.markup import NO_POST, PagePost, post_on_page
 from xpose_ray.sources.post_rows import Post, require_within_limits
@@ -45,7 +45,7 @@ class Links:
         if isinstance(file, ItemError):
             raise ItemError(file.reason, f"{why_not_opened(str(post.link), file)}. {_INSTEAD}")
         if is_media:
-            found, files = PagePost("", [link], None), list[Path | ItemError]([file])
+            found, files = PagePost("", [stored_name(got.final_url)], None), list[Path | ItemError]([file])
         elif got.content_type in HTML_TYPES:
             found = await asyncio.wrap_future(self._reading.submit(self._read, file, link))
             files = await self._visitor.visit(found.media, lambda got: got.saved_in(folder), MAX_PAGE_MIB)
