@@ -45,10 +45,10 @@ from xpose_ray.sources.credibility_lists import read_low_credibility
 from xpose_ray.sources.fact_checks import import_fact_checks
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.links.listings import listed_in
 from xpose_ray.sources.links.markup import post_on_page
+from xpose_ray.sources.links.pages import listed_in
 from xpose_ray.sources.post_rows import post_row
-from xpose_ray.sources.post_tables import PostTable
+from xpose_ray.sources.posts import PostTable
 from xpose_ray.sources.saved_pages import read_saved, story_photos
 from xpose_ray.web.extract import extract_article
 from xpose_ray.workspace import Workspace

@@ -12,7 +12,7 @@ import xpose_ray
 from tests.helpers import picture, rows, write_csv
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.sources.files import File
-from xpose_ray.sources.post_tables import PostTable
+from xpose_ray.sources.posts import PostTable
 
 WHEN, SECONDS, X_TIME = datetime(2025, 3, 14, 8, tzinfo=UTC), 1741939200, "Fri Mar 14 08:00:00 +0000 2025"
 ISO, ID = "2025-03-14T08:00:00.000Z", "1900000000000000007"

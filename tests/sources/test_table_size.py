@@ -18,7 +18,7 @@ from xpose_ray.commands.check.inputs import Asked
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.sources import importer, limits
 from xpose_ray.sources.files import File
-from xpose_ray.sources.post_tables import COLUMNS
+from xpose_ray.sources.posts import COLUMNS
 from xpose_ray.sources.tabular import sheets
 from xpose_ray.sources.tabular.tables import read_table
 

@@ -8,7 +8,7 @@ from yarl import URL
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.config import Config
 from xpose_ray.engine.scope import in_groups
-from xpose_ray.errors import InputError, ItemError, SetupError
+from xpose_ray.errors import InputError, ItemError
 from xpose_ray.evidence.search.service import CallError
 from xpose_ray.evidence.search.services.factcheck import as_claim_review, reviews_in
 from xpose_ray.library.collections import IMPORTED
@@ -17,11 +17,10 @@ from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.limits import MAX_TABLE_MIB
-from xpose_ray.sources.links.listings import is_feed
+from xpose_ray.sources.links.pages import is_feed
 from xpose_ray.sources.tabular.cells import Record, TimeColumn
 from xpose_ray.sources.tabular.columns import Columns
-from xpose_ray.sources.tabular.json_rows import json_values
-from xpose_ray.sources.tabular.nested import dig
+from xpose_ray.sources.tabular.json_rows import dig, json_values
 from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES, read_table
 from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
 from xpose_ray.web.crawl.crawler import HTML_TYPES
@@ -64,8 +63,6 @@ _CHANGES = f"""
 
 
 def import_fact_checks(importer: Importer, sources: Sequence[File], config: Config) -> None:
-    if config.imports.withdraw_missing:
-        raise SetupError("imports.withdraw_missing is for posts and replies. Use `xpose remove fact-checks URL`.")
     workspace, counts = importer.workspace, importer.report.counts["fact-checks"]
     read = [row for file in sources for row in _read(importer, file, config)]
     # Commit ids begin with their run's, so this one sorts after all that are stored.

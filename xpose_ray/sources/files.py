@@ -1,13 +1,15 @@
-"""Users' files, on a disk or in an object store."""
+"""Users' files, on a disk or in an object store, and their text."""
 
+import io
 import json
 import posixpath
 import unicodedata
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pyarrow as pa
 from pyarrow import fs
@@ -15,12 +17,47 @@ from pyarrow import fs
 from xpose_ray.errors import InputError, StorageError
 from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.limits import MAX_FILE_MIB, MAX_TABLE_MIB
-from xpose_ray.sources.tabular.encoded_text import EncodedText
 from xpose_ray.workspace.outages import StoreRefusalError, is_outage, waits_for_store
 from xpose_ray.workspace.store import Store, in_full, resolve
 
+PIECE_CHARS = 2**20
 CHUNK_BYTES = 16 * 2**20
 MAX_FOLDERS = 100
+
+
+@dataclass(frozen=True)
+class EncodedText:
+    """Kept as its bytes. As one string, a single emoji would make all of it take four bytes a character."""
+
+    data: bytes
+    encoding: str
+
+    @classmethod
+    def of(cls, data: bytes, encoding: str | None, file_name: str) -> "EncodedText":
+        """Raises InputError unless all of it can be decoded."""
+        import chardet
+
+        text = cls(data, encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"] or "utf-8")
+        with refusing(f"{file_name} is not readable text", UnicodeError, LookupError, remedy="Save it as UTF-8."):
+            for _ in text.pieces():
+                pass
+        return text
+
+    def open(self) -> TextIO:
+        """After any byte order mark, and with line ends as they are."""
+        stream = io.TextIOWrapper(io.BytesIO(self.data), self.encoding, newline="")
+        if stream.read(1) != "\ufeff":
+            stream.seek(0)
+        return stream
+
+    def pieces(self) -> Iterator[str]:
+        """Each ends with a line, unless that line is very long."""
+        stream = self.open()
+        while piece := stream.read(PIECE_CHARS):
+            yield piece + stream.readline(PIECE_CHARS)
+
+    def whole(self) -> str:
+        return self.data.decode(self.encoding).removeprefix("\ufeff")
 
 
 class TooLarge(InputError):
@@ -107,11 +144,9 @@ class File:
         return EncodedText.of(self.read(MAX_TABLE_MIB), None, self.name).whole()
 
     def read_json(self) -> Any:
-        try:
-            with refusing(f"{self.name} is not valid JSON in UTF-8", ValueError):
-                return json.loads(self.read())
-        except RecursionError as error:
-            raise InputError(f"{self.name} is nested too deeply to be read as JSON.") from error
+        too_deep = refusing(f"{self.name} is nested too deeply to be read as JSON", RecursionError)
+        with too_deep, refusing(f"{self.name} is not valid JSON in UTF-8", ValueError):
+            return json.loads(self.read())
 
     def read_object(self) -> dict[str, Any]:
         if not isinstance(content := self.read_json(), dict):

@@ -28,6 +28,8 @@ def run_import(format: str, sources: Sequence[str | Path | File], location: str 
         raise SetupError(f"There is no import format {format!r}. The formats are: {', '.join(FORMATS)}.")
     if config.imports.dry_run and format != "community-notes":
         raise SetupError(f"Only community-notes has a dry run. Importing {format} costs nothing: leave out --dry-run.")
+    if config.imports.withdraw_missing and format in ("pages", "fact-checks"):
+        raise SetupError(f"imports.withdraw_missing is for posts and replies. Use `xpose remove {format} URL`.")
     if not sources and format != "fact-check-set":
         raise SetupError(f"Name the files or folders to import: xpose import {format} SOURCE...")
     downloads = TemporaryFolder("import")

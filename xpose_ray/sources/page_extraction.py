@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 
-import pyarrow as pa
-
 from xpose_ray.common.images import perceptual_hash
 from xpose_ray.engine.scope import in_groups
 from xpose_ray.errors import ItemError
@@ -29,9 +27,6 @@ _OUTDATED = """
     SELECT key, f.url, f.html, f.fetched_at, o.item_id AS origin
     FROM stored_fetches f JOIN import_outcomes o USING (key, commit_id)
     WHERE f.html IS NOT NULL ORDER BY commit_id, f.position"""
-# An earlier release stored a page's markup under any address that it gave, and under this recipe.
-_WITH_UNCHECKED_MARKUP = f"""
-    SELECT key FROM stored_fact_checks GROUP BY key HAVING arg_max(recipe, commit_id) = '{IMPORT_STAGE}'"""
 # Not only current rows: a page that one version dropped gets its images back if the next one keeps it.
 _IMAGES = """
     SELECT key, images, image_sources, saved_at, published_at, modified_at, date_source
@@ -57,8 +52,6 @@ def _unit_of(page: SavedPage, timeout_s: float) -> Unit:
 def extract_outdated_pages(workspace: Workspace, run_id: str, timeout_s: float) -> None:
     """Needs the lease, and none of the imported files. The earlier rows stay stored."""
     outdated = workspace.query(_OUTDATED, about={"recipe": _EARLIER_RECIPES})
-    if keys := set(workspace.query(_WITH_UNCHECKED_MARKUP)["key"].to_pylist()) - set(outdated["key"].to_pylist()):
-        outdated = pa.concat_tables([outdated, workspace.query(_OUTDATED, about={"key": keys})])
     if not len(outdated):
         return
     stored = workspace.query(_IMAGES, outdated=outdated).to_pylist()

@@ -17,7 +17,7 @@ from xpose_ray.errors import InputError, ItemError
 from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.image_store import Downloads
 from xpose_ray.sources.post_rows import Post
-from xpose_ray.sources.post_tables import COLUMNS, PostTable
+from xpose_ray.sources.posts import COLUMNS, PostTable
 from xpose_ray.sources.tabular.table_size import TableSize
 from xpose_ray.sources.tabular.tables import (
     TABLE_SUFFIXES,

@@ -16,7 +16,7 @@ from xpose_ray.sources.community_notes.x_api import XApi, buy, estimate
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer, ImportReport
 from xpose_ray.sources.post_rows import Post
-from xpose_ray.sources.post_tables import PostTable
+from xpose_ray.sources.posts import PostTable
 
 _NEVER_TO_BUY = "SELECT post_id FROM x_posts UNION SELECT post_id FROM stored_posts WHERE text IS NOT NULL"
 _FROM_ELSEWHERE = f"SELECT post_id FROM posts WHERE imported_from IS DISTINCT FROM '{ORIGIN}'"

@@ -8,7 +8,7 @@ from xpose_ray.common.plain_text import counted
 from xpose_ray.config.imports import NotesSettings
 from xpose_ray.engine.scope import in_groups
 from xpose_ray.sources.community_notes.labels import Labelled
-from xpose_ray.sources.community_notes.x_responses import FOUND
+from xpose_ray.sources.community_notes.x_api import FOUND
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts

@@ -9,7 +9,7 @@ from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts
 from xpose_ray.sources.tabular.cells import as_text
-from xpose_ray.sources.tabular.nested import dig
+from xpose_ray.sources.tabular.json_rows import dig
 from xpose_ray.workspace.units import Row
 
 CLASSES = ("pristine", "falsified")

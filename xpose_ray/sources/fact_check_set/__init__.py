@@ -3,25 +3,28 @@
 Its steps are in an order that finds every fault in the files before anything is asked or stored.
 """
 
+import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from PIL import Image
+
+from xpose_ray.common.images import FORMATS
 from xpose_ray.common.plain_text import counted
 from xpose_ray.config import Config
 from xpose_ray.config.imports import FactCheckSetSettings, ImportSettings
 from xpose_ray.errors import InputError, ItemError, SetupError
 from xpose_ray.sources.corpora.mr2 import CLASSES
 from xpose_ray.sources.fact_check_set.events import SHARES, cluster_events, split_events
-from xpose_ray.sources.fact_check_set.image_filters import Hashes, later_copies, with_fit_images
 from xpose_ray.sources.fact_check_set.labelling import Candidate, Labeller, Ratings, read_candidates
 from xpose_ray.sources.fact_check_set.listing import list_fact_checks
 from xpose_ray.sources.files import File
-from xpose_ray.sources.image_store import ImageStore
+from xpose_ray.sources.image_store import Images, ImageStore, stored_name
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import UNDATED, Post, add_posts
 from xpose_ray.sources.posts import is_edit
-from xpose_ray.text.duplicates import groups_sharing, joined, text_groups
+from xpose_ray.text.duplicates import groups_sharing, image_groups, joined, text_groups
 from xpose_ray.workspace.keys import digest
 
 ORIGIN = "fact-checks"
@@ -29,6 +32,7 @@ ORIGIN = "fact-checks"
 _EARLIER_SPLITS = f"""
     SELECT post_id, arg_max(split, commit_id) AS split FROM stored_posts
     WHERE imported_from = '{ORIGIN}' GROUP BY ALL"""
+Hashes = list[str | None]
 
 
 def import_fact_check_set(importer: Importer, sources: Sequence[File], config: Config) -> None:
@@ -104,11 +108,11 @@ def _kept_posts(
     for store, posts in labelled.items():
         for post, found in zip(posts, store.of_posts(posts), strict=True):
             try:
-                fit.append(with_fit_images(importer, post, found, store, settings))
+                fit.append(_with_fit_images(importer, post, found, store, settings))
             except ItemError as error:
                 importer.leave_out(post.post_id, error.reason, error.detail)
     fit.sort(key=lambda pair: (pair[0].posted_at or UNDATED, pair[0].post_id))
-    copies = later_copies({post.post_id: hashes for post, hashes in fit})
+    copies = _later_copies({post.post_id: hashes for post, hashes in fit})
     for post_id, original in copies.items():
         importer.leave_out(post_id, "duplicate_image", f"{original} has it")
     return [post for post, _ in fit if post.post_id not in copies]
@@ -142,3 +146,39 @@ def _with_splits(importer: Importer, posts: Sequence[Post]) -> list[Post]:
         f"{', '.join(f'{sizes[split]:,} {split}' for split in SHARES)}."
     )
     return placed
+
+
+def _with_fit_images(
+    importer: Importer, post: Post, images: Images, store: ImageStore, settings: FactCheckSetSettings
+) -> tuple[Post, Hashes]:
+    """The post less its unfit images, and the others' hashes. Raises ItemError if none is left."""
+    hashes, faults = {}, []
+    for source in post.image_sources:
+        blob = images.get(stored_name(source)) or ItemError("image_is_a_clip", stored_name(source))
+        if isinstance(blob, ItemError):
+            faults.append(blob)
+        elif fault := _size_fault(stored_name(source), importer.workspace.read_blob(blob), settings):
+            faults.append(fault)
+        else:
+            hashes[source] = store.hashes[blob]
+    if not hashes:
+        raise faults[0] if faults else ItemError("text_only")
+    for fault in faults:
+        importer.report.problems["image_left_out_of_post"].append(f"{post.post_id}: {fault}")
+    return replace(post, image_sources=list(hashes)), list(hashes.values())
+
+
+def _later_copies(hashes: Mapping[str, Sequence[str | None]]) -> dict[str, str]:
+    """By id, each post that has a near-duplicate of an earlier one's image, with the first that had it."""
+    first: dict[int, str] = {}
+    groups = image_groups(list(hashes.values())).tolist()
+    originals = {post_id: first.setdefault(group, post_id) for post_id, group in zip(hashes, groups, strict=True)}
+    return {post_id: original for post_id, original in originals.items() if original != post_id}
+
+
+def _size_fault(source: str, data: bytes, settings: FactCheckSetSettings) -> ItemError | None:
+    size = Image.open(io.BytesIO(data), formats=FORMATS).size
+    detail = f"{source} ({size[0]}x{size[1]} pixels)"
+    if min(size) < settings.min_image_side_px:
+        return ItemError("image_too_small", detail)
+    return ItemError("image_too_long", detail) if max(size) > settings.max_image_aspect_ratio * min(size) else None

@@ -9,13 +9,13 @@ from urllib.parse import unquote
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.library.ratings import RATINGS_FILE, plain_rating
-from xpose_ray.sources import post_tables
 from xpose_ray.sources.corpora.mr2 import CLASSES
 from xpose_ray.sources.files import File
 from xpose_ray.sources.image_store import ImageStore
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post
-from xpose_ray.sources.post_tables import PostTable
+from xpose_ray.sources.posts import COLUMNS as POST_COLUMNS
+from xpose_ray.sources.posts import PostTable
 from xpose_ray.sources.tabular.cells import Record
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.tables import read_table
@@ -24,7 +24,7 @@ from xpose_ray.workspace.units import Row
 
 _TIES = {"fact_check_url": ("fact_check_url", "review_url"), "claim": ("claim",)}
 # The import makes the split, so a column of that name is only kept.
-COLUMNS = replace(post_tables.COLUMNS, names={**post_tables.COLUMNS.names, **_TIES}).without("split")
+COLUMNS = replace(POST_COLUMNS, names={**POST_COLUMNS.names, **_TIES}).without("split")
 LEAVE_OUT = "leave_out"
 _RATING_COLUMNS = Columns(
     {"rating": ("rating", "textual_rating"), "label": ("label", "class")}, required=("rating", "label"), mappable=False

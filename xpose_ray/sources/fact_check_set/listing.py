@@ -18,7 +18,7 @@ from xpose_ray.evidence.search.services.factcheck import FactCheck, reviews_in
 from xpose_ray.evidence.search.settings import Provider
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.tabular.cells import as_text
-from xpose_ray.sources.tabular.nested import dig
+from xpose_ray.sources.tabular.json_rows import dig
 from xpose_ray.workspace.units import Row
 
 FACT_CHECKS_PER_PAGE = 100
@@ -33,7 +33,7 @@ class Listed(Hit):
     claimant: str | None = None
     claimed_at: datetime | None = None
     publisher: str | None = None
-    language: str | None = None
+    review_language: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _fact_check(review: Entry) -> Listed:
         claimant=text("claimant"),
         claimed_at=read_time(review.get("claimDate")),
         publisher=text("publisher.site"),
-        language=text("languageCode"),
+        review_language=text("languageCode"),
     )
 
 
@@ -130,14 +130,6 @@ def _fetch_page(caller: Caller, listing: Row, config: Config) -> list[Hit]:
 
 
 def _row(listed: Listed) -> Row:
-    return {
-        "fact_check_url": listed.url,
-        "claim": listed.claim,
-        "rating": listed.fact_check_rating,
-        "title": listed.title,
-        "publisher": listed.publisher,
-        "claimant": listed.claimant,
-        "claimed_at": listed.claimed_at,
-        "reviewed_at": listed.published_at,
-        "review_language": listed.language,
-    }
+    renamed = {"fact_check_url": listed.url, "rating": listed.fact_check_rating, "reviewed_at": listed.published_at}
+    same = ("claim", "title", "publisher", "claimant", "claimed_at", "review_language")
+    return renamed | {name: getattr(listed, name) for name in same}

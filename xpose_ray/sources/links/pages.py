@@ -1,20 +1,24 @@
 """Downloads pages into the library, with their photos: those that are named, listed or in a feed."""
 
+import io
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain, zip_longest
+from typing import NamedTuple
 
 from xpose_ray.common.api_keys import without_secrets
 from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.common.progress import Progress
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.library.collections import IMPORTED
+from xpose_ray.sources.files import EncodedText, File, is_url
 from xpose_ray.sources.importer import Importer
-from xpose_ray.sources.links.listings import Listed, feed_entries, is_feed
 from xpose_ray.sources.page_extraction import PAGES_AT_ONCE, extracted
 from xpose_ray.sources.saved_pages import SavedPage, story_photos
+from xpose_ray.sources.tabular.tables import TEXT_SUFFIXES
 from xpose_ray.web.crawl.crawler import PAGE_TYPES
 from xpose_ray.web.crawl.visitor import Visitor, why_not_opened
 from xpose_ray.web.credibility import host_and_path
@@ -23,6 +27,9 @@ from xpose_ray.web.extract import is_pdf
 from xpose_ray.web.settings import FetchSettings
 from xpose_ray.workspace.units import Row
 
+MAX_LIST_MIB = 32
+FEED_SUFFIXES = (".xml", ".rss", ".atom", ".rdf")
+_FEED = re.compile(rb"\A(?:[^<]|<[?!])*+<(?:\w+:)?(?:rss|feed|RDF)[\s>]")
 # Each needs a permit from its host.
 MAX_PHOTOS = 4
 MAX_CAUSES_SHOWN = 5
@@ -34,6 +41,48 @@ _STANDING = """
     SELECT page_id, published_at, image_sources, ratings FROM library_pages ANTI JOIN replaced_pages USING (page_id)
     LEFT JOIN (SELECT fact_check_url AS url, list([claim, rating]) AS ratings FROM fact_checks GROUP BY ALL) USING (url)
     WHERE imported_from ILIKE 'http%'"""
+
+
+class Listed(NamedTuple):
+    url: str
+    published_at: datetime | None = None
+    updated_at: datetime | None = None
+
+
+def is_feed(data: bytes) -> bool:
+    """By its first element, since servers give feeds every kind of type. UTF-16 has zero bytes between letters."""
+    return bool(_FEED.match(data[:4096].replace(b"\0", b"")))
+
+
+def feed_entries(data: bytes, url: str | None) -> list[Listed]:
+    """Of RSS or Atom. A damaged feed gives the entries that can be made out."""
+    import feedparser
+
+    # Given anything but a stream, it would open a file or an address of that name.
+    feed = feedparser.parse(io.BytesIO(data), response_headers={"content-location": url or ""}, sanitize_html=False)
+    return [
+        Listed(entry["link"].strip(), *(_time(dict.get(entry, f"{name}_parsed")) for name in ("published", "updated")))
+        for entry in feed.entries
+        if is_url(entry.get("link", "").strip())
+    ]
+
+
+def listed_in(file: File) -> list[Listed] | None:
+    """None unless the file is a feed, or has one address on each line and at most a heading and comments beside."""
+    if file.suffix in FEED_SUFFIXES:
+        if not is_feed(data := file.read(MAX_LIST_MIB)):
+            raise InputError(f"{file.name} is no RSS or Atom feed.")
+        return feed_entries(data, None)
+    if file.suffix not in TEXT_SUFFIXES or not (data := file.read_if_fit(MAX_LIST_MIB)):
+        return None
+    stripped = (line.strip().strip('"') for line in EncodedText.of(data, None, file.name).whole().splitlines())
+    lines = [line for line in stripped if line and not line.startswith("#")]
+    urls = lines[1:] if lines and re.fullmatch(r"[\w ]+", lines[0]) else lines
+    return list(map(Listed, urls)) if urls and all(is_url(url) and len(url.split()) == 1 for url in urls) else None
+
+
+def _time(parsed: tuple[int, ...] | None) -> datetime | None:
+    return datetime(parsed[0], parsed[1], parsed[2], parsed[3], parsed[4], tzinfo=UTC) if parsed and parsed[0] else None
 
 
 class PageDownloads:

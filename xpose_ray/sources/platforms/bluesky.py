@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from xpose_ray.sources.files import File
 from xpose_ray.sources.tabular.columns import REMOTE_VIDEO, LeftOut
-from xpose_ray.sources.tabular.nested import dig, objects_at, text_at
+from xpose_ray.sources.tabular.json_rows import dig, objects_at, text_at
 from xpose_ray.workspace.units import Row
 
 _POST = "app.bsky.feed.post"

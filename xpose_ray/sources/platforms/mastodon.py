@@ -7,7 +7,7 @@ from lxml.html import fragment_fromstring
 
 from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.tabular.columns import LeftOut
-from xpose_ray.sources.tabular.nested import objects_at, text_at
+from xpose_ray.sources.tabular.json_rows import objects_at, text_at
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import well_formed
 

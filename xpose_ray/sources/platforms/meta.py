@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from xpose_ray.sources.files import File, is_url
-from xpose_ray.sources.tabular.nested import objects_at, text_at
+from xpose_ray.sources.tabular.json_rows import objects_at, text_at
 from xpose_ray.workspace.units import Row
 
 _MAX_DEPTH = 5

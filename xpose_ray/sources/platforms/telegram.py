@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from xpose_ray.common.dates import read_time
 from xpose_ray.sources.files import File
 from xpose_ray.sources.tabular.columns import LeftOut
-from xpose_ray.sources.tabular.nested import objects_at, text_at
+from xpose_ray.sources.tabular.json_rows import objects_at, text_at
 from xpose_ray.workspace.units import Row
 
 # Each chat counts its messages from 1. This column tells apart those of two chats.

@@ -10,8 +10,7 @@ from xml.sax.saxutils import unescape
 from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File
 from xpose_ray.sources.tabular.columns import REMOTE_VIDEO, LeftOut
-from xpose_ray.sources.tabular.json_rows import without_assignment
-from xpose_ray.sources.tabular.nested import dig, objects_at, text_at
+from xpose_ray.sources.tabular.json_rows import dig, objects_at, text_at, without_assignment
 from xpose_ray.workspace.units import Row
 
 _OWN_FIELDS = {

@@ -8,9 +8,9 @@ from itertools import count
 from typing import Any
 
 from xpose_ray.errors import InputError
+from xpose_ray.sources.files import EncodedText
 from xpose_ray.sources.limits import MAX_ROW_MIB
 from xpose_ray.sources.tabular.columns import Columns, Line, first_lines
-from xpose_ray.sources.tabular.encoded_text import EncodedText
 from xpose_ray.sources.tabular.table_size import TableSize
 
 DELIMITERS = ",\t;|"

@@ -10,14 +10,12 @@ import pyarrow as pa
 
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
-from xpose_ray.sources.files import File, TooLarge
+from xpose_ray.sources.files import EncodedText, File, TooLarge
 from xpose_ray.sources.limits import MAX_JSON_TABLE_MIB, MAX_TABLE_MIB
 from xpose_ray.sources.tabular.cells import Fault, Record
 from xpose_ray.sources.tabular.columns import MAX_TITLE_ROWS, Columns, Line, counting, is_blank, plain_name
 from xpose_ray.sources.tabular.delimited import HEAD_CHARS, find_layout, read_lines
-from xpose_ray.sources.tabular.encoded_text import EncodedText
-from xpose_ray.sources.tabular.json_rows import read_json_rows
-from xpose_ray.sources.tabular.nested import dig
+from xpose_ray.sources.tabular.json_rows import dig, read_json_rows
 from xpose_ray.sources.tabular.parquet_rows import read_parquet
 from xpose_ray.sources.tabular.table_size import TableSize
 from xpose_ray.workspace.units import Row
