@@ -4,6 +4,7 @@ import json
 import os
 from datetime import UTC, datetime
 from itertools import permutations
+from unittest.mock import patch
 
 import pytest
 
@@ -14,6 +15,8 @@ from tests.sources.test_pages import warc_record
 from xpose_ray.evidence.findings.deciding import Finding
 from xpose_ray.evidence.findings.other_evidence import with_fact_checks
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.sources import page_extraction
+from xpose_ray.workspace.keys import digest
 
 URL = "https://courier.example/news/mayor"
 ARREST = "The mayor of Gullhaven was arrested for fraud."
@@ -239,7 +242,9 @@ def test_a_replaced_pages_markup_goes_with_it(add_page, workspace):
 
 def test_markup_that_an_earlier_release_stored_in_anothers_name_is_put_right(add_ratings, add_page, check, workspace):
     add_ratings([DESK, WHALE, "False", "2025-07-25"])
-    add_page("Boil the leeks for ten minutes.", "https://blog.example/soup", markup=markup("True"))
+    # Those releases had version 2 of extraction, or an earlier one.
+    with patch.object(page_extraction, "_RECIPE", digest("pages", 2)):
+        add_page("Boil the leeks for ten minutes.", "https://blog.example/soup", markup=markup("True"))
     opened = open_workspace(workspace)
     (stored,) = opened.query("FROM stored_fact_checks WHERE key IS NOT NULL").to_pylist()
     with opened.writing() as run_id:
