@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from tests.commands.check.shared import DAM
 from tests.helpers import DEMO, as_options, picture, rows
 from tests.reviewing.newsroom import serving
+from tests.reviewing.test_in_chromium import assert_fits_a_phone
 from tests.sites import LEAD, ON_LOOPBACK, Site
 from tests.sources.test_clips import film, shots
 
@@ -78,6 +79,7 @@ def test_pages_are_added_listed_and_removed_and_posts_follow_them(page, visit, s
     assert service.api("posts/goat")[1]["excerpts"][0]["text"] == "No goat was elected."
     page.click("text=Back to the library")
     expect(page.locator(".item")).to_have_count(50)
+    assert_fits_a_phone(page)
     page.click(".pager >> text=Next")
     expect(page.locator(".item")).to_have_count(11)
     page.fill("[name=q]", "VOTE a.example")
@@ -85,9 +87,9 @@ def test_pages_are_added_listed_and_removed_and_posts_follow_them(page, visit, s
     expect(page.locator(".item .clamped")).to_have_text(["Goat <b>vote</b>"])
     page.click(".item >> text=Remove")
     page.click("button:text('Remove')")
-    expect(page.locator("h1")).to_have_text("Removed")
+    expect(page.locator("main h1")).to_have_text("Removed")
     visit("/library")
-    expect(page.locator("h1").last).to_have_text("60 pages")
+    expect(page.locator("main h1").last).to_have_text("60 pages")
     expect(page.locator("#outdated")).to_contain_text("1 post out of date")
 
 
@@ -162,12 +164,14 @@ def test_an_upload_ends_on_its_own_rows_and_downloads_as_they_stand(page, visit,
     page.click("#upload .primary")
     expect(page.locator("#upload .refusal")).to_contain_text("Montág; 1.xlsx has no column 'text'; it has: id, Wort")
     assert "--set" not in page.inner_text("main")
+    assert_fits_a_phone(page)
     page.fill("[name='columns.text']", "Wortlaut")
     page.click("#upload .primary")
     expect(page.locator(".result")).to_contain_text(["Zebras", "Not read", "xerus.jpg", "Quorvane"])
     expect(page.locator(".row-number")).to_have_text(["2", "3", "4", "5"])
     expect(page.locator("#job li")).to_contain_text(["1 row could not be read.", "1 photo was left out."])
     expect(page.locator(".result img")).to_have_count(1)
+    assert_fits_a_phone(page)
 
     review = service.api("posts/z/review", {"verdict": "misleading", "reviewer": "Ana"}, "PUT")[1]
     assert review["reviewer"] == service.api("posts/z")[1]["review"]["reviewer"] == "Ana"

@@ -60,7 +60,7 @@ def test_a_silent_image_host_delays_only_its_client(service):
 def test_a_post_too_long_for_a_cell_is_cut_and_marked(service):
     checked(service, id="long", text="\N{SPOUTING WHALE} ferry " * 4000)
     sheet = openpyxl.load_workbook(io.BytesIO(service.request("/results.xlsx").body)).active
-    (text,) = [row[1] for row in sheet.values if row[0] == "long"]
+    (text,) = [row[0] for row in sheet.values if row[-1] == "long"]
     assert text.endswith("have it whole]") and 32_760 < len(text.encode("utf-16-le")) / 2 <= 32_767
 
 

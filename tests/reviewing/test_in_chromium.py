@@ -13,9 +13,19 @@ PHONE = {"width": 360, "height": 740}
 VERDICT = "#verdict .large"
 SMALL_TARGETS = """() => [...document.querySelectorAll("a[href], button, input, select, textarea, summary")]
     .filter((target) => target.checkVisibility())
-    .map((target) => target.closest(".tick, #downloads label") ?? target.closest(".entry") ?? target)
-    .filter((target) => target.getBoundingClientRect().height < 43.5)
+    .map((target) => target.closest(".tick, #downloads label") ?? target.closest(".entry, .result, #jobs li") ?? target)
+    .filter((target) => target.getBoundingClientRect().height < 43.5
+        || (target.matches("button, .button") && target.scrollWidth > target.clientWidth))
     .map((target) => target.outerHTML)"""
+
+
+def assert_fits_a_phone(page):
+    """Nothing is wider than the screen, no target is too small for a finger, and no button's words spill out."""
+    before = page.viewport_size
+    page.set_viewport_size(PHONE)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], page.url
+    assert page.evaluate(SMALL_TARGETS) == [], page.url
+    page.set_viewport_size(before)
 
 
 def go(page, key, text):
@@ -191,5 +201,4 @@ def test_a_phone_shows_everything_within_its_width_and_reach(page, untouched):
     for path in [None, "/?language=en&q=a", "/post?id=flood", "/post?id=bridge", "/overview"]:
         if path:
             page.goto(untouched.origin + path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], path
-        assert page.evaluate(SMALL_TARGETS) == [], path
+        assert_fits_a_phone(page)

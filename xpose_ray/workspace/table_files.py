@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from rich.cells import cell_len
 
 from xpose_ray.errors import SetupError
 from xpose_ray.workspace.store import Store, is_uri, resolve
@@ -26,7 +27,8 @@ XLSX_CUT_MARK = " … [cut to fit the cell; .csv and .jsonl have it whole]"
 XLSX_MAX_ROWS = 1_048_575
 # Excel refuses a sheet with over 65,530 links, and a row can have two.
 XLSX_MAX_LINKED_ROWS = 30_000
-XLSX_NARROWEST_CHARS, XLSX_WIDEST_CHARS = 12, 55
+XLSX_NARROWEST_CHARS, XLSX_WIDEST_CHARS = 10, 48
+XLSX_LINE_PT, XLSX_MOST_LINES = 17, 12
 XLSX_FIRST_INEXACT = 10**15
 _NUMBER = re.compile(r"[+-]\d+([.,]\d+)?%?")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -142,6 +144,8 @@ def _write_xlsx(file: Path, names: Sequence[str], lines: Iterable[Sequence[Any]]
     for name, (heading, *cells) in zip(names, sheet.iter_cols(), strict=False):
         heading.font = openpyxl.styles.Font(name=heading.font.name, size=heading.font.size, bold=True)
         fit_column(heading, cells, name in optional)
+    for cells in sheet.iter_rows(min_row=2):
+        fit_row(cells)
     book.save(file)
 
 
@@ -149,7 +153,7 @@ def fit_column(heading: Any, cells: Sequence[Any], is_optional: bool) -> None:
     """Makes the column as wide as its contents, within bounds, and wraps what is longer."""
     from openpyxl.styles import Alignment
 
-    lengths = [len(str(cell.value)) for cell in cells if cell.value is not None]
+    lengths = [cell_len(str(cell.value)[:XLSX_WIDEST_CHARS]) for cell in cells if cell.value is not None]
     column = heading.parent.column_dimensions[heading.column_letter]
     # The heading leaves room for its filter's button.
     column.width = min(max(XLSX_NARROWEST_CHARS, len(str(heading.value)) + 2, *lengths), XLSX_WIDEST_CHARS) + 2
@@ -157,6 +161,18 @@ def fit_column(heading: Any, cells: Sequence[Any], is_optional: bool) -> None:
     wrapped = Alignment(vertical="top", wrap_text=True)
     for cell in (heading, *cells):
         cell.alignment = wrapped
+
+
+def fit_row(cells: Sequence[Any]) -> None:
+    """Makes the row tall enough for these wrapped cells. LibreOffice would not, nor Excel if the row has a height."""
+    sheet, lines = cells[0].parent, 1
+    for cell in cells:
+        # A line that is wrapped between words ends some characters short.
+        width = sheet.column_dimensions[cell.column_letter].width - 2
+        paragraphs = str(cell.value or "")[: XLSX_MOST_LINES * XLSX_WIDEST_CHARS].splitlines()
+        lines = max(lines, sum(math.ceil(cell_len(paragraph) / width) or 1 for paragraph in paragraphs))
+    row = sheet.row_dimensions[cells[0].row]
+    row.height = max(row.height or 0, XLSX_LINE_PT * min(lines, XLSX_MOST_LINES))
 
 
 def set_cell(sheet: Any, row: int, column: int, value: Any) -> Any:

@@ -1,6 +1,7 @@
 """The XLSX that an editor reads, from `check --out` and from `export results`."""
 
 import csv
+import textwrap
 from datetime import datetime
 
 import openpyxl
@@ -87,6 +88,21 @@ def test_an_export_says_what_the_check_said_of_the_chosen_posts(check, library, 
     assert all(second[name].value == checked[name].value for name in HEADINGS[:8])
     assert first["Problem"].value.startswith("An image was not found: gone.jpg")
     assert xpose_ray.export("results", tmp_path / "all.csv", library) == 2
+
+
+@pytest.mark.parametrize("kind", ["csv", "xlsx"])
+def test_a_row_is_tall_enough_for_its_words_even_if_it_came_with_a_height(check, tmp_path, kind):
+    write_csv(tmp_path / "posts.csv", *POSTS[:2])
+    book = openpyxl.Workbook()
+    for line in POSTS[:2]:
+        book.active.append(list(map(str, line)))
+    book.active.row_dimensions[2].height = 12.8
+    book.save(tmp_path / "posts.xlsx")
+    check(tmp_path / f"posts.{kind}", out=tmp_path / "out.xlsx")
+    (dam,), _ = sheet_of(tmp_path / "out.xlsx")
+    sheet = (cell := dam["Photo's history"]).parent
+    lines = textwrap.wrap(cell.value, int(sheet.column_dimensions[cell.column_letter].width))
+    assert len(lines) > 2 and sheet.row_dimensions[2].height >= 15 * len(lines)
 
 
 def test_a_probability_is_shown_only_if_a_detector_gave_one(check):

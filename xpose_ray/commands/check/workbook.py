@@ -14,7 +14,7 @@ from xpose_ray.sources.limits import MAX_TABLE_MIB, MAX_UNPACKING_MIB
 from xpose_ray.sources.tabular.capped import call_capped
 from xpose_ray.sources.tabular.columns import Line
 from xpose_ray.sources.tabular.tables import Table, column_names
-from xpose_ray.workspace.table_files import fit_column, set_cell, writing_whole
+from xpose_ray.workspace.table_files import fit_column, fit_row, set_cell, writing_whole
 from xpose_ray.workspace.units import Row
 
 
@@ -55,4 +55,6 @@ def _save_copy(draft: Path, data: bytes, table: Table, header: Line, added: Sequ
         heading.font, heading.fill = copy(model.font), copy(model.fill)
         rows = zip(table.records, added, strict=True)
         fit_column(heading, [set_cell(sheet, record.number, number, row[name]) for record, row in rows], True)
+    for record in table.records:
+        fit_row([sheet.cell(record.number, number) for number in range(first, first + len(added[0]))])
     book.save(draft)

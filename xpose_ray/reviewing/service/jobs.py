@@ -61,7 +61,7 @@ class Job:
         return (str(self.error) if isinstance(self.error, XposeError) else UNEXPECTED) if self.error else None
 
     def on_progress(self, step: str, done: int, total: int) -> None:
-        self.step, self.units = TITLES.get(step, step), (done, total)
+        self.step, self.units = TITLES.get(step, step.capitalize()), (done, total)
 
 
 class Jobs:
