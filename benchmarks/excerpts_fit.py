@@ -56,7 +56,11 @@ def main() -> None:
     parser.add_argument("path", type=Path, help="WiCE's dev.jsonl")
     claims = [claim for claim in read_claims(parser.parse_args().path) if not claim.held_out]
     ranker = Ranker(RankerSettings())
-    examples = [(claim, found) for claim in claims if (found := ranker.candidates(claim.text, claim.page))]
+    examples = []
+    for claim in claims:
+        query, overlap, indices = ranker.shortlist(claim.text, claim.page)
+        if indices:
+            examples.append((claim, Candidates(query, claim.page, overlap, indices, ranker.embed)))
     print(json.dumps(fit(examples, RANKER_SENTENCES)))
 
 

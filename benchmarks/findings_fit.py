@@ -28,9 +28,16 @@ from benchmarks.claim_sets import (
     with_own_evidence,
 )
 from xpose_ray.engine.stage import grouped
-from xpose_ray.evidence.findings import REFUTED, SUPPORTED, weighing
-from xpose_ray.evidence.findings.deciding import confidences, decide, polls_of, sources_of
-from xpose_ray.evidence.findings.weighing import WEIGHTS_FILE, Weights, stance_of
+from xpose_ray.evidence.findings import REFUTED, SUPPORTED, deciding
+from xpose_ray.evidence.findings.deciding import (
+    WEIGHTS_FILE,
+    Weights,
+    confidences,
+    decide,
+    polls_of,
+    sources_of,
+    stance_of,
+)
 from xpose_ray.evidence.stances import DOUBTS
 from xpose_ray.workspace.units import Row
 
@@ -145,7 +152,7 @@ def main() -> None:
     if given.ablation:
         cases += [case for read, count in ALSO_ABLATED for case in cases_of(read(given.folder, True, count))]
         without = {name: counts(cases, name) for name in (*DOUBTS, "hearsay", "cannot_vouch")}
-        with patch.object(weighing, "RUMOUR", 0):
+        with patch.object(deciding, "RUMOUR", 0):
             without["rumour"] = counts(cases)
         results["ablation"] = {"cases": len(cases), "whole": counts(cases), "without": without}
     print(json.dumps(results))

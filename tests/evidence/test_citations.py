@@ -3,7 +3,7 @@ import pytest
 import xpose_ray
 from tests.helpers import NO_MODELS, article, build_inline, write_csv
 from xpose_ray.commands.display import check_summary
-from xpose_ray.evidence.excerpts.citations import cited
+from xpose_ray.evidence.texts import cited
 from xpose_ray.text.sentences import sentence_spans
 
 PAGE = "Dam holds\nSome said that it burst. It did not. That is false. 大坝没有决堤。水位正常。"

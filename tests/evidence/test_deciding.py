@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from xpose_ray.evidence.findings.deciding import Finding, decide
+from xpose_ray.evidence.findings.deciding import Finding, decide, stance_of
 from xpose_ray.evidence.findings.other_evidence import with_fact_checks, with_photo
-from xpose_ray.evidence.findings.weighing import stance_of
 from xpose_ray.evidence.stances import DOUBTS, FRAMING
 from xpose_ray.evidence.stances.quotes import Quote
 

@@ -3,9 +3,8 @@
 import pytest
 
 from xpose_ray.encoders.settings import TextModel
-from xpose_ray.evidence.excerpts.ranker.rebuttals import with_rebuttals
-from xpose_ray.evidence.stances.roles import roles_by
-from xpose_ray.evidence.stances.statements import FRAMED, statements_of
+from xpose_ray.evidence.excerpts.ranker.selector import with_rebuttals
+from xpose_ray.evidence.stances.roles import FRAMED, roles_by, statements_of
 
 POST = "The Orla bridge has collapsed."
 RUMOUR = "Viral posts claim that the Orla bridge has collapsed."

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import NO_MODELS, article, build_inline, write_csv
 from xpose_ray import import_data
-from xpose_ray.evidence.excerpts.ranker.query import passages
+from xpose_ray.evidence.excerpts.ranker.relevance import passages
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.text.sentences import sentence_spans
 

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from tests.vlm.chat_server import MODEL, ChatServer, completion, default_reply, failure
 from xpose_ray.errors import SetupError
-from xpose_ray.evidence.claims.prompts import claim_request
+from xpose_ray.evidence.claims.stage import claim_request
 from xpose_ray.evidence.excerpts.vlm_selector import selection_request
 from xpose_ray.vlm.backends import check_setup, load_vlm
 from xpose_ray.vlm.base import Reply

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from xpose_ray.errors import SetupError
-from xpose_ray.evidence.claims.prompts import claim_request
+from xpose_ray.evidence.claims.stage import claim_request
 from xpose_ray.evidence.excerpts.vlm_selector import SelectionTask, select_sentences
 from xpose_ray.vlm.backends import load_vlm
 from xpose_ray.vlm.base import Request

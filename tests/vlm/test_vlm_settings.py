@@ -11,7 +11,7 @@ import pytest
 from pydantic import ValidationError
 
 from xpose_ray.errors import SetupError
-from xpose_ray.evidence.claims.prompts import claims_recipe
+from xpose_ray.evidence.claims.stage import claims_recipe
 from xpose_ray.evidence.excerpts.vlm_selector import selection_recipe
 from xpose_ray.vlm.backends import check_setup
 from xpose_ray.vlm.base import EngineDiedError, Reply, Request

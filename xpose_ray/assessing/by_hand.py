@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from xpose_ray.evidence.calls.image_access import can_fetch
 from xpose_ray.evidence.findings import REFUTED, SUPPORTED
-from xpose_ray.evidence.search.queries import service_query
+from xpose_ray.evidence.search.service import service_query
 from xpose_ray.text.posts import plain_query
 
 MAX_WORDS, MAX_CHARS = 24, 200

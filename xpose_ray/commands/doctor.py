@@ -25,7 +25,7 @@ from xpose_ray.engine.dry_run import preflight
 from xpose_ray.engine.scope import post_ids_of
 from xpose_ray.errors import SetupError, XposeError
 from xpose_ray.evidence.calls import live_providers
-from xpose_ray.evidence.calls.image_access import Presigner
+from xpose_ray.evidence.calls.image_access import s3_client
 from xpose_ray.evidence.declaration import Needs
 from xpose_ray.evidence.image_text import ImageTextSettings
 from xpose_ray.evidence.image_text.tesseract import SCRIPTS, how_to_install, installed_packs
@@ -144,7 +144,7 @@ class _Examination:
                     provider.key()
         if providers and config.search.presign.bucket_url:
             with self._trying("keys", "search.presign"):
-                Presigner(config.search.presign)
+                s3_client(config.search.presign)
         if providers and self._workspace:
             with self._trying("keys", "the calls that the posts still need"):
                 stages = stages_for(config, self._workspace, StoredPins(self._workspace.manifest.revisions))

@@ -1,14 +1,16 @@
-"""Posts joined to their excerpts and sources."""
+"""Posts joined to their excerpts and sources, and quotes as they are cited away from their page."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Literal
 
 import pyarrow as pa
+import regex
 
 from xpose_ray.engine.stage import Archive
-from xpose_ray.evidence.excerpts.citations import Citations
 from xpose_ray.evidence.pages import page_texts, texts_in
 from xpose_ray.settings import Section
+from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.schemas import TEXT, TEXTS, TIME
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import Workspace
@@ -54,6 +56,13 @@ FOUND_IMAGES = """
     FROM visual_evidence AS found LEFT JOIN (SELECT url, min(page_id) AS fetched FROM fetches GROUP BY url) USING (url)
     LEFT JOIN pages ON pages.page_id = coalesce(found.page_id, fetched) ORDER BY post_id, image, rank"""
 
+OMISSION = " … "
+_ENDS_IN_PUNCTUATION = regex.compile(r"\p{P}\Z")
+SUMMARY_LABEL = "[A model's summary, not a quote] "
+_NOT_AS_ON_THE_PAGE = """
+    SELECT DISTINCT page_id, kind, text, spans FROM excerpts SEMI JOIN citing USING (post_id)
+    WHERE len(spans) > 1 OR kind = 'summary'"""
+
 
 def quoted_articles(archive: Archive, posts: Sequence[Row]) -> dict[str, str]:
     """By page id, what the form `articles` has of each page that gave one of these posts an excerpt."""
@@ -83,3 +92,30 @@ def posts_with_evidence(workspace: Workspace) -> list[Row]:
         if post := posts.get(excerpt.pop("post_id")):
             post["excerpts"].append(citations.added_to(excerpt))
     return list(posts.values())
+
+
+class Citations:
+    """Away from its page, nothing else shows what a quote leaves out."""
+
+    def __init__(self, workspace: Workspace, post_ids: Collection[str]) -> None:
+        quotes = workspace.query(_NOT_AS_ON_THE_PAGE, citing=string_table(post_id=list(post_ids))).to_pylist()
+        self._cited = {
+            (quote["page_id"], quote["text"]): (
+                SUMMARY_LABEL + quote["text"] if quote["kind"] == "summary" else cited(quote["text"], quote["spans"])
+            )
+            for quote in quotes
+        }
+
+    def added_to(self, excerpt: Row) -> Row:
+        return excerpt | {"cited": self._cited.get((excerpt["page_id"], excerpt["text"]), excerpt["text"])}
+
+
+def cited(quote: str, spans: Sequence[Row]) -> str:
+    """Marks where the page does not read on: before a sentence from further down, and after a heading."""
+    parts, start = [], 0
+    for span, following in pairwise(spans):
+        end = start + span["end"] - span["start"]
+        reads_on = following["start"] - span["end"] in (0, 1) and _ENDS_IN_PUNCTUATION.search(quote[start:end])
+        parts += [quote[start:end], " " if reads_on else OMISSION]
+        start = end + 1
+    return "".join([*parts, quote[start:]])

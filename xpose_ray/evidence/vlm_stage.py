@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple, cast
@@ -20,8 +20,10 @@ from xpose_ray.evidence.claims import ClaimsSettings
 from xpose_ray.evidence.context import Context
 from xpose_ray.settings import StageSettings
 from xpose_ray.vlm.backends import check_setup, load_vlm
-from xpose_ray.vlm.fitting import fit_images
+from xpose_ray.vlm.base import Request, Vlm
+from xpose_ray.vlm.fitting import cut_to_tokens, fit_images, spare_tokens
 from xpose_ray.vlm.meter import Meter, estimate_tokens
+from xpose_ray.vlm.prompts import as_data
 from xpose_ray.vlm.settings import VlmSettings
 from xpose_ray.workspace.units import Outcome, Row, Unit
 
@@ -155,6 +157,16 @@ class PostVlmStage(VlmStage):
 
     def texts_and_images(self, units: Sequence[Unit]) -> list[ShownPost]:
         return [(text, self.load_images(images)) for text, images in (unit.task for unit in units)]
+
+
+def request_about(vlm: Vlm, text: str, request: Callable[[str], Request]) -> Request | ItemError:
+    """The request about as much of a post's text as the model's context has room for."""
+    bare = request("")
+    if not (text.strip() or bare.images):
+        return ItemError("empty_post", "there is no text and no image to ask about")
+    if (room := spare_tokens(vlm, bare.text, len(bare.images), bare.max_tokens)) <= 0:
+        return ItemError("vlm_too_long", "context_tokens leaves no room for the post's text")
+    return request(cut_to_tokens(vlm, as_data(text), room))
 
 
 def one_row_each(table: str, units: Sequence[Unit], answers: Sequence[Row | ItemError]) -> list[Outcome]:

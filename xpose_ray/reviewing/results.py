@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xpose_ray.assessing.post_reports import reports_of
-from xpose_ray.evidence.excerpts.citations import Citations
+from xpose_ray.evidence.texts import Citations
 from xpose_ray.reviewing.sheet import HEADINGS, sheet_cells
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.labels import UNSURE

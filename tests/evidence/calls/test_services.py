@@ -20,7 +20,7 @@ from xpose_ray.evidence.calls.caller import Call, Caller
 from xpose_ray.evidence.calls.image_access import as_jpeg, can_fetch
 from xpose_ray.evidence.calls.rate_limiter import RateLimiter
 from xpose_ray.evidence.search.hits import Hit, interleave
-from xpose_ray.evidence.search.queries import service_query
+from xpose_ray.evidence.search.service import service_query
 from xpose_ray.evidence.search.settings import Provider
 
 EVERY = [(service, kind) for service, kinds in KINDS.items() for kind in kinds.values()]

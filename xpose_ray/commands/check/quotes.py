@@ -6,8 +6,8 @@ from xpose_ray.assessing.assessment import distinct
 from xpose_ray.config import Config
 from xpose_ray.config.loading import with_overrides
 from xpose_ray.datasets.view import MAX_TEXT_CHARS, visible_evidence
-from xpose_ray.evidence.excerpts.citations import Citations
 from xpose_ray.evidence.stances import REFUTES, SUPPORTS
+from xpose_ray.evidence.texts import Citations
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.units import Row

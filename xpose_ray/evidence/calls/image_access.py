@@ -64,44 +64,16 @@ def as_jpeg(data: bytes, max_bytes: int) -> bytes:
         side_px = max(image.size) * 3 // 4
 
 
-class Presigner:
-    def __init__(self, settings: PresignSettings) -> None:
-        try:
-            import boto3
-            from botocore.config import Config
-        except ImportError:
-            raise missing_extra("s3", "search.presign needs boto3") from None
-        self._settings = settings
-        self._bucket, _, self._prefix = str(settings.bucket_url).removeprefix("s3://").partition("/")
-        # Newer regions refuse a URL at the global host, and boto3 does not read AWS_REGION.
-        config = Config(signature_version="s3v4", s3=None if settings.endpoint_url else {"addressing_style": "virtual"})
-        region = settings.region or os.environ.get("AWS_REGION")
-        self._client: Any = boto3.Session().client("s3", region, endpoint_url=settings.endpoint_url, config=config)
-
-    def url(self, name: str, jpeg: bytes) -> str:
-        with self._naming_faults("write to"):
-            self._client.put_object(**self._place(name), Body=jpeg, ContentType="image/jpeg")
-            return str(self._client.generate_presigned_url("get_object", self._place(name), self._settings.expires_s))
-
-    def delete(self, name: str) -> None:
-        with self._naming_faults("delete the copies of images from"):
-            self._client.delete_object(**self._place(name))
-
-    def _place(self, name: str) -> dict[str, str]:
-        return {"Bucket": self._bucket, "Key": f"{self._prefix.rstrip('/')}/{name}.jpg".lstrip("/")}
-
-    @contextmanager
-    def _naming_faults(self, action: str) -> Iterator[None]:
-        from botocore.exceptions import BotoCoreError, ClientError
-
-        try:
-            yield
-        except (BotoCoreError, ClientError) as error:
-            # Only the code, since the message can name the access key.
-            cause = error.response["Error"].get("Code") if isinstance(error, ClientError) else type(error).__name__
-            raise SetupError(
-                f"Cannot {action} {self._settings.bucket_url} ({cause}). Check search.presign and the AWS credentials."
-            ) from None
+def s3_client(settings: PresignSettings) -> Any:
+    try:
+        import boto3
+        from botocore.config import Config
+    except ImportError:
+        raise missing_extra("s3", "search.presign needs boto3") from None
+    # Newer regions refuse a URL at the global host, and boto3 does not read AWS_REGION.
+    config = Config(signature_version="s3v4", s3=None if settings.endpoint_url else {"addressing_style": "virtual"})
+    region = settings.region or os.environ.get("AWS_REGION")
+    return boto3.Session().client("s3", region, endpoint_url=settings.endpoint_url, config=config)
 
 
 def refuse_if_all_images_are_local(workspace: Workspace, settings: SearchSettings) -> None:
@@ -127,18 +99,38 @@ class PresignedCopies:
         self._notes = f"presigned/{digest(settings.endpoint_url, str(settings.bucket_url).rstrip('/'))}"
 
     @cached_property
-    def _presigner(self) -> Presigner:
-        return Presigner(self._settings)
+    def _client(self) -> Any:
+        return s3_client(self._settings)
 
     def add(self, jpeg: bytes) -> tuple[str, str]:
         """The copy's name and URL. Each call has its own copy, so deleting one never takes an image from another."""
         name = f"xpose-{uuid.uuid4().hex}"
         self._store.write(f"{self._notes}/{name}", b"")
-        return name, self._presigner.url(name, jpeg)
+        with self._object(name, "write to") as (client, place):
+            client.put_object(**place, Body=jpeg, ContentType="image/jpeg")
+            return name, client.generate_presigned_url("get_object", place, self._settings.expires_s)
 
     def delete(self, name: str) -> None:
-        self._presigner.delete(name)
+        with self._object(name, "delete the copies of images from") as (client, place):
+            client.delete_object(**place)
         self._store.delete(f"{self._notes}/{name}")
+
+    @contextmanager
+    def _object(self, name: str, action: str) -> Iterator[tuple[Any, dict[str, str]]]:
+        """Gives the client and the copy's place, and turns a fault of the `action` into a SetupError."""
+        # The client comes first, since it says what to install.
+        client = self._client
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        bucket, _, prefix = str(self._settings.bucket_url).removeprefix("s3://").partition("/")
+        try:
+            yield client, {"Bucket": bucket, "Key": f"{prefix.rstrip('/')}/{name}.jpg".lstrip("/")}
+        except (BotoCoreError, ClientError) as error:
+            # Only the code, since the message can name the access key.
+            cause = error.response["Error"].get("Code") if isinstance(error, ClientError) else type(error).__name__
+            raise SetupError(
+                f"Cannot {action} {self._settings.bucket_url} ({cause}). Check search.presign and the AWS credentials."
+            ) from None
 
     def delete_leftovers(self) -> None:
         """Only for the holder of the workspace's lease, while it has no call in flight."""

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -16,7 +15,7 @@ from xpose_ray.engine.stage import Deliver, Plan, Shared
 from xpose_ray.errors import ItemError, SetupError
 from xpose_ray.evidence.calls import live_providers, live_visual_providers
 from xpose_ray.evidence.calls.caller import Answer, Call, Caller
-from xpose_ray.evidence.calls.image_access import PresignedCopies, Presigner, can_fetch, refuse_if_all_images_are_local
+from xpose_ray.evidence.calls.image_access import PresignedCopies, can_fetch, refuse_if_all_images_are_local, s3_client
 from xpose_ray.evidence.calls.rate_limiter import RateLimiter
 from xpose_ray.evidence.claims import ClaimsSettings
 from xpose_ray.evidence.context import Context
@@ -73,7 +72,10 @@ class CallsStage(PaidStage):
         plan = self._plan_for(posts)
         for post in posts:
             calls = {unit.key: unit.task for unit in plan[post["post_id"]] if isinstance(unit.task, Call)}
-            post["calls"] = [{"key": key, "query": call.query, **_named(call.provider)} for key, call in calls.items()]
+            post["calls"] = [
+                {"key": key, "query": query, "provider": provider.name, "route": provider.route, "kind": provider.kind}
+                for key, (provider, query, *_) in calls.items()
+            ]
         return plan
 
     def preflight(self, workspace: Workspace, needed: Callable[[], Estimate]) -> None:
@@ -95,7 +97,7 @@ class CallsStage(PaidStage):
         for provider in self.providers:
             refuse(provider.key, partial(_asks, provider))
         if self._copies:
-            refuse(partial(Presigner, self._settings.presign), lambda estimate: estimate.calls)
+            refuse(partial(s3_client, self._settings.presign), lambda estimate: estimate.calls)
 
     def explain_skipped(self, reasons: Mapping[str, int]) -> list[str]:
         if not (count := reasons.get(NO_PUBLIC_URL)):
@@ -173,7 +175,7 @@ class CallsStage(PaidStage):
 
     def stream(self, units: Sequence[Unit], deliver: Deliver) -> None:
         by_key = {unit.key: unit for unit in units}
-        calls = {key: replace(unit.task, failed_before=unit.failed_before) for key, unit in by_key.items()}
+        calls = {key: unit.task._replace(failed_before=unit.failed_before) for key, unit in by_key.items()}
         calling = self._caller.call_all(calls, lambda key, answer: deliver(by_key[key], _outcome(answer)))
         # Ctrl-C lets the replies in flight land, since they are paid for.
         run_to_end(calling, on_interrupt=self._caller.interrupt)
@@ -181,10 +183,6 @@ class CallsStage(PaidStage):
 
 def _asks(provider: Provider, needed: Estimate) -> bool:
     return (provider.name, provider.route) in ((own.provider, own.route) for own in needed.providers if own.calls)
-
-
-def _named(provider: Provider) -> Row:
-    return {"provider": provider.name, "route": provider.route, "kind": provider.kind}
 
 
 def _searched_images(post: Row) -> list[str]:

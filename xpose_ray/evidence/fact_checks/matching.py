@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from xpose_ray.evidence.stances.roles import DENIAL, roles_by
+from xpose_ray.evidence.stances.roles import DENIAL, roles_by, statements_of
 from xpose_ray.evidence.stances.scoring import InferenceModels
-from xpose_ray.evidence.stances.statements import statements_of
 from xpose_ray.library.embedding import embed_texts
 from xpose_ray.library.text_search import TextSearch
 from xpose_ray.text.differences import difference

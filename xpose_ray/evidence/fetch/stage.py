@@ -6,15 +6,15 @@ import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from yarl import URL
 
 from xpose_ray.common.event_loop import gather
-from xpose_ray.engine.stage import Plan
+from xpose_ray.engine.stage import Plan, grouped
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
-from xpose_ray.evidence.fetch.history import History, histories
 from xpose_ray.evidence.pages import library_pages
 from xpose_ray.web.crawl.crawler import PAGE_TYPES, Crawler
 from xpose_ray.web.crawl.refresh import refresh_target
@@ -24,10 +24,27 @@ from xpose_ray.web.settings import FetchSettings
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit, imported
 
+_FETCH_COLUMNS = ("url", "final_url", "status", "fetched_at", "html", "charset")
+
 # Downloaded pages wait for extraction in memory up to this much. The others are read back from the workspace.
 MAX_WAITING_BYTES = 64 * 2**20
 # So that extraction never waits for an object store.
 PAGES_READ_AHEAD = 8
+
+
+class History(NamedTuple):
+    """What earlier downloads of a URL came to, under any recipe, so that no page is asked for twice."""
+
+    lifted: tuple[str, ...] = ()
+    """Refusals of our own that the settings no longer make. They are part of the key, so the URL is tried anew."""
+    download: Row | None = None
+    """The fetch whose HTML is stored."""
+    outcome: Outcome | None = None
+    """An answer for good, without HTML, that was got under another recipe."""
+
+
+def _fetch(row: Row) -> Row:
+    return {name: row[name] for name in _FETCH_COLUMNS}
 
 
 def _stopped_at_refresh(fetch: Row, html: bytes) -> bool:
@@ -58,13 +75,33 @@ class FetchStage(CrawlingStage):
         urls = {url for post_urls in wanted.values() for url in post_urls}
         urls -= library_pages(self.archive, urls).keys()
         saved = self._saved_pages(urls)
-        past = histories(self.archive, urls, self.recipe, self._excluded.filter, self._fetch.allow_private_addresses)
-        units = {url: self._unit(url, saved.get(url), past.get(url, History()), url in live) for url in urls}
+        versions = self.archive.versions("fetches", "url", urls)
+        past = grouped([row for row in versions if row["outcome"]["stage"] == self.name and row["fetched_at"]], "url")
+        units = {url: self._unit(url, saved.get(url), self._history(past[url]), url in live) for url in urls}
         return {post_id: [units[url] for url in dict.fromkeys(us) if url in units] for post_id, us in wanted.items()}
 
     def _saved_pages(self, urls: set[str]) -> dict[str, Row]:
         rows = [row for row in imported(self.archive.versions("saved_pages", "url", urls)) if row["html"]]
         return {row["url"]: {"url": row["url"], "html": row["html"]} for row in reversed(rows)}
+
+    def _history(self, fetches: Sequence[Row]) -> History:
+        if not fetches:
+            return History()
+        lifted = tuple(sorted({row["final_url"] for row in fetches if self._is_lifted(row)}))
+        if with_html := [row for row in fetches if row["html"]]:
+            return History(lifted, download=_fetch(with_html[-1]))
+        last, ended = fetches[-1], fetches[-1]["outcome"]
+        # A loop that another recipe's crawler gave up may only have wanted a cookie.
+        may_change = ended["retryable"] or self._is_lifted(last) or ended["reason"] == "too_many_redirects"
+        if ended["recipe"] == self.recipe or may_change:
+            return History(lifted)
+        errors = [ItemError(ended["reason"], "in an earlier run")] if ended["status"] == "failed" else []
+        return History(lifted, outcome=Outcome(ended["status"], ended["reason"], {"fetches": [_fetch(last)]}, errors))
+
+    def _is_lifted(self, fetch: Row) -> bool:
+        if fetch["outcome"]["status"] == "skipped":
+            return not self._excluded.filter.reason(fetch["final_url"])
+        return self._fetch.allow_private_addresses and fetch["outcome"]["reason"] == "private_address"
 
     def _unit(self, url: str, saved: Row | None, past: History, live: bool) -> Unit:
         if reason := self._excluded.filter.reason(url):

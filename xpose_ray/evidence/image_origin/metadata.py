@@ -2,9 +2,8 @@
 
 import io
 import struct
-from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple, TypeVar
 
 from lxml import etree
 from PIL import Image
@@ -12,8 +11,6 @@ from PIL.ExifTags import GPS, IFD, Base
 
 from xpose_ray.common.images import FORMATS
 from xpose_ray.evidence.image_origin.wording import HOW_MADE, plain_name, source_of, term_of
-
-T = TypeVar("T")
 
 _NAMESPACES = {
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
@@ -30,43 +27,16 @@ _DAMAGE = (
 )
 
 
-class Metadata(NamedTuple):
-    taken_at: datetime | None = None
-    """By the camera's clock, whose time zone is not known."""
-    source_type: str | None = None
-    position: tuple[float, float] | None = None
-
-    @property
-    def summary(self) -> str:
-        said = []
-        if how := HOW_MADE.get(source_of(self.source_type or "") or ""):
-            said.append(f"was {how} (IPTC)")
-        elif term := plain_name(term_of(self.source_type or "")):
-            said.append(f"has the source type “{term}” (IPTC)")
-        if self.taken_at:
-            said.append(f"was taken on {self.taken_at:%Y-%m-%d at %H:%M} (EXIF)")
-        if self.position:
-            said.append("was taken at latitude {:.5f}, longitude {:.5f} (EXIF)".format(*self.position))
-        return f"Metadata that anyone can write claims that it {' and '.join(said)}." if said else ""
-
-
-def read_metadata(data: bytes, with_position: bool = False) -> Metadata:
-    image = _if_readable(lambda: Image.open(io.BytesIO(data), formats=FORMATS))
-    if not image:
-        return Metadata()
-    return Metadata(
-        _if_readable(lambda: _taken_at(image)),
-        _if_readable(lambda: _source_type(image)),
-        _if_readable(lambda: _position(image)) if with_position else None,
-    )
-
-
-def _if_readable(read: Callable[[], T]) -> T | None:
-    """A field that is missing or malformed says nothing, and spoils no other."""
-    try:
-        return read()
-    except _DAMAGE:
-        return None
+def read_metadata(data: bytes, with_position: bool = False) -> str:
+    """A sentence on what it claims, or an empty string."""
+    said = []
+    with suppress(*_DAMAGE):
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        for read in (_how_made, _when_taken, _where_taken) if with_position else (_how_made, _when_taken):
+            # A field that is missing or malformed says nothing, and spoils no other.
+            with suppress(*_DAMAGE):
+                said.append(read(image))
+    return f"Metadata that anyone can write claims that it {' and '.join(filter(None, said))}." if any(said) else ""
 
 
 def _exif(image: Image.Image, section: IFD) -> dict:
@@ -74,16 +44,21 @@ def _exif(image: Image.Image, section: IFD) -> dict:
     return Image.Image.getexif(image).get_ifd(section)
 
 
-def _taken_at(image: Image.Image) -> datetime:
-    return datetime.strptime(_exif(image, IFD.Exif)[Base.DateTimeOriginal][:19], "%Y:%m:%d %H:%M:%S")  # noqa: DTZ007
+def _when_taken(image: Image.Image) -> str:
+    """By the camera's clock, whose time zone is not known."""
+    time = datetime.strptime(_exif(image, IFD.Exif)[Base.DateTimeOriginal][:19], "%Y:%m:%d %H:%M:%S")  # noqa: DTZ007
+    return f"was taken on {time:%Y-%m-%d at %H:%M} (EXIF)"
 
 
-def _source_type(image: Image.Image) -> str:
+def _how_made(image: Image.Image) -> str | None:
     packet = etree.fromstring(image.info["xmp"].strip(b"\0 \n"), etree.XMLParser(resolve_entities=False))
-    return str(packet.xpath(_SOURCE_TYPE, namespaces=_NAMESPACES)[0])
+    source_type = str(packet.xpath(_SOURCE_TYPE, namespaces=_NAMESPACES)[0])
+    if source := source_of(source_type):
+        return f"was {HOW_MADE[source]} (IPTC)"
+    return f"has the source type “{term}” (IPTC)" if (term := plain_name(term_of(source_type))) else None
 
 
-def _position(image: Image.Image) -> tuple[float, float] | None:
+def _where_taken(image: Image.Image) -> str | None:
     gps = _exif(image, IFD.GPSInfo)
 
     def degrees(angle: GPS, side: GPS) -> float:
@@ -91,4 +66,5 @@ def _position(image: Image.Image) -> tuple[float, float] | None:
 
     latitude, longitude = degrees(GPS.GPSLatitude, GPS.GPSLatitudeRef), degrees(GPS.GPSLongitude, GPS.GPSLongitudeRef)
     # A camera that has no fix writes zeros.
-    return (latitude, longitude) if 0 < abs(latitude) <= 90 and abs(longitude) <= 180 else None
+    has_fix = 0 < abs(latitude) <= 90 and abs(longitude) <= 180
+    return f"was taken at latitude {latitude:.5f}, longitude {longitude:.5f} (EXIF)" if has_fix else None

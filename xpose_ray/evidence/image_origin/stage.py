@@ -7,7 +7,7 @@ from xpose_ray.errors import SetupError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.image_origin import ImageOriginSettings
 from xpose_ray.evidence.image_origin.credentials import Credentials, offline_context, read_credentials
-from xpose_ray.evidence.image_origin.metadata import Metadata, read_metadata
+from xpose_ray.evidence.image_origin.metadata import read_metadata
 from xpose_ray.evidence.image_origin.wording import plain_name
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -46,9 +46,9 @@ class ImageOriginStage(Stage):
         return Outcome.ok(image_origins=[row | {"summary": summary}])
 
 
-def summary_of(credentials: Credentials | None, metadata: Metadata) -> str:
+def summary_of(credentials: Credentials | None, metadata: str) -> str:
     """Empty if the file says nothing."""
-    return " ".join(filter(None, [credentials and credentials.summary, metadata.summary]))
+    return " ".join(filter(None, [credentials and credentials.summary, metadata]))
 
 
 def _read_trust_list(file: Path) -> str:

@@ -10,8 +10,7 @@ import regex
 from xpose_ray.common.images import load_image
 from xpose_ray.common.kept_models import kept
 from xpose_ray.evidence.image_text import scripts
-from xpose_ray.evidence.image_text.layout import Block, paragraphs
-from xpose_ray.evidence.image_text.lines import Line, Words
+from xpose_ray.evidence.image_text.layout import Block, Line, Words, paragraphs
 from xpose_ray.evidence.image_text.rapid import MAX_SIDE_PX, Rapid
 from xpose_ray.evidence.image_text.screenshots import Page
 

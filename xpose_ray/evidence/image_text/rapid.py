@@ -7,7 +7,7 @@ import numpy as np
 import regex
 from rapidocr import RapidOCR
 
-from xpose_ray.evidence.image_text.lines import Line, Words
+from xpose_ray.evidence.image_text.layout import Line, Words
 
 MAX_SIDE_PX = 1280
 # A long image keeps this much of its shorter side, as far as `MAX_DETECTED_PIXELS` allows.

@@ -10,8 +10,7 @@ from itertools import pairwise, takewhile
 import numpy as np
 import regex
 
-from xpose_ray.evidence.image_text.layout import MAX_LINE_GAP, Block, look_alike
-from xpose_ray.evidence.image_text.lines import Line
+from xpose_ray.evidence.image_text.layout import MAX_LINE_GAP, Block, Line, look_alike
 from xpose_ray.text.terms import terms
 
 # Lengths are in a line's heights, so that they mean the same in every script. This is about 45 letters.

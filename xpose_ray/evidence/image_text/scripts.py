@@ -9,7 +9,7 @@ import numpy as np
 import regex
 from PIL import Image, ImageOps
 
-from xpose_ray.evidence.image_text.lines import Line, Words
+from xpose_ray.evidence.image_text.layout import Line, Words
 from xpose_ray.evidence.image_text.tesseract import SCRIPTS, Word, read_lines
 from xpose_ray.text.languages import detect_language
 

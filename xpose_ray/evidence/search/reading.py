@@ -48,14 +48,7 @@ def hit(
 ) -> Hit:
     """The caller adds the provider and the query."""
     text = (_text(title), _text(snippet))
-    return Hit("", None, _link(url), *text, _link(image_url), published_at=read_time(date), fact_check_rating=rating)
-
-
-def google_hit(entry: Entry) -> Hit:
-    """The resellers agree on every name but the image's."""
-    images = (_link(entry.get(name)) for name in ("original", "imageUrl", "image", "thumbnail", "thumbnailUrl"))
-    image_url = next(filter(None, images), None)
-    return hit(entry.get("link"), entry.get("title"), entry.get("snippet"), image_url, entry.get("date"))
+    return Hit("", None, link(url), *text, link(image_url), published_at=read_time(date), fact_check_rating=rating)
 
 
 def without_markup(text: Any) -> str | None:
@@ -66,11 +59,11 @@ def _text(value: Any) -> str | None:
     return value.strip() or None if isinstance(value, str) else None
 
 
-def _link(value: Any) -> str | None:
+def link(value: Any) -> str | None:
     if not isinstance(value, str) or not re.match(r"https?://[^/\s]", value, re.IGNORECASE):
         return None
     if re.match(r"https?://(www\.)?google\.com/(url|goto)\?", value):
         # Only a plain redirect can be opened here; the crawler follows an encrypted one.
         fields = parse_qs(urlsplit(value).query)
-        return next(filter(None, map(_link, fields.get("url", []) + fields.get("q", []))), value)
+        return next(filter(None, map(link, fields.get("url", []) + fields.get("q", []))), value)
     return value

@@ -1,4 +1,4 @@
-"""What a live search service is: its settings, the request that it takes, and how its reply is read."""
+"""What a live search service is: its settings, the query and request that it takes, and how its reply is read."""
 
 import re
 from abc import abstractmethod
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Annotated, Any, ClassVar, Literal
 
+import regex
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt
 
 from xpose_ray.common.retries import is_transient
@@ -19,6 +20,12 @@ Kind = Literal["text", "images", "reverse"]
 
 # A service has the setting `text_usd`, `images_usd` or `reverse_usd` for each kind of search that it offers.
 Price = Annotated[float, Field(ge=0, description="The price of one such search.")]
+
+_URL = regex.compile(r"https?://\S+", regex.IGNORECASE)
+# Every service has its own operators, so marks are kept only where none gives them a meaning: inside a word or number.
+_LETTERS = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}\u200c\u200d]*"
+_WORD = regex.compile(rf"{_LETTERS}(?:(?:['’.&/-]|(?<=\d)[,:](?=\d)){_LETTERS})*%?")
+_OPERATOR_WORDS = ("AND", "OR", "NOT", "AROUND")
 
 
 class Fault(Enum):
@@ -79,6 +86,8 @@ class Service(Section):
     """0 if it takes no bytes."""
     max_query_words: ClassVar[int] = 32
     max_query_chars: ClassVar[int] = 400
+    own_faults: ClassVar[tuple[tuple[int, str, Fault], ...]] = ()
+    """Where it departs from the usual meanings: a status, a pattern in the message, and what the two mean."""
 
     base_url: BaseUrl
     """The service's address, in which `{language}` stands for that setting."""
@@ -111,6 +120,9 @@ class Service(Section):
 
     def fault(self, status: int, message: str) -> Fault:
         """What a status other than 200 means."""
+        for own_status, pattern, fault in self.own_faults:
+            if status == own_status and re.search(pattern, message, re.IGNORECASE):
+                return fault
         if status == 402:
             return Fault.NO_CREDIT
         if status in (401, 403):
@@ -126,21 +138,18 @@ class Service(Section):
         return error.fault in (Fault.UNAVAILABLE, Fault.REJECTED, Fault.UNKNOWN_REPLY)
 
 
-class GoogleScraper(Service):
-    """A service that resells Google's web, image and Lens results."""
-
-    kinds = ("text", "images", "reverse")
-
-    country: str | None = None
-    """Where the search is made from, as a code such as `us`."""
-
-
 class GoogleApi(Service):
     """One of Google's own APIs."""
 
-    def fault(self, status: int, message: str) -> Fault:
-        if status == 400 and re.search("API.key", message, re.IGNORECASE):
-            return Fault.BAD_KEY
-        if status == 403 and "billing" in message.lower():
-            return Fault.NO_CREDIT
-        return super().fault(status, message)
+    own_faults = ((400, "API.key", Fault.BAD_KEY), (403, "billing", Fault.NO_CREDIT))
+
+
+def service_query(text: str, max_words: int, max_chars: int) -> str:
+    """The text's first words, without links or anything that a service would read as an operator."""
+    words = _WORD.findall(_URL.sub(" ", text))[:max_words]
+    query = " ".join(word.lower() if word in _OPERATOR_WORDS else word for word in words)
+    if len(query) <= max_chars:
+        return query
+    whole_words = query[: max_chars + 1].rpartition(" ")[0]
+    # Some scripts have few spaces or none.
+    return whole_words if len(whole_words) > max_chars / 2 else query[:max_chars]

@@ -8,13 +8,10 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 from xpose_ray.common.api_keys import read_key
 from xpose_ray.common.retries import RetryPolicy
 from xpose_ray.common.routes import ROUTES, Route
-from xpose_ray.evidence.search.queries import service_query
-from xpose_ray.evidence.search.service import Kind, Service
+from xpose_ray.evidence.search.service import Kind, Service, service_query
 from xpose_ray.evidence.search.services.factcheck import FactCheck
-from xpose_ray.evidence.search.services.scrapingdog import ScrapingDog
+from xpose_ray.evidence.search.services.resellers import ScrapingDog, SerpApi, Serper
 from xpose_ray.evidence.search.services.searxng import SearXng
-from xpose_ray.evidence.search.services.serpapi import SerpApi
-from xpose_ray.evidence.search.services.serper import Serper
 from xpose_ray.evidence.search.services.vision import Vision
 from xpose_ray.evidence.search.services.wikipedia import Wikipedia
 from xpose_ray.settings import BaseUrl, Pool, Section, Several, StageSettings

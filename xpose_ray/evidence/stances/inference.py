@@ -93,7 +93,5 @@ def _keep_position_projections(model: Any) -> None:
             attention.key_proj = _KeepingProjection(attention.key_proj, table[None])
 
 
-@kept
-def inference_model(source: ModelRef) -> InferenceModel:
-    """Loaded when a pair first needs it, so that posts in one language download one model, and then kept."""
-    return InferenceModel(source)
+# A model is loaded when a pair first needs it, so that posts in one language download only one.
+inference_model = kept(InferenceModel)

@@ -7,9 +7,8 @@ from statistics import fmean
 from xpose_ray.evidence.excerpts import RANKER_SENTENCES
 from xpose_ray.evidence.stances import DOUBTS, FRAMING, REFUTES, SUPPORTS
 from xpose_ray.evidence.stances.quotes import WHEN, Quote
-from xpose_ray.evidence.stances.roles import DENIAL, Roles
+from xpose_ray.evidence.stances.roles import DENIAL, FRAMED, MAX_STATEMENTS_PER_QUOTE, Roles, Statement, statements_of
 from xpose_ray.evidence.stances.scoring import Pair
-from xpose_ray.evidence.stances.statements import FRAMED, MAX_STATEMENTS_PER_QUOTE, Statement, statements_of
 from xpose_ray.text.differences import details, difference
 from xpose_ray.text.figures import respelt
 from xpose_ray.text.key_terms import is_headline, key_terms, names, share

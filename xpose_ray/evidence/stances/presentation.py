@@ -2,9 +2,8 @@
 
 import regex
 
-from xpose_ray.evidence.stances.roles import Roles
+from xpose_ray.evidence.stances.roles import Roles, statements_of
 from xpose_ray.evidence.stances.scoring import InferenceModels
-from xpose_ray.evidence.stances.statements import statements_of
 from xpose_ray.text.posts import plain_query
 from xpose_ray.text.sentences import sentence_spans
 from xpose_ray.workspace.units import Row

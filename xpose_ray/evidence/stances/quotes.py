@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from xpose_ray.evidence.excerpts.citations import cited
 from xpose_ray.evidence.excluded import ExcludedSources
 from xpose_ray.evidence.snippets.stage import source_of, tie_of
+from xpose_ray.evidence.texts import cited
 from xpose_ray.text.duplicates import is_copy
 from xpose_ray.workspace.schemas import FLAG, texts
 from xpose_ray.workspace.units import Row

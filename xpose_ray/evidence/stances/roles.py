@@ -1,4 +1,7 @@
-"""What a sentence does, by the nearest of some examples. Unlike a list of words, they serve many languages."""
+"""What a sentence does, and so what a post asserts.
+
+A role is told by the nearest of some examples. Unlike a list of words, they serve many languages.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -11,6 +14,7 @@ import yaml
 
 from xpose_ray.common.kept_models import kept
 from xpose_ray.encoders.settings import TextModel
+from xpose_ray.text.posts import is_question, sentences_of
 
 STATEMENT, ASIDE, DENIAL, DISOWNING = "statement", "aside", "denial", "disowning"
 # A sentence is a statement unless it is this near an aside, and this much nearer than to any statement.
@@ -23,8 +27,12 @@ FRAME_COSINES = (0.55, 0.8)
 # A sentence tells of a scene not at all, and surely, if it is this much nearer to one than to any other subject.
 SCENE_LEADS = (0.0, 0.15)
 PHRASE_WORDS, MAX_PHRASES = 4, 32
+# A frame counts from this strength where only yes or no will do.
+FRAMED = 0.5
+MAX_STATEMENTS_PER_QUOTE = 6
 
 _WORD = regex.compile(r"[\p{Han}\p{Hira}\p{Kana}]{1,2}|\p{Thai}{1,4}|[^\s\p{Han}\p{Hira}\p{Kana}\p{Thai}]+")
+_LEAD_IN = regex.compile(r"\A[\[【(]?(?P<words>[^:：!！|\]】)–—]{1,30}?)\s*(?:[:：!！|\]】)–—]+|\s-\s)\s*(?=\w)")
 
 # Gives vectors of length 1.
 Embed = Callable[[Sequence[str]], np.ndarray]
@@ -94,3 +102,31 @@ def roles_by(encoder: TextModel) -> Roles:
 @cache
 def _examples() -> dict[str, dict[str, list[str]]]:
     return dict(yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")))
+
+
+class Statement(NamedTuple):
+    text: str
+    is_denied: bool | None = False
+    """Whether the post asserts the opposite. None if a "That is false" may or may not be about it."""
+
+
+@lru_cache(maxsize=4096)
+def statements_of(post: str, roles: Roles) -> tuple[Statement, ...]:
+    """Its sentences, less the asides, and with a rumour that it denies reversed."""
+    found: dict[str, bool | None] = {}
+    previous = None
+    for sentence in (_without_lead_in(whole, roles) for whole in sentences_of(post)):
+        role = roles.role(sentence)
+        if role == DENIAL and previous:
+            found[previous] = is_question(previous) or roles.frames(previous).hearsay >= FRAMED or None
+        elif role == STATEMENT and not is_question(sentence):
+            found[sentence] = False
+        previous = sentence if role == STATEMENT or is_question(sentence) else None
+    return tuple(Statement(*each) for each in found.items())
+
+
+def _without_lead_in(sentence: str, roles: Roles) -> str:
+    """Such as "BREAKING:". A speaker's name, or "FALSE:", is part of what is said."""
+    while (lead_in := _LEAD_IN.match(sentence)) and roles.role(lead_in["words"]) == ASIDE:
+        sentence = sentence[lead_in.end() :]
+    return sentence

@@ -5,8 +5,8 @@ from typing import ClassVar, NamedTuple
 
 from xpose_ray.engine.stage import Stage
 from xpose_ray.evidence.context import Context
+from xpose_ray.evidence.findings.deciding import WEIGHTS, stance_of
 from xpose_ray.evidence.findings.other_evidence import signed_as
-from xpose_ray.evidence.findings.weighing import WEIGHTS, stance_of
 from xpose_ray.evidence.image_origin.wording import GENERATED
 from xpose_ray.evidence.image_text.stage import statement
 from xpose_ray.evidence.stances import StancesSettings

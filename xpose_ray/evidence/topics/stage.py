@@ -1,6 +1,7 @@
 """Topics: a VLM chooses one for each post."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated
 
 from PIL import Image
@@ -8,10 +9,9 @@ from pydantic import AfterValidator, BaseModel
 
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
-from xpose_ray.evidence.vlm_stage import Demand, PostVlmStage, ShownPost, one_row_each
+from xpose_ray.evidence.vlm_stage import Demand, PostVlmStage, ShownPost, one_row_each, request_about
 from xpose_ray.vlm.base import Request, Vlm
-from xpose_ray.vlm.fitting import cut_to_tokens, spare_tokens
-from xpose_ray.vlm.prompts import as_data, object_of
+from xpose_ray.vlm.prompts import object_of
 from xpose_ray.vlm.replies import ask
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.units import Outcome, Row, Unit
@@ -65,19 +65,13 @@ class _Answer(BaseModel):
 
 
 def choose_topics(vlm: Vlm, posts: Sequence[ShownPost]) -> list[Row | ItemError]:
-    answers = ask(vlm, [_request(vlm, text, images) for text, images in posts], _Answer)
+    answers = ask(vlm, [request_about(vlm, text, partial(_request, images)) for text, images in posts], _Answer)
     return [own if isinstance(own, ItemError) else {"topic": own.topic, "code": CODES[own.topic]} for own in answers]
 
 
-def _prompt(post: str) -> str:
-    return _PROMPT.format(topics="\n".join(f"- {topic}" for topic in TOPICS), post=post)
-
-
-def _request(vlm: Vlm, text: str, images: Sequence[Image.Image]) -> Request | ItemError:
-    if not text.strip() and not images:
-        return ItemError("empty_post", "there is no text and no image to choose a topic by")
-    room = spare_tokens(vlm, _prompt(""), len(images), REPLY_TOKENS)
-    return Request(_prompt(cut_to_tokens(vlm, as_data(text), room)), images, _SCHEMA, REPLY_TOKENS)
+def _request(images: Sequence[Image.Image], post: str) -> Request:
+    text = _PROMPT.format(topics="\n".join(f"- {topic}" for topic in TOPICS), post=post)
+    return Request(text, images, _SCHEMA, REPLY_TOKENS)
 
 
 class TopicsStage(PostVlmStage):
@@ -87,7 +81,7 @@ class TopicsStage(PostVlmStage):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.recipe = digest(self.name, self.model_recipe, [_prompt(""), _SCHEMA, REPLY_TOKENS])
+        self.recipe = digest(self.name, self.model_recipe, [_request([], "").text, _SCHEMA, REPLY_TOKENS])
         self.summary = f"IPTC, by {self.summary}"
 
     def demand(self, unit: Unit) -> Demand:

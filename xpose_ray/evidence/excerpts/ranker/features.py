@@ -10,7 +10,7 @@ import numpy as np
 import regex
 
 from xpose_ray.evidence.excerpts.ranker.overlap import Overlap
-from xpose_ray.evidence.excerpts.ranker.query import passages
+from xpose_ray.evidence.excerpts.ranker.relevance import passages
 from xpose_ray.evidence.stances.roles import Embed
 from xpose_ray.text.key_terms import STEM_CHARS, stems
 

@@ -1,14 +1,16 @@
 """Whether some sentences of a page bear on a post, on a scale that is the same for every page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
+import regex
 
-from xpose_ray.evidence.excerpts.ranker.query import MAX_PASSAGES, passages
 from xpose_ray.evidence.stances.roles import Embed
 from xpose_ray.text.key_terms import key_terms, names, share
 from xpose_ray.text.languages import detect_language
+from xpose_ray.text.sentences import Span, sentence_spans
+from xpose_ray.text.terms import terms
 
 _QUOTE_WEIGHT = 0.25
 # A page in another language cannot share the post's words, so it is credited with this share of them.
@@ -17,6 +19,17 @@ _FOREIGN_SHARE = 0.4
 _MIN_STATEMENT_TERMS = 4
 # A page that has most of a post's several names is rarely about something else.
 _NAMES_BONUS, _MIN_NAMES, _MOST_NAMES = 0.15, 2, 0.75
+
+# About what a sentence encoder reads at once, in English and in Chinese.
+PASSAGE_TERMS = 60
+MAX_PASSAGES = 16
+_MAX_PIECE_CHARS = 600
+
+# The rest of a sentence if it is short, or else as much as fits up to a mark, up to a space, or at all.
+_PIECE = regex.compile(
+    "|".join(rf".{{1,{_MAX_PIECE_CHARS}}}{end}" for end in (r"\Z", r"(?<=[.!?;,:]\s|[。；，])", r"(?<=\s)", "")),
+    regex.DOTALL,
+)
 
 
 class Relevance:
@@ -58,3 +71,25 @@ def _opens_with_a_name_of(statements: Sequence[str], page: Sequence[str]) -> boo
     """Only the page can tell whether a first word has its capital for being a name."""
     first_words = {each.partition(" ")[0] for each in statements}
     return any(word in sentence and word in names(sentence) for word in first_words for sentence in page)
+
+
+def passages(query: str) -> list[str]:
+    """Cuts a long query between sentences, into parts that an encoder reads whole. A page may be about only one."""
+    starts = [0]
+    size = 0
+    for start, end in _pieces(query):
+        count = len(terms(query[start:end]))
+        if size >= PASSAGE_TERMS / 4 and size + count > PASSAGE_TERMS:
+            starts.append(start)
+            size = 0
+        size += count
+    # A few words alone, such as "Please share", would resemble too many pages.
+    if len(starts) > 1 and size < PASSAGE_TERMS / 4:
+        starts.pop()
+    return [query[start:end] for start, end in zip(starts, [*starts[1:], len(query)], strict=True)][:MAX_PASSAGES]
+
+
+def _pieces(query: str) -> Iterator[Span]:
+    """A query is never quoted, so a sentence that is too long for the encoder can be cut."""
+    for start, end in sentence_spans(query):
+        yield from (piece.span() for piece in _PIECE.finditer(query, start, end))

@@ -1,1 +1,1 @@
-"""One module for each live service. A field of `SearchSettings` makes it known."""
+"""The live services. A field of `SearchSettings` makes one known."""
