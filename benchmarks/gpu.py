@@ -23,7 +23,7 @@ from benchmarks.sweep import compare_sweeps
 from benchmarks.trent import M, fast_epochs, median_seconds, random_examples, readable_epochs
 from xpose_ray.common.hardware import pick_device, pick_dtype
 from xpose_ray.common.linear import has_onednn, quantize_linears
-from xpose_ray.config.training import TrainSettings
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.encoders.clip import ClipTowers, clip_tokenizer, create_clip
 from xpose_ray.encoders.settings import RANDOM_WEIGHTS, ClipModel

@@ -8,12 +8,21 @@ import numpy as np
 
 from benchmarks.verite_folds import rounded
 from xpose_ray.config import Config
+from xpose_ray.config.loading import with_overrides
+from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.evaluation.scoring import by_kind, groups_of, summarise
 from xpose_ray.evidence.findings import SUPPORTED
-from xpose_ray.training.loop import fit
+from xpose_ray.training.batches import predict
 from xpose_ray.training.metrics import paired_difference
-from xpose_ray.training.prediction import predict
+from xpose_ray.training.run import Run
+
+
+def trained_chances(train: Examples, validation: Examples, test: Examples, config: Config) -> np.ndarray:
+    """[test posts, 2], from the model that `xpose train` would keep."""
+    run = Run(config.detector, config.train, validation.widths, classes=2)
+    list(run.epochs(train, validation))
+    return predict(run.model, test)
 
 
 def trained_answers(
@@ -21,8 +30,7 @@ def trained_answers(
 ) -> np.ndarray:
     """What `xpose train` would answer for the test posts. `rows` stand in for the splits."""
     train, validation, test = (next(posts.to_score((rows or posts.rows)[name])) for name in posts.rows)
-    model = fit(train, validation, config.detector, config.train.model_copy(update={"seed": seed}), 2).model
-    return predict(model, test, config.detector).argmax(axis=1)
+    return trained_chances(train, validation, test, with_overrides(config, {"train.seed": seed})).argmax(axis=1)
 
 
 def finding_answers(posts: PostSet, rows: Sequence[int]) -> np.ndarray:

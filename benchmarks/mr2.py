@@ -26,8 +26,7 @@ import xpose_ray
 from xpose_ray.config import load_config
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.errors import SetupError
-from xpose_ray.evaluation.early_detection import early_answers
-from xpose_ray.evaluation.scoring import score_predictions
+from xpose_ray.evaluation.scoring import early_answers, score_predictions
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.training.metrics import paired_difference, scores
 from xpose_ray.training.models import Model, trained_model

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from xpose_ray.common.hardware import has_bf16, pick_device
-from xpose_ray.config.training import TrainSettings
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.settings import DetectorSettings, TrentSettings
 from xpose_ray.training.run import Run
@@ -48,7 +48,7 @@ def random_examples(counts: np.ndarray, labels: np.ndarray) -> Examples:
         random.standard_normal((rows, WIDTH), np.float32) for rows in (len(labels), len(labels), present.sum())
     )
     has_image, cosines, cues = np.ones(len(labels), bool), np.zeros(len(labels), np.float32), evidence[:, :0]
-    return Examples(text, image, has_image, text, image, cosines, evidence, cues, slots, labels)
+    return Examples(text, image, has_image, text, image, cosines, evidence, cues, labels, slots)
 
 
 def readable_epochs(examples: Examples) -> Callable[[int], float]:

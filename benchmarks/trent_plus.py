@@ -14,14 +14,13 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 
+from benchmarks.held_out import trained_chances
 from benchmarks.verite_default import BY_ARTICLE, built_by_default
 from benchmarks.verite_folds import FOLDS, folds, parser, rounded
 from xpose_ray.config import load_config
 from xpose_ray.config.loading import with_overrides
 from xpose_ray.detectors.trent_plus import Input
-from xpose_ray.training.loop import fit
 from xpose_ray.training.metrics import scores
-from xpose_ray.training.prediction import predict
 
 INPUTS = get_args(Input)
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -34,7 +33,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 def main() -> None:
     config, arguments = load_config("cpu", BY_ARTICLE), parser(__doc__).parse_args()
-    detectors = {name: with_overrides(config, {"detector.trent_plus": own}).detector for name, own in VARIANTS.items()}
+    variants = {name: with_overrides(config, {"detector.trent_plus": own}) for name, own in VARIANTS.items()}
     labels: list[int] = []
     chances: dict[str, list[float]] = defaultdict(list)
     with built_by_default(Path(arguments.data), arguments.workspace) as workspace:
@@ -43,9 +42,9 @@ def main() -> None:
             articles = [posts.posts[row]["group_id"] for row in posts.rows["train"]]
             for train, held_out in GroupKFold(FOLDS).split(articles, groups=articles):
                 labels += examples.labels[held_out].tolist()
-                for name, detector in detectors.items():
-                    model = fit(examples.take(train), validation, detector, config.train, 2).model
-                    chances[name] += predict(model, examples.take(held_out), detector)[:, 1].tolist()
+                splits = examples.take(train), validation, examples.take(held_out)
+                for name, variant in variants.items():
+                    chances[name] += trained_chances(*splits, variant)[:, 1].tolist()
     result = {
         name: {
             "macro_f1": rounded(scores(labels, np.array(own) > 0.5, 2)["macro_f1"], 1),

@@ -8,14 +8,13 @@ from PIL import Image
 
 from tests.common.fake_card import fake_card
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
-from xpose_ray.config.training import TrainSettings
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.encoders.clip import ClipTowers
-from xpose_ray.encoders.hf_image import HfImageTower
-from xpose_ray.encoders.hf_text import HfTextTower
+from xpose_ray.encoders.pretrained import HfImageTower, HfTextTower
 from xpose_ray.encoders.settings import ClipModel, ImageModel, TextModel
 from xpose_ray.evidence.stances.inference import InferenceModel
 from xpose_ray.settings import ModelRef
-from xpose_ray.training.prediction import predict
+from xpose_ray.training.batches import predict
 from xpose_ray.training.run import Run
 
 TEXTS = ["the dam", "the dam has not burst", "the dam burst"]
@@ -98,7 +97,7 @@ def test_the_inference_model(card, tmp_path):
 def test_a_detector(card, name, own):
     settings = tiny(name, own)
     model = Run(settings, TrainSettings(), WIDTHS, classes=2).model
-    assert predict(model, generate(), settings).shape == (24, 2) and card.results
+    assert predict(model, generate()).shape == (24, 2) and card.results
 
 
 def test_a_batch_that_is_left_on_the_cpu_raises(card):

@@ -39,25 +39,25 @@ POST = Examples(
     ],
 )
 def test_top_slots(settings, expected):
-    top = POST.top_slots(DetectorSettings(**settings))
+    top = POST.seen_by(DetectorSettings(**settings)).slots
     assert (top.dtype, top.tolist()) == (np.int32, [expected])
 
 
 def test_a_zero_query_keeps_search_order():
     blank = replace(POST, image_query=0 * ACROSS)
-    assert blank.top_slots(DetectorSettings())[0, 1].tolist() == [4, 1, 0, -1]
+    assert blank.seen_by(DetectorSettings()).slots[0, 1].tolist() == [4, 1, 0, -1]
 
 
 @pytest.mark.parametrize("slots", [0, 3])
 def test_an_empty_pool(slots):
     bare = replace(POST, evidence=POST.evidence[:0], slots=np.full((1, 2, slots), -1, np.int32))
-    assert bare.top_slots(DetectorSettings()).tolist() == [[[-1] * slots] * 2]
+    assert bare.seen_by(DetectorSettings()).slots.tolist() == [[[-1] * slots] * 2]
 
 
 def test_reranking_in_chunks_changes_nothing(monkeypatch):
-    whole = generate().top_slots(DetectorSettings(m=2))
+    whole = generate().seen_by(DetectorSettings(m=2)).slots
     monkeypatch.setattr(examples, "RERANK_CHUNK", 3 * WIDTHS.evidence)
-    assert np.array_equal(generate().top_slots(DetectorSettings(m=2)), whole)
+    assert np.array_equal(generate().seen_by(DetectorSettings(m=2)).slots, whole)
 
 
 @pytest.mark.parametrize(("rows", "count"), [([5, 2], 2), ([], 0), (slice(3), 3), (np.arange(24) < 4, 4)])

@@ -74,6 +74,6 @@ def test_evidence_whose_embedding_failed_is_left_out(built):
 def test_streamed_rows_give_back_the_same_examples(built_once):
     posts = post_set(built_once)
     examples = posts.examples(range(7))
-    again = from_rows(to_rows(examples, examples.slots), examples.widths)
+    again = from_rows(to_rows(examples), examples.widths)
     for name in vars(examples):
         assert np.array_equal(getattr(again, name), getattr(examples, name)), name

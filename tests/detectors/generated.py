@@ -8,6 +8,7 @@ from xpose_ray.detectors.inputs import CUES, Widths
 from xpose_ray.detectors.registry import section_key
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.training.batches import make_batch
+from xpose_ray.training.run import Run
 
 WIDTHS = Widths(text=6, image=10, evidence=7)
 
@@ -60,6 +61,15 @@ def tiny(name, own=None, **settings):
 
 
 def batch_of(examples, settings, neighbours=0):
-    slots = examples.top_slots(settings)
-    negatives = examples.hard_negatives(slots, neighbours, settings.use_image) if neighbours else None
-    return make_batch(examples.with_top_images(settings), slots, settings.use_image, torch.device("cpu"), negatives)
+    seen = examples.seen_by(settings)
+    return make_batch(seen, torch.device("cpu"), seen.hard_negatives(neighbours) if neighbours else None)
+
+
+def fit(train, validation, detector, settings, classes, resume=None, on_epoch=lambda run, epoch: None):
+    """The finished run."""
+    run = Run(detector, settings, validation.widths, classes)
+    if resume:
+        run.restore(resume)
+    for epoch in run.epochs(train, validation):
+        on_epoch(run, epoch)
+    return run

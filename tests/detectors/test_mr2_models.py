@@ -8,9 +8,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
-from xpose_ray.config.experiments import DataSettings
-from xpose_ray.config.training import TrainSettings
+from tests.detectors.generated import WIDTHS, batch_of, fit, generate, tiny
+from xpose_ray.config.experiments import DataSettings, TrainSettings
 from xpose_ray.datasets.threads import THREAD_SCHEMA, thread
 from xpose_ray.detectors.base import make_detector
 from xpose_ray.detectors.mr2.base import scaled
@@ -19,8 +18,7 @@ from xpose_ray.detectors.mr2.threads import Threads
 from xpose_ray.detectors.mr2.word_layers import TextCnn
 from xpose_ray.detectors.registry import section_key
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.training.loop import fit
-from xpose_ray.training.prediction import predict
+from xpose_ray.training.batches import predict
 from xpose_ray.training.saved_model import load_model, model_files
 from xpose_ray.training.shards import from_rows, to_rows
 
@@ -78,17 +76,17 @@ def test_it_learns_three_classes_and_reloads_unchanged(name):
     train, validation = (spreading(posts, seed, 3, told_by) for posts, seed in ((192, 0), (60, 1)))
     training = TrainSettings(learning_rate=1e-3, batch_size=16, epochs=10, patience=10)
     fitted = fit(train, validation, small(name), training, 3)
-    assert fitted.best_score > 80
+    assert fitted.progress.best_score > 80
     card = {"detector": small(name).model_dump(), "widths": WIDTHS._asdict(), "classes": TELLING}
     reloaded, _ = load_model(model_files(fitted.model, card))
-    np.testing.assert_array_equal(*(predict(each, validation, small(name)) for each in (reloaded, fitted.model)))
+    np.testing.assert_array_equal(*(predict(each, validation) for each in (reloaded, fitted.model)))
 
 
 @every_word_model
 def test_a_post_scores_the_same_alone_and_among_others(name):
     model, examples = built(name), spreading(14)
-    together = predict(model, examples, small(name))
-    alone = np.concatenate([predict(model, examples.take([row]), small(name)) for row in range(len(examples))])
+    together = predict(model, examples)
+    alone = np.concatenate([predict(model, examples.take([row])) for row in range(len(examples))])
     np.testing.assert_allclose(alone, together, atol=1e-5)
     assert np.ptp(together, axis=0).max() > 1e-4
 
@@ -99,7 +97,7 @@ def test_it_trains_on_empty_posts_with_no_replies(name, precision):
     examples = with_threads(generate(5), [("", [])] * 5)
     for posts in (examples, spreading(5)):
         training = TrainSettings(batch_size=4, epochs=1, precision=precision)
-        assert np.isfinite(fit(posts, posts, small(name), training, 2).best_score)
+        assert np.isfinite(fit(posts, posts, small(name), training, 2).progress.best_score)
 
 
 @pytest.mark.parametrize("name", PROPAGATION)
@@ -150,7 +148,7 @@ def test_the_unpadded_text_cnn_is_a_convolution_over_each_text():
 
 def test_threads_survive_streaming():
     examples = spreading(9)
-    restored = from_rows(to_rows(examples, examples.slots), WIDTHS)
+    restored = from_rows(to_rows(examples), WIDTHS)
     assert restored.content.to_pylist() == examples.content.to_pylist()
 
 
@@ -167,7 +165,7 @@ def test_evidence_attention_is_equation_2():
 def test_the_retrieval_model_learns_from_evidence_and_only_from_that(shared, learns):
     training = TrainSettings(learning_rate=1e-3, batch_size=32, epochs=8)
     fitted = fit(generate(384, classes=3), generate(120, 1, classes=3), tiny("retrieval", **shared), training, 3)
-    assert fitted.best_score > 75 if learns else fitted.best_score < 50
+    assert fitted.progress.best_score > 75 if learns else fitted.progress.best_score < 50
 
 
 def test_the_retrieval_models_classifier_has_the_papers_size():

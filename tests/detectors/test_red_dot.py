@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
-from xpose_ray.config.training import TrainSettings
+from tests.detectors.generated import WIDTHS, batch_of, fit, generate, tiny
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.detectors.base import make_detector
 from xpose_ray.detectors.red_dot import RedDot
-from xpose_ray.training.loop import fit
 from xpose_ray.training.run import Run
 
 
@@ -17,8 +16,8 @@ from xpose_ray.training.run import Run
 def test_negatives_come_from_the_nearest_other_posts(posts, use_image, monkeypatch):
     monkeypatch.setattr("xpose_ray.datasets.examples.NEIGHBOURS_CHUNK", 100)
     examples = generate(posts)
-    top = examples.top_slots(tiny("red-dot", m=2))
-    negatives = examples.hard_negatives(top, 3, use_image)
+    seen = examples.seen_by(tiny("red-dot", m=2, use_image=use_image))
+    top, negatives = seen.slots, seen.hard_negatives(3)
     for post, axis in np.ndindex(posts, 2):
         by_image = use_image and axis == 0 and examples.has_image[post]
         vectors = examples.image if by_image else examples.text
@@ -32,9 +31,9 @@ def test_negatives_come_from_the_nearest_other_posts(posts, use_image, monkeypat
 def test_a_copy_of_a_posts_own_item_is_no_negative():
     examples = generate()
     copies = replace(examples, evidence=np.ones_like(examples.evidence))
-    top = copies.top_slots(tiny("red-dot"))
-    has_negatives = (copies.hard_negatives(top, 5, True) >= 0).any(axis=(1, 2))
-    assert np.array_equal(has_negatives, (top < 0).all(axis=(1, 2)))
+    seen = copies.seen_by(tiny("red-dot"))
+    has_negatives = (seen.hard_negatives(5) >= 0).any(axis=(1, 2))
+    assert np.array_equal(has_negatives, (seen.slots < 0).all(axis=(1, 2)))
 
 
 def test_negatives_come_from_the_whole_split_or_from_a_streams_batch():

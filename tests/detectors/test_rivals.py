@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
-from xpose_ray.config.training import TrainSettings
+from tests.detectors.generated import WIDTHS, batch_of, fit, generate, tiny
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.detectors.aitr import AitrSettings
 from xpose_ray.detectors.base import make_detector
 from xpose_ray.detectors.inputs import Widths
@@ -14,8 +14,7 @@ from xpose_ray.detectors.layers import BatchNorm, EncoderLayer, EncoderSize
 from xpose_ray.detectors.muse import similarities
 from xpose_ray.detectors.sets import Sets
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.training.loop import fit
-from xpose_ray.training.prediction import predict
+from xpose_ray.training.batches import predict
 from xpose_ray.training.saved_model import load_model, model_files
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -126,14 +125,14 @@ def told_by_the_evidence(posts, seed):
 
 @every_detector
 def test_learns_what_the_post_tells(name):
-    assert fit(told_by_the_post(192, 0), told_by_the_post(90, 1), tiny(name), QUICK, 3).best_score > 90
+    assert fit(told_by_the_post(192, 0), told_by_the_post(90, 1), tiny(name), QUICK, 3).progress.best_score > 90
 
 
 @every_detector
 def test_learns_what_only_the_evidence_tells(name):
     train, validation = told_by_the_evidence(512, 0), told_by_the_evidence(400, 1)
-    assert fit(train, validation, tiny(name), QUICK, 2).best_score > 85
-    assert fit(train, validation, tiny(name, m=0), QUICK.model_copy(update={"epochs": 3}), 2).best_score < 65
+    assert fit(train, validation, tiny(name), QUICK, 2).progress.best_score > 85
+    assert fit(train, validation, tiny(name, m=0), QUICK.model_copy(update={"epochs": 3}), 2).progress.best_score < 65
 
 
 @every_form
@@ -141,8 +140,8 @@ def test_a_reloaded_model_predicts_the_same(form):
     model, settings = build(form)
     card = {"detector": settings.model_dump(), "widths": WIDTHS._asdict(), "classes": ["true", "false"]}
     loaded, card = load_model(model_files(model, card))
-    expected = predict(model, generate(), settings)
-    assert np.array_equal(predict(loaded, generate(), DetectorSettings(**card["detector"])), expected)
+    expected = predict(model, generate())
+    assert np.array_equal(predict(loaded, generate()), expected)
 
 
 @pytest.mark.parametrize("norm_first", [False, True])
@@ -171,7 +170,7 @@ def test_the_similarities_are_those_of_each_routes_best_item():
         return one @ other / (np.linalg.norm(one) * np.linalg.norm(other) or 1)
 
     for row, actual in enumerate(similarities(batch_of(examples, settings))):
-        b, a = (examples.evidence[slot] * (slot >= 0) for slot in examples.top_slots(settings)[row, :, 0])
+        b, a = (examples.evidence[slot] * (slot >= 0) for slot in examples.seen_by(settings).slots[row, :, 0])
         i, t = examples.image_query[row] * examples.has_image[row], examples.text_query[row]
         expected = [0.25, cosine(i, a), cosine(t, a), cosine(i, b), cosine(t, b), cosine(a, b)]
         assert actual.tolist() == pytest.approx(expected, abs=1e-6)

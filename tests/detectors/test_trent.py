@@ -65,14 +65,15 @@ def reference_examples(cases):
     text, image = (np.float32([case[side] for case in cases]) for side in ("text", "image"))
     labels = np.full(len(cases), -1)
     has_image, cosines, cues = np.ones(len(cases), bool), np.zeros(len(cases), np.float32), np.zeros((len(pool), 0))
-    return Examples(text, image, has_image, text, image, cosines, np.float32(pool), cues, slots, labels)
+    return Examples(text, image, has_image, text, image, cosines, np.float32(pool), cues, labels, slots)
 
 
 @both_forms
 @pytest.mark.parametrize("m", [1, 3, 5, 10])
 def test_gives_the_authors_logits(fast, m):
     cases = json.loads((REFERENCE / "cases.json").read_text())
-    loaded, settings, widths = load_authors_checkpoint(REFERENCE / "weights.safetensors")
+    loaded = load_authors_checkpoint(REFERENCE / "weights.safetensors", m=10)
+    settings, widths = loaded.spec.settings, loaded.spec.widths
     settings = DetectorSettings(m=m, trent=settings.trent.model_copy(update={"fast": fast}))
     model = make_detector(settings, widths, 2).eval()
     model.load_state_dict(loaded.state_dict())

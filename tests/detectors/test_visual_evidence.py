@@ -6,12 +6,11 @@ import torch
 
 from tests.detectors.generated import WIDTHS, batch_of, generate, tiny
 from tests.detectors.test_rivals import build
-from xpose_ray.config.training import TrainSettings
-from xpose_ray.datasets.examples import VisualEvidence
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.detectors.muse import similarities
 from xpose_ray.detectors.registry import TAKE_VISUAL_EVIDENCE, usual_detectors
 from xpose_ray.detectors.settings import DetectorSettings
-from xpose_ray.training.prediction import predict
+from xpose_ray.training.batches import predict
 from xpose_ray.training.shards import from_rows, to_rows
 from xpose_ray.training.trials import Trial
 
@@ -21,7 +20,7 @@ def with_images(seed=0):
     examples = generate(12)
     vectors = np.random.default_rng(seed).standard_normal((12, 3, WIDTHS.image), np.float32)
     vectors[np.arange(3) >= np.arange(12)[:, None] % 4] = 0
-    return replace(examples, visual=VisualEvidence(vectors, comparable_with_texts=False))
+    return replace(examples, visual=vectors)
 
 
 @pytest.mark.parametrize("form", [*TAKE_VISUAL_EVIDENCE, "red-dot dual stage"])
@@ -48,19 +47,17 @@ def test_red_dot_weighs_the_relevance_of_excerpts_alone():
 @pytest.mark.parametrize("rerank", [True, False])
 def test_the_nearest_or_the_first_images_are_kept(rerank):
     examples = with_images()
-    examples.visual.vectors[3, 2] = examples.image[3]
+    examples.visual[3, 2] = examples.image[3]
     settings = tiny("muse", m_visual=1, rerank=rerank)
-    assert np.array_equal(
-        examples.with_top_images(settings).visual.vectors[3, 0], examples.visual.vectors[3, 2 * rerank]
-    )
+    assert np.array_equal(examples.seen_by(settings).visual[3, 0], examples.visual[3, 2 * rerank])
     assert (similarities(batch_of(examples, settings))[3, 1] > 0.999) == rerank
 
 
 def test_streamed_rows_keep_the_images():
     model, settings = build("ccn", m_visual=5)
-    examples = with_images().with_top_images(settings)
-    streamed = from_rows(to_rows(examples, examples.top_slots(settings)), WIDTHS)
-    assert np.allclose(predict(model, streamed, settings), predict(model, examples, settings))
+    examples = with_images().seen_by(settings)
+    streamed = from_rows(to_rows(examples), WIDTHS)
+    assert np.allclose(predict(model, streamed), predict(model, examples))
 
 
 @pytest.mark.parametrize("name", [*usual_detectors(), "retrieval"])

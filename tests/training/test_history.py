@@ -6,7 +6,7 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from tests.detectors.generated import generate, small
-from xpose_ray.config.training import TrainSettings
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.training.history import TENSORBOARD_FOLDER
 from xpose_ray.training.trials import Trial

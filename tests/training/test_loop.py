@@ -1,4 +1,3 @@
-import math
 import os
 import subprocess
 import sys
@@ -11,12 +10,11 @@ import safetensors.torch
 import torch
 import torch.distributed as dist
 
-from tests.detectors.generated import generate, small, tiny
-from xpose_ray.config.training import TrainSettings
+from tests.detectors.generated import fit, generate, small, tiny
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.errors import SetupError
-from xpose_ray.training.loop import fit
+from xpose_ray.training.batches import predict
 from xpose_ray.training.metrics import scores
-from xpose_ray.training.prediction import predict
 from xpose_ray.training.run import Run
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -35,12 +33,12 @@ def assert_same_weights(one, other):
 
 def saving_into(folder):
     folder.mkdir()
-    return lambda epoch: (folder / "checkpoint.safetensors").write_bytes(epoch.checkpoint()["checkpoint.safetensors"])
+    return lambda run, _: (folder / "checkpoint.safetensors").write_bytes(run.checkpoint()["checkpoint.safetensors"])
 
 
 def last_checkpoint(settings):
     files = {}
-    return fit(TRAIN, VALIDATION, small(), settings, 2, on_epoch=lambda epoch: files.update(epoch.checkpoint())), files
+    return fit(TRAIN, VALIDATION, small(), settings, 2, on_epoch=lambda run, _: files.update(run.checkpoint())), files
 
 
 def last_weights(folder):
@@ -52,8 +50,8 @@ def last_weights(folder):
 def test_learns_what_only_the_evidence_tells(classes, precision):
     train, validation = generate(256, classes=classes), generate(80, seed=1, classes=classes)
     settings = quick(batch_size=64, epochs=6, precision=precision)
-    assert fit(train, validation, small(), settings, classes).best_score > 80
-    assert fit(train, validation, small(m=0), settings, classes).best_score < 65
+    assert fit(train, validation, small(), settings, classes).progress.best_score > 80
+    assert fit(train, validation, small(m=0), settings, classes).progress.best_score < 65
 
 
 def test_of_epochs_that_are_all_right_the_last_is_kept():
@@ -67,14 +65,16 @@ def test_of_epochs_that_are_all_right_the_last_is_kept():
 
 def test_stops_when_patience_runs_out_and_keeps_the_best_epoch():
     epochs = []
-    fitted = fit(TRAIN, VALIDATION, small(), quick(epochs=50, patience=3), 2, on_epoch=epochs.append)
-    assert [epoch.number for epoch in epochs] == list(range(1, fitted.best_epoch + 4))
-    assert [epoch.is_last for epoch in epochs] == [False] * (fitted.epochs - 1) + [True]
-    assert fitted.best_score == max(epoch.score for epoch in epochs) == epochs[-1].best_score
+    fitted = fit(
+        TRAIN, VALIDATION, small(), quick(epochs=50, patience=3), 2, on_epoch=lambda _, epoch: epochs.append(epoch)
+    )
+    assert [epoch.number for epoch in epochs] == list(range(1, fitted.progress.best_epoch + 4))
+    assert [epoch.is_last for epoch in epochs] == [False] * (fitted.progress.epochs - 1) + [True]
+    assert fitted.progress.best_score == max(epoch.score for epoch in epochs) == epochs[-1].best_score
     assert not fitted.model.training
-    assert_same_weights(fitted, fit(TRAIN, VALIDATION, small(), quick(epochs=fitted.best_epoch), 2))
-    predicted = predict(fitted.model, VALIDATION, small()).argmax(axis=1)
-    assert scores(VALIDATION.labels, predicted, 2)["macro_f1"] == fitted.best_score
+    assert_same_weights(fitted, fit(TRAIN, VALIDATION, small(), quick(epochs=fitted.progress.best_epoch), 2))
+    predicted = predict(fitted.model, VALIDATION).argmax(axis=1)
+    assert scores(VALIDATION.labels, predicted, 2)["macro_f1"] == fitted.progress.best_score
 
 
 @pytest.mark.parametrize(
@@ -86,16 +86,16 @@ def test_a_resumed_run_equals_an_unbroken_one(name, stopped_after):
     def run(**options):
         losses = []
 
-        def on_epoch(epoch):
+        def on_epoch(run, epoch):
             losses.append(epoch.loss)
-            checkpoints[epoch.number] = epoch.checkpoint()
+            checkpoints[epoch.number] = run.checkpoint()
 
         return fit(TRAIN, VALIDATION, tiny(name, {"dropout": 0.3}), quick(), 2, on_epoch=on_epoch, **options), losses
 
     whole, losses = run()
     resumed, later_losses = run(resume=checkpoints[stopped_after])
     assert later_losses == losses[stopped_after:]
-    assert replace(resumed, model=None) == replace(whole, model=None)
+    assert resumed.progress == whole.progress
     assert_same_weights(resumed, whole)
 
 
@@ -115,16 +115,16 @@ def test_the_seed_decides_the_run():
 def test_divergence_stops_the_run():
     settings = quick(learning_rate=1e30)
     fitted, files = last_checkpoint(settings)
-    assert math.isnan(fitted.best_score)
-    assert (fitted.best_epoch, fitted.epochs) == (0, 1)
-    assert fit(TRAIN, VALIDATION, small(), settings, 2, resume=files).epochs == 1
+    assert fitted.progress.best_score is None
+    assert (fitted.progress.best_epoch, fitted.progress.epochs) == (0, 1)
+    assert fit(TRAIN, VALIDATION, small(), settings, 2, resume=files).progress.epochs == 1
 
 
 def test_later_divergence_keeps_the_best_finite_epoch():
     poisoned = replace(TRAIN, text=TRAIN.text * np.nan)
     fitted = fit(lambda number: [TRAIN if number == 1 else poisoned], VALIDATION, small(), quick(), 2)
-    assert (fitted.best_epoch, fitted.epochs) == (1, 2)
-    assert np.isfinite(predict(fitted.model, VALIDATION, small())).all()
+    assert (fitted.progress.best_epoch, fitted.progress.epochs) == (1, 2)
+    assert np.isfinite(predict(fitted.model, VALIDATION)).all()
 
 
 def test_streamed_batches_train_as_those_in_memory():
@@ -152,8 +152,8 @@ def test_trains_and_predicts_with_no_evidence_or_image_at_all(fast):
     posts = replace(posts, image=np.zeros_like(posts.image), has_image=np.zeros(600, bool))
     detector = small({"fast": fast})
     model = fit(posts.take(slice(20)), posts, detector, quick(epochs=1), 2).model
-    assert predict(model, posts, detector).sum(axis=1) == pytest.approx(np.ones(600))
-    assert predict(model, posts.take([]), detector).shape == (0, 2)
+    assert predict(model, posts).sum(axis=1) == pytest.approx(np.ones(600))
+    assert predict(model, posts.take([])).shape == (0, 2)
 
 
 def train_into(folder, name="trent"):
@@ -196,6 +196,6 @@ def test_balancing_the_classes_gives_the_rare_one_more_probability():
 
     def rare_share(balance_classes):
         fitted = fit(skewed, VALIDATION, small(m=0), quick(epochs=1, balance_classes=balance_classes), 2)
-        return predict(fitted.model, VALIDATION, small(m=0))[:, 1].mean()
+        return predict(fitted.model, VALIDATION)[:, 1].mean()
 
     assert rare_share(True) > 1.5 * rare_share(False)

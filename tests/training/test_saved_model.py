@@ -9,7 +9,7 @@ import torch
 from tests.detectors.generated import WIDTHS, generate, small
 from xpose_ray.detectors.base import make_detector
 from xpose_ray.errors import SetupError
-from xpose_ray.training.prediction import predict
+from xpose_ray.training.batches import predict
 from xpose_ray.training.saved_model import load_authors_checkpoint, load_model, model_files
 
 AUTHORS = Path(__file__).parents[1] / "detectors" / "reference" / "weights.safetensors"
@@ -28,7 +28,7 @@ def test_a_reloaded_model_predicts_the_same():
     loaded, loaded_card = load_model(files)
     assert loaded_card == {**card, "format_version": 1}
     assert not loaded.training
-    assert np.array_equal(predict(loaded, generate(), small(m=2)), predict(model, generate(), small(m=2)))
+    assert np.array_equal(predict(loaded, generate()), predict(model, generate()))
 
 
 def test_both_forms_save_the_same_weights():
@@ -65,9 +65,9 @@ def test_a_cut_or_missing_file_is_refused(name):
 @pytest.mark.parametrize("wrap", [lambda state: state, lambda state: {"epoch": 3, "model_state_dict": state}])
 def test_reads_the_authors_torch_files(tmp_path, wrap):
     torch.save(wrap(safetensors.torch.load_file(AUTHORS)), tmp_path / "trent.pt")
-    model, settings, widths = load_authors_checkpoint(tmp_path / "trent.pt")
-    assert (settings.trent.width, widths) == (32, (24, 24, 24))
-    torch.testing.assert_close(model.state_dict(), load_authors_checkpoint(AUTHORS)[0].state_dict())
+    model = load_authors_checkpoint(tmp_path / "trent.pt", m=3)
+    assert (model.spec.settings.m, model.spec.settings.trent.width, model.spec.widths) == (3, 32, (24, 24, 24))
+    torch.testing.assert_close(model.state_dict(), load_authors_checkpoint(AUTHORS, m=3).state_dict())
 
 
 @pytest.mark.parametrize(
@@ -86,4 +86,4 @@ def test_reads_the_authors_torch_files(tmp_path, wrap):
 def test_anything_else_is_refused_by_name(tmp_path, write):
     write(tmp_path / "trent.pt")
     with pytest.raises(SetupError, match=r"trent\.pt cannot be read"):
-        load_authors_checkpoint(tmp_path / "trent.pt")
+        load_authors_checkpoint(tmp_path / "trent.pt", m=3)

@@ -25,8 +25,7 @@ def assess(posts: PostSet, rows: Sequence[int], model: Model) -> Iterator[Assess
     done = 0
     for examples in model.inputs(posts, rows):
         pool = [item for row in rows[done : done + len(examples)] for item in posts.pooled(row)]
-        seen = replace(examples, slots=examples.top_slots(model.detector_settings))
-        yield from _assess(seen.with_top_images(model.detector_settings), pool, model)
+        yield from _assess(examples.seen_by(model.detector_settings), pool, model)
         done += len(examples)
 
 
@@ -53,7 +52,7 @@ def _assess(examples: Examples, pool: Sequence[Row], model: Model) -> Iterator[A
         without = replace(examples, slots=np.where(owners == number, -1, examples.slots)).take(have_it)
         falls[have_it, number] = whole[have_it] - model.misleading_share(model.calibrate(model.predict(without)))
     for post, (own, items) in enumerate(zip(probabilities.tolist(), evidence, strict=True)):
-        saw_images = examples.visual is not None and bool(examples.visual.vectors[post].any())
+        saw_images = examples.visual is not None and bool(examples.visual[post].any())
         yield Assessment(
             own, items, falls[post, : len(items)].tolist(), lacks=None if items or saw_images else "no_evidence"
         )

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, create_model, model_validator
 
-from xpose_ray.config.experiments import DataSettings, EvaluateSettings, TuneSettings
+from xpose_ray.config.experiments import DataSettings, EvaluateSettings, TrainSettings, TuneSettings
 from xpose_ray.config.imports import ImportSettings
-from xpose_ray.config.training import TrainSettings
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.engine.settings import AllSettings, RunSettings
 from xpose_ray.engine.spending import SpendingSettings

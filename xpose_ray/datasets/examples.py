@@ -1,14 +1,13 @@
 """Posts and their evidence as numpy arrays, which Ray shares between processes without copying.
 
-N posts, K slots on each route, V slots for found images; Di is the image width.
+N posts, K slots on each route; Di is the image width.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from xpose_ray.common.routes import ROUTES
 from xpose_ray.detectors.inputs import PostVectors, Widths
@@ -21,41 +20,24 @@ NEIGHBOURS_CHUNK = 1 << 23
 
 
 @dataclass(frozen=True, eq=False)
-class VisualEvidence:
-    """The images that each post's text found."""
-
-    vectors: np.ndarray
-    """float32 [N, V, Di], in search order; zeros pad."""
-    comparable_with_texts: bool
-    """Whether they are in the space of the excerpts, and so of `text_query`."""
-
-    def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return replace(self, vectors=self.vectors[rows])
-
-
-@dataclass(frozen=True, eq=False)
 class Examples(PostVectors[np.ndarray]):
-    """`evidence` is a pool, and each route's is reranked against its query. The arrays may be read-only."""
+    """`evidence` is a pool, and it and `visual` are in search order until `seen_by`. The arrays may be read-only."""
 
     slots: np.ndarray
-    """int32 [N, 2, K], rows of the pool in search order, for the text route and then the image route; -1 pads."""
-    labels: np.ndarray
-    """int64 [N], -1 for an unlabelled post."""
-    visual: VisualEvidence | None = None
-    content: pa.Table | None = None
-    """A row for each post, for a detector that reads words, replies or pixels."""
-
-    def __len__(self) -> int:
-        return len(self.labels)
+    """int32 [N, 2, K], rows of the pool, for the text route and then the image route; -1 pads."""
 
     @property
     def widths(self) -> Widths:
         return Widths(self.text.shape[1], self.image.shape[1], self.evidence.shape[1])
 
+    def per_post(self) -> dict[str, np.ndarray]:
+        """The arrays that have a row for each post, by name."""
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return {name: array for name, array in arrays.items() if name not in ("evidence", "cues")}
+
     def take(self, rows: Sequence[int] | np.ndarray | slice) -> Self:
         """The posts picked by row numbers, a mask or a slice, sharing this pool."""
-        per_post = (field.name for field in fields(self) if field.name not in ("evidence", "cues", "content"))
-        taken = {name: getattr(self, name)[rows] for name in per_post if getattr(self, name) is not None}
+        taken: dict[str, Any] = {name: array[rows] for name, array in self.per_post().items()}
         if self.content is not None:
             taken["content"] = self.content.take(np.arange(len(self))[rows])
         return replace(self, **taken)
@@ -63,25 +45,34 @@ class Examples(PostVectors[np.ndarray]):
     def labelled(self) -> Self:
         return self if (self.labels >= 0).all() else self.take(self.labels >= 0)
 
-    def with_top_images(self, settings: DetectorSettings) -> Self:
-        """With the `m_visual` slots of visual evidence that a detector sees, best first and padding last."""
-        if not settings.m_visual:
-            return replace(self, visual=None)
-        top = np.zeros((len(self), settings.m_visual, self.widths.image), np.float32)
-        if self.visual is not None and self.visual.vectors.size:
-            found = self.visual.vectors
+    def seen_by(self, settings: DetectorSettings) -> Self:
+        """With only what this detector sees. Its evidence and found images come best first, and padding last."""
+        seen = self if settings.use_image else self._without_images()
+        return replace(
+            seen,
+            slots=seen._top_slots(settings),
+            visual=seen._top_images(settings.m_visual, settings.rerank) if settings.m_visual else None,
+        )
+
+    def _without_images(self) -> Self:
+        blank = {name: np.zeros_like(getattr(self, name)) for name in ("image", "has_image", "text_image_cosine")}
+        return replace(self, image_query=self.text_query, **blank)
+
+    def _top_images(self, count: int, rerank: bool) -> np.ndarray:
+        """[N, count, Di]."""
+        top, found = np.zeros((len(self), count, self.widths.image), np.float32), self.visual
+        if found is not None and found.size:
             lengths = np.linalg.norm(found, axis=2)
             nearness = np.einsum("nvd,nd->nv", found, self.image) / lengths.clip(1e-12)
-            rank = np.where(lengths > 0, -nearness * (settings.rerank and settings.use_image), np.inf)
-            order = np.argsort(rank, axis=1, kind="stable")[:, : settings.m_visual]
+            order = np.argsort(np.where(lengths > 0, -nearness * rerank, np.inf), axis=1, kind="stable")[:, :count]
             top[:, : order.shape[1]] = np.take_along_axis(found, order[..., None], axis=1)
-        return replace(self, visual=VisualEvidence(top, bool(self.visual and self.visual.comparable_with_texts)))
+        return top
 
-    def top_slots(self, settings: DetectorSettings) -> np.ndarray:
-        """int32 [N, 2, min(m, K)]: the evidence that a detector sees, best first and padding last (section 4.2)."""
+    def _top_slots(self, settings: DetectorSettings) -> np.ndarray:
+        """int32 [N, 2, min(m, K)], as in section 4.2 of TRENT's paper."""
         kept = min(settings.m, self.slots.shape[2])
         top = np.full((len(self), len(ROUTES), kept), -1, np.int32)
-        queries = (self.text_query, self.image_query if settings.use_image else self.text_query)
+        queries = (self.text_query, self.image_query)
         for axis, route in enumerate(ROUTES):
             if kept and route in settings.routes:
                 slots = self.slots[:, axis]
@@ -90,12 +81,13 @@ class Examples(PostVectors[np.ndarray]):
                 top[:, axis] = np.take_along_axis(slots, np.argsort(rank, axis=1, kind="stable")[:, :kept], axis=1)
         return top
 
-    def hard_negatives(self, top: np.ndarray, neighbours: int, use_image: bool) -> np.ndarray:
-        """int32 [N, 2, 2M]: other posts' evidence, enough to fill each route of `top` [N, 2, M] to twice its slots.
+    def hard_negatives(self, neighbours: int) -> np.ndarray:
+        """int32 [N, 2, 2K]: other posts' evidence, enough to fill each route to twice its slots. Call `seen_by` first.
 
         The image route's comes from the posts nearest by text and the text route's from those nearest by image, nearest
         first, so that it is on the subject but was not found for this post. Copies of a post's own items are left out.
         """
+        top = self.slots
         negatives = np.full((*top.shape[:2], 2 * top.shape[2]), -1, np.int32)
         if not (top >= 0).any():
             return negatives
@@ -104,7 +96,7 @@ class Examples(PostVectors[np.ndarray]):
         own = contents.reshape(len(self), 1, -1)
         for axis, route in enumerate(ROUTES):
             lends = top[:, axis, 0] >= 0
-            by_image = self.has_image & (use_image and route == "text")
+            by_image = self.has_image & (route == "text")
             nearest = np.empty((len(self), neighbours), np.intp)
             nearest[by_image] = _nearest(self.image, by_image, lends & by_image, neighbours)
             nearest[~by_image] = _nearest(self.text, ~by_image, lends, neighbours)

@@ -12,7 +12,7 @@ from xpose_ray.common.routes import ROUTES
 from xpose_ray.config import Config
 from xpose_ray.config.loading import with_overrides
 from xpose_ray.datasets.cues import cues
-from xpose_ray.datasets.examples import Examples, VisualEvidence, slots_in_order
+from xpose_ray.datasets.examples import Examples, slots_in_order
 from xpose_ray.datasets.labelled_set import LabelledSet, read_posts, require_posts, with_text
 from xpose_ray.datasets.stored_vectors import Vectors, Wanted, failed_vectors, read_vectors, stored_width
 from xpose_ray.datasets.view import visible_evidence, visible_images
@@ -200,7 +200,8 @@ class PostSet(LabelledSet):
             cues=np.concatenate([self._cues_of(row) for row in rows]),
             slots=slots_in_order(np.array([[len(post[f"by_{route}"]) for route in ROUTES] for post in posts])),
             labels=self.labels[rows],
-            visual=None if found is None else VisualEvidence(found, images_among_texts),
+            visual=found,
+            visual_comparable_with_texts=found is not None and images_among_texts,
         )
 
     def _means(self, posts: Sequence[Vectors], role: str) -> np.ndarray:

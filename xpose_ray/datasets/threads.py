@@ -105,7 +105,7 @@ def words(text: str) -> list[str]:
 
 
 def hashed_words(text: str | None) -> list[int]:
-    return list(map(hashed, words(text))) or [NOTHING] if text else [NOTHING]
+    return list(map(hashed, words(text or ""))) or [NOTHING]
 
 
 def marks(text: str) -> list[int]:

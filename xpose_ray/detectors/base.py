@@ -1,6 +1,6 @@
 """What every detector takes and gives.
 
-B posts, M slots on each route, C classes; Di and De are the image and evidence widths.
+B posts, M slots on each route, C classes; De is the evidence's width.
 """
 
 from abc import ABC, abstractmethod
@@ -26,19 +26,8 @@ class Batch(PostVectors[Tensor]):
 
     present: Tensor
     """bool [B, 2, M]: the filled slots of the text route and of the image route, best item first. M is at least 1."""
-    labels: Tensor
-    """int64 [B], for the loss alone."""
     negatives: "Batch | None" = None
     """In training, for a detector with `neighbours`: the same posts with other posts' evidence in place of theirs."""
-    visual: Tensor | None = None
-    """[B, m_visual, Di]: the images that the text found, best first; zeros pad. None if the detector sees none."""
-    visual_comparable_with_texts: bool = False
-    """Whether those are in the evidence's space."""
-    content: pa.Table | None = None
-    """A row for each post, with the columns that the detector's `reads` ask for."""
-
-    def __len__(self) -> int:
-        return len(self.text)
 
     def column(self, name: str) -> pa.Array:
         assert self.content is not None, "the detector's `reads` ask for no content"

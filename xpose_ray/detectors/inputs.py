@@ -1,11 +1,14 @@
 """What a detector can be given. Apart from the models, so that it can be read without torch."""
 
-from dataclasses import dataclass
+from collections.abc import Sized
+from dataclasses import KW_ONLY, dataclass
 from typing import Generic, Literal, NamedTuple, TypeVar, get_args
+
+import pyarrow as pa
 
 from xpose_ray.encoders.settings import ClipModel, ImageModel, TextModel
 
-Array = TypeVar("Array")
+Array = TypeVar("Array", bound=Sized)
 # The cues that come with each evidence item. A saved model picks its own by name, so more can follow.
 Cue = Literal[
     "post_covered",
@@ -64,6 +67,18 @@ class PostVectors(Generic[Array]):
     """[E, De]."""
     cues: Array
     """[E, len(CUES)]: what a fact-checker would note about each item and its post."""
+    labels: Array
+    """int64 [N], -1 for an unlabelled post. A detector reads them only in its loss."""
+    _: KW_ONLY
+    visual: Array | None = None
+    """[N, V, Di]: the images that each post's text found; zeros pad. None where there is no visual evidence."""
+    visual_comparable_with_texts: bool = False
+    """Whether those are in the evidence's space."""
+    content: pa.Table | None = None
+    """A row for each post, with the columns that a detector's `Reads` ask for."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
 
 @dataclass(frozen=True)

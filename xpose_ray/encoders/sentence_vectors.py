@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from xpose_ray.common.kept_models import kept
-from xpose_ray.encoders.hf_text import HfTextTower
+from xpose_ray.encoders.pretrained import HfTextTower
 from xpose_ray.encoders.settings import TextModel
 from xpose_ray.encoders.towers import unit_vectors
 from xpose_ray.workspace.workspace import well_formed

@@ -162,10 +162,6 @@ def load_model(model: TowerModel) -> Any:
         from xpose_ray.encoders.clip import ClipTowers
 
         return ClipTowers(model)
-    if isinstance(model, ImageModel):
-        from xpose_ray.encoders.hf_image import HfImageTower
+    from xpose_ray.encoders.pretrained import HfImageTower, HfTextTower
 
-        return HfImageTower(model)
-    from xpose_ray.encoders.hf_text import HfTextTower
-
-    return HfTextTower(model)
+    return HfImageTower(model) if isinstance(model, ImageModel) else HfTextTower(model)

@@ -10,7 +10,7 @@ from xpose_ray.common.kept_models import kept
 from xpose_ray.encoders.settings import ImageModel, TextModel
 
 if TYPE_CHECKING:
-    from xpose_ray.encoders.hf_image import HfImageTower
+    from xpose_ray.encoders.pretrained import HfImageTower
 
 PHOTO_SIDE_PX = 256
 
@@ -30,6 +30,6 @@ def embed_photos(encoder: ImageModel, images: Iterable[Image.Image]) -> np.ndarr
 
 @kept
 def _image_tower(encoder: ImageModel) -> "HfImageTower":
-    from xpose_ray.encoders.hf_image import HfImageTower
+    from xpose_ray.encoders.pretrained import HfImageTower
 
     return HfImageTower(encoder, prefer_int8=True)

@@ -93,7 +93,7 @@ def train_on_ray(posts: PostSet, trial: Trial, config: Config, progress: Progres
 
 
 def _train(job: dict[str, Any]) -> None:
-    from xpose_ray.training.loop import Epoch
+    from xpose_ray.training.run import Epoch
 
     trial, validation = job["trial"], ray.get(job["validation"])
     context = ray.train.get_context()

@@ -1,41 +1,45 @@
-"""Examples as the batches of tensors that a detector takes."""
+"""Examples as the batches of tensors that a detector takes, and its probabilities for them."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from xpose_ray.datasets.examples import Examples
-from xpose_ray.detectors.base import Batch
+from xpose_ray.detectors.base import Batch, Detector
+
+PREDICTION_BATCH_SIZE = 512
 
 
-def make_batch(
-    examples: Examples, slots: np.ndarray, use_image: bool, device: torch.device, negatives: np.ndarray | None = None
-) -> Batch:
-    """These posts as tensors, with the evidence that their `top_slots` name, and any `hard_negatives`.
-
-    All of their visual evidence goes in, so they are first cut by `with_top_images`.
-    """
-
-    def tensor(array: np.ndarray) -> Tensor:
-        # Torch has no read-only tensors, so shared memory is copied.
-        return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
-
+def make_batch(seen: Examples, device: torch.device, negatives: np.ndarray | None = None) -> Batch:
+    """From what `seen_by` gave, and any of its `hard_negatives`."""
+    arrays = seen.per_post()
+    slots = arrays.pop("slots")
     if not slots.shape[2]:
         slots = np.full((*slots.shape[:2], 1), -1)
-    present, visual = slots >= 0, examples.visual
+    items = slots[slots >= 0]
+    arrays |= {"present": slots >= 0, "evidence": seen.evidence[items], "cues": seen.cues[items]}
+    # Torch has no read-only tensors, so shared memory is copied.
+    writable = {name: np.require(array, requirements=["C", "W"]) for name, array in arrays.items()}
     return Batch(
-        text=tensor(examples.text),
-        image=tensor(examples.image if use_image else np.zeros_like(examples.image)),
-        has_image=tensor(examples.has_image & use_image),
-        text_query=tensor(examples.text_query),
-        image_query=tensor(examples.image_query if use_image else examples.text_query),
-        text_image_cosine=tensor(examples.text_image_cosine * use_image),
-        evidence=tensor(examples.evidence[slots[present]]),
-        cues=tensor(examples.cues[slots[present]]),
-        present=tensor(present),
-        labels=tensor(examples.labels),
-        negatives=None if negatives is None else make_batch(examples, negatives, use_image, device),
-        visual=None if visual is None else tensor(visual.vectors),
-        visual_comparable_with_texts=visual is not None and visual.comparable_with_texts,
-        content=examples.content,
+        **{name: torch.from_numpy(array).to(device) for name, array in writable.items()},
+        negatives=None if negatives is None else make_batch(replace(seen, slots=negatives), device),
+        visual_comparable_with_texts=seen.visual_comparable_with_texts,
+        content=seen.content,
     )
+
+
+@torch.no_grad()
+def predict(model: Detector, examples: Examples, *, are_seen: bool = False) -> np.ndarray:
+    """float32 [posts, classes], computed on the model's device. Leaves the model in eval mode.
+
+    A caller that asks again and again can call `seen_by` once, and say that the examples `are_seen`.
+    """
+    settings, device = model.spec.settings, next(model.parameters()).device
+    seen = examples if are_seen else examples.seen_by(settings)
+    size = model.max_batch_size(settings) or PREDICTION_BATCH_SIZE
+    model.eval()
+    parts = [torch.empty(0, model.spec.classes)]
+    for start in range(0, len(seen), size):
+        parts.append(model(make_batch(seen.take(slice(start, start + size)), device)).softmax(dim=1).cpu())
+    return torch.cat(parts).numpy()

@@ -21,8 +21,8 @@ class EpochMetrics(TypedDict):
 History = list[EpochMetrics]
 
 
-def finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
+def finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 def measured(epoch: EpochMetrics) -> dict[str, float]:

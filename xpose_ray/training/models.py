@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,12 @@ from xpose_ray.datasets.content_set import inputs_for
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.datasets.post_set import NO_IMAGES_WIDTH, PostSet
 from xpose_ray.detectors.base import Detector
-from xpose_ray.detectors.inputs import Reads, Widths
+from xpose_ray.detectors.inputs import Reads
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.errors import SetupError
+from xpose_ray.training.batches import predict
 from xpose_ray.training.calibration import Calibration, fit_calibration
 from xpose_ray.training.metrics import scores
-from xpose_ray.training.prediction import predict
 from xpose_ray.training.saved_model import load_authors_checkpoint, load_model, model_files
 from xpose_ray.training.sweep import Candidate
 from xpose_ray.workspace import Workspace
@@ -43,9 +42,9 @@ class Model:
     detector: Detector
     card: dict[str, Any]
 
-    @cached_property
+    @property
     def detector_settings(self) -> DetectorSettings:
-        return DetectorSettings(**self.card["detector"])
+        return self.detector.spec.settings
 
     @property
     def reads(self) -> Reads | None:
@@ -63,20 +62,20 @@ class Model:
                 )
         if self.detector_settings.m_visual and not posts.config.visual_evidence.enabled:
             raise SetupError(f"The model {self.name} reads visual evidence. Set visual_evidence.enabled=true.")
-        widths = Widths(**self.card["widths"])
+        widths = self.detector.spec.widths
         for chunk in posts.to_score(rows):
             if not chunk.has_image.any() or widths.image == NO_IMAGES_WIDTH:
                 # Where no post has an image, there is no width to go by.
                 blank = np.zeros((len(chunk), widths.image), np.float32)
                 chunk = replace(chunk, image=blank, has_image=np.zeros(len(chunk), bool))
             if widths.image == NO_IMAGES_WIDTH:
-                chunk = replace(chunk, visual=None)
+                chunk = replace(chunk, visual=None, visual_comparable_with_texts=False)
             if chunk.widths != widths:
                 raise SetupError(f"The model {self.name} takes vectors of {widths}, not of {chunk.widths}.")
             yield chunk
 
     def predict(self, examples: Examples) -> np.ndarray:
-        return predict(self.detector, examples, self.detector_settings)
+        return predict(self.detector, examples)
 
     def probabilities(self, posts: PostSet, rows: Sequence[int]) -> np.ndarray:
         """[rows, classes], as the detector gives them. Scores go by these, as in the papers."""
@@ -106,11 +105,11 @@ def check_name(name: str | None) -> None:
 def trained_model(posts: PostSet, chosen: Candidate, name: str = "") -> Model:
     trial = chosen.trial
     posts = inputs_for(posts, trial.detector)
-    detector, as_trained = trial.load_model()
+    detector = trial.load_model()
     card = {
         "recipe": trial.recipe,
         "detector": trial.detector.model_dump(mode="json"),
-        "widths": as_trained["widths"],
+        "widths": detector.spec.widths._asdict(),
         "reads_evidence": detector.reads(trial.detector) is None,
         "settings": chosen.config.model_dump(mode="json", include=RECORDED_SECTIONS),
         **posts.describe(),
@@ -156,10 +155,8 @@ def open_model(workspace: Workspace | None, name: str | Path, config: Config) ->
     if workspace and name in names:
         folder = Store(workspace.store.filesystem, workspace.store.path(f"models/{name}"))
     if name not in names and Path(name).is_file():
-        detector, settings, widths = load_authors_checkpoint(Path(name))
-        # The authors' files do not record M.
-        settings = settings.model_copy(update={"m": config.detector.m})
-        card = {"detector": settings.model_dump(), "widths": widths._asdict()}
+        detector = load_authors_checkpoint(Path(name), config.detector.m)
+        card = {"detector": detector.spec.settings.model_dump(), "widths": detector.spec.widths._asdict()}
         return Model(Path(name).stem, str(name), detector, card)
     if not all(map(folder.exists, MODEL_FILES)):
         raise SetupError(

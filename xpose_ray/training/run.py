@@ -1,4 +1,4 @@
-"""One training run's model, optimizer and best epoch: its steps, alone or as one rank of several, and checkpoints."""
+"""Trains a detector with Adam and early stopping, alone or as one rank of `torch.distributed`."""
 
 import json
 import math
@@ -13,17 +13,19 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from xpose_ray.common.hardware import autocast, pick_device
-from xpose_ray.config.training import TrainSettings
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import Batch, make_detector
 from xpose_ray.detectors.inputs import Widths
 from xpose_ray.detectors.settings import DetectorSettings
 from xpose_ray.errors import SetupError
-from xpose_ray.training.batches import make_batch
+from xpose_ray.training.batches import make_batch, predict
+from xpose_ray.training.metrics import scores
 
 PERFECT = 100
 CHECKPOINT_TENSORS = "checkpoint.safetensors"
 CHECKPOINT_PROGRESS = "checkpoint.json"
+CHECKPOINT_FILES = (CHECKPOINT_PROGRESS, CHECKPOINT_TENSORS)
 
 # Given an epoch's number, this worker's batches. Every worker must get equally many; a batch may be empty.
 StreamedEpochs = Callable[[int], Iterable[Examples]]
@@ -34,7 +36,26 @@ class RunProgress:
     epochs: int = 0
     best_epoch: int = 0
     best_score: float | None = None
+    """None if the first epoch diverged, in which case the best weights are the initial ones."""
     diverged: bool = False
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """A finished epoch. Every rank sees the same one."""
+
+    number: int
+    """Counted from 1."""
+    loss: float
+    """The mean over the training posts."""
+    score: float
+    """Macro-F1 on validation, from 0 to 100; NaN if training diverged."""
+    best_score: float | None
+    is_last: bool
+
+    @property
+    def summary(self) -> str:
+        return f"epoch {self.number}: loss {self.loss:.4f}, validation macro-F1 {self.score:.1f}"
 
 
 class Run:
@@ -53,13 +74,38 @@ class Run:
         self.best_weights = self._copy_weights()
 
     @property
-    def best_score(self) -> float:
-        return math.nan if self.progress.best_score is None else self.progress.best_score
-
-    @property
     def is_over(self) -> bool:
         done, limits = self.progress, self.settings
         return done.diverged or done.epochs >= limits.epochs or done.epochs - done.best_epoch >= limits.patience
+
+    def epochs(self, train: Examples | StreamedEpochs, validation: Examples) -> Iterator[Epoch]:
+        """Trains on the labelled posts until the epochs or the patience run out, or the loss is no longer finite.
+
+        Afterwards `model` has the best epoch's weights, and is in eval mode. Every rank calls this with the same
+        in-memory examples, or with its own stream.
+        """
+        validation = validation.labelled().seen_by(self.detector)
+        if not len(validation):
+            raise SetupError(
+                "No validation post has a label, so no epoch can be chosen. Label some, or change the split."
+            )
+        # A stream's labels are not known beforehand, so the validation posts stand in for them.
+        labels = validation.labels
+        if isinstance(train, Examples):
+            labels = train.labels[train.labels >= 0]
+            self.model.training_posts = len(labels)
+        if self.settings.balance_classes:
+            counts = np.bincount(labels, minlength=self.model.spec.classes).clip(1)
+            self.class_weights = torch.tensor(counts.mean() / counts, dtype=torch.float32, device=self.device)
+        batches = self.batches_of(train)
+        while not self.is_over:
+            number = self.progress.epochs + 1
+            loss = self.train_epoch(number, batches(number))
+            score = self._macro_f1(validation) if math.isfinite(loss) else math.nan
+            self.record(score)
+            yield Epoch(number, loss, score, self.progress.best_score, self.is_over)
+        self.model.load_state_dict(self.best_weights)
+        self.model.eval().zero_grad()
 
     def batches_of(self, train: Examples | StreamedEpochs) -> Callable[[int], Iterator[Batch]]:
         """A function from an epoch's number to this rank's batches."""
@@ -76,12 +122,9 @@ class Run:
         return shuffled
 
     def _batch_maker(self, posts: Examples) -> Callable[[np.ndarray | slice], Batch]:
-        posts, use_image = posts.with_top_images(self.detector), self.detector.use_image
-        slots = posts.top_slots(self.detector)
-        negatives = posts.hard_negatives(slots, self.model.neighbours, use_image) if self.model.neighbours else None
-        return lambda rows: make_batch(
-            posts.take(rows), slots[rows], use_image, self.device, None if negatives is None else negatives[rows]
-        )
+        seen = posts.seen_by(self.detector)
+        negatives = seen.hard_negatives(self.model.neighbours) if self.model.neighbours else None
+        return lambda rows: make_batch(seen.take(rows), self.device, None if negatives is None else negatives[rows])
 
     def train_epoch(self, number: int, batches: Iterable[Batch]) -> float:
         """Takes a step for each batch, and gives the mean loss over all ranks' posts."""
@@ -121,9 +164,12 @@ class Run:
             self.optimizer.step()
         return loss, count
 
-    def decided_by_rank_0(self, measure: Callable[[], float]) -> float:
-        """So that all ranks stop at the same epoch."""
-        value = torch.tensor(measure() if self.rank == 0 else math.nan, dtype=torch.float64, device=self.device)
+    def _macro_f1(self, seen: Examples) -> float:
+        """Rank 0 measures it for all, so that they stop at the same epoch. NaN if the model has diverged."""
+        score = math.nan
+        if self.rank == 0 and np.isfinite(probabilities := predict(self.model, seen, are_seen=True)).all():
+            score = scores(seen.labels, probabilities.argmax(axis=1), self.model.spec.classes)["macro_f1"]
+        value = torch.tensor(score, dtype=torch.float64, device=self.device)
         if self.ranks > 1:
             dist.broadcast(value, src=0)
         return value.item()

@@ -53,17 +53,17 @@ def load_model(files: Mapping[str, bytes], name: str = "The saved model") -> tup
         raise damaged(name, error) from error
 
 
-def load_authors_checkpoint(file: Path) -> tuple[Detector, DetectorSettings, Widths]:
+def load_authors_checkpoint(file: Path, m: int) -> Detector:
     """TRENT from a safetensors or torch file under its authors' parameter names.
 
-    Weights do not tell the number of heads or M, which are taken to be the paper's 8 and 10.
+    Weights tell neither M nor the number of heads, which is taken to be the paper's 8.
     """
     try:
         weights = {_our_name(name): tensor for name, tensor in _read_state_dict(file).items()}
         widths = Widths(*(weights[f"project.{side}.weight"].shape[1] for side in Widths._fields))
-        settings = DetectorSettings(trent=TrentSettings(width=len(weights["project.text.weight"])))
+        settings = DetectorSettings(m=m, trent=TrentSettings(width=len(weights["project.text.weight"])))
         classes = max(2, len(weights["classifier.weight"]))
-        return _with_weights(settings, widths, classes, weights), settings, widths
+        return _with_weights(settings, widths, classes, weights)
     except (OSError, EOFError, ValueError, LookupError, RuntimeError, SafetensorError, pickle.PickleError) as error:
         # Torch's own message would advise running the file's code.
         why = "it is not a file of plain tensors" if isinstance(error, pickle.PickleError) else repr(error)

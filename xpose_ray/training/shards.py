@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from xpose_ray.datasets.examples import Examples, VisualEvidence, slots_in_order
+from xpose_ray.datasets.examples import Examples, slots_in_order
 from xpose_ray.datasets.post_set import PostSet
 from xpose_ray.detectors.inputs import CUES, Widths
 from xpose_ray.training.trials import Trial
@@ -21,21 +21,21 @@ def write_shards(posts: PostSet, trial: Trial, folder: str) -> list[str]:
     rows = np.random.default_rng(trial.train.seed).permutation(posts.rows["train"]).tolist()
     for number, chunk in enumerate(posts.chunks(rows, POSTS_PER_SHARD)):
         sink = pa.BufferOutputStream()
-        table = to_rows(chunk.with_top_images(trial.detector), chunk.top_slots(trial.detector))
-        pq.write_table(table, sink, compression="none", use_dictionary=False)
+        pq.write_table(to_rows(chunk.seen_by(trial.detector)), sink, compression="none", use_dictionary=False)
         store.write(f"{folder}/{number}.parquet", sink.getvalue())
         paths.append(store.path(f"{folder}/{number}.parquet"))
     return paths
 
 
-def to_rows(examples: Examples, slots: np.ndarray) -> pa.Table:
+def to_rows(examples: Examples) -> pa.Table:
     """Vectors are float32 bytes. A post's items lie one after another, with their `counts` for each route."""
-    items = [own[own >= 0] for own in slots]
+    items = [own[own >= 0] for own in examples.slots]
     vectors = {name: getattr(examples, name) for name in _OWN_VECTORS}
     vectors |= {name: [getattr(examples, name)[own] for own in items] for name in ("evidence", "cues")}
-    columns = {name: getattr(examples, name) for name in _SCALARS} | {"counts": (slots >= 0).sum(axis=2).tolist()}
-    if visual := examples.visual:
-        vectors["visual"], columns["visual_comparable"] = visual.vectors, [visual.comparable_with_texts] * len(items)
+    columns = {name: getattr(examples, name) for name in _SCALARS}
+    columns["counts"] = (examples.slots >= 0).sum(axis=2).tolist()
+    if examples.visual is not None:
+        vectors["visual"], columns["comparable"] = examples.visual, [examples.visual_comparable_with_texts] * len(items)
     if examples.content is not None:
         columns |= {_CONTENT + name: examples.content[name] for name in examples.content.column_names}
     return pa.table(columns | {name: [own.tobytes() for own in of_posts] for name, of_posts in vectors.items()})
@@ -45,9 +45,7 @@ def from_rows(rows: pa.Table, widths: Widths) -> Examples:
     def floats(name: str, *shape: int) -> np.ndarray:
         return np.frombuffer(b"".join(rows[name].to_pylist()), np.float32).reshape(shape)
 
-    visual = None
-    if "visual" in rows.column_names:
-        visual = VisualEvidence(floats("visual", len(rows), -1, widths.image), rows["visual_comparable"][0].as_py())
+    has_visual = "visual" in rows.column_names
     content = {name.removeprefix(_CONTENT): rows[name] for name in rows.column_names if name.startswith(_CONTENT)}
     return Examples(
         **{name: floats(name, len(rows), -1) for name in _OWN_VECTORS},
@@ -55,6 +53,7 @@ def from_rows(rows: pa.Table, widths: Widths) -> Examples:
         evidence=floats("evidence", -1, widths.evidence),
         cues=floats("cues", -1, len(CUES)),
         slots=slots_in_order(np.array(rows["counts"].to_pylist())),
-        visual=visual,
+        visual=floats("visual", len(rows), -1, widths.image) if has_visual else None,
+        visual_comparable_with_texts=has_visual and rows["comparable"][0].as_py(),
         content=pa.table(content) if content else None,
     )

@@ -5,16 +5,14 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from xpose_ray.config.training import TrainSettings
+from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.datasets.examples import Examples
 from xpose_ray.detectors.base import Detector
 from xpose_ray.detectors.registry import detector_class
 from xpose_ray.detectors.settings import DetectorSettings, reads_evidence
 from xpose_ray.training.history import History, finite, write_events
-from xpose_ray.training.loop import Epoch, fit
-from xpose_ray.training.run import CHECKPOINT_PROGRESS, CHECKPOINT_TENSORS, StreamedEpochs
+from xpose_ray.training.run import CHECKPOINT_FILES, Epoch, Run, StreamedEpochs
 from xpose_ray.training.saved_model import load_model, model_files
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.model_files import CARD, MODEL_FILES
@@ -71,8 +69,8 @@ class Trial:
     def has_model(self) -> bool:
         return self.store.exists(self._name(CARD))
 
-    def load_model(self) -> tuple[Detector, dict[str, Any]]:
-        return load_model({name: self.store.read(self._name(name)) for name in MODEL_FILES})
+    def load_model(self) -> Detector:
+        return load_model({name: self.store.read(self._name(name)) for name in MODEL_FILES})[0]
 
     def forget_model(self) -> None:
         """Keeps the score and frees the weights of a trial that lost."""
@@ -81,7 +79,7 @@ class Trial:
 
     def record(self, result: TrialResult) -> None:
         write_events(self.store, self.run_name, self.history())
-        self._write({"result.json": json.dumps({**vars(result), "score": finite(result.score)}).encode()})
+        self._write({"result.json": json.dumps(vars(result)).encode()})
         self.store.delete_folder(self._name("checkpoint"))
 
     def run(
@@ -94,30 +92,28 @@ class Trial:
         """Trains from the last checkpoint, if there is one. Of several workers, only the chief writes."""
         require_visible(self.store)
         started = saved_at = time.monotonic()
-        history = self.history()
-
-        def keep(epoch: Epoch) -> None:
-            nonlocal saved_at
-            # A killed run may have recorded epochs after its last checkpoint, and those are now trained again.
-            history[:] = [earlier for earlier in history if earlier["epoch"] < epoch.number]
+        run = Run(self.detector, self.train, validation.widths, len(self.classes))
+        if prefix := self._read("checkpoint/index").decode():
+            run.restore({name: self._read(f"checkpoint/{prefix}-{name}") for name in CHECKPOINT_FILES})
+        # A killed run may have recorded epochs after its last checkpoint, and those are now trained again.
+        history = [earlier for earlier in self.history() if earlier["epoch"] <= run.progress.epochs]
+        for epoch in run.epochs(train, validation):
             history.append(
                 {"epoch": epoch.number, "loss": finite(epoch.loss), "validation_macro_f1": finite(epoch.score)}
             )
-            self._write({"history.json": json.dumps(history).encode()})
-            # An epoch can take less time than writing its checkpoint would.
-            if not epoch.is_last and time.monotonic() - saved_at >= self.checkpoint_every_s:
-                self._save_checkpoint(epoch.checkpoint())
-                write_events(self.store, self.run_name, history)
-                saved_at = time.monotonic()
+            if is_chief:
+                self._write({"history.json": json.dumps(history).encode()})
+                # An epoch can take less time than writing its checkpoint would.
+                if not epoch.is_last and time.monotonic() - saved_at >= self.checkpoint_every_s:
+                    self._save_checkpoint(run.checkpoint())
+                    write_events(self.store, self.run_name, history)
+                    saved_at = time.monotonic()
             after_epoch(epoch)
-
-        resume, on_epoch = self._checkpoint(), keep if is_chief else after_epoch
-        fitted = fit(train, validation, self.detector, self.train, len(self.classes), resume=resume, on_epoch=on_epoch)
         if is_chief:
-            seconds, widths = time.monotonic() - started, validation.widths._asdict()
+            seconds, widths, done = time.monotonic() - started, validation.widths._asdict(), run.progress
             card = {"detector": self.detector.model_dump(), "widths": widths, "classes": self.classes}
-            self._write(model_files(fitted.model, card))
-            self.record(TrialResult(fitted.best_score, fitted.best_epoch, fitted.epochs, seconds=seconds))
+            self._write(model_files(run.model, card))
+            self.record(TrialResult(done.best_score, done.best_epoch, done.epochs, seconds=seconds))
 
     def _save_checkpoint(self, files: dict[str, bytes]) -> None:
         """The index goes last and names a whole set of files, so a kill leaves the checkpoint before."""
@@ -126,11 +122,6 @@ class Trial:
         self._write({"checkpoint/index": prefix.encode()})
         for name in {info.base_name for info in older} - {"index"}:
             self.store.delete(self._name(f"checkpoint/{name}"))
-
-    def _checkpoint(self) -> dict[str, bytes] | None:
-        if not (prefix := self._read("checkpoint/index").decode()):
-            return None
-        return {name: self._read(f"checkpoint/{prefix}-{name}") for name in (CHECKPOINT_PROGRESS, CHECKPOINT_TENSORS)}
 
     def _read(self, file: str) -> bytes:
         """Empty if there is no such file."""

@@ -121,8 +121,7 @@ def _tuned_towers(reads: Reads) -> tuple[nn.Module | None, nn.Module | None]:
         from xpose_ray.encoders.clip import tuned_towers
 
         return tuned_towers(reads.text)
-    from xpose_ray.encoders.hf_image import HfImageTower
-    from xpose_ray.encoders.hf_text import HfTextTower
+    from xpose_ray.encoders.pretrained import HfImageTower, HfTextTower
 
     text = HfTextTower(reads.text, fine_tune=True) if reads.text else None
     return text, HfImageTower(reads.image, fine_tune=True) if isinstance(reads.image, ImageModel) else None

@@ -17,31 +17,6 @@ class HeadSettings(TunableSettings):
     """The share of the encoder's vector that is dropped in training."""
 
 
-class BertSettings(HeadSettings):
-    text: TextModel = TextModel(model="google-bert/bert-base-multilingual-cased", pooling="cls", max_tokens=256)
-    """The text encoder."""
-
-
-class RobertaSettings(HeadSettings):
-    text: TextModel = TextModel(model="FacebookAI/xlm-roberta-base", pooling="cls", max_tokens=256)
-    """The text encoder."""
-
-
-class ResNetSettings(HeadSettings):
-    image: ImageModel = ImageModel(model="microsoft/resnet-50")
-    """The image encoder."""
-
-
-class VitSettings(HeadSettings):
-    image: ImageModel = ImageModel(model="google/vit-base-patch16-224")
-    """The image encoder."""
-
-
-class ClipSettings(HeadSettings):
-    encoder: ClipModel = ClipModel()
-    """The encoder of both the text and the image."""
-
-
 class EncoderWithHead(Mr2Detector):
     def __init__(self, own: HeadSettings, spec: DetectorSpec) -> None:
         super().__init__(spec)
@@ -68,20 +43,30 @@ class EncoderWithHead(Mr2Detector):
 
 
 class Bert(EncoderWithHead):
-    Settings = BertSettings
+    class Settings(HeadSettings):
+        text: TextModel = TextModel(model="google-bert/bert-base-multilingual-cased", pooling="cls", max_tokens=256)
+        """The text encoder."""
 
 
 class Roberta(EncoderWithHead):
-    Settings = RobertaSettings
+    class Settings(HeadSettings):
+        text: TextModel = TextModel(model="FacebookAI/xlm-roberta-base", pooling="cls", max_tokens=256)
+        """The text encoder."""
 
 
 class ResNet(EncoderWithHead):
-    Settings = ResNetSettings
+    class Settings(HeadSettings):
+        image: ImageModel = ImageModel(model="microsoft/resnet-50")
+        """The image encoder."""
 
 
 class Vit(EncoderWithHead):
-    Settings = VitSettings
+    class Settings(HeadSettings):
+        image: ImageModel = ImageModel(model="google/vit-base-patch16-224")
+        """The image encoder."""
 
 
 class Clip(EncoderWithHead):
-    Settings = ClipSettings
+    class Settings(HeadSettings):
+        encoder: ClipModel = ClipModel()
+        """The encoder of both the text and the image."""

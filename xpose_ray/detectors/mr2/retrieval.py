@@ -66,6 +66,6 @@ class Retrieval(Mr2Detector):
             in_m_slots = F.pad(excerpts, (0, 0, 0, self.m - excerpts.shape[2]))
             parts.append(self.textual(text, scaled(in_m_slots).flatten(1, 2)))
         if self.visual:
-            assert batch.visual is not None, "examples are cut by `with_top_images` first"
+            assert batch.visual is not None, "`Examples.seen_by` gives it `m_visual` slots"
             parts.append(self.visual(image, scaled(batch.visual)))
         return self.classifier(torch.cat(parts, dim=1))
