@@ -114,7 +114,7 @@ def train(
     config: Location | None = None,
     overrides: "Overrides" = (),
     quiet: bool = False,
-    callbacks: Sequence[Any] = (),
+    callbacks: Any = (),
 ) -> "Model":
     """Fits a detector and saves it under the workspace's `models/`. Its `card` has the scores.
 
@@ -133,7 +133,7 @@ def tune(
     config: Location | None = None,
     overrides: "Overrides" = (),
     quiet: bool = False,
-    callbacks: Sequence[Any] = (),
+    callbacks: Any = (),
 ) -> tuple["Model", "Sweep"]:
     """Sweeps `tune.space` on Ray Tune, and saves the model that is best on validation. See `train` for `callbacks`."""
     opened, settings = _open_with_settings(workspace, config, overrides, _LEARNING)
@@ -334,7 +334,7 @@ def describe(workspace: Location | None = None) -> dict[str, Any]:
 
 def read(table: str, workspace: Location | None = None, *, columns: Sequence[str] | None = None) -> "pa.Table":
     """A table's current rows."""
-    return _open(workspace).current(table, columns)
+    return _open(workspace).current(table, [columns] if isinstance(columns, str) else columns)
 
 
 def export(table: str, file: Location, workspace: Location | None = None, *, encoder: str | None = None) -> int:

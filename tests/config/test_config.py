@@ -45,6 +45,11 @@ def test_a_wrong_setting_names_the_key_and_the_nearest_right_one(override, messa
         load_config(overrides=[override])
 
 
+def test_one_override_outside_a_list_is_not_read_letter_by_letter():
+    with pytest.raises(SetupError, match="Put this one in a list"):
+        load_config(overrides="train.epochs=1")
+
+
 CLEAN = "claims:\n  max_queries: 2\nencoder.text.prefix: Zoë\n"
 
 

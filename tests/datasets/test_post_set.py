@@ -77,3 +77,7 @@ def test_streamed_rows_give_back_the_same_examples(built_once):
     again = from_rows(to_rows(examples), examples.widths)
     for name in vars(examples):
         assert np.array_equal(getattr(again, name), getattr(examples, name)), name
+
+
+def test_one_column_needs_no_list(built_once):
+    assert xpose_ray.read("posts", built_once, columns="label").column_names == ["label"]

@@ -3,11 +3,13 @@ import struct
 from dataclasses import replace
 
 import pytest
+from ray.tune.logger import LoggerCallback
 from tensorboardX.proto.event_pb2 import Event
 
 from tests.detectors.generated import generate, small
 from xpose_ray.config.experiments import TrainSettings
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.pipelines.tracking import tracking
 from xpose_ray.training.history import TENSORBOARD_FOLDER
 from xpose_ray.training.trials import Trial
 
@@ -67,3 +69,15 @@ def test_a_run_that_diverges_leaves_valid_json(tmp_path):
     history = run(trial_in(tmp_path, learning_rate=1e30)).history()
     assert history[-1]["validation_macro_f1"] is None
     assert json.loads(json.dumps(history, allow_nan=False)) == history
+
+
+def test_one_callback_needs_no_list():
+    ended = []
+
+    class Tracker(LoggerCallback):
+        def on_experiment_end(self, trials, **info):
+            ended.append(trials)
+
+    with tracking([], Tracker()):
+        pass
+    assert ended == [[]]

@@ -130,6 +130,8 @@ def _validated(values: Mapping[str, Any], overrides: Overrides) -> Config:
 
 
 def _changes(overrides: Overrides) -> list[dict[str, Any]]:
+    if isinstance(overrides, str):
+        raise SetupError("overrides must be a list of dotted.key=value strings, or a mapping. Put this one in a list.")
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
     return [nested(key, value) for key, value in pairs]
 

@@ -5,7 +5,7 @@ itself, with what it reads from the trials' stored histories.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -23,8 +23,9 @@ POLL_S = 2
 
 
 @contextmanager
-def tracking(trials: Sequence[Trial], callbacks: Sequence[LoggerCallback]) -> Iterator[None]:
+def tracking(trials: Sequence[Trial], given: LoggerCallback | Iterable[LoggerCallback]) -> Iterator[None]:
     """Each trial is one run with all of its epochs, including those that an earlier command trained."""
+    callbacks = list(given) if isinstance(given, Iterable) else [given]
     if others := [callback for callback in callbacks if not isinstance(callback, LoggerCallback)]:
         raise SetupError(f"callbacks: {others[0]!r} is not an instance of ray.tune.logger.LoggerCallback.")
     for callback in callbacks:
