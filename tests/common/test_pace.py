@@ -1,6 +1,6 @@
 import pytest
 
-from xpose_ray.common.pace import Pace
+from xpose_ray.common.progress import Pace
 
 
 def paced(times):

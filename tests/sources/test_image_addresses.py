@@ -18,7 +18,7 @@ from xpose_ray.sources import image_store
 from xpose_ray.sources.files import File
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post
-from xpose_ray.web import addresses
+from xpose_ray.web import download
 from xpose_ray.workspace.keys import digest
 
 SETTING = "fetch.allow_private_addresses"
@@ -51,7 +51,7 @@ def test_a_private_address_is_a_counted_problem(server, tmp_path, workspace, sou
 
 
 def test_a_redirect_is_guarded_too(server, tmp_path, workspace, monkeypatch):
-    monkeypatch.setattr(addresses, "is_public", lambda host: host == "127.0.0.2")
+    monkeypatch.setattr(download, "is_public", lambda host: host == "127.0.0.2")
     with WebServer(lambda request: web.Response(status=302, headers={"Location": server.url}), "127.0.0.2") as outer:
         assert list(imported(f"{outer.url}/a.jpg", tmp_path, workspace)) == ["image_private_address"]
     assert (outer.paths, server.paths) == (["/a.jpg"], [])

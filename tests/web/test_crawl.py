@@ -15,10 +15,9 @@ from yarl import URL
 from tests.web_server import WebServer
 from xpose_ray.common.messenger import Messenger, call_each
 from xpose_ray.common.retries import retry_after_s
-from xpose_ray.web import addresses
+from xpose_ray.web import download
 from xpose_ray.web.crawl.crawler import Crawler
-from xpose_ray.web.crawl.hosts import Hosts
-from xpose_ray.web.crawl.robots import RobotsFile, Rules
+from xpose_ray.web.crawl.hosts import Hosts, RobotsFile, Rules
 from xpose_ray.web.credibility import SourceFilter
 from xpose_ray.web.download import download_each, open_session
 from xpose_ray.web.settings import FetchSettings
@@ -232,7 +231,7 @@ def test_a_name_that_resolves_to_loopback_is_refused(address):
 
 
 def test_a_redirect_to_a_private_address_is_refused(monkeypatch):
-    monkeypatch.setattr(addresses, "is_public", lambda host: host == "127.0.0.2")
+    monkeypatch.setattr(download, "is_public", lambda host: host == "127.0.0.2")
     with Site() as inner, Site(lambda r: reply(302, Location=f"{inner.url}/a"), host="127.0.0.2") as outer:
         assert endings(crawl([f"{outer.url}/a"], allow_private_addresses=False)) == ["private_address"]
         assert endings(asyncio.run(download_each([f"{outer.url}/a"], FetchSettings(), lambda got: got))) == [
@@ -245,8 +244,8 @@ def test_which_addresses_are_public():
     """Only the text is looked at; nothing connects."""
     private = "0.0.0.0 10.0.0.1 100.64.0.1 169.254.0.1 224.0.0.1 :: ::127.0.0.1 ::ffff:10.0.0.1 64:ff9b::7f00:1"
     private += " 2002:7f00:1:: 2001::1 fe80::1%lo fec0::1 fd00::1 ff0e::1"
-    assert list(filter(addresses.is_public, private.split())) == []
-    assert all(map(addresses.is_public, ["93.184.216.34", "::ffff:93.184.216.34", "64:ff9b::5db8:d822", "2606::1"]))
+    assert list(filter(download.is_public, private.split())) == []
+    assert all(map(download.is_public, ["93.184.216.34", "::ffff:93.184.216.34", "64:ff9b::5db8:d822", "2606::1"]))
 
 
 def test_result_links_are_resolved_whatever_their_hosts_robots_txt_says():
@@ -332,7 +331,7 @@ def test_a_refresh_is_a_redirect_unless_the_page_is_there_to_be_read():
 
 
 def test_a_refresh_is_bound_by_robots_txt_the_gap_and_the_address_guard(monkeypatch):
-    monkeypatch.setattr(addresses, "is_public", lambda host: host == "127.0.0.1")
+    monkeypatch.setattr(download, "is_public", lambda host: host == "127.0.0.1")
     with Site(host="127.0.0.2") as inner:
         targets = {"/a": "/closed", "/b": f"{inner.url}/a", "/c": "/d", "/d": "/c"}
         with Site(lambda asked: refreshing(f"0;url={targets[asked.path]}"), "User-agent: *\nDisallow: /closed") as site:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +11,10 @@ from itertools import accumulate
 from rich import progress
 from rich.console import Console
 
-from xpose_ray.common.pace import Pace
+LEAST_WATCHED_S = 20
+# The earlier and the later half of the work so far must have gone this nearly alike.
+AGREEMENT = 0.7
+MOST_SAMPLES = 1000
 
 LOG_EVERY_S = 15
 
@@ -19,6 +23,34 @@ Counts = Mapping[str, tuple[int, int]]
 
 # It is given a step's name, how many of its units are done, and how many there are.
 OnProgress = Callable[[str, int, int], object]
+
+
+class Pace:
+    """How fast work goes. It counts from the first finished work, since that also waited for processes and models."""
+
+    def __init__(self) -> None:
+        self._samples: list[tuple[float, int]] = []
+
+    def observe(self, now: float, done: int) -> None:
+        if done > (self._samples[-1][1] if self._samples else 0):
+            self._samples.append((now, done))
+            if len(self._samples) > MOST_SAMPLES:
+                del self._samples[1:-1:2]
+
+    def per_second(self, now: float) -> float | None:
+        if len(self._samples) < 2:
+            return None
+        (began, first), (_, done) = self._samples[0], self._samples[-1]
+        return (done - first) / (now - began) if now > began else None
+
+    def seconds_left(self, now: float, total: int) -> float | None:
+        if len(self._samples) < 5 or now - self._samples[0][0] < LEAST_WATCHED_S:
+            return None
+        (began, first), (_, done) = self._samples[0], self._samples[-1]
+        half_s = (now - began) / 2
+        _, at_half = self._samples[bisect_right(self._samples, began + half_s, key=lambda sample: sample[0]) - 1]
+        slower, faster = sorted([at_half - first, done - at_half])
+        return (total - done) * half_s / slower if slower >= AGREEMENT * faster else None
 
 
 class Progress:

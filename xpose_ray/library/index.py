@@ -1,9 +1,14 @@
-"""One collection's kept index: what it lacks, and how that is added."""
+"""One collection's kept index: what it lacks, and how that is embedded and added."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
 
 from xpose_ray.common.images import load_image
+from xpose_ray.common.kept_models import kept
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
 from xpose_ray.encoders.settings import ImageModel, TextModel
@@ -12,7 +17,6 @@ from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.stage import Deliver, Stage, isolating_faults
 from xpose_ray.library.collections import Collection
-from xpose_ray.library.embedding import PHOTO_SIDE_PX, embed_photos, embed_texts
 from xpose_ray.library.settings import LibrarySettings
 from xpose_ray.library.vector_index import VectorIndex, Vectors
 from xpose_ray.library.word_index import WordIndex
@@ -24,6 +28,10 @@ from xpose_ray.workspace.units import Outcome, Unit
 # About a minute's work on a laptop. If more lack a vector, `check` leaves them all to `build`.
 MOST_TEXTS_IN_A_HURRY, MOST_PHOTOS_IN_A_HURRY = 2000, 400
 PHOTOS_AT_ONCE = 32
+if TYPE_CHECKING:
+    from xpose_ray.encoders.pretrained import HfImageTower
+
+PHOTO_SIDE_PX = 256
 
 
 class LibraryIndex:
@@ -49,7 +57,7 @@ class LibraryIndex:
             setting = "text_encoder" if self._collection.read else "image_encoder"
             self.encoder = encoder = self._pins.pin(getattr(self._settings, setting), f"library.{setting}.model")
             recipe = tower_of(encoder, "text" if self._collection.read else "image").recipe
-            self._vectors = VectorIndex(self.workspace.store, self._collection.name, recipe)
+            self._vectors = VectorIndex(self.workspace.store, self.name, recipe)
             if self._most_new and (missing := len(self._vectors.missing(ids))) > self._most_new:
                 self._left_out = missing
         has_more = self.size and self._collection.contents_sql
@@ -62,7 +70,7 @@ class LibraryIndex:
         """All that decides what a search finds once `update` has run."""
 
     def update(self, runner: Runner, run_id: str, progress: Progress) -> None:
-        name, ids = self._collection.name, self._collection.ids(self.workspace)
+        name, ids = self.name, self._collection.ids(self.workspace)
         if read := self._collection.read:
             words = self.words()
             new, added = len(words.missing(ids)), words.update(ids, partial(read, self.workspace))
@@ -78,7 +86,7 @@ class LibraryIndex:
             self._vectors.compact()
 
     def words(self) -> WordIndex:
-        return WordIndex(self.workspace.store, self._collection.name)
+        return WordIndex(self.workspace.store, self.name)
 
     def vectors(self) -> Vectors | None:
         return self._vectors.load(self._collection.ids(self.workspace)) if self._vectors else None
@@ -112,3 +120,23 @@ class _Embedding(Stage):
             vectors = embed_photos(self._encoder, (load_image(self.archive.read_blob(i), PHOTO_SIDE_PX) for i in ids))
         self._index.add(ids, vectors)
         return [Outcome.ok()] * len(units)
+
+
+def embed_texts(encoder: TextModel, texts: Sequence[str]) -> np.ndarray:
+    from xpose_ray.encoders.sentence_vectors import sentence_vectors
+
+    return sentence_vectors(encoder).embed(texts)
+
+
+def embed_photos(encoder: ImageModel, images: Iterable[Image.Image]) -> np.ndarray:
+    """Each is made square first, or the model's own cropping would cut off its sides."""
+    tower = _image_tower(encoder)
+    vectors = tower.embed_pixels([tower.preprocess(image.resize((PHOTO_SIDE_PX,) * 2)) for image in images])
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9))
+
+
+@kept
+def _image_tower(encoder: ImageModel) -> "HfImageTower":
+    from xpose_ray.encoders.pretrained import HfImageTower
+
+    return HfImageTower(encoder, prefer_int8=True)

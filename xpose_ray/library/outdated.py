@@ -38,8 +38,7 @@ _LINKED = f"""
     UNION SELECT post_id FROM fact_check_matches WHERE {address_of("fact_check_url")} IN (FROM changed)
         OR (is_self_declared AND {RATING_SITE} IN (SELECT split_part(address, '/', 1) FROM changed))
     UNION SELECT post_id FROM recorded_hits WHERE run_id >= (FROM since)"""
-_UNFINISHED = "FROM unfinished_posts"
-_JUDGED_BY_A_MODEL = "SELECT post_id FROM latest_verdicts WHERE model NOT IN ('finding', 'none')"
+_WITH_A_MODELS_VERDICT = "SELECT post_id FROM latest_verdicts WHERE model NOT IN ('finding', 'none')"
 _BUILT = f"""
     SELECT post_id, concat_ws(chr(10), text, in_images) AS said, image_hashes FROM posts SEMI JOIN plans USING (post_id)
     LEFT JOIN (SELECT post_id, string_agg(text, chr(10)) AS in_images FROM image_texts GROUP BY ALL) USING (post_id)
@@ -64,9 +63,10 @@ def mark_built(workspace: Workspace, run_id: str, only: Collection[str] | None =
     """For the posts that a build has just finished. A verdict that follows the finding is then up to date too."""
     if marked := {post_id for post_id in outdated_posts(workspace, [EVIDENCE]) if only is None or post_id in only}:
         view = workspace.around(marked)
-        unfinished, judged = (set(view.query(sql)["post_id"].to_pylist()) for sql in (_UNFINISHED, _JUDGED_BY_A_MODEL))
-        mark(workspace, run_id, (marked - unfinished) & judged, VERDICT)
-        mark(workspace, run_id, marked - unfinished - judged, None)
+        finished = marked.difference(view.query("FROM unfinished_posts")["post_id"].to_pylist())
+        assessed = set(view.query(_WITH_A_MODELS_VERDICT)["post_id"].to_pylist())
+        mark(workspace, run_id, finished & assessed, VERDICT)
+        mark(workspace, run_id, finished - assessed, None)
 
 
 def mark_judged(workspace: Workspace, run_id: str, post_ids: Collection[str]) -> None:

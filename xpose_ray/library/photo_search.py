@@ -11,8 +11,7 @@ from xpose_ray.common.images import MAX_HASH_BITS, load_image, perceptual_hash
 from xpose_ray.encoders.settings import ImageModel
 from xpose_ray.engine.stage import grouped
 from xpose_ray.library.collections import IMPORTED, PHOTOS_ON_PAGES
-from xpose_ray.library.embedding import embed_photos
-from xpose_ray.library.index import LibraryIndex
+from xpose_ray.library.index import LibraryIndex, embed_photos
 from xpose_ray.library.photo_matching import SIDE_PX, Match, Photo, match_photos
 from xpose_ray.workspace.units import Row
 

@@ -3,8 +3,7 @@
 from collections import Counter
 
 from xpose_ray.encoders.settings import TextModel
-from xpose_ray.library.embedding import embed_texts
-from xpose_ray.library.index import LibraryIndex
+from xpose_ray.library.index import LibraryIndex, embed_texts
 from xpose_ray.text.posts import plain_query, sentences_of
 
 MIN_COSINE = 0.45

@@ -141,7 +141,10 @@ class WordIndex:
 
     def search(self, query: str, limit: int) -> dict[str, float]:
         """The BM25 score of the best ids, best first. Ties go by id, so that the order of import decides nothing."""
-        terms, asked = self._query(query), limit + 1
+        wanted = list(dict.fromkeys(word_stems(query)))[:MAX_QUERY_TERMS]
+        # Term queries, so that nothing in a post is read as query syntax.
+        each = (tantivy.Query.term_query(self._schema, "terms", term, "freq") for term in wanted)
+        terms, asked = tantivy.Query.boolean_query([(tantivy.Occur.Should, term) for term in each]), limit + 1
         found = self._searcher.search(terms, asked, count=False).hits
         while len(found) == asked < MOST_TIED and found[-1][0] == found[limit - 1][0]:
             found = self._searcher.search(terms, asked := 4 * asked, count=False).hits
@@ -152,9 +155,3 @@ class WordIndex:
         query = tantivy.Query.term_query(self._schema, "id", item_id, "basic")
         ((_, address),) = self._searcher.search(query, 1, count=False).hits
         return dict(json.loads(self._searcher.doc(address)["fields"][0]))
-
-    def _query(self, text: str) -> tantivy.Query:
-        """Term queries, so that nothing in a post is read as query syntax."""
-        wanted = list(dict.fromkeys(word_stems(text)))[:MAX_QUERY_TERMS]
-        terms = (tantivy.Query.term_query(self._schema, "terms", term, "freq") for term in wanted)
-        return tantivy.Query.boolean_query([(tantivy.Occur.Should, term) for term in terms])

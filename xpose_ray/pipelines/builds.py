@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from ray.util.metrics import Counter, Gauge
 
-from xpose_ray.common.pace import Pace
-from xpose_ray.common.progress import Counts, Progress
+from xpose_ray.common.progress import Counts, Pace, Progress
 from xpose_ray.engine.coordinator import Job
 from xpose_ray.engine.runner import Runner
 from xpose_ray.engine.scope import slices

@@ -96,6 +96,6 @@ def blobs_in_use(workspace: Workspace) -> set[str]:
     return values_of(workspace, " UNION ".join(named)) | set(workspace.manifest.credibility_lists.values())
 
 
-def index_folders(workspace: Workspace, holding: str) -> list[str]:
-    names = (f"index/{info.base_name}" for info in workspace.store.list("index") if not info.is_file)
-    return [name for name in names if name.startswith(f"index/{holding}")]
+def index_folders(workspace: Workspace, prefix: str) -> list[str]:
+    names = (info.base_name for info in workspace.store.list("index") if not info.is_file)
+    return [f"index/{name}" for name in names if name.startswith(prefix)]

@@ -22,9 +22,9 @@ from xpose_ray.sources.tabular.cells import Record, TimeColumn
 from xpose_ray.sources.tabular.columns import Columns
 from xpose_ray.sources.tabular.json_rows import dig, json_values
 from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES, read_table
-from xpose_ray.web.claim_reviews import claim_reviews, fact_check_row, site_of
 from xpose_ray.web.crawl.crawler import HTML_TYPES
 from xpose_ray.web.crawl.visitor import Visitor, why_not_opened
+from xpose_ray.web.fact_checks import claim_reviews, fact_check_row, site_of
 from xpose_ray.web.settings import FetchSettings
 from xpose_ray.workspace.newest import RATED_CLAIM, SAVED_MARKUP, newest_ratings
 from xpose_ray.workspace.store import resolve

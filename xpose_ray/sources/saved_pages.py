@@ -21,8 +21,8 @@ from xpose_ray.evidence.captions.pictures import MIN_EMBEDDED_CHARS, embedded_na
 from xpose_ray.sources.damage import refusing
 from xpose_ray.sources.files import File, Speller, TooLarge, is_url
 from xpose_ray.sources.limits import MAX_IMAGE_MIB, MAX_PAGE_MIB
-from xpose_ray.web.claim_reviews import with_scheme
 from xpose_ray.web.extract import is_pdf
+from xpose_ray.web.fact_checks import with_scheme
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.outages import naming_storage_faults
 

@@ -1,11 +1,13 @@
 """Requests within limits on size, time and address. The crawler adds robots.txt and each host's pace."""
 
 import asyncio
+import socket
 import uuid
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,7 +18,6 @@ from yarl import URL
 from xpose_ray.common.event_loop import gather
 from xpose_ray.common.retries import is_transient, retry_after_s
 from xpose_ray.errors import ItemError
-from xpose_ray.web.addresses import public_socket
 from xpose_ray.web.settings import FetchSettings
 
 PRODUCT_TOKEN = "xpose-ray"
@@ -26,6 +27,9 @@ REDIRECTS = (301, 302, 303, 307, 308)
 T = TypeVar("T")
 
 _new_session = partial(aiohttp.ClientSession, headers={"User-Agent": USER_AGENT}, max_field_size=2**16)
+
+_NAT64 = IPv6Network("64:ff9b::/96")
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ def web_url(url: str, base: URL | None = None) -> URL:
 
 
 def open_session(settings: FetchSettings, resolver: AbstractResolver | None = None) -> aiohttp.ClientSession:
-    guard = None if settings.allow_private_addresses else public_socket
+    guard = None if settings.allow_private_addresses else _public_socket
     # No limit here, where waiting for a connection would count against the request's time.
     connector = aiohttp.TCPConnector(limit=0, resolver=resolver, socket_factory=guard)
     timeout = aiohttp.ClientTimeout(total=settings.timeout_s)
@@ -158,3 +162,22 @@ async def download_each(urls: Sequence[str], settings: FetchSettings, keep: Call
 
     async with open_session(settings) as session:
         return await gather(map(kept, urls))
+
+
+def is_public(host: str) -> bool:
+    """An IPv6 address that stands for an IPv4 one is judged by that."""
+    address = ip_address(host)
+    if isinstance(address, IPv6Address):
+        inner = IPv4Address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
+        if inner is None:
+            return address in _GLOBAL_UNICAST and address.is_global
+        address = inner
+    return address.is_global and not address.is_multicast
+
+
+def _public_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """Keeps strangers' URLs off this network. It runs after resolving, so no redirect or DNS answer gets round it."""
+    family, kind, protocol, _, (host, *_) = address
+    if not is_public(str(host)):
+        raise ItemError("private_address", "set fetch.allow_private_addresses to allow it")
+    return socket.socket(family, kind, protocol)

@@ -8,8 +8,14 @@ from typing import TYPE_CHECKING
 
 from lxml.html import document_fromstring
 
-from xpose_ray.web.claim_reviews import fact_checks_on, has_claim_review, site_of
-from xpose_ray.web.fact_checks import calls_itself_a_fact_check, is_fact_check_url, publisher_at
+from xpose_ray.web.fact_checks import (
+    calls_itself_a_fact_check,
+    fact_checks_on,
+    has_claim_review,
+    is_fact_check_url,
+    publisher_at,
+    site_of,
+)
 from xpose_ray.web.page_dates import PageDates, page_dates
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import regex
 
 from xpose_ray.evidence.stances.roles import DENIAL, roles_by, statements_of
 from xpose_ray.evidence.stances.scoring import InferenceModels
-from xpose_ray.library.embedding import embed_texts
+from xpose_ray.library.index import embed_texts
 from xpose_ray.library.text_search import TextSearch
 from xpose_ray.text.differences import difference
 from xpose_ray.text.key_terms import key_terms, share

@@ -16,8 +16,7 @@ from xpose_ray.errors import ItemError
 from xpose_ray.evidence.context import Context
 from xpose_ray.evidence.crawling_stage import CrawlingStage
 from xpose_ray.evidence.pages import library_pages
-from xpose_ray.web.crawl.crawler import PAGE_TYPES, Crawler
-from xpose_ray.web.crawl.refresh import refresh_target
+from xpose_ray.web.crawl.crawler import PAGE_TYPES, Crawler, refresh_target
 from xpose_ray.web.extract import EXTRACTION_VERSION
 from xpose_ray.web.extractor import Extractor
 from xpose_ray.web.settings import FetchSettings

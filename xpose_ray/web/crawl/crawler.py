@@ -10,13 +10,13 @@ from dataclasses import replace
 from functools import partial
 
 import aiohttp
+from lxml.etree import ParserError
+from lxml.html import HTMLParser, document_fromstring
 from yarl import URL
 
 from xpose_ray.common.messenger import Messenger
 from xpose_ray.errors import ItemError
-from xpose_ray.web.crawl.hosts import Hosts
-from xpose_ray.web.crawl.refresh import refresh_target
-from xpose_ray.web.crawl.robots import MAX_ROBOTS_REDIRECTS, ROBOTS_BODY, RobotsFile, Rules
+from xpose_ray.web.crawl.hosts import Hosts, RobotsFile, Rules
 from xpose_ray.web.download import Download, Wanted, follow, request, web_url
 from xpose_ray.web.settings import FetchSettings
 
@@ -25,9 +25,18 @@ PAGE_TYPES = (*HTML_TYPES, "application/octet-stream")
 _IMAGE_FORMATS = ("jpeg", "jpg", "pjpeg", "png", "webp", "gif", "avif", "bmp", "tiff", "heic", "heif")
 IMAGE_TYPES = (*(f"image/{name}" for name in _IMAGE_FORMATS), "application/octet-stream", "binary/octet-stream")
 NO_BODY = Wanted(0, content_types=())
+ROBOTS_BODY = Wanted(512 * 1024, truncate=True)
+MAX_ROBOTS_REDIRECTS = 5
 ROBOTS_POLL_S = 0.2
+# A `refresh` tag is in the head, and this parse has no child process to limit its time.
+MAX_PARSED_BYTES = 2**16
+MAX_IMMEDIATE_S = 1
+MAX_STUB_DELAY_S = 30
+MAX_STUB_CHARS = 300
 
 _GOOGLE = re.compile(r"(www\.)?google\.(com|(com?\.)?[a-z]{2})")
+_REFRESH_TAG = re.compile(rb"http-equiv\s*=\s*[\"']?\s*refresh", re.IGNORECASE)
+_REFRESH = re.compile(r"\s*(\d*\.?\d+)(?:\s*[;,]\s*|\s+)(?:url\s*=\s*)?(\S.*)", re.IGNORECASE | re.DOTALL)
 
 
 def host_name(url: URL) -> str:
@@ -159,3 +168,27 @@ class Crawler:
                     break
                 await asyncio.sleep(min(wait_s, self._deadline - time.monotonic()))
         return None
+
+
+def refresh_target(html: bytes, url: URL, header: str | None = None) -> URL | None:
+    """Where a `refresh` tag or header sends the reader at once, or after a short wait from a page with no story."""
+    start = html[:MAX_PARSED_BYTES]
+    if not (header or _REFRESH_TAG.search(start)):
+        return None
+    try:
+        tree = document_fromstring(start.decode(errors="replace").encode(), HTMLParser(encoding="utf-8"))
+    except ParserError:
+        tree = document_fromstring("<html></html>")
+    shown = tree.xpath("//body//text()[not(ancestor::script or ancestor::style)]")
+    is_stub = len(html) == len(start) and len(" ".join("".join(shown).split())) <= MAX_STUB_CHARS
+    # On a page with a story, a tag in `noscript` leads to a request to turn on JavaScript.
+    tags = tree.iter("meta") if is_stub else tree.xpath("//meta[not(ancestor::noscript)]")
+    contents = [tag.get("content", "") for tag in tags if tag.get("http-equiv", "").strip().lower() == "refresh"]
+    for content in [header or "", *contents]:
+        match = _REFRESH.fullmatch(content)
+        if match and float(match[1]) <= (MAX_STUB_DELAY_S if is_stub else MAX_IMMEDIATE_S):
+            with suppress(ItemError):
+                base = web_url(tree.xpath("string(//base/@href)"), url)
+                if (target := web_url(match[2].strip().strip("'\""), base)) != url:
+                    return target
+    return None

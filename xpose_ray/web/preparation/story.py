@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
+from lxml.etree import strip_tags
 from lxml.html import HtmlElement
 
 from xpose_ray.web import dom
-from xpose_ray.web.preparation.posts import free_quoted_posts
 from xpose_ray.web.walls import is_consent_notice
 
 # How far apart in the tree the blocks of one story may be.
@@ -32,6 +32,13 @@ _OTHER_STORIES = re.compile(
 _TEXT_BLOCKS = ("p", "h2", "h3", "h4", "blockquote", "ul", "ol", "table")
 _HEADINGS = ("h1", "h2", "h3", "h4")
 
+MAX_WRAPPERS = 6
+MIN_POST_BYTES = 15
+
+_EMBED_NAME = re.compile(r"embed|(?:social|quoted)[-_]*(?:media[-_]*)?post")
+_PLACEHOLDER = re.compile(r"(?i)cookie|consent|javascript|privacy|your browser|third.party|external content")
+_NOT_TEXT = ("iframe", "video", "audio", "form", "button", "figcaption", "h2", "h3", "h4", "blockquote", "table")
+
 
 def gather_story(tree: HtmlElement) -> HtmlElement | None:
     """Returns the element whose own paragraphs say most, if any has paragraphs."""
@@ -39,7 +46,7 @@ def gather_story(tree: HtmlElement) -> HtmlElement | None:
     if (holder := _main_holder(tree)) is None:
         return None
     frames = [block for block in dom.upwards(holder) if block.tag not in ("body", "html") and is_frame(block)]
-    free_quoted_posts(tree)
+    _free_quoted_posts(tree)
     for frame in frames:
         _join_blocks(frame)
     _keep_corrections(frames[0] if frames else holder)
@@ -213,3 +220,52 @@ def _keep_corrections(frame: HtmlElement) -> None:
         dom.make_plain(box, "div" if dom.holds(box, "p") else "p")
         if frame not in box.iterancestors() or any(map(dom.is_furniture, wrappers)):
             frame.append(box)
+
+
+def _free_quoted_posts(tree: HtmlElement) -> None:
+    """Takes the posts that a story quotes out of their wrappers, which trafilatura drops as widgets."""
+    embeds = [box for box in tree.iter("div", "figure", "aside", "section") if _is_post_without_blockquote(box)]
+    for quote in [*tree.iter("blockquote"), *embeds]:
+        if dom.unlinked_bytes(quote) < MIN_POST_BYTES or dom.is_inside(quote, "blockquote"):
+            continue
+        if (wrapper := _wrapper_in_story(quote)) is None:
+            continue
+        if wrapper is not quote:
+            # A pull quote repeats a sentence of the story.
+            if wrapper.getparent().text_content().count(dom.shown_text(quote).strip("“”\"'")[:40]) > 1:
+                continue
+            wrapper.addprevious(quote)
+        dom.make_plain(quote, "blockquote")
+        for inner in quote.iterdescendants("div", "p", "span", "section", "footer"):
+            dom.make_plain(inner, "p" if inner.tag == "footer" else inner.tag)
+        # A post with many mentions would be dropped as a list of links.
+        strip_tags(quote, "a")
+
+
+def _is_post_without_blockquote(box: HtmlElement) -> bool:
+    return bool(
+        dom.holds(box, "p")
+        and _EMBED_NAME.search(dom.names(box))
+        and not dom.holds(box, *_NOT_TEXT)
+        and not any(map(dom.is_named_as_furniture, box.iter("div", "section")))
+        and not _PLACEHOLDER.search(box.text_content())
+    )
+
+
+def _wrapper_in_story(quote: HtmlElement) -> HtmlElement | None:
+    """The quote itself, or what holds it, that stands among the story's paragraphs."""
+    for wrapper in dom.upwards(quote, MAX_WRAPPERS):
+        if wrapper.tag in ("nav", "footer", "body", "html", "li", "td") or "pull" in dom.names(wrapper):
+            return None
+        if dom.is_named_as_furniture(wrapper) and not _EMBED_NAME.search(dom.names(wrapper)):
+            return None
+        near = "(preceding-sibling::*[position() <= 6] | following-sibling::*[position() <= 6])"
+        # A bare `aside` is part of the story only if the paragraphs stand right beside it.
+        is_aside = wrapper.tag == "aside"
+        paragraphs = wrapper.xpath(f"{near}[self::p]" + ("" if is_aside else f" | {near}[self::div]/p"))
+        is_in_embed = _EMBED_NAME.search(dom.names(parent := wrapper.getparent())) or parent.tag == "figure"
+        if not is_in_embed and any(dom.unlinked_bytes(paragraph) >= dom.MIN_PROSE_BYTES for paragraph in paragraphs):
+            return wrapper
+        if is_aside and not _EMBED_NAME.search(dom.names(wrapper)):
+            return None
+    return None

@@ -8,7 +8,7 @@ from xpose_ray.evidence.search.hits import Hit
 from xpose_ray.evidence.search.reading import Entry, entries, hit, read_hits
 from xpose_ray.evidence.search.service import GoogleApi, Price, Query, Request, Send
 from xpose_ray.settings import BaseUrl, KeyVariable
-from xpose_ray.web.claim_reviews import site_of
+from xpose_ray.web.fact_checks import site_of
 from xpose_ray.workspace.units import Row
 
 _RATED = "Rated {}: "
