@@ -14,14 +14,16 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 import xpose_ray
 from benchmarks.clip_edits import FPS, encoded
-from tests.helpers import NO_MODELS, picture, rows, write_csv
+from tests.helpers import NO_MODELS, build_inline, picture, rows, write_csv
 from tests.web_server import WebServer
 from xpose_ray.common.clip_frames import SPEECH_IS_NOT_READ, ClipFrame, frame_of
 from xpose_ray.common.images import load_image
 from xpose_ray.errors import ItemError
 from xpose_ray.evidence.image_text.stage import words_in_images
 from xpose_ray.evidence.stages import open_workspace
+from xpose_ray.library.outdated import outdated_posts
 from xpose_ray.reviewing.report import write_report
+from xpose_ray.reviewing.snapshot import Snapshot
 from xpose_ray.sources import clips, image_store
 from xpose_ray.sources import keyframes as choosing
 from xpose_ray.sources.clip_files import container_format, frame_files
@@ -382,3 +384,17 @@ def test_an_animated_gif_is_a_clip(tmp_path, workspace):
     import_post(tmp_path, workspace, "a.gif")
     assert frames_in(workspace) == [("a.gif", 0), ("a.gif", 2)]
     assert image_store.clips_among(["url"], {"url": file}) == [("url", file)]
+
+
+def test_the_library_and_the_review_search_take_words_in_the_order_of_the_images(tmp_path, workspace):
+    for name, line in {"a.png": "Gullhaven", "b.png": "ferry sank today."}.items():
+        captioned(Image.new("RGB", WIDE), line).save(tmp_path / name)
+    # The last image's words are stored first.
+    for images in ("b.png", "a.png, b.png"):
+        file = write_csv(tmp_path / "posts.csv", ["id", "text", "image"], ["post", "", images])
+        xpose_ray.import_data("posts", file, workspace)
+        build_inline(workspace, NO_MODELS | {"image_text.enabled": True})
+    pages = write_csv(tmp_path / "pages.csv", ["url", "text"], ["https://a.example/", "The Gullhaven ferry is late."])
+    xpose_ray.import_data("pages", pages, workspace)
+    assert outdated_posts(open_workspace(workspace)) == ["post"]
+    assert "gullhaven ferry sank" in Snapshot(open_workspace(workspace), None).one("SELECT words FROM queue")["words"]

@@ -39,9 +39,11 @@ _LINKED = f"""
         OR (is_self_declared AND {RATING_SITE} IN (SELECT split_part(address, '/', 1) FROM changed))
     UNION SELECT post_id FROM recorded_hits WHERE run_id >= (FROM since)"""
 _WITH_A_MODELS_VERDICT = "SELECT post_id FROM latest_verdicts WHERE model NOT IN ('finding', 'none')"
+# A sentence can run on from one frame of a clip to the next.
 _BUILT = f"""
     SELECT post_id, concat_ws(chr(10), text, in_images) AS said, image_hashes FROM posts SEMI JOIN plans USING (post_id)
-    LEFT JOIN (SELECT post_id, string_agg(text, chr(10)) AS in_images FROM image_texts GROUP BY ALL) USING (post_id)
+    LEFT JOIN (SELECT post_id, string_agg(read.text, chr(10) ORDER BY list_position(images, image)) AS in_images
+        FROM image_texts AS read JOIN posts USING (post_id) GROUP BY ALL) USING (post_id)
     ANTI JOIN (FROM outdated_posts WHERE needs = '{EVIDENCE}') USING (post_id) WHERE evidence_imported IS NOT true"""
 
 

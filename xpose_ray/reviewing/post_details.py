@@ -73,7 +73,7 @@ def gather(state: ReviewState, snapshot: Snapshot, post: Row) -> PostDetails:
         quote["stance"] = stances.get((quote["page_id"], quote["text"]), {})
     quotes.sort(key=lambda quote: _STANCE_ORDER.get(quote["stance"].get("stance"), len(_STANCE_ORDER)))
     searched = [hit["query"] for hit in hits if hit["route"] == "text" and hit["query"]]
-    words = " ".join([post["text"] or "", *(row["text"] for row in rows("image_texts", "rowid")[:1])])
+    words = " ".join([post["text"] or "", *(row["text"] for row in rows("image_texts", "place")[:1])])
     return PostDetails(
         post=post,
         frame_times=_frame_times(post),

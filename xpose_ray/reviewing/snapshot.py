@@ -52,6 +52,8 @@ _TABLES = {
     **{
         name: f"SELECT * EXCLUDE ({', '.join(PROVENANCE)}) FROM {name}" for part in PAGE_PARTS.values() for name in part
     },
+    "image_texts": """SELECT post_id, read.text, all_text, list_position(images, image) AS place
+        FROM image_texts AS read JOIN posts USING (post_id)""",
     # Release 0.1.0 stored a probability even for a post that had no evidence.
     "verdicts": """SELECT post_id, calibrated, verdict, reason, model, excerpts,
         if(reason = 'no_evidence', [], probabilities) AS probabilities,
@@ -103,7 +105,8 @@ _QUEUE = f"""
         {FOLDED.format("concat_ws(' ', post_id, text, claim, ocr_text, in_images, quoted, checked, cited)")} AS words
     FROM posts JOIN stories USING (post_id) LEFT JOIN verdicts USING (post_id)
     LEFT JOIN (SELECT post_id, min(claim) AS claim, min(ocr_text) AS ocr_text FROM claims GROUP BY ALL) USING (post_id)
-    LEFT JOIN (SELECT post_id, string_agg(text, ' ') AS in_images FROM image_texts GROUP BY ALL) USING (post_id)
+    LEFT JOIN (SELECT post_id, string_agg(text, ' ' ORDER BY place) AS in_images FROM image_texts GROUP BY ALL)
+    USING (post_id)
     LEFT JOIN (SELECT post_id, finding FROM findings) USING (post_id)
     LEFT JOIN (
         SELECT post_id, count(DISTINCT page_id) AS sources,
