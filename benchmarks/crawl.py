@@ -9,7 +9,6 @@ import gzip
 import json
 import multiprocessing
 import tempfile
-import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -24,6 +23,8 @@ import trafilatura
 from aiohttp import web
 from trafilatura.settings import set_date_params
 
+from benchmarks.black_box.serving import serve
+from benchmarks.dates import DEFAULT_FOLDER
 from xpose_ray.commands.runners import RayRunner
 from xpose_ray.common.model_pins import ModelPins
 from xpose_ray.common.progress import Progress
@@ -50,18 +51,11 @@ class Sites:
     def __init__(self, pages: Sequence[bytes]) -> None:
         self._pages = {str(FIRST_ADDRESS + number): html for number, html in enumerate(pages)}
         self.request_times: list[float] = []
-        loop = asyncio.new_event_loop()
-        self.origins = loop.run_until_complete(self._listen())
-        threading.Thread(target=loop.run_forever, daemon=True).start()
+        app = web.Application()
+        app.router.add_get("/{path:.*}", self._answer)
+        self.origins = serve(app, list(self._pages))
 
-    async def _listen(self) -> list[str]:
-        runner = web.ServerRunner(web.Server(self._answer))
-        await runner.setup()
-        for address in self._pages:
-            await web.TCPSite(runner, address, 0).start()
-        return [f"http://{host}:{port}" for host, port in runner.addresses]
-
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
+    async def _answer(self, request: web.Request) -> web.Response:
         self.request_times.append(time.perf_counter())
         await asyncio.sleep(LATENCY_S)
         if request.path == "/robots.txt":
@@ -86,10 +80,8 @@ def alone_per_second(pages: Sequence[bytes], cores: int, with_metadata: bool) ->
 
 def crawl(pages: Sequence[bytes], copies: int, preset: str) -> dict[str, Any]:
     """From the first request that a server sees until the last batch's rows are published."""
-    sites, config = (
-        Sites(pages),
-        load_config(preset, {"fetch.allow_private_addresses": True, "fetch.download_unsaved": True}),
-    )
+    sites = Sites(pages)
+    config = load_config(preset, {"fetch.allow_private_addresses": True, "fetch.download_unsaved": True})
     urls = [f"{origin}/news/{number}" for origin in sites.origins for number in range(copies)]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
         workspace = open_workspace(folder, create=True)
@@ -116,7 +108,7 @@ def crawl(pages: Sequence[bytes], copies: int, preset: str) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path("../shared/data/news-pages"))
+    parser.add_argument("folder", nargs="?", type=Path, default=DEFAULT_FOLDER)
     parser.add_argument("--sites", type=int, help="how many of the pages to use; all by default")
     parser.add_argument("--copies", type=int, default=10, help="URLs on each site")
     parser.add_argument("--config", default="cpu", help="the preset or file that gives the `fetch` settings")

@@ -10,7 +10,7 @@ from xpose_ray.config.schema import VerdictSettings
 from xpose_ray.datasets.content_set import inputs_for
 from xpose_ray.datasets.post_set import POSTS_AT_ONCE, PostSet
 from xpose_ray.engine.scope import in_groups
-from xpose_ray.library.outdated import mark_judged
+from xpose_ray.library.outdated import mark_assessed
 from xpose_ray.training.models import Model
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.labels import UNSURE
@@ -56,7 +56,7 @@ def record_verdicts(posts: PostSet, assessor: Assessor, assessments: Iterable[As
                 outcome = Outcome("ok", rows={STAGE: verdicts[-1:]}, errors=list(filter(None, [assessment.error])))
                 results.append((Unit(key, recipe, post["post_id"]), outcome))
             workspace.publish(run_id, STAGE, [result for result in results if result[0].key not in latest])
-        mark_judged(workspace, run_id, [post["post_id"] for post in posts.posts])
+        mark_assessed(workspace, run_id, [post["post_id"] for post in posts.posts])
     return verdicts
 
 

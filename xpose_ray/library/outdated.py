@@ -71,7 +71,7 @@ def mark_built(workspace: Workspace, run_id: str, only: Collection[str] | None =
         mark(workspace, run_id, finished - assessed, None)
 
 
-def mark_judged(workspace: Workspace, run_id: str, post_ids: Collection[str]) -> None:
+def mark_assessed(workspace: Workspace, run_id: str, post_ids: Collection[str]) -> None:
     mark(workspace, run_id, set(outdated_posts(workspace, [VERDICT])).intersection(post_ids), None)
 
 

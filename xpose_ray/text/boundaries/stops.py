@@ -47,7 +47,7 @@ def find_stops(text: str, words: PageWords) -> Iterator[Stop]:
         elif mark["own_marks"]:
             yield Stop(mark.end(), _doubt_of_own_mark(text, mark), Start.POSSIBLE)
         else:
-            yield _judge(text, words, mark, following)
+            yield _stop_at(text, words, mark, following)
 
 
 def _doubt_of_own_mark(text: str, mark: regex.Match[str]) -> Doubt:
@@ -59,7 +59,7 @@ def _doubt_of_own_mark(text: str, mark: regex.Match[str]) -> Doubt:
     return Doubt.NONE if introduced and mark["own_marks"] == "。" else Doubt.SOME
 
 
-def _judge(text: str, words: PageWords, mark: regex.Match[str], following: Start) -> Stop:
+def _stop_at(text: str, words: PageWords, mark: regex.Match[str], following: Start) -> Stop:
     marks, before = mark["marks"], _before(text, mark.start())
     last = _LAST_WORD.search(before)
     word = last.group() if last else ""
