@@ -160,7 +160,7 @@ def test_an_upload_ends_on_its_own_rows_and_downloads_as_they_stand(page, visit,
     book.save(file)
     visit("/check")
     page.set_input_files("[name=table]", sent("Montág; 1.xlsx", file.getvalue()))
-    page.set_input_files("#upload [name=photos]", sent("zebra.jpg", picture(4), "image/jpeg"))
+    page.set_input_files("#upload [name=photos]", sent("ZEBRA.JPG", picture(4), "image/jpeg"))
     page.click("#upload .primary")
     expect(page.locator("#upload .refusal")).to_contain_text("Montág; 1.xlsx has no column 'text'; it has: id, Wort")
     assert "--set" not in page.inner_text("main")
@@ -242,4 +242,11 @@ def test_a_corrected_post_keeps_its_id_images_and_columns_and_is_checked_again(p
     assert (stored()["images"], json.loads(stored()["extra"])) == (before["images"], {"desk": "night"})
     assert [row["reason"] for row in rows("failures", folder) if row["item_id"] == "typo"] == ["image_is_a_path"]
     page.goto(results)
-    assert b"No lynx was made bishop." in downloaded(page, "CSV")[1]
+    table = downloaded(page, "CSV")[1].decode()
+    assert "No lynx was made bishop." in table and "for the corrected text: “Lynx made bishop”" in table
+
+    service.api("remove", {"kind": "pages", "names": ["https://c.example/a"]})
+    cells = str(list(openpyxl.load_workbook(io.BytesIO(downloaded(page, "XLSX")[1])).active.values))
+    assert "No lynx" not in cells and "The library has changed since." in cells and "lost.jpg" in cells
+    (post,) = service.api(f"jobs/{results.rpartition('=')[2]}")[1]["posts"]
+    assert (post["text"], post["excerpts"]) == ("Lynx made bishop", [])

@@ -100,7 +100,7 @@ def test_importing_twice_adds_nothing_and_an_edit_updates(tmp_path, workspace):
         ("id,text\n1,A, with a comma", "row 2 has more cells"),
         ('id,text\n1,"Never closed\n2,B', "row 2 has a stray or unclosed quote"),
         ("text,date\nA,01/02/2024", "row 2: 01/02/2024 .* imports.day_first"),
-        ("text,date\nA,yesterday", "row 2: cannot read posted_at 'yesterday'"),
+        ("text,date\nA,yesterday", "row 2: cannot read 'yesterday' as a date"),
         ("text,date\nA,May 2024", "lacks the year, month or day"),
         ("text,split\nA,later", "row 2: the split 'later'"),
         ("text,date\nA,2024-05-01 12:30 IST", "row 2: .* abbreviation is ambiguous"),

@@ -21,7 +21,8 @@ _REVIEWS = """
 
 def reports_of(workspace: Workspace, post_ids: Sequence[str]) -> dict[str, Row]:
     """By post id. A stage's columns are there only if it is part of the workspace's build."""
-    failures, reviews = grouped(problems_of(workspace, post_ids), "post_id"), reviews_of(workspace, post_ids)
+    failures = grouped(problems_of(workspace, post_ids), "post_id")
+    reviews = {row.pop("post_id"): row for row in _about(workspace, post_ids, _REVIEWS)}
     facts = grouped(_about(workspace, post_ids, FACTS, f"ORDER BY {FACT_ORDER}"), "post_id")
     posts = {
         row["post_id"]: row for row in _about(workspace, post_ids, "SELECT post_id, text, image_sources FROM posts")
@@ -39,17 +40,11 @@ def reports_of(workspace: Workspace, post_ids: Sequence[str]) -> dict[str, Row]:
         reports[post_id] = {
             "facts": facts[post_id],
             "problems": [*unheard, *map(problem_line, failures[post_id])],
-            **reviews[post_id],
+            **reviews.get(post_id, _NO_REVIEW),
             **columns,
             "search_links": search_links(columns.get("finding"), words, images),
         }
     return reports
-
-
-def reviews_of(workspace: Workspace, post_ids: Sequence[str]) -> dict[str, Row]:
-    return dict.fromkeys(post_ids, _NO_REVIEW) | {
-        row.pop("post_id"): row for row in _about(workspace, post_ids, _REVIEWS)
-    }
 
 
 def _about(workspace: Workspace, post_ids: Sequence[str], sql: str, order: str = "") -> list[Row]:

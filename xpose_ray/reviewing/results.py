@@ -6,6 +6,7 @@ from pathlib import Path
 from xpose_ray.assessing.post_reports import reports_of
 from xpose_ray.evidence.texts import Citations
 from xpose_ray.reviewing.sheet import HEADINGS, sheet_cells
+from xpose_ray.reviewing.wording import reason_in_words
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.labels import UNSURE
 from xpose_ray.workspace.table_files import Link, table_suffix, write_rows
@@ -41,9 +42,8 @@ _RESULTS = f"""
         SELECT post_id, list(cited ORDER BY place, source) AS sources FROM cited WHERE source IS NOT NULL GROUP BY ALL
     ) USING (post_id)
     ORDER BY commit_id, position"""
-_DROPPED_IMAGES = (
-    f"SELECT item_id, reason, detail FROM failures WHERE stage = '{IMPORT_STAGE}' AND reason LIKE '%image%'"
-)
+# A failure's detail can name this machine's folders, so it stays out of a sheet that is passed on.
+_LOST_IMAGES = f"SELECT DISTINCT item_id, reason FROM failures WHERE stage = '{IMPORT_STAGE}' ORDER BY ALL"
 
 
 def export_results(workspace: Workspace, file: str | Path, post_ids: Sequence[str] | None = None) -> int:
@@ -60,8 +60,8 @@ def export_results(workspace: Workspace, file: str | Path, post_ids: Sequence[st
 def _for_an_editor(workspace: Workspace, rows: Sequence[Row]) -> list[Row]:
     post_ids = [row["post_id"] for row in rows]
     reports, citations = reports_of(workspace, post_ids), Citations(workspace, post_ids)
-    for image in workspace.query(_DROPPED_IMAGES, about={"item_id": post_ids}).to_pylist():
-        reports[image["item_id"]]["problems"].insert(0, f"{image['reason']}: {image['detail']}")
+    for image in workspace.query(_LOST_IMAGES, about={"item_id": post_ids}).to_pylist():
+        reports[image["item_id"]]["problems"].insert(0, reason_in_words(image["reason"]))
     sheet = []
     for row in rows:
         quotes = [citations.added_to(source) for source in row["sources"] if source["text"]]

@@ -202,9 +202,9 @@ class Speller:
                 names = [info.base_name for info in folder._store.entries()] if folder.is_folder() else []
             except PermissionError:
                 names = []
-            self._names[folder.path] = {_folded(name): name for name in sorted(names)}
-        return folder / self._names[folder.path].get(_folded(file.name), file.name)
+            self._names[folder.path] = {folded_name(name): name for name in sorted(names)}
+        return folder / self._names[folder.path].get(folded_name(file.name), file.name)
 
 
-def _folded(name: str) -> str:
+def folded_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()

@@ -68,6 +68,11 @@ def errors_of(images: Images) -> list[ItemError]:
     return [error for error in images.values() if isinstance(error, ItemError)]
 
 
+def is_lost_image(problem: str) -> bool:
+    """Whether a post's problem, which opens with its reason, is that it was kept without an image."""
+    return problem.startswith(("image_", "too_many_images"))
+
+
 def short_name(source: str) -> str:
     return f"embedded-{content_id(source)[:12]}" if source.startswith("data:") else source
 
@@ -254,7 +259,7 @@ class ImageStore:
             if source.startswith("data:"):
                 return b64decode(source.partition(",")[2])
             if not self._reads_files or (self.folder.is_upload and is_uri(source)):
-                raise ItemError("image_is_a_path", "an upload's images must be web addresses or data: URLs")
+                raise ItemError("image_is_a_path", "its file was not sent along")
             return self._file(source).read(MAX_IMAGE_MIB)
         except binascii.Error as error:
             raise ItemError("image_unreadable", str(error)) from error

@@ -86,7 +86,7 @@ def test_an_export_says_what_the_check_said_of_the_chosen_posts(check, library, 
     assert (first["Post"].value, first["Posted (UTC)"].value) == (WHALE, datetime(2025, 3, 14, 3, 30))  # noqa: DTZ001
     (checked, *_), _ = sheet_of(tmp_path / "checked.xlsx")
     assert all(second[name].value == checked[name].value for name in HEADINGS[:8])
-    assert first["Problem"].value.startswith("An image was not found: gone.jpg")
+    assert first["Problem"].value == "An image was not found"
     assert xpose_ray.export("results", tmp_path / "all.csv", library) == 2
 
 
@@ -103,6 +103,20 @@ def test_a_row_is_tall_enough_for_its_words_even_if_it_came_with_a_height(check,
     sheet = (cell := dam["Photo's history"]).parent
     lines = textwrap.wrap(cell.value, int(sheet.column_dimensions[cell.column_letter].width))
     assert len(lines) > 2 and sheet.row_dimensions[2].height >= 15 * len(lines)
+
+
+@pytest.mark.parametrize("start", [1, 2])
+def test_a_hidden_column_hides_no_other_in_a_workbook_whose_columns_share_a_format(check, tmp_path, start):
+    book = openpyxl.Workbook()
+    book.active.append(["text"]), book.active.append([DAM])
+    columns = book.active.column_dimensions["AB"[start - 1]]
+    columns.min, columns.max, columns.width = start, 1024, 33
+    book.save(tmp_path / "posts.xlsx")
+    check(tmp_path / "posts.xlsx", out=tmp_path / "out.xlsx")
+    ranges = list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.column_dimensions.values())
+    assert [number for own in ranges for number in range(own.min, own.max + 1)] == list(range(start, 1025))
+    assert [own.hidden for own in ranges if own.min in (2, 3, 4)] == [True, False, False]
+    assert (ranges[-1].width, ranges[-1].hidden) == (33, False)
 
 
 def test_a_probability_is_shown_only_if_a_detector_gave_one(check):

@@ -15,19 +15,18 @@ from pyarrow import fs
 
 from xpose_ray.commands.check.inputs import NO_POST, Asked, StoredPost, opened
 from xpose_ray.commands.check.request import prepare
-from xpose_ray.commands.check.results import add_duplicates, with_latest_reviews, write_results
+from xpose_ray.commands.check.results import add_duplicates, as_they_stand, write_results
 from xpose_ray.commands.check.run import check
 from xpose_ray.common.event_loop import gather
 from xpose_ray.common.progress import OnProgress, Progress
-from xpose_ray.config import load_config
 from xpose_ray.config.imports import ImportSettings
-from xpose_ray.config.loading import Overrides
+from xpose_ray.config.loading import Overrides, load_for_workspace
 from xpose_ray.errors import InputError, ItemError
 from xpose_ray.evidence.stages import open_workspace
 from xpose_ray.library.outdated import EVIDENCE, mark, outdated_posts
 from xpose_ray.reviewing.review_state import WAIT_FOR_WRITER_S
 from xpose_ray.reviewing.service.checks import SentFile, Upload
-from xpose_ray.sources.files import File, is_url
+from xpose_ray.sources.files import File, folded_name, is_url
 from xpose_ray.sources.formats import run_import
 from xpose_ray.sources.image_store import Downloads, ImageStore, clips_among, decoded, download_images
 from xpose_ray.sources.importer import Importer, ImportReport
@@ -35,7 +34,6 @@ from xpose_ray.sources.links.posts import Links
 from xpose_ray.sources.post_rows import Post
 from xpose_ray.text.languages import detect_language
 from xpose_ray.training.models import ZERO_SHOT, open_model
-from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.keys import digest
 from xpose_ray.workspace.schemas import PROVENANCE
@@ -53,8 +51,7 @@ class WarmChecker:
     ) -> None:
         """Refuses wrong settings now, and not at the first request."""
         self._location, self._request = location, (model, source, overrides)
-        remembered = open_workspace(location).manifest.settings if Workspace.exists(location) else None
-        self._config = config = load_config(source, overrides, remembered)
+        self._config = config = load_for_workspace(location, source, overrides)
         self.workspace, self._links = open_workspace(location, create=True), Links(config.fetch)
         self._decoding = ThreadPoolExecutor(1)
         if model and model != ZERO_SHOT:
@@ -82,9 +79,8 @@ class WarmChecker:
         return _with_photos(asked.posts, photos), upload
 
     def _write_table(self, asked: Asked, out: Path, results: Mapping[int, Row]) -> None:
-        workspace, table = self.workspace.reopened(), asked.table
-        posts = with_latest_reviews(workspace, list(results.values()))
-        add_duplicates(workspace, posts)
+        table, posts = asked.table, list(results.values())
+        add_duplicates(self.workspace.reopened(), posts)
         if len(posts) < len(table.records):
             # Without a header's place, the results go on a new sheet. A copy of a workbook would have every row.
             records = [table.records[place] for place in results]
@@ -127,6 +123,9 @@ class WarmChecker:
 
     def outdated_posts(self) -> list[Post]:
         return [StoredPost(post_id, None) for post_id in outdated_posts(self.workspace)]
+
+    def as_they_stand(self, checked: Sequence[Row]) -> list[Row]:
+        return as_they_stand(self.workspace.reopened(), checked, self._config)
 
     def missing(self, post_ids: Sequence[str]) -> set[str]:
         stored = self.workspace.versions("posts", "post_id", post_ids)
@@ -174,8 +173,11 @@ def _with_photos(posts: Sequence[Post], photos: Mapping[str, str]) -> list[Post]
     """
     sources = {source for post in posts for source in post.image_sources}
     names = {s: PureWindowsPath(s).name for s in sources if not (is_url(s) or s.startswith("data:"))}
-    uses = Counter(names.values())
-    given = {path: photos.get(name, name) if uses[name] == 1 else name for path, name in names.items()}
+    uses, picked = Counter(names.values()), {folded_name(name): photo for name, photo in photos.items()}
+    given = {
+        path: photos.get(name) or picked.get(folded_name(name), name) if uses[name] == 1 else name
+        for path, name in names.items()
+    }
     return [
         replace(post, image_sources=[given.get(source, source) for source in post.image_sources], exported_images={})
         for post in posts

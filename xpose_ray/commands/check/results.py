@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from xpose_ray.assessing.post_reports import reports_of, reviews_of
+from xpose_ray.assessing.post_reports import reports_of
 from xpose_ray.commands.check.columns import cells_of, column_types, names_beside
 from xpose_ray.commands.check.inputs import NO_POST, Asked
 from xpose_ray.commands.check.quotes import quotes_of
@@ -18,14 +18,19 @@ from xpose_ray.engine.build import BuildReport
 from xpose_ray.engine.stage import grouped
 from xpose_ray.library.photo_groups import post_groups
 from xpose_ray.reviewing.sheet import HEADINGS, sheet_cells
+from xpose_ray.sources.image_store import is_lost_image
 from xpose_ray.sources.tabular.tables import WORKBOOK_SUFFIXES
 from xpose_ray.workspace import Workspace
 from xpose_ray.workspace.labels import UNSURE
+from xpose_ray.workspace.schemas import PROVENANCE
 from xpose_ray.workspace.table_files import table_suffix, write_rows
 from xpose_ray.workspace.units import Row
 from xpose_ray.workspace.workspace import well_formed
 
 MAX_DUPLICATES = 10
+
+_STORED = "SELECT post_id, text, post_id IN (SELECT post_id FROM outdated_posts) AS is_outdated FROM posts"
+_VERDICTS = f"SELECT * EXCLUDE ({', '.join(PROVENANCE)}) FROM latest_verdicts"
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,23 @@ def results(
     return list(TypeAdapter(list).dump_python(well_formed(rows), mode="json"))
 
 
-def with_latest_reviews(workspace: Workspace, posts: Sequence[Row]) -> list[Row]:
-    reviews = reviews_of(workspace.reopened(), [post["post_id"] for post in posts])
-    return [post | reviews[post["post_id"]] for post in posts]
+def as_they_stand(workspace: Workspace, checked: Sequence[Row], config: Config) -> list[Row]:
+    """Earlier `results`, read again. Since then, a post may have been corrected, built again or left out of date."""
+    about = {"post_id": (post_ids := [post["post_id"] for post in checked])}
+    workspace = workspace.around(post_ids)
+    stored = {post["post_id"]: post for post in workspace.query(_STORED, about=about).to_pylist()}
+    texts, problems = [], []
+    for post in checked:
+        texts.append(text := stored.get(post["post_id"], post)["text"] or "")
+        # Only the row knows what went wrong in its import.
+        problems.append([problem for problem in post["problems"] if is_lost_image(problem) or not post["post_id"]])
+        if post["text"] and post["text"] != text:
+            problems[-1].append(f"The finding is for the corrected text: “{text}”")
+    verdicts = workspace.query(_VERDICTS, about=about).to_pylist()
+    return [
+        post | {"is_outdated": stored.get(post["post_id"], {}).get("is_outdated", False)}
+        for post in results(workspace, post_ids, texts, problems, verdicts, config)
+    ]
 
 
 def add_duplicates(workspace: Workspace, posts: Sequence[Row]) -> None:

@@ -5,8 +5,10 @@ import warnings
 from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
+from typing import Any
 
 import openpyxl
+from openpyxl.utils import get_column_letter
 
 from xpose_ray.commands.check.columns import added_by_check
 from xpose_ray.errors import InputError
@@ -49,6 +51,7 @@ def _save_copy(draft: Path, data: bytes, table: Table, header: Line, added: Sequ
     used = {places[name] for record in table.records for name in record.cells} - set(earlier)
     merged = [cells.max_col for cells in sheet.merged_cells.ranges if cells.max_row >= header.number]
     first = earlier[0] if len(earlier) >= len(added[0]) else max([*used, *merged]) + 1
+    _split_column_ranges(sheet, first + len(added[0]))
     model = sheet.cell(header.number, max(used))
     for number, name in enumerate(added[0], first):
         heading = set_cell(sheet, header.number, number, name)
@@ -58,3 +61,11 @@ def _save_copy(draft: Path, data: bytes, table: Table, header: Line, added: Sequ
     for record in table.records:
         fit_row([sheet.cell(record.number, number) for number in range(first, first + len(added[0]))])
     book.save(draft)
+
+
+def _split_column_ranges(sheet: Any, up_to: int) -> None:
+    """Like columns are saved as one range, so hiding or widening the first of them would change them all."""
+    for columns in [columns for columns in sheet.column_dimensions.values() if columns.min]:
+        for number in range(columns.min, min(columns.max, up_to) + 1):
+            own = sheet.column_dimensions[get_column_letter(number)] = copy(columns)
+            own.index, own.min, own.max = get_column_letter(number), number, number if number < up_to else columns.max

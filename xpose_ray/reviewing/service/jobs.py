@@ -106,20 +106,16 @@ class Jobs:
             raise web.HTTPNotFound(text="There is no such job. Jobs do not outlast the server, but checked posts do.")
         return job
 
-    def standing(self, job: Job) -> dict[int, Row]:
+    def remaining(self, job: Job) -> dict[int, Row]:
         """The results by their place in the job. A post that has since been removed must not be given out."""
         results = list(job.results)
         job.removed |= self.checker.missing([post["post_id"] for post in results])
         return {place: post for place, post in enumerate(results) if post["post_id"] not in job.removed}
 
-    def latest(self, job: Job) -> dict[int, Row]:
-        """As `standing`, but a post that was checked again since has its newer finding."""
-        later = [each for each in self.kept() if each.started_at > job.started_at]
-        newer = {post["post_id"]: post for each in later for post in each.results if post["post_id"]}
-        return {
-            place: newer.get(post["post_id"], post) | {"text": post["text"], "problems": post["problems"]}
-            for place, post in self.standing(job).items()
-        }
+    def standing(self, job: Job) -> dict[int, Row]:
+        """The remaining results as the workspace has them now, and so without the quotes of removed pages."""
+        remaining = self.remaining(job)
+        return dict(zip(remaining, self.checker.as_they_stand(list(remaining.values())), strict=True))
 
     def _start(self, job: Job, work: Callable[[], Coroutine[None, None, None]], size: int, keep: bool) -> Job:
         async def run() -> None:
@@ -128,6 +124,9 @@ class Jobs:
                     await work()
                 except Exception as error:
                     job.error = error
+                    if job.total == 1 and not job.upload:
+                        # The title has the post's words, and with no result it is not known when that is removed.
+                        job.title = "A post that could not be checked"
                     if not isinstance(error, XposeError):
                         logging.getLogger(__name__).exception("A job failed.")
             job.step = None
@@ -147,7 +146,7 @@ class Jobs:
         post_ids = {post.post_id for post in posts}
         for earlier in self.kept():
             if any(post["post_id"] in post_ids for post in earlier.results):
-                await asyncio.to_thread(self.standing, earlier)
+                await asyncio.to_thread(self.remaining, earlier)
         for some in in_groups(posts, POSTS_PER_SUBMISSION):
             job.results += await self._submit(job, some)
             job.step = None

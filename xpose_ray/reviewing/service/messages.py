@@ -60,7 +60,7 @@ class NewReview(_Request):
     verdict: str | None = None
     note: str | None = Field(default=None, max_length=MAX_NOTE_CHARS)
     reviewer: str | None = Field(default=None, max_length=MAX_NAME_CHARS)
-    """Who gives the verdict. It is stored only with one."""
+    """Who gives the review. A note alone does not change whose a verdict is."""
     version: str = ""
     """That of the review which this one replaces, so that nobody's is lost. Empty for a post's first review."""
 

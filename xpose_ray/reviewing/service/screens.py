@@ -11,6 +11,7 @@ from xpose_ray.reviewing.errors import in_plain_words
 from xpose_ray.reviewing.rendering import render
 from xpose_ray.reviewing.review_state import ReviewState
 from xpose_ray.reviewing.service.jobs import Job, Jobs
+from xpose_ray.sources.image_store import is_lost_image
 from xpose_ray.sources.tabular.tables import TABLE_SUFFIXES
 from xpose_ray.workspace.current import string_table
 from xpose_ray.workspace.temporary import TemporaryFolder
@@ -18,7 +19,7 @@ from xpose_ray.workspace.temporary import TemporaryFolder
 JOBS_LISTED = 20
 ROWS_PER_PAGE = 100
 
-_POSTS = "SELECT post_id, content_id, text, images[1] AS image, is_outdated FROM posts SEMI JOIN shown USING (post_id)"
+_POSTS = "SELECT post_id, content_id, text, images[1] AS image FROM posts SEMI JOIN shown USING (post_id)"
 
 
 class Pager:
@@ -41,7 +42,7 @@ def job_page(jobs: Jobs, state: ReviewState, request: web.Request) -> web.Respon
         raise web.HTTPNotFound(text="The post has been removed.")
     # A new snapshot would slow a job that is running, whose page only has its progress.
     has_ended = job.ended.is_set()
-    snapshot, results = (state.current(), jobs.latest(job)) if has_ended else (state.snapshot, {})
+    snapshot, results = (state.current(), jobs.standing(job)) if has_ended else (state.snapshot, {})
     only_problems = "problems" in request.query
     places = [place for place, post in results.items() if post["problems"] or not only_problems]
     pager = Pager(len(places), views.filters_of(request.query).page, ROWS_PER_PAGE)
@@ -54,7 +55,7 @@ def job_page(jobs: Jobs, state: ReviewState, request: web.Request) -> web.Respon
         job=job,
         has_ended=has_ended,
         results=results,
-        lost_photos=sum(problem.startswith("image_") for post in results.values() for problem in post["problems"]),
+        lost_photos=sum(is_lost_image(problem) for post in results.values() for problem in post["problems"]),
         only_problems=only_problems,
         pager=pager,
         places=places[pager.shown],
@@ -65,7 +66,7 @@ def job_page(jobs: Jobs, state: ReviewState, request: web.Request) -> web.Respon
 
 def job_table(jobs: Jobs, state: ReviewState, request: web.Request) -> web.Response:
     job = jobs.find(request.query.get("id", ""))
-    if not (job.upload and (results := jobs.latest(job))):
+    if not (job.upload and (results := jobs.standing(job))):
         raise web.HTTPNotFound(text="This check has no rows to download.")
     worded = {place: post | {"problems": [*map(in_plain_words, post["problems"])]} for place, post in results.items()}
     name = f"{PurePath(job.upload.name).stem}-checked.{request.match_info['format']}"
@@ -92,4 +93,4 @@ def progress_of(job: Job) -> web.Response:
 
 def _may_show(jobs: Jobs, job: Job) -> bool:
     """The title of a job for one post has that post's words."""
-    return len(job.results) != 1 or job.total != 1 or bool(jobs.standing(job))
+    return len(job.results) != 1 or job.total != 1 or bool(jobs.remaining(job))

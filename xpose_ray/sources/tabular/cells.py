@@ -153,7 +153,7 @@ class TimeColumn:
             time = parse_time(value.isoformat() if isinstance(value, date) else as_text(value), bool(self._day_first))
         except ValueError as error:
             raise InputError(
-                f"{record.where}: cannot read {self._column} {as_text(value)[:MAX_TIME_CHARS]!r} as a time ({error}). "
+                f"{record.where}: cannot read {as_text(value)[:MAX_TIME_CHARS]!r} as a date ({error}). "
                 "Write it as 2024-05-31 14:00-05:00."
             ) from error
         if time is None:
