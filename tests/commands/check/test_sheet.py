@@ -1,6 +1,7 @@
 """The XLSX that an editor reads, from `check --out` and from `export results`."""
 
 import csv
+import shutil
 import textwrap
 from datetime import datetime
 
@@ -117,6 +118,20 @@ def test_a_hidden_column_hides_no_other_in_a_workbook_whose_columns_share_a_form
     assert [number for own in ranges for number in range(own.min, own.max + 1)] == list(range(start, 1025))
     assert [own.hidden for own in ranges if own.min in (2, 3, 4)] == [True, False, False]
     assert (ranges[-1].width, ranges[-1].hidden) == (33, False)
+
+
+def test_a_sheet_that_is_checked_again_without_its_photos_keeps_its_reviews(check, library, tmp_path):
+    shutil.copy(DEMO / "images/flood.jpg", tmp_path)
+    posts = write_csv(tmp_path / "posts.csv", ["text", "image"], [DAM, "flood.jpg"], [WHALE, "flood.jpg"])
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    first = check(posts, out=elsewhere / "first.xlsx").posts
+    review(library, DAM, verdict="misleading")
+    book = openpyxl.load_workbook(elsewhere / "first.xlsx")
+    book.active["A3"] = "An edited row is another post."
+    book.save(elsewhere / "first.xlsx")
+    dam, edited = check(elsewhere / "first.xlsx").posts
+    assert (dam["post_id"], dam["reviewer_verdict"]) == (first[0]["post_id"], "misleading")
+    assert edited["post_id"] != first[1]["post_id"] and len(rows("posts", library)) == 3
 
 
 def test_a_probability_is_shown_only_if_a_detector_gave_one(check):

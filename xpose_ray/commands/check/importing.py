@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from xpose_ray.commands.check.inputs import Asked, StoredPost, UnreadRow
+from xpose_ray.commands.check.inputs import Asked, RecheckedRow, StoredPost, UnreadRow
 from xpose_ray.config import Config
 from xpose_ray.engine.stage import grouped
 from xpose_ray.errors import ItemError
 from xpose_ray.library.collections import IMPORTED
-from xpose_ray.sources.image_store import PRIVATE_ADDRESS, Images, ImageStore, blobs_of
+from xpose_ray.sources.image_store import PRIVATE_ADDRESS, Images, ImageStore, blobs_of, errors_of
 from xpose_ray.sources.importer import Importer
 from xpose_ray.sources.post_rows import Post, add_posts, content_id_of
 from xpose_ray.workspace import Workspace
@@ -69,14 +69,14 @@ def _placed(
     by_content = grouped(stored.to_pylist(), "content_id")
     taken = set(workspace.current("posts", ["post_id"], about=own)["post_id"].to_pylist())
     with_own_pages = set(workspace.query(_WITH_OWN_PAGES, about=own)["post_id"].to_pylist()) - taken
-    post_ids, unknown = {}, []
+    post_ids, unknown = _checked_with_more_images(workspace, posts, images), []
     for post, content in zip(posts, contents, strict=True):
         alike = (row for row in by_content[content] if post.link in (None, row["link"]))
         same = [row["post_id"] for row in alike if _may_be(post, row)]
         keeps_its_id = post.post_id in with_own_pages or (post.source_id and not asked.reads_files)
         if post.post_id in same or (same and not keeps_its_id):
-            post_ids[post.post_id] = post.post_id if post.post_id in same else same[0]
-        else:
+            post_ids.setdefault(post.post_id, post.post_id if post.post_id in same else same[0])
+        elif post.post_id not in post_ids:
             unknown.append((post, content))
 
     matched, lacking = set(post_ids.values()), defaultdict(list)
@@ -97,6 +97,22 @@ def _placed(
             new.append(post)
         post_ids[post.post_id] = new[-1].post_id
     return post_ids, new
+
+
+def _checked_with_more_images(workspace: Workspace, posts: Sequence[Post], images: dict[str, Images]) -> dict[str, str]:
+    """A sheet travels without its photos, and its rows must still find their posts and reviews."""
+    rows = [post for post in posts if isinstance(post, RecheckedRow) and errors_of(images[post.post_id])]
+    if not rows:
+        return {}
+    about = {"post_id": [row.checked_as for row in rows]}
+    stored = {post["post_id"]: post for post in workspace.current("posts", about=about).to_pylist()}
+    return {
+        row.post_id: row.checked_as
+        for row in rows
+        if (post := stored.get(row.checked_as))
+        and (row.text, row.posted_at) == (post["text"], post["posted_at"])
+        and set(blobs_of(images[row.post_id]).values()) < set(post["images"])
+    }
 
 
 def _may_be(post: Post, stored: Row) -> bool:

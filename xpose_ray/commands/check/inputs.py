@@ -14,6 +14,7 @@ from xpose_ray.common.event_loop import run_to_end
 from xpose_ray.config import Config
 from xpose_ray.config.imports import ImportSettings
 from xpose_ray.errors import InputError, ItemError
+from xpose_ray.sources.exported import CHECKED_POST_ID
 from xpose_ray.sources.files import File, is_url
 from xpose_ray.sources.image_store import Downloads
 from xpose_ray.sources.post_rows import Post
@@ -55,6 +56,13 @@ class UnreadRow(Post):
 @dataclass(frozen=True)
 class StoredPost(Post):
     """Stands in for the workspace's post of that id."""
+
+
+@dataclass(frozen=True)
+class RecheckedRow(Post):
+    """A row of a file that `check` wrote."""
+
+    checked_as: str = ""
 
 
 @dataclass(frozen=True)
@@ -141,7 +149,8 @@ def _posts(table: Table, reader: PostTable) -> list[Post]:
         if (post := reader.read(record)).text is None:
             raise ItemError("post_is_empty", f"{record.where} is known only by its id")
         # An export of a data set's posts does not bring their evidence.
-        return replace(post, evidence_imported=False)
+        post, checked_as = replace(post, evidence_imported=False), record.cells.get(CHECKED_POST_ID)
+        return RecheckedRow(**vars(post), checked_as=str(checked_as)) if checked_as else post
 
     results = table.each(read)
     if not isinstance(first := results[0], Post) and not any(isinstance(result, Post) for result in results):
@@ -153,13 +162,9 @@ def _posts(table: Table, reader: PostTable) -> list[Post]:
 
 
 def _plain(value: Any) -> Any:
-    return (
-        list(map(_plain, value))
-        if isinstance(value, list | tuple)
-        else str(value)
-        if isinstance(value, Path)
-        else value
-    )
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, Path) else value
 
 
 def _unread(record: Record, fault: Fault) -> UnreadRow:
