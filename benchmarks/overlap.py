@@ -21,6 +21,7 @@ from typing import Any
 from aiohttp import web
 
 import xpose_ray
+from benchmarks.black_box.models import stand_in_answer
 from benchmarks.stand_ins import WORDS
 
 SLOTS, REPLY_S = 32, (0.3, 4)
@@ -56,16 +57,11 @@ class Servers:
 
     async def _complete(self, request: web.Request) -> web.Response:
         body = await request.json()
-        fields = body["response_format"]["json_schema"]["schema"]["properties"]
+        schema = body["response_format"]["json_schema"]["schema"]
         chance = random.Random(body["messages"][0]["content"][-1]["text"])
-        answer: dict[str, Any] = {
-            name: sentences(chance, 1) if field["type"] == "array" else sentences(chance, 1)[0]
-            for name, field in fields.items()
-        }
-        if "sentences" in fields:
-            answer = {"sentences": [1, 2], "stance": "neutral"}
+        answer = stand_in_answer(schema, lambda: sentences(chance, 1)[0])
         # The command's probe of its set-up comes before Ray has its workers, and is no part of the build's load.
-        if "ready" not in fields:
+        if "ready" not in schema["properties"]:
             async with self._slots:
                 began = time.time()
                 await asyncio.sleep(self._chance.uniform(*REPLY_S))

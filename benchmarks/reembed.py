@@ -55,7 +55,7 @@ def compared(column: str, cells: list[str] | list[bytes], folder: Path) -> dict[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("verite", nargs="?", type=Path, default=Path("../shared/data/verite"))
-    parser.add_argument("--texts", type=int, default=448)
+    parser.add_argument("--texts", type=int, default=640)
     parser.add_argument("--images", type=int, default=40)
     arguments = parser.parse_args()
     if not arguments.verite.is_dir():

@@ -1,5 +1,8 @@
 """The parts of the black-box benchmarks whose faults would only show as wrong figures."""
 
+import json
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +11,7 @@ from pyarrow import fs
 
 from benchmarks.black_box.models import Roles, WaitingVlm
 from benchmarks.black_box.object_store import ObjectStore
+from benchmarks.black_box.product import REPOSITORY
 from benchmarks.black_box.rates import steady_rate
 from benchmarks.black_box.replica_log import Served, served_requests
 from benchmarks.overhead import Spent, figures, role_of
@@ -88,3 +92,11 @@ def test_the_stand_in_for_roles_answers_all_that_stances_ask():
     cases = [("The dam holds.", Quote("page", text, text, title="Dam", photo="other"))]
     ((reading,),) = measure(cases, Roles(None), lambda pairs: dict.fromkeys(pairs, (0.9, 0.0)))
     assert (reading["entailment"], reading["hearsay"], reading["cannot_vouch"]) == (0.9, 0, None)
+
+
+@pytest.mark.slow
+def test_the_overlap_benchmark_answers_every_request_of_a_build():
+    command = [sys.executable, "-m", "benchmarks.overlap", "--posts", "2"]
+    done = subprocess.run(command, cwd=REPOSITORY, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    assert json.loads(done.stdout.splitlines()[-1])["pages"] == 12

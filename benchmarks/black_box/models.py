@@ -11,7 +11,8 @@ import string
 import threading
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -160,17 +161,19 @@ class WaitingVlm:
         replies = []
         for number, request in enumerate(requests, 1):
             served_at, digest = start + number * self._request_s, hashlib.sha1(request.text.encode()).hexdigest()[:16]
-            replies.append(Reply(json.dumps(_answer(request.schema["properties"], digest))))
+            answer = stand_in_answer(request.schema, partial("The ferry {} has sailed".format, digest))
+            replies.append(Reply(json.dumps(answer)))
             time.sleep(max(served_at - time.time(), 0))
             if self._log:
                 self._log.add(digest, served_at, replied_at)
         return replies
 
 
-def _answer(fields: dict[str, Any], digest: str) -> dict[str, Any]:
+def stand_in_answer(schema: dict[str, Any], words: Callable[[], str]) -> dict[str, Any]:
+    """A valid answer to any of a build's requests, in which each free text is what `words` gives."""
+    fields = schema["properties"]
     if "sentences" in fields:
         return {"sentences": list(range(1, QUOTED_SENTENCES + 1)), "stance": "supports"}
     if "finding" in fields:
         return {"quotes": [1], "finding": "supported"}
-    words = f"The ferry {digest} has sailed"
-    return {name: [words] if field["type"] == "array" else words for name, field in fields.items()}
+    return {name: [words()] if field["type"] == "array" else words() for name, field in fields.items()}

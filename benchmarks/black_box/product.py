@@ -29,6 +29,7 @@ class Product:
         """Keeps its files in `folder`. Without a `commit`, the code is that of the working tree."""
         self._folder = Path(tempfile.mkdtemp(dir=folder))
         self._code = checked_out(commit, self._new_folder()) if commit else REPOSITORY
+        self._fact_check_importer = "claim-reviews" if commit == RELEASE else "fact-checks"
         # The user's own settings, cluster and list of trusted settings have no part in a benchmark.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("XPOSE_", "XDG_"))}
         self.environment = {
@@ -51,7 +52,7 @@ class Product:
         """With a library of fact-checks, without which they would not be matched."""
         folder = self._new_folder()
         self.run("import", "posts", write_posts(folder, posts), "-w", workspace)
-        self.run("import", "fact-checks", write_fact_checks(folder, FACT_CHECKS), "-w", workspace)
+        self.run("import", self._fact_check_importer, write_fact_checks(folder, FACT_CHECKS), "-w", workspace)
 
     @contextmanager
     def start(self, *arguments: str | Path, variables: Mapping[str, str] = {}) -> Iterator[subprocess.Popen[str]]:
