@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import math
 import tempfile
+from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +16,25 @@ import ray.data  # noqa: F401  It registers the type in which plain Ray Data wri
 import xpose_ray
 from benchmarks.embed import sample
 from benchmarks.peers.embedding import SETTINGS
-from benchmarks.peers.running import Timed, require_long_enough, run_job
+from benchmarks.peers.running import MIN_BASELINE_S, Timed, require_long_enough, run_job
 from xpose_ray.workspace.keys import content_id
 
-PEERS = ("ray_data", "daft")
+# The faster one comes first, so that a run with too few rows ends early.
+PEERS = ("daft", "ray_data")
 FILES = 4
+SAMPLED_CAPTIONS, SAMPLED_IMAGES = 448, 400
 
 
-def compared(column: str, cells: list[str] | list[bytes], folder: Path) -> dict[str, float]:
+def rotations(captions: list[str]) -> Collection[str]:
+    """The captions, then each starting from a later word, which gives more distinct texts of the same lengths."""
+    split = [caption.split() for caption in captions]
+    return dict.fromkeys(" ".join(words[n:] + words[:n]) for n in range(max(map(len, split))) for words in split)
+
+
+def compared(column: str, supply: Collection[str | bytes], rows: int, folder: Path) -> dict[str, float]:
+    """Compares the tools on the first `rows` of `supply`, or on more if the peers get through those too quickly."""
+    cells = list(islice(supply, rows))
+    folder = Path(tempfile.mkdtemp(dir=folder))
     ids, source = list(map(content_id, cells)), folder / column
     source.mkdir()
     for part in range(FILES):
@@ -30,6 +44,8 @@ def compared(column: str, cells: list[str] | list[bytes], folder: Path) -> dict[
     for tool in (*PEERS, "ours"):
         out = folder / f"{column}-{tool}"
         times[tool] = run_job(tool, ["benchmarks.peers.embedding", tool, column, source, out], out, folder)
+        if tool in PEERS and times[tool].working_s < MIN_BASELINE_S and rows < len(supply):
+            return compared(column, supply, math.ceil(rows * 1.25 * MIN_BASELINE_S / times[tool].working_s), folder)
         vectors[tool] = {row["id"]: row["embedding"] for row in pq.read_table(out).to_pylist()}
 
     workspace, posts = folder / f"{column}-workspace", folder / f"{column}-posts.parquet"
@@ -44,6 +60,7 @@ def compared(column: str, cells: list[str] | list[bytes], folder: Path) -> dict[
     best = Timed(*map(min, zip(*(times[peer] for peer in PEERS), strict=True)))
     require_long_enough(best.working_s)
     return {
+        f"{column}s": len(ids),
         f"{column}_speedup": best.working_s / times["ours"].working_s,
         f"{column}_speedup_of_command": best.working_s / times["command"].working_s,
         f"{column}_speedup_with_startup": best.whole_s / times["ours"].whole_s,
@@ -55,15 +72,16 @@ def compared(column: str, cells: list[str] | list[bytes], folder: Path) -> dict[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("verite", nargs="?", type=Path, default=Path("../shared/data/verite"))
-    parser.add_argument("--texts", type=int, default=640)
+    parser.add_argument("--texts", type=int, default=SAMPLED_CAPTIONS)
     parser.add_argument("--images", type=int, default=40)
     arguments = parser.parse_args()
     if not arguments.verite.is_dir():
         parser.error(f"{arguments.verite} is not a folder; give the one with VERITE.csv and images/")
-    texts, files = sample(arguments.verite, arguments.texts, arguments.images)
+    captions, files = sample(arguments.verite, SAMPLED_CAPTIONS, SAMPLED_IMAGES)
+    images = dict.fromkeys(file.read_bytes() for file in files)
     with tempfile.TemporaryDirectory() as folder:
-        figures = compared("text", list({" ".join(text.split()): None for text in texts}), Path(folder))
-        figures |= compared("image", list({file.read_bytes(): None for file in files}), Path(folder))
+        figures = compared("text", rotations(captions), arguments.texts, Path(folder))
+        figures |= compared("image", images, arguments.images, Path(folder))
     figures["min_cosine"] = min(figures.pop(f"{column}_min_cosine") for column in ("text", "image"))
     print(json.dumps({name: round(value, 5 if "cosine" in name else 2) for name, value in figures.items()}))
 
