@@ -55,6 +55,8 @@ Post: {post}
 Article: {page}
 
 Relevant passages:"""
+# A request with this schema has its prompt sent unchanged. The schema itself is not sent.
+FREE_TEXT = {"properties": {"passages": {"type": "string"}}}
 COUNTERS = {"tokens_in": "prompt_tokens", "tokens_cached": "prompt_tokens_cached", "tokens_out": "generation_tokens"}
 
 
@@ -116,7 +118,7 @@ def copying_requests(server: str, posts: Sequence[Post], vlm: VlmSettings) -> li
             while (tokens := json.loads(call(f"{server}/tokenize", prompt))["count"]) > room:
                 page = page[: len(page) * room // tokens - 100]
                 prompt["prompt"] = COPY_PROMPT.format(post=post.text, page=page)
-            body = request_body(Request(prompt["prompt"], images, {}, COPY_TOKENS), vlm)
+            body = request_body(Request(prompt["prompt"], images, FREE_TEXT, COPY_TOKENS), vlm)
             bodies.append({name: value for name, value in body.items() if name != "response_format"})
     return bodies
 
